@@ -1,0 +1,106 @@
+// Builds dist/: the command as one script with a bytecode cache, and the SDK and the dashboard as modules.
+import { execFileSync, spawnSync } from 'node:child_process';
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { build } from 'esbuild';
+import { writeLicences } from './licences.js';
+
+const { version, dependencies, peerDependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
+const installed = Object.keys({ ...dependencies, ...peerDependencies });
+
+/** Puts `contents` in place of what matching importers get for a module. */
+function replacing(name, importers, contents) {
+  return {
+    name,
+    setup(plugin) {
+      plugin.onResolve({ filter: new RegExp(`^${name}$`) }, ({ importer }) =>
+        importers.test(importer) ? { path: name, namespace: name } : undefined,
+      );
+      plugin.onLoad({ filter: /./, namespace: name }, () => ({ contents, resolveDir: '.' }));
+    },
+  };
+}
+
+const common = {
+  bundle: true,
+  platform: 'node',
+  target: 'node20',
+  metafile: true,
+  logLevel: 'warning',
+  define: { EVT_VERSION: JSON.stringify(version) },
+};
+const asModules = {
+  ...common,
+  format: 'esm',
+  outdir: 'dist',
+  external: installed,
+  banner: {
+    js: "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);",
+  },
+};
+const ADDON = 'better-sqlite3/build/Release/better_sqlite3.node';
+
+const command = {
+  ...common,
+  entryPoints: ['src/commands/main.ts'],
+  outfile: 'dist/cli.cjs',
+  format: 'cjs',
+  minifyWhitespace: true,
+  minifySyntax: true,
+  legalComments: 'none',
+  supported: { 'dynamic-import': false },
+  banner: { js: '(function (require, importModule) {"use strict";' },
+  footer: { js: '})' },
+  // better-sqlite3's own scripts are bundled too, which is why its version is pinned.
+  external: [...installed.filter((name) => name !== 'better-sqlite3'), ADDON],
+  plugins: [
+    replacing('bindings', /better-sqlite3/, `module.exports = () => require('${ADDON}');`),
+    // Only for subcommands that are separate programs, of which evt has none.
+    replacing('node:child_process', /commander/, ''),
+  ],
+};
+const sdk = {
+  ...asModules,
+  entryPoints: { sdk: 'src/sdk/index.ts' },
+  splitting: true,
+  chunkNames: 'sdk/[name]-[hash]',
+};
+const dashboard = {
+  ...asModules,
+  entryPoints: { ui: 'src/ui/index.tsx' },
+  // React's development build leaks. This is fixed at build time, so the user's NODE_ENV is left alone.
+  define: { ...common.define, 'process.env.NODE_ENV': '"production"' },
+  plugins: [replacing('react-devtools-core', /ink/, 'export default {};')],
+};
+
+function warmCodeCache() {
+  const home = mkdtempSync(join(tmpdir(), 'evt-build-'));
+  const env = { PATH: process.env.PATH, EVT_HOME: home, EVT_WRITE_CODE_CACHE: '1' };
+  // Each run starts from the last one's cache and adds the functions that it calls.
+  for (const words of [
+    'sub create warm Warm.*',
+    'publish Warm.up --data {"a":1}',
+    'tail --no-follow',
+    'dlq replay --yes',
+  ]) {
+    spawnSync(process.execPath, ['bin/evt.js', ...words.split(' ')], { env });
+  }
+  rmSync(home, { recursive: true });
+}
+
+rmSync('dist', { recursive: true, force: true });
+const present = [command, sdk, dashboard].filter(({ entryPoints }) => existsSync(Object.values(entryPoints)[0]));
+const results = await Promise.all(present.map((options) => build(options)));
+// The loader reads the script as Latin-1, which is quicker. esbuild escapes strings, but not regular expressions.
+const spell = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+writeFileSync(command.outfile, readFileSync(command.outfile, 'utf8').replace(/[\u0080-\uffff]/g, spell));
+writeLicences(
+  'dist/LICENSES.txt',
+  results.flatMap(({ metafile }) => Object.keys(metafile.inputs)),
+);
+if (present.includes(sdk))
+  execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', '-p', 'tsconfig.types.json'], {
+    stdio: 'inherit',
+  });
+warmCodeCache();
