@@ -1,0 +1,92 @@
+import type { Limit } from './broker.js';
+import type { Failure } from './delivery.js';
+import type { Position } from './log.js';
+
+export type LetterState = 'dead' | 'replaying' | 'resolved';
+
+/** Names a letter as it was when it was listed; it goes stale once the letter is replayed. One line, no tabs. */
+export type LetterRef = string;
+
+/** The first delivery, or one replay, with its failed attempts. */
+export interface Round {
+  subscription: string;
+  failures: Failure[];
+  replayedAt?: number | undefined;
+  resolvedAt?: number | undefined;
+  /** The id of the edited event that this round delivered. */
+  editedId?: string | undefined;
+}
+
+export interface Letter {
+  /** The same through every replay. */
+  id: string;
+  ref: LetterRef;
+  subscription: string;
+  /** The shared queue that it is in. */
+  queue?: string | undefined;
+  state: LetterState;
+  /** The last attempt's message. */
+  error: string;
+  attempts: number | null;
+  failedAt: number;
+  expiresAt?: number | undefined;
+  /** Of the original in the log. */
+  position?: Position | undefined;
+  /** Compact CloudEvents JSON. Left out when the scope says so, and when the broker no longer has the event. */
+  json?: string | undefined;
+  /** Oldest first. Left out unless the scope asks. */
+  rounds?: Round[] | undefined;
+}
+
+export interface LetterScope {
+  /** A subscription or a shared queue; otherwise all. */
+  name?: string | undefined;
+  /** Hints, which a broker may ignore, as core selects. */
+  ids?: string[] | undefined;
+  /** What the caller reads, least first. A broker may give more. */
+  detail: 'summary' | 'event' | 'history';
+}
+
+export interface RefPage {
+  subscription: string;
+  refs: LetterRef[];
+  /** How many expired letters were passed over. */
+  expired: number;
+}
+
+export interface Replay {
+  refs: LetterRef[];
+  /** One for each ref: the edited event to deliver instead. */
+  edited?: string[] | undefined;
+  /** Another subscription than the one that failed. */
+  to?: string | undefined;
+}
+
+/** Letters that are in neither list were moved. */
+export interface LetterResults {
+  /** No longer as they were listed: someone else replayed or purged them. */
+  stale: LetterRef[];
+  /** Still dead letters. */
+  failed: { ref: LetterRef; reason: string }[];
+}
+
+export type ImportedLetter = Pick<Letter, 'subscription' | 'error' | 'attempts' | 'failedAt'> & {
+  json: string;
+  rounds: Round[];
+};
+
+export interface DeadLetters {
+  /** Letters in the state `dead`, expired or not, oldest failure first. Later failures are left out. */
+  scan(scope: LetterScope, limit: Limit, signal: AbortSignal): AsyncIterable<Letter[]>;
+  /** A quicker scan of the unexpired letters, oldest first within each subscription. */
+  refs?(name: string | undefined, limit: Limit, signal: AbortSignal): AsyncIterable<RefPage>;
+  /** In any state, with its event and history. */
+  get?(id: string): Promise<Letter | undefined>;
+  /** Delivers each letter to one subscription, with fresh attempts. */
+  replay(replay: Replay): Promise<LetterResults>;
+  /** What became of replayed letters: `dead` means that one failed again. */
+  outcomes?(refs: LetterRef[]): Promise<LetterState[]>;
+  remove?(refs: LetterRef[]): Promise<LetterResults>;
+  /** Stores letters from elsewhere, outside the log. Gives how many were new. */
+  put?(letters: ImportedLetter[]): Promise<number>;
+}

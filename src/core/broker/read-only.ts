@@ -1,0 +1,66 @@
+import { EvtError } from '../errors.js';
+import type { Broker, Parts } from './broker.js';
+
+export type Access = 'read' | 'write';
+
+/** Every method of the port, and whether it changes anything. A new method does not compile until it is listed. */
+export const ACCESS: { [Name in keyof Parts]: Record<keyof Parts[Name], Access> } = {
+  reader: { open: 'read', head: 'read', types: 'read' },
+  writer: { append: 'write' },
+  subscriptions: {
+    list: 'read',
+    get: 'read',
+    previewSeek: 'read',
+    put: 'write',
+    remove: 'write',
+    pause: 'write',
+    seek: 'write',
+  },
+  deadLetters: {
+    scan: 'read',
+    refs: 'read',
+    get: 'read',
+    outcomes: 'read',
+    replay: 'write',
+    remove: 'write',
+    put: 'write',
+  },
+  delivery: { watch: 'read', claim: 'write', renew: 'write', settle: 'write', leave: 'write' },
+  records: { get: 'read', list: 'read', write: 'write' },
+  tracking: { find: 'read', journeys: 'read' },
+  streams: { list: 'read', get: 'read' },
+  maintenance: { backup: 'read', prune: 'write', init: 'write' },
+};
+
+function refusal({ target }: Broker): EvtError {
+  return new EvtError('denied', `Nothing was changed: ${target} is read-only here`, {
+    hint: 'Leave out --read-only, or use a context that is not read-only.',
+  });
+}
+
+/** Lets a verb refuse before it previews or asks. */
+export function assertWritable(broker: Broker): void {
+  if (broker.readOnly) throw refusal(broker);
+}
+
+type Methods = Record<string, ((...parameters: unknown[]) => unknown) | undefined>;
+
+/** The same broker with every write refused. Dry runs pass. */
+export function readOnly(broker: Broker): Broker {
+  const guarded: Record<string, Methods> = {};
+  for (const [name, methods] of Object.entries(ACCESS)) {
+    const part = broker[name as keyof Parts] as Methods | undefined;
+    if (!part) continue;
+    const guard: Methods = {};
+    for (const [method, access] of Object.entries(methods)) {
+      const call = part[method]?.bind(part);
+      if (!call) continue;
+      const isDryRun = (options: unknown) =>
+        name === 'maintenance' && (options as { dryRun?: boolean }).dryRun === true;
+      guard[method] = (...parameters) =>
+        access === 'read' || isDryRun(parameters[0]) ? call(...parameters) : Promise.reject(refusal(broker));
+    }
+    guarded[name] = guard;
+  }
+  return { ...broker, ...guarded, readOnly: true };
+}

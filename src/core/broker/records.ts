@@ -1,0 +1,44 @@
+export interface StoredRecord {
+  key: string;
+  value: string;
+  revision: number;
+}
+
+export interface RecordWrite {
+  space: string;
+  key: string;
+  /** Null deletes. */
+  value: string | null;
+  /** The revision that it must have now; 0 for a key that must not exist. */
+  ifRevision?: number | undefined;
+}
+
+export interface RecordQuery {
+  /** Start past this key, in the direction of reading. */
+  after?: string | undefined;
+  descending?: boolean | undefined;
+}
+
+/** Small named values, in spaces: defaults, event types, schedules, the audit and projected documents. */
+export interface Records {
+  get(space: string, key: string): Promise<StoredRecord | undefined>;
+  /** In key order. */
+  list(space: string, query: RecordQuery, count: number): Promise<StoredRecord[]>;
+  /** False, with nothing changed, when the revision is not the expected one. */
+  write(write: RecordWrite): Promise<boolean>;
+}
+
+const RECORDS_A_PAGE = 500;
+
+export async function* scanRecords(
+  records: Records,
+  space: string,
+  query: RecordQuery = {},
+): AsyncGenerator<StoredRecord> {
+  for (let { after } = query; ; ) {
+    const page = await records.list(space, { ...query, after }, RECORDS_A_PAGE);
+    yield* page;
+    if (page.length < RECORDS_A_PAGE) return;
+    after = page.at(-1)?.key;
+  }
+}

@@ -1,0 +1,103 @@
+import { type Broker, PAGE, partOf } from '../broker/broker.js';
+import type { Letter, LetterScope } from '../broker/dead-letters.js';
+import { EvtError, quoted } from '../errors.js';
+import { StoredEvent } from '../events/stored-event.js';
+import { compileSelection } from '../filters/selection.js';
+import { normalizePatterns } from '../patterns/pattern.js';
+import { findSubscription, listSubscriptions } from '../subscriptions/find.js';
+import { resolveSettings } from '../subscriptions/settings.js';
+import { groupOf } from './cause.js';
+
+/** Which dead letters. Everything given must hold. */
+export interface LetterSelector {
+  /** A subscription or a shared queue. */
+  name?: string | undefined;
+  /** Ids of letters, or of their events. */
+  ids?: string[] | undefined;
+  groups?: string[] | undefined;
+  patterns?: string[] | undefined;
+  where?: string | undefined;
+  /** Text in the last error, in any letter case. */
+  error?: string | undefined;
+  /** Failed at this time or later. */
+  since?: number | undefined;
+  /** Only the oldest so many. */
+  limit?: number | undefined;
+  /** The expired ones, instead of the others. */
+  expired?: boolean | undefined;
+}
+
+/** Filled in while letters are selected. */
+export interface LeftOut {
+  /** Letters that would have been selected, had they not expired. */
+  expired: number;
+}
+
+/** The selected letters, oldest first, in pages. */
+export async function* selectLetters(
+  broker: Broker,
+  selector: LetterSelector,
+  { detail, leftOut }: { detail: LetterScope['detail']; leftOut?: LeftOut | undefined },
+  signal: AbortSignal,
+): AsyncGenerator<Letter[]> {
+  const deadLetters = partOf(broker, 'deadLetters', 'list dead letters');
+  const { name, groups, since, expired = false } = selector;
+  const ids = selector.ids && new Set(selector.ids);
+  const matchesEvent = compileSelection({ patterns: normalizePatterns(selector.patterns), where: selector.where });
+  const text = selector.error?.toLowerCase();
+  const now = Date.now();
+  const matches = (letter: Letter) =>
+    (since === undefined || letter.failedAt >= since) &&
+    (text === undefined || letter.error.toLowerCase().includes(text)) &&
+    (!groups || groups.includes(groupOf(letter).id)) &&
+    (!ids || ids.has(letter.id) || (letter.json !== undefined && ids.has(StoredEvent.of(letter.json).id))) &&
+    (!matchesEvent || (letter.json !== undefined && matchesEvent(StoredEvent.of(letter.json))));
+
+  const scope: LetterScope = {
+    name,
+    ids: selector.ids,
+    detail: detail === 'summary' && (ids || matchesEvent) ? 'event' : detail,
+  };
+  let left = selector.limit ?? Number.POSITIVE_INFINITY;
+  let scanned = 0;
+  for await (const page of deadLetters.scan(scope, PAGE, signal)) {
+    scanned += page.length;
+    const selected = page.filter((letter) => {
+      if (left === 0 || !matches(letter)) return false;
+      const isExpired = letter.expiresAt !== undefined && letter.expiresAt <= now;
+      if (isExpired && !expired && leftOut) leftOut.expired++;
+      if (isExpired === expired) left--;
+      return isExpired === expired;
+    });
+    if (selected.length > 0) yield selected;
+    if (left === 0) return;
+  }
+  if (scanned === 0 && !ids && !signal.aborted) await checkScopeName(broker, name);
+}
+
+/** A misspelt name must not pass for a subscription without dead letters. */
+export async function checkScopeName(broker: Broker, name: string | undefined): Promise<void> {
+  if (name === undefined || !broker.subscriptions) return;
+  const queues = (await listSubscriptions(broker)).map(
+    ({ definition }) => definition && resolveSettings(definition.layers).dlq,
+  );
+  if (!queues.includes(name)) await findSubscription(broker, name);
+}
+
+/** One letter with its event and history, by its id or by its event's. */
+export async function findLetter(broker: Broker, id: string, signal: AbortSignal): Promise<Letter> {
+  const found = await partOf(broker, 'deadLetters', 'show dead letters').get?.(id);
+  if (found) return found;
+  const letters: Letter[] = [];
+  for (const expired of [false, true]) {
+    for await (const page of selectLetters(broker, { ids: [id], expired, limit: 10 }, { detail: 'history' }, signal))
+      letters.push(...page);
+    if (letters.length > 0) break;
+  }
+  const exact = letters.find((letter) => letter.id === id) ?? (letters.length === 1 ? letters[0] : undefined);
+  if (exact) return exact;
+  if (letters.length === 0)
+    throw new EvtError('not-found', `There is no dead letter ${quoted(id)}`, { hint: 'See them with: evt dlq list' });
+  const hint = `Name one of them: ${letters.map((letter) => `${letter.id} (${letter.subscription})`).join(', ')}`;
+  throw new EvtError('invalid', `Event ${quoted(id)} has several dead letters`, { hint });
+}

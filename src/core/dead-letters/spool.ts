@@ -1,0 +1,57 @@
+import { closeSync, mkdtempSync, openSync, readSync, rmSync, writeSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { EvtError, fileProblem } from '../errors.js';
+
+const IN_MEMORY_BYTES = 1024 * 1024;
+
+/** Pages of text, kept in order. Past a megabyte they go to a file that has no name, and so cannot outlive the process. */
+export class Spool {
+  private readonly pages: (string | { offset: number; length: number })[] = [];
+  private bytes = 0;
+  private file: number | undefined;
+
+  add(page: string): void {
+    if (this.bytes + page.length <= IN_MEMORY_BYTES) {
+      this.pages.push(page);
+      this.bytes += page.length;
+      return;
+    }
+    try {
+      this.file ??= openNameless();
+      const bytes = Buffer.from(page);
+      for (let at = 0; at < bytes.length; ) at += writeSync(this.file, bytes, at, bytes.length - at, this.bytes + at);
+      this.pages.push({ offset: this.bytes, length: bytes.length });
+      this.bytes += bytes.length;
+    } catch (cause) {
+      throw new EvtError('failed', `Cannot keep the selection in ${tmpdir()}: ${fileProblem(cause)}`, {
+        hint: 'Set TMPDIR to a folder with room, or select fewer with --limit.',
+        cause,
+      });
+    }
+  }
+
+  *[Symbol.iterator](): Generator<string> {
+    for (const page of this.pages) {
+      if (typeof page === 'string') yield page;
+      else {
+        const bytes = Buffer.allocUnsafe(page.length);
+        readSync(this.file as number, bytes, 0, page.length, page.offset);
+        yield bytes.toString();
+      }
+    }
+  }
+
+  close(): void {
+    if (this.file !== undefined) closeSync(this.file);
+    this.file = undefined;
+    this.pages.length = 0;
+  }
+}
+
+function openNameless(): number {
+  const folder = mkdtempSync(join(tmpdir(), 'evt-'));
+  const file = openSync(join(folder, 'selection'), 'w+', 0o600);
+  rmSync(folder, { recursive: true });
+  return file;
+}

@@ -1,0 +1,87 @@
+import type { DeliveryNote, Failure, Outcome } from '../broker/delivery.js';
+import type { Position } from '../broker/log.js';
+import type { RecordWrite } from '../broker/records.js';
+import type { CloudEvent } from '../events/cloud-event.js';
+import type { StoredEvent } from '../events/stored-event.js';
+import { MAX_CAUSE_DEPTH } from '../limits.js';
+import { backoffMs, type Settings } from '../subscriptions/settings.js';
+import type { Cause } from './cause.js';
+import { failureOf, isPermanent } from './failures.js';
+import type { OpenLease } from './open-lease.js';
+
+/** Resolving is success, and a value other than undefined is the reply. */
+export type Handler = (attempt: Attempt) => unknown;
+
+const NO_FAILURES: Failure[] = [];
+const WORKER_DIED = 'The worker died while handling this event';
+
+/** One delivery of one event to a handler. What is costly to make is made when it is first asked for. */
+export class Attempt implements Cause {
+  /** Records to commit together with this event's success. */
+  writes: RecordWrite[] | undefined;
+  startedAt = 0;
+  private controller: AbortController | undefined;
+  private parsed: CloudEvent | undefined;
+
+  constructor(
+    readonly stored: StoredEvent,
+    readonly lease: OpenLease,
+    readonly index: number,
+    readonly note: DeliveryNote | undefined,
+  ) {}
+
+  get position(): Position {
+    return this.lease.positions[this.index] as Position;
+  }
+
+  get failures(): Failure[] {
+    return this.note?.failures ?? NO_FAILURES;
+  }
+
+  /** The first is 1. */
+  get number(): number {
+    return this.failures.length + 1;
+  }
+
+  get depth(): number {
+    return this.note?.depth ?? 0;
+  }
+
+  get event(): CloudEvent {
+    this.parsed ??= this.stored.parse();
+    return this.parsed;
+  }
+
+  /** Aborts when the attempt times out or the worker must stop at once. */
+  get signal(): AbortSignal {
+    this.controller ??= new AbortController();
+    return this.controller.signal;
+  }
+
+  abort(reason: Error): void {
+    this.controller ??= new AbortController();
+    this.controller.abort(reason);
+  }
+
+  /** The outcome of an event that must not reach the handler at all. */
+  verdict({ maxAttempts }: Settings): Outcome | undefined {
+    const { index, failures } = this;
+    if (this.depth >= MAX_CAUSE_DEPTH) {
+      const error = `Loop stopped: this event ends a chain of ${MAX_CAUSE_DEPTH} undelayed causes`;
+      return { index, kind: 'dead', failures: [{ at: Date.now(), error }] };
+    }
+    return failures.length >= maxAttempts ? { index, kind: 'dead', failures } : undefined;
+  }
+
+  /** What is stored before a suspect runs, and stands if the worker does not survive it. */
+  presumedFatal(): Outcome {
+    return { index: this.index, kind: 'started', failures: [...this.failures, { at: Date.now(), error: WORKER_DIED }] };
+  }
+
+  failed(error: unknown, settings: Settings): Outcome & { failures: Failure[] } {
+    const { index } = this;
+    const failures = [...this.failures, failureOf(error, this.startedAt)];
+    if (isPermanent(error) || failures.length >= settings.maxAttempts) return { index, kind: 'dead', failures };
+    return { index, kind: 'retry', afterMs: backoffMs(settings, failures.length), failures };
+  }
+}

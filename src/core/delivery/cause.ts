@@ -1,0 +1,61 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import type { Draft } from '../events/build.js';
+import type { StoredEvent } from '../events/stored-event.js';
+
+/** The delivery that the running code is handling. */
+export interface Cause {
+  readonly stored: StoredEvent;
+  readonly depth: number;
+}
+
+/** What a new event takes from its cause. */
+export type Lineage = Pick<Draft, 'correlationId' | 'causationId' | 'traceparent' | 'depth'>;
+
+// The command and an application's copy of the SDK are separate bundles in one process under `sub run --module`.
+const shared = globalThis as Record<symbol, AsyncLocalStorage<Cause | undefined> | undefined>;
+const KEY = Symbol.for('evt.cause');
+shared[KEY] ??= new AsyncLocalStorage();
+export const causes = shared[KEY];
+
+export function lineageOf({ stored, depth }: Cause): Lineage {
+  const { id } = stored;
+  return {
+    correlationId: stored.text('correlationid') ?? id,
+    causationId: id,
+    traceparent: stored.text('traceparent'),
+    depth: depth + 1,
+  };
+}
+
+/** How lineage reaches a child process. */
+export function lineageVariables(lineage: Lineage): Record<string, string | undefined> {
+  return {
+    EVT_CORRELATION_ID: lineage.correlationId,
+    EVT_CAUSATION_ID: lineage.causationId,
+    EVT_TRACEPARENT: lineage.traceparent,
+    EVT_DEPTH: lineage.depth?.toString(),
+  };
+}
+
+export function lineageFromEnvironment(env: NodeJS.ProcessEnv = process.env): Lineage {
+  return {
+    correlationId: env.EVT_CORRELATION_ID || undefined,
+    causationId: env.EVT_CAUSATION_ID || undefined,
+    traceparent: env.EVT_TRACEPARENT || undefined,
+    depth: Number(env.EVT_DEPTH) || undefined,
+  };
+}
+
+/** Fills in what the draft leaves open. A delay starts a new chain, as a handler that reschedules itself is no loop. */
+export function inherit(draft: Draft, lineage: Lineage): Draft {
+  const { extensions } = draft;
+  const unlessGiven = (name: string, value: string | undefined) =>
+    extensions?.[name] === undefined ? value : undefined;
+  return {
+    ...draft,
+    correlationId: draft.correlationId ?? unlessGiven('correlationid', lineage.correlationId),
+    causationId: draft.causationId ?? unlessGiven('causationid', lineage.causationId),
+    traceparent: draft.traceparent ?? unlessGiven('traceparent', lineage.traceparent),
+    depth: draft.delayMs ? undefined : lineage.depth,
+  };
+}

@@ -1,0 +1,107 @@
+import { type ChildProcess, spawn } from 'node:child_process';
+import { jsonOrUndefined } from '../json/compact.js';
+import { RawJson } from '../json/values.js';
+import { MAX_EVENT_BYTES } from '../limits.js';
+import type { Attempt, Handler } from './attempt.js';
+import { lineageOf, lineageVariables } from './cause.js';
+import { HoldError, plainError } from './failures.js';
+
+/** EX_DATAERR of sysexits.h. */
+const PERMANENT_EXIT = 65;
+const KEPT_STDERR_BYTES = 12_000;
+const MAX_VARIABLE_LENGTH = 8192;
+/** After the command exits, something that it left running may hold its pipes open. */
+const PIPE_GRACE_MS = 200;
+/** The line of a Python, Node, Java, Ruby or Go trace that says what went wrong. */
+const HEADLINE = /^(?:[\w.$:]*(?:Error|Exception)\b|Exception in thread |panic: ).*/gm;
+
+export interface ExecOptions {
+  /** Whether stdout is the reply. Otherwise it is the worker's own. */
+  reply?: boolean | undefined;
+  env: NodeJS.ProcessEnv;
+  /** Gets what a command that succeeded wrote to stderr. */
+  onLog(text: string): void;
+}
+
+/** Runs a shell command for each event. The event reaches it as input and variables only, never as code. */
+export function execHandler(command: string, options: ExecOptions): Handler {
+  return (attempt) =>
+    new Promise((resolve, reject) => {
+      // Its own process group, so that a timeout can end all of it and Ctrl-C lets it finish.
+      const child = spawn(command, {
+        shell: true,
+        detached: true,
+        stdio: ['pipe', options.reply ? 'pipe' : 'inherit', 'pipe'],
+        env: { ...options.env, ...variablesOf(attempt) },
+      });
+      child.on('error', (error) => reject(new HoldError(`Cannot start the command: ${error.message}`, 1000)));
+      if (child.pid === undefined) return;
+      attempt.signal.addEventListener('abort', () => killGroup(child));
+      let stderr = Buffer.alloc(0);
+      const stdout: Buffer[] = [];
+      let stdoutBytes = 0;
+      child.stderr?.on('data', (chunk: Buffer) => {
+        stderr = Buffer.concat([stderr, chunk]).subarray(-KEPT_STDERR_BYTES);
+      });
+      child.stdout?.on('data', (chunk: Buffer) => {
+        if (stdoutBytes <= MAX_EVENT_BYTES) stdout.push(chunk);
+        stdoutBytes += chunk.length;
+      });
+      // A command need not read its input.
+      child.stdin?.on('error', () => undefined).end(`${attempt.stored.json}\n`);
+      child.on('exit', () => {
+        // The immediate lets output that is already in the pipes be read first.
+        const cutOff = setTimeout(setImmediate, PIPE_GRACE_MS, () => {
+          child.stdout?.destroy();
+          child.stderr?.destroy();
+        });
+        child.on('close', () => clearTimeout(cutOff));
+      });
+      child.on('close', (code, signal) => {
+        const text = stderr.toString().trim();
+        if (code !== 0) return reject(commandError(text, code, signal));
+        if (text !== '') options.onLog(text);
+        resolve(replyOf(Buffer.concat(stdout)));
+      });
+    });
+}
+
+function variablesOf(attempt: Attempt): NodeJS.ProcessEnv {
+  const { id, type } = attempt.stored;
+  const variables = {
+    EVT_ID: id,
+    EVT_TYPE: type,
+    EVT_ATTEMPT: String(attempt.number),
+    ...lineageVariables(lineageOf(attempt)),
+  };
+  // The system refuses to start a program with a NUL or a huge value in its environment.
+  return Object.fromEntries(
+    Object.entries(variables).map(([name, value]) => [
+      name,
+      value?.slice(0, MAX_VARIABLE_LENGTH).replaceAll('\0', '\uFFFD'),
+    ]),
+  );
+}
+
+function killGroup({ pid }: ChildProcess): void {
+  try {
+    process.kill(-(pid as number), 'SIGKILL');
+  } catch {
+    // It has ended already.
+  }
+}
+
+function commandError(stderr: string, code: number | null, signal: string | null): Error {
+  const ending = code === null ? `The command was killed by ${signal}` : `The command exited with ${code}`;
+  const message = stderr.match(HEADLINE)?.at(-1) ?? (stderr.slice(-1000) || ending);
+  return plainError(message, {
+    stack: stderr === '' ? undefined : `${stderr}\n${ending}`,
+    permanent: code === PERMANENT_EXIT,
+  });
+}
+
+/** JSON if it parses, else the text. */
+function replyOf(stdout: Buffer): RawJson | undefined {
+  const text = stdout.toString().replace(/\r?\n$/, '');
+  return text === '' ? undefined : new RawJson(jsonOrUndefined(stdout) ?? JSON.stringify(text));
+}

@@ -1,0 +1,53 @@
+import { inspect } from 'node:util';
+import type { Failure } from '../broker/delivery.js';
+
+const MAX_ERROR_LENGTH = 4096;
+const MAX_STACK_LENGTH = 16_384;
+
+/** Thrown by a handler when trying again cannot help. Any error with `permanent: true` counts the same. */
+export class PermanentError extends Error {
+  override readonly name = 'PermanentError';
+  readonly permanent = true;
+}
+
+/** Thrown by a handler whose target is down: the event goes back at no cost in attempts, and the worker waits. */
+export class HoldError extends Error {
+  constructor(
+    message: string,
+    readonly holdMs: number,
+  ) {
+    super(message);
+  }
+}
+
+/** A failure that is not the JavaScript stack's doing. `stack` is whatever explains it further. */
+export function plainError(
+  message: string,
+  { stack, permanent = false }: { stack?: string | undefined; permanent?: boolean } = {},
+): Error {
+  return Object.assign(new Error(message), { stack, permanent });
+}
+
+export function isPermanent(error: unknown): boolean {
+  return (error as { permanent?: unknown } | null | undefined)?.permanent === true;
+}
+
+function cut(text: string, length: number): string {
+  return text.length > length ? `${text.slice(0, length)}…` : text;
+}
+
+/** Handlers may throw anything at all. `startedAt` is from `performance.now()`. */
+export function failureOf(thrown: unknown, startedAt: number): Failure {
+  const { message, stack, cause } = Object(thrown) as Partial<Error>;
+  const shown = typeof thrown === 'string' ? thrown : undefined;
+  const error =
+    (typeof message === 'string' && message) || shown || inspect(thrown).split('\n    at ', 1)[0] || 'Unknown error';
+  const trace =
+    typeof stack === 'string' ? (cause === undefined ? stack : `${stack}\nCaused by: ${inspect(cause)}`) : undefined;
+  return {
+    at: Date.now(),
+    error: cut(error, MAX_ERROR_LENGTH),
+    stack: trace && cut(trace, MAX_STACK_LENGTH),
+    durationMs: Math.round(performance.now() - startedAt),
+  };
+}

@@ -1,0 +1,94 @@
+import type { Delivery, Lease, Outcome } from '../broker/delivery.js';
+import type { Position } from '../broker/log.js';
+import type { RecordWrite } from '../broker/records.js';
+import { sleep } from '../time/waiting.js';
+
+/** Successes wait this long for company, so that one commit covers many. */
+const GATHER_MS = 20;
+const RETRY_MS = 500;
+
+export interface LeaseOwner {
+  delivery: Delivery;
+  /** Aborted once the worker is stopping, after which a failed settle is not tried again. */
+  stopping: AbortSignal;
+  onProblem(error: unknown): void;
+  onStored(outcomes: Outcome[]): void;
+  /** Every event has a stored outcome, or the lease is lost. */
+  onClosed(lease: OpenLease): void;
+}
+
+/** A lease that a worker holds: it gathers outcomes and settles them in order. */
+export class OpenLease {
+  readonly token: string;
+  readonly positions: Position[];
+  readonly claimedAt = performance.now();
+  lost = false;
+  private undecided: number;
+  private outcomes: Outcome[] = [];
+  private writes = new Map<string, RecordWrite>();
+  private timer: NodeJS.Timeout | undefined;
+  private urgent = false;
+  private settling: Promise<void> = Promise.resolve();
+
+  constructor(
+    { token, positions }: Lease,
+    private readonly owner: LeaseOwner,
+  ) {
+    this.token = token;
+    this.positions = positions;
+    this.undecided = positions.length;
+  }
+
+  record(outcome: Outcome, writes?: RecordWrite[]): void {
+    if (this.lost) return;
+    this.outcomes.push(outcome);
+    if (writes) for (const write of writes) this.writes.set(`${write.space}\n${write.key}`, write);
+    if (outcome.kind !== 'started') this.undecided--;
+    if (this.urgent) return;
+    if (this.undecided === 0 || outcome.kind !== 'done' || outcome.reply !== undefined) {
+      this.urgent = true;
+      setImmediate(() => this.flush());
+    } else this.timer ??= setTimeout(() => this.flush(), GATHER_MS);
+  }
+
+  /** Resolves once everything recorded so far is stored, or the lease is lost. */
+  flush(): Promise<void> {
+    this.settling = this.settling.then(() => this.settle());
+    return this.settling;
+  }
+
+  /** The broker no longer knows the lease. That is a loss unless a settle on its way has just closed it. */
+  confirmLoss(): void {
+    void this.settling.then(() => this.lose());
+  }
+
+  private lose(): void {
+    this.lost = true;
+    clearTimeout(this.timer);
+    this.owner.onClosed(this);
+  }
+
+  private async settle(): Promise<void> {
+    clearTimeout(this.timer);
+    this.timer = undefined;
+    this.urgent = false;
+    const { outcomes, owner } = this;
+    if (outcomes.length === 0) return;
+    const writes = [...this.writes.values()];
+    const closes = this.undecided === 0;
+    this.outcomes = [];
+    this.writes = new Map();
+    while (!this.lost) {
+      try {
+        if ((await owner.delivery.settle(this.token, outcomes, writes)) === 'lost') return this.lose();
+        owner.onStored(outcomes);
+        if (closes) owner.onClosed(this);
+        return;
+      } catch (error) {
+        owner.onProblem(error);
+        if (owner.stopping.aborted) return this.lose();
+        await sleep(RETRY_MS, owner.stopping);
+      }
+    }
+  }
+}

@@ -1,0 +1,28 @@
+import { existsSync, readFileSync, readlinkSync } from 'node:fs';
+import { hostname } from 'node:os';
+import type { WorkerInfo } from '../broker/subscriptions.js';
+import { newId } from '../events/prepare.js';
+
+let space: string | undefined;
+
+/** Containers on one host may share a store and a host name, but not their process ids. */
+function processSpace(): string {
+  space ??= existsSync('/proc/self/ns/pid')
+    ? `${readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim()} ${readlinkSync('/proc/self/ns/pid')}`
+    : hostname();
+  return space;
+}
+
+export function newWorkerInfo(): WorkerInfo {
+  return { id: newId(), host: hostname(), pid: process.pid, startedAt: Date.now(), processSpace: processSpace() };
+}
+
+/** True only when the worker ran beside this process and is certainly gone, so that its leases need not run out. */
+export function hasExited(worker: WorkerInfo): boolean {
+  if (worker.processSpace !== processSpace()) return false;
+  try {
+    return !process.kill(worker.pid, 0);
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code === 'ESRCH';
+  }
+}

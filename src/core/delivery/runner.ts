@@ -1,0 +1,208 @@
+import type { Outcome } from '../broker/delivery.js';
+import { RawJson, stringifyJson } from '../json/values.js';
+import { MAX_EVENT_BYTES } from '../limits.js';
+import type { Settings } from '../subscriptions/settings.js';
+import { formatDuration } from '../time/durations.js';
+import { MAX_TIMER_MS, Wakeup } from '../time/waiting.js';
+import type { Attempt, Handler } from './attempt.js';
+import { causes } from './cause.js';
+import { HoldError, plainError } from './failures.js';
+import { alone, mustGiveWay, requestTurn, type TurnTaker } from './turns.js';
+
+/** Handlers that never wait still leave the event loop a turn this often, for heartbeats and signals. */
+const SLICE_MS = 10;
+
+export interface RunnerOwner {
+  settings(): Settings;
+  handler: Handler;
+  rank: number;
+  /** Sees each outcome of a handler before it is recorded, and may give another. */
+  onOutcome(attempt: Attempt, outcome: Outcome): Outcome;
+  onHold(hold: HoldError): void;
+}
+
+/** Runs a worker's claimed events through its handler: concurrency, timeouts, order and suspects. */
+export class Runner implements TurnTaker {
+  /** Woken when a handler ends or events are handed back. */
+  readonly progress = new Wakeup();
+  finished = 0;
+  private queue: Attempt[] = [];
+  private next = 0;
+  private readonly active = new Set<Attempt>();
+  private inSuspects = false;
+  private sliceEnd = 0;
+  private timer: NodeJS.Timeout | undefined;
+
+  constructor(private readonly owner: RunnerOwner) {}
+
+  get rank(): number {
+    return this.owner.rank;
+  }
+
+  get running(): number {
+    return this.active.size;
+  }
+
+  get queued(): number {
+    return this.queue.length - this.next;
+  }
+
+  get idle(): boolean {
+    return this.running === 0 && !this.inSuspects;
+  }
+
+  /** When the event that has waited longest was claimed. */
+  get queuedSince(): number | undefined {
+    return this.queue[this.next]?.lease.claimedAt;
+  }
+
+  add(attempts: Attempt[]): void {
+    this.queue = this.queue.slice(this.next).concat(attempts);
+    this.next = 0;
+    requestTurn(this);
+  }
+
+  /** Hands back every event that has not started, at no cost in attempts. */
+  releaseQueued(): void {
+    for (const { lease, index } of this.queue.slice(this.next)) lease.record({ index, kind: 'release' });
+    this.queue = [];
+    this.next = 0;
+    this.progress.wake();
+  }
+
+  /** Aborts the running handlers and hands their events back. */
+  abandon(): void {
+    for (const attempt of this.active) {
+      this.conclude(attempt, { index: attempt.index, kind: 'release' });
+      attempt.abort(new Error('The worker is stopping'));
+    }
+  }
+
+  /** The settings have changed, so the nearest deadline may have. */
+  reschedule(): void {
+    clearTimeout(this.timer);
+    this.timer = undefined;
+    this.watchDeadlines();
+  }
+
+  pump(): void {
+    this.sliceEnd = performance.now() + SLICE_MS;
+    this.fill();
+  }
+
+  private fill(): void {
+    const { ordered, concurrency } = this.owner.settings();
+    while (this.active.size < (ordered ? 1 : concurrency) && !this.inSuspects && !mustGiveWay(this)) {
+      const attempt = this.queue[this.next];
+      if (!attempt) break;
+      if (attempt.note?.suspect) {
+        if (this.active.size === 0) void this.runSuspects();
+        break;
+      }
+      const now = performance.now();
+      if (now > this.sliceEnd) {
+        requestTurn(this);
+        break;
+      }
+      this.next++;
+      this.start(attempt, now);
+    }
+    this.watchDeadlines();
+    this.progress.wake();
+  }
+
+  private async runSuspects(): Promise<void> {
+    this.inSuspects = true;
+    await alone(this, async () => {
+      for (let attempt = this.queue[this.next]; attempt?.note?.suspect; attempt = this.queue[this.next]) {
+        this.next++;
+        if (!attempt.verdict(this.owner.settings())) {
+          attempt.lease.record(attempt.presumedFatal());
+          await attempt.lease.flush();
+        }
+        this.start(attempt, performance.now());
+        this.watchDeadlines();
+        while (this.active.size > 0) await this.progress.wait();
+        // Its outcome must be stored before anything else can kill the process, or it would take the blame.
+        const following = this.queue[this.next];
+        if (!following?.note?.suspect || following.lease !== attempt.lease) await attempt.lease.flush();
+      }
+    });
+    this.inSuspects = false;
+    this.pump();
+  }
+
+  private start(attempt: Attempt, now: number): void {
+    if (attempt.lease.lost) return;
+    attempt.startedAt = now;
+    const verdict = attempt.note && attempt.verdict(this.owner.settings());
+    if (verdict) return this.conclude(attempt, verdict);
+    let result: unknown;
+    try {
+      result = causes.run(attempt, this.owner.handler, attempt);
+    } catch (error) {
+      return this.fail(attempt, error);
+    }
+    if (typeof (result as PromiseLike<unknown> | undefined)?.then !== 'function') return this.succeed(attempt, result);
+    this.active.add(attempt);
+    // A result that comes after the timeout finds its attempt gone, and is ignored.
+    (result as PromiseLike<unknown>).then(
+      (value) => {
+        if (this.active.has(attempt)) this.succeed(attempt, value);
+        this.fill();
+      },
+      (error: unknown) => {
+        if (this.active.has(attempt)) this.fail(attempt, error);
+        this.fill();
+      },
+    );
+  }
+
+  private succeed(attempt: Attempt, value: unknown): void {
+    let reply: string | undefined;
+    try {
+      if (attempt.note?.wantsReply) reply = value instanceof RawJson ? value.text : stringifyJson(value);
+      if (reply && reply.length > MAX_EVENT_BYTES) throw new Error('it is over the limit of 8 MiB');
+    } catch (error) {
+      return this.fail(
+        attempt,
+        plainError(`The reply cannot be sent: ${(error as Error).message}`, { permanent: true }),
+      );
+    }
+    this.conclude(attempt, { index: attempt.index, kind: 'done', reply });
+  }
+
+  private fail(attempt: Attempt, error: unknown): void {
+    if (!(error instanceof HoldError)) return this.conclude(attempt, attempt.failed(error, this.owner.settings()));
+    this.conclude(attempt, { index: attempt.index, kind: 'release' });
+    this.owner.onHold(error);
+  }
+
+  private conclude(attempt: Attempt, proposed: Outcome): void {
+    this.active.delete(attempt);
+    this.finished++;
+    const outcome = this.owner.onOutcome(attempt, proposed);
+    attempt.lease.record(outcome, outcome.kind === 'done' ? attempt.writes : undefined);
+    if (outcome.kind === 'retry' && this.owner.settings().ordered) this.releaseQueued();
+  }
+
+  /** One timer serves all handlers: the set keeps starting order, so its first has the nearest deadline. */
+  private watchDeadlines(): void {
+    if (this.timer || this.active.size === 0) return;
+    const [oldest] = this.active;
+    const leftMs = (oldest as Attempt).startedAt + this.owner.settings().timeoutMs - performance.now();
+    this.timer = setTimeout(() => this.expire(), Math.min(MAX_TIMER_MS, Math.ceil(leftMs))).unref();
+  }
+
+  private expire(): void {
+    this.timer = undefined;
+    const { timeoutMs } = this.owner.settings();
+    for (const attempt of this.active) {
+      if (performance.now() - attempt.startedAt < timeoutMs) break;
+      const error = plainError(`Timed out after ${formatDuration(timeoutMs)}`);
+      this.fail(attempt, error);
+      attempt.abort(error);
+    }
+    this.pump();
+  }
+}

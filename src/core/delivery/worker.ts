@@ -1,0 +1,289 @@
+import { type Broker, partOf } from '../broker/broker.js';
+import {
+  type Delivery,
+  type Failure,
+  HEARTBEAT_MS,
+  type Lease,
+  type Outcome,
+  type WorkerIdentity,
+} from '../broker/delivery.js';
+import type { Position } from '../broker/log.js';
+import { assertWritable } from '../broker/read-only.js';
+import type { SubscriptionState } from '../broker/subscriptions.js';
+import { EvtError, isKind, messageOf, quoted } from '../errors.js';
+import { eventsOf } from '../events/stored-event.js';
+import type { EventTest } from '../filters/filter.js';
+import { compileSelection, type Selection, selectionKey } from '../filters/selection.js';
+import { pauseSubscription } from '../subscriptions/change.js';
+import { noSubscription } from '../subscriptions/find.js';
+import { resolveSettings, type Settings } from '../subscriptions/settings.js';
+import { sleep, type Wakeup } from '../time/waiting.js';
+import { Attempt, type Handler } from './attempt.js';
+import { type Cause, causes } from './cause.js';
+import { ClaimSize } from './claim-size.js';
+import type { HoldError } from './failures.js';
+import { type LeaseOwner, OpenLease } from './open-lease.js';
+import { newWorkerInfo } from './process-identity.js';
+import { Runner } from './runner.js';
+import { join, leave } from './turns.js';
+
+const RETRY_MS = 1000;
+const REPEAT_PROBLEM_MS = 30_000;
+/** Events that were claimed this long ago and have not started go back, for a worker with room. */
+const HOARDING_MS = 1000;
+
+export interface WorkerOptions {
+  name: string;
+  handler: Handler;
+  /** What the handler was written for. Other events of the subscription stay pending for other workers. */
+  accepts?: Selection | undefined;
+  /** For this worker alone, in place of the subscription's setting. */
+  concurrency?: number | undefined;
+  /** Within the process, a higher rank starts first. */
+  rank?: number | undefined;
+  /** For a temporary subscription that expired while its process was only slow: creates it again. */
+  recreate?: ((after: Position) => Promise<unknown>) | undefined;
+  onState?: ((state: SubscriptionState) => void) | undefined;
+  onFailure?: ((attempt: Attempt, outcome: Outcome & { failures: Failure[] }) => void) | undefined;
+  /** Trouble with the broker or a handler's target, which the worker waits out. Repeats are held back. */
+  onProblem?: ((error: unknown) => void) | undefined;
+}
+
+/**
+ * Delivers one subscription's events to a handler.
+ *
+ *   claim -> queued -> running -> done, retry or dead
+ *              \-> released, on pause, seek, stop, or an ordered retry
+ */
+export class Worker {
+  /** Outcomes that the broker has stored. */
+  readonly counts = { done: 0, retry: 0, dead: 0 };
+  /** Settles once the worker has stopped; rejects if it could not go on. */
+  readonly ended: Promise<void>;
+  private readonly delivery: Delivery;
+  private readonly identity: WorkerIdentity;
+  private readonly accepts: EventTest | undefined;
+  private readonly runner: Runner;
+  private readonly leases = new Set<OpenLease>();
+  private readonly leaseOwner: LeaseOwner;
+  private readonly stopping = new AbortController();
+  private readonly leaving = new AbortController();
+  private readonly changed: Wakeup;
+  private claiming = new AbortController();
+  private settings: Settings;
+  private position: Position | undefined;
+  private suspended = false;
+  private heldUntil = 0;
+  private fatal: unknown;
+  private reported = { text: '', at: 0 };
+
+  /** Resolves once the broker knows the worker. */
+  static async start(broker: Broker, options: WorkerOptions): Promise<Worker> {
+    const delivery = partOf(broker, 'delivery', 'run workers');
+    assertWritable(broker);
+    const state = await broker.subscriptions?.get?.(options.name);
+    if (!state) throw noSubscription(options.name);
+    const accepts = options.accepts ? selectionKey(options.accepts) : '';
+    const identity = { ...newWorkerInfo(), subscription: options.name, accepts };
+    const { position } = await delivery.renew(identity, []);
+    // A worker started inside a handler is no part of that handler's chain of causes.
+    return causes.run(undefined, () => new Worker(broker, options, state, identity, position));
+  }
+
+  private constructor(
+    private readonly broker: Broker,
+    private readonly options: WorkerOptions,
+    private current: SubscriptionState,
+    identity: WorkerIdentity,
+    position: Position | undefined,
+  ) {
+    this.delivery = broker.delivery as Delivery;
+    this.identity = identity;
+    this.position = position;
+    this.settings = this.settingsOf(current);
+    this.accepts = options.accepts && compileSelection(options.accepts);
+    this.runner = new Runner({
+      settings: () => this.settings,
+      handler: options.handler,
+      rank: options.rank ?? 0,
+      onOutcome: (attempt, outcome) =>
+        outcome.kind === 'retry' || outcome.kind === 'dead' ? this.failed(attempt, outcome) : outcome,
+      onHold: (hold) => this.hold(hold),
+    });
+    this.changed = this.runner.progress;
+    this.leaseOwner = {
+      delivery: this.delivery,
+      stopping: this.stopping.signal,
+      onProblem: (error) => this.report(error),
+      onStored: (outcomes) => {
+        for (const { kind } of outcomes)
+          if (kind === 'done' || kind === 'retry' || kind === 'dead') this.counts[kind]++;
+      },
+      onClosed: (lease) => {
+        this.leases.delete(lease);
+        this.changed.wake();
+      },
+    };
+    this.ended = this.run();
+  }
+
+  get state(): SubscriptionState {
+    return this.current;
+  }
+
+  /** Whether it holds no event, running, queued or waiting to be settled. */
+  get idle(): boolean {
+    return this.leases.size === 0 && this.runner.idle;
+  }
+
+  /** Whether this is one of its own running handlers. */
+  isRunning(cause: Cause | undefined): boolean {
+    return cause instanceof Attempt && this.leases.has(cause.lease);
+  }
+
+  /** Takes in a change that this process has just made, without waiting to hear of it. */
+  async refresh(): Promise<void> {
+    const state = await this.broker.subscriptions?.get?.(this.options.name);
+    if (state) this.adopt(state);
+  }
+
+  /** Stops starting handlers in this process at once, or lets them start again. The broker is not told. */
+  suspend(suspended: boolean): void {
+    this.suspended = suspended;
+    if (suspended) this.interrupt();
+    this.changed.wake();
+  }
+
+  /** Finishes what is in flight and hands back the rest. With `now`, aborts what is in flight and hands that back too. */
+  stop({ now = false } = {}): Promise<void> {
+    this.stopping.abort();
+    this.interrupt();
+    if (now) this.runner.abandon();
+    this.changed.wake();
+    return this.ended;
+  }
+
+  private report(problem: unknown): void {
+    const text = messageOf(problem);
+    if (text === this.reported.text && performance.now() - this.reported.at < REPEAT_PROBLEM_MS) return;
+    this.reported = { text, at: performance.now() };
+    this.options.onProblem?.(problem);
+  }
+
+  private interrupt(): void {
+    this.claiming.abort();
+    this.runner.releaseQueued();
+  }
+
+  private async run(): Promise<void> {
+    join(this.runner);
+    const { signal } = this.stopping;
+    const heartbeats = this.persist(this.leaving.signal, () => this.beat());
+    const size = new ClaimSize();
+    await Promise.all([this.persist(signal, () => this.watch()), this.persist(signal, () => this.claim(size))]);
+    while (!this.idle) await this.changed.wait();
+    leave(this.runner);
+    this.leaving.abort();
+    await heartbeats;
+    await this.delivery.leave(this.identity).catch((error: unknown) => this.report(error));
+    if (this.fatal) throw this.fatal;
+  }
+
+  /** Repeats a step until the signal aborts, waiting out whatever may pass. */
+  private async persist(signal: AbortSignal, step: () => Promise<void>): Promise<void> {
+    while (!signal.aborted) {
+      try {
+        await step();
+      } catch (error) {
+        if (isKind(error, 'unreachable') || isKind(error, 'timeout') || isKind(error, 'failed')) this.report(error);
+        else {
+          this.fatal ??= error;
+          this.stop().catch(() => undefined);
+        }
+        await sleep(RETRY_MS, signal);
+      }
+    }
+  }
+
+  private async watch(): Promise<void> {
+    const { name, recreate, onState } = this.options;
+    for await (const state of this.delivery.watch(name, this.stopping.signal)) {
+      if (state) {
+        this.adopt(state);
+        onState?.(state);
+      } else if (recreate && this.position !== undefined) await recreate(this.position);
+      else throw new EvtError('not-found', `Subscription ${quoted(name)} was deleted`);
+    }
+  }
+
+  private adopt(state: SubscriptionState): void {
+    if (state.revision <= this.current.revision) return;
+    this.current = state;
+    this.settings = this.settingsOf(state);
+    this.runner.releaseQueued();
+    this.runner.reschedule();
+  }
+
+  private settingsOf({ definition }: SubscriptionState): Settings {
+    const settings = resolveSettings(definition.layers);
+    return { ...settings, concurrency: this.options.concurrency ?? settings.concurrency };
+  }
+
+  private async beat(): Promise<void> {
+    await sleep(HEARTBEAT_MS, this.leaving.signal);
+    if (this.leaving.signal.aborted) return;
+    const hoarding = performance.now() - (this.runner.queuedSince ?? Number.POSITIVE_INFINITY) > HOARDING_MS;
+    if (hoarding && !this.settings.ordered && !this.runner.idle) this.runner.releaseQueued();
+    const held = [...this.leases];
+    const { lost, position } = await this.delivery.renew(
+      this.identity,
+      held.map(({ token }) => token),
+    );
+    this.position = position ?? this.position;
+    for (const lease of held) if (lost.includes(lease.token)) lease.confirmLoss();
+  }
+
+  private async claim(size: ClaimSize): Promise<void> {
+    const { signal } = this.stopping;
+    const heldMs = this.heldUntil - performance.now();
+    if (heldMs > 0) return sleep(heldMs, signal);
+    const busy = this.suspended || (this.settings.ordered && !this.idle);
+    const limit = busy ? undefined : size.next(this.runner, this.settings);
+    if (!limit) return this.changed.wait(signal);
+    this.claiming = new AbortController();
+    const { signal: claiming } = this.claiming;
+    const lease = await this.delivery.claim(this.identity, limit, claiming);
+    if (lease) this.accept(lease, claiming.aborted);
+  }
+
+  private accept(claimed: Lease, interrupted: boolean): void {
+    const lease = new OpenLease(claimed, this.leaseOwner);
+    this.leases.add(lease);
+    const attempts: Attempt[] = [];
+    for (const [index, stored] of eventsOf(claimed.lines).entries()) {
+      if (this.accepts && !this.accepts(stored)) lease.record({ index, kind: 'decline' });
+      else attempts.push(new Attempt(stored, lease, index, claimed.notes[index]));
+    }
+    this.runner.add(attempts);
+    // A lease from before the latest change may be void or paused, and one from after it needs settings not yet seen.
+    if (interrupted || claimed.revision !== this.current.revision) this.runner.releaseQueued();
+  }
+
+  private hold(hold: HoldError): void {
+    this.heldUntil = Math.max(this.heldUntil, performance.now() + hold.holdMs);
+    this.interrupt();
+    this.report(hold);
+  }
+
+  /** A projector cannot pass over an event, so where another would make a dead letter it pauses. */
+  private failed(attempt: Attempt, outcome: Outcome & { failures: Failure[] }): Outcome {
+    this.options.onFailure?.(attempt, outcome);
+    if (outcome.kind !== 'dead' || this.current.definition.role !== 'projector') return outcome;
+    this.suspend(true);
+    const reason = `Event ${attempt.stored.id} failed: ${outcome.failures.at(-1)?.error}`;
+    pauseSubscription(this.broker, this.options.name, { reason })
+      .catch((error: unknown) => this.report(error))
+      .finally(() => this.suspend(false));
+    return { index: attempt.index, kind: 'retry', afterMs: 0, failures: [] };
+  }
+}

@@ -1,0 +1,68 @@
+export type ErrorKind =
+  'failed' | 'invalid' | 'not-found' | 'unsupported' | 'unreachable' | 'denied' | 'timeout' | 'conflict';
+
+export interface ErrorDetails {
+  /** What to do next. */
+  hint?: string | undefined;
+  cause?: unknown;
+  /** Facts for programs, such as the actual version after a conflict. Plain JSON. */
+  facts?: Record<string, unknown> | undefined;
+}
+
+/** A failure that evt can explain. Anything else that is thrown is a fault in evt. */
+export class EvtError extends Error {
+  override readonly name = 'EvtError';
+  readonly kind: ErrorKind;
+  readonly hint: string | undefined;
+  readonly facts: Record<string, unknown> | undefined;
+
+  constructor(kind: ErrorKind, message: string, { hint, cause, facts }: ErrorDetails = {}) {
+    super(message, cause === undefined ? undefined : { cause });
+    this.kind = kind;
+    this.hint = hint;
+    this.facts = facts;
+  }
+
+  /** By name, because the command, the dashboard and the SDK are separate bundles that meet in one process. */
+  static override [Symbol.hasInstance](value: unknown): value is EvtError {
+    return value instanceof Error && value.name === 'EvtError';
+  }
+
+  /** The same failure, said of a place such as `events.jsonl, line 3`. */
+  at(place: string): EvtError {
+    return new EvtError(this.kind, `${place}: ${this.message}`, this);
+  }
+}
+
+export function invalid(message: string, hint?: string): EvtError {
+  return new EvtError('invalid', message, { hint });
+}
+
+export function isKind(error: unknown, kind: ErrorKind): error is EvtError {
+  return error instanceof EvtError && error.kind === kind;
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** Quotes a user's value for a message, cut short so that a huge one cannot bury the rest. */
+export function quoted(value: string): string {
+  return `"${value.length > 80 ? `${value.slice(0, 80)}…` : value}"`;
+}
+
+const FILE_PROBLEMS: Record<string, string> = {
+  ENOENT: 'no such file or folder',
+  EACCES: 'permission denied',
+  EPERM: 'permission denied',
+  EISDIR: 'it is a folder',
+  ENOTDIR: 'part of the path is not a folder',
+  EEXIST: 'a file is in the way',
+  EROFS: 'the file system is read-only',
+  ENOSPC: 'the disk is full',
+};
+
+/** Why a file operation failed, in words. */
+export function fileProblem(error: unknown): string {
+  return FILE_PROBLEMS[(error as NodeJS.ErrnoException).code ?? ''] ?? messageOf(error);
+}

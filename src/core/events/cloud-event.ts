@@ -1,0 +1,27 @@
+export type AttributeValue = string | number | boolean;
+
+/** A CloudEvent 1.0 as a plain object, with evt's extensions. */
+export interface CloudEvent<Data = unknown, Type extends string = string> {
+  specversion: string;
+  id: string;
+  source: string;
+  type: Type;
+  subject?: string;
+  time?: string;
+  datacontenttype?: string;
+  dataschema?: string;
+  data: Data;
+  data_base64?: string;
+  correlationid?: string;
+  causationid?: string;
+  traceparent?: string;
+  priority?: string;
+  stream?: string;
+  target?: string;
+  [extension: string]: unknown;
+}
+
+/** `order-123` is in category `order`. */
+export function categoryOf(stream: string): string {
+  return stream.split('-', 1)[0] as string;
+}

@@ -1,0 +1,29 @@
+// CloudEvents attributes as `ce-` headers, the same on HTTP and on NATS.
+import { invalid, quoted } from '../errors.js';
+
+export const HEADER_PREFIX = 'ce-';
+
+/** Percent-encodes space, `"`, `%` and everything that is not printable ASCII. */
+export function encodeHeaderValue(value: string): string {
+  return value.replace(/[^!#$&-~]+/g, (run) => Buffer.from(run).toString('hex').toUpperCase().replace(/../g, '%$&'));
+}
+
+/** Decodes once. A `%` that starts no escape is itself, as senders that do not encode write it. */
+export function decodeHeaderValue(value: string): string {
+  const unquoted = /^".*"$/s.test(value) ? value.slice(1, -1).replace(/\\(.)/gs, '$1') : value;
+  try {
+    return unquoted.replace(/(?:%[0-9a-f]{2})+/gi, decodeURIComponent);
+  } catch {
+    throw invalid(`The header value ${quoted(value)} is not percent-encoded UTF-8`);
+  }
+}
+
+/** The attributes among a message's headers, whose names may be in any letter case. */
+export function attributesOfHeaders(headers: Iterable<readonly [name: string, value: string]>): Map<string, string> {
+  const attributes = new Map<string, string>();
+  for (const [name, value] of headers) {
+    const lower = name.toLowerCase();
+    if (lower.startsWith(HEADER_PREFIX)) attributes.set(lower.slice(HEADER_PREFIX.length), decodeHeaderValue(value));
+  }
+  return attributes;
+}

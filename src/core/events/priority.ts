@@ -1,0 +1,17 @@
+import { invalid, quoted } from '../errors.js';
+
+/** Most urgent first. A level is an index into this list. */
+export const PRIORITIES = ['critical', 'high', 'normal', 'low', 'bulk'] as const;
+export type Priority = (typeof PRIORITIES)[number];
+export const NORMAL_LEVEL = 2;
+
+/** Another system's use of the `priority` attribute counts as normal. */
+export function levelOf(priority: unknown): number {
+  const level = PRIORITIES.indexOf(priority as Priority);
+  return level === -1 ? NORMAL_LEVEL : level;
+}
+
+export function parsePriority(text: string): Priority {
+  if (PRIORITIES.includes(text as Priority)) return text as Priority;
+  throw invalid(`${quoted(String(text))} is not a priority`, `Use one of ${PRIORITIES.join(', ')}.`);
+}

@@ -1,0 +1,98 @@
+import { NEWLINE, QUOTE } from '../json/characters.js';
+import { ABSENT, eventLocator, type Locator, stringAt, textAt } from '../json/navigate.js';
+import { parseJson } from '../json/values.js';
+import type { AttributeValue, CloudEvent } from './cloud-event.js';
+
+const locators = new Map<string, Locator>();
+
+function locatorOf(attribute: string): Locator {
+  let locator = locators.get(attribute);
+  if (!locator) {
+    locator = eventLocator([attribute]);
+    locators.set(attribute, locator);
+  }
+  return locator;
+}
+
+/** A view of one event's compact JSON inside a larger buffer. It decodes only what is asked for. */
+export class StoredEvent {
+  constructor(
+    readonly bytes: Buffer,
+    readonly start = 0,
+    readonly end = bytes.length,
+  ) {}
+
+  /** `json` must be valid and compact. */
+  static of(json: string): StoredEvent {
+    return new StoredEvent(Buffer.from(json));
+  }
+
+  get json(): string {
+    return this.bytes.toString('utf8', this.start, this.end);
+  }
+
+  get id(): string {
+    return this.text('id') ?? '';
+  }
+
+  get type(): string {
+    return this.text('type') ?? '';
+  }
+
+  /** The JSON text of `data`. */
+  get dataJson(): string | undefined {
+    const at = locatorOf('data')(this.bytes, this.start);
+    return at === ABSENT ? undefined : textAt(this.bytes, at);
+  }
+
+  /** What a handler gets: the parsed `data`, or the bytes of `data_base64`. */
+  get data(): unknown {
+    const json = this.dataJson;
+    if (json !== undefined) return parseJson(json);
+    const base64 = this.text('data_base64');
+    return base64 === undefined ? undefined : Buffer.from(base64, 'base64');
+  }
+
+  /** A null attribute is unset. */
+  attribute(name: string): AttributeValue | undefined {
+    const at = locatorOf(name)(this.bytes, this.start);
+    if (at === ABSENT) return undefined;
+    if (this.bytes[at] === QUOTE) return stringAt(this.bytes, at);
+    return (JSON.parse(textAt(this.bytes, at)) as AttributeValue | null) ?? undefined;
+  }
+
+  text(name: string): string | undefined {
+    return this.attribute(name)?.toString();
+  }
+
+  parse(): CloudEvent {
+    return parseJson(this.json) as CloudEvent;
+  }
+
+  /** A copy that does not keep the larger buffer alive. */
+  detach(): StoredEvent {
+    const copy = Buffer.allocUnsafeSlow(this.end - this.start);
+    this.bytes.copy(copy, 0, this.start, this.end);
+    return new StoredEvent(copy);
+  }
+}
+
+/** Splits JSON Lines, each ending in a newline. */
+export function eventsOf(lines: Buffer): StoredEvent[] {
+  const events: StoredEvent[] = [];
+  for (let start = 0, end = lines.indexOf(NEWLINE); end !== -1; end = lines.indexOf(NEWLINE, start)) {
+    events.push(new StoredEvent(lines, start, end));
+    start = end + 1;
+  }
+  return events;
+}
+
+export function linesOf(events: readonly StoredEvent[]): Buffer {
+  const lines = Buffer.allocUnsafe(events.reduce((bytes, { start, end }) => bytes + end - start + 1, 0));
+  let at = 0;
+  for (const { bytes, start, end } of events) {
+    at += bytes.copy(lines, at, start, end);
+    lines[at++] = NEWLINE;
+  }
+  return lines;
+}

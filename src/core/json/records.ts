@@ -1,0 +1,133 @@
+import { EvtError, invalid } from '../errors.js';
+import { MAX_EVENT_BYTES } from '../limits.js';
+import { CLOSE_ARRAY, CLOSE_OBJECT, COMMA, isSpace, NEWLINE, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from './characters.js';
+import { type CompactJson, countLines, markLength, placeOf, takeCompact } from './compact.js';
+import { JsonFault, scanJson } from './scan.js';
+
+/** Indentation may make a record this much longer than an event can be. */
+const MAX_RECORD_BYTES = 4 * MAX_EVENT_BYTES;
+const PIPE_BUFFER_BYTES = 65_536;
+
+export interface RecordSource<T> {
+  /** What errors call the input. */
+  name: string;
+  chunks: AsyncIterable<Buffer> | Iterable<Buffer>;
+  /** Whether a record may itself be an array. If so, only an array that is the whole input is a list of records. */
+  arrays?: boolean;
+  convert(record: CompactJson): T;
+}
+
+/**
+ * Reads one value, an array of values, JSON Lines or values one after another, in batches as the input arrives.
+ * At a bad record it gives the good ones before it, then throws an error that names the line.
+ */
+export async function* readRecords<T>(source: RecordSource<T>): AsyncGenerator<T[]> {
+  const splitter = new Splitter(source);
+  let waiting: Buffer[] = [];
+  let waitingBytes = 0;
+  for await (const chunk of source.chunks) {
+    waiting.push(chunk);
+    waitingBytes += chunk.length;
+    // Scanning a huge record again after every full chunk would be quadratic.
+    const last = chunk.at(-1);
+    const mayEnd = chunk.length < PIPE_BUFFER_BYTES || last === NEWLINE || last === CLOSE_OBJECT;
+    if (!mayEnd && waitingBytes < splitter.heldBytes) continue;
+    yield* splitter.take(waiting, false);
+    waiting = [];
+    waitingBytes = 0;
+  }
+  yield* splitter.take(waiting, true);
+}
+
+type Place = 'start' | 'between' | 'list-start' | 'list-comma' | 'list-item' | 'after-list';
+
+class Splitter<T> {
+  private bytes = Buffer.alloc(0);
+  private at = 0;
+  private line = 1;
+  private place: Place = 'start';
+  private markChecked = false;
+
+  constructor(private readonly source: RecordSource<T>) {}
+
+  get heldBytes(): number {
+    return this.bytes.length - this.at;
+  }
+
+  *take(chunks: Buffer[], final: boolean): Generator<T[]> {
+    this.bytes = Buffer.concat([this.bytes.subarray(this.at), ...chunks]);
+    this.at = 0;
+    const records: T[] = [];
+    let failure: unknown;
+    try {
+      this.split(records, final);
+    } catch (error) {
+      if (!(error instanceof JsonFault && error.truncated && !final)) failure = this.explain(error);
+      else if (this.heldBytes > MAX_RECORD_BYTES)
+        failure = this.explain(invalid('The record is over the limit of 8 MiB'));
+    }
+    if (records.length > 0) yield records;
+    if (failure) throw failure;
+  }
+
+  private split(records: T[], final: boolean): void {
+    const { bytes } = this;
+    if (!this.markChecked) {
+      if (bytes.length < 3 && !final) return;
+      this.at = markLength(bytes);
+      this.markChecked = true;
+    }
+    for (;;) {
+      while (isSpace(bytes[this.at])) if (bytes[this.at++] === NEWLINE) this.line++;
+      const first = bytes[this.at];
+      if (first === undefined) break;
+      if (this.passPunctuation(first)) continue;
+      const scan = scanJson(bytes, this.at);
+      if (first !== OPEN_OBJECT && first !== OPEN_ARRAY && first !== QUOTE) {
+        // A bare number has no closing mark: only what follows shows that it is whole.
+        if (scan.end === bytes.length && !final) return;
+        const ended = scan.end === bytes.length || isSpace(bytes[scan.end]) || this.place.startsWith('list');
+        if (!ended) throw new JsonFault('more text follows the value', scan.end);
+      }
+      records.push(this.source.convert(takeCompact(bytes, this.at, scan)));
+      if (scan.spaced) this.line += countLines(bytes, this.at, scan.end);
+      this.at = scan.end;
+      this.place = this.place === 'start' || this.place === 'between' ? 'between' : 'list-item';
+    }
+    if (final && this.place.startsWith('list')) throw new JsonFault('the text ends before the closing "]"', this.at);
+  }
+
+  private passPunctuation(byte: number): boolean {
+    const { place, source } = this;
+    if (place === 'after-list') {
+      throw invalid(
+        'More follows an array, so it is unclear whether the array is one record or a list of records',
+        'Put all the records in one array.',
+      );
+    }
+    if (byte === CLOSE_ARRAY && (place === 'list-start' || place === 'list-item')) {
+      this.place = source.arrays ? 'after-list' : 'between';
+    } else if (place === 'list-item') {
+      if (byte !== COMMA) throw new JsonFault('expected "," or "]"', this.at);
+      this.place = 'list-comma';
+    } else if (byte === OPEN_ARRAY && (place === 'start' || (place === 'between' && !source.arrays))) {
+      this.place = 'list-start';
+    } else return false;
+    this.at++;
+    return true;
+  }
+
+  private explain(error: unknown): unknown {
+    const where = `${this.source.name}, line ${this.line}`;
+    if (error instanceof EvtError) return error.at(where);
+    if (!(error instanceof JsonFault)) return error;
+    if (!this.markChecked) return invalid(`${this.source.name}: ${error.message}`);
+    const record = this.bytes.subarray(this.at);
+    if (this.line === 1 && /^[^{[\n][^{\n]*[,;\t]/.test(this.bytes.toString('utf8', 0, 200))) {
+      return invalid(`${where}: This looks like CSV, not JSON`, 'Give one JSON object, an array or JSON Lines.');
+    }
+    const { line, column } = placeOf(record, Math.max(0, error.offset - this.at));
+    const spot = line === 1 ? `column ${column} of the record` : `line ${this.line + line - 1}, column ${column}`;
+    return invalid(`${where}: Invalid JSON: ${error.message} (${spot})`);
+  }
+}

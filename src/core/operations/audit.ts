@@ -1,0 +1,77 @@
+import { hostname, userInfo } from 'node:os';
+import type { Broker } from '../broker/broker.js';
+import { assertWritable } from '../broker/read-only.js';
+import { type Records, scanRecords } from '../broker/records.js';
+import { messageOf } from '../errors.js';
+
+export const AUDIT_SPACE = 'audit';
+
+export interface Change {
+  /** The verb, such as `dlq replay`. */
+  action: string;
+  /** What it acts on, such as a subscription's name. */
+  resource?: string | undefined;
+  reason?: string | undefined;
+  details?: object | undefined;
+}
+
+export interface AuditEntry extends Change {
+  at: number;
+  by: string;
+  target: string;
+  /** An entry that stays `started` was cut off midway. */
+  outcome: 'started' | 'done' | 'failed';
+  result?: unknown;
+  error?: string | undefined;
+}
+
+export function currentOperator(): string {
+  try {
+    return `${userInfo().username}@${hostname()}`;
+  } catch {
+    // A container's user often has no name.
+    return `${process.getuid?.()}@${hostname()}`;
+  }
+}
+
+function journalOf(broker: Broker): Records | undefined {
+  return broker.records ?? broker.auditRecords;
+}
+
+let sequence = 0;
+
+/** Every operator change goes through here. It is recorded before it starts, so that a crash cannot hide it. */
+export async function operate<Result>(broker: Broker, change: Change, run: () => Promise<Result>): Promise<Result> {
+  assertWritable(broker);
+  const entry: AuditEntry = {
+    at: Date.now(),
+    by: currentOperator(),
+    target: broker.target,
+    ...change,
+    outcome: 'started',
+  };
+  const key = `${entry.at}-${String(sequence++).padStart(6, '0')}-${crypto.randomUUID().slice(0, 8)}`;
+  const record = async (update: Partial<AuditEntry>) =>
+    journalOf(broker)?.write({ space: AUDIT_SPACE, key, value: JSON.stringify({ ...entry, ...update }) });
+  await record({});
+  // From here on the change's own result matters more than the entry, which already says that it started.
+  const close = (update: Partial<AuditEntry>) => record(update).catch(() => undefined);
+  try {
+    const result = await run();
+    await close({ outcome: 'done', result });
+    return result;
+  } catch (error) {
+    await close({ outcome: 'failed', error: messageOf(error) });
+    throw error;
+  }
+}
+
+/** Newest first. */
+export async function* readAudit(broker: Broker): AsyncGenerator<AuditEntry> {
+  const journal = journalOf(broker);
+  if (!journal) return;
+  for await (const { value } of scanRecords(journal, AUDIT_SPACE, { descending: true })) {
+    const entry = JSON.parse(value) as AuditEntry;
+    if (broker.records || entry.target === broker.target) yield entry;
+  }
+}

@@ -1,0 +1,64 @@
+import { ANY, ONE, type Segment, segmentsOf } from './pattern.js';
+
+export type TypeMatcher = (type: string) => boolean;
+
+const REMEMBERED_TYPES = 20_000;
+
+/** Only the latest ANY is ever retried, so the time is at most the product of the two lengths. */
+function matches(pattern: readonly Segment[], names: readonly string[]): boolean {
+  let step = 0;
+  let retryStep = -1;
+  let retryName = 0;
+  for (let name = 0; name < names.length; ) {
+    const segment = pattern[step];
+    if (segment === ANY) {
+      retryStep = ++step;
+      retryName = name;
+    } else if (segment === ONE || segment === names[name]) {
+      step++;
+      name++;
+    } else if (retryStep === -1) return false;
+    else {
+      step = retryStep;
+      name = ++retryName;
+    }
+  }
+  while (pattern[step] === ANY) step++;
+  return step === pattern.length;
+}
+
+export function matchesEverything(patterns: readonly string[]): boolean {
+  return patterns.length === 0 || patterns.some((pattern) => pattern === '*' || pattern === '>' || pattern === '**');
+}
+
+/** Matches a type against any of the patterns; with none, everything matches. */
+export function compilePatterns(patterns: readonly string[]): TypeMatcher {
+  const compiled = patterns.map(segmentsOf);
+  if (matchesEverything(patterns)) return () => true;
+  const known = new Map<string, boolean>();
+  return (type) => {
+    let result = known.get(type);
+    if (result === undefined) {
+      const names = type.split('.');
+      result = compiled.some((pattern) => matches(pattern, names));
+      if (known.size >= REMEMBERED_TYPES) known.clear();
+      if (type.length <= 256) known.set(type, result);
+    }
+    return result;
+  };
+}
+
+/** For a pattern that matches none of the known types, a near one that would. */
+export function suggestPattern(pattern: string, types: readonly string[]): string | undefined {
+  if (types.some(compilePatterns([pattern]))) return undefined;
+  const candidates = /[*>]$/.test(pattern) ? [pattern] : [pattern, `${pattern}.*`];
+  for (const candidate of candidates) {
+    if (types.some(compilePatterns([candidate]))) return candidate;
+    const matchesLower = compilePatterns([candidate.toLowerCase()]);
+    const names = types.find((type) => matchesLower(type.toLowerCase()))?.split('.');
+    if (!names) continue;
+    const recase = (written: string) => names.find((name) => name.toLowerCase() === written.toLowerCase()) ?? written;
+    return candidate.split('.').map(recase).join('.');
+  }
+  return undefined;
+}

@@ -1,0 +1,43 @@
+import { buildEvent, type Draft } from '../events/build.js';
+import { type PreparedEvent, prepareEvent } from '../events/prepare.js';
+import type { CompactJson } from '../json/compact.js';
+import { type Assignment, setValue } from '../json/edit.js';
+import { readRecords } from '../json/records.js';
+import type { Admission } from './publish.js';
+
+export interface EventInput {
+  /** What errors call it. */
+  name: string;
+  chunks: AsyncIterable<Buffer> | Iterable<Buffer>;
+}
+
+/** What to make of each record. With a type in the draft a record is an event's data; without, a whole event. */
+export interface Recipe {
+  draft: Omit<Draft, 'type'> & { type?: string | undefined };
+  /** Applied to the data. */
+  assignments: Assignment[];
+}
+
+export function assignAll(json: string, assignments: readonly Assignment[]): string {
+  return assignments.reduce((text, { path, value }) => setValue(text, path, value), json);
+}
+
+/** The events of a file or a pipe, in batches, each checked and admitted. */
+export function readEvents(
+  input: EventInput,
+  { draft, assignments }: Recipe,
+  admit: Admission,
+): AsyncGenerator<PreparedEvent[]> {
+  const { type, delayMs, depth } = draft;
+  const handling = delayMs || depth ? { delayMs, depth } : undefined;
+  const make = (record: CompactJson): PreparedEvent =>
+    type === undefined
+      ? prepareEvent(record, handling)
+      : buildEvent({ ...draft, type, payload: { json: assignAll(record.bytes.toString(), assignments) } });
+  const convert = (record: CompactJson) => {
+    const event = make(record);
+    admit(event);
+    return event;
+  };
+  return readRecords({ ...input, arrays: type !== undefined, convert });
+}

@@ -1,0 +1,61 @@
+import { type Broker, partOf } from '../broker/broker.js';
+import type { AppendResult } from '../broker/log.js';
+import type { PreparedEvent } from '../events/prepare.js';
+import { Pace } from '../time/pace.js';
+import { unlessAborted } from '../time/waiting.js';
+import { APPEND, batchLength } from './publish.js';
+
+/** Kept up to date as events go in, so that it also tells how far an interrupted run got. */
+export interface PublishTally {
+  published: number;
+  duplicates: number;
+  latest?: { id: string; result: AppendResult };
+}
+
+export interface PublishRun {
+  tally: PublishTally;
+  /** Events a second. */
+  rate?: number | undefined;
+  onProgress?: (() => void) | undefined;
+}
+
+export function countResults(tally: PublishTally, events: PreparedEvent[], results: AppendResult[]): void {
+  for (const { duplicate } of results) tally[duplicate ? 'duplicates' : 'published']++;
+  const result = results.at(-1);
+  if (result) tally.latest = { id: (events.at(-1) as PreparedEvent).id, result };
+}
+
+/** Stores events that have passed admission, in order. It reads the next batch while one is being stored. */
+export async function publishAll(
+  broker: Broker,
+  batches: AsyncIterable<PreparedEvent[]> | Iterable<PreparedEvent[]>,
+  { tally, rate, onProgress }: PublishRun,
+  signal: AbortSignal,
+): Promise<void> {
+  const writer = partOf(broker, 'writer', 'publish');
+  const pace = new Pace(rate);
+  const limit = { ...APPEND, count: pace.step(APPEND.count) };
+  const store = async (waiting: PreparedEvent[]) => {
+    while (waiting.length > 0) {
+      const events = waiting.splice(
+        0,
+        batchLength(waiting, ({ bytes }) => bytes.length, limit),
+      );
+      await pace.admit(events.length, signal);
+      if (signal.aborted) return;
+      countResults(tally, events, await writer.append(events));
+      onProgress?.();
+    }
+  };
+  const source = (async function* () {
+    yield* batches;
+  })();
+  for (let next = source.next(); !signal.aborted; ) {
+    const step = await unlessAborted(next, signal);
+    if (!step || step.done) return;
+    next = source.next();
+    // A bad record further on is reported only after the events before it are in.
+    next.catch(() => undefined);
+    await store(step.value);
+  }
+}

@@ -1,0 +1,79 @@
+import { type Broker, partOf } from '../broker/broker.js';
+import type { AppendResult } from '../broker/log.js';
+import type { PreparedEvent } from '../events/prepare.js';
+import { APPEND, admissionFor, batchLength } from './publish.js';
+import { checkTarget } from './target.js';
+
+interface Sending {
+  event: PreparedEvent;
+  resolve(result: AppendResult): void;
+  reject(error: unknown): void;
+}
+
+/** Lets concurrent senders share an append. Events go in in the order given, and a refused one fails alone. */
+export class Publisher {
+  private readonly waiting: Sending[] = [];
+  private flushing: Promise<void> | undefined;
+
+  /** How many events it has been given. */
+  sent = 0;
+
+  /** `withBroker` lends the broker for one append, and may wait first. */
+  constructor(private readonly withBroker: (store: (broker: Broker) => Promise<void>) => Promise<void>) {}
+
+  send(event: PreparedEvent): Promise<AppendResult> {
+    return new Promise((resolve, reject) => {
+      this.sent++;
+      this.waiting.push({ event, resolve, reject });
+      this.flushing ??= this.flush();
+    });
+  }
+
+  get busy(): boolean {
+    return this.flushing !== undefined;
+  }
+
+  /** Resolves once everything sent so far is stored or refused. */
+  async settled(): Promise<void> {
+    await this.flushing;
+  }
+
+  private async flush(): Promise<void> {
+    do {
+      // Senders that were just answered get their turn to send again, and so fill this batch.
+      await new Promise(setImmediate);
+      const batch = this.waiting.splice(
+        0,
+        batchLength(this.waiting, ({ event }) => event.bytes.length, APPEND),
+      );
+      await this.withBroker((broker) => this.store(broker, batch)).catch((error: unknown) => {
+        for (const { reject } of batch) reject(error);
+      });
+    } while (this.waiting.length > 0);
+    this.flushing = undefined;
+  }
+
+  private async store(broker: Broker, batch: Sending[]): Promise<void> {
+    const writer = partOf(broker, 'writer', 'publish');
+    const admit = await admissionFor(broker);
+    const targets = new Map<string, Promise<void>>();
+    const admitted: Sending[] = [];
+    for (const sending of batch) {
+      const { target, type } = sending.event;
+      try {
+        admit(sending.event);
+        if (target !== undefined) {
+          const key = `${target}\n${type}`;
+          if (!targets.has(key)) targets.set(key, checkTarget(broker, target, type));
+          await targets.get(key);
+        }
+        admitted.push(sending);
+      } catch (error) {
+        sending.reject(error);
+      }
+    }
+    if (admitted.length === 0) return;
+    const results = await writer.append(admitted.map(({ event }) => event));
+    for (const [index, { resolve }] of admitted.entries()) resolve(results[index] as AppendResult);
+  }
+}

@@ -1,0 +1,93 @@
+import { type Broker, partOf } from '../broker/broker.js';
+import type { AppendResult, Position } from '../broker/log.js';
+import type { Handled, Journey } from '../broker/tracking.js';
+import { EvtError } from '../errors.js';
+import { buildEvent, type Draft } from '../events/build.js';
+import { formatDuration } from '../time/durations.js';
+import { poll } from '../time/waiting.js';
+import { publish } from './publish.js';
+
+export const REQUEST_TIMEOUT_MS = 30_000;
+
+const UNFINISHED: Handled['state'][] = ['pending', 'running', 'retrying', 'replaying'];
+
+export interface RequestOptions {
+  timeoutMs?: number | undefined;
+}
+
+/** Publishes the event and gives the reply as JSON text. */
+export async function request(
+  broker: Broker,
+  draft: Draft,
+  { timeoutMs }: RequestOptions,
+  signal: AbortSignal,
+): Promise<string> {
+  partOf(broker, 'tracking', 'wait for replies');
+  const event = buildEvent({ ...draft, wantsReply: true });
+  const { position } = (await publish(broker, [event]))[0] as AppendResult;
+  return awaitReply(broker, { position, type: event.type, timeoutMs }, signal);
+}
+
+/**
+ * The first value other than undefined that a handler returns for an event stored with `wantsReply`. Fails when every
+ * matching subscription has finished without one, and at once when none matches.
+ */
+export async function awaitReply(
+  broker: Broker,
+  {
+    position,
+    type,
+    timeoutMs = REQUEST_TIMEOUT_MS,
+  }: { position: Position; type: string; timeoutMs?: number | undefined },
+  signal: AbortSignal,
+): Promise<string> {
+  const tracking = partOf(broker, 'tracking', 'wait for replies');
+  const deadline = performance.now() + timeoutMs;
+  const reply = await poll(async () => {
+    const journey = (await tracking.journeys([position]))[0] as Journey;
+    if (journey.reply !== undefined) return journey.reply;
+    const handled = journey.handled.filter(({ state }) => state !== 'skipped');
+    const waiting = handled.filter(({ state }) => UNFINISHED.includes(state));
+    if (waiting.length === 0) throw unanswered(type, handled);
+    if (performance.now() < deadline) return undefined;
+    const states = waiting.map(
+      ({ subscription, state, failures }) => `${subscription} (${failures.at(-1)?.error ?? state})`,
+    );
+    throw new EvtError(
+      'timeout',
+      `No reply to ${type} within ${formatDuration(timeoutMs)}; waiting on ${states.join(', ')}`,
+      {
+        hint: 'The event is stored, and may still be handled. See whether a worker is running: evt sub list',
+      },
+    );
+  }, signal);
+  if (reply !== undefined) return reply;
+  throw new EvtError('failed', `Stopped waiting for a reply to ${type}`, {
+    hint: 'The event is stored, and may still be handled.',
+  });
+}
+
+function unanswered(type: string, handled: Handled[]): EvtError {
+  if (handled.length === 0) {
+    return new EvtError('failed', `No subscription matches ${type}, so nothing can reply`, {
+      hint: 'See the subscriptions and their patterns: evt sub list',
+      facts: { reason: 'no-subscription' },
+    });
+  }
+  const dead = handled.find(({ state }) => state === 'dead');
+  if (dead) {
+    const error = dead.failures.at(-1)?.error;
+    return new EvtError('failed', `${dead.subscription} failed to handle ${type}: ${error}`, {
+      hint: `See each attempt: evt dlq show ${dead.letterId}`,
+      facts: { reason: 'handler-failed', subscription: dead.subscription, error },
+    });
+  }
+  return new EvtError(
+    'failed',
+    `${handled.map(({ subscription }) => subscription).join(', ')} finished ${type} without a reply`,
+    {
+      hint: 'A handler replies by returning a value; with --exec, add --reply.',
+      facts: { reason: 'no-reply' },
+    },
+  );
+}

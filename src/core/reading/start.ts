@@ -1,0 +1,9 @@
+import type { Start } from '../broker/log.js';
+import { parseTime, readTime } from '../time/instants.js';
+
+/** Reads `beginning`, `end`, a time, or a position to start after. The broker checks a position. */
+export function parseStart(text: string): Start {
+  if (text === 'beginning' || text === 'end') return text;
+  const isTime = /^\d{4}-\d\d-\d\d/.test(text) || (text !== '0' && readTime(text) !== undefined);
+  return isTime ? { time: parseTime(text) } : { after: text };
+}

@@ -1,0 +1,105 @@
+import { type Broker, type Limit, PAGE, partOf } from '../broker/broker.js';
+import type { Meta, Page, Position, ReadQuery, Start } from '../broker/log.js';
+import { invalid } from '../errors.js';
+import { eventsOf, linesOf } from '../events/stored-event.js';
+import type { EventTest } from '../filters/filter.js';
+import { compileContent, compileSelection, type Selection } from '../filters/selection.js';
+import { normalizePatterns } from '../patterns/pattern.js';
+
+export interface TailOptions extends Partial<Selection> {
+  /** The default is the end when following, and the beginning when not or when `last` or `until` is given. */
+  start?: Start | undefined;
+  through?: Position | undefined;
+  until?: number | undefined;
+  /** Begin with this many of the newest matching events. */
+  last?: number | undefined;
+  /** End after this many events. */
+  count?: number | undefined;
+  /** The default is true. */
+  follow?: boolean | undefined;
+  meta?: boolean | undefined;
+  limit?: Limit | undefined;
+}
+
+/** Resolves once nothing can be missed. History runs into live events with no gap or repeat. */
+export async function tail(broker: Broker, options: TailOptions, signal: AbortSignal): Promise<AsyncIterable<Page>> {
+  const { stream, category, until, last, count, follow = true, meta, limit = PAGE } = options;
+  const reader = partOf(broker, 'reader', 'read events');
+  const patterns = normalizePatterns(options.patterns);
+  const select = selector({ ...options, patterns });
+  const isPast = until !== undefined && until <= Date.now();
+  const start = options.start ?? (follow && last === undefined && !isPast ? 'end' : 'beginning');
+  const query: ReadQuery = { patterns, stream, category, start, through: options.through, until, follow, meta };
+  if (last !== undefined) {
+    const through = query.through ?? (await reader.head?.());
+    const scan = { ...query, through, follow: false, meta: true, backward: broker.traits.readsBackward };
+    const first = await startOfLast(
+      await reader.open(scan, { ...limit, count: Math.min(limit.count, Math.max(last, 500)) }, signal),
+      select,
+      last,
+      scan.backward,
+    );
+    query.start = first ?? (through === undefined ? start : { after: through });
+    if (!follow) query.through = through;
+  }
+  return selected(await reader.open(query, limit, signal), select, count);
+}
+
+type Selector = (page: Page) => Page;
+
+function selector(selection: Selection): Selector {
+  const whole = compileSelection(selection);
+  const content = compileContent(selection);
+  return (page) => keep(page, page.matched ? content : whole);
+}
+
+function keep(page: Page, test: EventTest | undefined): Page {
+  if (!test) return page;
+  const meta: Meta[] | undefined = page.meta && [];
+  const events = eventsOf(page.lines).filter((event, index) => {
+    const kept = test(event);
+    if (kept) meta?.push(page.meta?.[index] as Meta);
+    return kept;
+  });
+  return events.length === page.count ? page : { ...page, lines: linesOf(events), count: events.length, meta };
+}
+
+async function* selected(
+  pages: AsyncIterable<Page>,
+  select: Selector,
+  count = Number.POSITIVE_INFINITY,
+): AsyncGenerator<Page> {
+  let left = count;
+  for await (const read of pages) {
+    let room = left;
+    let page = select(read);
+    if (page.count > left) page = keep(page, () => room-- > 0);
+    if (page.count > 0 || page.notice) yield page;
+    left -= page.count;
+    if (left === 0) return;
+  }
+}
+
+const MAX_FORWARD_LAST = 1_000_000;
+
+async function startOfLast(
+  pages: AsyncIterable<Page>,
+  select: Selector,
+  last: number,
+  backward: boolean,
+): Promise<Start | undefined> {
+  let left = last;
+  let newest: Position[] = [];
+  for await (const page of pages) {
+    const positions = (select(page).meta ?? []).map(({ position }) => position);
+    if (!backward) newest = newest.concat(positions).slice(-last);
+    else if (positions.length > 0) {
+      newest = positions.slice(-left);
+      left -= newest.length;
+      if (left === 0) break;
+    }
+    if (newest.length > MAX_FORWARD_LAST)
+      throw invalid(`On this broker --last is limited to ${MAX_FORWARD_LAST} events`);
+  }
+  return newest[0] === undefined ? undefined : { at: newest[0] };
+}

@@ -1,0 +1,10 @@
+import { type Broker, methodOf } from '../broker/broker.js';
+import type { TypeSummary } from '../broker/log.js';
+import { compilePatterns } from '../patterns/match.js';
+
+/** The types seen, in name order. */
+export async function listTypes(broker: Broker, patterns: readonly string[] = []): Promise<TypeSummary[]> {
+  const matches = compilePatterns(patterns);
+  const all = await methodOf(broker, 'reader', 'types', 'list event types')();
+  return all.filter(({ type }) => matches(type)).sort((a, b) => (a.type < b.type ? -1 : 1));
+}

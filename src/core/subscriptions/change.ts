@@ -1,0 +1,105 @@
+import { type Broker, methodOf, sideEffectsOf } from '../broker/broker.js';
+import type { Definition, Pause } from '../broker/subscriptions.js';
+import { invalid, quoted } from '../errors.js';
+import { type Selection, selectionKey } from '../filters/selection.js';
+import { currentOperator, operate } from '../operations/audit.js';
+import { checkSelection, type Declaration, definitionOf, reviseDefinition } from './define.js';
+import { findSubscription, noSubscription } from './find.js';
+import { resolveSettings, type Settings } from './settings.js';
+
+/** Creating the very same subscription again changes nothing, so that a set-up script can run twice. */
+export async function createSubscription(
+  broker: Broker,
+  declaration: Declaration,
+  reason?: string,
+): Promise<{ created: boolean }> {
+  const fresh = definitionOf(declaration);
+  const { name } = fresh;
+  const refuseAnother = (current: Definition | undefined) => {
+    if (!current) return fresh;
+    const settingsWith = (layers: object) => JSON.stringify(resolveSettings({ ...current.layers, ...layers }));
+    if (selectionKey(current) === selectionKey(fresh) && settingsWith(fresh.layers) === settingsWith({}))
+      return current;
+    throw invalid(
+      `Subscription ${quoted(name)} exists, with other patterns or settings`,
+      'Change it with: evt sub update',
+    );
+  };
+  const existing = await methodOf(broker, 'subscriptions', 'get', 'create subscriptions')(name);
+  if (refuseAnother(existing?.definition) !== fresh) return { created: false };
+  const details = { ...checkSelection(fresh), from: declaration.from, settings: fresh.layers.operator };
+  await operate(broker, { action: 'sub create', resource: name, reason, details }, async () => {
+    await reviseDefinition(broker, name, refuseAnother, declaration.from);
+  });
+  return { created: true };
+}
+
+export interface Update {
+  /** A member that is present but undefined is removed. */
+  selection?: Partial<Selection> | undefined;
+  set?: Partial<Settings> | undefined;
+  /** Operator's settings to lift. */
+  unset?: (keyof Settings)[] | undefined;
+  reason?: string | undefined;
+}
+
+export async function updateSubscription(broker: Broker, name: string, { reason, ...update }: Update): Promise<void> {
+  const change = (current: Definition | undefined): Definition => {
+    if (!current) throw noSubscription(name);
+    const operator = { ...current.layers.operator, ...update.set };
+    for (const key of update.unset ?? []) delete operator[key];
+    return {
+      ...current,
+      ...checkSelection({ ...current, ...update.selection }),
+      layers: { ...current.layers, operator },
+    };
+  };
+  methodOf(broker, 'subscriptions', 'put', 'change subscriptions');
+  change((await findSubscription(broker, name)).definition);
+  await operate(broker, { action: 'sub update', resource: name, reason, details: update }, async () => {
+    await reviseDefinition(broker, name, change);
+  });
+}
+
+export async function deleteSubscription(broker: Broker, name: string, reason?: string): Promise<void> {
+  const remove = methodOf(broker, 'subscriptions', 'remove', 'delete subscriptions');
+  const { pending, patterns } = await findSubscription(broker, name);
+  await operate(broker, { action: 'sub delete', resource: name, reason, details: { patterns, pending } }, () =>
+    remove(name),
+  );
+}
+
+export interface PauseOptions {
+  forMs?: number | undefined;
+  reason?: string | undefined;
+}
+
+export async function pauseSubscription(
+  broker: Broker,
+  name: string,
+  { forMs, reason }: PauseOptions = {},
+): Promise<Pause> {
+  const at = Date.now();
+  const pause: Pause = { at, by: currentOperator(), reason, until: forMs === undefined ? undefined : at + forMs };
+  await setPause(broker, name, pause, reason);
+  return pause;
+}
+
+export function resumeSubscription(broker: Broker, name: string, reason?: string): Promise<void> {
+  return setPause(broker, name, undefined, reason);
+}
+
+async function setPause(
+  broker: Broker,
+  name: string,
+  pause: Pause | undefined,
+  reason: string | undefined,
+): Promise<void> {
+  const store = methodOf(broker, 'subscriptions', 'pause', 'pause or resume subscriptions');
+  await findSubscription(broker, name);
+  await sideEffectsOf(broker, 'pause', name);
+  const details = pause?.until === undefined ? undefined : { forMs: pause.until - pause.at };
+  await operate(broker, { action: pause ? 'sub pause' : 'sub resume', resource: name, reason, details }, () =>
+    store(name, pause),
+  );
+}

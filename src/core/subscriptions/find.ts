@@ -1,0 +1,24 @@
+import { type Broker, partOf } from '../broker/broker.js';
+import type { SubscriptionInfo } from '../broker/subscriptions.js';
+import { EvtError, quoted } from '../errors.js';
+
+/** In name order. */
+export async function listSubscriptions(broker: Broker): Promise<SubscriptionInfo[]> {
+  const all = await partOf(broker, 'subscriptions', 'list subscriptions').list();
+  return all.sort((a, b) => (a.name < b.name ? -1 : 1));
+}
+
+export async function findSubscription(broker: Broker, name: string): Promise<SubscriptionInfo> {
+  const [found] = await partOf(broker, 'subscriptions', 'list subscriptions').list(name);
+  if (found) return found;
+  throw noSubscription(
+    name,
+    (await listSubscriptions(broker)).map((other) => other.name),
+  );
+}
+
+export function noSubscription(name: string, known?: string[]): EvtError {
+  const names = known?.slice(0, 10).join(', ') + (known && known.length > 10 ? ' and more: see evt sub list' : '');
+  const hint = known?.length ? `There is ${names}.` : known && 'Create one with: evt sub create NAME PATTERN';
+  return new EvtError('not-found', `There is no subscription ${quoted(name)}`, { hint });
+}

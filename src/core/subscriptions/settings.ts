@@ -1,0 +1,172 @@
+import { EvtError, invalid, quoted } from '../errors.js';
+import { type Duration, formatDuration, parseDuration } from '../time/durations.js';
+
+export interface Settings {
+  concurrency: number;
+  ordered: boolean;
+  timeoutMs: number;
+  maxAttempts: number;
+  backoff: 'exponential' | 'linear';
+  initialDelayMs: number;
+  maxDelayMs: number;
+  strategy: 'fifo' | 'priority';
+  delayMs: number;
+  /** `own`, `off`, or the name of a shared queue. */
+  dlq: string;
+  dlqRetentionMs: number;
+  pendingWarning: number;
+  pendingCritical: number;
+  deadWarning: number;
+  deadCritical: number;
+}
+
+/** Later wins. `defaults` and `file` come from evt.yaml: for all subscriptions, and for this one. */
+export const LAYERS = ['defaults', 'code', 'file', 'operator'] as const;
+export type Layer = (typeof LAYERS)[number];
+export type SettingLayers = { [Name in Layer]?: Partial<Settings> | undefined };
+
+export interface SettingRule<Value> {
+  /** As people write it: `maxAttempts` is `--max-attempts`. */
+  name: string;
+  builtIn: Value;
+  /** What help calls the value; empty for a switch. */
+  placeholder: string;
+  about: string;
+  parse(input: unknown): Value;
+  format(value: Value): string;
+}
+
+function count(name: string, builtIn: number, about: string): SettingRule<number> {
+  return { name, builtIn, about, placeholder: 'n', parse: parseCount, format: String };
+}
+
+function duration(name: string, builtIn: Duration, about: string, leastMs = 0): SettingRule<number> {
+  const parse = (input: unknown) => {
+    const value = parseDuration(input as Duration);
+    if (value < leastMs) throw invalid('It must be more than 0');
+    return value;
+  };
+  return {
+    name,
+    builtIn: parse(builtIn),
+    about,
+    placeholder: 'duration',
+    parse,
+    format: (value) => formatDuration(value),
+  };
+}
+
+function choice<Value extends string>(name: string, values: [Value, ...Value[]], about: string): SettingRule<Value> {
+  const parse = (input: unknown) => {
+    if (values.includes(input as Value)) return input as Value;
+    throw invalid(`${quoted(String(input))} is not ${values.join(' or ')}`);
+  };
+  return { name, builtIn: values[0], about, placeholder: values.join('|'), parse, format: String };
+}
+
+export function parseCount(input: unknown): number {
+  const value = typeof input === 'string' && /^\d+$/.test(input) ? Number(input) : input;
+  if (Number.isSafeInteger(value) && (value as number) > 0) return value as number;
+  throw invalid(`${quoted(String(input))} is not a whole number above 0`);
+}
+
+function parseSwitch(input: unknown): boolean {
+  if (typeof input === 'boolean') return input;
+  throw invalid(`${quoted(String(input))} is not true or false`);
+}
+
+export function checkName(name: unknown, what = 'subscription'): string {
+  if (typeof name === 'string' && /^[^\s\p{C}-](?:\P{C}{0,198}[^\s\p{C}])?$/u.test(name)) return name;
+  throw invalid(
+    `${quoted(String(name))} cannot name a ${what}`,
+    'Use up to 200 printable characters, without a dash first or a space at either end.',
+  );
+}
+
+export const SETTINGS: { [Key in keyof Settings]: SettingRule<Settings[Key]> } = {
+  concurrency: count('concurrency', 10, 'handlers at once in a worker'),
+  ordered: {
+    name: 'ordered',
+    builtIn: false,
+    placeholder: '',
+    about: 'one event at a time across all workers',
+    parse: parseSwitch,
+    format: String,
+  },
+  timeoutMs: duration('timeout', 30_000, 'for one attempt', 1),
+  maxAttempts: count('maxAttempts', 3, 'deliveries in all, the first included'),
+  backoff: choice('backoff', ['exponential', 'linear'], 'how the wait between attempts grows'),
+  initialDelayMs: duration('initialDelay', 1000, 'the wait after the first failure'),
+  maxDelayMs: duration('maxDelay', 300_000, 'the longest wait between attempts'),
+  strategy: choice('strategy', ['fifo', 'priority'], 'which waiting event goes first'),
+  delayMs: duration('delay', 0, 'hold each event this long'),
+  dlq: {
+    name: 'dlq',
+    builtIn: 'own',
+    placeholder: 'name|own|off',
+    about: 'a shared dead-letter queue, or off to drop failed events',
+    parse: (input) => (input === false ? 'off' : checkName(input, 'dead-letter queue')),
+    format: String,
+  },
+  dlqRetentionMs: duration('dlqRetention', 7 * 86_400_000, 'after this a dead letter counts as expired', 1),
+  pendingWarning: count('pendingWarning', 100, 'pending events that make a warning'),
+  pendingCritical: count('pendingCritical', 500, 'pending events that are critical'),
+  deadWarning: count('deadWarning', 10, 'dead letters that make a warning'),
+  deadCritical: count('deadCritical', 50, 'dead letters that are critical'),
+};
+
+export const SETTING_RULES = Object.entries(SETTINGS) as [keyof Settings, SettingRule<Settings[keyof Settings]>][];
+const BUILT_IN = Object.fromEntries(SETTING_RULES.map(([key, rule]) => [key, rule.builtIn])) as unknown as Settings;
+
+export function flagOf(name: string): string {
+  return name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
+}
+
+/** Takes the settings out of options named as people write them. `label` says how an error spells a name. */
+export function parseSettings(options: object, label = (name: string) => name): Partial<Settings> {
+  const settings: Record<string, unknown> = {};
+  for (const [key, rule] of SETTING_RULES) {
+    const input = (options as Record<string, unknown>)[rule.name];
+    try {
+      if (input !== undefined) settings[key] = rule.parse(input);
+    } catch (error) {
+      throw error instanceof EvtError ? error.at(label(rule.name)) : error;
+    }
+  }
+  return settings;
+}
+
+/** The setting that `max-attempts` or `maxAttempts` names. */
+export function settingNamed(name: string): keyof Settings {
+  const found = SETTING_RULES.find(([, rule]) => flagOf(rule.name) === flagOf(name.replace(/^--/, '')));
+  if (found) return found[0];
+  throw invalid(
+    `There is no setting ${quoted(name)}`,
+    `There are ${SETTING_RULES.map(([, rule]) => flagOf(rule.name)).join(', ')}.`,
+  );
+}
+
+export function resolveSettings(layers: SettingLayers): Settings {
+  return Object.assign({}, BUILT_IN, ...LAYERS.map((layer) => layers[layer]));
+}
+
+export function originOf(layers: SettingLayers, key: keyof Settings): Layer | 'built-in' {
+  return LAYERS.findLast((layer) => layers[layer]?.[key] !== undefined) ?? 'built-in';
+}
+
+/** One line for each setting given in code that a later layer changes. */
+export function describeOverrides(layers: SettingLayers): string[] {
+  const settings = resolveSettings(layers);
+  return SETTING_RULES.flatMap(([key, { name, format }]) => {
+    const coded = layers.code?.[key];
+    if (coded === undefined || coded === settings[key]) return [];
+    const by = originOf(layers, key) === 'file' ? 'evt.yaml' : 'an operator';
+    return [`${name} is ${format(settings[key])}, set by ${by}, and not ${format(coded)} as in the code`];
+  });
+}
+
+/** The wait after this many failed attempts. */
+export function backoffMs({ backoff, initialDelayMs, maxDelayMs }: Settings, failures: number): number {
+  const growth = backoff === 'linear' ? failures : 2 ** Math.min(failures - 1, 60);
+  return Math.min(maxDelayMs, initialDelayMs * growth);
+}
