@@ -1,0 +1,57 @@
+import { resolve } from 'node:path';
+import type { Broker } from '../core/broker/broker.js';
+import { readOnly } from '../core/broker/read-only.js';
+import { redactUrl } from '../core/broker/redact.js';
+import { invalid, quoted } from '../core/errors.js';
+import { embeddedUrl } from './home.js';
+import { withLocalAudit } from './local-audit.js';
+import type { OpenOptions } from './options.js';
+
+type Opener = (url: string, options: OpenOptions) => Promise<Broker>;
+
+// Each broker loads only when its scheme is used.
+const remote: Opener = async (url, options) => (await import('./remote/index.js')).openRemote(url, options);
+const nats: Opener = async (url, options) => (await import('./nats/index.js')).openNats(url, options);
+const redis: Opener = async (url, options) => (await import('./redis/index.js')).openRedis(url, options);
+const rabbitmq: Opener = async (url, options) => (await import('./rabbitmq/index.js')).openRabbitMq(url, options);
+const kurrent: Opener = async (url, options) => (await import('./kurrent/index.js')).openKurrent(url, options);
+
+const OPENERS: Record<string, Opener> = {
+  sqlite: async (url) => (await import('./sqlite/index.js')).openSqlite(sqlitePath(url)),
+  memory: async () => (await import('./sqlite/index.js')).openSqlite(),
+  ws: remote,
+  wss: remote,
+  nats,
+  tls: nats,
+  redis,
+  rediss: redis,
+  amqp: rabbitmq,
+  amqps: rabbitmq,
+  sqs: async (url, options) => (await import('./aws/index.js')).openAws(url, options),
+  kurrentdb: kurrent,
+  'kurrentdb+discover': kurrent,
+  esdb: kurrent,
+  'esdb+discover': kurrent,
+};
+
+function sqlitePath(url: string): string {
+  const path = url.replace(/^sqlite:(?:\/\/)?/i, '');
+  if (path === '' || path === ':memory:')
+    throw invalid('A sqlite: URL needs a path', 'Write sqlite:events.db, or memory: for a store that is not kept.');
+  // A shell leaves a tilde alone after the colon.
+  return resolve(path.replace(/^~(?=\/)/, () => process.env.HOME ?? '~'));
+}
+
+function openerOf(url: string): Opener {
+  const scheme = /^([a-z][a-z0-9+.-]*):/i.exec(url)?.[1]?.toLowerCase() ?? '';
+  if (Object.hasOwn(OPENERS, scheme)) return OPENERS[scheme] as Opener;
+  const schemes = Object.keys(OPENERS).map((known) => `${known}:`);
+  throw invalid(`${quoted(redactUrl(url))} is not a broker's URL`, `A URL starts with one of ${schemes.join(' ')}`);
+}
+
+export async function openBroker(options: OpenOptions = {}): Promise<Broker> {
+  const url = options.url ?? embeddedUrl();
+  const broker = await openerOf(url)(url, options);
+  const whole = broker.records ? broker : withLocalAudit(broker, () => openBroker());
+  return options.readOnly ? readOnly(whole) : whole;
+}

@@ -1,0 +1,12 @@
+export interface OpenOptions {
+  /** The default is the embedded store in the user's data folder. */
+  url?: string | undefined;
+  apiKey?: string | undefined;
+  readOnly?: boolean | undefined;
+  /** Whether to wait for a server that cannot be reached, and to reconnect forever, rather than fail at once. */
+  patient?: boolean | undefined;
+  /** Told when the link to a server is lost and when it is back. */
+  onConnection?: ((connected: boolean, problem?: string) => void) | undefined;
+  /** Ends the wait for a first connection. */
+  signal?: AbortSignal | undefined;
+}

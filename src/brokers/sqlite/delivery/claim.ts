@@ -1,0 +1,100 @@
+import type { Limit } from '../../../core/broker/broker.js';
+import { LEASE_GRACE_MS, type Lease, type WorkerIdentity } from '../../../core/broker/delivery.js';
+import { activePause } from '../../../core/broker/subscriptions.js';
+import { newId } from '../../../core/events/prepare.js';
+import { RUNNING } from '../letters/states.js';
+import { hash32 } from '../log/hash.js';
+import type { Store } from '../storage/store.js';
+import { loadSubscription, type Placed } from '../subscriptions/subscription.js';
+import { isAbandoned, itemOf, leasesOf, putWaiting, returnLease } from './leases.js';
+import { Picking } from './picking.js';
+
+/** How often a waiting worker checks that the holders of other leases are alive. */
+const LIVENESS_MS = 500;
+
+/** A short stand-in for what a worker accepts, to note on the events that it declines. */
+export function declineMark({ accepts }: WorkerIdentity): string {
+  return `<${hash32(accepts).toString(36)}>`;
+}
+
+export async function claim(
+  store: Store,
+  worker: WorkerIdentity,
+  limit: Limit,
+  signal: AbortSignal,
+): Promise<Lease | undefined> {
+  while (!signal.aborted) {
+    const { rings } = store.doorbell;
+    const waitMs = await store.read(() => timeUntilWork(store, worker));
+    const lease = waitMs <= 0 ? await store.write(() => takeLease(store, worker, limit)) : undefined;
+    if (lease) return lease;
+    if (waitMs > 0) await store.doorbell.after(rings, signal, waitMs);
+  }
+  return undefined;
+}
+
+function timeUntilWork(store: Store, worker: WorkerIdentity): number {
+  const now = Date.now();
+  const placed = loadSubscription(store, worker.subscription);
+  if (!placed) return Number.POSITIVE_INFINITY;
+  const pause = activePause(placed.subscription.state.pause, now);
+  if (pause) return (pause.until ?? Number.POSITIVE_INFINITY) - now;
+  const leases = leasesOf(store, worker.subscription);
+  if (leases.some((lease) => isAbandoned(lease, now))) return 0;
+  if (leases.length > 0 && placed.subscription.settings.ordered) return LIVENESS_MS;
+  const { changes, wakeAt } = new Picking(store, placed, declineMark(worker), { count: 1, bytes: 1 }, now);
+  return changes ? 0 : Math.min(wakeAt - now, leases.length > 0 ? LIVENESS_MS : Number.POSITIVE_INFINITY);
+}
+
+function takeLease(store: Store, worker: WorkerIdentity, limit: Limit): Lease | undefined {
+  const now = Date.now();
+  const placed = loadSubscription(store, worker.subscription);
+  if (!placed || activePause(placed.subscription.state.pause, now)) return undefined;
+  let othersHold = false;
+  for (const lease of leasesOf(store, worker.subscription)) {
+    if (isAbandoned(lease, now)) returnLease(store, lease, true);
+    else othersHold = true;
+  }
+  if (othersHold && placed.subscription.settings.ordered) return undefined;
+  return storePicking(store, placed, worker, new Picking(store, placed, declineMark(worker), limit, now));
+}
+
+function storePicking(
+  store: Store,
+  { subscription }: Placed,
+  worker: WorkerIdentity,
+  picking: Picking,
+): Lease | undefined {
+  const { name, settings, state } = subscription;
+  const { slots, chunks, notes, replays } = picking;
+  store.run('UPDATE subscriptions SET cursors = ? WHERE name = ?', JSON.stringify(picking.cursors), name);
+  for (const { position, dueAt } of picking.deferred) putWaiting(store, name, { position }, dueAt);
+  for (const { position, letter = 0 } of picking.taken) {
+    store.run('DELETE FROM waiting WHERE subscription = ? AND position = ? AND letter = ?', name, position, letter);
+  }
+  if (replays.length > 0)
+    store.run(
+      `UPDATE letters SET state = ${RUNNING} WHERE seq IN (SELECT value FROM json_each(?))`,
+      JSON.stringify(replays),
+    );
+  if (slots.length === 0) return undefined;
+  const token = newId();
+  const expiresAt = Date.now() + settings.timeoutMs + LEASE_GRACE_MS;
+  store.run(
+    'INSERT INTO leases VALUES (?, ?, ?, ?, ?, ?)',
+    token,
+    name,
+    expiresAt,
+    slots.length,
+    JSON.stringify(worker),
+    JSON.stringify(slots),
+  );
+  const lines = chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks);
+  return {
+    token,
+    revision: state.revision,
+    lines,
+    positions: slots.map((slot) => String(itemOf(slot).position)),
+    notes,
+  };
+}

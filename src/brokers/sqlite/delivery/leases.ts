@@ -1,0 +1,81 @@
+import type { Failure, WorkerIdentity } from '../../../core/broker/delivery.js';
+import { hasExited } from '../../../core/delivery/process-identity.js';
+import { NORMAL_LEVEL } from '../../../core/events/priority.js';
+import { QUEUED, RUNNING } from '../letters/states.js';
+import type { Store } from '../storage/store.js';
+
+/** One event on its way to one subscription. */
+export interface Item {
+  position: number;
+  /** The seq of the letter being replayed. */
+  letter?: number | undefined;
+  failures?: Failure[] | undefined;
+  suspect?: boolean | undefined;
+  /** Marks of the kinds of worker that have declined it. */
+  declined?: string | undefined;
+}
+
+/** In a lease, a plain first delivery is just its position, and a settled one is null. */
+export type Slot = Item | number | null;
+
+export interface LeaseRow {
+  token: string;
+  subscription: string;
+  expiresAt: number;
+  worker: string;
+}
+
+export function itemOf(slot: Item | number): Item {
+  return typeof slot === 'number' ? { position: slot } : slot;
+}
+
+function openItems(items: string): Item[] {
+  return (JSON.parse(items) as Slot[]).flatMap((slot) => (slot === null ? [] : [itemOf(slot)]));
+}
+
+export function leasesOf(store: Store, name: string): LeaseRow[] {
+  return store.rows(
+    'SELECT token, subscription, expires_at AS expiresAt, worker FROM leases WHERE subscription = ?',
+    name,
+  );
+}
+
+export function leasedItems(store: Store, name: string): Item[] {
+  return store.values<string>('SELECT items FROM leases WHERE subscription = ?', name).flatMap(openItems);
+}
+
+export function isAbandoned({ expiresAt, worker }: LeaseRow, now: number): boolean {
+  return expiresAt <= now || hasExited(JSON.parse(worker) as WorkerIdentity);
+}
+
+/** `retrying` is what holds an ordered subscription back until the item is due. */
+export function putWaiting(store: Store, name: string, item: Item, dueAt = 0, retrying = false): void {
+  store.run(
+    `INSERT OR REPLACE INTO waiting VALUES (@name, @position, @letter,
+       coalesce((SELECT level FROM events JOIN kinds ON kinds.id = kind WHERE position = @position), ${NORMAL_LEVEL}),
+       @dueAt, @retrying, @declined, @item)`,
+    {
+      name,
+      position: item.position,
+      letter: item.letter ?? 0,
+      dueAt,
+      retrying: Number(retrying),
+      declined: item.declined ?? '',
+      item: JSON.stringify(item),
+    },
+  );
+}
+
+/** Ends a lease and makes its open events due again. It costs no attempt, but a dead worker's events become suspect. */
+export function returnLease(store: Store, { token, subscription }: LeaseRow, workerDied: boolean): void {
+  for (const item of openItems(store.value('DELETE FROM leases WHERE token = ? RETURNING items', token))) {
+    putWaiting(store, subscription, workerDied ? { ...item, suspect: true } : item);
+  }
+}
+
+/** Forgets everything that is leased or waiting. Replays among it go back to the start of their queue. */
+export function voidLeases(store: Store, name: string): void {
+  store.run('DELETE FROM leases WHERE subscription = ?', name);
+  store.run('DELETE FROM waiting WHERE subscription = ?', name);
+  store.run(`UPDATE letters SET state = ${QUEUED} WHERE state = ${RUNNING} AND subscription = ?`, name);
+}

@@ -1,0 +1,66 @@
+import type { Outcome, WorkerIdentity } from '../../../core/broker/delivery.js';
+import type { RecordWrite } from '../../../core/broker/records.js';
+import { bury, resolve } from '../letters/record.js';
+import { writeRecord } from '../records.js';
+import type { Store } from '../storage/store.js';
+import { requireSubscription } from '../subscriptions/subscription.js';
+import { declineMark } from './claim.js';
+import { itemOf, putWaiting, type Slot } from './leases.js';
+
+export function settle(store: Store, token: string, outcomes: Outcome[], writes: RecordWrite[] = []): 'ok' | 'lost' {
+  const lease = store.row<{ subscription: string; open: number; worker: string; items: string }>(
+    'SELECT subscription, open, worker, items FROM leases WHERE token = ?',
+    token,
+  );
+  if (!lease) return 'lost';
+  const { subscription } = requireSubscription(store, lease.subscription);
+  const { name } = subscription;
+  const slots = JSON.parse(lease.items) as Slot[];
+  let { open } = lease;
+  let handled = 0;
+  for (const outcome of outcomes) {
+    const slot = slots[outcome.index];
+    if (slot === null || slot === undefined) continue;
+    const item = itemOf(slot);
+    if (outcome.kind === 'started') {
+      slots[outcome.index] = { ...item, failures: outcome.failures };
+      continue;
+    }
+    slots[outcome.index] = null;
+    open--;
+    switch (outcome.kind) {
+      case 'done':
+        handled++;
+        if (item.letter) resolve(store, item);
+        if (outcome.reply !== undefined)
+          store.run('INSERT OR IGNORE INTO replies VALUES (?, ?, ?)', item.position, Date.now(), outcome.reply);
+        break;
+      case 'release':
+        putWaiting(store, name, item);
+        break;
+      case 'decline':
+        putWaiting(store, name, {
+          ...item,
+          declined: (item.declined ?? '') + declineMark(JSON.parse(lease.worker) as WorkerIdentity),
+        });
+        break;
+      case 'retry':
+        putWaiting(
+          store,
+          name,
+          { ...item, failures: outcome.failures, suspect: undefined },
+          Date.now() + outcome.afterMs,
+          true,
+        );
+        break;
+      case 'dead':
+        // A letter that was replayed stays a letter, even if the queue has been switched off since.
+        if (subscription.settings.dlq !== 'off' || item.letter) bury(store, subscription, item, outcome.failures);
+    }
+  }
+  if (open === 0) store.run('DELETE FROM leases WHERE token = ?', token);
+  else store.run('UPDATE leases SET open = ?, items = ? WHERE token = ?', open, JSON.stringify(slots), token);
+  if (handled > 0) store.run('UPDATE subscriptions SET handled = handled + ? WHERE name = ?', handled, name);
+  for (const write of writes) writeRecord(store, write);
+  return 'ok';
+}

@@ -1,0 +1,38 @@
+import type { Broker } from '../../core/broker/broker.js';
+import { MAX_EVENT_BYTES } from '../../core/limits.js';
+import { sqliteDelivery } from './delivery/index.js';
+import { housekeeping } from './housekeeping.js';
+import { sqliteDeadLetters } from './letters/index.js';
+import { append } from './log/append.js';
+import { sqliteReader } from './log/reader.js';
+import { sqliteStreams } from './log/streams.js';
+import { sqliteRecords } from './records.js';
+import { IN_MEMORY } from './storage/database.js';
+import { Store } from './storage/store.js';
+import { sqliteSubscriptions } from './subscriptions/index.js';
+import { sqliteTracking } from './tracking.js';
+
+/** The embedded broker, in a file that any number of processes may share, or in memory when there is no path. */
+export async function openSqlite(path?: string): Promise<Broker> {
+  const store = await Store.open(path ?? IN_MEMORY);
+  store.housekeeping = housekeeping(store);
+  return {
+    target: path === undefined ? 'memory:' : `sqlite:${path}`,
+    traits: {
+      name: 'the embedded broker',
+      foreign: false,
+      embedded: true,
+      maxEventBytes: MAX_EVENT_BYTES,
+      readsBackward: true,
+    },
+    reader: sqliteReader(store),
+    writer: { append: (events, expected) => store.write(() => append(store, events, expected)) },
+    subscriptions: sqliteSubscriptions(store),
+    deadLetters: sqliteDeadLetters(store),
+    delivery: sqliteDelivery(store),
+    records: sqliteRecords(store),
+    tracking: sqliteTracking(store),
+    streams: sqliteStreams(store),
+    close: () => store.close(),
+  };
+}

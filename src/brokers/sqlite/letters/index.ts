@@ -1,0 +1,68 @@
+import type { DeadLetters, LetterRef, LetterResults, Replay } from '../../../core/broker/dead-letters.js';
+import { quoted } from '../../../core/errors.js';
+import { StoredEvent } from '../../../core/events/stored-event.js';
+import type { Store } from '../storage/store.js';
+import { importLetter } from './record.js';
+import { getLetter, scanLetters, scanRefs } from './scan.js';
+import { DEAD, QUEUED, stateName } from './states.js';
+
+const IN_REFS = 'seq IN (SELECT value FROM json_each(@refs))';
+
+function seqsOf(refs: LetterRef[]): string {
+  return JSON.stringify(refs.map(Number));
+}
+
+export function sqliteDeadLetters(store: Store): DeadLetters {
+  const stateOf = (ref: LetterRef) =>
+    store.value<number | undefined>('SELECT state FROM letters WHERE seq = ?', Number(ref));
+  return {
+    scan: (scope, limit, signal) => scanLetters(store, scope, limit, signal),
+    refs: (name, limit, signal) => scanRefs(store, name, limit, signal),
+    get: (id) => store.read(() => getLetter(store, id)),
+    replay: (replay) => store.write(() => queueReplays(store, replay)),
+    // A letter that died again has a new seq, so its old one is gone.
+    outcomes: (refs) => store.read(() => refs.map((ref) => stateName(stateOf(ref) ?? DEAD))),
+    remove: (refs) =>
+      store.write(() => {
+        const stale = refs.filter((ref) => stateOf(ref) !== DEAD);
+        const dead = `FROM letters WHERE ${IN_REFS} AND +state = ${DEAD}`;
+        store.run(`DELETE FROM letter_details WHERE id IN (SELECT id ${dead})`, { refs: seqsOf(refs) });
+        store.run(`DELETE ${dead}`, { refs: seqsOf(refs) });
+        return { stale, failed: [] };
+      }),
+    put: (letters) => store.write(() => letters.filter((letter) => importLetter(store, letter)).length),
+  };
+}
+
+/** One update moves the whole batch. Letters are looked at singly only when some stayed behind, or were edited. */
+function queueReplays(store: Store, { refs, edited, to }: Replay): LetterResults {
+  const serial = store.nextSerial();
+  const moved = store.run(
+    `UPDATE letters SET state = ${QUEUED}, expires_at = 0, subscription = coalesce(@to, subscription), replayed_at = @now, replay_serial = @serial
+     WHERE ${IN_REFS} AND +state = ${DEAD} AND coalesce(@to, subscription) IN (SELECT name FROM subscriptions)`,
+    { refs: seqsOf(refs), to: to ?? null, now: Date.now(), serial },
+  );
+  const results: LetterResults = { stale: [], failed: [] };
+  if (moved === refs.length && !edited) return results;
+  for (const [index, ref] of refs.entries()) {
+    const letter = store.row<{ id: number; state: number; subscription: string; serial: number | null }>(
+      'SELECT id, state, subscription, replay_serial AS serial FROM letters WHERE seq = ?',
+      Number(ref),
+    );
+    const body = edited?.[index];
+    if (letter?.state === DEAD) {
+      results.failed.push({
+        ref,
+        reason: `subscription ${quoted(to ?? letter.subscription)} does not exist; create it, or name another with --to`,
+      });
+    } else if (letter?.serial !== serial) results.stale.push(ref);
+    else if (body !== undefined)
+      store.run(
+        'UPDATE letter_details SET body = ?, edited_id = ? WHERE id = ?',
+        body,
+        StoredEvent.of(body).id,
+        letter.id,
+      );
+  }
+  return results;
+}

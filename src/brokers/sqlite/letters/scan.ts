@@ -1,0 +1,124 @@
+import type { Limit } from '../../../core/broker/broker.js';
+import type { Letter, LetterScope, RefPage } from '../../../core/broker/dead-letters.js';
+import type { Store } from '../storage/store.js';
+import { DEAD, letterId, stateName } from './states.js';
+
+type Row = [
+  seq: number,
+  id: number,
+  state: number,
+  subscription: string,
+  queue: string | null,
+  position: number,
+  failedAt: number,
+  expiresAt: number,
+  attempts: number | null,
+  error: string,
+  body: string | null,
+  rounds: string | null,
+];
+
+const DEAD_IN_SCOPE = `letters.seq > @after AND letters.seq <= @through AND +state = ${DEAD}
+  AND (@name IS NULL OR +subscription = @name OR queue = @name)`;
+
+function select(detail: LetterScope['detail']): string {
+  const body =
+    detail === 'summary'
+      ? 'NULL'
+      : 'coalesce(body, (SELECT body FROM events WHERE events.position = letters.position))';
+  return `SELECT letters.seq, id, state, subscription, queue, position, failed_at, expires_at, attempts, error, ${body},
+    ${detail === 'history' ? 'rounds' : 'NULL'} FROM letters CROSS JOIN letter_details USING (id)`;
+}
+
+function letterOf([
+  seq,
+  id,
+  state,
+  subscription,
+  queue,
+  position,
+  failedAt,
+  expiresAt,
+  attempts,
+  error,
+  body,
+  rounds,
+]: Row): Letter {
+  return {
+    id: letterId(id),
+    ref: String(seq),
+    subscription,
+    queue: queue ?? undefined,
+    state: stateName(state),
+    error,
+    attempts,
+    failedAt,
+    expiresAt: expiresAt || undefined,
+    position: position === 0 ? undefined : String(position),
+    json: body ?? undefined,
+    rounds: rounds === null ? undefined : JSON.parse(rounds),
+  };
+}
+
+export function getLetter(store: Store, id: string): Letter | undefined {
+  const number = /^dl-(\d+)$/.exec(id)?.[1];
+  const query = `${select('history')} WHERE letters.seq = (SELECT seq FROM letter_details WHERE id = ?)`;
+  const row = number === undefined ? undefined : (store.sql(query).raw().get(Number(number)) as Row | undefined);
+  return row && letterOf(row);
+}
+
+/** Steps through the letters that exist now. `page` gives the seq that it got to, or undefined at the end. */
+async function* inPages<Page>(
+  store: Store,
+  signal: AbortSignal,
+  page: (range: { after: number; through: number }) => { pages: Page[]; last: number | undefined },
+): AsyncGenerator<Page> {
+  const through = await store.read(() => store.value<number>('SELECT serial FROM log'));
+  for (let after: number | undefined = 0; after !== undefined && !signal.aborted; ) {
+    const range: { after: number; through: number } = { after, through };
+    const { pages, last } = await store.read(() => page(range));
+    yield* pages;
+    after = last;
+    await new Promise(setImmediate);
+  }
+}
+
+export function scanLetters(
+  store: Store,
+  { name, detail }: LetterScope,
+  limit: Limit,
+  signal: AbortSignal,
+): AsyncIterable<Letter[]> {
+  return inPages(store, signal, (range) => {
+    const letters: Letter[] = [];
+    let bytes = 0;
+    const rows = store.sql(`${select(detail)} WHERE ${DEAD_IN_SCOPE} ORDER BY letters.seq`).raw();
+    for (const row of rows.iterate({ ...range, name: name ?? null }) as Iterable<Row>) {
+      bytes += row[9].length + (row[10]?.length ?? 0) + (row[11]?.length ?? 0);
+      if (letters.push(letterOf(row)) >= limit.count || bytes >= limit.bytes) return { pages: [letters], last: row[0] };
+    }
+    return { pages: letters.length > 0 ? [letters] : [], last: undefined };
+  });
+}
+
+export function scanRefs(
+  store: Store,
+  name: string | undefined,
+  { count }: Limit,
+  signal: AbortSignal,
+): AsyncIterable<RefPage> {
+  const now = Date.now();
+  return inPages(store, signal, (range) => {
+    const groups = store.rows<{ subscription: string; refs: string | null; expired: number; last: number }>(
+      `SELECT subscription, group_concat(seq) FILTER (WHERE expires_at > @now) AS refs, total(expires_at <= @now) AS expired, max(seq) AS last
+       FROM (SELECT seq, subscription, expires_at FROM letters WHERE ${DEAD_IN_SCOPE} ORDER BY seq LIMIT @count) GROUP BY subscription`,
+      { ...range, name: name ?? null, now, count },
+    );
+    const pages = groups.map(({ subscription, refs, expired }) => ({
+      subscription,
+      refs: refs?.split(',') ?? [],
+      expired,
+    }));
+    return { pages, last: groups.length === 0 ? undefined : Math.max(...groups.map(({ last }) => last)) };
+  });
+}

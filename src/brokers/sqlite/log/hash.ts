@@ -1,0 +1,13 @@
+/** A well-mixed unsigned 32-bit hash. It is part of the storage format, and every hit on it is confirmed. */
+export function hash32(text: string): number {
+  let hash = 0x811c9dc5;
+  for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x01000193);
+  hash = Math.imul(hash ^ (hash >>> 16), 0x85ebca6b);
+  hash = Math.imul(hash ^ (hash >>> 13), 0xc2b2ae35);
+  return (hash ^ (hash >>> 16)) >>> 0;
+}
+
+/** Signed, which SQLite stores in four bytes. */
+export function attributeHash(value: string | undefined): number | null {
+  return value === undefined ? null : hash32(value) | 0;
+}

@@ -1,0 +1,66 @@
+// Finds events by id. Keys are random, so writing each straight into one large index would dirty a page an event.
+// They go into a small table instead, and move to the large one a narrow range of keys at a time.
+import type { AppendResult } from '../../../core/broker/log.js';
+import type { PreparedEvent } from '../../../core/events/prepare.js';
+import { StoredEvent } from '../../../core/events/stored-event.js';
+import type { Store } from '../storage/store.js';
+import { hash32 } from './hash.js';
+
+const SOURCES = 2 ** 15;
+const RANGES = 32;
+const RANGE_WIDTH = (2 ** 32 * SOURCES) / RANGES;
+const EVENTS_A_MOVE = 2048;
+
+/** The id's hash leads, so that an id can be found without its source. */
+export function idKey({ id, source }: { id: string; source: string }): number {
+  return hash32(id) * SOURCES + (hash32(source) % SOURCES);
+}
+
+/** The events that are already stored, by their index. */
+export function findStored(store: Store, events: PreparedEvent[], keys: number[]): Map<number, AppendResult> {
+  const hits = store.sql(`
+    SELECT hit.place, position, version, CAST(body AS BLOB) AS body FROM (
+      SELECT wanted.key AS place, position FROM json_each(@keys) AS wanted CROSS JOIN recent_ids ON recent_ids.key = wanted.value
+      UNION ALL
+      SELECT wanted.key, position FROM json_each(@keys) AS wanted CROSS JOIN ids ON ids.key = wanted.value
+    ) AS hit CROSS JOIN events USING (position)`);
+  const stored = new Map<number, AppendResult>();
+  for (const hit of hits.iterate({ keys: JSON.stringify(keys) })) {
+    const { place, position, version, body } = hit as {
+      place: number;
+      position: number;
+      version: number | null;
+      body: Buffer;
+    };
+    const { id, source } = events[place] as PreparedEvent;
+    const original = new StoredEvent(body);
+    if (original.id !== id || original.text('source') !== source) continue;
+    stored.set(place, { position: String(position), duplicate: true, streamVersion: version ?? undefined });
+  }
+  return stored;
+}
+
+/** `keys` are for the positions that follow `head`. */
+export function rememberIds(store: Store, keys: number[], head: number): void {
+  store.run('INSERT INTO recent_ids SELECT value, ? + key FROM json_each(?)', head + 1, JSON.stringify(keys));
+  for (let move = Math.floor(head / EVENTS_A_MOVE); move < Math.floor((head + keys.length) / EVENTS_A_MOVE); move++) {
+    const range = [(move % RANGES) * RANGE_WIDTH, ((move % RANGES) + 1) * RANGE_WIDTH];
+    store.run('INSERT INTO ids SELECT * FROM recent_ids WHERE key >= ? AND key < ?', ...range);
+    store.run('DELETE FROM recent_ids WHERE key >= ? AND key < ?', ...range);
+  }
+}
+
+export function forgetId(store: Store, event: StoredEvent, position: number): void {
+  const key = idKey({ id: event.id, source: event.text('source') as string });
+  if (store.run('DELETE FROM ids WHERE key = ? AND position = ?', key, position) > 0) return;
+  store.run('DELETE FROM recent_ids WHERE key = ? AND position = ?', key, position);
+}
+
+/** Positions whose event may have this id. */
+export function positionsOfId(store: Store, id: string): number[] {
+  const low = hash32(id) * SOURCES;
+  const query = ['ids', 'recent_ids']
+    .map((table) => `SELECT position FROM ${table} WHERE key BETWEEN @low AND @high`)
+    .join(' UNION ALL ');
+  return store.values(query, { low, high: low + SOURCES - 1 });
+}

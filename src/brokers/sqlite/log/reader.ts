@@ -1,0 +1,111 @@
+import type { Limit } from '../../../core/broker/broker.js';
+import type { Meta, Page, Reader, ReadQuery, TypeSummary } from '../../../core/broker/log.js';
+import type { Store } from '../storage/store.js';
+import { headOf, parsePosition, positionBefore, resolveStart } from './positions.js';
+import { aggregateAt, linesAt, type Range, scanLog } from './scan.js';
+import { Scope } from './scope.js';
+
+const RATE_WINDOW_MS = 60_000;
+
+export function sqliteReader(store: Store): Reader {
+  return {
+    async open(query, limit, signal) {
+      const range = await store.read(() => {
+        const end = query.follow ? Number.POSITIVE_INFINITY : headOf(store);
+        return {
+          after: resolveStart(store, query.start),
+          through: query.through === undefined ? end : parsePosition(store, query.through),
+        };
+      });
+      return pages(store, query, range, limit, signal);
+    },
+    head: () => store.read(() => String(headOf(store))),
+    types: () => store.read(() => types(store)),
+  };
+}
+
+async function* pages(
+  store: Store,
+  query: ReadQuery,
+  whole: Range,
+  limit: Limit,
+  signal: AbortSignal,
+): AsyncGenerator<Page> {
+  const { until, start, backward = false } = query;
+  const scope = new Scope(query);
+  let { after, through } = whole;
+  // Only a reader that was somewhere in the log can have a gap: one that starts at the beginning takes what there is.
+  let wasAtPosition = typeof start === 'object' && 'after' in start;
+  let checkedThrough = 0;
+  while (!signal.aborted && after < through) {
+    const { rings } = store.doorbell;
+    const isOver = until !== undefined && Date.now() > until;
+    const { page, caughtUp } = await store.read(() => {
+      const head = headOf(store);
+      const last = until === undefined ? head : positionBefore(store, until + 1);
+      if (isOver || last < head) through = Math.min(through, last);
+      const range = {
+        after: typeof start === 'object' && 'time' in start ? Math.max(after, resolveStart(store, start)) : after,
+        through: Math.min(through, head),
+      };
+      const { positions, rest } = scanLog(store, scope, range, limit, backward);
+      const pruned = backward ? 0 : prunedThrough(store, scope, range);
+      const notice =
+        wasAtPosition && pruned > Math.max(after, checkedThrough)
+          ? `Events between positions ${after} and ${pruned + 1} have been pruned`
+          : undefined;
+      checkedThrough = Math.max(checkedThrough, pruned);
+      if (backward) through = rest.through;
+      else after = rest.after;
+      const meta = query.meta ? metaAt(store, positions) : undefined;
+      return {
+        page: {
+          lines: linesAt(store, positions),
+          count: positions.length,
+          last: String(after),
+          meta,
+          matched: true,
+          notice,
+        },
+        caughtUp: after >= head,
+      };
+    });
+    wasAtPosition = true;
+    if (page.count > 0 || page.notice) yield page;
+    if (caughtUp && after < through)
+      await store.doorbell.after(rings, signal, until === undefined ? undefined : until + 1 - Date.now());
+    else await new Promise(setImmediate);
+  }
+}
+
+function prunedThrough(store: Store, scope: Scope, { after, through }: Range): number {
+  if (after >= through || store.value<number>('SELECT pruned_through FROM log') <= after) return 0;
+  const ofKinds = 'FROM kinds WHERE id IN (SELECT value FROM json_each(?))';
+  return scope.stream === undefined && scope.category === undefined
+    ? store.value(`SELECT coalesce(max(pruned_through), 0) ${ofKinds}`, scope.kinds(store).json)
+    : 0;
+}
+
+function metaAt(store: Store, positions: number[]): Meta[] {
+  if (positions.length === 0) return [];
+  const rows = JSON.parse(aggregateAt(store, 'json_group_array(json_array(received_at, version))', positions)) as [
+    number,
+    number | null,
+  ][];
+  return rows.map(([receivedAt, version], index) => ({
+    position: String(positions[index]),
+    receivedAt,
+    streamVersion: version ?? undefined,
+  }));
+}
+
+function types(store: Store): TypeSummary[] {
+  return store.rows(
+    `SELECT type, sum(appended - pruned) AS count, max(last_at) AS lastAt,
+       total(iif(last_position > @after,
+         appended + 1 - (SELECT ordinal FROM events INDEXED BY events_by_kind WHERE kind = kinds.id AND position > @after ORDER BY position LIMIT 1),
+         0)) / ${RATE_WINDOW_MS / 1000} AS perSecond
+     FROM kinds GROUP BY type`,
+    { after: positionBefore(store, Date.now() - RATE_WINDOW_MS) },
+  );
+}

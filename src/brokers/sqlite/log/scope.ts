@@ -1,0 +1,80 @@
+import type { Selection } from '../../../core/filters/selection.js';
+import { compilePatterns, type TypeMatcher } from '../../../core/patterns/match.js';
+import type { Store } from '../storage/store.js';
+
+export interface Kind {
+  id: number;
+  type: string;
+  level: number;
+  /** Empty unless its events are for one subscription. */
+  target: string;
+  /** As of when this process first saw the kind: good for choosing a query plan only. */
+  appended: number;
+}
+
+const newKindList = (): Kind[] => [];
+
+/** Kinds are never changed or removed, so each process reads each of them once. The first has id 1. */
+export function allKinds(store: Store): readonly Kind[] {
+  const kinds = store.cached(newKindList);
+  for (const kind of store.rows<Kind>(
+    'SELECT id, type, level, target, appended FROM kinds WHERE id > ? ORDER BY id',
+    kinds.length,
+  ))
+    kinds.push(kind);
+  return kinds;
+}
+
+export interface KindSet {
+  /** A JSON array of ids. */
+  json: string;
+  size: number;
+  /** Whether it holds every kind that there is. */
+  complete: boolean;
+  /** Roughly how much of the log it covers, from 0 to 1. */
+  share: number;
+}
+
+/** The part of a selection that the log's indexes answer. It takes in new kinds as they appear. */
+export class Scope {
+  readonly stream: string | undefined;
+  readonly category: string | undefined;
+  private readonly matchesType: TypeMatcher;
+  private readonly ids: number[] = [];
+  private examined = 0;
+  private appended = { within: 0, all: 0 };
+  private set: KindSet = { json: '[]', size: 0, complete: true, share: 0 };
+
+  constructor(
+    { patterns, stream, category }: Selection,
+    private readonly admits: (kind: Kind) => boolean = () => true,
+  ) {
+    this.matchesType = compilePatterns(patterns);
+    this.stream = stream;
+    this.category = category;
+  }
+
+  includes(kind: Kind): boolean {
+    return this.admits(kind) && this.matchesType(kind.type);
+  }
+
+  kinds(store: Store): KindSet {
+    const kinds = allKinds(store);
+    if (this.examined === kinds.length) return this.set;
+    for (const kind of kinds.slice(this.examined)) {
+      this.appended.all += kind.appended;
+      if (!this.includes(kind)) continue;
+      this.ids.push(kind.id);
+      this.appended.within += kind.appended;
+    }
+    this.examined = kinds.length;
+    const size = this.ids.length;
+    this.set = {
+      json: JSON.stringify(this.ids),
+      size,
+      complete: size === kinds.length,
+      share: this.appended.within / this.appended.all,
+    };
+    return this.set;
+  }
+}

@@ -1,0 +1,62 @@
+import { closeSync, existsSync, mkdirSync, openSync } from 'node:fs';
+import { dirname } from 'node:path';
+import Database from 'better-sqlite3';
+import { unusable } from './errors.js';
+import { APPLICATION_ID, MIGRATIONS } from './schema.js';
+
+export const IN_MEMORY = ':memory:';
+
+/** SQLite gives the write-ahead log the permissions of this file. */
+function createPrivately(path: string): void {
+  if (existsSync(path)) return;
+  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+  try {
+    // Exclusive, because closing a second descriptor of an open store would drop SQLite's locks on it.
+    closeSync(openSync(path, 'wx', 0o600));
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== 'EEXIST') throw error;
+  }
+}
+
+/** Refuses a file that is not evt's, or that a newer evt wrote, before anything is written to it. */
+function versionOf(db: Database.Database, path: string): number {
+  const [owner, version, objects] = db
+    .prepare(
+      'SELECT application_id, user_version, schema_version FROM pragma_application_id, pragma_user_version, pragma_schema_version',
+    )
+    .raw()
+    .get() as [number, number, number];
+  if (owner !== APPLICATION_ID && (owner !== 0 || version !== 0 || objects > 0)) {
+    throw unusable(path, "it is another program's database", 'Choose another file.');
+  }
+  if (version > MIGRATIONS.length) {
+    throw unusable(
+      path,
+      `a newer evt wrote it (format ${version}; this evt knows ${MIGRATIONS.length})`,
+      'Upgrade evt. The file is untouched.',
+    );
+  }
+  return version;
+}
+
+/** Never waits for a lock: a busy error is for the caller to retry. */
+export function openDatabase(path: string): Database.Database {
+  if (path !== IN_MEMORY) createPrivately(path);
+  const db = new Database(path, { timeout: 0 });
+  try {
+    const version = versionOf(db, path);
+    if (version === 0) db.exec('PRAGMA page_size = 16384');
+    db.exec(`PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
+      PRAGMA cache_size = -8000; PRAGMA wal_autocheckpoint = 2000; PRAGMA journal_size_limit = 67108864`);
+    if (version < MIGRATIONS.length) {
+      db.transaction(() => {
+        for (const step of MIGRATIONS.slice(versionOf(db, path))) db.exec(step);
+        db.exec(`PRAGMA application_id = ${APPLICATION_ID}; PRAGMA user_version = ${MIGRATIONS.length}`);
+      }).immediate();
+    }
+    return db;
+  } catch (error) {
+    db.close();
+    throw error;
+  }
+}

@@ -1,0 +1,193 @@
+import type Database from 'better-sqlite3';
+import { EvtError } from '../../../core/errors.js';
+import { sleep } from '../../../core/time/waiting.js';
+import { IN_MEMORY, openDatabase } from './database.js';
+import { Doorbell } from './doorbell.js';
+import { isBusy, translate } from './errors.js';
+
+/** How long a lock may be held, with nobody committing, before evt gives up on it. */
+const STUCK_MS = 10_000;
+/** A commit takes no more jobs after this long, and is followed by a gap in which other processes get the lock. */
+const GROUP_MS = 10;
+const GAP_MS = 3;
+
+interface Job {
+  run(): unknown;
+  resolve(value: unknown): void;
+  reject(error: unknown): void;
+  /** Nobody waits for what it changes. */
+  quiet: boolean;
+  /** It shared a commit that failed, and now gets its own. */
+  alone?: boolean;
+}
+
+/** Retries, without blocking the event loop, while another process has the lock and the store is moving. */
+async function whenFree<T>(path: string, attempt: () => T, progress: () => unknown = () => 0): Promise<T> {
+  let seen: unknown;
+  for (let deadline = performance.now() + STUCK_MS; ; ) {
+    try {
+      return attempt();
+    } catch (error) {
+      if (!isBusy(error)) throw translate(error, path);
+      const now = progress();
+      if (now !== seen) deadline = performance.now() + STUCK_MS;
+      seen = now;
+      if (performance.now() > deadline) throw translate(error, path);
+    }
+    await sleep(1 + Math.random() * 2);
+  }
+}
+
+/** One connection. Transactions are short and synchronous, and writes that arrive together share a commit. */
+export class Store {
+  readonly doorbell: Doorbell;
+  /** Runs at the start of each commit. */
+  housekeeping: (() => void) | undefined;
+  private readonly statements = new Map<string, Database.Statement>();
+  private readonly caches = new Map<unknown, unknown>();
+  private readonly jobs: Job[] = [];
+  private draining: Promise<void> | undefined;
+  private restUntil = 0;
+  private closed = false;
+
+  static async open(path: string): Promise<Store> {
+    return new Store(await whenFree(path, () => openDatabase(path)), path);
+  }
+
+  private constructor(
+    readonly db: Database.Database,
+    readonly path: string,
+  ) {
+    this.doorbell = new Doorbell(path === IN_MEMORY ? undefined : `${path}-bell`, () => this.dataVersion());
+  }
+
+  /** Statements are kept by their text, so one text is always read the same way: as rows, or as values. */
+  sql(text: string): Database.Statement {
+    let statement = this.statements.get(text);
+    if (!statement) {
+      statement = this.db.prepare(text);
+      this.statements.set(text, statement);
+    }
+    return statement;
+  }
+
+  run(text: string, ...parameters: unknown[]): number {
+    return this.sql(text).run(...parameters).changes;
+  }
+
+  row<Row>(text: string, ...parameters: unknown[]): Row | undefined {
+    return this.sql(text).get(...parameters) as Row | undefined;
+  }
+
+  rows<Row>(text: string, ...parameters: unknown[]): Row[] {
+    return this.sql(text).all(...parameters) as Row[];
+  }
+
+  /** The first column of the first row. */
+  value<Value>(text: string, ...parameters: unknown[]): Value {
+    return this.sql(text)
+      .pluck()
+      .get(...parameters) as Value;
+  }
+
+  /** The first column of every row. */
+  values<Value>(text: string, ...parameters: unknown[]): Value[] {
+    return this.sql(text)
+      .pluck()
+      .all(...parameters) as Value[];
+  }
+
+  /** A number that this store never gives again. */
+  nextSerial(): number {
+    return this.value('UPDATE log SET serial = serial + 1 RETURNING serial');
+  }
+
+  /** What `make` gave for this store. A rollback forgets it, as it may describe rows that never came to be. */
+  cached<Cache>(make: (store: Store) => Cache): Cache {
+    if (!this.caches.has(make)) this.caches.set(make, make(this));
+    return this.caches.get(make) as Cache;
+  }
+
+  /** Runs queries on one snapshot. */
+  read<T>(query: () => T): Promise<T> {
+    return whenFree(this.path, () => {
+      this.assertOpen();
+      this.run('BEGIN');
+      try {
+        return query();
+      } finally {
+        if (this.db.inTransaction) this.run('ROLLBACK');
+      }
+    });
+  }
+
+  /** Resolves once the job's changes are on disk. A job may run twice, so it changes nothing outside the store. */
+  write<T>(run: () => T, { quiet = false } = {}): Promise<T> {
+    return new Promise((resolve, reject) => {
+      this.assertOpen();
+      this.jobs.push({ run, resolve: resolve as (value: unknown) => void, reject, quiet });
+      this.draining ??= this.drain();
+    });
+  }
+
+  async close(): Promise<void> {
+    if (this.closed) return;
+    this.closed = true;
+    await this.draining;
+    this.doorbell.close();
+    this.db.close();
+  }
+
+  private assertOpen(): void {
+    if (this.closed) throw new EvtError('invalid', 'The connection is closed');
+  }
+
+  private dataVersion(): unknown {
+    try {
+      return this.value('PRAGMA data_version');
+    } catch {
+      return undefined;
+    }
+  }
+
+  private async drain(): Promise<void> {
+    do {
+      const restMs = this.restUntil - performance.now();
+      await (restMs >= 1 ? sleep(restMs) : new Promise(setImmediate));
+      await whenFree(
+        this.path,
+        () => this.commitGroup(),
+        () => this.dataVersion(),
+      ).catch((error: unknown) => {
+        for (const job of this.jobs.splice(0)) job.reject(error);
+      });
+    } while (this.jobs.length > 0);
+    this.draining = undefined;
+  }
+
+  private commitGroup(): void {
+    this.run('BEGIN IMMEDIATE');
+    const started = performance.now();
+    const group: Job[] = [];
+    const results: unknown[] = [];
+    try {
+      do {
+        const job = this.jobs.shift() as Job;
+        group.push(job);
+        if (group.length === 1 && !job.alone) this.housekeeping?.();
+        results.push(job.run());
+      } while (this.jobs.length > 0 && !group[0]?.alone && performance.now() - started < GROUP_MS);
+      this.run('COMMIT');
+    } catch (error) {
+      if (this.db.inTransaction) this.run('ROLLBACK');
+      this.caches.clear();
+      if (group.length === 1) group[0]?.reject(translate(error, this.path));
+      else this.jobs.unshift(...group.map((job) => ({ ...job, alone: true })));
+      return;
+    }
+    const ended = performance.now();
+    this.restUntil = ended + Math.min(GAP_MS, (ended - started) / 4);
+    for (const [index, job] of group.entries()) job.resolve(results[index]);
+    if (group.some(({ quiet }) => !quiet)) this.doorbell.ring();
+  }
+}

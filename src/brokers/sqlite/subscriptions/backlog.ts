@@ -1,0 +1,93 @@
+import { activePause, type SubscriptionInfo } from '../../../core/broker/subscriptions.js';
+import { eventsOf } from '../../../core/events/stored-event.js';
+import { leasedItems } from '../delivery/leases.js';
+import { liveWorkers } from '../delivery/workers.js';
+import { DEAD, QUEUED } from '../letters/states.js';
+import { arrivalOf, headOf } from '../log/positions.js';
+import { countLog, linesAt, scanLog } from '../log/scan.js';
+import type { Store } from '../storage/store.js';
+import { type Placed, type Stretch, untaken } from './subscription.js';
+
+/** A filter is run over at most this much backlog. Beyond it the count is an upper bound. */
+const MOST_FILTERED = { count: 5000, bytes: 8 * 1024 * 1024 };
+
+export interface Backlog {
+  count: number;
+  exact: boolean;
+  /** No event before this position is among them. */
+  first: number;
+}
+
+export function measure(store: Store, stretches: Stretch[]): Backlog {
+  const total: Backlog = { count: 0, exact: true, first: Number.POSITIVE_INFINITY };
+  for (const stretch of stretches) {
+    let { count, exact } = countLog(store, stretch.scope, stretch);
+    if (count === 0) continue;
+    const { content, scope } = stretch;
+    const filters = content !== undefined && count <= MOST_FILTERED.count;
+    let { positions, rest } = scanLog(store, scope, stretch, filters ? MOST_FILTERED : { ...MOST_FILTERED, count: 1 });
+    while (positions.length === 0 && rest.after < rest.through)
+      ({ positions, rest } = scanLog(store, scope, rest, filters ? MOST_FILTERED : { ...MOST_FILTERED, count: 1 }));
+    if (content) exact &&= filters && positions.length === count;
+    if (filters) {
+      const events = eventsOf(linesAt(store, positions));
+      positions = positions.filter((_, index) => events[index] && content(events[index]));
+      count -= events.length - positions.length;
+    }
+    total.count += count;
+    total.exact &&= exact;
+    if (count > 0) total.first = Math.min(total.first, positions[0] ?? rest.after + 1);
+  }
+  return total;
+}
+
+/** The positions of the events, replays apart, that the cursor has passed but that are in a lease. */
+export function leasedPositions(store: Store, name: string): number[] {
+  return leasedItems(store, name).flatMap(({ position, letter }) => (letter ? [] : [position]));
+}
+
+function firstUnfinished(store: Store, name: string): number {
+  const waiting = store.value<number | undefined>(
+    'SELECT position FROM waiting WHERE subscription = ? AND letter = 0 ORDER BY position LIMIT 1',
+    name,
+  );
+  return leasedPositions(store, name).reduce((a, b) => Math.min(a, b), waiting ?? Number.POSITIVE_INFINITY);
+}
+
+/** Nothing at or before this position is pending. */
+export function safePosition(store: Store, { subscription, cursors }: Placed): number {
+  return Math.min(...cursors, firstUnfinished(store, subscription.name) - 1);
+}
+
+export function describe(store: Store, placed: Placed): SubscriptionInfo {
+  const { name, state } = placed.subscription;
+  const head = headOf(store);
+  const inLog = measure(store, untaken(placed, head));
+  const counts = store.row(
+    `SELECT (SELECT total(open) FROM leases WHERE subscription = @name) AS leased,
+       (SELECT count(*) FROM waiting WHERE subscription = @name) AS waiting,
+       (SELECT count(*) FROM letters WHERE state = ${QUEUED} AND subscription = @name) AS queued,
+       (SELECT replayed_at FROM letters WHERE state = ${QUEUED} AND subscription = @name LIMIT 1) AS replayedAt,
+       (SELECT count(*) FROM letters WHERE state = ${DEAD} AND subscription = @name AND expires_at > @now) AS dead,
+       (SELECT count(*) FROM letters WHERE state = ${DEAD} AND subscription = @name AND expires_at <= @now) AS expired`,
+    { name, now: Date.now() },
+  ) as Record<'leased' | 'waiting' | 'queued' | 'dead' | 'expired', number> & { replayedAt: number | null };
+  const first = Math.min(inLog.first, firstUnfinished(store, name));
+  const workerList = liveWorkers(store, name);
+  return {
+    name,
+    patterns: state.definition.patterns,
+    definition: state.definition,
+    pause: activePause(state.pause),
+    pending: inLog.count + counts.leased + counts.waiting + counts.queued,
+    pendingExact: inLog.exact,
+    inFlight: counts.leased,
+    dead: counts.dead,
+    expired: counts.expired,
+    handled: placed.handled,
+    oldestPendingAt: (first <= head ? arrivalOf(store, first) : undefined) ?? counts.replayedAt,
+    workers: workerList.length,
+    workerList,
+    position: String(Math.min(head, first - 1)),
+  };
+}

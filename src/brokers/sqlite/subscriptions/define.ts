@@ -1,0 +1,70 @@
+import type { Start } from '../../../core/broker/log.js';
+import { type Definition, TEMPORARY_LIFE_MS } from '../../../core/broker/subscriptions.js';
+import { selectionKey, selectionOf } from '../../../core/filters/selection.js';
+import { resolveSettings } from '../../../core/subscriptions/settings.js';
+import { voidLeases } from '../delivery/leases.js';
+import { DEAD, QUEUED, RUNNING } from '../letters/states.js';
+import { headOf, resolveStart } from '../log/positions.js';
+import type { Store } from '../storage/store.js';
+import { LEVELS, loadSubscription } from './subscription.js';
+
+/** Finished epochs only tell `trace` what once applied, so few are kept. */
+const PAST_EPOCHS = 20;
+
+export function createSubscription(store: Store, definition: Definition, from: Start): boolean {
+  const cursor = resolveStart(store, from);
+  return (
+    store.run(
+      `INSERT OR IGNORE INTO subscriptions (name, revision, cursors, expires_at, definition, epochs, skipped) VALUES (?, ?, ?, ?, ?, '[]', ?)`,
+      definition.name,
+      store.nextSerial(),
+      JSON.stringify(LEVELS.map(() => cursor)),
+      definition.temporary ? Date.now() + TEMPORARY_LIFE_MS : null,
+      JSON.stringify(definition),
+      JSON.stringify([{ after: 0, through: cursor }]),
+    ) > 0
+  );
+}
+
+export function replaceDefinition(store: Store, definition: Definition, revision: number): boolean {
+  const { name } = definition;
+  const placed = loadSubscription(store, name);
+  if (placed?.subscription.state.revision !== revision) return false;
+  const { state, settings } = placed.subscription;
+  let { epochs } = placed.subscription;
+  if (selectionKey(definition) !== selectionKey(state.definition)) {
+    const behind = Math.min(...placed.cursors);
+    epochs = [...epochs, { through: headOf(store), selection: selectionOf(state.definition) }];
+    epochs = epochs.filter(({ through }, index) => through > behind || index >= epochs.length - PAST_EPOCHS);
+  }
+  store.run(
+    'UPDATE subscriptions SET definition = ?, epochs = ?, revision = ? WHERE name = ?',
+    JSON.stringify(definition),
+    JSON.stringify(epochs),
+    store.nextSerial(),
+    name,
+  );
+  const { dlqRetentionMs } = resolveSettings(definition.layers);
+  if (dlqRetentionMs !== settings.dlqRetentionMs) {
+    store.run(
+      `UPDATE letters SET expires_at = failed_at + ? WHERE state = ${DEAD} AND subscription = ?`,
+      dlqRetentionMs,
+      name,
+    );
+  }
+  return true;
+}
+
+/** Letters that were being replayed become dead again, as nothing is left to deliver them to. */
+export function removeSubscription(store: Store, name: string): void {
+  const placed = loadSubscription(store, name);
+  if (!placed) return;
+  voidLeases(store, name);
+  store.run(
+    `UPDATE letters SET state = ${DEAD}, expires_at = failed_at + ? WHERE state IN (${QUEUED}, ${RUNNING}) AND subscription = ?`,
+    placed.subscription.settings.dlqRetentionMs,
+    name,
+  );
+  store.run('DELETE FROM workers WHERE subscription = ?', name);
+  store.run('DELETE FROM subscriptions WHERE name = ?', name);
+}

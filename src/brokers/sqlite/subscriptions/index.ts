@@ -1,0 +1,41 @@
+import type { Subscriptions } from '../../../core/broker/subscriptions.js';
+import { noSubscription } from '../../../core/subscriptions/find.js';
+import type { Store } from '../storage/store.js';
+import { describe } from './backlog.js';
+import { createSubscription, removeSubscription, replaceDefinition } from './define.js';
+import { previewSeek, seek } from './seek.js';
+import { loadSubscription, loadSubscriptions } from './subscription.js';
+
+export function sqliteSubscriptions(store: Store): Subscriptions {
+  return {
+    list: (name) =>
+      store.read(() =>
+        (name === undefined ? loadSubscriptions(store) : [loadSubscription(store, name)]).flatMap((placed) =>
+          placed ? [describe(store, placed)] : [],
+        ),
+      ),
+    get: (name) => store.read(() => loadSubscription(store, name)?.subscription.state),
+    put: (definition, when) =>
+      store.write(() =>
+        'from' in when
+          ? createSubscription(store, definition, when.from)
+          : replaceDefinition(store, definition, when.revision),
+      ),
+    remove: (name) => store.write(() => removeSubscription(store, name)),
+    pause: (name, pause) =>
+      store.write(() => {
+        const text = pause ? JSON.stringify(pause) : null;
+        if (
+          store.run(
+            'UPDATE subscriptions SET pause = ?, revision = ? WHERE name = ?',
+            text,
+            store.nextSerial(),
+            name,
+          ) === 0
+        )
+          throw noSubscription(name);
+      }),
+    previewSeek: (name, to) => store.read(() => previewSeek(store, name, to)),
+    seek: (name, to, clear) => store.write(() => seek(store, name, to, clear)),
+  };
+}

@@ -1,0 +1,127 @@
+import type { Definition, Pause, SubscriptionState } from '../../../core/broker/subscriptions.js';
+import { PRIORITIES } from '../../../core/events/priority.js';
+import type { EventTest } from '../../../core/filters/filter.js';
+import { compileContent, type Selection } from '../../../core/filters/selection.js';
+import { noSubscription } from '../../../core/subscriptions/find.js';
+import { resolveSettings, type Settings } from '../../../core/subscriptions/settings.js';
+import type { Range } from '../log/scan.js';
+import { Scope } from '../log/scope.js';
+import type { Store } from '../storage/store.js';
+
+export const LEVELS = PRIORITIES.map((_, level) => level);
+
+/** A selection that applies up to a position. */
+export interface Epoch {
+  through: number;
+  selection: Selection;
+}
+
+/** A stretch of the log in which one selection applies. */
+export interface Stretch extends Range {
+  scope: Scope;
+  content: EventTest | undefined;
+}
+
+/** What stays the same for one revision of a subscription. */
+export class Subscription {
+  readonly name: string;
+  readonly settings: Settings;
+  private readonly compiled = new Map<string, Pick<Stretch, 'scope' | 'content'>>();
+
+  constructor(
+    readonly state: SubscriptionState,
+    readonly epochs: Epoch[],
+    readonly skipped: Range[],
+  ) {
+    this.name = state.definition.name;
+    this.settings = resolveSettings(state.definition.layers);
+  }
+
+  /** Splits a range where the selection changed, for events of these priority levels. */
+  stretches(levels: readonly number[], range: Range, epochs = this.epochs): Stretch[] {
+    const stretches: Stretch[] = [];
+    let { after } = range;
+    for (const epoch of [...epochs, { through: range.through, selection: this.state.definition }]) {
+      const through = Math.min(epoch.through, range.through);
+      if (through <= after) continue;
+      stretches.push({ after, through, ...this.compile(epoch.selection, epochs.indexOf(epoch), levels) });
+      after = through;
+    }
+    return stretches;
+  }
+
+  private compile(selection: Selection, epoch: number, levels: readonly number[]): Pick<Stretch, 'scope' | 'content'> {
+    const key = `${epoch} ${levels}`;
+    let compiled = this.compiled.get(key);
+    if (!compiled) {
+      const scope = new Scope(
+        selection,
+        ({ level, target }) => levels.includes(level) && (target === '' || target === this.name),
+      );
+      compiled = { scope, content: compileContent(selection) };
+      this.compiled.set(key, compiled);
+    }
+    return compiled;
+  }
+}
+
+/** A subscription with its place. */
+export interface Placed {
+  subscription: Subscription;
+  /** For each priority level, the position up to which events have been taken from the log. */
+  cursors: number[];
+  handled: number;
+}
+
+const newCache = () => new Map<string, Subscription>();
+
+export function loadSubscription(store: Store, name: string): Placed | undefined {
+  const row = store.row<{ revision: number; cursors: string; handled: number }>(
+    'SELECT revision, cursors, handled FROM subscriptions WHERE name = ?',
+    name,
+  );
+  const cache = store.cached(newCache);
+  if (!row) {
+    cache.delete(name);
+    return undefined;
+  }
+  let subscription = cache.get(name);
+  if (subscription?.state.revision !== row.revision) {
+    const texts = store.row(
+      'SELECT definition, pause, epochs, skipped FROM subscriptions WHERE name = ?',
+      name,
+    ) as Record<'definition' | 'epochs' | 'skipped', string> & { pause: string | null };
+    const pause = texts.pause === null ? undefined : (JSON.parse(texts.pause) as Pause);
+    const state = { definition: JSON.parse(texts.definition) as Definition, pause, revision: row.revision };
+    subscription = new Subscription(state, JSON.parse(texts.epochs), JSON.parse(texts.skipped));
+    cache.set(name, subscription);
+  }
+  return { subscription, cursors: JSON.parse(row.cursors), handled: row.handled };
+}
+
+export function requireSubscription(store: Store, name: string): Placed {
+  const placed = loadSubscription(store, name);
+  if (!placed) throw noSubscription(name);
+  return placed;
+}
+
+/** All but the temporary ones that have expired and are yet to be swept. */
+export function loadSubscriptions(store: Store): Placed[] {
+  const names = store.values<string>(
+    'SELECT name FROM subscriptions WHERE expires_at IS NULL OR expires_at > ? ORDER BY name',
+    Date.now(),
+  );
+  return names.map((name) => requireSubscription(store, name));
+}
+
+/** The priority levels that share each cursor, furthest behind first. */
+export function lanesOf(cursors: readonly number[]): { cursor: number; levels: number[] }[] {
+  return [...new Set(cursors)]
+    .sort((a, b) => a - b)
+    .map((cursor) => ({ cursor, levels: LEVELS.filter((level) => cursors[level] === cursor) }));
+}
+
+/** The stretches of the log, up to a position, that the subscription has yet to take. */
+export function untaken({ subscription, cursors }: Placed, through: number): Stretch[] {
+  return lanesOf(cursors).flatMap(({ cursor, levels }) => subscription.stretches(levels, { after: cursor, through }));
+}

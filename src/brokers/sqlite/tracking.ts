@@ -1,0 +1,150 @@
+import type { Round } from '../../core/broker/dead-letters.js';
+import type { FoundEvent, Handled, IndexedAttribute, Journey, Tracking } from '../../core/broker/tracking.js';
+import { categoryOf } from '../../core/events/cloud-event.js';
+import { StoredEvent } from '../../core/events/stored-event.js';
+import { type Item, leasedItems } from './delivery/leases.js';
+import { letterId, stateName } from './letters/states.js';
+import { attributeHash } from './log/hash.js';
+import { positionsOfId } from './log/ids.js';
+import { headOf } from './log/positions.js';
+import { allKinds, type Kind } from './log/scope.js';
+import { GENERATION_BITS } from './storage/schema.js';
+import type { Store } from './storage/store.js';
+import { LEVELS, loadSubscriptions, type Placed } from './subscriptions/subscription.js';
+
+export function sqliteTracking(store: Store): Tracking {
+  return {
+    find: (attribute, values, count) => store.read(() => find(store, attribute, values, count)),
+    journeys: (positions) =>
+      store.read(() => {
+        const subscriptions = loadSubscriptions(store);
+        const leased = new Map<string, Map<number, Item>>();
+        const leasedTo = (name: string) => {
+          if (!leased.has(name))
+            leased.set(name, new Map(leasedItems(store, name).map((item) => [item.position, item])));
+          return leased.get(name) as Map<number, Item>;
+        };
+        return positions.map((position) => journey(store, Number(position), subscriptions, leasedTo));
+      }),
+  };
+}
+
+function candidates(store: Store, attribute: IndexedAttribute, values: string[]): number[] {
+  if (attribute === 'id') return values.flatMap((id) => positionsOfId(store, id));
+  const column = attribute === 'correlationid' ? 'correlation' : 'causation';
+  const generations = Array.from(
+    { length: Math.floor(headOf(store) / 2 ** GENERATION_BITS) + 1 },
+    (_, generation) => generation,
+  );
+  return store.values(
+    `SELECT position FROM events INDEXED BY events_by_${column}
+      WHERE position >> ${GENERATION_BITS} IN (SELECT value FROM json_each(?)) AND ${column} IN (SELECT value FROM json_each(?)) AND ${column} IS NOT NULL`,
+    JSON.stringify(generations),
+    JSON.stringify(values.map(attributeHash)),
+  );
+}
+
+function find(store: Store, attribute: IndexedAttribute, values: string[], count: number): FoundEvent[] {
+  const wanted = new Set<string | undefined>(values);
+  const found: FoundEvent[] = [];
+  for (const position of Float64Array.from(new Set(candidates(store, attribute, values))).sort()) {
+    if (found.length === count) break;
+    const row = store.row<{ json: string; receivedAt: number; version: number | null }>(
+      'SELECT body AS json, received_at AS receivedAt, version FROM events WHERE position = ?',
+      position,
+    );
+    if (!row || !wanted.has(StoredEvent.of(row.json).text(attribute))) continue;
+    found.push({
+      json: row.json,
+      position: String(position),
+      receivedAt: row.receivedAt,
+      streamVersion: row.version ?? undefined,
+    });
+  }
+  return found;
+}
+
+function journey(
+  store: Store,
+  position: number,
+  subscriptions: Placed[],
+  leasedTo: (name: string) => Map<number, Item>,
+): Journey {
+  const row = store.row<{ kind: number; stream: string | null; body: Buffer }>(
+    'SELECT kind, stream, CAST(body AS BLOB) AS body FROM events WHERE position = ?',
+    position,
+  );
+  const handled = lettersAt(store, position);
+  const kind = row && (allKinds(store)[row.kind - 1] as Kind);
+  for (const { subscription, cursors } of subscriptions) {
+    const { name } = subscription;
+    const [stretch] = subscription.stretches(LEVELS, { after: position - 1, through: position });
+    if (!row || !kind || !stretch?.scope.includes(kind) || handled.some((known) => known.subscription === name))
+      continue;
+    const { scope, content } = stretch;
+    if (scope.stream !== undefined && scope.stream !== row.stream) continue;
+    if (scope.category !== undefined && scope.category !== categoryOf(row.stream ?? '')) continue;
+    if (content && !content(new StoredEvent(row.body))) continue;
+    if (position > (cursors[kind.level] as number))
+      handled.push({ subscription: name, state: 'pending', failures: [] });
+    else {
+      const skipped = subscription.skipped.some(({ after, through }) => position > after && position <= through);
+      handled.push(
+        unfinished(store, name, position, leasedTo(name)) ?? {
+          subscription: name,
+          state: skipped ? 'skipped' : 'passed',
+          failures: [],
+        },
+      );
+    }
+  }
+  handled.sort((a, b) => (a.subscription < b.subscription ? -1 : 1));
+  return { handled, reply: store.value('SELECT value FROM replies WHERE position = ?', position) };
+}
+
+function unfinished(
+  store: Store,
+  subscription: string,
+  position: number,
+  leased: Map<number, Item>,
+): Handled | undefined {
+  const running = leased.get(position);
+  if (running) return { subscription, state: 'running', failures: running.failures ?? [] };
+  const waiting = store.row<{ item: string; dueAt: number }>(
+    'SELECT item, due_at AS dueAt FROM waiting WHERE subscription = ? AND position = ? AND letter = 0',
+    subscription,
+    position,
+  );
+  if (!waiting) return undefined;
+  const { failures = [] } = JSON.parse(waiting.item) as Item;
+  return {
+    subscription,
+    state: failures.length > 0 ? 'retrying' : 'pending',
+    failures,
+    dueAt: waiting.dueAt || undefined,
+  };
+}
+
+function lettersAt(store: Store, position: number): Handled[] {
+  const rows = store.rows<{
+    id: number;
+    state: number;
+    subscription: string;
+    replayedAt: number | null;
+    rounds: string;
+  }>(
+    'SELECT id, state, subscription, replayed_at AS replayedAt, rounds FROM letters CROSS JOIN letter_details USING (id) WHERE position = ?',
+    position,
+  );
+  return rows.map(({ id, state, subscription, replayedAt, rounds: text }) => {
+    const rounds = JSON.parse(text) as Round[];
+    return {
+      subscription,
+      state: stateName(state),
+      failures: rounds.flatMap(({ failures }) => failures),
+      letterId: letterId(id),
+      replayedAt: replayedAt ?? rounds.at(-1)?.replayedAt,
+      resolvedAt: rounds.at(-1)?.resolvedAt,
+    };
+  });
+}
