@@ -1,0 +1,52 @@
+import type { Letter } from '../../core/broker/dead-letters.js';
+import { selectLetters } from '../../core/dead-letters/select.js';
+import { StoredEvent } from '../../core/events/stored-event.js';
+import { formatAge, formatCount } from '../../views/words.js';
+import type { Context } from '../frame/context.js';
+import { type Column, tableLines } from '../frame/table.js';
+import type { Verb } from '../frame/verb.js';
+import { letterRecord } from './record.js';
+import { remarkLeftOut, type SelectorFlags, selectorOf, withSelectorFlags } from './selector-flags.js';
+
+const TABLE_ROWS = 50;
+
+export function defineList(dlq: Verb): void {
+  withSelectorFlags(dlq.verb('list [subscription]', 'list dead letters, oldest first').alias('ls'))
+    .examples(
+      'evt dlq list',
+      'evt dlq list billing --error timeout --since 1h',
+      'evt dlq list -o json | jq .event.data',
+    )
+    .run(run);
+}
+
+async function run(context: Context, name: string | undefined, flags: SelectorFlags): Promise<void> {
+  const { io, signal } = context;
+  const broker = await context.broker();
+  await context.approve('list-letters', name);
+  const leftOut = { expired: 0 };
+  const shown: Letter[] = [];
+  let total = 0;
+  for await (const letters of selectLetters(broker, selectorOf(name, flags), { detail: 'event', leftOut }, signal)) {
+    total += letters.length;
+    if (io.json) await io.writeRecords(letters.map((letter) => letterRecord({ ...letter, rounds: undefined })));
+    else for (const letter of letters.slice(0, (flags.limit ?? TABLE_ROWS) - shown.length)) shown.push(letter);
+  }
+  if (!io.json) {
+    const columns: Column<Letter>[] = [
+      { title: 'ID', text: ({ id }) => id },
+      { title: 'SUBSCRIPTION', text: ({ subscription }) => subscription },
+      { title: 'TYPE', text: ({ json }) => (json === undefined ? '(gone)' : StoredEvent.of(json).type), shrinks: true },
+      { title: 'FAILED', text: ({ failedAt }) => `${formatAge(failedAt)} ago`, right: true },
+      { title: 'TRIES', text: ({ attempts }) => formatCount(attempts), right: true },
+      { title: 'ERROR', text: ({ error }) => error, paint: () => io.style.red, shrinks: true },
+    ];
+    if (total === 0) io.remark('No dead letters.');
+    else await io.writeLines(tableLines(io, columns, shown));
+    if (total > shown.length)
+      io.remark(
+        `Showing the oldest ${shown.length} of ${formatCount(total)}. Use --limit for more, or -o json for all.`,
+      );
+  }
+  remarkLeftOut(io, leftOut);
+}

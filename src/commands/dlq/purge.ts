@@ -1,0 +1,27 @@
+import { methodOf } from '../../core/broker/broker.js';
+import { runPurge } from '../../core/dead-letters/move.js';
+import type { Context } from '../frame/context.js';
+import { DRY_RUN_FLAG, REASON_FLAG, type Verb } from '../frame/verb.js';
+import { type MoveFlags, moveLetters, printMoves, showProgress } from './moving.js';
+import { withSelectorFlags } from './selector-flags.js';
+
+export function definePurge(dlq: Verb): void {
+  withSelectorFlags(dlq.verb('purge [subscription]', 'delete dead letters for good'))
+    .option(...DRY_RUN_FLAG)
+    .option(...REASON_FLAG)
+    .examples('evt dlq purge billing --id dl-17', 'evt dlq purge --expired --yes')
+    .run(run);
+}
+
+async function run(context: Context, name: string | undefined, flags: MoveFlags): Promise<void> {
+  const broker = await context.writableBroker(flags);
+  methodOf(broker, 'deadLetters', 'remove', 'purge dead letters');
+  await moveLetters(context, name, flags, {
+    verb: 'purge',
+    notes: ['They can never be replayed afterwards.'],
+    async run(plan) {
+      const options = { reason: flags.reason, onProgress: showProgress(context, 'purge') };
+      await printMoves(context, 'purge', await runPurge(broker, plan, options, context.signal));
+    },
+  });
+}

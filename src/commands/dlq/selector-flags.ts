@@ -1,0 +1,49 @@
+import type { LeftOut, LetterSelector } from '../../core/dead-letters/select.js';
+import { invalid } from '../../core/errors.js';
+import { normalizePattern } from '../../core/patterns/pattern.js';
+import { parseCount } from '../../core/subscriptions/settings.js';
+import { parseTime } from '../../core/time/instants.js';
+import { counted } from '../../views/words.js';
+import type { Io } from '../frame/io.js';
+import { WHERE_FLAG } from '../frame/selection-flags.js';
+import type { Verb } from '../frame/verb.js';
+
+export interface SelectorFlags {
+  id?: string[];
+  group?: string[];
+  type?: string[];
+  where?: string;
+  error?: string;
+  since?: number;
+  limit?: number;
+  expired?: boolean;
+}
+
+/** An unset shell variable must not widen a selection to everything. */
+function nonEmpty(text: string): string {
+  if (text === '') throw invalid('It is empty');
+  return text;
+}
+
+export function withSelectorFlags(verb: Verb): Verb {
+  return verb
+    .repeated('--id <id>', "a letter's id, or its event's", nonEmpty)
+    .repeated('--group <id>', 'a group of failures with one cause', nonEmpty)
+    .repeated('--type <pattern>', 'events of these types', normalizePattern)
+    .flag(...WHERE_FLAG)
+    .flag('--error <text>', 'the last error holds this text, in any letter case', nonEmpty)
+    .flag('--since <time>', 'failed at this time, or this long ago, or later', (text) => parseTime(text))
+    .flag('--limit <n>', 'only the oldest n', parseCount)
+    .option('--expired', 'the letters past their retention, instead of the others');
+}
+
+export function selectorOf(
+  name: string | undefined,
+  { id, group, type, where, error, since, limit, expired }: SelectorFlags,
+): LetterSelector {
+  return { name, ids: id, groups: group, patterns: type, where, error, since, limit, expired };
+}
+
+export function remarkLeftOut(io: Io, { expired }: LeftOut): void {
+  if (expired > 0) io.remark(`${counted(expired, 'expired dead letter')} left out; --expired selects those.`, 'yellow');
+}

@@ -1,0 +1,142 @@
+import { setMaxListeners } from 'node:events';
+import { readConfig, resolveTarget, type Target } from '../../brokers/contexts.js';
+import { openBroker } from '../../brokers/open.js';
+import type { OpenOptions } from '../../brokers/options.js';
+import { type Broker, sideEffectsOf, type Verb } from '../../core/broker/broker.js';
+import { assertWritable } from '../../core/broker/read-only.js';
+import { invalid } from '../../core/errors.js';
+import type { JsonView } from '../../views/json.js';
+import { maskOf, REVEALED } from '../../views/mask.js';
+import { commandLine } from '../../views/shell.js';
+import { type Format, Io } from './io.js';
+
+export interface GlobalFlags {
+  url?: string;
+  context?: string;
+  readOnly?: boolean;
+  yes?: boolean;
+  output?: Format;
+  reveal?: boolean;
+}
+
+/** Each Ctrl-C or SIGTERM is more insistent than the last. */
+export interface Interrupts {
+  /** Wind down. */
+  signal: AbortSignal;
+  /** Give up whatever is still running. */
+  forced: AbortSignal;
+}
+
+/** What a command works with. */
+export class Context {
+  readonly io: Io;
+  /** For a command that prints its result and still counts as failed. */
+  exitCode = 0;
+  private resolved: Target | undefined;
+  private opened: Promise<Broker> | undefined;
+  private caught: Interrupts | undefined;
+
+  constructor(readonly flags: GlobalFlags) {
+    this.io = new Io(flags.output, flags.yes === true);
+  }
+
+  get target(): Target {
+    this.resolved ??= resolveTarget(this.flags);
+    return this.resolved;
+  }
+
+  /** Until a command asks for these, Ctrl-C simply ends the process. */
+  get interrupts(): Interrupts {
+    this.caught ??= catchInterrupts();
+    return this.caught;
+  }
+
+  get signal(): AbortSignal {
+    return this.interrupts.signal;
+  }
+
+  /** How views for people show JSON. */
+  get view(): JsonView {
+    return { style: this.io.style, mask: this.flags.reveal ? REVEALED : maskOf(readConfig().mask) };
+  }
+
+  /** What a child process needs in order to reach the same broker. */
+  get childEnvironment(): NodeJS.ProcessEnv {
+    const { url, apiKey } = this.target;
+    return { ...process.env, EVT_URL: url, ...(apiKey === undefined ? {} : { EVT_API_KEY: apiKey }) };
+  }
+
+  /** Opens on first use. A command that runs until it is stopped passes `patient`. */
+  broker(options: Pick<OpenOptions, 'patient'> = {}): Promise<Broker> {
+    const { url, apiKey, readOnly } = this.target;
+    const onConnection = (connected: boolean, problem?: string) =>
+      this.io.remark(connected ? 'Connected again' : `${problem ?? 'The connection is lost'}; trying again`, 'yellow');
+    this.opened ??= openBroker({
+      url,
+      apiKey,
+      readOnly,
+      onConnection,
+      ...options,
+      signal: options.patient ? this.signal : undefined,
+    });
+    return this.opened;
+  }
+
+  /** For a command that changes things: refuses at once in read-only mode, unless it is a dry run. */
+  async writableBroker({ dryRun }: { dryRun?: boolean | undefined } = {}): Promise<Broker> {
+    const broker = await this.broker();
+    if (!dryRun) assertWritable(broker);
+    return broker;
+  }
+
+  /** The target in words, for previews. */
+  async where(): Promise<string> {
+    const { target } = await this.broker();
+    return this.target.context === undefined ? target : `${this.target.context} (${target})`;
+  }
+
+  confirm(question: string): Promise<void> {
+    return this.io.confirm(question, this.signal);
+  }
+
+  /** Refuses what the broker rules out, and asks first where a verb has side effects. */
+  async approve(verb: Verb, resource?: string): Promise<void> {
+    const broker = await this.broker();
+    const sideEffects = await sideEffectsOf(broker, verb, resource);
+    if (sideEffects === undefined) return;
+    assertWritable(broker);
+    this.io.remark(sideEffects, 'yellow');
+    await this.confirm('Go ahead?');
+  }
+
+  /** A command for the operator to run next, on this same target. */
+  suggest(...words: string[]): string {
+    return commandLine([...words, ...this.target.flags]);
+  }
+
+  allowFormats(...formats: Format[]): void {
+    const { format } = this.io;
+    if (format && !formats.includes(format))
+      throw invalid(`This command has no -o ${format}`, `Use ${formats.join(' or ')}.`);
+  }
+
+  async close(): Promise<void> {
+    await (await this.opened?.catch(() => undefined))?.close();
+  }
+}
+
+const EXIT_INTERRUPTED = 130;
+const LAST_CHANCE_MS = 1500;
+
+function catchInterrupts(): Interrupts {
+  const gentle = new AbortController();
+  const forced = new AbortController();
+  setMaxListeners(0, gentle.signal);
+  const onSignal = () => {
+    if (!gentle.signal.aborted) return gentle.abort();
+    forced.abort();
+    setTimeout(() => process.exit(EXIT_INTERRUPTED), LAST_CHANCE_MS);
+  };
+  process.on('SIGINT', onSignal).on('SIGTERM', onSignal).on('SIGHUP', onSignal);
+  return { signal: gentle.signal, forced: forced.signal };
+}

@@ -1,0 +1,51 @@
+import type { Meta, Page } from '../../core/broker/log.js';
+import { eventsOf, type StoredEvent } from '../../core/events/stored-event.js';
+import { RawJson } from '../../core/json/values.js';
+import { isoTime } from '../../core/time/instants.js';
+import { eventLiner } from '../../views/event.js';
+import type { Context } from './context.js';
+
+export interface EventPrinter {
+  /** Whether pages must carry their meta. */
+  needsMeta: boolean;
+  print(page: Pick<Page, 'lines' | 'meta'>): Promise<void>;
+}
+
+function dataOf(event: StoredEvent): string {
+  return event.dataJson ?? JSON.stringify(event.text('data_base64') ?? null);
+}
+
+/** Prints events for people on a terminal, and as JSON Lines into a pipe, unless -o says otherwise. */
+export function eventPrinter(context: Context, { meta = false }: { meta?: boolean | undefined } = {}): EventPrinter {
+  const { io } = context;
+  const format = io.format ?? (io.terminal.out ? 'pretty' : 'json');
+  if (format === 'pretty') {
+    const line = eventLiner(context.view, { positions: meta });
+    return {
+      needsMeta: true,
+      print: (page) => io.writeLines(eventsOf(page.lines).map((event, index) => line(event, page.meta?.[index]))),
+    };
+  }
+  if (format === 'data')
+    return {
+      needsMeta: false,
+      print: ({ lines }) =>
+        io.writeJson(
+          eventsOf(lines)
+            .map((event) => `${dataOf(event)}\n`)
+            .join(''),
+        ),
+    };
+  if (!meta) return { needsMeta: false, print: ({ lines }) => io.writeJson(lines) };
+  const record = (event: StoredEvent, { position, receivedAt, streamVersion }: Meta) => ({
+    position,
+    receivedAt: isoTime(receivedAt),
+    streamVersion: streamVersion ?? null,
+    event: new RawJson(event.json),
+  });
+  return {
+    needsMeta: true,
+    print: (page) =>
+      io.writeRecords(eventsOf(page.lines).map((event, index) => record(event, page.meta?.[index] as Meta))),
+  };
+}

@@ -1,0 +1,6 @@
+/** Given by bin/evt.js, as a cached script cannot call `import()` itself. Relative paths start from `bin`. */
+declare const importModule: (specifier: string) => Promise<unknown>;
+
+export function loadModule(url: string): Promise<unknown> {
+  return importModule(url);
+}

@@ -1,0 +1,22 @@
+import { existsSync } from 'node:fs';
+import type { Broker } from '../../core/broker/broker.js';
+import { compilePatterns, matchesEverything, suggestPattern } from '../../core/patterns/match.js';
+import { shellWord } from '../../views/shell.js';
+import type { Io } from './io.js';
+
+const MOST_HINTS = 3;
+
+/** Says so when a pattern that matches no known type looks like a slip. */
+export async function hintAtPatterns(broker: Broker, patterns: readonly string[], io: Io): Promise<void> {
+  if (matchesEverything(patterns)) return;
+  const types = ((await broker.reader?.types?.()) ?? []).map(({ type }) => type);
+  const hints = patterns.flatMap((pattern) => {
+    if (types.some(compilePatterns([pattern]))) return [];
+    const near = suggestPattern(pattern, types);
+    if (near) return [`No known type matches ${pattern}. Did you mean ${shellWord(near)}?`];
+    return existsSync(pattern)
+      ? [`${pattern} is also a file here, so the shell may have expanded a *. Put patterns in quotes.`]
+      : [];
+  });
+  for (const hint of hints.slice(0, MOST_HINTS)) io.remark(hint, 'yellow');
+}

@@ -1,0 +1,72 @@
+import { Command, Option } from 'commander';
+import { EvtError, invalid, quoted } from '../../core/errors.js';
+import type { Context } from './context.js';
+import type { Format } from './io.js';
+
+type Run = (context: Context, ...parameters: never[]) => Promise<void>;
+
+/** A commander command with examples, and an action that gets a Context, then its arguments, then its flags. */
+export class Verb extends Command {
+  exampleLines: string[] = [];
+  formats: Format[] = ['pretty', 'json'];
+  /** Set on the root. */
+  context: Context | undefined;
+
+  override createCommand(name?: string): Verb {
+    return new Verb(name);
+  }
+
+  /** `usage` is as for commander: `show <name>`. */
+  verb(usage: string, about: string): Verb {
+    return (this.command(usage) as Verb).description(about);
+  }
+
+  examples(...lines: string[]): this {
+    this.exampleLines = lines;
+    return this.addHelpText('after', `\nExamples:\n${lines.map((line) => `  ${line}`).join('\n')}`);
+  }
+
+  /** A flag whose value is checked and converted. An error names the flag. */
+  flag<Value>(flags: string, about: string, parse: (text: string, previous: Value | undefined) => Value): this {
+    const option = new Option(flags, about);
+    return this.addOption(
+      option.argParser<Value | undefined>((text, previous) => {
+        try {
+          return parse(text, previous);
+        } catch (error) {
+          throw error instanceof EvtError ? error.at(option.long as string) : error;
+        }
+      }),
+    );
+  }
+
+  /** A flag that may be given many times. */
+  repeated<Value>(flags: string, about: string, parse: (text: string) => Value | Value[]): this {
+    return this.flag<Value[]>(flags, `${about} (repeatable)`, (text, previous = []) => previous.concat(parse(text)));
+  }
+
+  /** Allows `-o data` too. */
+  printsData(): this {
+    this.formats = [...this.formats, 'data'];
+    return this;
+  }
+
+  run(action: Run): this {
+    return this.action((...parameters: unknown[]) => {
+      let root: Verb = this;
+      while (root.parent) root = root.parent as Verb;
+      const context = root.context as Context;
+      context.allowFormats(...this.formats);
+      return action(context, ...(parameters.slice(0, -1) as never[]));
+    });
+  }
+}
+
+export function parseRate(text: string): number {
+  const rate = Number(text.replace(/\/s$/, ''));
+  if (rate > 0 && Number.isFinite(rate)) return rate;
+  throw invalid(`${quoted(text)} is not a rate`, 'Give a number a second, such as 100 or 0.5.');
+}
+
+export const REASON_FLAG = ['--reason <text>', 'why, for the audit'] as const;
+export const DRY_RUN_FLAG = ['--dry-run', 'show what would happen, and change nothing'] as const;

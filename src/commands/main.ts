@@ -1,0 +1,33 @@
+import { CommanderError } from 'commander';
+import { Context, type GlobalFlags } from './frame/context.js';
+import { report } from './frame/exit.js';
+import { buildProgram, version } from './program.js';
+
+/** Runs one command and gives its exit code. */
+async function run(typed: string[]): Promise<number> {
+  let context: Context | undefined;
+  let flags: GlobalFlags & { version?: boolean } = {};
+  let exitCode: number;
+  try {
+    const { program, argv } = await buildProgram(typed);
+    flags = program.opts();
+    context = new Context(flags);
+    program.context = context;
+    if (flags.version) await context.io.result({ version: version() }, version());
+    else await program.parseAsync(argv, { from: 'user' });
+    exitCode = context.exitCode;
+  } catch (error) {
+    context ??= new Context(flags);
+    // Commander throws after it has printed help, with a code that says whether help was asked for.
+    exitCode = error instanceof CommanderError ? error.exitCode && 2 : report(error, context.io);
+  }
+  const { io } = context;
+  await context.close().catch((error: unknown) => {
+    exitCode ||= report(error, io);
+  });
+  await io.flush();
+  return exitCode;
+}
+
+// A handler's module or a pipe that is still open must not keep a finished command alive.
+void run(process.argv.slice(2)).then((exitCode) => process.exit(exitCode));

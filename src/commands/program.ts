@@ -1,0 +1,53 @@
+import { Option } from 'commander';
+import { invalid } from '../core/errors.js';
+import { Verb } from './frame/verb.js';
+import { VERBS } from './verbs.js';
+
+declare const EVT_VERSION: string;
+
+/** What `evt` alone runs. */
+const BARE_VERB = 'dashboard';
+
+/** The command tree, with the one verb that `argv` names, or else with all of them. */
+export async function buildProgram(argv: string[] = ['--help']): Promise<{ program: Verb; argv: string[] }> {
+  const program = new Verb('evt')
+    .description('See what flows through an event system, see what is stuck, and fix it without losing an event.')
+    .option('--url <url>', 'the broker (default: EVT_URL, the current context, or the embedded store)')
+    .option('--context <name>', 'a named target')
+    .option('--read-only', 'refuse every write')
+    .option('-y, --yes', 'go ahead without asking')
+    .addOption(new Option('-o, --output <format>', 'json prints one object a line').choices(['pretty', 'json', 'data']))
+    .option('--reveal', 'show passwords, tokens and other masked values')
+    .option('-V, --version', 'print the version')
+    .helpOption('-h, --help', 'show help, with examples')
+    .configureHelp({ showGlobalOptions: true })
+    .configureOutput({
+      outputError(message) {
+        const [problem = '', ...advice] = message
+          .trim()
+          .replace(/^error: /, '')
+          .split('\n');
+        throw invalid(
+          problem.replace(/^./, (first) => first.toUpperCase()),
+          advice.join(' ').replace(/^\((.*)\)$/, '$1') || 'Add --help to see how it is used.',
+        );
+      },
+    })
+    .exitOverride()
+    .examples(
+      'evt demo',
+      `evt tail 'Order.*'`,
+      `evt publish Order.created --data '{"total":42}'`,
+      'evt dlq replay billing',
+    );
+  const { operands, unknown } = program.parseOptions(argv);
+  const isBare = operands.length + unknown.length === 0;
+  const [name = ''] = isBare ? [BARE_VERB] : operands;
+  const wanted = Object.hasOwn(VERBS, name) ? [name] : Object.keys(VERBS);
+  for (const verb of wanted) (await VERBS[verb]?.())?.define(program);
+  return { program, argv: isBare ? [...argv, BARE_VERB] : argv };
+}
+
+export function version(): string {
+  return EVT_VERSION;
+}

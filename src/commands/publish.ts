@@ -1,0 +1,181 @@
+import type { Broker } from '../core/broker/broker.js';
+import type { ExpectedVersion } from '../core/broker/log.js';
+import { lineageFromEnvironment } from '../core/delivery/cause.js';
+import { EvtError, invalid, quoted } from '../core/errors.js';
+import { buildEvent, type Draft } from '../core/events/build.js';
+import type { PreparedEvent } from '../core/events/prepare.js';
+import { type Recipe, readEvents } from '../core/publishing/input.js';
+import { type Admission, admissionFor, publishAtomically } from '../core/publishing/publish.js';
+import { countResults, type PublishTally, publishAll } from '../core/publishing/publish-all.js';
+import { checkTarget } from '../core/publishing/target.js';
+import { flagOf, parseCount } from '../core/subscriptions/settings.js';
+import { counted, formatCount } from '../views/words.js';
+import type { Context } from './frame/context.js';
+import { draftOf, type EventFlags, withEventFlags } from './frame/event-flags.js';
+import { type Input, openInput } from './frame/files.js';
+import { parseRate, type Verb } from './frame/verb.js';
+
+interface PublishFlags extends EventFlags {
+  file?: string;
+  stream?: string;
+  expectVersion?: ExpectedVersion;
+  count?: number;
+  rate?: number;
+}
+
+type Batches = AsyncIterable<PreparedEvent[]> | Iterable<PreparedEvent[]>;
+
+/** Whole events from a file go in as they are, so no other flag applies to them. */
+const FLAGS_WITHOUT_TYPE = ['file', 'rate', 'delay', 'expectVersion'];
+const COPIES_A_BATCH_BYTES = 1024 * 1024;
+
+function parseExpectedVersion(text: string): ExpectedVersion {
+  if (text === 'none' || text === 'exists') return text;
+  if (/^\d{1,15}$/.test(text)) return Number(text);
+  throw invalid(`${quoted(text)} is not a version, none or exists`);
+}
+
+export function define(program: Verb): void {
+  withEventFlags(program.verb('publish [type]', 'publish an event, or the events in a file'))
+    .option(
+      '-f, --file <file|->',
+      'CloudEvents as one object, an array or JSON Lines; with a type, each record is the data',
+    )
+    .option('--stream <name>', 'append to this event-sourced stream')
+    .flag(
+      '--expect-version <n|none|exists>',
+      'store all or nothing, and only if the stream is at this version',
+      parseExpectedVersion,
+    )
+    .flag('--count <n>', 'publish n copies, each with its own id', parseCount)
+    .flag('--rate <n>', 'events a second', parseRate)
+    .examples(
+      `evt publish Order.created --data '{"total":42}' --subject order-1`,
+      'evt publish Order.created --set total=42 --set city=Lyon',
+      'evt publish --file events.jsonl',
+      'evt tail --no-follow | evt publish --url sqlite:copy.db',
+    )
+    .run(run);
+}
+
+function checkFlags(type: string | undefined, file: string | undefined, flags: PublishFlags): void {
+  const stray = type === undefined && Object.keys(flags).find((flag) => !FLAGS_WITHOUT_TYPE.includes(flag));
+  if (stray)
+    throw invalid(`--${flagOf(stray)} needs a type`, `Name one: evt publish Order.created --${flagOf(stray)} ...`);
+  if (type === undefined && file === undefined)
+    throw invalid('There is nothing to publish', 'Name a type, as in evt publish Order.created, or give --file.');
+  const forOne =
+    file === undefined ? undefined : (['data', 'count', 'id'] as const).find((flag) => flags[flag] !== undefined);
+  if (forOne) throw invalid(`--${forOne} does not go with --file`);
+  if (flags.id !== undefined && (flags.count ?? 1) > 1)
+    throw invalid('With --id every copy after the first would be a duplicate', 'Leave out --id or --count.');
+  if (type !== undefined && flags.expectVersion !== undefined && flags.stream === undefined)
+    throw invalid('--expect-version needs --stream');
+}
+
+async function run(context: Context, type: string | undefined, flags: PublishFlags): Promise<void> {
+  const { io } = context;
+  const file = flags.file ?? (type === undefined && !io.terminal.in ? '-' : undefined);
+  checkFlags(type, file, flags);
+  const input = file === undefined ? undefined : openInput(file);
+  const draft =
+    type === undefined
+      ? undefined
+      : { ...(await draftOf(type, input ? { ...flags, set: [] } : flags)), stream: flags.stream };
+  const sample = draft && buildEvent(draft);
+  const broker = await context.writableBroker();
+  await context.approve('publish', draft?.type);
+  if (draft?.target !== undefined) await checkTarget(broker, draft.target, draft.type);
+  const admit = await admissionFor(broker);
+
+  const tally: PublishTally = { published: 0, duplicates: 0 };
+  if (input) {
+    const recipe = {
+      draft: draft ?? { delayMs: flags.delay, depth: flags.delay ? undefined : lineageFromEnvironment().depth },
+      assignments: flags.set ?? [],
+    };
+    const total = input.isFile ? await checkFile(context, input, recipe, admit) : undefined;
+    await store(context, broker, readEvents({ name: input.name, chunks: input.chunks() }, recipe, admit), {
+      ...flags,
+      tally,
+      total,
+    });
+  } else {
+    admit(sample as PreparedEvent);
+    await store(context, broker, copies(draft as Draft, sample as PreparedEvent, flags), {
+      ...flags,
+      tally,
+      total: flags.count ?? 1,
+    });
+  }
+  await printTally(context, tally, draft?.type);
+}
+
+async function checkFile({ io }: Context, input: Input, recipe: Recipe, admit: Admission): Promise<number> {
+  let total = 0;
+  for await (const events of readEvents({ name: input.name, chunks: input.chunks() }, recipe, admit)) {
+    total += events.length;
+    io.progress(() => `Checking ${input.name}: ${counted(total, 'event')}`);
+  }
+  return total;
+}
+
+/** Copies are made as they are needed, so that each has its own id and a true time. */
+function* copies(
+  draft: Draft,
+  first: PreparedEvent,
+  { count = 1, rate = Number.POSITIVE_INFINITY }: PublishFlags,
+): Generator<PreparedEvent[]> {
+  yield [first];
+  const most = Math.ceil(Math.min(COPIES_A_BATCH_BYTES / first.bytes.length, rate / 20));
+  for (let left = count - 1; left > 0; left -= most)
+    yield Array.from({ length: Math.min(left, most) }, () => buildEvent(draft));
+}
+
+async function store(
+  context: Context,
+  broker: Broker,
+  batches: Batches,
+  options: PublishFlags & { tally: PublishTally; total: number | undefined },
+): Promise<void> {
+  const { tally, total, rate, expectVersion } = options;
+  if (expectVersion !== undefined || total === 1) {
+    const { events, results } = await publishAtomically(broker, batches, expectVersion);
+    return countResults(tally, events, results);
+  }
+  const { io, signal } = context;
+  const soFar = () =>
+    `${formatCount(tally.published)}${total === undefined ? '' : ` of ${formatCount(total)}`} published, ${counted(tally.duplicates, 'duplicate')}`;
+  try {
+    await publishAll(broker, batches, { tally, rate, onProgress: () => io.progress(soFar) }, signal);
+    if (signal.aborted) throw new EvtError('failed', 'Interrupted');
+  } catch (error) {
+    if (!(error instanceof EvtError)) throw error;
+    const { published, duplicates } = tally;
+    const hint = [`Before that: ${soFar()}.`, error.hint].filter(Boolean).join(' ');
+    throw new EvtError(error.kind, error.message, {
+      hint,
+      facts: { ...error.facts, published, duplicates },
+      cause: error,
+    });
+  }
+}
+
+function printTally(
+  { io }: Context,
+  { published, duplicates, latest }: PublishTally,
+  type: string | undefined,
+): Promise<void> {
+  const streamVersion = latest?.result.streamVersion;
+  const version = streamVersion === undefined ? '' : `; the stream is at version ${streamVersion}`;
+  if (!latest || published + duplicates > 1) {
+    const repeats = duplicates === 0 ? '' : `; ${counted(duplicates, 'duplicate')} left out`;
+    return io.result(
+      { published, duplicates, streamVersion },
+      `Published ${counted(published, 'event')}${repeats}${version}`,
+    );
+  }
+  const name = type === undefined ? latest.id : `${type} ${latest.id}`;
+  const sentence = published === 1 ? `Published ${name}${version}` : `Duplicate: ${name} is already stored`;
+  return io.result({ published, duplicates, id: latest.id, position: latest.result.position, streamVersion }, sentence);
+}

@@ -1,0 +1,57 @@
+import { existsSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import type { Handler } from '../../core/delivery/attempt.js';
+import { AttemptContext } from '../../core/delivery/context.js';
+import { invalid, messageOf } from '../../core/errors.js';
+import type { Context } from '../frame/context.js';
+import { loadModule } from '../frame/load.js';
+import type { Verb } from '../frame/verb.js';
+
+export interface HandlerFlags {
+  exec?: string;
+  reply?: boolean;
+  module?: string;
+}
+
+export function withHandlerFlags(verb: Verb): Verb {
+  return verb
+    .option(
+      '--exec <command>',
+      "a shell command, with the event's JSON on stdin; exit 0 is success, 65 a permanent failure",
+    )
+    .option('--reply', "with --exec: the command's stdout is the reply")
+    .option('--module <file>', 'a JavaScript file whose default export gets the data, then a context');
+}
+
+export async function handlerOf(
+  context: Context,
+  name: string,
+  { exec, reply, module }: HandlerFlags,
+): Promise<Handler> {
+  if ([exec, module].filter((given) => given !== undefined).length !== 1)
+    throw invalid('A worker needs one handler', 'Give --exec COMMAND or --module FILE.');
+  if (reply && exec === undefined) throw invalid('--reply goes with --exec');
+  if (module !== undefined) return moduleHandler(context, name, module);
+  // An empty command succeeds, and so would finish every event unhandled.
+  if (!exec?.trim()) throw invalid('--exec is empty');
+  const { execHandler } = await import('../../core/delivery/exec-handler.js');
+  return execHandler(exec, { reply, env: context.childEnvironment, onLog: (text) => context.io.remark(text) });
+}
+
+async function moduleHandler(context: Context, name: string, file: string): Promise<Handler> {
+  if (!existsSync(file)) throw invalid(`Cannot read ${file}: no such file`);
+  // The module's own use of the SDK then reaches the same broker.
+  Object.assign(process.env, context.childEnvironment);
+  const loaded = (await loadModule(pathToFileURL(resolve(file)).href).catch((error: unknown) => {
+    throw invalid(`Cannot load ${file}: ${messageOf(error)}`);
+  })) as { default?: { default?: unknown } };
+  // TypeScript compiled to CommonJS puts the default export one level down.
+  const handle: unknown = loaded.default?.default ?? loaded.default;
+  if (typeof handle !== 'function')
+    throw invalid(
+      `${file} has no default export that is a function`,
+      'Write: export default async (data, context) => { ... }',
+    );
+  return (attempt) => handle(attempt.stored.data, new AttemptContext(attempt, name));
+}

@@ -1,0 +1,52 @@
+import type { SubscriptionInfo } from '../../core/broker/subscriptions.js';
+import { listSubscriptions } from '../../core/subscriptions/find.js';
+import { formatPending } from '../../views/subscription.js';
+import { formatAge, formatCount } from '../../views/words.js';
+import type { Context } from '../frame/context.js';
+import { printList } from '../frame/table.js';
+import type { Verb } from '../frame/verb.js';
+import { subscriptionRecord } from './record.js';
+
+export function defineList(sub: Verb): void {
+  sub
+    .verb('list', 'list subscriptions with their backlog')
+    .alias('ls')
+    .examples('evt sub list', 'evt sub list -o json')
+    .run(run);
+}
+
+async function run(context: Context): Promise<void> {
+  const { style } = context.io;
+  await printList<SubscriptionInfo>(context.io, await listSubscriptions(await context.broker()), {
+    columns: [
+      { title: 'NAME', text: ({ name }) => name, paint: () => style.bold },
+      { title: 'PATTERNS', text: ({ patterns }) => patterns.join(' '), shrinks: true },
+      {
+        title: 'STATE',
+        text: ({ pause }) => (pause ? 'paused' : 'active'),
+        paint: ({ pause }) => (pause ? style.yellow : style.green),
+      },
+      { title: 'PENDING', text: formatPending, right: true },
+      {
+        title: 'OLDEST',
+        text: ({ oldestPendingAt }) => (oldestPendingAt === null ? '-' : formatAge(oldestPendingAt)),
+        right: true,
+      },
+      { title: 'IN FLIGHT', text: ({ inFlight }) => formatCount(inFlight), right: true },
+      {
+        title: 'DEAD',
+        text: ({ dead }) => formatCount(dead),
+        paint: ({ dead }) => (dead ? style.red : undefined),
+        right: true,
+      },
+      {
+        title: 'WORKERS',
+        text: ({ workers }) => formatCount(workers),
+        paint: ({ workers, pending }) => (workers === 0 && pending ? style.yellow : undefined),
+        right: true,
+      },
+    ],
+    record: subscriptionRecord,
+    empty: `No subscriptions yet. Create one: ${context.suggest('sub', 'create', 'billing', 'Order.*')}`,
+  });
+}

@@ -1,0 +1,52 @@
+import { sideEffectsOf } from '../../core/broker/broker.js';
+import { pauseSubscription, resumeSubscription } from '../../core/subscriptions/change.js';
+import { findSubscription } from '../../core/subscriptions/find.js';
+import { parseDuration } from '../../core/time/durations.js';
+import { formatPending } from '../../views/subscription.js';
+import { formatMoment } from '../../views/words.js';
+import type { Context } from '../frame/context.js';
+import { REASON_FLAG, type Verb } from '../frame/verb.js';
+import { subscriptionRecord } from './record.js';
+
+export function definePause(sub: Verb): void {
+  sub
+    .verb('pause <name>', 'stop every worker of a subscription; events wait')
+    .flag('--for <duration>', 'resume by itself after this long', parseDuration)
+    .option(...REASON_FLAG)
+    .examples('evt sub pause billing', `evt sub pause billing --for 10m --reason 'gateway is down'`)
+    .run(pause);
+  sub
+    .verb('resume <name>', 'let a paused subscription carry on')
+    .option(...REASON_FLAG)
+    .examples('evt sub resume billing')
+    .run(resume);
+}
+
+/** Pausing is instant on evt's own subscriptions. One that belongs to another system is asked about first. */
+async function brokerFor(context: Context, action: string, name: string) {
+  const broker = await context.writableBroker();
+  if (!broker.traits.foreign || !broker.subscriptions?.pause) return broker;
+  await findSubscription(broker, name);
+  const sideEffects = await sideEffectsOf(broker, 'pause', name);
+  if (sideEffects) context.io.remark(sideEffects, 'yellow');
+  await context.confirm(`${action} ${name} on ${await context.where()}?`);
+  return broker;
+}
+
+async function pause(context: Context, name: string, flags: { for?: number; reason?: string }): Promise<void> {
+  const broker = await brokerFor(context, 'Pause', name);
+  const { until } = await pauseSubscription(broker, name, { forMs: flags.for, reason: flags.reason });
+  const ending =
+    until === undefined ? `until: ${context.suggest('sub', 'resume', name)}` : `until ${formatMoment(until)}`;
+  await context.io.result(
+    subscriptionRecord(await findSubscription(broker, name)),
+    `Paused ${name}. Events wait ${ending}`,
+  );
+}
+
+async function resume(context: Context, name: string, { reason }: { reason?: string }): Promise<void> {
+  const broker = await brokerFor(context, 'Resume', name);
+  await resumeSubscription(broker, name, reason);
+  const info = await findSubscription(broker, name);
+  await context.io.result(subscriptionRecord(info), `Resumed ${name}, with ${formatPending(info)} pending`);
+}

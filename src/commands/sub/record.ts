@@ -1,0 +1,40 @@
+import type { SubscriptionInfo } from '../../core/broker/subscriptions.js';
+import { selectionOf } from '../../core/filters/selection.js';
+import { originOf, resolveSettings, SETTING_RULES } from '../../core/subscriptions/settings.js';
+import { isoTime } from '../../core/time/instants.js';
+
+const timeOrNull = (time: number | null | undefined) => (time === null || time === undefined ? null : isoTime(time));
+
+/** A subscription as `-o json` gives it. */
+export function subscriptionRecord(info: SubscriptionInfo): object {
+  const { name, definition, pause, pending, pendingExact, inFlight, dead, expired, handled, workers } = info;
+  return {
+    name,
+    subscriberId: definition?.subscriberId ?? name,
+    ...(definition && selectionOf(definition)),
+    patterns: info.patterns,
+    subscribedAt: timeOrNull(definition?.subscribedAt),
+    active: pause === undefined,
+    pause: pause && { ...pause, at: isoTime(pause.at), until: timeOrNull(pause.until) },
+    pending,
+    pendingExact,
+    inFlight,
+    dead,
+    expired,
+    handled,
+    workers,
+    oldestPendingAt: timeOrNull(info.oldestPendingAt),
+    position: info.position,
+    role: definition?.role,
+    temporary: definition?.temporary,
+    settings: definition && resolveSettings(definition.layers),
+    origins: definition && Object.fromEntries(SETTING_RULES.map(([key]) => [key, originOf(definition.layers, key)])),
+    workerList: info.workerList?.map(({ id, host, pid, startedAt }) => ({
+      id,
+      host,
+      pid,
+      startedAt: isoTime(startedAt),
+    })),
+    details: info.details,
+  };
+}

@@ -1,0 +1,86 @@
+import { activePause, type SubscriptionState } from '../../core/broker/subscriptions.js';
+import { Worker, type WorkerOptions } from '../../core/delivery/worker.js';
+import { messageOf } from '../../core/errors.js';
+import { findSubscription } from '../../core/subscriptions/find.js';
+import { parseCount, resolveSettings } from '../../core/subscriptions/settings.js';
+import { formatDuration } from '../../core/time/durations.js';
+import { poll } from '../../core/time/waiting.js';
+import { visible } from '../../core/visible.js';
+import { describePause } from '../../views/subscription.js';
+import { formatCount } from '../../views/words.js';
+import type { Context } from '../frame/context.js';
+import type { Io } from '../frame/io.js';
+import type { Verb } from '../frame/verb.js';
+import { type HandlerFlags, handlerOf, withHandlerFlags } from './handlers.js';
+
+interface RunFlags extends HandlerFlags {
+  concurrency?: number;
+  drain?: boolean;
+  failOnDead?: boolean;
+}
+
+export function defineRun(sub: Verb): void {
+  withHandlerFlags(sub.verb('run <name>', "run a worker: hand the subscription's events to a handler"))
+    .flag('--concurrency <n>', 'handlers at once, for this worker alone', parseCount)
+    .option('--drain', 'end once nothing is pending')
+    .option('--fail-on-dead', 'exit 1 if an event died')
+    .examples(
+      `evt sub run billing --exec 'python3 bill.py'`,
+      'evt sub run billing --module ./bill.js --drain --fail-on-dead',
+    )
+    .run(run);
+}
+
+function reporting(io: Io): Pick<WorkerOptions, 'onState' | 'onFailure' | 'onProblem'> {
+  let state: SubscriptionState | undefined;
+  return {
+    onState(next) {
+      const pause = activePause(next.pause);
+      if (pause) io.remark(`${next.definition.name} is ${describePause(pause)}`, 'yellow');
+      else if (activePause(state?.pause)) io.remark(`${next.definition.name} is resumed`);
+      state = next;
+    },
+    onFailure({ stored }, outcome) {
+      const isDropped = state && resolveSettings(state.definition.layers).dlq === 'off';
+      const fate =
+        outcome.kind === 'retry' ? `retry in ${formatDuration(outcome.afterMs)}` : isDropped ? 'dropped' : 'dead';
+      const text = `${stored.type} ${stored.id} failed (attempt ${outcome.failures.length}, ${fate}): ${outcome.failures.at(-1)?.error}`;
+      io.remark(visible(text.slice(0, 500)), outcome.kind === 'retry' ? 'yellow' : 'red');
+    },
+    onProblem: (error) => io.remark(`${messageOf(error)}; trying again`, 'yellow'),
+  };
+}
+
+async function run(context: Context, name: string, flags: RunFlags): Promise<void> {
+  const { io } = context;
+  const handler = await handlerOf(context, name, flags);
+  const broker = await context.broker({ patient: !flags.drain });
+  const { patterns } = await findSubscription(broker, name);
+  const { signal, forced } = context.interrupts;
+  const worker = await Worker.start(broker, { name, handler, concurrency: flags.concurrency, ...reporting(io) });
+  io.remark(`Running ${name} (${patterns.join(' ')}) on ${await context.where()}`, 'dim');
+  const stop = (now: boolean) => void worker.stop({ now }).catch(() => undefined);
+  signal.addEventListener('abort', () => {
+    if (!worker.idle) io.remark('Finishing what is in flight. Interrupt again to hand it back instead.');
+    stop(false);
+  });
+  forced.addEventListener('abort', () => stop(true));
+  if (signal.aborted) stop(false);
+
+  const ended = new AbortController();
+  const isDrained = async () => {
+    io.progress(() => `${formatCount(worker.counts.done)} succeeded, ${formatCount(worker.counts.dead)} dead`);
+    // A failure here is the worker's to report.
+    const info = worker.idle ? await findSubscription(broker, name).catch(() => undefined) : undefined;
+    return info?.pending === 0 || undefined;
+  };
+  if (flags.drain) void poll(isDrained, ended.signal).then(() => stop(false));
+  await worker.ended.finally(() => ended.abort());
+
+  const { done: succeeded, dead, retry: retried } = worker.counts;
+  const summary = `${name}: ${formatCount(succeeded)} succeeded, ${formatCount(dead)} dead`;
+  // Stdout belongs to the handler, unless JSON was asked for.
+  if (io.json) await io.writeRecords([{ subscription: name, succeeded, dead, retried }]);
+  else io.remark(summary);
+  if (flags.failOnDead && dead > 0) context.exitCode = 1;
+}

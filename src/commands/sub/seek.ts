@@ -1,0 +1,43 @@
+import type { Start } from '../../core/broker/log.js';
+import { invalid } from '../../core/errors.js';
+import { parseStart } from '../../core/reading/start.js';
+import { planSeek, runSeek } from '../../core/subscriptions/seek.js';
+import { describeSeek } from '../../views/subscription.js';
+import { formatCount } from '../../views/words.js';
+import type { Context } from '../frame/context.js';
+import { DRY_RUN_FLAG, REASON_FLAG, type Verb } from '../frame/verb.js';
+
+export function defineSeek(sub: Verb): void {
+  sub
+    .verb('seek <name>', 'replay history to a subscription, or skip its backlog')
+    .flag('--to <beginning|end|position|time>', 'where it carries on from; after a position', parseStart)
+    .option(...DRY_RUN_FLAG)
+    .option(...REASON_FLAG)
+    .examples(
+      'evt sub seek billing --to 2h',
+      'evt sub seek billing --to beginning --dry-run',
+      'evt sub seek billing --to end --yes',
+    )
+    .run(run);
+}
+
+async function run(
+  context: Context,
+  name: string,
+  flags: { to?: Start; dryRun?: boolean; reason?: string },
+): Promise<void> {
+  const { io } = context;
+  if (flags.to === undefined) throw invalid('Seek needs --to', 'Give beginning, end, a position or a time.');
+  const broker = await context.writableBroker(flags);
+  const plan = await planSeek(broker, name, flags.to);
+  const { replayed, skipped, exact } = plan;
+  const preview = [`Seek ${name} on ${await context.where()}`, ...describeSeek(plan)].join('\n  ');
+  if (flags.dryRun) return io.result({ name, replayed, skipped, exact, dryRun: true }, preview);
+  io.remark(preview);
+  await context.confirm(`Move ${name}?`);
+  await runSeek(broker, plan, flags.reason);
+  await io.result(
+    { name, replayed, skipped, exact },
+    `Moved ${name}: ${formatCount(replayed)} to replay, ${formatCount(skipped)} skipped`,
+  );
+}

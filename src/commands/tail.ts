@@ -1,0 +1,71 @@
+import type { Start } from '../core/broker/log.js';
+import { invalid } from '../core/errors.js';
+import { normalizePatterns } from '../core/patterns/pattern.js';
+import { parseStart } from '../core/reading/start.js';
+import { tail } from '../core/reading/tail.js';
+import { parseCount } from '../core/subscriptions/settings.js';
+import { parseTime } from '../core/time/instants.js';
+import { unlessAborted } from '../core/time/waiting.js';
+import type { Context } from './frame/context.js';
+import { eventPrinter } from './frame/event-printer.js';
+import { hintAtPatterns } from './frame/pattern-hints.js';
+import { WHERE_FLAG } from './frame/selection-flags.js';
+import type { Verb } from './frame/verb.js';
+
+interface TailFlags {
+  where?: string;
+  source?: string;
+  from?: Start;
+  since?: number;
+  until?: number;
+  last?: number;
+  count?: number;
+  follow: boolean;
+  stream?: string;
+  category?: string;
+  meta?: boolean;
+}
+
+export function define(program: Verb): void {
+  program
+    .verb('tail [pattern...]', 'print events as they arrive')
+    .flag(...WHERE_FLAG)
+    .option('--source <source>', 'only events from this sender')
+    .flag('--from <beginning|end|position>', 'where to start; after a position', parseStart)
+    .flag('--since <time>', 'start at this arrival time, or this long ago', (text) => parseTime(text))
+    .flag('--until <time>', 'end at this arrival time', (text) => parseTime(text))
+    .flag('-n, --last <n>', 'start with the newest n matching events', parseCount)
+    .flag('--count <n>', 'end after n events', parseCount)
+    .option('--no-follow', 'end at the end of the log; alone, it reads from the beginning')
+    .option('--stream <name>', 'only this event-sourced stream')
+    .option('--category <name>', 'only streams of this category')
+    .option('--meta', 'add the position and arrival time')
+    .printsData()
+    .examples(
+      `evt tail 'Order.*'`,
+      `evt tail 'Order.*' --since 15m --where 'data.total > 100'`,
+      'evt tail --last 20 --no-follow',
+      'evt tail --no-follow > events.jsonl',
+    )
+    .run(run);
+}
+
+async function run(context: Context, written: string[], { from, since, ...flags }: TailFlags): Promise<void> {
+  const { io, signal } = context;
+  if (from !== undefined && since !== undefined)
+    throw invalid('--from and --since both say where to start', 'Give one of them.');
+  if (since !== undefined && flags.until !== undefined && since > flags.until)
+    throw invalid('--since is later than --until');
+  const patterns = normalizePatterns(written);
+  const printer = eventPrinter(context, flags);
+  const broker = await context.broker({ patient: flags.follow });
+  await context.approve('tail');
+  const start = since === undefined ? from : { time: since };
+  const pages = await tail(broker, { ...flags, patterns, start, meta: printer.needsMeta }, signal);
+  io.remark(`Tailing ${patterns.join(' ')} on ${await context.where()}`, 'dim');
+  await hintAtPatterns(broker, patterns, io);
+  for await (const page of pages) {
+    if (page.notice) io.remark(page.notice, 'yellow');
+    if (page.count > 0) await unlessAborted(printer.print(page), signal);
+  }
+}

@@ -1,0 +1,60 @@
+import type { Meta } from '../core/broker/log.js';
+import type { StoredEvent } from '../core/events/stored-event.js';
+import { ABSENT, eventLocator } from '../core/json/navigate.js';
+import { visible } from '../core/visible.js';
+import { inlineJson, type JsonView } from './json.js';
+import { paintOfType } from './style.js';
+import { counted, formatClock, formatDate } from './words.js';
+
+const DATA_LENGTH = 4000;
+const locateData = eventLocator(['data']);
+
+/** An event's data on one line of about `length` characters at most. */
+export function dataSummary(event: StoredEvent, view: JsonView, length: number): string {
+  const start = locateData(event.bytes, event.start);
+  if (start !== ABSENT) return inlineJson({ bytes: event.bytes, start, names: ['data'] }, view, length);
+  const base64 = event.text('data_base64');
+  return base64 === undefined
+    ? ''
+    : view.style.dim(`(${counted(Buffer.byteLength(base64, 'base64'), 'byte')} of binary data)`);
+}
+
+/** An attribute as a view may show it. */
+export function attributeText(event: StoredEvent, name: string, { mask }: JsonView): string | undefined {
+  const text = event.text(name);
+  return text === undefined
+    ? undefined
+    : mask([name])
+      ? '••••••'
+      : visible(text.length > 500 ? `${text.slice(0, 500)}…` : text);
+}
+
+/** Makes one line an event: arrival, type, subject, data and id. Columns widen as longer values come by. */
+export function eventLiner(
+  view: JsonView,
+  { positions = false } = {},
+): (event: StoredEvent, meta: Meta | undefined) => string {
+  const { style } = view;
+  const widths = { type: 0, subject: 0 };
+  const column = (name: keyof typeof widths, text: string) => {
+    if (text.length <= 32) widths[name] = Math.max(widths[name], text.length);
+    return text.padEnd(widths[name]);
+  };
+  return (event, meta) => {
+    const day = meta && formatDate(meta.receivedAt);
+    const arrival = meta ? (day === formatDate(Date.now()) ? '' : `${day} `) + formatClock(meta.receivedAt) : '';
+    const type = attributeText(event, 'type', view) ?? '';
+    const version =
+      meta?.streamVersion === undefined ? '' : `${attributeText(event, 'stream', view) ?? ''}@${meta.streamVersion}`;
+    return [
+      style.dim(arrival),
+      positions && meta ? style.dim(`#${visible(meta.position)}`) : '',
+      paintOfType(style, type)(column('type', type)),
+      column('subject', [version, attributeText(event, 'subject', view)].filter(Boolean).join(' ')),
+      dataSummary(event, view, DATA_LENGTH),
+      style.dim(attributeText(event, 'id', view) ?? ''),
+    ]
+      .filter((part) => part !== '')
+      .join('  ');
+  };
+}

@@ -1,0 +1,107 @@
+import { CLOSE_ARRAY, CLOSE_OBJECT, COLON, COMMA, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from '../core/json/characters.js';
+import { skipString, skipValue, stringAt } from '../core/json/navigate.js';
+import { visible } from '../core/visible.js';
+import type { Mask } from './mask.js';
+import type { Style } from './style.js';
+
+export interface JsonToken {
+  kind: 'name' | 'string' | 'number' | 'word' | 'masked' | 'open' | 'close' | 'comma' | 'colon';
+  /** As it was written, made safe for a terminal. */
+  text: string;
+}
+
+export interface JsonView {
+  mask: Mask;
+  style: Style;
+}
+
+/** One value inside compact JSON. `names` leads to it from the event, as in `['data']`. */
+export interface JsonPlace {
+  bytes: Buffer;
+  start: number;
+  names?: string[];
+}
+
+const MASKED = '"••••••"';
+
+/** Reads only as far as it is asked to. A token longer than `longest` bytes is cut short. */
+export function* jsonTokens(
+  { bytes, start, names = [] }: JsonPlace,
+  mask: Mask,
+  longest = Number.POSITIVE_INFINITY,
+): Generator<JsonToken> {
+  const path = [...names];
+  const open: number[] = [];
+  const textOf = (from: number, to: number) =>
+    visible(
+      to - from > longest
+        ? `${bytes.toString('utf8', from, from + longest).replace(/\uFFFD$/, '')}…`
+        : bytes.toString('utf8', from, to),
+    );
+  let at = start;
+  let hidden = path.length > 0 && mask(path);
+  do {
+    const byte = bytes[at] as number;
+    let end = at + 1;
+    if (hidden) {
+      end = skipValue(bytes, at);
+      hidden = false;
+      yield { kind: 'masked', text: MASKED };
+    } else if (byte === OPEN_OBJECT || byte === OPEN_ARRAY) {
+      open.push(path.length);
+      yield { kind: 'open', text: String.fromCharCode(byte) };
+    } else if (byte === CLOSE_OBJECT || byte === CLOSE_ARRAY) {
+      path.length = open.pop() as number;
+      yield { kind: 'close', text: String.fromCharCode(byte) };
+    } else if (byte === COMMA) yield { kind: 'comma', text: ',' };
+    else {
+      end = byte === QUOTE ? skipString(bytes, at) : skipValue(bytes, at);
+      if (bytes[end] === COLON) {
+        path.length = open.at(-1) as number;
+        path.push(stringAt(bytes, at, end));
+        hidden = mask(path);
+        yield { kind: 'name', text: textOf(at, end++) };
+        yield { kind: 'colon', text: ':' };
+      } else yield { kind: byte === QUOTE ? 'string' : byte > 0x39 ? 'word' : 'number', text: textOf(at, end) };
+    }
+    at = end;
+  } while (open.length > 0 && at < bytes.length);
+}
+
+export function paintToken({ kind, text }: JsonToken, style: Style): string {
+  if (kind === 'name') return style.cyan(text);
+  if (kind === 'string') return style.green(text);
+  if (kind === 'number' || kind === 'word') return style.magenta(text);
+  return kind === 'masked' ? style.dim(text) : text;
+}
+
+/** On one line, ending in an ellipsis after about `length` characters. */
+export function inlineJson(place: JsonPlace, { mask, style }: JsonView, length: number): string {
+  let line = '';
+  let used = 0;
+  for (const token of jsonTokens(place, mask, length)) {
+    if (used >= length) return `${line}…`;
+    line += paintToken(token, style);
+    used += token.text.length;
+  }
+  return line;
+}
+
+/** Indented, a line at a time. */
+export function* indentedJson(place: JsonPlace, { mask, style }: JsonView, longest?: number): Generator<string> {
+  let line = '';
+  let depth = 0;
+  let previous: JsonToken['kind'] | undefined;
+  for (const token of jsonTokens(place, mask, longest)) {
+    const { kind } = token;
+    if (kind === 'close') depth--;
+    if (previous === 'comma' || (previous === 'open') !== (kind === 'close')) {
+      yield line;
+      line = '  '.repeat(depth);
+    }
+    line += paintToken(token, style) + (kind === 'colon' ? ' ' : '');
+    if (kind === 'open') depth++;
+    previous = kind;
+  }
+  yield line;
+}

@@ -1,0 +1,44 @@
+import type { Letter, Round } from '../core/broker/dead-letters.js';
+import { StoredEvent } from '../core/events/stored-event.js';
+import { formatDuration } from '../core/time/durations.js';
+import { visible } from '../core/visible.js';
+import { indentedJson, type JsonView } from './json.js';
+import { formatCount, formatMoment } from './words.js';
+
+function* roundLines(
+  { subscription, failures, replayedAt, resolvedAt, editedId }: Round,
+  { style }: JsonView,
+): Generator<string> {
+  const edit = editedId === undefined ? '' : `, edited as ${editedId}`;
+  yield style.bold(
+    visible(
+      replayedAt === undefined
+        ? `Delivered to ${subscription}`
+        : `Replayed to ${subscription} at ${formatMoment(replayedAt)}${edit}`,
+    ),
+  );
+  for (const [index, { at, error, stack, durationMs }] of failures.entries()) {
+    const took = durationMs === undefined ? '' : ` after ${formatDuration(durationMs, 2)}`;
+    yield `  ${style.dim(`Attempt ${index + 1}, ${formatMoment(at)}${took}:`)} ${style.red(visible(error))}`;
+    // A stack that the next attempt repeats is shown once, with the last of them.
+    if (stack && stack !== failures[index + 1]?.stack)
+      for (const line of stack.split('\n')) yield style.dim(`    ${visible(line)}`);
+  }
+  if (resolvedAt !== undefined) yield style.green(`  Succeeded at ${formatMoment(resolvedAt)}`);
+}
+
+/** The event, each attempt and earlier replays, as lines that are safe for a terminal. */
+export function* letterLines(letter: Letter, view: JsonView, longest?: number): Generator<string> {
+  const { style } = view;
+  const expiry =
+    letter.expiresAt === undefined
+      ? ''
+      : `, ${letter.expiresAt <= Date.now() ? 'expired' : 'expires'} ${formatMoment(letter.expiresAt)}`;
+  const queue = letter.queue === undefined ? '' : `, in queue ${letter.queue}`;
+  yield `${style.bold(visible(letter.id))}  ${visible(`${letter.state}, from ${letter.subscription}${queue}${letter.state === 'dead' ? expiry : ''}`)}`;
+  yield `${style.red(visible(letter.error))}  ${style.dim(`(${formatMoment(letter.failedAt)}, attempts: ${formatCount(letter.attempts)})`)}`;
+  yield '';
+  if (letter.json === undefined) yield style.dim('The broker no longer has this event.');
+  else yield* indentedJson(StoredEvent.of(letter.json), view, longest);
+  for (const round of letter.rounds ?? []) yield* ['', ...roundLines(round, view)];
+}

@@ -1,0 +1,16 @@
+import { redactUrl } from '../core/broker/redact.js';
+import { visible } from '../core/visible.js';
+
+/** One shell word that means exactly this text, in bash and zsh, and holds no control character. */
+export function shellWord(text: string): string {
+  if (/^[\w@%+:,./-][\w@%+=:,./-]*$/.test(text)) return text;
+  if (visible(text) === text) return `'${text.replaceAll("'", `'\\''`)}'`;
+  return `$'${visible(text.replace(/['\\]/g, '\\$&'))}'`;
+}
+
+/** An evt command that can be pasted. Secrets in a URL are left out. */
+export function commandLine(words: readonly string[]): string {
+  return ['evt', ...words.map((word, index) => shellWord(words[index - 1] === '--url' ? redactUrl(word) : word))].join(
+    ' ',
+  );
+}

@@ -1,0 +1,65 @@
+import type { Pause, SubscriptionInfo } from '../core/broker/subscriptions.js';
+import type { SeekPlan } from '../core/subscriptions/seek.js';
+import { flagOf, originOf, resolveSettings, SETTING_RULES } from '../core/subscriptions/settings.js';
+import { counted, formatAge, formatCount, formatMoment } from './words.js';
+
+export function formatPending({ pending, pendingExact }: SubscriptionInfo): string {
+  return (pendingExact || pending === null ? '' : '≤') + formatCount(pending);
+}
+
+export function describePause({ at, by, reason, until }: Pause): string {
+  return `paused by ${by} ${formatAge(at)} ago${until === undefined ? '' : `, until ${formatMoment(until)}`}${reason ? `: ${reason}` : ''}`;
+}
+
+/** Labels and values, not yet made safe for a terminal. */
+export function subscriptionFacts(info: SubscriptionInfo): [string, string][] {
+  const { definition, pause, oldestPendingAt } = info;
+  const workers = info.workerList?.map(({ host, pid, startedAt }) => `${host} pid ${pid}, up ${formatAge(startedAt)}`);
+  const facts: [string, string | undefined][] = [
+    ['Name', info.name],
+    ['State', pause ? describePause(pause) : 'active'],
+    ['Role', definition?.role === 'subscription' ? undefined : definition?.role],
+    ['Patterns', info.patterns.join(', ')],
+    ['Filter', definition?.where],
+    ['Source', definition?.source],
+    ['Correlation', definition?.correlationId],
+    ['Trace', definition?.traceId],
+    ['Stream', definition?.stream],
+    ['Category', definition?.category],
+    [
+      'Pending',
+      formatPending(info) + (oldestPendingAt === null ? '' : `, the oldest for ${formatAge(oldestPendingAt)}`),
+    ],
+    ['In flight', formatCount(info.inFlight)],
+    ['Handled', info.handled === null ? undefined : formatCount(info.handled)],
+    ['Dead', formatCount(info.dead) + (info.expired ? `, and ${formatCount(info.expired)} expired` : '')],
+    ['Workers', workers?.length ? workers.join('; ') : formatCount(info.workers)],
+    ['Position', info.position],
+    ['Subscriber id', definition?.subscriberId],
+    ['Subscribed at', definition && formatMoment(definition.subscribedAt)],
+    ['Lifetime', definition?.temporary ? 'ends with its process' : undefined],
+    ...Object.entries(info.details ?? {}).map(([label, value]): [string, string] => [label, String(value)]),
+  ];
+  return facts.filter((fact): fact is [string, string] => fact[1] !== undefined);
+}
+
+export function settingFacts({ definition }: SubscriptionInfo): { name: string; value: string; origin: string }[] {
+  if (!definition) return [];
+  const settings = resolveSettings(definition.layers);
+  return SETTING_RULES.map(([key, { name, format }]) => ({
+    name: flagOf(name),
+    value: format(settings[key]),
+    origin: originOf(definition.layers, key),
+  }));
+}
+
+export function describeSeek({ skipped, replayed, exact, rebuilds, sideEffects }: SeekPlan): string[] {
+  const about = exact ? '' : 'up to ';
+  return [
+    replayed === 0 ? '' : `${about}${counted(replayed, 'event')} from history will be delivered`,
+    skipped === 0 ? '' : `${about}${counted(skipped, 'pending event')} will be skipped, and never delivered`,
+    skipped === 0 && replayed === 0 ? 'No event is skipped or delivered again' : '',
+    rebuilds ? 'Its documents are emptied and built again' : '',
+    sideEffects ?? '',
+  ].filter(Boolean);
+}
