@@ -1,0 +1,29 @@
+import { type IdleOptions, idle } from './idle.js';
+import { type Listening, listening } from './listen.js';
+import { type Scheduling, scheduling } from './schedules.js';
+import { type Sending, sending } from './send.js';
+import type { Session } from './session.js';
+import { type Streaming, streaming } from './streams.js';
+import { type Subscribing, subscribing } from './subscribe.js';
+
+interface Lifecycle {
+  /** For tests: resolves once nothing is pending for this client's subscriptions, retries and delays included. */
+  idle(options?: IdleOptions): Promise<void>;
+  /** Finishes what is in flight, hands back the rest, and disconnects. */
+  close(): Promise<void>;
+}
+
+/** Its functions need no `this`, so they can be destructured. */
+export type Client = Subscribing & Sending & Listening & Streaming & Scheduling & Lifecycle;
+
+export function clientOf(session: Session): Client {
+  return {
+    ...subscribing(session),
+    ...sending(session),
+    ...listening(session),
+    ...streaming(session),
+    ...scheduling(session),
+    idle: (options) => idle(session, options),
+    close: () => session.close(),
+  };
+}

@@ -1,0 +1,33 @@
+import { EvtError } from '../core/errors.js';
+import { listSubscriptions } from '../core/subscriptions/find.js';
+import { type Duration, formatDuration, parseDuration } from '../core/time/durations.js';
+import { poll } from '../core/time/waiting.js';
+import type { Session } from './session.js';
+
+export interface IdleOptions {
+  /** The default is 30 s. */
+  timeout?: Duration;
+}
+
+/** Resolves once all that was sent is stored, and this client's unpaused subscriptions have nothing pending. */
+export async function idle(session: Session, { timeout = 30_000 }: IdleOptions = {}): Promise<void> {
+  const { publisher } = session;
+  const timeoutMs = parseDuration(timeout);
+  const deadline = performance.now() + timeoutMs;
+  await session.use((broker) =>
+    poll(async () => {
+      await publisher.settled();
+      const { sent } = publisher;
+      const names = new Set([...session.running].map(({ busyWith }) => busyWith));
+      const busy = (await listSubscriptions(broker)).filter(({ name, pending }) => names.has(name) && pending !== 0);
+      // A handler may have sent something without waiting for it, and then finished.
+      if (busy.length === 0 && publisher.sent === sent && !publisher.busy) return true;
+      if (performance.now() < deadline) return undefined;
+      const backlogs = busy.map(({ name, pending }) => `${name} has ${pending} pending`).join(', ');
+      throw new EvtError(
+        'timeout',
+        `Not idle after ${formatDuration(timeoutMs)}: ${backlogs || 'events are still being sent'}`,
+      );
+    }, session.signal),
+  );
+}

@@ -1,0 +1,8 @@
+import type { Session } from './session.js';
+
+// PLACEHOLDER
+export type Scheduling = Partial<Record<'every', never>>;
+
+export function scheduling(_session: Session): Scheduling {
+  return {};
+}

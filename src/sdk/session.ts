@@ -1,0 +1,126 @@
+import { openBroker } from '../brokers/open.js';
+import type { Broker } from '../core/broker/broker.js';
+import { invalid } from '../core/errors.js';
+import { Publisher } from '../core/publishing/publisher.js';
+import { unlessAborted } from '../core/time/waiting.js';
+import { visible } from '../core/visible.js';
+import { CLIENT_OPTIONS, type ClientOptions, checkOptions } from './options.js';
+
+/** A connection to a server is closed after this long unused, which lets the process exit. */
+const LINGER_MS = 500;
+
+/** Something that runs until it is stopped. */
+export interface Running {
+  /** The subscription that `idle()` waits for, if it is one and is not paused. */
+  readonly busyWith?: string | undefined;
+  stop(): Promise<void>;
+}
+
+/** What one client's functions share: its options, its connection and what it has running. */
+export class Session {
+  readonly running = new Set<Running>();
+  readonly publisher = new Publisher((store) => this.use(store));
+  private options: ClientOptions = {};
+  private opened: Promise<Broker> | undefined;
+  private readonly starting = new Set<Promise<unknown>>();
+  private closing = new AbortController();
+  private users = 0;
+  private linger: NodeJS.Timeout | undefined;
+
+  constructor(options: ClientOptions = {}) {
+    this.configure(options);
+  }
+
+  get service(): string | undefined {
+    return this.options.service;
+  }
+
+  /** Aborts when the client is closed. */
+  get signal(): AbortSignal {
+    return this.closing.signal;
+  }
+
+  configure(options: ClientOptions): void {
+    checkOptions(options, CLIENT_OPTIONS, 'The client');
+    const { apiUrl, url = apiUrl ?? this.options.url, ...rest } = options;
+    const next = { ...this.options, ...rest, url };
+    if (this.opened && (next.url !== this.options.url || next.apiKey !== this.options.apiKey)) {
+      if (this.users > 0)
+        throw invalid('The client is in use: configure it before subscribing, or await close() first');
+      void this.disconnect();
+    }
+    this.options = next;
+  }
+
+  log(message: string): void {
+    (this.options.log ?? ((text) => console.error(`evt: ${text}`)))(visible(message));
+  }
+
+  /** Runs `work` on the broker, once every subscription made so far would see what it publishes. */
+  async use<Result>(work: (broker: Broker) => Promise<Result>): Promise<Result> {
+    if (this.starting.size > 0) await Promise.allSettled(this.starting);
+    return this.hold(work);
+  }
+
+  /** Keeps the connection open while `work` runs. */
+  async hold<Result>(work: (broker: Broker) => Promise<Result>): Promise<Result> {
+    this.users++;
+    clearTimeout(this.linger);
+    let broker: Broker | undefined;
+    try {
+      // Lets a configure() that comes later in the same tick, as after an import, still count.
+      if (!this.opened) await undefined;
+      this.opened ??= this.open();
+      broker = await this.opened;
+      return await work(broker);
+    } finally {
+      if (!broker) this.opened = undefined;
+      if (--this.users === 0 && broker && !broker.traits.embedded)
+        this.linger = setTimeout(() => void this.disconnect(), LINGER_MS);
+    }
+  }
+
+  /** Notes something that has begun. Events sent from now on wait for `started`, so that it sees them. */
+  track(running: Running, started: Promise<unknown>, ended: Promise<unknown>): void {
+    this.running.add(running);
+    this.starting.add(started);
+    void started.catch(() => undefined).finally(() => this.starting.delete(started));
+    void ended.catch(() => undefined).finally(() => this.running.delete(running));
+  }
+
+  /** The client can be used again afterwards, on a new connection. */
+  async close(): Promise<void> {
+    const stopped = Promise.allSettled([...this.running].map((running) => running.stop())).then(() =>
+      this.publisher.settled(),
+    );
+    // What waits for a server that has never answered would wait forever.
+    const connected = await unlessAborted(Promise.allSettled([this.opened]), AbortSignal.timeout(LINGER_MS));
+    if (connected) await stopped;
+    this.closing.abort();
+    await stopped;
+    this.closing = new AbortController();
+    await this.disconnect();
+  }
+
+  private async open(): Promise<Broker> {
+    const url = this.options.url ?? (process.env.EVT_URL || undefined);
+    if (url === undefined && process.env.NODE_ENV === 'production') {
+      throw invalid('With NODE_ENV=production evt needs a URL: call configure({ url }) or set EVT_URL');
+    }
+    return openBroker({
+      url,
+      apiKey: this.options.apiKey ?? (process.env.EVT_API_KEY || undefined),
+      patient: true,
+      signal: this.signal,
+      onConnection: (connected, problem) =>
+        this.log(connected ? 'Connected again' : `${problem ?? 'The connection is lost'}; trying again`),
+    });
+  }
+
+  private async disconnect(): Promise<void> {
+    clearTimeout(this.linger);
+    const { opened } = this;
+    this.opened = undefined;
+    await opened?.then((broker) => broker.close()).catch(() => undefined);
+  }
+}

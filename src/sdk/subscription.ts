@@ -1,0 +1,176 @@
+import type { Broker } from '../core/broker/broker.js';
+import { activePause, type Definition } from '../core/broker/subscriptions.js';
+import type { Handler } from '../core/delivery/attempt.js';
+import { causes } from '../core/delivery/cause.js';
+import { Worker, type WorkerOptions } from '../core/delivery/worker.js';
+import { messageOf } from '../core/errors.js';
+import { selectionOf } from '../core/filters/selection.js';
+import { pauseSubscription, resumeSubscription } from '../core/subscriptions/change.js';
+import { type Declaration, declareSubscription, definitionOf } from '../core/subscriptions/define.js';
+import { describeOverrides, resolveSettings } from '../core/subscriptions/settings.js';
+import { Wakeup } from '../core/time/waiting.js';
+import type { Session } from './session.js';
+
+export interface SubscriptionMetadata {
+  subscriberId: string;
+  /** Several are joined by commas. */
+  pattern: string;
+  subscribedAt: Date;
+  active: boolean;
+}
+
+export interface Subscription {
+  /** What operators see in `evt sub list`. */
+  readonly name: string;
+  /** Resolves once events from other processes cannot be missed. This process's own sends wait for it. */
+  readonly ready: Promise<void>;
+  /** No handler starts in this process after it returns. The promise is for the broker, which stops every worker. */
+  pause(): Promise<void>;
+  resume(): Promise<void>;
+  /** False while it is paused, by this process or by an operator, and once it has ended. */
+  isActive(): boolean;
+  getMetadata(): SubscriptionMetadata;
+  /** Finishes what is in flight and hands back the rest. A named subscription keeps its place. */
+  unsubscribe(): Promise<void>;
+}
+
+export interface SubscriptionPlan {
+  /** Asked again once connected, as `configure` may have given a service in between. */
+  declare(): Declaration;
+  handlerFor(name: string, broker: Broker): Handler;
+  rank?: number | undefined;
+}
+
+/** A subscription and its worker in this process. */
+export class LiveSubscription implements Subscription {
+  readonly ready: Promise<void>;
+  /** Resolves once it has stopped, for whatever reason. */
+  readonly ended: Promise<void>;
+  private definition: Definition;
+  private live: { broker: Broker; worker: Worker } | undefined;
+  private readonly started: Promise<void>;
+  /** What this process has asked for and the broker has yet to confirm. */
+  private intent: { paused: boolean } | undefined;
+  private changes: Promise<unknown>;
+  private stopped = false;
+
+  constructor(
+    private readonly session: Session,
+    private readonly plan: SubscriptionPlan,
+  ) {
+    this.definition = definitionOf(plan.declare());
+    const running = new Wakeup();
+    const life = session.hold((broker) => this.run(broker, () => running.wake()));
+    this.started = Promise.race([running.wait(), life]);
+    this.changes = this.started.catch(() => undefined);
+    // A promise of its own, so that a failure to start which nobody awaits is an unhandled rejection, not silence.
+    this.ready = this.started.catch((error: unknown) => (session.signal.aborted ? undefined : Promise.reject(error)));
+    this.ended = life
+      .catch((error: unknown) => this.live && session.log(`${this.name} has stopped: ${messageOf(error)}`))
+      .then(() => {
+        this.stopped = true;
+      });
+    const isActive = () => this.isActive();
+    const name = () => this.name;
+    session.track(
+      {
+        stop: () => this.unsubscribe(),
+        get busyWith() {
+          return isActive() ? name() : undefined;
+        },
+      },
+      this.started,
+      this.ended,
+    );
+  }
+
+  get name(): string {
+    return this.definition.name;
+  }
+
+  pause(): Promise<void> {
+    return this.change(true);
+  }
+
+  resume(): Promise<void> {
+    return this.change(false);
+  }
+
+  isActive(): boolean {
+    return !this.stopped && !(this.intent?.paused ?? activePause(this.live?.worker.state.pause));
+  }
+
+  getMetadata(): SubscriptionMetadata {
+    const { subscriberId, patterns, subscribedAt } = this.definition;
+    return { subscriberId, pattern: patterns.join(','), subscribedAt: new Date(subscribedAt), active: this.isActive() };
+  }
+
+  async unsubscribe(): Promise<void> {
+    this.stopped = true;
+    void this.live?.worker.stop().catch(() => undefined);
+    // A handler that ends its own subscription cannot also wait for itself to finish.
+    if (!this.live?.worker.isRunning(causes.getStore())) await this.ended;
+  }
+
+  private async run(broker: Broker, onRunning: () => void): Promise<void> {
+    const declaration = this.plan.declare();
+    const { subscriberId, subscribedAt } = this.definition;
+    const fresh = { ...definitionOf(declaration), subscriberId, subscribedAt };
+    this.definition = await declareSubscription(broker, declaration, fresh);
+    const { name, temporary, layers } = this.definition;
+    for (const override of describeOverrides(layers)) this.session.log(`${name}: ${override}`);
+    const worker = await Worker.start(broker, {
+      name,
+      handler: this.plan.handlerFor(name, broker),
+      accepts: selectionOf(fresh),
+      rank: this.plan.rank,
+      recreate: temporary
+        ? (after) => declareSubscription(broker, { ...declaration, from: { after } }, fresh)
+        : undefined,
+      ...this.reporting(),
+    });
+    this.live = { broker, worker };
+    worker.suspend(this.intent?.paused === true);
+    onRunning();
+    try {
+      await (this.stopped ? worker.stop() : worker.ended);
+    } finally {
+      await this.changes;
+      if (temporary) await broker.subscriptions?.remove?.(name);
+    }
+  }
+
+  private reporting(): Pick<WorkerOptions, 'onFailure' | 'onProblem'> {
+    const log = (message: string) => this.session.log(`${this.name}: ${message}`);
+    return {
+      onFailure: ({ stored }, { kind, failures }) => {
+        if (kind !== 'dead') return;
+        const { layers } = this.live?.worker.state.definition ?? this.definition;
+        const fate = resolveSettings(layers).dlq === 'off' ? 'is dropped' : 'failed for good';
+        log(`${stored.type} ${stored.id} ${fate}: ${failures.at(-1)?.error}`);
+      },
+      onProblem: (error) => log(`${messageOf(error)}; trying again`),
+    };
+  }
+
+  private change(paused: boolean): Promise<void> {
+    if (this.stopped) return Promise.resolve();
+    const intent = { paused };
+    this.intent = intent;
+    this.live?.worker.suspend(paused);
+    const stored = this.changes.then(async () => {
+      if (!this.live) return;
+      const { broker, worker } = this.live;
+      await (paused ? pauseSubscription(broker, this.name) : resumeSubscription(broker, this.name));
+      await worker.refresh();
+      if (this.intent !== intent) return;
+      // From here the broker's pause holds it, which an operator can lift.
+      this.intent = undefined;
+      worker.suspend(false);
+    });
+    this.changes = stored.catch((error: unknown) =>
+      this.session.log(`${this.name} is ${paused ? 'paused' : 'resumed'} in this process only: ${messageOf(error)}`),
+    );
+    return stored;
+  }
+}
