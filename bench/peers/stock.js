@@ -1,0 +1,38 @@
+// The peers' times, measured once a run and shared by the rows that compare against them.
+import { script } from '../harness.js';
+
+const STOCK = script('peers/nats-stock.js');
+
+function filledServer(bench) {
+  return bench.once('stock server', async () => {
+    const { port } = await bench.nats();
+    await bench.run(`${STOCK} ${port} publish ${bench.events()}`);
+    return port;
+  });
+}
+
+/** Seconds to publish the usual events with 1,000 in flight. */
+export function stockPublish(bench) {
+  return bench.once('stock publish', () =>
+    bench.repeat(async () => {
+      const { port, stop } = await bench.nats();
+      const { seconds } = await bench.run(`${STOCK} ${port} publish ${bench.events()}`);
+      await stop();
+      return seconds;
+    }),
+  );
+}
+
+/** Seconds for an ordered consumer to write them to a pipe, which `through` may filter. */
+export function stockTail(bench, through = '') {
+  return bench.once(`stock tail ${through}`, async () =>
+    bench.time(`${STOCK} ${await filledServer(bench)} tail ${bench.count} ${through} | wc -l`),
+  );
+}
+
+/** Seconds for a durable consumer to parse and acknowledge them. */
+export function stockConsume(bench) {
+  return bench.once('stock consume', async () =>
+    bench.time(`${STOCK} ${await filledServer(bench)} consume ${bench.count}`),
+  );
+}
