@@ -2,9 +2,10 @@ import { resolve } from 'node:path';
 import type { Broker } from '../core/broker/broker.js';
 import { readOnly } from '../core/broker/read-only.js';
 import { redactUrl } from '../core/broker/redact.js';
+import { withTakenLetters } from '../core/dead-letters/taken.js';
 import { invalid, quoted } from '../core/errors.js';
 import { embeddedUrl } from './home.js';
-import { withLocalAudit } from './local-audit.js';
+import { withLocalStore } from './local-store.js';
 import type { OpenOptions } from './options.js';
 
 type Opener = (url: string, options: OpenOptions) => Promise<Broker>;
@@ -17,7 +18,10 @@ const rabbitmq: Opener = async (url, options) => (await import('./rabbitmq/index
 const kurrent: Opener = async (url, options) => (await import('./kurrent/index.js')).openKurrent(url, options);
 
 const OPENERS: Record<string, Opener> = {
-  sqlite: async (url) => (await import('./sqlite/index.js')).openSqlite(sqlitePath(url)),
+  sqlite: async (url) =>
+    withTakenLetters(await (await import('./sqlite/index.js')).openSqlite(sqlitePath(url)), async (origin) =>
+      (await import('./origins.js')).openOrigin(origin, (url) => openerOf(url)(url, {})),
+    ),
   memory: async () => (await import('./sqlite/index.js')).openSqlite(),
   ws: remote,
   wss: remote,
@@ -52,6 +56,6 @@ function openerOf(url: string): Opener {
 export async function openBroker(options: OpenOptions = {}): Promise<Broker> {
   const url = options.url ?? embeddedUrl();
   const broker = await openerOf(url)(url, options);
-  const whole = broker.records ? broker : withLocalAudit(broker, () => openBroker());
+  const whole = broker.records ? broker : withLocalStore(broker, () => openBroker());
   return options.readOnly ? readOnly(whole) : whole;
 }

@@ -3,6 +3,7 @@ import { MAX_EVENT_BYTES } from '../../core/limits.js';
 import { sqliteDelivery } from './delivery/index.js';
 import { housekeeping } from './housekeeping.js';
 import { sqliteDeadLetters } from './letters/index.js';
+import { sqliteTakenLetters } from './letters/taken.js';
 import { append } from './log/append.js';
 import { sqliteReader } from './log/reader.js';
 import { sqliteStreams } from './log/streams.js';
@@ -29,6 +30,7 @@ export async function openSqlite(path?: string): Promise<Broker> {
     writer: { append: (events, expected) => store.write(() => append(store, events, expected)) },
     subscriptions: sqliteSubscriptions(store),
     deadLetters: sqliteDeadLetters(store),
+    taken: sqliteTakenLetters(store),
     delivery: sqliteDelivery(store),
     records: sqliteRecords(store),
     tracking: sqliteTracking(store),

@@ -1,10 +1,11 @@
 import { EvtError } from '../errors.js';
-import type { DeadLetters } from './dead-letters.js';
+import type { DeadLetters, IntendedMove, MoveReview } from './dead-letters.js';
 import type { Delivery } from './delivery.js';
 import type { Reader, Streams, Writer } from './log.js';
 import type { Maintenance } from './maintenance.js';
 import type { Records } from './records.js';
 import type { Subscriptions } from './subscriptions.js';
+import type { TakenLetters } from './taken.js';
 import type { Tracking } from './tracking.js';
 
 /** What a broker may have. Core decides outcomes; these store them, in batches. */
@@ -38,7 +39,11 @@ export type Verb = 'tail' | 'publish' | 'list-letters' | 'replay' | 'purge' | 'p
 
 /** What a verb would do to a resource besides its job, or why it cannot be done. */
 export interface Caution {
-  level: 'side-effects' | 'no';
+  /**
+   * `notice` is safe, but the operator should know. `all-consumers` is for a replay that others would receive too:
+   * `why` names them, and it goes ahead only with `allConsumers`.
+   */
+  level: 'notice' | 'side-effects' | 'all-consumers' | 'no';
   why: string;
   hint?: string;
 }
@@ -50,6 +55,12 @@ export interface Broker extends Partial<Parts> {
   readOnly?: boolean;
   /** Where operator changes are recorded, for a broker without `records`. */
   auditRecords?: Records;
+  /** For a broker that has `take`: its own URL in one fixed spelling, with no user, password or key. */
+  origin?: string;
+  /** Where letters taken from other brokers are kept. */
+  taken?: TakenLetters;
+  /** Throws to refuse a selection as a whole. */
+  reviewMove?(move: IntendedMove): Promise<MoveReview | undefined>;
   /** Undefined means safe. A broker on which every verb is safe leaves this out. */
   check?(verb: Verb, resource?: string): Promise<Caution | undefined>;
   close(): Promise<void>;
@@ -88,9 +99,15 @@ export function methodOf<Name extends keyof Parts, Method extends keyof Parts[Na
   return found.bind(part);
 }
 
-/** Refuses a verb that the broker rules out. Gives the side effects, if any, to put to the operator. */
-export async function sideEffectsOf(broker: Broker, verb: Verb, resource?: string): Promise<string | undefined> {
+/** Refuses a verb that the broker rules out. Gives whatever else the broker says about it. */
+export async function cautionOf(broker: Broker, verb: Verb, resource?: string): Promise<Caution | undefined> {
   const caution = await broker.check?.(verb, resource);
   if (caution?.level === 'no') throw new EvtError('unsupported', caution.why, { hint: caution.hint });
-  return caution?.why;
+  return caution;
+}
+
+/** Refuses a verb that the broker rules out. Gives the side effects, if any, to put to the operator. */
+export async function sideEffectsOf(broker: Broker, verb: Verb, resource?: string): Promise<string | undefined> {
+  const caution = await cautionOf(broker, verb, resource);
+  return caution?.level === 'notice' ? undefined : caution?.why;
 }

@@ -1,6 +1,7 @@
 import type { Limit } from './broker.js';
 import type { Failure } from './delivery.js';
 import type { Position } from './log.js';
+import type { Homecoming, Takeable, TakenLetter } from './taken.js';
 
 export type LetterState = 'dead' | 'replaying' | 'resolved';
 
@@ -24,6 +25,8 @@ export interface Letter {
   subscription: string;
   /** The shared queue that it is in. */
   queue?: string | undefined;
+  /** The broker that it was taken from, and that a replay sends it back to. */
+  origin?: string | undefined;
   state: LetterState;
   /** The last attempt's message. */
   error: string;
@@ -60,6 +63,8 @@ export interface Replay {
   edited?: string[] | undefined;
   /** Another subscription than the one that failed. */
   to?: string | undefined;
+  /** The operator accepts that other consumers receive them too, where the broker cannot single one out. */
+  allConsumers?: boolean | undefined;
 }
 
 /** Letters that are in neither list were moved. */
@@ -89,4 +94,31 @@ export interface DeadLetters {
   remove?(refs: LetterRef[]): Promise<LetterResults>;
   /** Stores letters from elsewhere, outside the log. Gives how many were new. */
   put?(letters: ImportedLetter[]): Promise<number>;
+  /** The queues that `take` would empty for a subscription or a queue, or all. It touches no message. */
+  takeable?(name: string | undefined): Promise<Takeable[]>;
+  /** Takes up to `most` letters out of a queue, oldest first. A batch is removed only once `keep` has resolved. */
+  take?(
+    from: { queue: string; most: number },
+    keep: (letters: TakenLetter[]) => Promise<void>,
+    signal: AbortSignal,
+  ): Promise<void>;
+  /** Sends taken letters to one subscription each. Gives, for each, undefined once the broker has it, or why not. */
+  sendHome?(letters: Homecoming[]): Promise<(string | undefined)[]>;
+}
+
+/** A whole selection, before any of it moves. */
+export interface IntendedMove {
+  verb: 'replay' | 'purge';
+  /** In pages, oldest first. It can be read more than once. */
+  refs: Iterable<LetterRef[]>;
+  edited: boolean;
+  to?: string | undefined;
+  verify?: boolean | undefined;
+}
+
+export interface MoveReview {
+  /** For the preview. */
+  notes: string[];
+  /** Whether letters go to another system's consumers, so that the careful rate applies. */
+  foreign?: boolean | undefined;
 }

@@ -80,3 +80,8 @@ export function bodyOfEvent(event: StoredEvent): Buffer {
   const isText = json.startsWith('"') && !isJsonContent(event.text('datacontenttype') ?? 'application/json');
   return Buffer.from(isText ? (JSON.parse(json) as string) : json);
 }
+
+/** The body for an edited event, in the form that the original had: a whole CloudEvent, or only its data. */
+export function bodyAfterEdit(original: Buffer, edited: StoredEvent): Buffer {
+  return structuredEvent(original) ? Buffer.from(edited.json) : bodyOfEvent(edited);
+}

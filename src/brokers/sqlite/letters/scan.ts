@@ -68,7 +68,7 @@ export function getLetter(store: Store, id: string): Letter | undefined {
 }
 
 /** Steps through the letters that exist now. `page` gives the seq that it got to, or undefined at the end. */
-async function* inPages<Page>(
+export async function* inPages<Page>(
   store: Store,
   signal: AbortSignal,
   page: (range: { after: number; through: number }) => { pages: Page[]; last: number | undefined },

@@ -122,6 +122,20 @@ export const MIGRATIONS = [
   );
   CREATE UNIQUE INDEX letters_by_import ON letter_details (import_key) WHERE import_key IS NOT NULL;
 
+  -- Dead letters taken out of another broker. They belong to its subscriptions, never to this store's.
+  CREATE TABLE taken_letters (
+    id INTEGER PRIMARY KEY,
+    origin TEXT NOT NULL,
+    subscription TEXT NOT NULL,
+    queue TEXT NOT NULL,
+    native_id TEXT,
+    letter TEXT NOT NULL,             -- JSON: the failure and its history
+    envelope TEXT NOT NULL,
+    event TEXT NOT NULL,
+    body BLOB NOT NULL
+  );
+  CREATE INDEX taken_by_origin ON taken_letters (origin, subscription, queue, native_id);
+
   CREATE TABLE records (space TEXT NOT NULL, key TEXT NOT NULL, revision INTEGER NOT NULL, value TEXT NOT NULL, UNIQUE (space, key));
   `,
 ];

@@ -1,0 +1,43 @@
+import { existsSync } from 'node:fs';
+import type { Broker } from '../core/broker/broker.js';
+import type { Records } from '../core/broker/records.js';
+import type { TakenLetters } from '../core/broker/taken.js';
+import { withTakenLetters } from '../core/dead-letters/taken.js';
+import { embeddedUrl } from './home.js';
+
+/** For a broker with nowhere to keep an audit or taken letters: they go to the embedded store, opened on first use. */
+export function withLocalStore(broker: Broker, openLocal: () => Promise<Broker>): Broker {
+  let opened: Promise<Broker> | undefined;
+  const local = () => {
+    opened ??= openLocal();
+    return opened;
+  };
+  const records = async () => (await local()).records as Records;
+  const kept = async () => (await local()).taken as TakenLetters;
+  // Looking at another broker creates no store.
+  const keptIfAny = async () => (existsSync(embeddedUrl().slice('sqlite:'.length)) ? kept() : undefined);
+  const taken: TakenLetters = {
+    async *scan(scope, limit, signal) {
+      yield* (await keptIfAny())?.scan(scope, limit, signal) ?? [];
+    },
+    get: async (id, origin) => (await keptIfAny())?.get(id, origin),
+    counts: async (origin) => (await keptIfAny())?.counts(origin) ?? [],
+    keep: async (origin, letters) => (await kept()).keep(origin, letters),
+    origins: async (refs) => (await kept()).origins(refs),
+    messages: async (refs) => (await kept()).messages(refs),
+    forget: async (refs) => (await kept()).forget(refs),
+  };
+  return withTakenLetters({
+    ...broker,
+    ...(broker.origin !== undefined && { taken }),
+    auditRecords: {
+      get: async (space, key) => (await records()).get(space, key),
+      list: async (space, query, count) => (await records()).list(space, query, count),
+      write: async (write) => (await records()).write(write),
+    },
+    async close() {
+      await broker.close();
+      await (await opened?.catch(() => undefined))?.close();
+    },
+  });
+}

@@ -1,0 +1,31 @@
+import type { Broker } from '../core/broker/broker.js';
+import { EvtError, messageOf } from '../core/errors.js';
+import { readConfig } from './contexts.js';
+
+function serverOf(url: string): string | undefined {
+  if (!URL.canParse(url)) return undefined;
+  const { protocol, hostname } = new URL(url);
+  return protocol + hostname.toLowerCase();
+}
+
+/** Reaches the broker that letters were taken from. They hold no password, so a context on that server lends its own. */
+export async function openOrigin(origin: string, open: (url: string) => Promise<Broker>): Promise<Broker> {
+  const lenders = Object.values(readConfig().contexts)
+    .filter(({ url, readOnly }) => !readOnly && serverOf(url) === serverOf(origin))
+    .map(({ url }) => url);
+  let problem: unknown = 'its URL now leads elsewhere';
+  for (const url of [...lenders, origin]) {
+    try {
+      const broker = await open(url);
+      if (broker.origin === origin) return broker;
+      await broker.close();
+    } catch (error) {
+      problem = error;
+    }
+  }
+  const kind = problem instanceof EvtError ? problem.kind : 'unreachable';
+  throw new EvtError(kind, `Cannot send taken letters back to ${origin}: ${messageOf(problem)}`, {
+    hint: 'No password is kept with them. Run this with the --url or --context that they were taken with.',
+    cause: problem,
+  });
+}

@@ -1,0 +1,50 @@
+import { type Broker, methodOf } from '../broker/broker.js';
+import type { Takeable, TakenLetter, TakenLetters } from '../broker/taken.js';
+import { operate } from '../operations/audit.js';
+
+export interface TakePlan {
+  name: string | undefined;
+  /** Each count is the most that will be taken, so that a queue which keeps filling cannot keep a take running. */
+  queues: Takeable[];
+  limit: number | undefined;
+}
+
+export interface TakeOptions {
+  reason?: string | undefined;
+  onProgress?: ((taken: number) => void) | undefined;
+}
+
+/** Touches no message. */
+export async function planTake(broker: Broker, name: string | undefined, limit?: number): Promise<TakePlan> {
+  let left = limit ?? Number.POSITIVE_INFINITY;
+  const queues: Takeable[] = [];
+  for (const { queue, count } of await methodOf(broker, 'deadLetters', 'takeable', 'take dead letters')(name)) {
+    if (count === 0 || left === 0) continue;
+    queues.push({ queue, count: count && Math.min(count, left) });
+    left -= Math.min(count ?? 0, left);
+  }
+  return { name, queues, limit };
+}
+
+/** Moves the letters into the embedded store. Each is on disk before its broker lets go of it. */
+export function runTake(
+  broker: Broker,
+  { name, queues, limit = Number.POSITIVE_INFINITY }: TakePlan,
+  { reason, onProgress }: TakeOptions,
+  signal: AbortSignal,
+): Promise<{ taken: number }> {
+  const take = methodOf(broker, 'deadLetters', 'take', 'take dead letters');
+  return operate(broker, { action: 'dlq take', resource: name, reason, details: { queues } }, async () => {
+    let taken = 0;
+    const keep = async (letters: TakenLetter[]) => {
+      await (broker.taken as TakenLetters).keep(broker.origin as string, letters);
+      taken += letters.length;
+      onProgress?.(taken);
+    };
+    for (const { queue, count } of queues) {
+      const most = Math.min(count ?? Number.POSITIVE_INFINITY, limit - taken);
+      if (most > 0 && !signal.aborted) await take({ queue, most }, keep, signal);
+    }
+    return { taken };
+  });
+}

@@ -1,0 +1,200 @@
+// What a broker that evt only operates must do, through the real command, for whatever it declares it can.
+import { describe, expect, it } from 'vitest';
+import { open } from '../support/broker.js';
+import { evt, json, ok, start } from '../support/cli.js';
+
+export interface NativeMessage {
+  body: Buffer;
+  headers: Record<string, string>;
+}
+
+/** A new, empty topic with two consumers, worked with the broker's own client. */
+export interface ForeignFixture {
+  url: string;
+  /** The two consumers, by the names that evt gives them. */
+  failing: string;
+  healthy: string;
+  /** The type that evt shows for the topic's messages, and publishes to it with. */
+  type: string;
+  /** Sends messages that both consumers are due. */
+  fill(messages: NativeMessage[]): Promise<void>;
+  /** `failing` fails its next messages until they are dead letters, and `healthy` finishes them. */
+  fail(count: number): Promise<void>;
+  /** Handles and gives what is due to a consumer now. It does not wait for more. */
+  received(consumer: string): Promise<NativeMessage[]>;
+  /** For brokers that leave a count unknown, or keep bodies or headers to themselves. */
+  lacks?: ('pending' | 'binary' | 'headers' | 'picking' | 'editing')[];
+  /** More words for `evt dlq replay`. */
+  replayFlags?: string[];
+}
+
+const numbered = (count: number): NativeMessage[] =>
+  Array.from({ length: count }, (_, index) => ({
+    body: Buffer.from(`{"n":${index + 1}, "big":9007199254740993, "price":1.10}`),
+    headers: { tenant: `t-${index + 1}` },
+  }));
+const numbersOf = (messages: NativeMessage[]) => messages.map(({ body }) => JSON.parse(body.toString()).n);
+
+export function foreignContract(fresh: () => Promise<ForeignFixture>) {
+  async function setUp() {
+    const fixture = await fresh();
+    const broker = await open(fixture.url);
+    const words = (text: string, ...more: string[]) => [...text.split(' '), ...more, '--url', fixture.url];
+    const { failing, replayFlags = [] } = fixture;
+    return {
+      ...fixture,
+      broker,
+      words,
+      lacks: (feature) => fixture.lacks?.includes(feature) ?? false,
+      replay: (...flags: string[]) => words('dlq replay --yes', failing, ...replayFlags, ...flags),
+      listed: async () => (await json(words('dlq list --yes', failing))).map(({ event }) => event.data?.n),
+      /** Gathers what a consumer receives until `enough` says so. */
+      async gather(consumer: string, enough: number | ((messages: NativeMessage[]) => boolean)) {
+        const messages: NativeMessage[] = [];
+        await expect
+          .poll(async () => {
+            for (const message of await fixture.received(consumer)) messages.push(message);
+            return typeof enough === 'number' ? messages.length >= enough : enough(messages);
+          })
+          .toBe(true);
+        return messages;
+      },
+    };
+  }
+
+  /** Dead letters, taken first where the broker refuses to list them. */
+  async function withLetters(messages: NativeMessage[]) {
+    const at = await setUp();
+    await at.fill(messages);
+    await at.fail(messages.length);
+    if ((await at.broker.check?.('list-letters', at.failing))?.level === 'no') {
+      for (let look = 0; look < 25; look++)
+        expect((await at.broker.check('list-letters', at.failing)).level).toBe('no');
+      const refused = await evt(at.words('dlq list --yes', at.failing));
+      expect([refused.code, refused.stderr]).toEqual([2, expect.stringContaining('dlq take')]);
+      expect((await evt(at.words('dlq take', at.failing))).code).toBe(2);
+      expect(await json(at.words('dlq take --yes', at.failing))).toMatchObject([{ taken: messages.length }]);
+    }
+    return at;
+  }
+
+  describe('events', () => {
+    it('tails a native message as a CloudEvent, exactly, and leaves it to its consumers', async () => {
+      const at = await setUp();
+      const tail = start(at.words('tail --yes --count 2', at.type));
+      if (!at.broker.reader) return expect(await tail.ended.then(() => tail.code)).toBe(2);
+      await tail.said('Tailing');
+      await at.fill(numbered(2));
+      await tail.ended;
+      expect(tail.records).toMatchObject([1, 2].map((n) => ({ specversion: '1.0', type: at.type, data: { n } })));
+      expect(tail.lines[0]).toContain('"data":{"n":1,"big":9007199254740993,"price":1.10}');
+      for (const consumer of [at.failing, at.healthy]) expect(numbersOf(await at.gather(consumer, 2))).toEqual([1, 2]);
+    });
+
+    it('publishes an event that each consumer receives', async () => {
+      const at = await setUp();
+      const result = await evt(at.words('publish --yes', at.type, '--data', '{"big":9007199254740993}'));
+      expect(result.code, result.stderr).toBe(at.broker.writer ? 0 : 2);
+      for (const consumer of at.broker.writer ? [at.failing, at.healthy] : [])
+        expect((await at.gather(consumer, 1)).map(({ body }) => body.toString())).toEqual([
+          expect.stringContaining('{"big":9007199254740993}'),
+        ]);
+    });
+  });
+
+  describe('subscriptions', () => {
+    it('lists each consumer with its backlog', async () => {
+      const at = await setUp();
+      await at.fill(numbered(3));
+      const pending = async (name: string) => (await at.broker.subscriptions.list(name))[0]?.pending;
+      for (const name of [at.failing, at.healthy])
+        await expect.poll(() => pending(name)).toBe(at.lacks('pending') ? null : 3);
+      expect((await json(at.words('sub list'))).map(({ name }) => name)).toEqual(
+        expect.arrayContaining([at.failing, at.healthy]),
+      );
+    });
+
+    it('says what there is instead of a verb that it lacks', async () => {
+      const at = await setUp();
+      for (const [method, words] of [
+        ['pause', at.words('sub pause --yes', at.failing)],
+        ['seek', at.words('sub seek --yes --to beginning', at.failing)],
+        ['put', at.words('sub create --yes fresh', at.type)],
+      ] as const) {
+        if (at.broker.subscriptions[method]) continue;
+        const { code, stderr } = await evt(words);
+        expect([code, stderr.trim().split('\n').length > 1], stderr).toEqual([2, true]);
+      }
+    });
+  });
+
+  describe('dead letters', () => {
+    it('lists them 25 times without loss, then replays some to the failed consumer only, unchanged', async () => {
+      const messages = numbered(5);
+      const at = await withLetters(messages);
+      const look = async () => {
+        const ids = [];
+        const scope = { name: at.failing, detail: 'event' } as const;
+        const pages = at.broker.deadLetters.scan(scope, { count: 100, bytes: 1e6 }, new AbortController().signal);
+        for await (const page of pages) ids.push(...page.map(({ id }) => id));
+        return ids.sort();
+      };
+      const first = await look();
+      expect(new Set(first).size).toBe(5);
+      for (let again = 0; again < 24; again++) expect(await look()).toEqual(first);
+
+      const chosen = at.lacks('picking') ? [1, 2] : [2, 4];
+      const selector = at.lacks('picking') ? ['--limit', '2'] : ['--where', 'data.n = 2 OR data.n = 4'];
+      expect(await json(at.replay(...selector))).toMatchObject([{ selected: 2, replayed: 2, failed: 0 }]);
+      const replayed = (await at.gather(at.failing, 2)).sort((a, b) => a.body.compare(b.body));
+      expect(replayed).toMatchObject(
+        chosen.map((n) => (at.lacks('headers') ? { body: messages[n - 1].body } : messages[n - 1])),
+      );
+      if (!at.replayFlags?.includes('--all-consumers')) expect(await at.received(at.healthy)).toEqual([]);
+      expect((await at.listed()).sort()).toEqual([1, 2, 3, 4, 5].filter((n) => !chosen.includes(n)));
+    });
+
+    it('changes nothing on a dry run, without --yes, or in read-only mode', async () => {
+      const at = await withLetters(numbered(2));
+      await ok(at.replay('--dry-run'));
+      expect((await evt(at.replay().filter((word) => word !== '--yes'))).code).toBe(2);
+      expect((await evt(at.replay('--read-only'))).code).toBe(3);
+      expect((await at.listed()).sort()).toEqual([1, 2]);
+    });
+
+    it('shows and replays bytes that are not text', async ({ skip }) => {
+      if ((await fresh()).lacks?.includes('binary')) skip();
+      const body = Buffer.from([0xff, 0, 0x1b, 0x80]);
+      const at = await withLetters([{ body, headers: {} }]);
+      const [letter] = await json(at.words('dlq list --yes', at.failing));
+      expect(letter).toMatchObject({ subscription: at.failing, event: { data_base64: body.toString('base64') } });
+      expect(await json(at.words('dlq show --yes', letter.id))).toMatchObject([{ id: letter.id, event: letter.event }]);
+      await ok(at.replay('--id', letter.id));
+      expect(await at.gather(at.failing, 1)).toMatchObject([{ body }]);
+    });
+
+    it('purges only the chosen ones, or refuses', async () => {
+      const at = await withLetters(numbered(3));
+      const { code, stderr } = await evt(at.words('dlq purge --yes', at.failing, '--where', 'data.n = 2'));
+      expect(code, stderr).toBe(at.broker.deadLetters.remove ? 0 : 2);
+      expect((await at.listed()).sort()).toEqual(code === 0 ? [1, 3] : [1, 2, 3]);
+    });
+
+    it('loses nothing when a replay is killed midway and run again', async ({ skip }) => {
+      const count = 40;
+      const at = await withLetters(numbered(count));
+      if (at.lacks('picking')) skip();
+      const running = start(at.replay('--rate', '10'));
+      const before = await at.gather(at.failing, 1);
+      await running.stop('SIGKILL');
+      const seen = new Set(numbersOf(before));
+      await expect
+        .poll(async () => {
+          await ok(at.replay('--rate', '10000'));
+          for (const n of numbersOf(await at.received(at.failing))) seen.add(n);
+          return seen.size;
+        })
+        .toBe(count);
+    });
+  });
+}
