@@ -3,6 +3,7 @@ import { defineConfig } from 'vitest/config';
 export default defineConfig({
   test: {
     include: ['test/**/*.test.{ts,tsx}'],
+    globalSetup: ['test/support/pack.ts'],
     setupFiles: ['test/support/setup.ts'],
     // Tests wait for conditions, so these limits are only ever reached by a failure.
     testTimeout: 120_000,

@@ -1,0 +1,87 @@
+import { join } from 'node:path';
+import { expect, it } from 'vitest';
+import { startProgram } from '../support/cli.js';
+import { ROOT, writeInHome } from '../support/files.js';
+import { installPackage } from '../support/package.js';
+
+/** A line after `@ts-expect-error` that does compile is an error too. */
+async function errorsOf(program: string) {
+  installPackage();
+  writeInHome('app.mts', program);
+  const options = {
+    module: 'nodenext',
+    target: 'es2022',
+    strict: true,
+    noUncheckedIndexedAccess: true,
+    noEmit: true,
+    types: ['node'],
+  };
+  writeInHome('tsconfig.json', JSON.stringify({ compilerOptions: options, files: ['app.mts'] }));
+  const compiler = startProgram(process.execPath, [join(ROOT, 'node_modules/typescript/bin/tsc'), '--pretty', 'false']);
+  await compiler.ended;
+  return { code: compiler.code, errors: compiler.stdout };
+}
+
+it('types the data with on<T>, and takes any name until events are declared', async () => {
+  const program = `
+    import { $, connect, on, request, send, subscription } from 'evt-ops';
+    interface Order { id: string }
+    const billing = on<Order>($.Order['*'], async (order, { event, attempt, signal }) => {
+      await send($.Invoice.created, { orderId: order.id.trim(), attempt, type: event.type, stop: signal.aborted }, { delay: 5000 });
+      // @ts-expect-error
+      order.total;
+    }, { name: 'billing', retry: { maxAttempts: 5, backoff: 'exponential' } });
+    on('Order.created', (order: Order) => order.id);
+    subscription<Order>('s', { events: [$.Order.created, 'Order.paid'], handlerTimeout: '5s', retryAttempts: 2 }, (order) => order.id);
+    billing.getMetadata().subscribedAt.getTime();
+    (await request<number>($.Price.quote, {})).toFixed();
+    await connect({ url: 'memory:' }).idle();
+    // @ts-expect-error
+    await send($.Order.created, {}, { priority: 'urgent' });
+  `;
+  expect(await errorsOf(program)).toEqual({ code: 0, errors: '' });
+});
+
+it('refuses a wrong name or payload once events are declared', async () => {
+  const program = `
+    import { $, connect, on, request, send, subscription } from 'evt-ops';
+    declare module 'evt-ops' {
+      interface Events {
+        'Order.created': { id: string; total: number };
+        'Order.item.added': { id: string; sku: string };
+        'User.email.verified': { email: string };
+        'Cache.cleared': undefined;
+      }
+    }
+    await send($.Order.created, { id: 'a', total: 1 });
+    await send('Order.item.added', { id: 'a', sku: 'b' }, { delay: '5s' });
+    await send($.Cache.cleared);
+    (await request<number>($.Order.created, { id: 'a', total: 1 })).toFixed();
+    on($.Order.created, (order) => order.total.toFixed());
+    on('Order.*', (order) => order.id.trim());
+    on($.Order['*'], (order, { event }) => (event.type satisfies 'Order.created' | 'Order.item.added') + order.id);
+    on($.User['*'].verified, ({ email }) => email.trim());
+    on('**.verified', ({ email }) => email.trim());
+    on<{ id: string }>($.Order['*'], ({ id }) => id.trim());
+    on($['*'], () => undefined);
+    subscription('s', { events: [$.Order.created, $.Order.item.added] }, (order) => order.id.trim());
+    ${[
+      `send($.Order.craeted, { id: 'a', total: 1 })`,
+      `send('Order.craeted', { id: 'a', total: 1 })`,
+      `send($.Order.created, { id: 'a', total: '1' })`,
+      `send($.Order.created, { id: 'a', sku: 'b' })`,
+      'send($.Order.created)',
+      `send($.Order['*'], { id: 'a', total: 1 })`,
+      `request($.Order.created, { id: 'a' })`,
+      `connect().send($.Order.created, { id: 'a' })`,
+      'on($.Ordr.created, () => undefined)',
+      `on('Ordr.*', () => undefined)`,
+      `on($.Order['*'], (order) => order.total)`,
+      'on($.Order.created, (order: { email: string }) => order.email)',
+      `subscription('s', { events: ['Nope.created'] }, () => undefined)`,
+    ]
+      .map((line) => `// @ts-expect-error\n${line};`)
+      .join('\n')}
+  `;
+  expect(await errorsOf(program)).toEqual({ code: 0, errors: '' });
+});
