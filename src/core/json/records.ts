@@ -1,6 +1,6 @@
 import { EvtError, invalid } from '../errors.js';
 import { MAX_EVENT_BYTES } from '../limits.js';
-import { CLOSE_ARRAY, CLOSE_OBJECT, COMMA, isSpace, NEWLINE, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from './characters.js';
+import { CLOSE_ARRAY, CLOSE_OBJECT, COMMA, isSpace, NEWLINE, OPEN_ARRAY, OPEN_OBJECT } from './characters.js';
 import { type CompactJson, countLines, markLength, placeOf, takeCompact } from './compact.js';
 import { JsonFault, scanJson } from './scan.js';
 
@@ -83,8 +83,8 @@ class Splitter<T> {
       if (first === undefined) break;
       if (this.passPunctuation(first)) continue;
       const scan = scanJson(bytes, this.at);
-      if (first !== OPEN_OBJECT && first !== OPEN_ARRAY && first !== QUOTE) {
-        // A bare number has no closing mark: only what follows shows that it is whole.
+      if (first !== OPEN_OBJECT && first !== OPEN_ARRAY) {
+        // Only what follows shows that a bare value is whole, and not the start of a longer number or of CSV.
         if (scan.end === bytes.length && !final) return;
         const ended = scan.end === bytes.length || isSpace(bytes[scan.end]) || this.place.startsWith('list');
         if (!ended) throw new JsonFault('more text follows the value', scan.end);

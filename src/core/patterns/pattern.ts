@@ -19,6 +19,7 @@ function dotted(text: string): string {
 export function normalizePattern(text: string): string {
   if (text.length > MAX_PATTERN_BYTES) throw invalid('A pattern is over the limit of 64 KiB');
   const pattern = text === '$' ? '*' : dotted(text);
+  if (pattern.search(BRACKET) !== -1) throw invalid(`Pattern ${quoted(text)}: brackets cannot be nested`);
   const names = pattern.split('.');
   for (const [index, name] of names.entries()) {
     const place = `Pattern ${quoted(text)}`;

@@ -6,7 +6,10 @@ import { loadSubscription } from '../subscriptions/subscription.js';
 import { claim } from './claim.js';
 import { leasesOf, returnLease } from './leases.js';
 import { settle } from './settle.js';
-import { markSeen } from './workers.js';
+import { lastSeen, markSeen } from './workers.js';
+
+/** A remote worker's clock may be this far ahead without anything being wrong. */
+const CLOCK_SLACK_MS = 5000;
 
 export function sqliteDelivery(store: Store): Delivery {
   return {
@@ -37,6 +40,7 @@ function renew(store: Store, worker: WorkerIdentity, tokens: string[]): Awaited<
   if (!placed) return { lost: tokens };
   const { name, settings, state } = placed.subscription;
   const now = Date.now();
+  if (now < (lastSeen(store, worker) ?? Number.POSITIVE_INFINITY)) hastenRetries(store, name, now);
   markSeen(store, worker);
   const expiresAt = now + settings.timeoutMs + LEASE_GRACE_MS;
   const lost = tokens.filter(
@@ -45,4 +49,14 @@ function renew(store: Store, worker: WorkerIdentity, tokens: string[]): Awaited<
   if (!state.definition.temporary) return { lost };
   store.run('UPDATE subscriptions SET expires_at = ? WHERE name = ?', now + TEMPORARY_LIFE_MS, name);
   return { lost, position: String(safePosition(store, placed)) };
+}
+
+/** A retry whose failure lies in the future shows that the clock was set back. It must not wait for that time again. */
+function hastenRetries(store: Store, name: string, now: number): void {
+  const hastened = store.run(
+    `UPDATE waiting INDEXED BY waiting_retries SET due_at = @now
+     WHERE subscription = @name AND retrying AND due_at > @now AND item ->> '$.failures[#-1].at' > @now + ${CLOCK_SLACK_MS}`,
+    { name, now },
+  );
+  if (hastened > 0) store.doorbell.ring();
 }

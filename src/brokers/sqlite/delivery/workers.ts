@@ -19,3 +19,7 @@ export function markSeen(store: Store, { subscription, accepts: _, ...info }: Wo
   store.run('DELETE FROM workers WHERE subscription = ? AND seen_at <= ?', subscription, now - SILENT_MS);
   store.run('INSERT OR REPLACE INTO workers VALUES (?, ?, ?, ?)', info.id, subscription, now, JSON.stringify(info));
 }
+
+export function lastSeen(store: Store, { id }: WorkerIdentity): number | undefined {
+  return store.value('SELECT seen_at FROM workers WHERE id = ?', id);
+}

@@ -1,0 +1,118 @@
+import fc from 'fast-check';
+import { describe, expect, it } from 'vitest';
+import { EvtError } from '../../src/core/errors.js';
+import { StoredEvent } from '../../src/core/events/stored-event.js';
+import { compileFilter } from '../../src/core/filters/filter.js';
+
+const DATA = String.raw`{"id":9007199254740993,"p":1.10,"total":99.99,"n":5,"text":"10","name":"Zoë","nothing":null,"yes":true,"items":[{"sku":"A1"},{"sku":"a\"]}"}],"detail-type":"x","caf\u00e9":1,"twice":1,"twice":2,"day":"2027-01-02"}`;
+const EVENT = StoredEvent.of(
+  `{"specversion":"1.0","id":"1","source":"/s","type":"A.b","methodName":"m","subject":null,"time":"2027-01-01T09:00:00.000000001Z","data":${DATA}}`,
+);
+const matches = (filter: string, data?: unknown) =>
+  compileFilter(filter)(data === undefined ? EVENT : StoredEvent.of(JSON.stringify({ data })));
+
+describe('filters', () => {
+  it.each([
+    'data.id = 9007199254740993',
+    'data.id > 9007199254740992 AND data.id - 1 = 9007199254740992',
+    'data.p = 1.1 AND data.total > 99 AND data.n = 5.0',
+    'data.n / 2 = 2 AND data.n / 2.0 = 2.5 AND 0.1 + 0.2 = 0.3',
+    "data.items[0].sku = 'A1' AND data.items[1].sku = 'a\"]}' AND data['detail-type'] = 'x'",
+    'data.café = 1 AND data.twice = 2 AND data.yes',
+    "data.text > 9 AND data.text > '9' AND data.day > '2027-01-01' AND data.name >= 'Z'",
+    'data.missing = 1 OR data.n = 5',
+    'data.missing IS NULL AND data.nothing IS NULL AND data.n IS NOT NULL AND subject IS NULL',
+    'EXISTS data.nothing AND NOT EXISTS data.missing AND NOT EXISTS subject',
+    "LENGTH(data.items) = 2 AND data LIKE '%Zoë%' AND data.name LIKE 'Zo_'",
+    "time > '2027-01-01T10:00:00+01:00' AND time < '2027-01-02' AND time = '2027-01-01T10:00:00.000000001+01:00'",
+    "NOT type = 'x'",
+    'TRUE OR TRUE AND FALSE',
+    "methodname = 'm' AND METHODNAME = 'm'",
+    "'it''s' = \"it's\"",
+  ])('matches %s', (filter) => expect(matches(filter)).toBe(true));
+
+  it.each([
+    'data.id = 9007199254740992',
+    'data.id = 9007199254740992.0',
+    'data.total = 99',
+    'data.missing != 1',
+    'NOT data.missing = 1',
+    'data.n NOT IN (1, data.missing)',
+    'data.items[2].sku = 1 OR data.n.deeper = 1 OR data.N = 5',
+    'data.name > 1',
+    "subject = 'x' OR TRUE",
+    'data.n',
+    'constructor = 1 OR data.__proto__ = 1',
+  ])('does not match %s', (filter) => expect(matches(filter)).toBe(false));
+
+  it.each([
+    ['data.total >', 'column 13: expected a value'],
+    ["type == 'x'", 'column 6: unexpected =='],
+    ["type = 'x", 'column 8: this string is not closed'],
+    ['type = Order.created', 'only data has fields'],
+    ["time > 'yesterday'", 'not a time'],
+    ['NOPE(1)', 'no function NOPE'],
+    ['', 'expected a value'],
+    [`${'('.repeat(300)}1`, 'limit of 256'],
+    [`1${'+1'.repeat(30_000)}`, 'limit of 256'],
+    [`'${'x'.repeat(70_000)}'`, 'limit of 64 KiB'],
+  ])('names what is wrong with filter %#', (filter, problem) => expect(() => compileFilter(filter)).toThrow(problem));
+
+  it('takes thousands of alternatives, and a LIKE that would make a backtracking matcher hang', () => {
+    expect(matches(Array.from({ length: 4000 }, (_, n) => `data.n=${4000 - n}`).join(' OR '))).toBe(true);
+    for (const piece of ['%a', '%a_'])
+      expect(matches(`data LIKE '${piece.repeat(5000)}%b'`, 'a'.repeat(200_000))).toBe(false);
+  });
+
+  it('agrees with a regular expression on LIKE', () => {
+    const text = (units: string[]) => fc.string({ unit: fc.constantFrom(...units), maxLength: 7 });
+    fc.assert(
+      fc.property(text(['a', 'b', '📦', '%', '_']), text(['a', 'b', '📦', '\n']), (pattern, value) => {
+        const model = new RegExp(`^${pattern.replaceAll('%', '.*').replaceAll('_', '.')}$`, 'su');
+        expect(matches(`data LIKE '${pattern}'`, value)).toBe(model.test(value));
+      }),
+      { numRuns: 3000 },
+    );
+  });
+
+  it('compares integers of any size exactly', () => {
+    fc.assert(
+      fc.property(fc.bigInt(), fc.bigInt({ min: -2n, max: 2n }), (value, step) => {
+        const event = StoredEvent.of(`{"data":{"n":${value}}}`);
+        const results = ['<', '=', '>'].map((operator) => compileFilter(`data.n ${operator} ${value + step}`)(event));
+        expect(results).toEqual([step > 0n, step === 0n, step < 0n]);
+      }),
+    );
+  });
+
+  it('finds any member of any payload', () => {
+    fc.assert(
+      fc.property(
+        fc.dictionary(fc.string({ unit: 'binary' }), fc.jsonValue()),
+        fc.string({ unit: 'grapheme' }),
+        fc.integer(),
+        (others, name, value) => {
+          fc.pre(!name.includes('\\'));
+          expect(
+            matches(`data['${name.replaceAll("'", "''")}'] = ${value}`, { ...others, [name]: value, zz: others }),
+          ).toBe(true);
+        },
+      ),
+    );
+  });
+
+  it('gives a result or its own error for any run of tokens', () => {
+    const words =
+      "data data.n data.id data.name data.items time type . [ ] ( ) , 0 1 2.5 1e999 'a' '%' ' = < != + - * / % AND OR XOR NOT IN LIKE IS NULL EXISTS TRUE LEFT( SUBSTRING( INT( ABS( \\ ë";
+    fc.assert(
+      fc.property(fc.array(fc.constantFrom(...words.split(' ')), { maxLength: 7 }), (tokens) => {
+        try {
+          expect(matches(tokens.join(' '))).toBeTypeOf('boolean');
+        } catch (error) {
+          expect(error).toBeInstanceOf(EvtError);
+        }
+      }),
+      { numRuns: 20_000 },
+    );
+  });
+});
