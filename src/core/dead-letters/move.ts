@@ -1,6 +1,7 @@
 import { type Broker, methodOf, partOf } from '../broker/broker.js';
 import type { LetterResults } from '../broker/dead-letters.js';
-import { operate } from '../operations/audit.js';
+import { type Change, operate } from '../operations/audit.js';
+import { isoTime } from '../time/instants.js';
 import { Pace } from '../time/pace.js';
 import type { LetterBatch, LetterPlan } from './plan.js';
 
@@ -55,6 +56,18 @@ export function replayRate(broker: Broker, rate: number | undefined): number | u
   return rate ?? (broker.traits.foreign ? FOREIGN_REPLAY_RATE : undefined);
 }
 
+/** What the audit says of a move. Of an edit it says only that there was one, as the new values may be secret. */
+export function changeOf(action: string, plan: LetterPlan, reason: string | undefined, more: object = {}): Change {
+  const { name, since, ...selector } = plan.selector;
+  const [only, ...others] = plan.bySubscription.keys();
+  return {
+    action,
+    resource: name ?? (others.length === 0 ? only : undefined),
+    reason,
+    details: { ...selector, since: since && isoTime(since), edited: plan.edited || undefined, ...more },
+  };
+}
+
 async function moveAll(
   plan: LetterPlan,
   move: (batch: LetterBatch) => Promise<LetterResults>,
@@ -83,8 +96,7 @@ export function runReplay(
   const deadLetters = partOf(broker, 'deadLetters', 'replay dead letters');
   const { to, reason } = options;
   const rate = replayRate(broker, options.rate);
-  const { name, ...selector } = plan.selector;
-  return operate(broker, { action: 'dlq replay', resource: name, reason, details: { ...selector, to, rate } }, () =>
+  return operate(broker, changeOf('dlq replay', plan, reason, { to, rate }), () =>
     moveAll(plan, (batch) => deadLetters.replay({ ...batch, to }), { ...options, rate }, signal),
   );
 }
@@ -96,8 +108,7 @@ export function runPurge(
   signal: AbortSignal,
 ): Promise<MoveTally> {
   const remove = methodOf(broker, 'deadLetters', 'remove', 'purge dead letters');
-  const { name, ...selector } = plan.selector;
-  return operate(broker, { action: 'dlq purge', resource: name, reason: options.reason, details: selector }, () =>
+  return operate(broker, changeOf('dlq purge', plan, options.reason), () =>
     moveAll(plan, ({ refs }) => remove(refs), options, signal),
   );
 }

@@ -15,20 +15,28 @@ export class LetterPlan {
   count = 0;
   readonly bySubscription = new Map<string, number>();
   readonly leftOut: LeftOut = { expired: 0 };
+  /** Whether the letters carry edited events. */
+  edited = false;
   private readonly spool = new Spool();
+  /** The subscription of each page in the spool. */
+  private readonly owners: string[] = [];
 
   constructor(readonly selector: LetterSelector) {}
 
-  add(subscriptions: Iterable<[name: string, count: number]>, batch: LetterBatch): void {
-    for (const [name, count] of subscriptions)
-      this.bySubscription.set(name, (this.bySubscription.get(name) ?? 0) + count);
-    this.count += batch.refs.length;
-    this.spool.add([batch.refs.join('\t'), ...(batch.edited ?? [])].join('\n'));
+  add(subscription: string, { refs, edited }: LetterBatch): void {
+    this.bySubscription.set(subscription, (this.bySubscription.get(subscription) ?? 0) + refs.length);
+    this.count += refs.length;
+    this.edited ||= edited !== undefined;
+    this.owners.push(subscription);
+    this.spool.add([refs.join('\t'), ...(edited ?? [])].join('\n'));
   }
 
-  /** Gives a function that takes up to so many of the letters, oldest first, and undefined when none is left. */
-  reader(): (most: number) => LetterBatch | undefined {
-    const pages = this.spool[Symbol.iterator]();
+  /**
+   * Gives a function that takes up to so many of the letters, or of one subscription's, and undefined when none is left.
+   * Each subscription's letters come oldest first.
+   */
+  reader(subscription?: string): (most: number) => LetterBatch | undefined {
+    const pages = this.spool.read((index) => subscription === undefined || this.owners[index] === subscription);
     let refs: LetterRef[] = [];
     let edited: string[] = [];
     return (most) => {
@@ -50,6 +58,13 @@ export class LetterPlan {
 /** Gives the edited event for each letter, as compact JSON. */
 export type LetterEditor = (letters: Letter[]) => Promise<string[]>;
 
+function splitBySubscription(letters: Letter[]): Map<string, Letter[]> {
+  const shares = new Map<string, Letter[]>();
+  for (const letter of letters)
+    if (!shares.get(letter.subscription)?.push(letter)) shares.set(letter.subscription, [letter]);
+  return shares;
+}
+
 export async function planLetters(
   broker: Broker,
   selector: LetterSelector,
@@ -66,7 +81,7 @@ export async function planLetters(
       Object.values(narrowing).every((value) => value === undefined || value === false)
     ) {
       for await (const { subscription, refs, expired } of deadLetters.refs(name, REFS_A_PAGE, signal)) {
-        if (refs.length > 0) plan.add([[subscription, refs.length]], { refs });
+        if (refs.length > 0) plan.add(subscription, { refs });
         plan.leftOut.expired += expired;
       }
       if (plan.count + plan.leftOut.expired === 0) await checkScopeName(broker, name);
@@ -74,13 +89,11 @@ export async function planLetters(
       for await (const letters of selectLetters(
         broker,
         selector,
-        { detail: edit ? 'event' : 'summary', leftOut: plan.leftOut },
+        { detail: edit ? 'history' : 'summary', leftOut: plan.leftOut },
         signal,
       )) {
-        plan.add(
-          letters.map(({ subscription }) => [subscription, 1]),
-          { refs: letters.map(({ ref }) => ref), edited: await edit?.(letters) },
-        );
+        for (const [subscription, share] of splitBySubscription(letters))
+          plan.add(subscription, { refs: share.map(({ ref }) => ref), edited: await edit?.(share) });
       }
     }
     return plan;

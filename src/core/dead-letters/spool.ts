@@ -31,8 +31,9 @@ export class Spool {
     }
   }
 
-  *[Symbol.iterator](): Generator<string> {
-    for (const page of this.pages) {
+  *read(wanted: (index: number) => boolean = () => true): Generator<string> {
+    for (const [index, page] of this.pages.entries()) {
+      if (!wanted(index)) continue;
       if (typeof page === 'string') yield page;
       else {
         const bytes = Buffer.allocUnsafe(page.length);

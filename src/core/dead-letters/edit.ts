@@ -1,0 +1,106 @@
+import type { Broker } from '../broker/broker.js';
+import type { Letter } from '../broker/dead-letters.js';
+import { EvtError, invalid } from '../errors.js';
+import { newId, prepareEvent } from '../events/prepare.js';
+import { StoredEvent } from '../events/stored-event.js';
+import type { EventTest } from '../filters/filter.js';
+import { compileSelection } from '../filters/selection.js';
+import { compactJson } from '../json/compact.js';
+import { type Assignment, formatPath, setValue } from '../json/edit.js';
+import { admissionFor } from '../publishing/publish.js';
+import type { LetterEditor } from './plan.js';
+
+/** Gives the whole event, as JSON text in any layout, that is to be delivered in place of `json`. */
+export type Rewrite = (json: string, letter: Letter) => string | Buffer | Promise<string | Buffer>;
+
+/** Checks a rewritten event, and gives it as compact JSON with its new id. */
+export type EditCheck = (letter: Letter, text: string | Buffer) => Promise<string>;
+
+/** Attributes that `--set` may add. Any other new name is more likely a data field that lacks its `data.`. */
+const ADDABLE = ['data', 'subject', 'time', 'datacontenttype', 'dataschema', 'correlationid', 'traceparent'];
+
+export function eventOfLetter({ id, json }: Letter): string {
+  if (json === undefined) throw invalid(`${id} cannot be edited, as the broker no longer has its event`);
+  return json;
+}
+
+/** Sets paths such as `data.total`, and leaves every other byte as it was. */
+export function assigning(assignments: readonly Assignment[]): (json: string) => string {
+  return (json) =>
+    assignments.reduce((text, { path, value }) => {
+      const name = String(path[0]);
+      if (name === 'id' || name === 'causationid')
+        throw invalid(`Cannot set ${name}`, 'An edited event gets a new id, and its causationid names the original.');
+      if (!ADDABLE.includes(name) && StoredEvent.of(json).attribute(name) === undefined)
+        throw invalid(`The event has no attribute ${name}`, `For a field of the data, write data.${formatPath(path)}`);
+      return setValue(text, path, value);
+    }, json);
+}
+
+/** However often a letter is edited, the cause stays the event in the log, and the flow stays that event's. */
+function withNewIdentity(edited: string, letter: Letter): string {
+  const before = StoredEvent.of(eventOfLetter(letter));
+  const wasEdited = letter.rounds?.some(({ editedId }) => editedId === before.id);
+  const original = (wasEdited ? before.text('causationid') : undefined) ?? before.id;
+  const identity = {
+    id: newId(),
+    causationid: original,
+    correlationid: StoredEvent.of(edited).text('correlationid') ?? original,
+  };
+  return Object.entries(identity).reduce((text, [name, id]) => setValue(text, [name], JSON.stringify(id)), edited);
+}
+
+/** An edited event passes what a published one must, and stays one that the receiving subscription takes. */
+export async function editCheckFor(broker: Broker, to?: string): Promise<EditCheck> {
+  const admit = await admissionFor(broker);
+  const tests = new Map<string, EventTest | undefined>();
+  const testOf = async (name: string) => {
+    if (!tests.has(name)) {
+      const state = await broker.subscriptions?.get?.(name);
+      tests.set(name, state && compileSelection(state.definition));
+    }
+    return tests.get(name);
+  };
+  return async (letter, text) => {
+    const rewritten = prepareEvent(compactJson(text)).bytes.toString();
+    const event = prepareEvent(compactJson(withNewIdentity(rewritten, letter)));
+    admit(event);
+    const receiver = to ?? letter.subscription;
+    const takes = await testOf(receiver);
+    if (takes?.(StoredEvent.of(eventOfLetter(letter))) && !takes(new StoredEvent(event.bytes))) {
+      throw invalid(
+        `The edited event no longer fits the patterns and filter of ${receiver}, whose workers would leave it waiting`,
+        'Send it to a subscription that takes it, with --to.',
+      );
+    }
+    return event.bytes.toString();
+  };
+}
+
+export interface EditOptions {
+  to?: string | undefined;
+  /** Told of each edit, for a preview. */
+  onEdit?: ((letter: Letter, edited: string) => void) | undefined;
+}
+
+/** For `planLetters`. One bad edit fails the whole plan, before anything has moved. */
+export async function letterEditor(
+  broker: Broker,
+  rewrite: Rewrite,
+  { to, onEdit }: EditOptions = {},
+): Promise<LetterEditor> {
+  const check = await editCheckFor(broker, to);
+  return async (letters) => {
+    const events: string[] = [];
+    for (const letter of letters) {
+      const json = eventOfLetter(letter);
+      try {
+        events.push(await check(letter, await rewrite(json, letter)));
+      } catch (error) {
+        throw error instanceof EvtError && error.kind === 'invalid' ? error.at(letter.id) : error;
+      }
+      onEdit?.(letter, events.at(-1) as string);
+    }
+    return events;
+  };
+}

@@ -1,0 +1,67 @@
+import type { Broker } from '../broker/broker.js';
+import type { Letter } from '../broker/dead-letters.js';
+import { groupOf } from './cause.js';
+import { type LeftOut, type LetterSelector, selectLetters } from './select.js';
+
+/** Errors that hold names or prose can make a group of every letter. */
+export const MOST_GROUPS = 10_000;
+const LONGEST_SAMPLE = 500;
+
+export interface LetterGroup {
+  id: string;
+  subscription: string;
+  /** With its numbers, ids and addresses masked. */
+  error: string;
+  count: number;
+  firstAt: number;
+  lastAt: number;
+  /** The newest letter, and its error as it was written. */
+  sampleId: string;
+  sampleError: string;
+}
+
+export interface Grouping {
+  /** Largest first. */
+  groups: LetterGroup[];
+  total: number;
+  /** Letters whose cause first showed after there were MOST_GROUPS groups. */
+  ungrouped: number;
+  leftOut: LeftOut;
+}
+
+function newGroup(letter: Letter): LetterGroup {
+  const { id, error } = groupOf(letter);
+  const { subscription, failedAt } = letter;
+  return { id, subscription, error, count: 0, firstAt: failedAt, lastAt: failedAt, sampleId: '', sampleError: '' };
+}
+
+/** The selected letters by subscription and cause, in one pass that keeps no letter. */
+export async function groupLetters(broker: Broker, selector: LetterSelector, signal: AbortSignal): Promise<Grouping> {
+  const groups = new Map<string, LetterGroup>();
+  const leftOut = { expired: 0 };
+  let total = 0;
+  let ungrouped = 0;
+  for await (const letters of selectLetters(broker, selector, { detail: 'summary', leftOut }, signal)) {
+    total += letters.length;
+    for (const letter of letters) {
+      let group = groups.get(groupOf(letter).id);
+      if (!group && groups.size < MOST_GROUPS) {
+        group = newGroup(letter);
+        groups.set(group.id, group);
+      }
+      if (!group) {
+        ungrouped++;
+        continue;
+      }
+      group.count++;
+      group.firstAt = Math.min(group.firstAt, letter.failedAt);
+      if (letter.failedAt < group.lastAt) continue;
+      group.lastAt = letter.failedAt;
+      group.sampleId = letter.id;
+      group.sampleError = letter.error.slice(0, LONGEST_SAMPLE);
+    }
+  }
+  const byName = (a: LetterGroup, b: LetterGroup) =>
+    `${a.subscription}\n${a.error}` < `${b.subscription}\n${b.error}` ? -1 : 1;
+  return { groups: [...groups.values()].sort((a, b) => b.count - a.count || byName(a, b)), total, ungrouped, leftOut };
+}

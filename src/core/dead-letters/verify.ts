@@ -1,0 +1,190 @@
+// For each subscription in turn:
+//
+//   send 1 -> wait for its outcome -> send 10 -> wait -> send 40 -> ... -> no letter left
+//                      `-- over a fifth of a batch died again, or no outcome came --> stop
+import { type Broker, methodOf, partOf } from '../broker/broker.js';
+import type { DeadLetters, LetterRef, LetterState } from '../broker/dead-letters.js';
+import { LEASE_GRACE_MS } from '../broker/delivery.js';
+import type { SubscriptionInfo } from '../broker/subscriptions.js';
+import { EvtError } from '../errors.js';
+import { operate } from '../operations/audit.js';
+import { findSubscription } from '../subscriptions/find.js';
+import { backoffMs, resolveSettings } from '../subscriptions/settings.js';
+import { Pace } from '../time/pace.js';
+import { poll } from '../time/waiting.js';
+import { groupLetters, type LetterGroup } from './groups.js';
+import { changeOf, countMoves, type MoveTally, newTally, type ReplayOptions, replayRate } from './move.js';
+import type { LetterBatch, LetterPlan } from './plan.js';
+
+/** The last size repeats. */
+export const BATCH_SIZES = [1, 10, 40, 160, 640, 2000];
+export const TOLERATED_SHARE = 0.2;
+const CHECK_RECEIVER_MS = 1000;
+
+export interface Stop {
+  why: 'failures' | 'timeout' | 'paused' | 'no-worker' | 'interrupted';
+  /** The subscription that the letters were going to. */
+  subscription: string;
+  /** How many of the last batch were tried, and how many of those are dead letters still. */
+  tried: number;
+  died: number;
+}
+
+/** Each letter that was moved is in one of these three counts. */
+export interface VerifyTally extends MoveTally {
+  succeeded: number;
+  failedAgain: number;
+  /** Replayed, with no outcome yet. It is still delivered after the run has ended. */
+  unknown: number;
+  stopped?: Stop | undefined;
+}
+
+export interface Verdict extends VerifyTally {
+  /** The commonest causes of failure since the run began, if a letter failed again. */
+  causes: LetterGroup[];
+}
+
+export interface VerifyOptions extends Omit<ReplayOptions, 'onProgress'> {
+  /** How long to go without any outcome. The default is the time that all of a letter's attempts can take. */
+  timeoutMs?: number | undefined;
+  onProgress?: ((tally: VerifyTally) => void) | undefined;
+}
+
+function absenceOf({ pause, workers }: SubscriptionInfo): 'paused' | 'no-worker' | undefined {
+  return pause ? 'paused' : workers === 0 ? 'no-worker' : undefined;
+}
+
+/** Refuses, with nothing moved, unless a handler is there to show how each replay ends. Without a plan, asks the broker only. */
+export async function checkVerifiable(broker: Broker, plan?: LetterPlan, to?: string): Promise<void> {
+  if (!broker.deadLetters?.outcomes) {
+    throw new EvtError('unsupported', `Cannot verify a replay on ${broker.traits.name}, which records no outcome`, {
+      hint: 'Replay one with --limit 1, see that it does not come back, then replay the rest.',
+    });
+  }
+  for (const name of to === undefined ? (plan?.bySubscription.keys() ?? []) : [to]) {
+    const absence = absenceOf(await findSubscription(broker, name));
+    if (!absence) continue;
+    const [state, remedy] = absence === 'paused' ? ['is paused', 'Resume it'] : ['has no worker running', 'Start one'];
+    throw new EvtError('failed', `${name} ${state}, so a replay cannot be verified. Nothing was moved.`, {
+      hint: `${remedy}, or leave out --verify to queue the letters anyway.`,
+      facts: { reason: absence, subscription: name },
+    });
+  }
+}
+
+function patienceOf({ definition }: SubscriptionInfo): number {
+  const settings = resolveSettings(definition?.layers ?? {});
+  let totalMs = settings.timeoutMs + LEASE_GRACE_MS;
+  for (let failures = 1; failures < Math.min(settings.maxAttempts, 100); failures++)
+    totalMs += backoffMs(settings, failures) + settings.timeoutMs;
+  return totalMs;
+}
+
+/** Replays one subscription's letters in growing batches. */
+class Ramp {
+  private readonly deadLetters: DeadLetters;
+  private readonly outcomes: (refs: LetterRef[]) => Promise<LetterState[]>;
+  private open: LetterRef[] = [];
+  private tried = 0;
+  private died = 0;
+
+  constructor(
+    private readonly broker: Broker,
+    private readonly receiver: string,
+    private readonly tally: VerifyTally,
+    private readonly options: VerifyOptions,
+    private readonly signal: AbortSignal,
+  ) {
+    this.deadLetters = partOf(broker, 'deadLetters', 'replay dead letters');
+    this.outcomes = methodOf(broker, 'deadLetters', 'outcomes', 'verify a replay');
+  }
+
+  async run(take: (most: number) => LetterBatch | undefined, pace: Pace): Promise<Stop | undefined> {
+    const patienceMs = this.options.timeoutMs ?? patienceOf(await findSubscription(this.broker, this.receiver));
+    for (let round = 0, more = true; more; round++) {
+      const size = BATCH_SIZES[Math.min(round, BATCH_SIZES.length - 1)] as number;
+      this.tried = 0;
+      this.died = 0;
+      // Letters that someone else has moved prove nothing, so others take their place in the batch.
+      while (this.tried < size && this.died <= size * TOLERATED_SHARE) {
+        const batch = take(pace.step(size - this.tried));
+        more = batch !== undefined;
+        if (!batch) break;
+        await pace.admit(batch.refs.length, this.signal);
+        if (this.signal.aborted) break;
+        await this.send(batch);
+      }
+      const silence = await this.awaitOutcomes(patienceMs);
+      const why = this.died > this.tried * TOLERATED_SHARE ? 'failures' : silence;
+      if (why) return { why, subscription: this.receiver, tried: this.tried, died: this.died };
+    }
+    return undefined;
+  }
+
+  private async send(batch: LetterBatch): Promise<void> {
+    const results = await this.deadLetters.replay({ ...batch, to: this.options.to });
+    countMoves(this.tally, batch, results);
+    const stayed = new Set([...results.stale, ...results.failed.map(({ ref }) => ref)]);
+    this.open.push(...batch.refs.filter((ref) => !stayed.has(ref)));
+    this.tried += batch.refs.length - results.stale.length;
+    this.died += results.failed.length;
+    await this.collect();
+  }
+
+  /** Gives whether any outcome was new. */
+  private async collect(): Promise<boolean> {
+    const { tally, open } = this;
+    const states = open.length === 0 ? [] : await this.outcomes(open);
+    this.open = open.filter((_, index) => states[index] === 'replaying');
+    const died = states.filter((state) => state === 'dead').length;
+    this.died += died;
+    tally.failedAgain += died;
+    tally.succeeded += open.length - this.open.length - died;
+    tally.unknown = this.open.length;
+    this.options.onProgress?.(tally);
+    return this.open.length < open.length;
+  }
+
+  /** Gives the reason if it had to give up. */
+  private async awaitOutcomes(patienceMs: number): Promise<Stop['why'] | undefined> {
+    let heardAt = performance.now();
+    let checkedAt = heardAt;
+    const ending = await poll<Stop['why'] | 'settled'>(async () => {
+      if (await this.collect()) heardAt = performance.now();
+      if (this.open.length === 0) return 'settled';
+      if (performance.now() - heardAt > patienceMs) return 'timeout';
+      if (performance.now() - Math.max(heardAt, checkedAt) < CHECK_RECEIVER_MS) return undefined;
+      checkedAt = performance.now();
+      const info = await findSubscription(this.broker, this.receiver);
+      // A handler that began before a pause still ends.
+      return info.pause && info.inFlight ? undefined : absenceOf(info);
+    }, this.signal);
+    return ending === 'settled' ? undefined : (ending ?? 'interrupted');
+  }
+}
+
+/** Replays only while the handler keeps succeeding. Whatever is not tried stays a dead letter, untouched. */
+export async function runVerifiedReplay(
+  broker: Broker,
+  plan: LetterPlan,
+  options: VerifyOptions,
+  signal: AbortSignal,
+): Promise<Verdict> {
+  const { to, reason } = options;
+  await checkVerifiable(broker, plan, to);
+  const rate = replayRate(broker, options.rate);
+  const since = Date.now();
+  const tally: VerifyTally = { ...newTally(plan), succeeded: 0, failedAgain: 0, unknown: 0 };
+  await operate(broker, changeOf('dlq replay', plan, reason, { to, rate, verify: true }), async () => {
+    const pace = new Pace(rate);
+    for (const name of plan.bySubscription.keys()) {
+      tally.stopped = await new Ramp(broker, to ?? name, tally, options, signal).run(plan.reader(name), pace);
+      if (tally.stopped) break;
+    }
+    return tally;
+  });
+  if (tally.failedAgain === 0) return { ...tally, causes: [] };
+  const { groups } = await groupLetters(broker, { name: to ?? plan.selector.name, since }, signal);
+  const causes = groups.filter(({ subscription }) => to !== undefined || plan.bySubscription.has(subscription));
+  return { ...tally, causes: causes.slice(0, 3) };
+}

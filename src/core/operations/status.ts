@@ -1,0 +1,83 @@
+import type { Broker } from '../broker/broker.js';
+import type { SubscriptionInfo } from '../broker/subscriptions.js';
+import { listSubscriptions } from '../subscriptions/find.js';
+import { resolveSettings } from '../subscriptions/settings.js';
+
+/** Mildest first. The index is the exit code of `status --check`. */
+export const LEVELS = ['ok', 'warning', 'critical'] as const;
+export type Level = (typeof LEVELS)[number];
+
+/** A worker that is being restarted wakes nobody. */
+export const NO_WORKER_GRACE_MS = 60_000;
+
+/** Within one level, what explains the others comes first. */
+const KINDS = ['no-worker', 'dead', 'pending', 'expired', 'paused'] as const;
+
+/** At level `ok`, it is worth knowing and no cause for alarm. */
+export interface Alert {
+  kind: (typeof KINDS)[number];
+  level: Level;
+  subscription: SubscriptionInfo;
+  count: number | null;
+  /** The threshold that the count has reached. */
+  threshold?: number | undefined;
+}
+
+export interface Status {
+  level: Level;
+  /** Events a second over the last minute. */
+  perSecond: number | null;
+  /** Worst first, then by name. */
+  subscriptions: { info: SubscriptionInfo; level: Level }[];
+  /** Worst first. */
+  alerts: Alert[];
+}
+
+const severity = ({ level }: { level: Level }) => LEVELS.indexOf(level);
+
+function worstFirst(a: Alert, b: Alert): number {
+  return severity(b) - severity(a) || KINDS.indexOf(a.kind) - KINDS.indexOf(b.kind) || (b.count ?? 0) - (a.count ?? 0);
+}
+
+/** Worst first. A number that the broker cannot tell raises nothing. */
+export function alertsOf(subscription: SubscriptionInfo, now = Date.now()): Alert[] {
+  const { pending, dead, expired, pause, workers, oldestPendingAt } = subscription;
+  const settings = resolveSettings(subscription.definition?.layers ?? {});
+  const alerts: Alert[] = [];
+  const measure = (kind: 'pending' | 'dead', count: number | null): Level => {
+    const [warning, critical] = [settings[`${kind}Warning`], settings[`${kind}Critical`]];
+    if (count === null || count < Math.min(warning, critical)) return 'ok';
+    const level = count >= critical ? 'critical' : 'warning';
+    alerts.push({ kind, level, subscription, count, threshold: level === 'critical' ? critical : warning });
+    return level;
+  };
+  measure('dead', dead);
+  const backlog = measure('pending', pending);
+  if (pending && workers === 0 && !pause) {
+    const isOverdue = oldestPendingAt === null || now - oldestPendingAt >= NO_WORKER_GRACE_MS + settings.delayMs;
+    const level = backlog === 'ok' && isOverdue ? 'warning' : backlog;
+    alerts.push({ kind: 'no-worker', level, subscription, count: pending });
+  }
+  if (expired) alerts.push({ kind: 'expired', level: 'warning', subscription, count: expired });
+  if (pause) alerts.push({ kind: 'paused', level: 'ok', subscription, count: pending });
+  return alerts.sort(worstFirst);
+}
+
+/** Judges subscriptions that are already listed. */
+export function statusOf(infos: SubscriptionInfo[], perSecond: number | null = null, now = Date.now()): Status {
+  const judged = infos.map((info) => ({ info, alerts: alertsOf(info, now) }));
+  const alerts = judged.flatMap((one) => one.alerts).sort(worstFirst);
+  const subscriptions = judged
+    .map(({ info, alerts: [worst] }) => ({ info, level: worst?.level ?? 'ok' }))
+    .sort((a, b) => severity(b) - severity(a) || (a.info.name < b.info.name ? -1 : 1));
+  return { level: alerts[0]?.level ?? 'ok', perSecond, subscriptions, alerts };
+}
+
+export async function readStatus(broker: Broker): Promise<Status> {
+  const [infos, types] = await Promise.all([
+    broker.subscriptions ? listSubscriptions(broker) : [],
+    broker.reader?.types?.(),
+  ]);
+  const isKnown = types?.every(({ perSecond }) => perSecond !== null);
+  return statusOf(infos, types && isKnown ? types.reduce((sum, { perSecond }) => sum + (perSecond ?? 0), 0) : null);
+}

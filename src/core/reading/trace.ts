@@ -1,0 +1,175 @@
+import type { Broker } from '../broker/broker.js';
+import type { Position } from '../broker/log.js';
+import type { FoundEvent, Handled, IndexedAttribute, Tracking } from '../broker/tracking.js';
+import { EvtError, quoted } from '../errors.js';
+import { StoredEvent } from '../events/stored-event.js';
+
+export const MOST_TRACED = 5000;
+const MOST_BYTES = 64 * 1024 * 1024;
+
+export interface TraceStep {
+  /** 0 for a root. */
+  depth: number;
+  id: string;
+  /** Undefined for a cause that is not in the log: it was pruned, or published elsewhere. */
+  event?: StoredEvent | undefined;
+  position?: Position | undefined;
+  receivedAt?: number | undefined;
+  handled: Handled[];
+  /** Its cause is an edited replay of the step above it, and not that event itself. */
+  afterEdit?: boolean | undefined;
+  /** It stands as a root although its cause is below it. */
+  cycle?: boolean | undefined;
+}
+
+export interface Trace {
+  /** Depth first, with each event's effects in order of arrival. */
+  steps: TraceStep[];
+  /** There are more events than a trace holds. */
+  truncated: boolean;
+}
+
+interface Node extends TraceStep {
+  cause?: string | undefined;
+  effects: Node[];
+}
+
+/** The events found so far. */
+class Flow {
+  readonly nodes = new Map<Position, Node>();
+  /** By event id, and by the id of each edited replay. */
+  readonly byId = new Map<string, Node>();
+  truncated = false;
+  private bytes = 0;
+  private readonly asked = new Set<string>();
+
+  constructor(
+    private readonly broker: Broker,
+    private readonly tracking: Tracking,
+  ) {}
+
+  /** Gives the events that are new. Nothing is asked twice, which is what ends a cycle. */
+  async find(attribute: IndexedAttribute, wanted: (string | undefined)[]): Promise<Node[]> {
+    const isNew = (value: string | undefined): value is string =>
+      value !== undefined && this.asked.size < this.asked.add(`${attribute} ${value}`).size;
+    const values = wanted.filter(isNew);
+    if (values.length === 0 || this.truncated) return [];
+    const found = await this.tracking.find(attribute, values, MOST_TRACED + 1);
+    const added = found.flatMap((event) => this.add(event) ?? []);
+    const journeys = await this.tracking.journeys(added.map(({ position }) => position as Position));
+    for (const [index, node] of added.entries()) {
+      node.handled = journeys[index]?.handled ?? [];
+      await this.noteEdits(node);
+    }
+    return added;
+  }
+
+  private add({ json, position, receivedAt }: FoundEvent): Node | undefined {
+    if (this.nodes.has(position)) return undefined;
+    this.bytes += json.length;
+    this.truncated ||= this.nodes.size === MOST_TRACED || this.bytes > MOST_BYTES;
+    if (this.truncated) return undefined;
+    const event = StoredEvent.of(json);
+    const cause = event.text('causationid') || undefined;
+    const node: Node = { depth: 0, id: event.id, event, position, receivedAt, handled: [], cause, effects: [] };
+    this.nodes.set(position, node);
+    if (!this.byId.has(node.id)) this.byId.set(node.id, node);
+    return node;
+  }
+
+  /** An edited event is not in the log, so what it caused hangs from the original. */
+  private async noteEdits(node: Node): Promise<void> {
+    for (const { letterId, replayedAt } of node.handled) {
+      if (letterId === undefined || replayedAt === undefined) continue;
+      const letter = await this.broker.deadLetters?.get?.(letterId);
+      const delivered = letter?.json === undefined ? undefined : StoredEvent.of(letter.json).id;
+      for (const id of [delivered, ...(letter?.rounds ?? []).map(({ editedId }) => editedId)])
+        if (id !== undefined && !this.byId.has(id)) this.byId.set(id, node);
+    }
+  }
+
+  /** Follows causes first, so that a trace that is cut short still has its root. */
+  async spread(signal: AbortSignal): Promise<void> {
+    const causes = (nodes: Node[]) => nodes.map(({ cause }) => cause);
+    for (let size = 0; size < this.nodes.size && !signal.aborted; ) {
+      for (let edge = [...this.nodes.values()]; edge.length > 0; ) edge = await this.find('id', causes(edge));
+      const orphans = [...this.nodes.values()].filter(({ cause }) => cause !== undefined && !this.byId.has(cause));
+      size = this.nodes.size;
+      await this.find('causationid', causes(orphans));
+      // Across a missing cause, only the correlation still links the parts.
+      await this.find('correlationid', orphans.map(correlationOf));
+      await this.find('id', orphans.map(correlationOf));
+      while ((await this.find('causationid', [...this.byId.keys()])).length > 0 && !signal.aborted);
+    }
+  }
+}
+
+const correlationOf = ({ event }: Node) => event?.text('correlationid');
+
+function arrange({ nodes, byId }: Flow): TraceStep[] {
+  const byArrival = (a: Node, b: Node) =>
+    (a.receivedAt as number) - (b.receivedAt as number) ||
+    (a.position as string).length - (b.position as string).length ||
+    ((a.position as string) < (b.position as string) ? -1 : 1);
+  const all = [...nodes.values()].sort(byArrival);
+  const roots: Node[] = [];
+  for (const node of all) {
+    if (node.cause === undefined) {
+      roots.push(node);
+      continue;
+    }
+    let parent = byId.get(node.cause);
+    if (!parent) {
+      parent = { depth: 0, id: node.cause, handled: [], effects: [] };
+      byId.set(node.cause, parent);
+      roots.push(parent);
+    }
+    parent.effects.push(node);
+    if (parent.id !== node.cause) node.afterEdit = true;
+  }
+  const steps = new Map<Node, TraceStep>();
+  const walk = (root: Node) => {
+    for (const stack: [Node, number][] = [[root, 0]]; stack.length > 0; ) {
+      const [node, depth] = stack.pop() as [Node, number];
+      if (steps.has(node)) continue;
+      const { effects, cause: _, ...step } = node;
+      steps.set(node, { ...step, depth });
+      for (const effect of effects.toReversed()) stack.push([effect, depth + 1]);
+    }
+  };
+  roots.forEach(walk);
+  // What no root reaches hangs from a cycle, which its causes lead back to.
+  for (let node of all) {
+    if (steps.has(node)) continue;
+    for (const passed = new Set<Node>(); !passed.has(node); node = byId.get(node.cause as string) as Node)
+      passed.add(node);
+    node.cycle = true;
+    walk(node);
+  }
+  return [...steps.values()];
+}
+
+/** The whole causation tree that an event id, a correlation id or a dead letter's id belongs to. */
+export async function trace(broker: Broker, id: string, signal: AbortSignal): Promise<Trace> {
+  if (!broker.tracking) {
+    throw new EvtError('unsupported', `Cannot trace on ${broker.traits.name}, which keeps no index of ids`, {
+      hint: broker.reader && `Read the flow instead: evt tail --no-follow --where "correlationid = 'ID'"`,
+    });
+  }
+  const flow = new Flow(broker, broker.tracking);
+  await flow.find('id', [id]);
+  await flow.find('correlationid', [id]);
+  if (flow.nodes.size === 0) await flow.find('causationid', [id]);
+  const letter = flow.nodes.size === 0 ? await broker.deadLetters?.get?.(id) : undefined;
+  if (letter?.json !== undefined) {
+    const event = StoredEvent.of(letter.json);
+    if ((await flow.find('id', [event.id])).length === 0) await flow.find('id', [event.text('causationid')]);
+  }
+  if (flow.nodes.size === 0) {
+    throw new EvtError('not-found', `No event in the log has the id or correlation id ${quoted(id)}`, {
+      hint: 'See recent events and their ids: evt tail --last 20 --no-follow',
+    });
+  }
+  await flow.spread(signal);
+  return { steps: arrange(flow), truncated: flow.truncated };
+}

@@ -1,0 +1,46 @@
+import { formatPath } from '../core/json/edit.js';
+import { membersOf } from '../core/json/members.js';
+import type { Path } from '../core/json/navigate.js';
+import { visible } from '../core/visible.js';
+import { inlineJson, type JsonView } from './json.js';
+import { styleOf } from './style.js';
+import { counted } from './words.js';
+
+const MOST_CHANGES = 30;
+const LONGEST_VALUE = 200;
+const PLAIN = styleOf(false);
+
+interface Change {
+  path: Path;
+  before: Buffer | undefined;
+  after: Buffer | undefined;
+}
+
+const namesOf = (path: Path) => path.filter((step) => typeof step === 'string');
+
+function* changesIn(change: Change, view: JsonView): Generator<Change> {
+  const { path, before, after } = change;
+  if (before && after?.equals(before)) return;
+  const isHidden = path.length > 0 && view.mask(namesOf(path));
+  const [old, fresh] = before && after && before[0] === after[0] && !isHidden ? [before, after].map(membersOf) : [];
+  if (!old || !fresh) return yield change;
+  for (const step of new Set([...old.keys(), ...fresh.keys()]))
+    yield* changesIn({ path: [...path, step], before: old.get(step), after: fresh.get(step) }, view);
+}
+
+/** What differs between two events in compact JSON: a `-` line and a `+` line for each value, safe for a terminal. */
+export function differenceLines(before: string, after: string, view: JsonView): string[] {
+  const { style, mask } = view;
+  const changes = [...changesIn({ path: [], before: Buffer.from(before), after: Buffer.from(after) }, view)];
+  const line = (sign: string, path: Path, bytes: Buffer) =>
+    `${sign} ${visible(formatPath(path))}: ${inlineJson({ bytes, start: 0, names: namesOf(path) }, { mask, style: PLAIN }, LONGEST_VALUE)}`;
+  const lines = changes
+    .slice(0, MOST_CHANGES)
+    .flatMap(({ path, before: old, after: fresh }) => [
+      ...(old ? [style.red(line('-', path, old))] : []),
+      ...(fresh ? [style.green(line('+', path, fresh))] : []),
+    ]);
+  return changes.length > MOST_CHANGES
+    ? [...lines, `and ${counted(changes.length - MOST_CHANGES, 'more change')}`]
+    : lines;
+}

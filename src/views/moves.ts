@@ -1,0 +1,55 @@
+// Plain sentences about a replay or a purge. They hold names and errors, so they are not yet safe for a terminal.
+import type { MoveTally } from '../core/dead-letters/move.js';
+import { type Stop, TOLERATED_SHARE, type VerifyTally } from '../core/dead-letters/verify.js';
+import { counted, formatCount } from './words.js';
+
+export const VERIFY_NOTE = `1, then 10, then more while they succeed; it stops if over ${TOLERATED_SHARE * 100}% of a batch fail again.`;
+
+export function notTriedOf({ selected, moved, failed, stale }: MoveTally): number {
+  return selected - moved - failed - stale;
+}
+
+function leftovers(tally: MoveTally): (string | false)[] {
+  return [
+    tally.failed > 0 && `${formatCount(tally.failed)} could not be moved and stayed`,
+    tally.stale > 0 && `${formatCount(tally.stale)} had been moved by someone else`,
+  ];
+}
+
+/** `done` is the verb in the past, such as `Replayed`. */
+export function describeMoves(done: string, tally: MoveTally): string {
+  const { moved, selected } = tally;
+  const notTried = notTriedOf(tally);
+  return [
+    `${done} ${moved === selected ? '' : `${formatCount(moved)} of `}${counted(selected, 'dead letter')}`,
+    ...leftovers(tally),
+    notTried > 0 && `${formatCount(notTried)} not tried; run it again to carry on`,
+  ]
+    .filter(Boolean)
+    .join('; ');
+}
+
+/** Fits a run that is under way as well as one that has ended. */
+export function describeVerified(tally: VerifyTally): string {
+  return [
+    `${formatCount(tally.succeeded)} succeeded`,
+    `${formatCount(tally.failedAgain)} failed again`,
+    tally.unknown > 0 && `${formatCount(tally.unknown)} with no outcome yet`,
+    ...leftovers(tally),
+    `${formatCount(notTriedOf(tally))} not tried`,
+  ]
+    .filter(Boolean)
+    .join(', ');
+}
+
+export function describeStop({ why, subscription, tried, died }: Stop): string {
+  const share = tried === 1 ? 'the one letter tried' : `${formatCount(died)} of the last ${formatCount(tried)}`;
+  const reasons: Record<Stop['why'], string> = {
+    failures: `${share} failed again in ${subscription}`,
+    timeout: `${subscription} gave no outcome in time`,
+    paused: `${subscription} was paused`,
+    'no-worker': `${subscription} has no worker any more`,
+    interrupted: 'interrupted',
+  };
+  return `Stopped: ${reasons[why]}.`;
+}

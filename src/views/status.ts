@@ -1,0 +1,34 @@
+import type { Pause } from '../core/broker/subscriptions.js';
+import type { Alert, Level } from '../core/operations/status.js';
+import type { Style } from './style.js';
+import { describePause, formatPending } from './subscription.js';
+import { counted, formatAge, formatCount } from './words.js';
+
+export const LEVEL_PAINTS = { ok: 'green', warning: 'yellow', critical: 'red' } satisfies Record<Level, keyof Style>;
+
+/** One sentence, not yet made safe for a terminal. */
+export function describeAlert({ kind, level, subscription, count, threshold }: Alert, now = Date.now()): string {
+  const { name, oldestPendingAt, pause } = subscription;
+  const limit = threshold === undefined ? '' : ` (${level} from ${formatCount(threshold)})`;
+  const backlog = `${formatPending(subscription)} pending`;
+  const oldest = oldestPendingAt === null ? '' : `, the oldest for ${formatAge(oldestPendingAt, now)}`;
+  switch (kind) {
+    case 'no-worker':
+      return `${name} has no worker: ${backlog}${oldest}`;
+    case 'dead':
+      return `${name} has ${counted(count, 'dead letter')}${limit}`;
+    case 'pending':
+      return `${name} is behind: ${backlog}${limit}${oldest}`;
+    case 'expired':
+      return `${name} has ${counted(count, 'expired dead letter')}`;
+    case 'paused':
+      return `${name} was ${describePause(pause as Pause)}`;
+  }
+}
+
+/** The words, after `evt`, of the command to look at next. */
+export function nextStepOf({ kind, subscription: { name } }: Alert): string[] {
+  if (kind === 'dead') return ['dlq', 'groups', name];
+  if (kind === 'expired') return ['dlq', 'groups', name, '--expired'];
+  return ['sub', kind === 'paused' ? 'resume' : 'show', name];
+}

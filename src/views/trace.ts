@@ -1,0 +1,98 @@
+import type { Handled } from '../core/broker/tracking.js';
+import { MOST_TRACED, type Trace, type TraceStep } from '../core/reading/trace.js';
+import { formatDuration } from '../core/time/durations.js';
+import { visible } from '../core/visible.js';
+import { clip } from './cells.js';
+import { attributeText } from './event.js';
+import type { JsonView } from './json.js';
+import { paintOfType, type Style } from './style.js';
+import { counted, formatClock, formatCount, formatDate } from './words.js';
+
+/** Below this depth a line states its level, and moves no further right. */
+const DEEPEST_DRAWN = 20;
+const LONGEST_ERROR = 200;
+
+const PAINTS: Record<Handled['state'], keyof Style> = {
+  pending: 'yellow',
+  running: 'cyan',
+  retrying: 'yellow',
+  passed: 'green',
+  skipped: 'dim',
+  dead: 'red',
+  replaying: 'cyan',
+  resolved: 'green',
+};
+
+/** What one subscription did with an event, in a few words. */
+export function describeHandled({ state, failures, dueAt, letterId }: Handled, now = Date.now()): string {
+  const due = dueAt !== undefined && dueAt > now ? `, due in ${formatDuration(dueAt - now, 1)}` : '';
+  const words = { dead: 'dead letter', resolved: 'succeeded on replay of', replaying: 'replaying' }[state as string];
+  const tries = failures.length === 0 ? '' : `, after ${counted(failures.length, 'failed attempt')}`;
+  return `${words ? `${words} ${letterId ?? ''}`.trim() : state}${tries}${due}`;
+}
+
+function* handledLines(handled: Handled, since: (time: number) => string, style: Style): Generator<string> {
+  const { subscription, state, failures, replayedAt, resolvedAt } = handled;
+  yield `${visible(subscription)}: ${style[PAINTS[state]](visible(describeHandled(handled)))}`;
+  const moments = failures.map(({ at, error, durationMs }, index): [number, string] => {
+    const took = durationMs === undefined ? '' : ` in ${formatDuration(durationMs, 2)}`;
+    return [at, `attempt ${index + 1} failed${took}: ${clip(visible(error.slice(0, 1000)), LONGEST_ERROR)}`];
+  });
+  if (replayedAt !== undefined)
+    moments.splice(failures.filter(({ at }) => at < replayedAt).length, 0, [replayedAt, 'replayed']);
+  if (resolvedAt !== undefined) moments.push([resolvedAt, 'succeeded']);
+  for (const [at, text] of moments) yield style.dim(`  ${since(at)}  ${text}`);
+}
+
+function headline(step: TraceStep, arrival: string, view: JsonView): string {
+  const { style } = view;
+  const { event, depth } = step;
+  const id = clip(visible(step.id), 200);
+  if (!event) return style.yellow(`${id} is not in the log`);
+  const type = attributeText(event, 'type', view) ?? '';
+  return [
+    depth > DEEPEST_DRAWN && style.dim(`[level ${depth}]`),
+    style.bold(paintOfType(style, type)(type)),
+    attributeText(event, 'subject', view),
+    arrival,
+    style.dim(id),
+    step.afterEdit && style.yellow('from an edited replay'),
+    step.cycle && style.yellow(`cycle: its cause, ${attributeText(event, 'causationid', view)}, follows from it`),
+  ]
+    .filter(Boolean)
+    .join('  ');
+}
+
+/** For each step, whether a later one has the same parent. */
+function laterSiblings(steps: TraceStep[]): boolean[] {
+  const seen: boolean[] = [];
+  return steps
+    .toReversed()
+    .map(({ depth }) => {
+      const has = seen[depth] === true;
+      seen.length = depth;
+      seen[depth] = true;
+      return has;
+    })
+    .reverse();
+}
+
+/** The tree, as lines that are safe for a terminal. Times count from the first event. */
+export function* traceLines({ steps, truncated }: Trace, view: JsonView): Generator<string> {
+  const { style } = view;
+  const start = steps.reduce((first, { receivedAt = first }) => Math.min(first, receivedAt), Number.POSITIVE_INFINITY);
+  const since = (time: number) => `+${formatDuration(time - start, 2)}`;
+  const continues = laterSiblings(steps);
+  const rails: string[] = [];
+  for (const [index, step] of steps.entries()) {
+    const { depth, receivedAt = start } = step;
+    rails.length = Math.min(Math.max(0, depth - 1), DEEPEST_DRAWN - 1);
+    const branch = depth === 0 ? '' : `${rails.join('')}${continues[index] ? '├─ ' : '└─ '}`;
+    if (depth > 0) rails.push(continues[index] ? '│  ' : '   ');
+    const arrival = depth === 0 ? `${formatDate(receivedAt)} ${formatClock(receivedAt)}` : since(receivedAt);
+    yield style.dim(branch) + headline(step, arrival, view);
+    const margin = style.dim(`${rails.join('')}${(steps[index + 1]?.depth ?? 0) > depth ? '│ ' : '  '}`);
+    for (const handled of step.handled) for (const line of handledLines(handled, since, style)) yield margin + line;
+  }
+  if (truncated) yield style.yellow(`There is more: a trace holds ${formatCount(MOST_TRACED)} events, or 64 MiB.`);
+}
