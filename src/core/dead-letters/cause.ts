@@ -11,36 +11,45 @@ export interface Cause {
 const MAX_CAUSE_LENGTH = 300;
 const REMEMBERED = 10_000;
 
-/** Where one of these matches, the text stays: a status or exit code is the cause itself. */
-const CODE = String.raw`\b(?:HTTP(?:/[\d.]+)?|SMTP|status(?:[ _-]?code)?|code|errno|error|sqlstate|responded(?: with)?|returned|exited with)["']?[ :=#(]{1,3}["']?\d{1,5}(?:[ -]\d\.\d\.\d+)?(?![\w-]|\.\d)|^[1-5]\d\d(?=$|[ :])|\b[1-5]\d\d(?= (?:Bad|Unauthorized|Payment|Forbidden|Not|Method|Request|Conflict|Gone|Unprocessable|Too|Internal|Service|Gateway|error|response|status|from)\b)|\b(?:ORA-|E|SQL)\d{3,5}\b`;
+const STATUS = String.raw`[1-5]\d\d`;
+const WHOLE = String.raw`(?![\w-]|\.\d| (?:ms|[a-z]{2,}[^\Wsiu]s)\b)`;
+
+/** Where one of these matches, the text stays: a status or exit code is the cause itself, and S3 is not an id. */
+const KEPT = [
+  String.raw`\b(?:HTTP(?:/[\d.]+)?|SMTP|status(?:[ _-]?code)?|(?<!(?:zip|post|postal|area|coupon|promo|product) ?)code|errno|sqlstate|exited with)["']?[ :=#(]{1,3}["']?-?\d(?:[\dA-Z]{4}|\d{0,4})(?:[ -]\d\.\d\.\d+)?(?![\w-]|\.\d)`,
+  String.raw`\berror [(#]?\d{1,5}${WHOLE}`,
+  String.raw`(?:^|\b(?:error|exception|responded|returned|answered|got|with|response):? \(?)${STATUS}${WHOLE}`,
+  String.raw`\b${STATUS}(?= \(?(?:Bad|Unauthorized|Payment|Forbidden|Not|Method|Request|Conflict|Gone|Unprocessable|Too|Internal|Service|Gateway|error|response|status|from)\b)`,
+  String.raw`\bORA-\d{5}\b|\bE11000\b`,
+  String.raw`\b(?:s3|ec2|utf-?(?:8|16)|base64|sha-?(?:1|256|512)|md5|ipv[46]|oauth2|x509|u?int(?:8|16|32|64)|k8s|v\d)(?![a-z\d])`,
+].join('|');
 
 const MASKS: [string, string][] = [
-  ['', CODE],
+  ['', KEPT],
   [
     '<time>',
     String.raw`\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.,]*(?:Z|[+-]\d\d:?\d\d)?)?|\b\d\d:\d\d:\d\d(?:\.\d+)?\b(?!:)`,
   ],
   ['<email>', String.raw`<?[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+>?`],
-  ['<id>', String.raw`\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b0x[0-9a-f]+\b`],
+  ['<id>', String.raw`[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b`],
   [
     '<address>',
-    String.raw`\b\d{1,3}(?:\.\d{1,3}){3}(?::\d+)?|\[?(?:(?:[0-9a-f]{1,4}:){3,7}[0-9a-f]{1,4}|(?<!\w)(?:[0-9a-f]{1,4}(?::[0-9a-f]{1,4})*)?::[0-9a-f]{1,4}(?::[0-9a-f]{1,4})*)\b(?:\]:\d+|\])?`,
+    String.raw`\d{1,3}(?:\.\d{1,3}){3}(?::\d+)?|\[?(?:(?:[0-9a-f]{1,4}:){3,7}[0-9a-f]{1,4}|(?<!\w)(?:[0-9a-f]{1,4}(?::[0-9a-f]{1,4})*)?::[0-9a-f]{1,4}(?::[0-9a-f]{1,4})*)\b(?:\]:\d+|\])?`,
   ],
-  ['<n>', String.raw`(?<![a-z\d])\d+(?:[.,]\d+)*(?=(?:[mnuµ]?s|m|h|d|[kmg]?i?b|x|st|nd|rd|th)?(?![a-z\d]))`],
-  ['<id>', String.raw`(?<![a-z\d])(?:(?=[a-z]*\d)(?:[0-9a-f]{4,}|[a-z\d]{8,})|[a-f]{8,})(?![a-z\d])`],
-  ['<n>', String.raw`\d+`],
+  ['<n>', String.raw`(?:(?<=^|[ (=:])-)?\d+(?:[.,]\d+)*(?=(?:[mnuµ]?s|m|h|d|[kmg]?i?b|x|st|nd|rd|th)?(?![a-z\d]))`],
+  ['<id>', String.raw`(?:[a-z]*\d[a-z\d]*|[a-f]{8,}|(?<=\b[a-z]{2,4}_)[a-z]{14,})(?![a-z\d])`],
 ];
-const VARIABLE = new RegExp(MASKS.map(([, source]) => `(${source})`).join('|'), 'gi');
+/** Nothing starts in the middle of a word, which also spares most positions the alternatives. */
+const VARIABLE = new RegExp(String.raw`(?<![a-z\d])(?:${MASKS.map(([, source]) => `(${source})`).join('|')})`, 'gi');
+/** An id that happens to read as a number, with or without a unit, belongs with the others of its kind. */
+const NUMBER_OR_ID = /<id>|<n>[a-zµ]*/gi;
 
 export function maskError(error: string): string {
   const masked = error
     .trim()
     .slice(0, 2 * MAX_CAUSE_LENGTH)
-    .replace(
-      VARIABLE,
-      (text: string, ...groups: unknown[]) => MASKS[groups.findIndex((group) => group !== undefined)]?.[0] || text,
-    );
-  return masked.replace(/\s+/g, ' ').slice(0, MAX_CAUSE_LENGTH);
+    .replace(VARIABLE, (text: string, ...groups: unknown[]) => MASKS[groups.indexOf(text)]?.[0] || text);
+  return masked.replace(/\s{2,}|[^\S ]/g, ' ').slice(0, MAX_CAUSE_LENGTH);
 }
 
 const known = new Map<string, Cause>();
@@ -50,8 +59,8 @@ export function groupOf({ subscription, error }: Pick<Letter, 'subscription' | '
   const key = `${subscription}\n${masked}`;
   let cause = known.get(key);
   if (!cause) {
-    // An id that happens to hold only digits belongs with the others of its kind.
-    const id = createHash('sha256').update(key.replaceAll('<id>', '<n>')).digest('hex').slice(0, 8);
+    const shape = `${subscription}\n${masked.replace(NUMBER_OR_ID, '<n>')}`;
+    const id = createHash('sha256').update(shape).digest('hex').slice(0, 8);
     cause = { id, error: masked };
     if (known.size >= REMEMBERED) known.clear();
     known.set(key, cause);
