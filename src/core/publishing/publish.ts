@@ -2,6 +2,8 @@ import { type Broker, type Limit, partOf } from '../broker/broker.js';
 import type { AppendResult, ExpectedVersion } from '../broker/log.js';
 import { invalid } from '../errors.js';
 import type { PreparedEvent } from '../events/prepare.js';
+import { NO_TYPES, readEventTypes } from '../validation/event-types.js';
+import { announceRefusals } from '../validation/refusal.js';
 
 /** Small enough that one append holds the embedded broker's write lock for about 10 ms. */
 export const APPEND: Limit = { count: 3000, bytes: 4 * 1024 * 1024 };
@@ -9,13 +11,31 @@ export const APPEND: Limit = { count: 3000, bytes: 4 * 1024 * 1024 };
 /** Throws if the event may not be published. */
 export type Admission = (event: PreparedEvent) => void;
 
-/** The checks that every new event passes on this broker, whichever way it comes in. */
-export async function admissionFor({ traits }: Broker): Promise<Admission> {
-  return ({ bytes }) => {
-    if (bytes.length > traits.maxEventBytes) {
-      throw invalid(`The event has ${bytes.length} bytes, over the limit of ${traits.maxEventBytes} on ${traits.name}`);
+/**
+ * The checks that every new event passes on this broker, whichever way it comes in. Checking publishes nothing, so it
+ * also serves forms and dry runs. A broken rule is an `invalid` error with `facts.failedRules`.
+ */
+export async function admissionFor(broker: Broker): Promise<Admission> {
+  const { traits } = broker;
+  const types = await readEventTypes(broker);
+  const validate = types === NO_TYPES ? undefined : (await import('../validation/validator.js')).validatorOf(types);
+  return (event) => {
+    const { length } = event.bytes;
+    if (length > traits.maxEventBytes) {
+      throw invalid(`The event has ${length} bytes, over the limit of ${traits.maxEventBytes} on ${traits.name}`);
     }
+    validate?.(event);
   };
+}
+
+/** Runs work that really publishes. If it ends in a refusal, `evt.validation_failed` is published first. */
+export async function announcing<Result>(broker: Broker, work: () => Result | Promise<Result>): Promise<Result> {
+  try {
+    return await work();
+  } catch (error) {
+    await announceRefusals(broker, [error]);
+    throw error;
+  }
 }
 
 /** Checks all the events, then stores them in one append. */
@@ -25,7 +45,8 @@ export async function publish(
   expected?: ExpectedVersion,
 ): Promise<AppendResult[]> {
   const writer = partOf(broker, 'writer', 'publish');
-  events.forEach(await admissionFor(broker));
+  const admit = await admissionFor(broker);
+  await announcing(broker, () => events.forEach(admit));
   return writer.append(events, expected);
 }
 

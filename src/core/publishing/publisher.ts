@@ -1,6 +1,7 @@
 import { type Broker, partOf } from '../broker/broker.js';
 import type { AppendResult } from '../broker/log.js';
 import type { PreparedEvent } from '../events/prepare.js';
+import { announceRefusals } from '../validation/refusal.js';
 import { APPEND, admissionFor, batchLength } from './publish.js';
 import { checkTarget } from './target.js';
 
@@ -58,6 +59,7 @@ export class Publisher {
     const admit = await admissionFor(broker);
     const targets = new Map<string, Promise<void>>();
     const admitted: Sending[] = [];
+    const refused = new Map<Sending, unknown>();
     for (const sending of batch) {
       const { target, type } = sending.event;
       try {
@@ -69,9 +71,11 @@ export class Publisher {
         }
         admitted.push(sending);
       } catch (error) {
-        sending.reject(error);
+        refused.set(sending, error);
       }
     }
+    if (refused.size > 0) await announceRefusals(broker, [...refused.values()]);
+    for (const [{ reject }, error] of refused) reject(error);
     if (admitted.length === 0) return;
     const results = await writer.append(admitted.map(({ event }) => event));
     for (const [index, { resolve }] of admitted.entries()) resolve(results[index] as AppendResult);

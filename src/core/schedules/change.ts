@@ -1,0 +1,112 @@
+import { type Broker, partOf } from '../broker/broker.js';
+import type { Records } from '../broker/records.js';
+import { EvtError, invalid, quoted } from '../errors.js';
+import { operate } from '../operations/audit.js';
+import { normalizeType } from '../patterns/pattern.js';
+import { admissionFor } from '../publishing/publish.js';
+import { checkName } from '../subscriptions/settings.js';
+import {
+  CHANGE_RECORD,
+  readSchedule,
+  readSchedules,
+  SCHEDULE_SPACE,
+  type Schedule,
+  type ScheduleState,
+  TICK_TYPE,
+  tickEvent,
+  writeSchedule,
+} from './schedule.js';
+import { checkTimeZone, DEFAULT_TIME_ZONE, timetableOf } from './timetable.js';
+
+export type ScheduleDraft = Pick<Schedule, 'name' | 'schedule' | 'origin'> & Partial<Schedule>;
+
+/** A schedule is read by every scheduler at every tick. */
+const MAX_DATA_BYTES = 64 * 1024;
+
+/** Checks a schedule, without the broker. */
+export async function scheduleOf(draft: ScheduleDraft, now = Date.now()): Promise<Schedule> {
+  const { data, origin } = draft;
+  const name = checkName(draft.name, 'schedule');
+  const schedule = draft.schedule.trim().replace(/\s+/g, ' ');
+  const timeZone = checkTimeZone(draft.timeZone ?? DEFAULT_TIME_ZONE);
+  if ((await timetableOf(schedule, timeZone)).after(now) === null)
+    throw invalid(`${quoted(schedule)} names no time to come, so it would never fire`);
+  if (data !== undefined && Buffer.byteLength(data) > MAX_DATA_BYTES)
+    throw invalid("A schedule's data is limited to 64 KiB");
+  return { name, schedule, timeZone, type: normalizeType(draft.type ?? TICK_TYPE), data, origin };
+}
+
+const DEFINING = ['schedule', 'timeZone', 'type', 'data', 'origin'] as const;
+
+export function differingKeys(a: Schedule, b: Schedule): (typeof DEFINING)[number][] {
+  return DEFINING.filter((key) => a[key] !== b[key]);
+}
+
+/** A schedule with a handler and one without cannot stand in for each other. */
+export function checkReplacement(current: Schedule | undefined, { name, origin }: Schedule): void {
+  if (!current || (current.origin === 'code') === (origin === 'code')) return;
+  const owner = { code: 'every() in a program', file: 'evt.yaml', command: 'evt schedule add' }[current.origin];
+  throw invalid(`Schedule ${quoted(name)} was made by ${owner}`, 'Choose another name, or remove that one first.');
+}
+
+function noteChange(records: Records): Promise<boolean> {
+  return records.write({ ...CHANGE_RECORD, value: String(Date.now()) });
+}
+
+/** Creates or replaces it. While its timing stays the same it keeps its next tick, so a missed one still fires. */
+export async function saveSchedule(broker: Broker, schedule: Schedule, now = Date.now()): Promise<ScheduleState> {
+  const records = partOf(broker, 'records', 'keep schedules');
+  for (;;) {
+    const { state: current, revision = 0 } = (await readSchedule(records, schedule.name)) ?? {};
+    checkReplacement(current, schedule);
+    if (current && differingKeys(current, schedule).length === 0) return current;
+    const isRetimed = current?.schedule !== schedule.schedule || current.timeZone !== schedule.timeZone;
+    const nextAt = isRetimed ? (await timetableOf(schedule.schedule, schedule.timeZone)).after(now) : current.nextAt;
+    const state = { lastAt: null, ...current, ...schedule, nextAt };
+    if (!(await writeSchedule(records, state, revision))) continue;
+    await noteChange(records);
+    return state;
+  }
+}
+
+export interface AddOptions {
+  replace?: boolean | undefined;
+  reason?: string | undefined;
+}
+
+/** Adding the very same schedule again changes nothing, so that a set-up script can run twice. */
+export async function addSchedule(
+  broker: Broker,
+  draft: Omit<ScheduleDraft, 'origin'>,
+  { replace, reason }: AddOptions = {},
+): Promise<'created' | 'replaced' | 'unchanged'> {
+  const schedule = await scheduleOf({ ...draft, origin: 'command' });
+  const { name, data, ...details } = schedule;
+  const current = (await readSchedule(partOf(broker, 'records', 'keep schedules'), name))?.state;
+  checkReplacement(current, schedule);
+  if (current && differingKeys(current, schedule).every((key) => key === 'origin')) return 'unchanged';
+  if (current && !replace)
+    throw invalid(`Schedule ${quoted(name)} exists, with another timing or event`, 'Add --replace to change it.');
+  (await admissionFor(broker))(tickEvent(schedule, Date.now()));
+  await operate(broker, { action: 'schedule add', resource: name, reason, details }, async () => {
+    await saveSchedule(broker, schedule);
+  });
+  return current ? 'replaced' : 'created';
+}
+
+export async function removeSchedule(broker: Broker, name: string, reason?: string): Promise<Schedule> {
+  const records = partOf(broker, 'records', 'keep schedules');
+  const state = (await readSchedule(records, name))?.state;
+  if (!state) {
+    const names = (await readSchedules(records)).slice(0, 10).map((other) => other.state.name);
+    const hint = names.length > 0 ? `There is ${names.join(', ')}.` : undefined;
+    throw new EvtError('not-found', `There is no schedule ${quoted(name)}`, { hint });
+  }
+  const { schedule, timeZone, type } = state;
+  const details = { schedule, timeZone, type };
+  await operate(broker, { action: 'schedule remove', resource: name, reason, details }, async () => {
+    await records.write({ space: SCHEDULE_SPACE, key: name, value: null });
+    await noteChange(records);
+  });
+  return state;
+}

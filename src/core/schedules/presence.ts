@@ -1,0 +1,46 @@
+// Each scheduler keeps a record fresh, which is how others know that something is running to fire a schedule.
+import { type Records, scanRecords } from '../broker/records.js';
+import type { WorkerInfo } from '../broker/subscriptions.js';
+import { hasExited } from '../delivery/process-identity.js';
+import type { Schedule } from './schedule.js';
+
+const SPACE = 'schedulers';
+export const PRESENCE_EVERY_MS = 15_000;
+const SILENT_MS = 3 * PRESENCE_EVERY_MS;
+
+export interface Presence extends WorkerInfo {
+  seenAt: number;
+  /** The schedules whose handlers its process has. */
+  handles: string[];
+}
+
+/** A schedule with a handler waits for a process that has the handler, or its ticks would pile up meanwhile. */
+export function mayFire({ name, origin }: Schedule, handles: readonly string[]): boolean {
+  return origin !== 'code' || handles.includes(name);
+}
+
+async function readPresences(records: Records, now: number): Promise<{ live: Presence[]; gone: Presence[] }> {
+  const found = { live: [] as Presence[], gone: [] as Presence[] };
+  for await (const { value } of scanRecords(records, SPACE)) {
+    const presence = JSON.parse(value) as Presence;
+    found[now - presence.seenAt > SILENT_MS || hasExited(presence) ? 'gone' : 'live'].push(presence);
+  }
+  return found;
+}
+
+export async function liveSchedulers(records: Records, now: number): Promise<Presence[]> {
+  return (await readPresences(records, now)).live;
+}
+
+export async function showPresence(records: Records, presence: Presence): Promise<void> {
+  await records.write({ space: SPACE, key: presence.id, value: JSON.stringify(presence) });
+}
+
+export async function endPresence(records: Records, { id }: WorkerInfo): Promise<void> {
+  await records.write({ space: SPACE, key: id, value: null });
+}
+
+/** Clears away what killed schedulers have left. */
+export async function sweepPresences(records: Records, now: number): Promise<void> {
+  await Promise.all((await readPresences(records, now)).gone.map((presence) => endPresence(records, presence)));
+}

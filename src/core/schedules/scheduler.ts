@@ -1,0 +1,82 @@
+import type { Broker } from '../broker/broker.js';
+import { newWorkerInfo } from '../delivery/process-identity.js';
+import { messageOf } from '../errors.js';
+import { sleep, unlessAborted } from '../time/waiting.js';
+import { fireDue } from './fire.js';
+import { endPresence, PRESENCE_EVERY_MS, showPresence, sweepPresences } from './presence.js';
+import { CHANGE_RECORD } from './schedule.js';
+
+/** How soon a new schedule, or a step of the clock, is noticed. */
+const LOOK_EVERY_MS = 1000;
+const LOOK_AGAIN_MS = 250;
+const REPEAT_PROBLEM_MS = 300_000;
+const FAREWELL_MS = 1000;
+
+export interface Clock {
+  now(): number;
+  sleep(durationMs: number, signal: AbortSignal): Promise<void>;
+}
+
+export interface SchedulerOptions {
+  /** Trouble that the scheduler waits out, or a tick that was refused. Repeats are held back. */
+  onProblem?: ((error: unknown) => void) | undefined;
+  /** Called after each look at the schedules; by the first call, ticks that were missed have been fired. */
+  onRound?: (() => void) | undefined;
+  /** The schedules whose handlers this process has now. */
+  handles?: (() => string[]) | undefined;
+  clock?: Clock | undefined;
+}
+
+/**
+ * Fires schedules until the signal aborts. Any number may run at once. It never rejects, and it ends at once where the
+ * broker is read-only or keeps no schedules.
+ */
+export async function runScheduler(broker: Broker, options: SchedulerOptions, signal: AbortSignal): Promise<void> {
+  const { records } = broker;
+  if (!records || !broker.writer || broker.readOnly) return;
+  const { clock = { now: () => Date.now(), sleep } } = options;
+  const onProblem = withoutRepeats((error) => signal.aborted || options.onProblem?.(error));
+  const self = newWorkerInfo();
+  let shown = { at: Number.NEGATIVE_INFINITY, handles: '' };
+  let seenChange: number | undefined;
+  let wakeAt = Number.NEGATIVE_INFINITY;
+
+  const round = async () => {
+    const handles = options.handles?.() ?? [];
+    const isStale = Math.abs(clock.now() - shown.at) >= PRESENCE_EVERY_MS || shown.handles !== handles.join('\n');
+    if (isStale) {
+      await showPresence(records, { ...self, seenAt: clock.now(), handles });
+      if (shown.at === Number.NEGATIVE_INFINITY) await sweepPresences(records, clock.now());
+      shown = { at: clock.now(), handles: handles.join('\n') };
+    }
+    const change = (await records.get(CHANGE_RECORD.space, CHANGE_RECORD.key))?.revision;
+    if (isStale || change !== seenChange || wakeAt <= clock.now())
+      wakeAt = await fireDue(broker, { now: clock.now(), handles, onProblem });
+    seenChange = change;
+  };
+
+  let latest = Promise.resolve();
+  while (!signal.aborted) {
+    latest = round().catch(onProblem);
+    await unlessAborted(latest, signal);
+    options.onRound?.();
+    const leftMs = wakeAt - clock.now();
+    await clock.sleep(leftMs > 0 ? Math.min(leftMs, LOOK_EVERY_MS) : LOOK_AGAIN_MS, signal);
+  }
+  // A server that has gone away must not keep the process from ending.
+  const farewell = latest.then(() => endPresence(records, self)).catch(() => undefined);
+  await unlessAborted(farewell, AbortSignal.timeout(FAREWELL_MS));
+}
+
+function withoutRepeats(report: (error: unknown) => unknown): (error: unknown) => void {
+  const said = new Set<string>();
+  let since = performance.now();
+  return (error) => {
+    if (performance.now() - since > REPEAT_PROBLEM_MS) {
+      said.clear();
+      since = performance.now();
+    }
+    if (!said.has(messageOf(error))) report(error);
+    said.add(messageOf(error));
+  };
+}

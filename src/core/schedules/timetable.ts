@@ -1,0 +1,43 @@
+import { invalid, messageOf, quoted } from '../errors.js';
+import { rhythmOf, SCHEDULE_HINT } from './phrases.js';
+
+/** Not the machine's own, so that a schedule means the same wherever it is added or fired. */
+export const DEFAULT_TIME_ZONE = 'UTC';
+
+export interface Timetable {
+  /** The first tick after a time, or null if there will be none. */
+  after(time: number): number | null;
+  /** The last tick at or before a time. */
+  latest(time: number): number | null;
+}
+
+export function checkTimeZone(name: string): string {
+  if (name === DEFAULT_TIME_ZONE) return name;
+  try {
+    const known = new Intl.DateTimeFormat('en', { timeZone: name }).resolvedOptions().timeZone;
+    return known.toLowerCase() === name.toLowerCase() ? known : name;
+  } catch {
+    throw invalid(`${quoted(String(name))} is not a time zone`, 'Name one like Europe/Paris, America/New_York or UTC.');
+  }
+}
+
+export async function timetableOf(schedule: string, timeZone: string): Promise<Timetable> {
+  const rhythm = rhythmOf(schedule);
+  if ('intervalMs' in rhythm) {
+    const latest = (time: number) => Math.floor(time / rhythm.intervalMs) * rhythm.intervalMs;
+    return { latest, after: (time) => latest(time) + rhythm.intervalMs };
+  }
+  const { Cron } = await import('croner');
+  try {
+    // As in Vixie cron, a time of day fires once on the days when the clocks change.
+    const zone = timeZone === DEFAULT_TIME_ZONE ? { utcOffset: 0 } : { timezone: timeZone };
+    const cron = new Cron(rhythm.cron, { ...zone, fixedTimeRule: 'no-wildcard' });
+    return {
+      after: (time) => cron.nextRun(new Date(time))?.getTime() ?? null,
+      latest: (time) => cron.previousRuns(1, new Date(time + 1))[0]?.getTime() ?? null,
+    };
+  } catch (error) {
+    const problem = messageOf(error).replace(/^CronPattern: /, '');
+    throw invalid(`${quoted(schedule)} is not a schedule: ${problem}`, SCHEDULE_HINT);
+  }
+}

@@ -1,0 +1,13 @@
+const SECRET =
+  /(?:^|_)(?:pass(?:word|wd|phrase)|pwd|secrets?|token|authorization|credentials?|cookie)(?:$|_)|(?:password|secret|token|(?:api|private|access)_?key)s?$(?<!tokens)/;
+
+/** Whether a member's name says that its value is a password, a key or the like. */
+export function isSecretKey(name: string): boolean {
+  return SECRET.test(
+    name
+      .slice(-100)
+      .replace(/([a-z\d])([A-Z])/g, '$1_$2')
+      .replace(/[^a-z\d]+/gi, '_')
+      .toLowerCase(),
+  );
+}

@@ -1,0 +1,56 @@
+import type { Options, ValidateFunction } from 'ajv';
+import type { FormatsPlugin } from 'ajv-formats';
+import { invalid, messageOf } from '../errors.js';
+import type { JsonSchema } from './event-types.js';
+
+type AjvClass = typeof import('ajv').Ajv;
+
+const OPTIONS: Options = {
+  allErrors: true,
+  verbose: true,
+  logger: false,
+  // Or every object would seem to have a field named `constructor`.
+  ownProperties: true,
+  // Or 19.99 would be no multiple of 0.01.
+  multipleOfPrecision: 6,
+  strict: false,
+};
+
+/** Admission is synchronous, and only an event that has a rule may pay for loading the validator. */
+function dialectOf(schema: JsonSchema): AjvClass {
+  const named = typeof schema === 'object' ? String(schema.$schema) : '';
+  if (named.includes('draft-07')) return require('ajv');
+  return named.includes('2019-09') ? require('ajv/dist/2019.js') : require('ajv/dist/2020.js');
+}
+
+function compile(schema: JsonSchema, options: Options): ValidateFunction {
+  const ajv = new (dialectOf(schema))({ ...OPTIONS, ...options });
+  const { fullFormats } = require('ajv-formats/dist/formats.js') as {
+    fullFormats: Record<string, ReturnType<FormatsPlugin['get']>>;
+  };
+  for (const [name, format] of Object.entries(fullFormats)) ajv.addFormat(name, format);
+  if (options.strictSchema) {
+    for (const keyword of new Set(JSON.stringify(schema).match(/(?<=")x-[\w-]+(?=":)/g))) ajv.addKeyword(keyword);
+  }
+  return ajv.compile(schema);
+}
+
+/** For a schema that `checkSchema` has passed. Checking it again would take most of a quick publish's time. */
+export function compileSchema(schema: JsonSchema): ValidateFunction {
+  const refersToMeta = /"\$ref":"https?:\/\/json-schema\.org/.test(JSON.stringify(schema));
+  return compile(schema, { validateSchema: false, meta: refersToMeta, code: { optimize: false } });
+}
+
+/** An unknown keyword or format is refused, as a misspelt one would check nothing. */
+export function checkSchema(schema: JsonSchema): void {
+  try {
+    if (typeof schema === 'object' && schema.$async) throw new Error('unknown keyword: "$async"');
+    compile(schema, { strictSchema: true, allowMatchingProperties: true, allErrors: false });
+  } catch (error) {
+    const problem = messageOf(error).replace(/^strict mode: |^schema is invalid: (?:data\/?)?| ignored(?= in)/g, '');
+    throw invalid(
+      `The JSON Schema is not valid: ${problem}`,
+      'evt reads drafts 2020-12, 2019-09 and 07. A $ref stays inside its schema, and your own keywords start with x-.',
+    );
+  }
+}

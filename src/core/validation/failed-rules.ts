@@ -1,0 +1,93 @@
+import type { ErrorObject } from 'ajv';
+import { formatPath } from '../json/edit.js';
+import { ABSENT, eventLocator, type Path, stringAt, textAt } from '../json/navigate.js';
+import { isSecretKey } from '../secrets.js';
+import type { Messages } from './event-types.js';
+import { RULE, type RuleNote } from './short-rules.js';
+
+export interface FailedRule {
+  /** Such as `items[0].sku`, or `data` for the whole of it. */
+  field: string;
+  /** A short rule as it was written, or a JSON Schema keyword. */
+  rule: string;
+  message: string;
+}
+
+export interface Finding extends FailedRule {
+  /** The message with no field's value in it. */
+  discreet: string;
+}
+
+const HIDDEN = '***';
+const LONGEST_VALUE = 80;
+const LONGEST_FIELD = 200;
+
+function cut(text: string, length: number): string {
+  return text.length > length ? `${text.slice(0, length)}…` : text;
+}
+
+function pathOf({ instancePath, params }: ErrorObject, data: unknown): Path {
+  const named = params.missingProperty ?? params.additionalProperty ?? params.unevaluatedProperty;
+  let node = data;
+  const steps = instancePath.split('/').slice(1);
+  const path = steps.map((escaped) => {
+    const name = escaped.replaceAll('~1', '/').replaceAll('~0', '~');
+    const step = Array.isArray(node) ? Number(name) : name;
+    node = (node as Record<string | number, unknown>)[step];
+    return step;
+  });
+  return named === undefined ? path : [...path, String(named)];
+}
+
+function noteOf({ keyword, params, message = 'is not valid', parentSchema = {} }: ErrorObject): RuleNote {
+  if (parentSchema[RULE]) return parentSchema[RULE];
+  const { minimum, exclusiveMinimum, minLength, minItems, maximum, exclusiveMaximum, maxLength, maxItems } =
+    parentSchema;
+  const wording: Record<string, string | undefined> = {
+    required: 'is required',
+    additionalProperties: 'is not allowed',
+    unevaluatedProperties: 'is not allowed',
+    'false schema': 'is not allowed',
+    enum: params.allowedValues && `must be one of ${JSON.stringify(params.allowedValues).slice(1, -1)}`,
+    const: `must be ${JSON.stringify(params.allowedValue)}`,
+  };
+  return {
+    rule: keyword,
+    message: wording[keyword] ?? message.replace('NOT', 'not'),
+    min: minimum ?? exclusiveMinimum ?? minLength ?? minItems,
+    max: maximum ?? exclusiveMaximum ?? maxLength ?? maxItems,
+  };
+}
+
+function customMessage(messages: Messages, field: string, rule: string): string | undefined {
+  for (const name of [field.replace(/\[\d+\]/g, '[]'), '*']) {
+    const found = Object.hasOwn(messages, name) ? messages[name] : undefined;
+    const message = typeof found === 'object' ? found[rule] : found;
+    if (message !== undefined) return message;
+  }
+  return undefined;
+}
+
+/** From the event's own text, so that its digits are exact. An object may hold a secret, so it is never spelt out. */
+function valueAt(event: Buffer, path: Path): string {
+  const at = eventLocator(['data', ...path])(event, 0);
+  if (at === ABSENT) return 'nothing';
+  if (path.some((step) => isSecretKey(String(step)))) return HIDDEN;
+  const text = textAt(event, at);
+  if (text.startsWith('{')) return 'an object';
+  if (text.startsWith('[')) return 'a list';
+  return cut(text.startsWith('"') ? stringAt(event, at) : text, LONGEST_VALUE);
+}
+
+/** Puts one of the validator's errors into words. */
+export function findingOf(error: ErrorObject, event: Buffer, data: unknown, messages: Messages = {}): Finding {
+  const path = pathOf(error, data);
+  const field = path.length === 0 ? 'data' : cut(formatPath(path), LONGEST_FIELD);
+  const { rule, message, min, max } = noteOf(error);
+  const template = customMessage(messages, field, rule) ?? `{field} ${message}`;
+  const fill = (value: () => string) =>
+    template.replace(/\{(field|value|min|max|rule)\}/g, (_, name: 'field' | 'value' | 'min' | 'max' | 'rule') =>
+      name === 'value' ? value() : String({ field, rule, min, max }[name] ?? ''),
+    );
+  return { field, rule, message: fill(() => valueAt(event, path)), discreet: fill(() => HIDDEN) };
+}

@@ -1,0 +1,129 @@
+// Short rules are a way to write a JSON Schema: each becomes a subschema that carries its own wording.
+import { invalid, quoted } from '../errors.js';
+
+/** Marks a subschema with the rule that it stands for. */
+export const RULE = 'x-evt-rule';
+
+export interface RuleNote {
+  rule: string;
+  message: string;
+  min?: number | undefined;
+  max?: number | undefined;
+}
+
+type Keywords = Record<string, unknown>;
+type Meaning = [type: string | undefined, keywords: Keywords, demand: string, bounds?: { min?: number; max?: number }];
+
+const NUMBER = String.raw`(-?\d+(?:\.\d+)?)`;
+const CHARS = String.raw`(\d+) char(?:acter)?s?`;
+const ITEMS = String.raw`(\d+) items?`;
+const FORMATS: Record<string, [format: string, noun: string]> = {
+  uuid: ['uuid', 'UUID'],
+  email: ['email', 'email address'],
+  url: ['uri', 'URL'],
+  date: ['date', 'date'],
+  timestamp: ['date-time', 'timestamp'],
+};
+
+const bound =
+  (type: string, keyword: string, end: 'min' | 'max', demand: string) =>
+  (limit: string): Meaning => [type, { [keyword]: Number(limit) }, demand, { [end]: Number(limit) }];
+
+const MEANINGS: [form: string, meaning: (...parts: string[]) => Meaning][] = [
+  ['(string|number|boolean)', (type) => [type.toLowerCase(), {}, `must be a ${type.toLowerCase()}`]],
+  ['(integer|object|array)', (type) => [type.toLowerCase(), {}, `must be an ${type.toLowerCase()}`]],
+  [
+    `valid (${Object.keys(FORMATS).join('|')})`,
+    (name) => {
+      const [format, noun] = FORMATS[name.toLowerCase()] as [string, string];
+      return ['string', { format }, `must be a valid ${noun}`];
+    },
+  ],
+  [`greater than ${NUMBER}`, bound('number', 'exclusiveMinimum', 'min', 'must be a number greater than {min}')],
+  [`less than ${NUMBER}`, bound('number', 'exclusiveMaximum', 'max', 'must be a number less than {max}')],
+  [`(?:min|at least) ${NUMBER}`, bound('number', 'minimum', 'min', 'must be a number of at least {min}')],
+  [`(?:max|at most) ${NUMBER}`, bound('number', 'maximum', 'max', 'must be a number of at most {max}')],
+  [`min ${CHARS}`, bound('string', 'minLength', 'min', 'must be text of at least {min} characters')],
+  [`max ${CHARS}`, bound('string', 'maxLength', 'max', 'must be text of at most {max} characters')],
+  [`min ${ITEMS}`, bound('array', 'minItems', 'min', 'must be a list of at least {min}')],
+  [`max ${ITEMS}`, bound('array', 'maxItems', 'max', 'must be a list of at most {max}')],
+  [
+    'one of (.+)',
+    (list) => {
+      const words = list.split('|').map((word) => word.trim());
+      const numbers = words.filter((word) => String(Number(word)) === word).map(Number);
+      return [undefined, { enum: [...words, ...numbers, null] }, `must be one of ${words.join(', ')}`];
+    },
+  ],
+];
+
+const KNOWN_RULES =
+  'The rules are required, optional, string, number, integer, boolean, object, array, valid uuid|email|url|date|timestamp, ' +
+  'greater than N, less than N, min N, max N, min N chars, max N chars, min N items, max N items, and one of A|B.';
+
+function subschemaOf(rule: string): Keywords | undefined {
+  if (/^optional$/i.test(rule)) return undefined;
+  if (/^required$/i.test(rule)) return { not: { type: 'null' }, [RULE]: REQUIRED };
+  for (const [form, meaning] of MEANINGS) {
+    const parts = new RegExp(`^${form}$`, 'i').exec(rule);
+    if (!parts) continue;
+    const [type, keywords, demand, bounds] = meaning(...parts.slice(1));
+    // Null counts as absent, which only `required` objects to.
+    return { ...(type && { type: [type, 'null'] }), ...keywords, [RULE]: { rule, message: demand, ...bounds } };
+  }
+  throw invalid(`There is no rule ${quoted(rule)}`, KNOWN_RULES);
+}
+
+const REQUIRED: RuleNote = { rule: 'required', message: 'is required' };
+const EACH = '[]';
+
+/** `items[].sku` is `items`, each element, `sku`. */
+function stepsOf(field: string): string[] {
+  if (/^[^.[\]]+(?:\[\])*(?:\.[^.[\]]+(?:\[\])*)*$/.test(field)) return field.match(/\[\]|[^.[\]]+/g) as string[];
+  throw invalid(`${quoted(field)} is not a field`, 'Write it like total, customer.email or items[].sku');
+}
+
+class Field {
+  readonly children = new Map<string, Field>();
+  rules: string[] = [];
+
+  child(step: string): Field {
+    if (!this.children.has(step)) this.children.set(step, new Field());
+    return this.children.get(step) as Field;
+  }
+
+  says(word: string): boolean {
+    return this.rules.some((rule) => rule.toLowerCase() === word);
+  }
+
+  /** A required field needs the objects around it, up to one that is optional or a list. */
+  get required(): boolean {
+    if (this.says('required') || this.says('optional')) return this.says('required');
+    return [...this.children].some(([step, child]) => step !== EACH && child.required);
+  }
+
+  schema(): Keywords {
+    const named = [...this.children].filter(([step]) => step !== EACH);
+    const items = this.children.get(EACH);
+    const implied = [this.required && 'required', named.length > 0 && 'object', items && 'array'];
+    const rules = [...this.rules, ...implied.filter((rule): rule is string => !!rule && !this.says(rule))];
+    const allOf = rules.flatMap((rule) => subschemaOf(rule) ?? []);
+    const required = named.filter(([, child]) => child.required).map(([name]) => name);
+    return {
+      ...(allOf.length > 0 && { allOf }),
+      ...(required.length > 0 && { required }),
+      ...(named.length > 0 && { properties: Object.fromEntries(named.map(([name, child]) => [name, child.schema()])) }),
+      ...(items && { items: items.schema() }),
+    };
+  }
+}
+
+export function schemaOfRules(rules: Record<string, string[]>): Keywords {
+  const data = new Field();
+  for (const [name, list] of Object.entries(rules)) {
+    const field = stepsOf(name).reduce((parent, step) => parent.child(step), data);
+    field.rules = list;
+    if (field.says('required') && field.says('optional')) throw invalid(`${name} is both required and optional`);
+  }
+  return data.schema();
+}
