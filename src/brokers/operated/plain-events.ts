@@ -1,0 +1,21 @@
+import type { ExpectedVersion } from '../../core/broker/log.js';
+import { EvtError } from '../../core/errors.js';
+import type { PreparedEvent } from '../../core/events/prepare.js';
+
+/** Refuses what only evt's own brokers honour, rather than publish it with another meaning. */
+export function assertPlainEvents(
+  events: PreparedEvent[],
+  expected: ExpectedVersion | undefined,
+  broker: { name: string; hasTargets: boolean },
+): void {
+  const refuse = (action: string, hint: string) =>
+    new EvtError('unsupported', `Cannot ${action} on ${broker.name}`, { hint });
+  if (expected !== undefined) throw refuse('expect a version', 'It keeps no stream versions.');
+  for (const { handling, target } of events) {
+    if (handling?.delayMs) throw refuse('delay an event', 'Its consumers would receive it at once.');
+    if (handling?.wantsReply)
+      throw refuse('wait for a reply', 'Use evt publish, and evt wait for the answering event.');
+    if (target !== undefined && !broker.hasTargets)
+      throw refuse('publish to one subscription', 'Every consumer would receive it. Leave out the target.');
+  }
+}
