@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { readConfig, resolveTarget, type Target } from '../../brokers/contexts.js';
 import { openBroker } from '../../brokers/open.js';
 import type { OpenOptions } from '../../brokers/options.js';
-import { type Broker, sideEffectsOf, type Verb } from '../../core/broker/broker.js';
+import { type Broker, cautionOf, type Verb } from '../../core/broker/broker.js';
 import { assertWritable } from '../../core/broker/read-only.js';
 import { invalid } from '../../core/errors.js';
 import type { JsonView } from '../../views/json.js';
@@ -102,11 +102,12 @@ export class Context {
   /** Refuses what the broker rules out, and asks first where a verb has side effects. */
   async approve(verb: Verb, resource?: string): Promise<void> {
     const broker = await this.broker();
-    const sideEffects = await sideEffectsOf(broker, verb, resource);
-    if (sideEffects === undefined) return;
-    assertWritable(broker);
-    this.io.remark(sideEffects, 'yellow');
-    await this.confirm('Go ahead?');
+    const caution = await cautionOf(broker, verb, resource);
+    if (!caution) return;
+    const isSafe = caution.level === 'notice';
+    if (!isSafe) assertWritable(broker);
+    this.io.remark([caution.why, caution.hint].filter(Boolean).join('\n'), 'yellow');
+    if (!isSafe) await this.confirm('Go ahead?');
   }
 
   /** A command for the operator to run next, on this same target. */
