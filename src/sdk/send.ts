@@ -61,6 +61,9 @@ export function draftOf(session: Session, type: Named, data: unknown, options: S
     target: options.to,
     delayMs: delay === undefined ? undefined : parseDuration(delay),
     traceparent: traceId === undefined ? undefined : traceparentOf(traceId),
+    // Named here so that inheriting only fills them in: adding members to a copy is many times slower.
+    causationId: undefined,
+    depth: undefined,
   };
   return inherit(draft, cause ? lineageOf(cause) : STARTED_WITH);
 }

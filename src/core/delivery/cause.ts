@@ -48,6 +48,7 @@ export function lineageFromEnvironment(env: NodeJS.ProcessEnv = process.env): Li
 
 /** Fills in what the draft leaves open. A delay starts a new chain, as a handler that reschedules itself is no loop. */
 export function inherit(draft: Draft, lineage: Lineage): Draft {
+  if (!lineage.correlationId && !lineage.causationId && !lineage.traceparent && !lineage.depth) return draft;
   const { extensions } = draft;
   const unlessGiven = (name: string, value: string | undefined) =>
     extensions?.[name] === undefined ? value : undefined;

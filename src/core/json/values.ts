@@ -31,6 +31,13 @@ function keepExact(key: string, value: unknown): unknown {
 /** `JSON.stringify`, but it writes a bigint, and refuses what would silently become `null` or `{}`. */
 export function stringifyJson(value: unknown): string | undefined {
   try {
+    // A replacer is three times slower, and only text with one of these in it can have lost anything.
+    const plain: string | undefined = JSON.stringify(value);
+    if (!plain?.includes('null') && !plain?.includes('{}')) return plain;
+  } catch {
+    // The replacer copes with a bigint, and meets any other error again.
+  }
+  try {
     const text: string | undefined = JSON.stringify(value, keepExact);
     return text?.includes(MARK) ? text.replace(MARKED, '$1') : text;
   } catch (error) {
