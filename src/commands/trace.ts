@@ -1,4 +1,44 @@
+import { failureRecord, optionalTime } from '../core/dead-letters/record.js';
+import { RawJson } from '../core/json/values.js';
+import { type TraceStep, trace } from '../core/reading/trace.js';
+import { TRUNCATED, traceLines } from '../views/trace.js';
+import type { Context } from './frame/context.js';
 import type { Verb } from './frame/verb.js';
 
-// PLACEHOLDER
-export function define(_program: Verb): void {}
+export function define(program: Verb): void {
+  program
+    .verb('trace <id>', 'show what led to an event, what followed from it, and what each subscription did')
+    .examples('evt trace 0b5c7e1a-4f0e-4a52-9d1c-6a2f3b8e7d90', 'evt trace checkout-4711', 'evt trace dl-17 -o json')
+    .run(run);
+}
+
+function stepRecord({ id, depth, event, position, receivedAt, handled, afterEdit, cycle }: TraceStep): object {
+  return {
+    id,
+    type: event?.type ?? null,
+    depth,
+    causationId: event?.text('causationid') ?? null,
+    missing: event ? undefined : true,
+    cycle,
+    afterEdit,
+    position,
+    receivedAt: optionalTime(receivedAt),
+    handled: handled.map(({ failures, dueAt, replayedAt, resolvedAt, ...rest }) => ({
+      ...rest,
+      failures: failures.map(failureRecord),
+      dueAt: optionalTime(dueAt),
+      replayedAt: optionalTime(replayedAt),
+      resolvedAt: optionalTime(resolvedAt),
+    })),
+    event: event ? new RawJson(event.json) : null,
+  };
+}
+
+async function run(context: Context, id: string): Promise<void> {
+  const { io } = context;
+  // Ctrl-C simply ends the process, so that half a tree is never printed.
+  const found = await trace(await context.broker(), id, new AbortController().signal);
+  if (!io.json) return io.writeLines(traceLines(found, context.view));
+  await io.writeRecords(found.steps.map(stepRecord));
+  if (found.truncated) io.remark(TRUNCATED);
+}

@@ -28,10 +28,20 @@ function* changesIn(change: Change, view: JsonView): Generator<Change> {
     yield* changesIn({ path: [...path, step], before: old.get(step), after: fresh.get(step) }, view);
 }
 
-/** What differs between two events in compact JSON: a `-` line and a `+` line for each value, safe for a terminal. */
-export function differenceLines(before: string, after: string, view: JsonView): string[] {
+/**
+ * What differs between two events in compact JSON: a `-` line and a `+` line for each value, safe for a terminal.
+ * `ignored` names attributes to leave out.
+ */
+export function differenceLines(
+  before: string,
+  after: string,
+  view: JsonView,
+  ignored: readonly string[] = [],
+): string[] {
   const { style, mask } = view;
-  const changes = [...changesIn({ path: [], before: Buffer.from(before), after: Buffer.from(after) }, view)];
+  const changes = [...changesIn({ path: [], before: Buffer.from(before), after: Buffer.from(after) }, view)].filter(
+    ({ path }) => !ignored.includes(String(path[0])),
+  );
   const line = (sign: string, path: Path, bytes: Buffer) =>
     `${sign} ${visible(formatPath(path))}: ${inlineJson({ bytes, start: 0, names: namesOf(path) }, { mask, style: PLAIN }, LONGEST_VALUE)}`;
   const lines = changes

@@ -34,7 +34,9 @@ export function* letterLines(letter: Letter, view: JsonView, longest?: number): 
     letter.expiresAt === undefined
       ? ''
       : `, ${letter.expiresAt <= Date.now() ? 'expired' : 'expires'} ${formatMoment(letter.expiresAt)}`;
-  const queue = letter.queue === undefined ? '' : `, in queue ${letter.queue}`;
+  const queue =
+    (letter.queue === undefined ? '' : `, in queue ${letter.queue}`) +
+    (letter.origin === undefined ? '' : `, taken from ${letter.origin}`);
   yield `${style.bold(visible(letter.id))}  ${visible(`${letter.state}, from ${letter.subscription}${queue}${letter.state === 'dead' ? expiry : ''}`)}`;
   yield `${style.red(visible(letter.error))}  ${style.dim(`(${formatMoment(letter.failedAt)}, attempts: ${formatCount(letter.attempts)})`)}`;
   yield '';

@@ -8,6 +8,8 @@ import type { JsonView } from './json.js';
 import { paintOfType, type Style } from './style.js';
 import { counted, formatClock, formatCount, formatDate } from './words.js';
 
+export const TRUNCATED = `There is more: a trace holds ${formatCount(MOST_TRACED)} events, or 64 MiB.`;
+
 /** Below this depth a line states its level, and moves no further right. */
 const DEEPEST_DRAWN = 20;
 const LONGEST_ERROR = 200;
@@ -94,5 +96,5 @@ export function* traceLines({ steps, truncated }: Trace, view: JsonView): Genera
     const margin = style.dim(`${rails.join('')}${(steps[index + 1]?.depth ?? 0) > depth ? '│ ' : '  '}`);
     for (const handled of step.handled) for (const line of handledLines(handled, since, style)) yield margin + line;
   }
-  if (truncated) yield style.yellow(`There is more: a trace holds ${formatCount(MOST_TRACED)} events, or 64 MiB.`);
+  if (truncated) yield style.yellow(TRUNCATED);
 }

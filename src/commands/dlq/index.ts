@@ -1,4 +1,7 @@
 import type { Verb } from '../frame/verb.js';
+import { defineExport } from './export.js';
+import { defineGroups } from './groups.js';
+import { defineImport } from './import.js';
 import { defineList } from './list.js';
 import { definePurge } from './purge.js';
 import { defineReplay } from './replay.js';
@@ -9,11 +12,14 @@ import { defineTake } from './take.js';
 export function define(program: Verb): void {
   const dlq = program
     .verb('dlq', 'inspect, replay and purge dead letters')
-    .examples('evt dlq list', 'evt dlq replay billing --error timeout');
+    .examples('evt dlq groups', 'evt dlq list billing', 'evt dlq replay billing --error timeout --verify');
+  defineGroups(dlq);
   defineList(dlq);
   defineShow(dlq);
   defineReplay(dlq);
   definePurge(dlq);
+  defineExport(dlq);
+  defineImport(dlq);
   defineTake(dlq);
   defineSetup(dlq);
 }

@@ -1,12 +1,12 @@
 import type { Letter } from '../../core/broker/dead-letters.js';
+import { letterRecord } from '../../core/dead-letters/record.js';
 import { selectLetters } from '../../core/dead-letters/select.js';
 import { StoredEvent } from '../../core/events/stored-event.js';
 import { formatAge, formatCount } from '../../views/words.js';
 import type { Context } from '../frame/context.js';
 import { type Column, tableLines } from '../frame/table.js';
 import type { Verb } from '../frame/verb.js';
-import { letterRecord } from './record.js';
-import { remarkLeftOut, type SelectorFlags, selectorOf, withSelectorFlags } from './selector-flags.js';
+import { assertFinished, remarkLeftOut, type SelectorFlags, selectorOf, withSelectorFlags } from './selector-flags.js';
 
 const TABLE_ROWS = 50;
 
@@ -45,8 +45,9 @@ async function run(context: Context, name: string | undefined, flags: SelectorFl
     else await io.writeLines(tableLines(io, columns, shown));
     if (total > shown.length)
       io.remark(
-        `Showing the oldest ${shown.length} of ${formatCount(total)}. Use --limit for more, or -o json for all.`,
+        `Showing the oldest ${shown.length} of ${formatCount(total)}. Use --limit for more, -o json for all, or dlq groups for their causes.`,
       );
   }
   remarkLeftOut(io, leftOut);
+  assertFinished(signal);
 }

@@ -1,23 +1,31 @@
 // What replay and purge share: select, preview, ask, act and report.
-import { sideEffectsOf } from '../../core/broker/broker.js';
+import type { MoveReview } from '../../core/broker/dead-letters.js';
 import type { MoveTally } from '../../core/dead-letters/move.js';
 import { type LetterEditor, type LetterPlan, planLetters } from '../../core/dead-letters/plan.js';
+import { reviewMove } from '../../core/dead-letters/review.js';
+import type { LetterSelector } from '../../core/dead-letters/select.js';
 import { EvtError } from '../../core/errors.js';
+import { visible } from '../../core/visible.js';
+import { describeMoves, notTriedOf } from '../../views/moves.js';
 import { counted, formatCount } from '../../views/words.js';
 import type { Context } from '../frame/context.js';
-import { remarkLeftOut, type SelectorFlags, selectorOf } from './selector-flags.js';
+import { remarkLeftOut, type SelectorFlags } from './selector-flags.js';
 
 export interface MoveFlags extends SelectorFlags {
   dryRun?: boolean;
   reason?: string;
+  to?: string;
+  verify?: boolean;
+  allConsumers?: boolean;
 }
 
 export interface Move {
   verb: 'replay' | 'purge';
-  /** What the preview says below the counts. */
-  notes: string[];
+  selector: LetterSelector;
   edit?: LetterEditor | undefined;
-  run(plan: LetterPlan): Promise<void>;
+  /** Gives what the preview says below the counts, or throws to refuse. */
+  explain(plan: LetterPlan, review: MoveReview): Promise<string[]>;
+  run(plan: LetterPlan, review: MoveReview): Promise<void>;
 }
 
 const WORDS = {
@@ -26,17 +34,18 @@ const WORDS = {
 };
 const MOST_LISTED = 20;
 
-export async function moveLetters(
-  context: Context,
-  name: string | undefined,
-  flags: MoveFlags,
-  { verb, notes, edit, run }: Move,
-): Promise<void> {
+function shareLines({ bySubscription }: LetterPlan): string[] {
+  const lines = [...bySubscription].map(([subscription, count]) => `${formatCount(count)} from ${subscription}`);
+  const more = lines.splice(MOST_LISTED).length;
+  return more === 0 ? lines : [...lines, `and more, from ${counted(more, 'other subscription')}`];
+}
+
+export async function moveLetters(context: Context, flags: MoveFlags, move: Move): Promise<void> {
   const { io, signal } = context;
+  const { verb, selector } = move;
   const { ask, key } = WORDS[verb];
-  const broker = await context.writableBroker(flags);
-  await context.approve('list-letters', name);
-  const plan = await planLetters(broker, selectorOf(name, flags), signal, edit);
+  const broker = await context.broker();
+  const plan = await planLetters(broker, selector, signal, move.edit);
   try {
     if (signal.aborted) throw new EvtError('failed', 'Interrupted. Nothing was changed.');
     remarkLeftOut(io, plan.leftOut);
@@ -45,28 +54,23 @@ export async function moveLetters(
       if (flags.id && !flags.dryRun) context.exitCode = 1;
       return await io.result(nothingYet, 'No dead letters match.');
     }
-    const shares = [...plan.bySubscription];
-    const sideEffects = new Set<string | undefined>();
-    for (const [subscription] of shares) sideEffects.add(await sideEffectsOf(broker, verb, subscription));
+    const review = await reviewMove(broker, plan, { ...flags, verb });
     const preview = [
       `${ask} ${counted(plan.count, 'dead letter')} on ${await context.where()}`,
-      ...shares.slice(0, MOST_LISTED).map(([subscription, count]) => `${formatCount(count)} from ${subscription}`),
-      shares.length > MOST_LISTED
-        ? `and more, from ${counted(shares.length - MOST_LISTED, 'other subscription')}`
-        : undefined,
-      ...notes,
-      ...sideEffects,
+      ...shareLines(plan),
+      ...(await move.explain(plan, review)),
+      ...review.notes,
     ]
-      .filter((line) => line !== undefined)
+      .map(visible)
       .join('\n  ');
-    if (flags.dryRun)
-      return await io.result(
-        { ...nothingYet, subscriptions: Object.fromEntries(shares) },
-        `${preview}\nDry run: nothing was changed.`,
-      );
+    if (flags.dryRun) {
+      if (io.json) io.remark(preview);
+      const subscriptions = Object.fromEntries(plan.bySubscription);
+      return await io.result({ ...nothingYet, subscriptions }, `${preview}\nDry run: nothing was changed.`);
+    }
     io.remark(preview);
     await context.confirm(`${ask} ${formatCount(plan.count)}?`);
-    await run(plan);
+    await move.run(plan, review);
   } finally {
     plan.close();
   }
@@ -77,23 +81,17 @@ export function showProgress({ io }: Context, verb: Move['verb']): (tally: MoveT
     io.progress(() => `${WORDS[verb].done} ${formatCount(moved)} of ${formatCount(selected)}`);
 }
 
-export async function printMoves(
-  context: Context,
-  verb: Move['verb'],
-  { selected, moved, failed, stale, reasons }: MoveTally,
-): Promise<void> {
-  const { io } = context;
-  const notTried = selected - moved - failed - stale;
-  const parts = [
-    `${WORDS[verb].done} ${moved === selected ? '' : `${formatCount(moved)} of `}${counted(selected, 'dead letter')}`,
-    failed > 0 && `${formatCount(failed)} failed and stayed`,
-    stale > 0 && `${formatCount(stale)} had been moved by someone else`,
-    notTried > 0 && `${formatCount(notTried)} not tried; run it again to carry on`,
-  ];
+export function remarkOnReasons({ io }: Context, { reasons }: MoveTally): void {
   for (const [reason, count] of Object.entries(reasons)) io.remark(`${formatCount(count)} failed: ${reason}`, 'red');
-  await io.result(
+}
+
+export async function printMoves(context: Context, verb: Move['verb'], tally: MoveTally): Promise<void> {
+  const { selected, moved, failed, stale } = tally;
+  const notTried = notTriedOf(tally);
+  remarkOnReasons(context, tally);
+  await context.io.result(
     { selected, [WORDS[verb].key]: moved, failed, skipped: stale || undefined, notTried: notTried || undefined },
-    parts.filter(Boolean).join('; '),
+    describeMoves(WORDS[verb].done, tally),
   );
   if (failed + notTried > 0) context.exitCode = 1;
 }

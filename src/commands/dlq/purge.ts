@@ -3,7 +3,7 @@ import { runPurge } from '../../core/dead-letters/move.js';
 import type { Context } from '../frame/context.js';
 import { DRY_RUN_FLAG, REASON_FLAG, type Verb } from '../frame/verb.js';
 import { type MoveFlags, moveLetters, printMoves, showProgress } from './moving.js';
-import { withSelectorFlags } from './selector-flags.js';
+import { selectorOf, withSelectorFlags } from './selector-flags.js';
 
 export function definePurge(dlq: Verb): void {
   withSelectorFlags(dlq.verb('purge [subscription]', 'delete dead letters for good'))
@@ -16,9 +16,11 @@ export function definePurge(dlq: Verb): void {
 async function run(context: Context, name: string | undefined, flags: MoveFlags): Promise<void> {
   const broker = await context.writableBroker(flags);
   methodOf(broker, 'deadLetters', 'remove', 'purge dead letters');
-  await moveLetters(context, name, flags, {
+  await context.approve('list-letters', name);
+  await moveLetters(context, flags, {
     verb: 'purge',
-    notes: ['They can never be replayed afterwards.'],
+    selector: selectorOf(name, flags),
+    explain: async () => ['They can never be replayed afterwards. To keep a copy, use dlq export first.'],
     async run(plan) {
       const options = { reason: flags.reason, onProgress: showProgress(context, 'purge') };
       await printMoves(context, 'purge', await runPurge(broker, plan, options, context.signal));

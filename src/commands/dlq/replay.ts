@@ -1,52 +1,124 @@
+import type { Broker } from '../../core/broker/broker.js';
 import { replayRate, runReplay } from '../../core/dead-letters/move.js';
+import { checkReceiver } from '../../core/dead-letters/receiver.js';
+import { checkVerifiable, runVerifiedReplay, type Verdict } from '../../core/dead-letters/verify.js';
+import { invalid } from '../../core/errors.js';
+import { parseAssignment } from '../../core/json/edit.js';
 import { findSubscription, listSubscriptions } from '../../core/subscriptions/find.js';
+import { parseDuration } from '../../core/time/durations.js';
+import { visible } from '../../core/visible.js';
+import { describeStop, describeVerified, notTriedOf, VERIFY_NOTE } from '../../views/moves.js';
 import type { Context } from '../frame/context.js';
 import { DRY_RUN_FLAG, parseRate, REASON_FLAG, type Verb } from '../frame/verb.js';
-import { type MoveFlags, moveLetters, printMoves, showProgress } from './moving.js';
-import { withSelectorFlags } from './selector-flags.js';
+import { type EditFlags, editingOf } from './editing.js';
+import { type MoveFlags, moveLetters, printMoves, remarkOnReasons, showProgress } from './moving.js';
+import { selectorOf, withSelectorFlags } from './selector-flags.js';
 
-interface ReplayFlags extends MoveFlags {
-  to?: string;
+interface ReplayFlags extends MoveFlags, EditFlags {
   rate?: number;
+  timeout?: number;
 }
 
 export function defineReplay(dlq: Verb): void {
   withSelectorFlags(
     dlq.verb('replay [subscription]', 'deliver dead letters again, to the subscription that failed and no other'),
   )
+    .option('--verify', 'replay 1, then 10, then more, and stop if they fail again')
+    .flag(
+      '--timeout <duration>',
+      'with --verify: how long to go without an outcome (default: the time that all attempts can take)',
+      parseDuration,
+    )
+    .repeated('--set <path=value>', 'change each event first, as in data.total=12.50', parseAssignment)
+    .option('--edit', 'change one event in $EDITOR first')
     .option('--to <subscription>', 'deliver them to this subscription instead')
+    .option('--all-consumers', 'replay even though other consumers receive them too')
     .flag('--rate <n>', "letters a second (default: no limit, or 100 on another system's broker)", parseRate)
     .option(...DRY_RUN_FLAG)
     .option(...REASON_FLAG)
     .examples(
-      'evt dlq replay billing',
+      'evt dlq replay billing --group 7f3a91c2 --verify',
       'evt dlq replay billing --error timeout --dry-run',
-      'evt dlq replay --id dl-17 --yes',
+      'evt dlq replay billing --error currency --set data.currency=EUR',
+      'evt dlq replay --id dl-17 --edit',
     )
     .run(run);
 }
 
 async function run(context: Context, name: string | undefined, flags: ReplayFlags): Promise<void> {
-  const { to, reason } = flags;
+  const { io, signal } = context;
+  const { to, reason, verify, allConsumers } = flags;
+  if (flags.timeout !== undefined && !verify) throw invalid('--timeout needs --verify');
   const broker = await context.writableBroker(flags);
-  if (to !== undefined) await findSubscription(broker, to);
-  const rate = replayRate(broker, flags.rate);
-  await moveLetters(context, name, flags, {
+  if (verify) await checkVerifiable(broker);
+  await context.approve('list-letters', name);
+  const { selector, edit, differences } = await editingOf(context, selectorOf(name, flags), flags);
+  await moveLetters(context, flags, {
     verb: 'replay',
-    notes: [
-      `They go to ${to ?? 'the subscription that failed'} only, oldest first${rate === undefined ? '' : `, at ${rate} a second`}.`,
-    ],
-    async run(plan) {
-      const tally = await runReplay(
-        broker,
-        plan,
-        { to, rate, reason, onProgress: showProgress(context, 'replay') },
-        context.signal,
-      );
+    selector,
+    edit,
+    async explain(plan, { foreign }) {
+      if (to !== undefined && staysHere(broker, foreign)) {
+        await findSubscription(broker, to);
+        if (!plan.edited) await checkReceiver(broker, selector, to, signal);
+      }
+      if (verify && !flags.dryRun) await checkVerifiable(broker, plan, to);
+      const rate = replayRate(broker, flags.rate, foreign);
+      const receiver = `${to ?? 'the subscription that failed'}${allConsumers ? '' : ' only'}`;
+      return [
+        `They go to ${receiver}, oldest first${rate === undefined ? '' : `, at ${rate} a second`}.`,
+        ...(verify ? [VERIFY_NOTE] : []),
+        ...differences(plan.count),
+      ];
+    },
+    async run(plan, { foreign }) {
+      const options = { to, reason, allConsumers, rate: replayRate(broker, flags.rate, foreign) };
+      if (verify) {
+        const verdict = await runVerifiedReplay(
+          broker,
+          plan,
+          { ...options, timeoutMs: flags.timeout, onProgress: (tally) => io.progress(() => describeVerified(tally)) },
+          signal,
+        );
+        return printVerdict(context, verdict);
+      }
+      const tally = await runReplay(broker, plan, { ...options, onProgress: showProgress(context, 'replay') }, signal);
       await printMoves(context, 'replay', tally);
-      if (tally.moved > 0) await remarkOnReceivers(context, to === undefined ? [...plan.bySubscription.keys()] : [to]);
+      if (tally.moved > 0 && staysHere(broker, foreign))
+        await remarkOnReceivers(context, to === undefined ? [...plan.bySubscription.keys()] : [to]);
     },
   });
+}
+
+/** Letters that were taken from another broker go back to subscriptions there, which this one knows nothing of. */
+function staysHere({ traits }: Broker, foreign: boolean | undefined): boolean {
+  return traits.foreign || !foreign;
+}
+
+async function printVerdict(context: Context, verdict: Verdict): Promise<void> {
+  const { io } = context;
+  const { selected, moved, failed, succeeded, failedAgain, unknown, stale, stopped, causes } = verdict;
+  const notTried = notTriedOf(verdict);
+  if (stopped) io.remark(describeStop(stopped), 'red');
+  remarkOnReasons(context, verdict);
+  for (const { sampleError, sampleId } of causes)
+    io.remark(`Failing now: ${visible(sampleError)}\n  See: ${context.suggest('dlq', 'show', sampleId)}`);
+  if (unknown > 0) io.remark('Those with no outcome yet stay queued, and are dead letters again if they fail.');
+  await io.result(
+    {
+      selected,
+      replayed: moved,
+      failed: failed + failedAgain,
+      succeeded,
+      failedAgain,
+      unknown,
+      skipped: stale,
+      notTried,
+      stopped: stopped?.why ?? null,
+    },
+    describeVerified(verdict),
+  );
+  if (failed + failedAgain + unknown + notTried > 0) context.exitCode = 1;
 }
 
 /** A replay that nobody is there to handle looks like success, so it is pointed out. */

@@ -1,5 +1,5 @@
 import type { LeftOut, LetterSelector } from '../../core/dead-letters/select.js';
-import { invalid } from '../../core/errors.js';
+import { EvtError, invalid } from '../../core/errors.js';
 import { normalizePattern } from '../../core/patterns/pattern.js';
 import { parseCount } from '../../core/subscriptions/settings.js';
 import { parseTime } from '../../core/time/instants.js';
@@ -42,6 +42,11 @@ export function selectorOf(
   { id, group, type, where, error, since, limit, expired }: SelectorFlags,
 ): LetterSelector {
   return { name, ids: id, groups: group, patterns: type, where, error, since, limit, expired };
+}
+
+/** A scan ends quietly on Ctrl-C, and what it gave so far must not pass for the whole. */
+export function assertFinished(signal: AbortSignal): void {
+  if (signal.aborted) throw new EvtError('failed', 'Interrupted before all the dead letters were read');
 }
 
 export function remarkLeftOut(io: Io, { expired }: LeftOut): void {

@@ -1,8 +1,8 @@
+import { letterRecord } from '../../core/dead-letters/record.js';
 import { findLetter } from '../../core/dead-letters/select.js';
 import { letterLines } from '../../views/letter.js';
 import type { Context } from '../frame/context.js';
 import type { Verb } from '../frame/verb.js';
-import { letterRecord } from './record.js';
 
 export function defineShow(dlq: Verb): void {
   dlq

@@ -3,12 +3,11 @@ import type { Letter } from '../broker/dead-letters.js';
 import { EvtError, invalid } from '../errors.js';
 import { newId, prepareEvent } from '../events/prepare.js';
 import { StoredEvent } from '../events/stored-event.js';
-import type { EventTest } from '../filters/filter.js';
-import { compileSelection } from '../filters/selection.js';
 import { compactJson } from '../json/compact.js';
 import { type Assignment, formatPath, setValue } from '../json/edit.js';
 import { admissionFor } from '../publishing/publish.js';
 import type { LetterEditor } from './plan.js';
+import { receiverCheck } from './receiver.js';
 
 /** Gives the whole event, as JSON text in any layout, that is to be delivered in place of `json`. */
 export type Rewrite = (json: string, letter: Letter) => string | Buffer | Promise<string | Buffer>;
@@ -53,26 +52,14 @@ function withNewIdentity(edited: string, letter: Letter): string {
 /** An edited event passes what a published one must, and stays one that the receiving subscription takes. */
 export async function editCheckFor(broker: Broker, to?: string): Promise<EditCheck> {
   const admit = await admissionFor(broker);
-  const tests = new Map<string, EventTest | undefined>();
-  const testOf = async (name: string) => {
-    if (!tests.has(name)) {
-      const state = await broker.subscriptions?.get?.(name);
-      tests.set(name, state && compileSelection(state.definition));
-    }
-    return tests.get(name);
-  };
+  const checks = new Map<string, ReturnType<typeof receiverCheck>>();
   return async (letter, text) => {
     const rewritten = prepareEvent(compactJson(text)).bytes.toString();
     const event = prepareEvent(compactJson(withNewIdentity(rewritten, letter)));
     admit(event);
     const receiver = to ?? letter.subscription;
-    const takes = await testOf(receiver);
-    if (takes?.(StoredEvent.of(eventOfLetter(letter))) && !takes(new StoredEvent(event.bytes))) {
-      throw invalid(
-        `The edited event no longer fits the patterns and filter of ${receiver}, whose workers would leave it waiting`,
-        'Send it to a subscription that takes it, with --to.',
-      );
-    }
+    if (!checks.has(receiver)) checks.set(receiver, receiverCheck(broker, receiver));
+    (await checks.get(receiver))?.(new StoredEvent(event.bytes));
     return event.bytes.toString();
   };
 }

@@ -31,6 +31,8 @@ export interface MoveOptions {
 export interface ReplayOptions extends MoveOptions {
   /** Another subscription than the one that failed. */
   to?: string | undefined;
+  /** The operator accepts that other consumers receive them too. */
+  allConsumers?: boolean | undefined;
   /** Letters a second. */
   rate?: number | undefined;
 }
@@ -52,8 +54,13 @@ export function countMoves(tally: MoveTally, { refs }: LetterBatch, { stale, fai
   }
 }
 
-export function replayRate(broker: Broker, rate: number | undefined): number | undefined {
-  return rate ?? (broker.traits.foreign ? FOREIGN_REPLAY_RATE : undefined);
+/** `foreign` is from the review of the move, where there is one. */
+export function replayRate(
+  broker: Broker,
+  rate: number | undefined,
+  foreign = broker.traits.foreign,
+): number | undefined {
+  return rate ?? (foreign ? FOREIGN_REPLAY_RATE : undefined);
 }
 
 /** What the audit says of a move. Of an edit it says only that there was one, as the new values may be secret. */
@@ -94,10 +101,10 @@ export function runReplay(
   signal: AbortSignal,
 ): Promise<MoveTally> {
   const deadLetters = partOf(broker, 'deadLetters', 'replay dead letters');
-  const { to, reason } = options;
+  const { to, reason, allConsumers } = options;
   const rate = replayRate(broker, options.rate);
-  return operate(broker, changeOf('dlq replay', plan, reason, { to, rate }), () =>
-    moveAll(plan, (batch) => deadLetters.replay({ ...batch, to }), { ...options, rate }, signal),
+  return operate(broker, changeOf('dlq replay', plan, reason, { to, rate, allConsumers }), () =>
+    moveAll(plan, (batch) => deadLetters.replay({ ...batch, to, allConsumers }), { ...options, rate }, signal),
   );
 }
 

@@ -122,7 +122,8 @@ class Ramp {
   }
 
   private async send(batch: LetterBatch): Promise<void> {
-    const results = await this.deadLetters.replay({ ...batch, to: this.options.to });
+    const { to, allConsumers } = this.options;
+    const results = await this.deadLetters.replay({ ...batch, to, allConsumers });
     countMoves(this.tally, batch, results);
     const stayed = new Set([...results.stale, ...results.failed.map(({ ref }) => ref)]);
     this.open.push(...batch.refs.filter((ref) => !stayed.has(ref)));
@@ -170,12 +171,12 @@ export async function runVerifiedReplay(
   options: VerifyOptions,
   signal: AbortSignal,
 ): Promise<Verdict> {
-  const { to, reason } = options;
+  const { to, reason, allConsumers } = options;
   await checkVerifiable(broker, plan, to);
   const rate = replayRate(broker, options.rate);
   const since = Date.now();
   const tally: VerifyTally = { ...newTally(plan), succeeded: 0, failedAgain: 0, unknown: 0 };
-  await operate(broker, changeOf('dlq replay', plan, reason, { to, rate, verify: true }), async () => {
+  await operate(broker, changeOf('dlq replay', plan, reason, { to, rate, allConsumers, verify: true }), async () => {
     const pace = new Pace(rate);
     for (const name of plan.bySubscription.keys()) {
       tally.stopped = await new Ramp(broker, to ?? name, tally, options, signal).run(plan.reader(name), pace);

@@ -73,9 +73,10 @@ export function statusOf(infos: SubscriptionInfo[], perSecond: number | null = n
   return { level: alerts[0]?.level ?? 'ok', perSecond, subscriptions, alerts };
 }
 
-export async function readStatus(broker: Broker): Promise<Status> {
+/** Of all subscriptions, unless some are given. */
+export async function readStatus(broker: Broker, only?: SubscriptionInfo[]): Promise<Status> {
   const [infos, types] = await Promise.all([
-    broker.subscriptions ? listSubscriptions(broker) : [],
+    only ?? (broker.subscriptions ? listSubscriptions(broker) : []),
     broker.reader?.types?.(),
   ]);
   const isKnown = types?.every(({ perSecond }) => perSecond !== null);

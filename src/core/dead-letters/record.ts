@@ -1,19 +1,20 @@
-import type { Letter } from '../../core/broker/dead-letters.js';
-import type { Failure } from '../../core/broker/delivery.js';
-import { groupOf } from '../../core/dead-letters/cause.js';
-import { RawJson } from '../../core/json/values.js';
-import { isoTime } from '../../core/time/instants.js';
+import type { Letter } from '../broker/dead-letters.js';
+import type { Failure } from '../broker/delivery.js';
+import { RawJson } from '../json/values.js';
+import { isoTime } from '../time/instants.js';
+import { groupOf } from './cause.js';
 
-const optionalTime = (time: number | undefined) => (time === undefined ? undefined : isoTime(time));
-const failureRecord = (failure: Failure) => ({ ...failure, at: isoTime(failure.at) });
+export const optionalTime = (time: number | undefined) => (time === undefined ? undefined : isoTime(time));
+export const failureRecord = (failure: Failure) => ({ ...failure, at: isoTime(failure.at) });
 
-/** A dead letter as `-o json` gives it, with its history if it was read. */
+/** A dead letter as `-o json` and an export give it, with its history if it was read. */
 export function letterRecord(letter: Letter): object {
   const { id, subscription, queue, state, error, attempts, failedAt, expiresAt, position, json, rounds } = letter;
   return {
     id,
     subscription,
     queue,
+    origin: letter.origin,
     state,
     error,
     attempts,

@@ -1,0 +1,74 @@
+import { closeSync, fchmodSync, fstatSync, fsyncSync, openSync, rmSync, writeFileSync } from 'node:fs';
+import { exportLetters } from '../../core/dead-letters/transfer.js';
+import { fileProblem, invalid } from '../../core/errors.js';
+import { stringifyRecord } from '../../core/json/values.js';
+import { counted } from '../../views/words.js';
+import type { Context } from '../frame/context.js';
+import type { Verb } from '../frame/verb.js';
+import { assertFinished, remarkLeftOut, type SelectorFlags, selectorOf, withSelectorFlags } from './selector-flags.js';
+
+const STDOUT = 1;
+const OWNER_ONLY = 0o600;
+
+export function defineExport(dlq: Verb): void {
+  withSelectorFlags(dlq.verb('export [subscription]', 'write dead letters, with their history, as JSON Lines'))
+    .option('-f, --file <file>', 'write to this new file, and not to stdout')
+    .examples(
+      'evt dlq export billing --file billing.jsonl',
+      'evt dlq export billing --context prod | evt dlq import --url sqlite:rehearsal.db',
+    )
+    .run(run);
+}
+
+function create(path: string): number {
+  try {
+    return openSync(path, 'wx', OWNER_ONLY);
+  } catch (error) {
+    throw invalid(`Cannot write ${path}: ${fileProblem(error)}`, 'Name a file that does not exist yet.');
+  }
+}
+
+/** Events are not masked here, so a file that the shell made for `>` is closed to others before any goes in. */
+function closeStdoutToOthers({ io }: Context): void {
+  if (!fstatSync(STDOUT).isFile()) return;
+  try {
+    fchmodSync(STDOUT, OWNER_ONLY);
+  } catch (error) {
+    io.remark(`Cannot make the output readable by its owner only: ${fileProblem(error)}`, 'yellow');
+  }
+}
+
+async function run(
+  context: Context,
+  name: string | undefined,
+  flags: SelectorFlags & { file?: string },
+): Promise<void> {
+  const { io, signal } = context;
+  const path = flags.file === '-' ? undefined : flags.file;
+  const broker = await context.broker();
+  await context.approve('list-letters', name);
+  const file = path === undefined ? undefined : create(path);
+  if (file === undefined) closeStdoutToOthers(context);
+  const leftOut = { expired: 0 };
+  let exported = 0;
+  try {
+    for await (const records of exportLetters(broker, selectorOf(name, flags), leftOut, signal)) {
+      if (file === undefined) await io.writeRecords(records);
+      else writeFileSync(file, records.map((record) => `${stringifyRecord(record)}\n`).join(''));
+      exported += records.length;
+      if (file !== undefined || !io.terminal.out) io.progress(() => `Exported ${counted(exported, 'dead letter')}`);
+    }
+    assertFinished(signal);
+    // A purge often comes next, and then this is the only copy.
+    if (file !== undefined) fsyncSync(file);
+  } catch (error) {
+    if (path !== undefined) rmSync(path, { force: true });
+    throw error;
+  } finally {
+    if (file !== undefined) closeSync(file);
+  }
+  remarkLeftOut(io, leftOut);
+  const sentence = `Exported ${counted(exported, 'dead letter')}`;
+  if (path === undefined) io.remark(sentence);
+  else await io.result({ exported, file: path }, `${sentence} to ${path}`);
+}

@@ -1,0 +1,64 @@
+import { methodOf } from '../../core/broker/broker.js';
+import { readExport } from '../../core/dead-letters/exported.js';
+import { type ImportTally, importLetters } from '../../core/dead-letters/transfer.js';
+import { EvtError, invalid } from '../../core/errors.js';
+import { checkName } from '../../core/subscriptions/settings.js';
+import { counted, formatCount } from '../../views/words.js';
+import type { Context } from '../frame/context.js';
+import { openInput } from '../frame/files.js';
+import { REASON_FLAG, type Verb } from '../frame/verb.js';
+
+interface ImportFlags {
+  file?: string;
+  to?: string;
+  reason?: string;
+}
+
+export function defineImport(dlq: Verb): void {
+  dlq
+    .verb('import [file]', 'store exported dead letters here, creating their subscriptions if need be')
+    .option('-f, --file <file|->', 'the same as naming the file (default: stdin)')
+    .flag('--to <subscription>', 'store them as dead letters of this subscription', (name) => checkName(name))
+    .option(...REASON_FLAG)
+    .examples(
+      'evt dlq import billing.jsonl',
+      'evt dlq export billing --context prod | evt dlq import --url sqlite:rehearsal.db',
+    )
+    .run(run);
+}
+
+function describe({ imported, duplicates, withoutEvent, created }: ImportTally, where = ''): string {
+  return [
+    `Imported ${counted(imported, 'dead letter')}${where}`,
+    duplicates > 0 && `${formatCount(duplicates)} already here`,
+    withoutEvent > 0 && `${formatCount(withoutEvent)} left out for having no event`,
+    created.length > 0 && `created subscription ${created.join(', ')}`,
+  ]
+    .filter(Boolean)
+    .join('; ');
+}
+
+async function run(context: Context, named: string | undefined, { file, to, reason }: ImportFlags): Promise<void> {
+  const { io } = context;
+  if (named !== undefined && file !== undefined) throw invalid('Name one file to import');
+  const path = named ?? file ?? (io.terminal.in ? undefined : '-');
+  if (path === undefined) throw invalid('There is nothing to import', 'Name a file, or pipe in evt dlq export.');
+  const input = openInput(path);
+  const broker = await context.writableBroker();
+  methodOf(broker, 'deadLetters', 'put', 'import dead letters');
+  const read = () => readExport({ name: input.name, chunks: input.chunks() });
+  if (input.isFile) for await (const _ of read()) io.progress(() => `Checking ${input.name}`);
+  const { signal } = context;
+  const tally: ImportTally = { imported: 0, duplicates: 0, withoutEvent: 0, created: [] };
+  const onProgress = () => io.progress(() => describe(tally));
+  try {
+    await importLetters(broker, read(), { tally, to, reason, onProgress }, signal);
+    if (signal.aborted) throw new EvtError('failed', 'Interrupted', { hint: 'Importing again stores only the rest.' });
+  } catch (error) {
+    if (!(error instanceof EvtError)) throw error;
+    const hint = [`Before that: ${describe(tally)}.`, error.hint].filter(Boolean).join(' ');
+    throw new EvtError(error.kind, error.message, { hint, facts: { ...tally }, cause: error });
+  }
+  await io.result(tally, describe(tally, ` into ${await context.where()}`));
+  if (tally.withoutEvent > 0) context.exitCode = 1;
+}

@@ -1,0 +1,36 @@
+import type { Broker } from '../broker/broker.js';
+import { invalid } from '../errors.js';
+import { StoredEvent } from '../events/stored-event.js';
+import { compileSelection } from '../filters/selection.js';
+import { type LetterSelector, selectLetters } from './select.js';
+
+/**
+ * A worker whose patterns are in its code never acknowledges an event that does not fit them. Replaying one to it would
+ * take the letter off the list and leave it waiting for ever. Gives a check that throws for such an event.
+ */
+export async function receiverCheck(broker: Broker, name: string): Promise<((event: StoredEvent) => void) | undefined> {
+  const definition = (await broker.subscriptions?.get?.(name))?.definition;
+  const takes = definition?.layers.code && compileSelection(definition);
+  if (!definition || !takes) return undefined;
+  const selection = definition.patterns.join(', ') + (definition.where ? ` where ${definition.where}` : '');
+  return (event) => {
+    if (takes(event)) return;
+    throw invalid(
+      `${name} takes ${selection}, so its workers would never handle this ${event.type}`,
+      'Name a subscription that takes it with --to, or select other letters.',
+    );
+  };
+}
+
+/** For letters that go to another subscription than the one that failed. */
+export async function checkReceiver(
+  broker: Broker,
+  selector: LetterSelector,
+  name: string,
+  signal: AbortSignal,
+): Promise<void> {
+  const check = await receiverCheck(broker, name);
+  if (!check) return;
+  for await (const letters of selectLetters(broker, selector, { detail: 'event' }, signal))
+    for (const { json } of letters) if (json !== undefined) check(StoredEvent.of(json));
+}

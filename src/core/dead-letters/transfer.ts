@@ -1,0 +1,99 @@
+// Carries failures, with their history, from one broker to another as JSON Lines.
+import { type Broker, methodOf } from '../broker/broker.js';
+import { operate } from '../operations/audit.js';
+import { createSubscription } from '../subscriptions/change.js';
+import { listSubscriptions } from '../subscriptions/find.js';
+import { unlessAborted } from '../time/waiting.js';
+import type { ExportedLetter } from './exported.js';
+import { letterRecord } from './record.js';
+import { type LeftOut, type LetterSelector, selectLetters } from './select.js';
+
+const LETTERS_A_COMMIT = 500;
+
+/** Each record also says what its subscription takes, so that an import can create it. */
+export async function* exportLetters(
+  broker: Broker,
+  selector: LetterSelector,
+  leftOut: LeftOut,
+  signal: AbortSignal,
+): AsyncGenerator<object[]> {
+  const infos = broker.subscriptions ? await listSubscriptions(broker) : [];
+  const definitions = new Map(infos.map(({ name, definition }) => [name, definition]));
+  for await (const letters of selectLetters(broker, selector, { detail: 'history', leftOut }, signal)) {
+    yield letters.map((letter) => {
+      const { patterns, where } = definitions.get(letter.subscription) ?? {};
+      return Object.assign(letterRecord(letter), { patterns, where, exportedFrom: broker.target });
+    });
+  }
+}
+
+/** Kept up to date during a run. */
+export interface ImportTally {
+  imported: number;
+  /** Already on this broker. */
+  duplicates: number;
+  /** Exported after the broker had lost the event, so there is nothing to replay. */
+  withoutEvent: number;
+  /** The subscriptions that did not exist. */
+  created: string[];
+}
+
+export interface ImportOptions {
+  tally: ImportTally;
+  /** Another subscription than the one in each record. */
+  to?: string | undefined;
+  reason?: string | undefined;
+  onProgress?: (() => void) | undefined;
+}
+
+/** Stores the letters as dead letters, outside the log, so that no subscription receives anything until a replay. */
+export async function importLetters(
+  broker: Broker,
+  batches: AsyncIterable<ExportedLetter[]>,
+  { tally, to, reason, onProgress }: ImportOptions,
+  signal: AbortSignal,
+): Promise<void> {
+  const put = methodOf(broker, 'deadLetters', 'put', 'import dead letters');
+  const get = methodOf(broker, 'subscriptions', 'get', 'import dead letters');
+  const known = new Set<string>();
+  const provide = async ({ subscription: name, patterns, where }: ExportedLetter) => {
+    known.add(name);
+    if (await get(name)) return;
+    await createSubscription(broker, { name, patterns, where }, 'to hold imported dead letters');
+    tally.created.push(name);
+  };
+  // A copy beside its own original would be delivered twice.
+  const isOriginalHere = async ({ id, subscription }: ExportedLetter) =>
+    (await broker.deadLetters?.get?.(id ?? ''))?.subscription === subscription;
+  const store = async (batch: ExportedLetter[]) => {
+    const letters = [];
+    for (const record of batch) {
+      const letter = { ...record, subscription: to ?? record.subscription };
+      const { subscription, error, attempts, failedAt, rounds, json } = letter;
+      if (json === undefined) tally.withoutEvent++;
+      else if (letter.exportedFrom === broker.target && (await isOriginalHere(letter))) tally.duplicates++;
+      else {
+        if (!known.has(subscription)) await provide(letter);
+        letters.push({ subscription, error, attempts, failedAt, rounds, json });
+      }
+    }
+    const imported = await put(letters);
+    tally.imported += imported;
+    tally.duplicates += letters.length - imported;
+    onProgress?.();
+  };
+  await operate(broker, { action: 'dlq import', resource: to, reason }, async () => {
+    for await (const batch of untilAborted(batches, signal))
+      while (batch.length > 0 && !signal.aborted) await store(batch.splice(0, LETTERS_A_COMMIT));
+    return tally;
+  });
+}
+
+/** A pipe that has gone quiet must not hold up an interrupt. */
+async function* untilAborted<Item>(items: AsyncIterable<Item>, signal: AbortSignal): AsyncGenerator<Item> {
+  for (const source = items[Symbol.asyncIterator](); ; ) {
+    const step = await unlessAborted(source.next(), signal);
+    if (!step || step.done) return;
+    yield step.value;
+  }
+}
