@@ -46,6 +46,9 @@ export interface Update {
 export async function updateSubscription(broker: Broker, name: string, { reason, ...update }: Update): Promise<void> {
   const change = (current: Definition | undefined): Definition => {
     if (!current) throw noSubscription(name);
+    if (current.role !== 'subscription' && (update.set?.ordered === false || update.set?.strategy === 'priority')) {
+      throw invalid(`${name} is a ${current.role}, which takes its events in order`);
+    }
     const operator = { ...current.layers.operator, ...update.set };
     for (const key of update.unset ?? []) delete operator[key];
     return {

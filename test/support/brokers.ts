@@ -1,0 +1,4 @@
+/** Each gives the URL of an empty broker that holds evt's whole model, for as long as the test runs. */
+export const WHOLE_BROKERS: [string, () => Promise<string | undefined>][] = [
+  ['the embedded broker', async () => undefined],
+];
