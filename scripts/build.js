@@ -58,6 +58,8 @@ const command = {
     replacing('bindings', /better-sqlite3/, `module.exports = () => require('${ADDON}');`),
     // Only for subcommands that are separate programs, of which evt has none.
     replacing('node:child_process', /commander/, ''),
+    // Its emoji tables take as long to load as Node takes to start, and ASCII text never needs them.
+    replacing('string-width', /src.views/, `export default (text) => require('string-width').default(text);`),
   ],
 };
 const sdk = {

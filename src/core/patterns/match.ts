@@ -27,6 +27,11 @@ function matches(pattern: readonly Segment[], names: readonly string[]): boolean
   return step === pattern.length;
 }
 
+function literalPrefix(pattern: readonly Segment[]): string {
+  const wildcard = pattern.findIndex((segment) => typeof segment !== 'string');
+  return (wildcard === -1 ? pattern : pattern.slice(0, wildcard)).join('.');
+}
+
 export function matchesEverything(patterns: readonly string[]): boolean {
   return patterns.length === 0 || patterns.some((pattern) => pattern === '*' || pattern === '>' || pattern === '**');
 }
@@ -36,7 +41,10 @@ export function compilePatterns(patterns: readonly string[]): TypeMatcher {
   const compiled = patterns.map(segmentsOf);
   if (matchesEverything(patterns)) return () => true;
   const known = new Map<string, boolean>();
+  const prefixes = compiled.map(literalPrefix);
   return (type) => {
+    // Most types fail on their first letters, which is quicker to see than to remember.
+    if (!prefixes.some((prefix) => type.startsWith(prefix))) return false;
     let result = known.get(type);
     if (result === undefined) {
       const names = type.split('.');

@@ -115,6 +115,9 @@ export function countLog(store: Store, scope: Scope, range: Range): { count: num
     );
     if (count < MOST_COUNTED) return { count, exact: true };
   }
+  // With nothing pruned from the range, every position in it is an event, and the other kinds are fewer to count.
+  const bySubtraction =
+    kinds.others !== undefined && store.value<number>('SELECT pruned_through FROM log') <= range.after;
   const ofKind = `FROM events INDEXED BY events_by_kind WHERE kind = kinds.id AND ${IN_RANGE}`;
   const count = store.value<number>(
     `SELECT total(iif(
@@ -123,7 +126,10 @@ export function countLog(store: Store, scope: Scope, range: Range): { count: num
        iif(last_position <= @through, appended, (SELECT ordinal ${ofKind} ORDER BY position DESC LIMIT 1))
          - (SELECT ordinal ${ofKind} ORDER BY position LIMIT 1) + 1))
      FROM json_each(@kinds) AS wanted CROSS JOIN kinds ON kinds.id = wanted.value WHERE last_position > @after`,
-    parameters,
+    bySubtraction ? { ...parameters, kinds: kinds.others } : parameters,
   );
-  return { count, exact: scope.stream === undefined && scope.category === undefined };
+  return {
+    count: bySubtraction ? range.through - range.after - count : count,
+    exact: scope.stream === undefined && scope.category === undefined,
+  };
 }

@@ -29,6 +29,8 @@ export interface KindSet {
   /** A JSON array of ids. */
   json: string;
   size: number;
+  /** When it holds most kinds, a JSON array of the ids that it lacks. */
+  others?: string | undefined;
   /** Whether it holds every kind that there is. */
   complete: boolean;
   /** Roughly how much of the log it covers, from 0 to 1. */
@@ -55,7 +57,7 @@ export class Scope {
   }
 
   includes(kind: Kind): boolean {
-    return this.admits(kind) && this.matchesType(kind.type);
+    return this.matchesType(kind.type) && this.admits(kind);
   }
 
   kinds(store: Store): KindSet {
@@ -72,6 +74,10 @@ export class Scope {
     this.set = {
       json: JSON.stringify(this.ids),
       size,
+      others:
+        size > kinds.length / 2
+          ? JSON.stringify(kinds.filter((kind) => !this.includes(kind)).map(({ id }) => id))
+          : undefined,
       complete: size === kinds.length,
       share: this.appended.within / this.appended.all,
     };
