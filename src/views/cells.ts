@@ -1,24 +1,83 @@
 import stringWidth from 'string-width';
 
 const graphemes = new Intl.Segmenter();
+/** Latin letters and what evt draws with: each takes one cell, so nothing has to be measured. */
+const NARROW = /^[ -~\u00a1-\u00ac\u00ae-\u02ff…•≤▲▼●─-▟]*$/;
+// biome-ignore lint/suspicious/noControlCharactersInRegex: it finds the codes that a Style adds.
+const PAINT = /(\x1b\[\d+m)/g;
 
-export function widthOf(text: string): number {
-  return /^[ -~]*$/.test(text) ? text.length : stringWidth(text);
+export function unpainted(text: string): string {
+  return text.replace(PAINT, '');
 }
 
-/** Plain text cut to at most `width` terminal cells, with an ellipsis if anything is lost. */
+/** In terminal cells. */
+export function widthOf(text: string): number {
+  const plain = unpainted(text);
+  return NARROW.test(plain) ? plain.length : stringWidth(plain);
+}
+
+/** The longest start of plain text that fits. A huge text is never measured whole. */
+function fitting(text: string, width: number): { head: string; used: number } {
+  if (NARROW.test(text.slice(0, width + 1))) return { head: text.slice(0, width), used: Math.min(width, text.length) };
+  let head = '';
+  let used = 0;
+  // No character is narrower than this allows for.
+  for (const { segment } of graphemes.segment(text.slice(0, (width + 1) * 12))) {
+    const cells = widthOf(segment);
+    if (used + cells > width) break;
+    head += segment;
+    used += cells;
+  }
+  return { head, used };
+}
+
+/** Splits after at most `width` cells. Both parts keep their colours, and `rest` is empty if all of it fits. */
+export function splitAt(text: string, width: number): { head: string; rest: string } {
+  const parts = text.split(PAINT);
+  const codes = (from: number, to?: number) => parts.slice(from, to).filter((part) => part.startsWith('\x1b'));
+  let room = width;
+  for (let index = 0; index < parts.length; index += 2) {
+    const part = parts[index] as string;
+    const { head, used } = fitting(part, room);
+    room -= used;
+    if (head.length === part.length) continue;
+    return {
+      head: [...parts.slice(0, index), head, ...new Set(codes(index).filter(isEnding))].join(''),
+      rest: [...codes(0, index), part.slice(head.length), ...parts.slice(index + 1)].join(''),
+    };
+  }
+  return { head: text, rest: '' };
+}
+
+function isEnding(code: string): boolean {
+  return /\[(?:2\d|39)m/.test(code);
+}
+
+/** Cut to at most `width` terminal cells, with an ellipsis if anything is lost. */
 export function clip(text: string, width: number): string {
   if (width <= 0) return '';
-  // No character is narrower than this allows for, so a huge text is never measured whole.
-  const head = text.slice(0, width * 12);
-  if (head.length === text.length && widthOf(head) <= width) return text;
-  if (/^[ -~]*$/.test(head.slice(0, width + 1))) return `${head.slice(0, width - 1)}…`;
-  let clipped = '';
-  let used = 0;
-  for (const { segment } of graphemes.segment(head)) {
-    used += widthOf(segment);
-    if (used >= width) break;
-    clipped += segment;
+  return splitAt(text, width).rest === '' ? text : `${splitAt(text, width - 1).head}…`;
+}
+
+/** Exactly `width` cells. */
+export function fit(text: string, width: number, align: 'left' | 'right' = 'left'): string {
+  const clipped = clip(text, width);
+  const space = ' '.repeat(Math.max(0, width - widthOf(clipped)));
+  return align === 'left' ? clipped + space : space + clipped;
+}
+
+/** Lines of at most `width` cells, broken after a space where there is one. Later lines are indented by `hang`. */
+export function* wrap(text: string, width: number, hang = 0): Generator<string> {
+  const indent = ' '.repeat(Math.min(hang, width >> 1));
+  for (let line = text; ; ) {
+    let { head, rest } = splitAt(line, Math.max(width, 4));
+    if (rest === '') return yield head;
+    const plain = unpainted(head);
+    const wordEnd = widthOf(plain.slice(0, plain.lastIndexOf(' ') + 1));
+    if (wordEnd > indent.length + width / 3) ({ head, rest } = splitAt(line, wordEnd));
+    // Only a heap of combining marks fits nowhere.
+    else if (plain.trim() === '' && plain.length <= indent.length) return yield `${head}…`;
+    yield head;
+    line = indent + rest;
   }
-  return `${clipped}…`;
 }

@@ -8,6 +8,8 @@ export interface JsonToken {
   kind: 'name' | 'string' | 'number' | 'word' | 'masked' | 'open' | 'close' | 'comma' | 'colon';
   /** As it was written, made safe for a terminal. */
   text: string;
+  /** What a masked token stands for. */
+  hidden?: Buffer;
 }
 
 export interface JsonView {
@@ -46,7 +48,7 @@ export function* jsonTokens(
     if (hidden) {
       end = skipValue(bytes, at);
       hidden = false;
-      yield { kind: 'masked', text: MASKED };
+      yield { kind: 'masked', text: MASKED, hidden: bytes.subarray(at, end) };
     } else if (byte === OPEN_OBJECT || byte === OPEN_ARRAY) {
       open.push(path.length);
       yield { kind: 'open', text: String.fromCharCode(byte) };
@@ -88,18 +90,22 @@ export function inlineJson(place: JsonPlace, { mask, style }: JsonView, length: 
 }
 
 /** Indented, a line at a time. */
-export function* indentedJson(place: JsonPlace, { mask, style }: JsonView, longest?: number): Generator<string> {
+export function indentedJson(place: JsonPlace, { mask, style }: JsonView, longest?: number): Generator<string> {
+  return indentedTokens(jsonTokens(place, mask, longest), (token) => paintToken(token, style));
+}
+
+export function* indentedTokens(tokens: Iterable<JsonToken>, spell: (token: JsonToken) => string): Generator<string> {
   let line = '';
   let depth = 0;
   let previous: JsonToken['kind'] | undefined;
-  for (const token of jsonTokens(place, mask, longest)) {
+  for (const token of tokens) {
     const { kind } = token;
     if (kind === 'close') depth--;
     if (previous === 'comma' || (previous === 'open') !== (kind === 'close')) {
       yield line;
       line = '  '.repeat(depth);
     }
-    line += paintToken(token, style) + (kind === 'colon' ? ' ' : '');
+    line += spell(token) + (kind === 'colon' ? ' ' : '');
     if (kind === 'open') depth++;
     previous = kind;
   }

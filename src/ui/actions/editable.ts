@@ -1,0 +1,59 @@
+import { EvtError, invalid } from '../../core/errors.js';
+import type { StoredEvent } from '../../core/events/stored-event.js';
+import { compactJson } from '../../core/json/compact.js';
+import { indentedTokens, type JsonToken, jsonTokens } from '../../views/json.js';
+import type { Mask } from '../../views/mask.js';
+import { MOST_EDITED, TextField } from '../dialogs/text-field.js';
+
+const STAND_IN = /"••••••(\d+)"/g;
+const BLANKS: Partial<Record<JsonToken['kind'], string>> = { string: '""', masked: '""', number: '0' };
+
+function indented(json: string, mask: Mask, spell: (token: JsonToken) => string): string {
+  return [...indentedTokens(jsonTokens({ bytes: Buffer.from(json), start: 0, names: ['data'] }, mask), spell)].join(
+    '\n',
+  );
+}
+
+/** The same shape with no value in it. */
+export function blanked(json: string): string {
+  return indented(
+    json,
+    () => false,
+    ({ kind, text }) => BLANKS[kind] ?? (text === 'true' ? 'false' : text),
+  );
+}
+
+/** An event's data in a text field. A masked value shows as a numbered stand-in, and is put back when it is read. */
+export class EditableData {
+  readonly input = new TextField('', true);
+  private readonly hidden: string[] = [];
+
+  constructor(event?: StoredEvent, mask: Mask = () => false) {
+    if (event?.text('data_base64') !== undefined) throw invalid('Binary data cannot be edited here');
+    const json = event?.dataJson;
+    if (json === undefined) return;
+    const tooLarge = invalid('Its data is over the 256 KiB that a form holds', 'w writes it to a file.');
+    if (json.length > MOST_EDITED) throw tooLarge;
+    const text = indented(json, mask, ({ text: written, hidden }) =>
+      hidden ? `"••••••${this.hidden.push(hidden.toString())}"` : written,
+    );
+    if (text.length > MOST_EDITED) throw tooLarge;
+    this.input.set(text, 0);
+  }
+
+  /** Compact JSON, exact to the digit. Undefined for an empty field. */
+  get json(): string | undefined {
+    if (this.input.text.trim() === '') return undefined;
+    try {
+      const compact = compactJson(this.input.text).bytes.toString();
+      return compact.replace(STAND_IN, (standIn, number) => this.hidden[Number(number) - 1] ?? standIn);
+    } catch (error) {
+      throw error instanceof EvtError ? error.at('Data') : error;
+    }
+  }
+}
+
+/** Compact JSON under these names, as a command on the screen may show it. */
+export function masked(json: string, names: string[], mask: Mask): string {
+  return Array.from(jsonTokens({ bytes: Buffer.from(json), start: 0, names }, mask), ({ text }) => text).join('');
+}

@@ -1,0 +1,67 @@
+import { compileFilter } from '../../core/filters/filter.js';
+import { matchesEverything } from '../../core/patterns/match.js';
+import { normalizePatterns } from '../../core/patterns/pattern.js';
+import type { Desk } from '../desk.js';
+import { prompt } from '../dialogs/prompt.js';
+import type { EventQuery } from '../live/history.js';
+import { approve } from './approve.js';
+
+const WORD = /"([^"]*)"(?!\S)|'([^']*)'(?!\S)|[^\s,]+/g;
+const OPERATOR = /[=<(]|(?<!\.)>|\s(?:like|in)\s|^(?:not|exists)\s/i;
+const ATTRIBUTES = ['data.', 'type', 'subject', 'source', 'id', 'time', 'correlationid'];
+
+/** Splits a line such as `Order.* where data.total > 100`. Where it is plain what is meant, `where` may be left out. */
+export function splitFilter(text: string, types: readonly string[]): { words: string[]; where: string | undefined } {
+  const words: string[] = [];
+  for (const { 0: written, 1: double, 2: single, index } of text.matchAll(WORD)) {
+    if (/^(?:--)?where$/i.test(written)) return { words, where: text.slice(index + written.length).trim() };
+    const word = double ?? single ?? written;
+    const isPattern = word !== written || /^\$|(?:^|\.)(?:\*\*?|[+>])(?:\.|$)/.test(word) || types.includes(word);
+    if (!isPattern && OPERATOR.test(text.slice(index).split(/\swhere\s/i, 1)[0] as string))
+      return { words, where: text.slice(index).trim() };
+    words.push(word);
+  }
+  return { words, where: undefined };
+}
+
+const quote = (pattern: string) => (/[\s,]/.test(pattern) ? `"${pattern}"` : pattern);
+
+/** The line that gives this selection. Empty for everything. */
+export function filterText({ patterns, where }: EventQuery): string {
+  return [...(matchesEverything(patterns) ? [] : patterns.map(quote)), ...(where ? ['where', where] : [])].join(' ');
+}
+
+export async function showEvents(desk: Desk, selection: EventQuery): Promise<void> {
+  const { session } = desk;
+  const { sideEffects, state } = session.feed;
+  const isApproved = sideEffects !== undefined && state !== 'on-request';
+  if (isApproved || (await approve(desk, 'tail'))) session.select(selection, true);
+}
+
+export async function askFilter(desk: Desk): Promise<void> {
+  const { session } = desk;
+  const { selection } = session.feed;
+  const types = session.typeNames;
+  const families = types.filter((type) => type.includes('.')).map((type) => `${type.split('.', 1)[0]}.*`);
+  const patternWords = [...new Set(families), ...types].map(quote);
+  const commandOf = ({ patterns, where }: EventQuery) =>
+    desk.command('tail', ...(matchesEverything(patterns) ? [] : patterns), ...(where ? ['--where', where] : []));
+  const chosen = await prompt<EventQuery>(desk, {
+    title: 'Patterns and filter, such as Order.* where data.total > 100',
+    kind: 'filter',
+    text: filterText(selection),
+    read(text) {
+      const { words, where } = splitFilter(text, types);
+      if (where !== undefined) compileFilter(where);
+      return { patterns: normalizePatterns(words), where, search: selection.search };
+    },
+    facts: (query) => [['Same as', commandOf(query)]],
+    words: (text) => ({
+      word: (/[^\s,]*$/.exec(text.slice(-500))?.[0] ?? '').replace(/^\$\./, ''),
+      known: splitFilter(text, types).where === undefined ? patternWords : ATTRIBUTES,
+    }),
+  });
+  if (!chosen) return;
+  await showEvents(desk, chosen);
+  desk.message.command = commandOf(chosen);
+}

@@ -1,0 +1,92 @@
+// What replay and discard share: select, preview and show progress.
+import type { MoveTally } from '../../core/dead-letters/move.js';
+import { type LetterEditor, type LetterPlan, planLetters } from '../../core/dead-letters/plan.js';
+import type { LetterSelector } from '../../core/dead-letters/select.js';
+import { visible } from '../../core/visible.js';
+import { notTriedOf } from '../../views/moves.js';
+import { counted, formatCount } from '../../views/words.js';
+import type { Desk } from '../desk.js';
+import { working } from '../dialogs/working.js';
+import { progressBar } from '../frame/marks.js';
+import type { Fact } from '../panes/facts.js';
+import { approve } from './approve.js';
+
+const MOST_NAMED = 4;
+
+/** What the pane knows about the letters, for the preview. */
+export interface About {
+  errors: string[];
+  lastAt?: number;
+}
+
+export function selectorWords({ name, groups = [], ids = [], limit }: LetterSelector): string[] {
+  return [
+    ...(name === undefined ? [] : [name]),
+    ...groups.flatMap((group) => ['--group', group]),
+    ...ids.flatMap((id) => ['--id', id]),
+    ...(limit === undefined ? [] : ['--limit', String(limit)]),
+  ];
+}
+
+/** The first few, and how many more there are. */
+export function someOf(texts: string[], separator = ', '): string {
+  const more = texts.length > MOST_NAMED ? [`and ${formatCount(texts.length - MOST_NAMED)} more`] : [];
+  return visible([...texts.slice(0, MOST_NAMED).map((text) => text.slice(0, 160)), ...more].join(separator));
+}
+
+export function planFacts({ bySubscription, leftOut }: LetterPlan, { errors }: About): Fact[] {
+  return [
+    ['Letters', someOf([...bySubscription].map(([name, count]) => `${formatCount(count)} from ${name}`))],
+    ['Cause', someOf(errors, '; ')],
+    ['Left out', leftOut.expired > 0 && counted(leftOut.expired, 'expired dead letter')],
+  ];
+}
+
+/** Selects once, so that what is previewed is what is acted on, however many more fail in the meantime. */
+export async function withPlan(
+  desk: Desk,
+  selector: LetterSelector,
+  use: (plan: LetterPlan) => Promise<void>,
+  edit?: LetterEditor,
+): Promise<void> {
+  const { session } = desk;
+  if (!(await approve(desk, 'list-letters', selector.name))) return;
+  let plan: LetterPlan | undefined;
+  try {
+    const whole = await working(desk, 'Selecting dead letters', async (signal) => {
+      plan = await planLetters(session.broker, selector, signal, edit);
+      return plan;
+    });
+    if (whole?.count === 0) desk.message.say('None of them is a dead letter any more.', 'yellow');
+    else if (whole) await use(whole);
+  } finally {
+    plan?.close();
+    session.refresh();
+  }
+}
+
+/** Runs a move under a progress bar. A move that is stopped still gives its tally. */
+export async function withProgress<Tally extends MoveTally, Result>(
+  desk: Desk,
+  title: string,
+  describe: (tally: Tally) => string,
+  run: (onProgress: (tally: Tally) => void, signal: AbortSignal) => Promise<Result>,
+): Promise<Result> {
+  let latest: Tally | undefined;
+  const onProgress = (tally: Tally) => {
+    latest = tally;
+    desk.changed();
+  };
+  const lines = (width: number) => [
+    desk.style.cyan(progressBar(latest ? 1 - notTriedOf(latest) / latest.selected : 0, width)),
+    latest ? describe(latest) : 'Starting…',
+  ];
+  return (await working(desk, title, (signal) => run(onProgress, signal), { lines, keepsPartial: true })) as Result;
+}
+
+export function reasonsOf({ reasons }: MoveTally): string {
+  return someOf(
+    Object.entries(reasons).map(([reason, count]) => `${formatCount(count)}: ${reason}`),
+    '; ',
+  );
+}

@@ -1,0 +1,138 @@
+import { partOf, sideEffectsOf } from '../../core/broker/broker.js';
+import type { SubscriptionInfo } from '../../core/broker/subscriptions.js';
+import { invalid } from '../../core/errors.js';
+import { buildEvent, type Draft, isJsonContent } from '../../core/events/build.js';
+import type { AttributeValue } from '../../core/events/cloud-event.js';
+import { StoredEvent } from '../../core/events/stored-event.js';
+import { compileSelection } from '../../core/filters/selection.js';
+import { membersOf } from '../../core/json/members.js';
+import { normalizeType } from '../../core/patterns/pattern.js';
+import { admissionFor, publish } from '../../core/publishing/publish.js';
+import { tail } from '../../core/reading/tail.js';
+import { visible } from '../../core/visible.js';
+import { type Mask, REVEALED } from '../../views/mask.js';
+import type { Desk } from '../desk.js';
+import { fillIn } from '../dialogs/form.js';
+import { MOST_EDITED, TextField } from '../dialogs/text-field.js';
+import { blanked, EditableData, masked } from './editable.js';
+import { someOf } from './moving.js';
+
+/** What an event that is made from another does not take over, or takes over by another name. */
+const NOT_EXTENSIONS =
+  /^(?:specversion|id|source|type|subject|time|data|datacontenttype|causationid|trace(?:parent|state)|stream)$/;
+
+function commandWords({ type, subject, source, contentType, payload, extensions = {} }: Draft, mask: Mask): string[] {
+  const json = payload && 'json' in payload ? masked(payload.json, ['data'], mask) : undefined;
+  const isText = contentType !== undefined && !isJsonContent(contentType) && json?.startsWith('"');
+  const flags = { subject, source, 'content-type': contentType, data: isText ? JSON.parse(json as string) : json };
+  const shown = (name: string, value: unknown) => (mask([name]) ? '••••••' : String(value));
+  return [
+    'publish',
+    type,
+    ...Object.entries(flags).flatMap(([flag, value]) => (value === undefined ? [] : [`--${flag}`, shown(flag, value)])),
+    ...Object.entries(extensions).flatMap(([name, value]) => ['--ext', `${name}=${shown(name, value)}`]),
+  ];
+}
+
+function takes({ name, definition, patterns }: SubscriptionInfo, event: StoredEvent): boolean {
+  if ((event.text('target') ?? name) !== name) return false;
+  try {
+    return compileSelection(definition ?? { patterns })?.(event) !== false;
+  } catch {
+    // Another system may describe its routing in words that are no pattern.
+    return false;
+  }
+}
+
+function receiversOf({ session, style }: Desk, event: StoredEvent): string {
+  const infos = session.status.last?.subscriptions.map(({ info }) => info);
+  if (!infos) return 'whoever the broker routes it to';
+  const names = infos.filter((info) => takes(info, event)).map(({ name, pause }) => name + (pause ? ' (paused)' : ''));
+  if (session.broker.traits.foreign)
+    return `whoever the broker routes it to${names.length > 0 ? `, such as ${someOf(names.sort())}` : ''}`;
+  return names.length > 0 ? style.green(someOf(names.sort())) : style.yellow('no subscription; it is only stored');
+}
+
+/** The data of the newest event of a type, if that is quick to find. */
+async function lastDataOf({ session, signal }: Desk, type: string): Promise<string | undefined> {
+  const { broker, feed } = session;
+  const seen = feed.rows.findLast(({ event }) => event.type === type);
+  if (seen || !feed.history || !broker.traits.readsBackward) return seen?.event.dataJson;
+  for await (const { lines } of await tail(broker, { patterns: [type], last: 1, follow: false }, signal))
+    return new StoredEvent(lines).dataJson;
+  return undefined;
+}
+
+function publishForm(desk: Desk, title: string, start: Draft, data: EditableData): Promise<void> {
+  const { session } = desk;
+  const { broker } = session;
+  const [type, subject] = [new TextField(start.type), new TextField(start.subject ?? '')];
+  let template = { type: start.type, text: '' };
+  const startFromLast = async (name: string) => {
+    if (name === template.type || data.input.text !== template.text || !session.typeNames.includes(name)) return;
+    const json = await lastDataOf(desk, name);
+    if (data.input.text !== template.text) return;
+    template = { type: name, text: json === undefined || json.length > MOST_EDITED / 8 ? '' : blanked(json) };
+    data.input.set(template.text, 0);
+  };
+  partOf(broker, 'writer', 'publish');
+  return fillIn(desk, {
+    title: `${title} on ${desk.where}`,
+    button: 'Publish',
+    fields: [
+      { label: 'Type', input: type, known: () => session.typeNames },
+      { label: 'Subject', input: subject },
+      { label: 'Data', input: data.input },
+    ],
+    async check() {
+      if (type.text.trim() === '') throw invalid('Name a type, such as Order.created');
+      const name = normalizeType(type.text.trim());
+      await startFromLast(name);
+      const { json } = data;
+      const payload = json === undefined ? undefined : { json };
+      const draft = { ...start, type: name, subject: subject.text || undefined, payload };
+      const sample = buildEvent(draft);
+      (await admissionFor(broker))(sample);
+      const sideEffects = await sideEffectsOf(broker, 'publish', name);
+      const command = desk.command(...commandWords(draft, desk.json.mask));
+      // A second try after a failure has the same id, so it cannot become a second event.
+      let event: typeof sample | undefined;
+      return {
+        facts: [
+          ['Goes to', receiversOf(desk, new StoredEvent(sample.bytes))],
+          ['Careful', desk.style.yellow(visible(sideEffects ?? ''))],
+          ['Same as', command],
+        ],
+        async send() {
+          event ??= buildEvent(draft);
+          await publish(broker, [event]);
+          const exact = desk.command(...commandWords(draft, REVEALED));
+          desk.message.say(`Published ${name} ${new StoredEvent(event.bytes).id}.`, 'green', command, exact);
+        },
+      };
+    },
+  });
+}
+
+export function publishNew(desk: Desk): Promise<void> {
+  return publishForm(desk, 'Publish an event', { type: '' }, new EditableData());
+}
+
+/** With a new id and time, outside any stream and with no cause. */
+export function republish(desk: Desk, event: StoredEvent): Promise<void> {
+  const extensions: Record<string, AttributeValue> = {};
+  for (const name of membersOf(event.bytes.subarray(event.start, event.end))?.keys() ?? []) {
+    const isKept = typeof name === 'string' && /^[a-z\d]+$/.test(name) && !NOT_EXTENSIONS.test(name);
+    const value = isKept ? event.attribute(name) : undefined;
+    if (value !== undefined) extensions[name] = value;
+  }
+  const contentType = event.text('datacontenttype');
+  const start: Draft = {
+    type: event.type,
+    subject: event.text('subject'),
+    source: event.text('source'),
+    contentType: contentType === 'application/json' ? undefined : contentType,
+    extensions,
+  };
+  return publishForm(desk, 'Publish as a new event', start, new EditableData(event, desk.json.mask));
+}

@@ -1,0 +1,54 @@
+import type { Letter } from '../../core/broker/dead-letters.js';
+import { editCheckFor, eventOfLetter, letterEditor } from '../../core/dead-letters/edit.js';
+import { invalid } from '../../core/errors.js';
+import { StoredEvent } from '../../core/events/stored-event.js';
+import { setValue } from '../../core/json/edit.js';
+import { visible } from '../../core/visible.js';
+import { differenceLines } from '../../views/difference.js';
+import type { Desk } from '../desk.js';
+import { fillIn } from '../dialogs/form.js';
+import type { Fact } from '../panes/facts.js';
+import { EditableData, masked } from './editable.js';
+import { replay } from './replay.js';
+
+/** Edits a dead letter's data, and replays the edited event in its place. */
+export async function repair(desk: Desk, name: string | undefined, letter: Letter): Promise<void> {
+  const { broker } = desk.session;
+  const original = eventOfLetter(letter);
+  const data = new EditableData(StoredEvent.of(original), desk.json.mask);
+  let agreed: { json: string; facts: Fact[] } | undefined;
+  await fillIn(desk, {
+    title: `Edit ${visible(letter.id)} and replay it to ${visible(letter.subscription)}`,
+    button: 'Review',
+    fields: [{ label: 'Data', input: data.input }],
+    async check() {
+      const { json } = data;
+      if (json === undefined) throw invalid('The data is empty', 'For none, write null.');
+      const edited = setValue(original, ['data'], json);
+      await (await editCheckFor(broker))(letter, edited);
+      const changes = differenceLines(original, edited, desk.json);
+      const facts = changes.map((line, at): Fact => [at === 0 ? 'Changes' : '', line]);
+      return {
+        facts: [['Failed', desk.style.red(visible(letter.error.slice(0, 160)))], ...facts],
+        send() {
+          if (changes.length === 0)
+            throw invalid('Nothing is changed yet', 'To replay it as it is, press esc and then r.');
+          agreed = { json, facts };
+        },
+      };
+    },
+  });
+  if (!agreed) return;
+  const { json, facts } = agreed;
+  await replay(
+    desk,
+    { name, ids: [letter.id] },
+    { errors: [letter.error] },
+    {
+      editor: await letterEditor(broker, (event) => setValue(event, ['data'], json)),
+      facts,
+      words: ['--set', `data=${masked(json, ['data'], desk.json.mask)}`],
+      exactWords: ['--set', `data=${json}`],
+    },
+  );
+}

@@ -1,0 +1,30 @@
+import { Box, Text } from 'ink';
+import type { PlacedPane } from '../frame/frame.js';
+
+/** One Text a row: a box for each cell would take nearly twice as long to draw. */
+export function Lines({ lines }: { lines: string[] }) {
+  return lines.map((line, row) => (
+    <Text key={row} wrap="truncate">
+      {line || ' '}
+    </Text>
+  ));
+}
+
+/** A box whose top edge is its title. */
+export function Pane({ left, top, width, height, edge, lines, focused, colour, dim }: PlacedPane) {
+  return (
+    <Box position="absolute" marginLeft={left} marginTop={top} width={width} height={height} flexDirection="column">
+      <Text wrap="truncate">{edge}</Text>
+      <Box
+        height={height - 1}
+        flexDirection="column"
+        borderStyle={focused ? 'bold' : 'round'}
+        borderTop={false}
+        borderColor={colour}
+        borderDimColor={dim}
+      >
+        <Lines lines={lines} />
+      </Box>
+    </Box>
+  );
+}

@@ -1,0 +1,24 @@
+import { visible } from '../../core/visible.js';
+import type { Style } from '../../views/style.js';
+
+const MOST_SHOWN = 30;
+
+/** What a word could become: those that start with it, or failing that, those that hold it. */
+export function candidatesFor(word: string, known: readonly string[]): string[] {
+  if (known.includes(word)) return [];
+  const lower = word.toLowerCase();
+  const starting = known.filter((name) => name.toLowerCase().startsWith(lower));
+  return starting.length > 0 ? starting : known.filter((name) => name.toLowerCase().includes(lower));
+}
+
+/** As far as the candidates agree, or if that adds nothing, the first of them. */
+export function completed(word: string, candidates: readonly string[]): string {
+  let shared = candidates[0] ?? word;
+  for (const name of candidates) while (!name.startsWith(shared)) shared = shared.slice(0, -1);
+  const adds = shared.length > word.length && shared.toLowerCase().startsWith(word.toLowerCase());
+  return adds ? shared : (candidates[0] ?? word);
+}
+
+export function candidateLine(candidates: readonly string[], style: Style): string {
+  return style.dim(visible(candidates.slice(0, MOST_SHOWN).join('  ')));
+}

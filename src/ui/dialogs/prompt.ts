@@ -1,0 +1,73 @@
+import type { Desk } from '../desk.js';
+import { explain } from '../message.js';
+import { type Fact, factLines } from '../panes/facts.js';
+import { candidateLine, candidatesFor, completed } from './completion.js';
+import { TextField } from './text-field.js';
+
+const REMEMBERED = 50;
+
+export interface PromptSpec<Value> {
+  title: string;
+  /** Prompts of one kind share a history. */
+  kind: string;
+  text?: string;
+  /** Throws to say what is wrong. It runs on every key. */
+  read(text: string): Value;
+  /** What the prompt says below the line. */
+  facts?(value: Value): Fact[];
+  /** The word that is being typed, and what it may become. */
+  words?(text: string): { word: string; known: readonly string[] };
+}
+
+/** Asks for one line. It cannot be accepted while it is wrong. */
+export function prompt<Value>(desk: Desk, spec: PromptSpec<Value>): Promise<Value | undefined> {
+  const { style, histories } = desk;
+  const field = new TextField(spec.text ?? '');
+  const history = histories.get(spec.kind) ?? [];
+  let recalled = history.at(-1) === field.text ? history.length - 1 : history.length;
+  const completion = () => {
+    const { word = '', known = [] } = spec.words?.(field.text) ?? {};
+    return { word, candidates: candidatesFor(word, known) };
+  };
+  const facts = (): Fact[] => {
+    try {
+      const value = spec.read(field.text);
+      return spec.facts?.(value) ?? [];
+    } catch (error) {
+      return [['Not yet', field.text !== '' && style.yellow(explain(error))]];
+    }
+  };
+  return desk.ask<Value>((answer) => ({
+    draw: ({ width }) => ({
+      title: spec.title,
+      lines: [
+        `${style.cyan('>')} ${field.lines(width - 2, 1, true)[0]}`,
+        ...(spec.words ? [`  ${candidateLine(completion().candidates, style)}`] : []),
+        ...factLines(facts(), width, style),
+      ],
+    }),
+    insert: (text) => field.insert(text),
+    actions: () => ({
+      ...field.actions(),
+      accept() {
+        const value = spec.read(field.text);
+        const others = history.filter((text) => text !== field.text);
+        if (field.text !== '') histories.set(spec.kind, [...others, field.text].slice(-REMEMBERED));
+        answer(value);
+      },
+      complete:
+        spec.words &&
+        (() => {
+          const { word, candidates } = completion();
+          field.set(field.text.slice(0, field.text.length - word.length) + completed(word, candidates));
+        }),
+      recall:
+        history.length > 0 &&
+        ((key) => {
+          recalled = Math.max(0, Math.min(recalled + (key === 'up' ? -1 : 1), history.length));
+          field.set(history[recalled] ?? '');
+        }),
+      cancel: () => answer(),
+    }),
+  }));
+}

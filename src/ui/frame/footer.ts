@@ -1,0 +1,29 @@
+import { clip, fit, widthOf } from '../../views/cells.js';
+import type { Desk } from '../desk.js';
+import { actionsOn } from '../dispatch.js';
+import { type Binding, offered } from '../keys.js';
+import { verdictOf } from './verdict.js';
+
+/** The keys that work just now, as many as fit. Help and quit always do. */
+function keyLine(desk: Desk, width: number): string {
+  const { style } = desk;
+  const spell = ({ keys, hint }: Binding) =>
+    `${style.bold(style.cyan(keys[0] as string))} ${style.dim(hint as string)}`;
+  const usable = offered(actionsOn(desk)).filter(({ hint, writes }) => hint && !(writes && desk.target.readOnly));
+  const isPinned = ({ action }: Binding) => action === 'help' || action === 'quit';
+  const pinned = desk.dialog ? '' : `${usable.filter(isPinned).map(spell).join('  ')} `;
+  const room = width - widthOf(pinned);
+  let line = '';
+  for (const binding of usable.filter((other) => !isPinned(other))) {
+    const longer = `${line} ${spell(binding)} `;
+    if (widthOf(longer) >= room) break;
+    line = longer;
+  }
+  return fit(line, room) + pinned;
+}
+
+/** What the last action did, or else the worst problem; then the keys. */
+export function footerLines(desk: Desk, width: number, mostLines: number): string[] {
+  const lines = desk.message.lines(desk.style, width - 2) ?? [verdictOf(desk)];
+  return [...lines.slice(0, mostLines).map((line) => ` ${clip(line, width - 2)}`), keyLine(desk, width)];
+}

@@ -1,0 +1,93 @@
+import { type Broker, PAGE, partOf } from '../../core/broker/broker.js';
+import type { Meta, Page, Position, ReadQuery, Start } from '../../core/broker/log.js';
+import { eventsOf, type StoredEvent } from '../../core/events/stored-event.js';
+import type { EventTest } from '../../core/filters/filter.js';
+import { compileSelection } from '../../core/filters/selection.js';
+
+export interface Row {
+  event: StoredEvent;
+  meta: Meta;
+}
+
+export interface EventQuery {
+  patterns: string[];
+  where?: string | undefined;
+  /** Text anywhere in the event's JSON, in any letter case. */
+  search?: string | undefined;
+}
+
+const MOST = { rows: 2000, bytes: 16 * 1024 * 1024 };
+export const ROWS_A_STEP = 200;
+/** A broker that reads only forward is asked for ever longer stretches, so that a busy log is not read whole. */
+const STRETCHES_MS = [10_000, 600_000, 86_400_000];
+
+/** Undefined when every event passes. `matched` says that the patterns are already applied. */
+function testOf({ patterns, where, search }: EventQuery, matched: boolean | undefined): EventTest | undefined {
+  const selects = compileSelection({ patterns: matched ? [] : patterns, where });
+  const text = search?.toLowerCase();
+  if (!text) return selects;
+  return (event) => selects?.(event) !== false && event.json.toLowerCase().includes(text);
+}
+
+/** Rows that are picked out of a page are copied, so that a few of them do not keep the whole page alive. */
+export function rowsOf({ lines, meta, last, matched }: Page, query: EventQuery): Row[] {
+  const rows = eventsOf(lines).map((event, index) => ({
+    event,
+    meta: meta?.[index] ?? { position: last, receivedAt: Date.now() },
+  }));
+  const test = testOf(query, matched);
+  const kept = test ? rows.filter(({ event }) => test(event)) : rows;
+  return kept.length === rows.length ? rows : kept.map((row) => ({ ...row, event: row.event.detach() }));
+}
+
+const bytesOf = (rows: Row[]) => rows.reduce((bytes, { event }) => bytes + event.end - event.start, 0);
+
+/** As many as may be kept in memory, counted from one end. */
+export function bounded(rows: Row[], keep: 'oldest' | 'newest'): Row[] {
+  let count = 0;
+  for (let bytes = 0; count < Math.min(rows.length, MOST.rows) && bytes < MOST.bytes; count++) {
+    const { start, end } = (rows.at(keep === 'oldest' ? count : -1 - count) as Row).event;
+    bytes += end - start;
+  }
+  return keep === 'oldest' ? rows.slice(0, count) : rows.slice(rows.length - count);
+}
+
+/** Pages through a stored log, a screenful or so at a time. */
+export class History {
+  constructor(
+    private readonly broker: Broker,
+    private readonly query: EventQuery,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  /** The first matching events from a place on. */
+  async from(start: Start): Promise<Row[]> {
+    for await (const page of await this.read({ start })) {
+      const rows = rowsOf(page, this.query);
+      if (rows.length > 0) return rows.slice(0, ROWS_A_STEP);
+    }
+    return [];
+  }
+
+  /** The last matching events up to a position, that one included. `time` is when it arrived. */
+  async through(through: Position, time: number): Promise<Row[]> {
+    const backward = this.broker.traits.readsBackward;
+    const starts = backward ? [] : STRETCHES_MS.map((stretchMs) => ({ time: time - stretchMs }));
+    let rows: Row[] = [];
+    for (const start of [...starts, 'beginning' as const]) {
+      rows = [];
+      for await (const page of await this.read({ start, through, backward })) {
+        const found = rowsOf(page, this.query);
+        rows = bounded((backward ? [...found, ...rows] : [...rows, ...found]).slice(-ROWS_A_STEP), 'newest');
+        if (backward && (rows.length >= ROWS_A_STEP || bytesOf(rows) >= MOST.bytes)) break;
+      }
+      if (rows.length >= ROWS_A_STEP / 2 || bytesOf(rows) >= MOST.bytes) break;
+    }
+    return rows;
+  }
+
+  private read(range: Pick<ReadQuery, 'start' | 'through' | 'backward'>): Promise<AsyncIterable<Page>> {
+    const query = { ...range, patterns: this.query.patterns, follow: false, meta: true };
+    return partOf(this.broker, 'reader', 'read events').open(query, PAGE, this.signal);
+  }
+}

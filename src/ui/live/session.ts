@@ -1,0 +1,114 @@
+import { type Broker, partOf, sideEffectsOf } from '../../core/broker/broker.js';
+import type { TypeSummary } from '../../core/broker/log.js';
+import { type Grouping, groupLetters } from '../../core/dead-letters/groups.js';
+import { isKind } from '../../core/errors.js';
+import { type Status, statusOf } from '../../core/operations/status.js';
+import { matchesEverything } from '../../core/patterns/match.js';
+import { listTypes } from '../../core/reading/types.js';
+import { listSubscriptions } from '../../core/subscriptions/find.js';
+import { Feed } from './feed.js';
+import type { EventQuery } from './history.js';
+import type { Link } from './link.js';
+import { Reading, type ReadingOptions } from './reading.js';
+import { Trends } from './trends.js';
+
+/** Another system's broker may charge for each request. */
+const EVERY_MS = { own: 1000, foreign: 5000, groups: 10_000 };
+
+/** What the dashboard knows about one open broker. */
+export class Session {
+  readonly trends = new Trends();
+  readonly status: Reading<Status>;
+  readonly types: Reading<TypeSummary[]>;
+  /** `on-request` where listing dead letters is more than a look. */
+  readonly grouping: Reading<Grouping | 'on-request'>;
+  feed: Feed;
+  /** Grows whenever something may have changed that is not read on a timer. */
+  revision = 0;
+  private deadCounts: string | undefined;
+
+  constructor(
+    readonly link: Link,
+    readonly broker: Broker,
+    selection: EventQuery,
+  ) {
+    const everyMs = broker.traits.foreign ? EVERY_MS.foreign : EVERY_MS.own;
+    this.status = this.reading(() => this.readStatus(), { everyMs });
+    this.types = this.reading(() => this.readTypes(), { everyMs });
+    this.grouping = this.reading(() => this.readGroups(), { everyMs: EVERY_MS.groups });
+    this.feed = this.feedOf(selection, false);
+    link.healed = () => this.refresh();
+  }
+
+  /** Why the broker cannot be heard, if it cannot. */
+  get outage(): unknown {
+    const errors = [this.status.error, this.types.error];
+    return this.link.problem ?? errors.find((error) => isKind(error, 'unreachable') || isKind(error, 'timeout'));
+  }
+
+  get typeNames(): string[] {
+    const known = this.types.last?.map(({ type }) => type) ?? [];
+    return known.length > 0 ? known : [...new Set(this.feed.rows.slice(-500).map(({ event }) => event.type))].sort();
+  }
+
+  reading<Value>(load: () => Promise<Value>, options?: ReadingOptions): Reading<Value> {
+    return new Reading(load, this.link.changed, options);
+  }
+
+  select(selection: EventQuery, approved: boolean): void {
+    this.feed.stop();
+    this.feed = this.feedOf(selection, approved);
+  }
+
+  refresh(): void {
+    this.revision++;
+    for (const reading of [this.status, this.types, this.grouping]) reading.expire();
+    this.link.changed();
+  }
+
+  /** Whether dead letters may be listed without being asked for. */
+  async listsFreely(): Promise<boolean> {
+    partOf(this.broker, 'deadLetters', 'list dead letters');
+    return !this.broker.traits.foreign && (await sideEffectsOf(this.broker, 'list-letters')) === undefined;
+  }
+
+  async close(): Promise<void> {
+    this.link.abort();
+    this.feed.stop();
+    await this.broker.close();
+  }
+
+  private feedOf(selection: EventQuery, approved: boolean): Feed {
+    const feed = new Feed(this.broker, selection, () => {
+      if (!this.broker.traits.foreign) for (const reading of [this.status, this.types]) reading.hurry();
+      this.link.changed();
+    });
+    void feed.run(approved);
+    return feed;
+  }
+
+  private async readStatus(): Promise<Status> {
+    const infos = await listSubscriptions(this.broker);
+    this.trends.noteSubscriptions(infos);
+    const deadCounts = infos.flatMap(({ name, dead }) => (dead ? [name, dead] : [])).join();
+    if (deadCounts !== (this.deadCounts ?? deadCounts)) this.grouping.hurry();
+    this.deadCounts = deadCounts;
+    return statusOf(infos);
+  }
+
+  /** Where the broker counts nothing, the rate is that of the feed, if the feed shows everything. */
+  private async readTypes(): Promise<TypeSummary[]> {
+    const types = this.broker.reader?.types ? await listTypes(this.broker) : undefined;
+    const { selection, state, arrived } = this.feed;
+    if (types && (types.length === 0 || types.some(({ count, perSecond }) => (count ?? perSecond) !== null)))
+      this.trends.noteTypes(types);
+    else if (state === 'live' && matchesEverything(selection.patterns) && !selection.where && !selection.search)
+      this.trends.noteArrivals(arrived);
+    else this.trends.rate.clear();
+    return types ?? [];
+  }
+
+  private async readGroups(): Promise<Grouping | 'on-request'> {
+    return (await this.listsFreely()) ? groupLetters(this.broker, {}, this.link.signal) : 'on-request';
+  }
+}

@@ -1,0 +1,18 @@
+import type { Target } from '../brokers/contexts.js';
+import type { OpenOptions } from '../brokers/options.js';
+import type { Broker } from '../core/broker/broker.js';
+import type { Mask } from '../views/mask.js';
+
+/** What the command hands over. Brokers are opened through it, so that the dashboard's bundle holds no driver. */
+export interface DashboardOptions {
+  target: Target;
+  selection: { patterns: string[]; where?: string | undefined };
+  notice?: string | undefined;
+  mask: Mask;
+  reveal: boolean;
+  colour: boolean;
+  signal: AbortSignal;
+  contexts(): string[];
+  targetOf(context: string): Target;
+  open(options: OpenOptions): Promise<Broker>;
+}

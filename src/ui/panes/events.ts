@@ -1,0 +1,181 @@
+import { matchesEverything, suggestPattern } from '../../core/patterns/match.js';
+import { visible } from '../../core/visible.js';
+import { clip, fit, widthOf } from '../../views/cells.js';
+import { attributeText, dataSummary } from '../../views/event.js';
+import { paintOfType } from '../../views/style.js';
+import { formatClock, formatCount, formatDate } from '../../views/words.js';
+import { askFilter, filterText, showEvents } from '../actions/filter.js';
+import { askSearch } from '../actions/search.js';
+import { writeOut } from '../actions/share.js';
+import type { Desk } from '../desk.js';
+import { markedLine } from '../frame/table.js';
+import type { Actions } from '../keys.js';
+import type { Row } from '../live/history.js';
+import { Scroller } from '../live/scroller.js';
+import type { Session } from '../live/session.js';
+import type { Drawing, Sheet, Size, View } from '../view.js';
+import { eventSheet } from './event-sheet.js';
+import { moves } from './moves.js';
+import { Page } from './page.js';
+import { failureLine, remarkLines } from './remark.js';
+
+interface Cells {
+  /** What they were made for. */
+  look: string;
+  type: string;
+  subject: string;
+  data: string;
+}
+
+/** Live events, newest last. */
+export class EventsPane implements View {
+  private current: Scroller;
+  private pageRows = 1;
+  /** They only grow, so that the columns stand still. */
+  private widths = { type: 0, subject: 0 };
+  /** Of the rows on the screen, so that a large event is looked through once. */
+  private cells = new Map<Row, Cells>();
+  private shownSheet: { row: Row; sheet: Sheet } | undefined;
+
+  constructor(
+    private readonly desk: Desk,
+    private readonly session: Session,
+  ) {
+    this.current = new Scroller(session.feed);
+  }
+
+  get scroller(): Scroller {
+    if (this.current.feed !== this.session.feed) {
+      this.current = new Scroller(this.session.feed);
+      this.widths = { type: 0, subject: 0 };
+    }
+    return this.current;
+  }
+
+  draw({ width, height }: Size, focused: boolean): Drawing {
+    const { style } = this.desk;
+    const { scroller } = this;
+    const { selection, error, notice } = scroller.feed;
+    const search = selection.search ? style.yellow(`  "${visible(selection.search)}"`) : '';
+    const heading = {
+      title: `Events  ${style.cyan(visible(filterText(selection)) || '*')}${search}`,
+      note: this.note(),
+    };
+    if (!scroller.chosen) return { ...heading, lines: remarkLines(['', ...this.whyEmpty()], width) };
+    const trouble = error ? [` ${failureLine(error, style)}`] : notice ? [` ${style.yellow(visible(notice))}`] : [];
+    this.pageRows = height - trouble.length;
+    const rows = scroller.window(this.pageRows);
+    const lines = this.linesOf(rows, width - 3).map((line, at) =>
+      markedLine(line, { chosen: rows[at] === scroller.chosen, focused }, width, style),
+    );
+    return { ...heading, lines: [...trouble, ...lines] };
+  }
+
+  sheet(): Sheet | undefined {
+    const row = this.scroller.shown;
+    if (row && this.shownSheet?.row !== row) {
+      const isShown = () => this.shownSheet?.row === row || this.desk.opened.length > 0;
+      this.shownSheet = { row, sheet: eventSheet(this.desk, row, isShown) };
+    }
+    return row && this.shownSheet?.sheet;
+  }
+
+  actions(): Actions {
+    const { desk, scroller } = this;
+    const { selection, state } = scroller.feed;
+    const sheet = this.sheet();
+    const search = async () => {
+      const text = await askSearch(desk, selection.search ?? '');
+      if (text !== undefined) await showEvents(desk, { ...selection, search: text || undefined });
+    };
+    const open = () => {
+      scroller.hold();
+      desk.open(new Page(desk, () => sheet));
+    };
+    const widened = selection.search ? { ...selection, search: undefined } : { patterns: ['*'] };
+    return {
+      ...moves((by) => scroller.move(by), this.pageRows),
+      ...sheet?.actions?.(),
+      first: () => scroller.toOldest(),
+      last: () => scroller.follow(),
+      hold: sheet && !scroller.isHeld && (() => scroller.hold()),
+      follow: scroller.isHeld && (() => scroller.follow()),
+      filter: () => askFilter(desk),
+      search,
+      open: sheet && open,
+      back: Boolean(selection.search || filterText(selection)) && (() => showEvents(desk, widened)),
+      write:
+        sheet &&
+        (() =>
+          writeOut(
+            desk,
+            'events',
+            'jsonl',
+            scroller.rows.map(({ event }) => event.json),
+          )),
+      ...(state === 'on-request' && { refresh: () => showEvents(desk, selection) }),
+    };
+  }
+
+  private linesOf(rows: Row[], width: number): string[] {
+    const { desk, widths } = this;
+    const { style, json } = desk;
+    const look = `${width} ${desk.revealed}`;
+    const quiet = { ...json, style: { ...style, cyan: style.dim, green: String, magenta: String } };
+    const cellsOf = ({ event }: Row): Cells => ({
+      look,
+      type: attributeText(event, 'type', json) ?? '',
+      subject: attributeText(event, 'subject', json) ?? '',
+      data: dataSummary(event, quiet, width),
+    });
+    const known = (row: Row) => (this.cells.get(row)?.look === look ? this.cells.get(row) : undefined);
+    this.cells = new Map(rows.map((row) => [row, known(row) ?? cellsOf(row)]));
+    for (const { type, subject } of this.cells.values()) {
+      widths.type = Math.max(widths.type, widthOf(type));
+      widths.subject = Math.max(widths.subject, widthOf(subject));
+    }
+    const typeWidth = Math.min(widths.type, Math.floor(width * 0.34));
+    const subjectWidth = Math.min(widths.subject, Math.floor(width * 0.18));
+    const today = formatDate(Date.now());
+    return [...this.cells].map(([{ meta }, { type, subject, data }]) => {
+      const [day, clock] = [formatDate(meta.receivedAt), formatClock(meta.receivedAt)];
+      const time = day === today ? clock : `${day.slice(5)}  ${clock.slice(0, 5)}`;
+      const parts = [style.dim(time), paintOfType(style, type)(fit(type, typeWidth)), fit(subject, subjectWidth), data];
+      return clip(parts.filter(Boolean).join('  '), width);
+    });
+  }
+
+  private note(): string {
+    const { style } = this.desk;
+    const { isHeld, isPaging, fresh, feed } = this.scroller;
+    if (isPaging || feed.state === 'searching') return style.yellow('looking back…');
+    if (isHeld) return style.yellow(fresh > 0 ? `held, ${formatCount(fresh)} new` : 'held');
+    return feed.state === 'live' && !feed.error && !this.session.outage ? style.green('live') : '';
+  }
+
+  private whyEmpty(): string[] {
+    const { desk, session } = this;
+    const { style } = desk;
+    const { error, state, sideEffects, selection, history } = session.feed;
+    if (error) return [failureLine(error, style)];
+    if (state === 'on-request') return [visible(sideEffects ?? 'The feed has ended.'), '', 'Press R to start.'];
+    if (state !== 'live') return [style.dim('Reading…')];
+    if (!matchesEverything(selection.patterns) || selection.where || selection.search) {
+      const near = selection.patterns.map((pattern) => suggestPattern(pattern, session.typeNames)).find(Boolean);
+      return [
+        `No event matches yet.${near ? ` Did you mean ${visible(near)}?` : ''}`,
+        style.dim('/ changes the filter; esc clears it.'),
+      ];
+    }
+    if (!history) return ['Waiting for events. This broker keeps no history to show.'];
+    if (desk.target.readOnly || !session.broker.writer) return ['No events yet.'];
+    const command = desk.command('publish', 'Order.created', '--data', '{"total":42}');
+    return [
+      'No events yet. Press n to publish one, or in another terminal:',
+      '',
+      style.cyan(command),
+      '',
+      `To see a whole shop at work: ${style.cyan('evt demo')}`,
+    ];
+  }
+}

@@ -1,0 +1,42 @@
+import { fit } from '../../views/cells.js';
+import type { Desk } from '../desk.js';
+import { KEY_TABLE } from '../keys.js';
+import type { Sheet, View } from '../view.js';
+import { Page } from './page.js';
+
+const COLUMN_WIDTH = 58;
+
+function sectionsOf({ style, target }: Desk): string[][] {
+  return Object.entries(KEY_TABLE).map(([title, bindings]) => {
+    const spell = (keys: readonly string[]) => keys.join(' ').replaceAll('ctrl+', '^');
+    const keyWidth = Math.max(...bindings.map(({ keys }) => spell(keys).length), 5);
+    const lines = bindings.map(({ keys, does, writes }) => {
+      const text = writes && target.readOnly ? style.dim(`read-only: ${does}`) : does;
+      return `${style.cyan(spell(keys).padEnd(keyWidth))}  ${text}`;
+    });
+    return [style.bold(title), ...lines, ''];
+  });
+}
+
+/** The sections, in as many columns as there is room for. */
+function helpLines(desk: Desk, width: number): string[] {
+  const sections = sectionsOf(desk);
+  const count = Math.min(3, Math.floor(width / COLUMN_WIDTH));
+  if (count < 2) return sections.flat();
+  const columnWidth = Math.min(Math.floor(width / count), 76);
+  const columns: string[][] = Array.from({ length: count }, () => []);
+  for (const section of sections) columns.reduce((a, b) => (b.length < a.length ? b : a)).push(...section);
+  return Array.from({ length: Math.max(...columns.map(({ length }) => length)) }, (_, row) =>
+    columns.map((column) => fit(column[row] ?? '', columnWidth)).join(''),
+  );
+}
+
+export function helpPage(desk: Desk): View {
+  const sheet: Sheet = {
+    key: 'help',
+    title: 'Keys',
+    lines: (width) => helpLines(desk, width),
+    actions: () => ({ help: () => desk.opened.pop() }),
+  };
+  return new Page(desk, () => sheet);
+}

@@ -1,0 +1,163 @@
+import { visible } from '../../core/visible.js';
+import { formatCount } from '../../views/words.js';
+import { askSearch } from '../actions/search.js';
+import { copy, writeOut } from '../actions/share.js';
+import type { Desk } from '../desk.js';
+import { type Column, cellOf, markedLine, tableLines } from '../frame/table.js';
+import type { Actions } from '../keys.js';
+import type { Drawing, Sheet, Size, View } from '../view.js';
+import { moves } from './moves.js';
+import { Page } from './page.js';
+import { failureLine, remarkLines } from './remark.js';
+
+export interface ListSpec<Item> {
+  title: string;
+  note?(): string | undefined;
+  /** Undefined until they have been read. The same array for as long as nothing changes. */
+  items(): readonly Item[] | undefined;
+  error(): unknown;
+  /** Why there are none, and what to do about it. */
+  empty(): string[];
+  /** Also what `y` copies. */
+  keyOf(item: Item): string;
+  columns: Column<Item>[];
+  /** `current` gives the item as it was read last. */
+  sheet?(current: () => Item): Sheet;
+  /** They come before those of the chosen row's sheet. */
+  actions?(chosen: Item | undefined, marked: Item[]): Actions;
+  canMark?(item: Item): boolean;
+  onEnd?(): void;
+}
+
+const NONE: readonly never[] = [];
+
+/** A table with a chosen row. The choice follows its item when the order changes. */
+export class List<Item> implements View {
+  private readonly marks = new Set<string>();
+  private chosenKey: string | undefined;
+  private index = 0;
+  private top = 0;
+  private pageRows = 1;
+  private search = '';
+  private found: { among: readonly Item[]; search: string; items: readonly Item[] } | undefined;
+  private shownSheet: { key: string; sheet: Sheet } | undefined;
+
+  constructor(
+    private readonly desk: Desk,
+    private readonly spec: ListSpec<Item>,
+  ) {}
+
+  get items(): readonly Item[] {
+    const { search, spec } = this;
+    const among = spec.items() ?? NONE;
+    if (search === '') return among;
+    if (this.found?.among !== among || this.found.search !== search) {
+      const holds = (item: Item) => spec.columns.some(({ text }) => text(item).toLowerCase().includes(search));
+      this.found = { among, search, items: among.filter(holds) };
+    }
+    return this.found.items;
+  }
+
+  draw({ width, height }: Size, focused: boolean): Drawing {
+    const { desk, spec } = this;
+    const { style } = desk;
+    const chosen = this.chosen();
+    const { items, index } = this;
+    // A key must act on the row that the operator sees, so from here on the choice no longer rests on the first row.
+    if (focused && chosen) this.chosenKey = spec.keyOf(chosen);
+    this.pageRows = height - 1;
+    this.top = Math.max(0, index - height + 2, Math.min(this.top, index, items.length - height + 1));
+    const shown = items.slice(this.top, this.top + height - 1);
+    const marked = this.marked().length;
+    const note = [
+      spec.error() !== undefined && items.length > 0 && style.red('stale'),
+      marked > 0 && style.yellow(`${formatCount(marked)} marked`),
+      style.dim(spec.note?.() ?? ''),
+      shown.length < items.length && style.dim(`${formatCount(index + 1)}/${formatCount(items.length)}`),
+    ];
+    const title = spec.title + (this.search && style.yellow(`  "${visible(this.search)}"`));
+    const heading = { title, note: note.filter(Boolean).join('  ') };
+    if (items.length === 0) return { ...heading, lines: remarkLines(this.whyEmpty(), width) };
+    const [titles, ...rows] = tableLines(spec.columns, shown, width - 3, style);
+    const lines = shown.map((item, row) => {
+      const state = { chosen: item === chosen, marked: this.marks.has(spec.keyOf(item)), focused };
+      return markedLine(rows[row] as string, state, width, style);
+    });
+    return { ...heading, lines: [`  ${titles}`, ...lines] };
+  }
+
+  sheet(): Sheet | undefined {
+    const { spec } = this;
+    let item = this.chosen();
+    if (!item || !spec.sheet) return undefined;
+    const key = spec.keyOf(item);
+    const current = () => {
+      item = spec.items()?.find((other) => spec.keyOf(other) === key) ?? item;
+      return item as Item;
+    };
+    if (this.shownSheet?.key !== key) this.shownSheet = { key, sheet: spec.sheet(current) };
+    return this.shownSheet.sheet;
+  }
+
+  actions(): Actions {
+    const { desk, spec } = this;
+    const chosen = this.chosen();
+    const sheet = this.sheet();
+    const marked = this.marked();
+    const narrow = async () => {
+      this.search = (await askSearch(desk, this.search))?.toLowerCase() ?? this.search;
+    };
+    const widen = () => {
+      if (marked.length === 0) this.search = '';
+      this.marks.clear();
+    };
+    return {
+      ...moves((by) => this.step(by), this.pageRows),
+      search: narrow,
+      open: sheet && (() => desk.open(new Page(desk, () => sheet))),
+      back: (marked.length > 0 || this.search !== '') && widen,
+      mark: chosen && spec.canMark?.(chosen) && (() => this.toggle(spec.keyOf(chosen))),
+      copy: chosen && (() => copy(desk, spec.keyOf(chosen), spec.keyOf(chosen))),
+      ...sheet?.actions?.(),
+      write: chosen && (() => writeOut(desk, spec.title, 'tsv', this.asText())),
+      ...spec.actions?.(chosen, marked),
+    };
+  }
+
+  private chosen(): Item | undefined {
+    const { items, spec, chosenKey } = this;
+    const at = chosenKey === undefined ? 0 : items.findIndex((item) => spec.keyOf(item) === chosenKey);
+    this.index = at === -1 ? Math.max(0, Math.min(this.index, items.length - 1)) : at;
+    return items[this.index];
+  }
+
+  /** Marks on rows that a search hides do not count, so nothing out of sight is acted on. */
+  private marked(): Item[] {
+    return this.marks.size === 0 ? [] : this.items.filter((item) => this.marks.has(this.spec.keyOf(item)));
+  }
+
+  private step(by: number): void {
+    const { items, spec } = this;
+    const item = items[Math.max(0, Math.min(this.index + by, items.length - 1))];
+    this.chosenKey = item && spec.keyOf(item);
+    if (item === items.at(-1)) spec.onEnd?.();
+  }
+
+  private toggle(key: string): void {
+    if (!this.marks.delete(key)) this.marks.add(key);
+    this.step(1);
+  }
+
+  private asText(): string[] {
+    const { columns } = this.spec;
+    const rows = this.items.map((item) => columns.map((column) => cellOf(column, item)));
+    return [columns.map(({ title }) => title), ...rows].map((cells) => cells.join('\t'));
+  }
+
+  private whyEmpty(): string[] {
+    const { spec, desk } = this;
+    if (spec.error() !== undefined) return [failureLine(spec.error(), desk.style)];
+    if (!spec.items()) return [desk.style.dim('Reading…')];
+    return this.search ? ['Nothing holds that text. Esc shows all again.'] : spec.empty();
+  }
+}
