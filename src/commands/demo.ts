@@ -1,4 +1,104 @@
+import { Option } from 'commander';
+import { DEMO_CONTEXT } from '../brokers/contexts.js';
+import { embeddedUrl } from '../brokers/home.js';
+import { runReplay } from '../core/dead-letters/move.js';
+import { planLetters } from '../core/dead-letters/plan.js';
+import { EvtError, invalid } from '../core/errors.js';
+import { findSubscription, listSubscriptions } from '../core/subscriptions/find.js';
+import { OPENING_ORDERS, startShop } from '../demo/run.js';
+import { counted, formatCount } from '../views/words.js';
+import { showDashboard } from './dashboard.js';
+import { Context } from './frame/context.js';
 import type { Verb } from './frame/verb.js';
 
-// PLACEHOLDER
-export function define(_program: Verb): void {}
+const TRIED_LETTERS = 3;
+
+export function define(program: Verb): void {
+  program
+    .verb('demo', 'run a small shop with failures and a backlog, under the dashboard, in a store of its own')
+    .addOption(new Option('--shop-only', 'run the shop until stdin closes').hideHelp())
+    .examples('evt demo', 'evt dlq list --context demo')
+    .run(run);
+}
+
+async function run({ flags }: Context, { shopOnly }: { shopOnly?: boolean }): Promise<void> {
+  if (flags.url !== undefined || (flags.context ?? DEMO_CONTEXT) !== DEMO_CONTEXT) {
+    throw invalid('The demo runs in a store of its own, so it takes no --url or --context');
+  }
+  const context = new Context({ ...flags, context: DEMO_CONTEXT });
+  const { terminal } = context.io;
+  try {
+    if (context.target.url !== embeddedUrl('demo.db'))
+      throw invalid('Your config has its own context named demo', 'Rename it to run the demo.');
+    await context.writableBroker();
+    await (shopOnly ? keepShop : terminal.in && terminal.out ? underDashboard : inPlainText)(context);
+  } finally {
+    await context.close();
+    await context.io.flush();
+  }
+}
+
+/** It stops with the dashboard, however that ends, because its stdin then closes. */
+async function keepShop(context: Context): Promise<void> {
+  const orphaned = new AbortController();
+  process.stdin.on('close', () => orphaned.abort()).resume();
+  const shop = await startShop(context.target.url, await context.broker());
+  await context.io.write('open\n');
+  await shop.trade(AbortSignal.any([orphaned.signal, context.signal]));
+  await shop.client.close();
+}
+
+async function underDashboard(context: Context): Promise<void> {
+  const { spawn } = await import('node:child_process');
+  const shop = spawn(process.execPath, [process.argv[1] as string, 'demo', '--shop-only'], {
+    stdio: 'pipe',
+    detached: true,
+  });
+  const complaint = shop.stderr.toArray();
+  const ended = new Promise<false>((resolve) => shop.on('close', () => resolve(false)));
+  const opened = await Promise.race([new Promise((resolve) => shop.stdout.once('data', resolve)), ended]);
+  if (!opened) throw new EvtError('failed', `The shop did not start. ${(await complaint).join('').trim()}`);
+  try {
+    await showDashboard(context, { notice: `Demo shop. In another terminal: ${context.suggest('dlq', 'list')}` });
+  } finally {
+    shop.stdin.end();
+    await ended;
+  }
+}
+
+async function inPlainText(context: Context): Promise<void> {
+  const { io, signal } = context;
+  const broker = await context.broker();
+  const { client } = await startShop(context.target.url, broker);
+  const tell = (step: string, facts: object, sentence: string) => io.result({ step, ...facts }, sentence);
+  try {
+    await tell(
+      'orders',
+      { orders: OPENING_ORDERS },
+      `A shop takes ${OPENING_ORDERS} orders while its payment gateway is failing.`,
+    );
+    await client.idle();
+    for (const { name, handled, pending, dead, pause } of await listSubscriptions(broker)) {
+      const counts = `${formatCount(handled)} handled, ${formatCount(pending)} pending, ${formatCount(dead)} dead`;
+      await tell(
+        'subscription',
+        { name, handled, pending, dead },
+        `  ${name.padEnd(10)} ${counts}${pause ? ' (paused)' : ''}`,
+      );
+    }
+    const plan = await planLetters(broker, { name: 'billing', limit: TRIED_LETTERS }, signal);
+    const { moved } = await runReplay(broker, plan, {}, signal).finally(() => plan.close());
+    await client.idle();
+    const { dead } = await findSubscription(broker, 'billing');
+    await tell(
+      'replay',
+      { replayed: moved, dead },
+      `The gateway is back. After a replay of ${moved}, billing has ${counted(dead, 'dead letter')} left.`,
+    );
+    io.remark(
+      `Look at them: ${context.suggest('dlq', 'list')}\nIn a terminal, evt demo runs the shop under the dashboard.`,
+    );
+  } finally {
+    await client.close();
+  }
+}

@@ -62,8 +62,13 @@ export class Context {
 
   /** What a child process needs in order to reach the same broker. */
   get childEnvironment(): NodeJS.ProcessEnv {
-    const { url, apiKey } = this.target;
-    return { ...process.env, EVT_URL: url, ...(apiKey === undefined ? {} : { EVT_API_KEY: apiKey }) };
+    const { url, apiKey, readOnly } = this.target;
+    return {
+      ...process.env,
+      EVT_URL: url,
+      ...(apiKey && { EVT_API_KEY: apiKey }),
+      ...(readOnly && { EVT_READ_ONLY: '1' }),
+    };
   }
 
   /** Opens on first use. A command that runs until it is stopped passes `patient`. */
