@@ -1,8 +1,11 @@
 import type { Broker } from '../../core/broker/broker.js';
-import { EvtError } from '../../core/errors.js';
 import type { OpenOptions } from '../options.js';
+import { ownBroker } from './own/index.js';
+import { parseAddress } from './wire/address.js';
+import { Link } from './wire/link.js';
 
-// PLACEHOLDER
-export async function openNats(_url: string, _options: OpenOptions): Promise<Broker> {
-  throw new EvtError('unsupported', 'This broker is not built yet');
+/** evt's own model on JetStream or, with `?stream=`, a stream that others made. */
+export async function openNats(url: string, options: OpenOptions): Promise<Broker> {
+  const link = await Link.open(parseAddress(url), options);
+  return ownBroker(link);
 }

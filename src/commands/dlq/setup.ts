@@ -1,4 +1,24 @@
-import type { Verb } from '../frame/verb.js';
+import { invalid } from '../../core/errors.js';
+import { parseCount } from '../../core/subscriptions/settings.js';
+import type { Context } from '../frame/context.js';
+import { DRY_RUN_FLAG, type Verb } from '../frame/verb.js';
+import { type CreateFlags, createOnServer } from '../init.js';
 
-// PLACEHOLDER
-export function defineSetup(_dlq: Verb): void {}
+export function defineSetup(dlq: Verb): void {
+  dlq
+    .verb('setup', "start keeping the messages that a NATS stream's consumers give up on")
+    .flag('--replicas <n>', 'copies to keep (default: as many as the stream has)', parseCount)
+    .option(...DRY_RUN_FLAG)
+    .examples("evt dlq setup --url 'nats://localhost:4222?stream=ORDERS'")
+    .run(run);
+}
+
+async function run(context: Context, flags: CreateFlags): Promise<void> {
+  const { traits, maintenance } = await context.broker();
+  if (!traits.foreign || !maintenance?.init) {
+    const hint =
+      traits.lacks?.['maintenance.init'] ?? 'This is for a NATS stream that others made: add ?stream=NAME to its URL.';
+    throw invalid(`There are no dead letters to set up on ${traits.name}`, hint);
+  }
+  await createOnServer(context, 'dlq setup', flags);
+}

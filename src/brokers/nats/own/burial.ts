@@ -1,0 +1,77 @@
+// How letters come to be, and how a replay's end is written into their history.
+import type { Round } from '../../../core/broker/dead-letters.js';
+import type { Failure } from '../../../core/broker/delivery.js';
+import type { Settings } from '../../../core/subscriptions/settings.js';
+import type { Outgoing } from '../wire/message.js';
+import { GETS_AT_ONCE } from '../wire/stream.js';
+import type { Store } from './layout.js';
+import {
+  keyFor,
+  letterMessage,
+  letterSubject,
+  queueOf,
+  readLetter,
+  type StoredLetter,
+  withEvents,
+} from './letter-format.js';
+import type { Item } from './sheet.js';
+
+export interface Ending {
+  item: Item;
+  failures: Failure[];
+  /** Only a replay ends with a letter that is resolved. */
+  resolved: boolean;
+  /** The same each time this ending is stored, so that it is stored once. */
+  id?: string;
+}
+
+/** Comes before the sheet changes. An event that dies again, after a replay or a seek, stays the same letter. */
+export async function storeEndings(
+  store: Store,
+  subscription: string,
+  settings: Settings,
+  endings: Ending[],
+): Promise<void> {
+  for (let at = 0; at < endings.length; at += GETS_AT_ONCE) {
+    const some = endings.slice(at, at + GETS_AT_ONCE);
+    const keyOf = ({ position }: Item) => keyFor(position, subscription);
+    const found = await store.letters.getAll(
+      some.map(({ item }) =>
+        item.letter ? { seq: item.letter } : { last_by_subj: letterSubject('dead', subscription, keyOf(item)) },
+      ),
+    );
+    const moves: [Ending, StoredLetter][] = [];
+    const left: number[] = [];
+    for (const [index, ending] of some.entries()) {
+      const { item, failures, resolved } = ending;
+      const known = found[index] && readLetter(found[index]);
+      if (item.letter && !known) continue;
+      // A replay that was cut short may have left the dead letter too.
+      if (item.letter) left.push(item.letter, ...(known?.from ? [known.from] : []));
+      const replay = item.letter ? { replayedAt: known?.replayedAt, editedId: known?.editedId } : {};
+      const round: Round = { subscription, failures, ...replay, resolvedAt: resolved ? Date.now() : undefined };
+      const { error, at: failedAt } = failures.at(-1) ?? { error: '', at: Date.now() };
+      const death = {
+        key: known?.key ?? keyOf(item),
+        subscription,
+        queue: queueOf(settings),
+        retentionMs: settings.dlqRetentionMs,
+        error,
+        failedAt,
+        attempts: failures.length,
+      };
+      const rounds = [...(known?.rounds ?? []), round];
+      moves.push([ending, resolved && known ? { ...known, rounds } : { ...known, ...death, rounds }]);
+    }
+    await withEvents(
+      store,
+      moves.map(([, letter]) => letter),
+    );
+    await store.letters.publish(
+      moves.map(
+        ([{ resolved, id }, letter]): Outgoing => letterMessage(store, resolved ? 'resolved' : 'dead', letter, id),
+      ),
+    );
+    await store.letters.delete(left);
+  }
+}

@@ -1,0 +1,110 @@
+// evt's streams and subjects. This is the storage format.
+import { createHash } from 'node:crypto';
+import { categoryOf } from '../../../core/events/cloud-event.js';
+import type { PreparedEvent } from '../../../core/events/prepare.js';
+import { PRIORITIES } from '../../../core/events/priority.js';
+import type { Link } from '../wire/link.js';
+import { Stream } from '../wire/stream.js';
+
+const HOUR_NS = 3600e9;
+
+/** Events whose subject tells their priority and type. */
+export const TYPED = 'evt.event';
+/** Events whose subject is taken: by their stream, as expected versions are per subject, or by their target. */
+export const KEYED = 'evt.keyed';
+
+export const STREAMS = {
+  log: { name: 'EVT', description: 'evt: events', subjects: [`${TYPED}.>`, `${KEYED}.>`] },
+  state: {
+    name: 'EVT_STATE',
+    description: 'evt: subscriptions, settings, schedules and the audit',
+    subjects: ['evt.sub.>', 'evt.aside.>', 'evt.record.>'],
+    max_msgs_per_subject: 1,
+  },
+  letters: {
+    name: 'EVT_LETTERS',
+    description: 'evt: dead letters',
+    subjects: ['evt.letter.>'],
+    max_msgs_per_subject: 1,
+  },
+  replies: {
+    name: 'EVT_REPLIES',
+    description: 'evt: replies to requests',
+    subjects: ['evt.reply.>'],
+    max_age: HOUR_NS,
+  },
+};
+
+export type Store = Record<keyof typeof STREAMS, Stream> & { link: Link };
+
+export function storeOn(link: Link): Store {
+  const open = ({ name }: { name: string }) => new Stream(link, name, "To keep evt's own events here, run: evt init");
+  return {
+    link,
+    log: open(STREAMS.log),
+    state: open(STREAMS.state),
+    letters: open(STREAMS.letters),
+    replies: open(STREAMS.replies),
+  };
+}
+
+/** A protocol line, which holds the subject, is limited to 4,096 bytes. */
+const LONGEST = 600;
+const HASHED = '#';
+
+export function digest(text: string, length = 32): string {
+  return createHash('sha256').update(text).digest('hex').slice(0, length);
+}
+
+/** Any text as one token of a subject. Text that is too long is hashed, and must be read from the message. */
+export function tokenOf(text: string): string {
+  if (text.length <= LONGEST && /^[\w:/-]+$/.test(text)) return text;
+  const spelt = text.replace(/[^\w:/-]/g, (unit) => {
+    const code = unit.charCodeAt(0);
+    return `${code < 256 ? '%' : '%u'}${code.toString(16).padStart(code < 256 ? 2 : 4, '0')}`;
+  });
+  return spelt.length > LONGEST ? HASHED + digest(spelt) : spelt || '%';
+}
+
+/** Undefined for a hashed token. */
+export function textOf(token: string): string | undefined {
+  if (token.startsWith(HASHED)) return undefined;
+  return token === '%'
+    ? ''
+    : token.replace(/%u(\w{4})|%(\w\w)/g, (_, wide, narrow) =>
+        String.fromCharCode(Number.parseInt(wide ?? narrow, 16)),
+      );
+}
+
+export function streamSubject(stream: string): string {
+  return `${KEYED}.stream.${tokenOf(categoryOf(stream))}.${tokenOf(stream)}`;
+}
+
+export function categoryFilter(category: string | undefined): string {
+  return `${KEYED}.stream.${category === undefined ? '*' : tokenOf(category)}.*`;
+}
+
+const MOST_SEGMENTS = 24;
+
+/** Undefined for a type that a subject cannot spell out. */
+export function typeTokens(type: string): string | undefined {
+  const tokens = type.split('.').map(tokenOf);
+  const spelt = tokens.join('.');
+  return tokens.length > MOST_SEGMENTS || spelt.length > LONGEST || spelt.includes(HASHED) ? undefined : spelt;
+}
+
+export function subjectOf({
+  stream,
+  target,
+  type,
+  level,
+}: Pick<PreparedEvent, 'stream' | 'target' | 'type' | 'level'>): string {
+  if (stream !== undefined) return streamSubject(stream);
+  if (target !== undefined) return `${KEYED}.target.${tokenOf(target)}`;
+  const tokens = typeTokens(type);
+  return tokens === undefined ? `${KEYED}.long` : `${TYPED}.${PRIORITIES[level]}.${tokens}`;
+}
+
+export function typeOfSubject(subject: string): string {
+  return subject.split('.').slice(3).map(textOf).join('.');
+}

@@ -1,0 +1,222 @@
+import type { Limit } from '../../../core/broker/broker.js';
+import type {
+  DeadLetters,
+  ImportedLetter,
+  Letter,
+  LetterRef,
+  LetterResults,
+  LetterScope,
+  LetterState,
+  Replay,
+} from '../../../core/broker/dead-letters.js';
+import { invalid, quoted } from '../../../core/errors.js';
+import { StoredEvent } from '../../../core/events/stored-event.js';
+import { noSubscription } from '../../../core/subscriptions/find.js';
+import { resolveSettings } from '../../../core/subscriptions/settings.js';
+import type { Message } from '../wire/message.js';
+import { scan } from '../wire/scanner.js';
+import { type Ack, GETS_AT_ONCE } from '../wire/stream.js';
+import type { Store } from './layout.js';
+import { allSheets, type Ledgers } from './ledger.js';
+import {
+  fitsInLetter,
+  keyFor,
+  keyOfId,
+  letterMessage,
+  letterOf,
+  letterSubject,
+  queueOf,
+  readLetter,
+  type StoredLetter,
+  stateOfLetter,
+  withEvents,
+} from './letter-format.js';
+
+const SHELVES = ['queued', 'dead', 'resolved'] as const;
+/** A batch of letters is moved once it holds this much. */
+const MOVED_AT_ONCE = { count: 512, bytes: 8 * 1024 * 1024 };
+
+const seqOf = (ref: LetterRef) => Number.parseInt(ref, 10);
+
+export function natsDeadLetters(store: Store, ledgers: Ledgers): DeadLetters {
+  return {
+    scan: (scope, limit, signal) => scanLetters(store, scope, limit, signal),
+    async get(id) {
+      const key = keyOfId(id);
+      const message = key === undefined ? undefined : (await lettersUnder(store, key)).at(-1);
+      if (!message) return undefined;
+      const stored = readLetter(message);
+      await withEvents(store, [stored]);
+      const sheet = await ledgers(stored.subscription).read();
+      return letterOf(message, stored, sheet && resolveSettings(sheet.definition.layers).dlqRetentionMs);
+    },
+    replay: (replay) => queueReplays(store, ledgers, replay),
+    outcomes: (refs) => outcomes(store, refs),
+    async remove(refs) {
+      const deleted = await store.letters.delete(refs.map(seqOf));
+      return { stale: refs.filter((_, index) => !deleted[index]), failed: [] };
+    },
+    put: (letters) => importLetters(store, ledgers, letters),
+  };
+}
+
+/** In any state and of any subscription, oldest first. `key` may have a wildcard. */
+export async function lettersUnder({ letters }: Store, key: string): Promise<Message[]> {
+  const filter = letterSubject('*', undefined, key);
+  const found: Message[] = [];
+  for (let next = await letters.next(0, filter); next; next = await letters.next(next.seq, filter)) found.push(next);
+  return found;
+}
+
+async function* scanLetters(
+  store: Store,
+  { name, detail }: LetterScope,
+  limit: Limit,
+  signal: AbortSignal,
+): AsyncGenerator<Letter[]> {
+  const through = await store.letters.head();
+  const settings = new Map(
+    (await allSheets(store)).map(({ definition }) => [definition.name, resolveSettings(definition.layers)]),
+  );
+  const isOneSubscription =
+    name !== undefined && settings.has(name) && ![...settings.values()].some(({ dlq }) => dlq === name);
+  const filter = letterSubject('dead', isOneSubscription ? name : undefined);
+  for await (const messages of scan(store.letters, { after: 0, through }, { filter }, limit)) {
+    if (signal.aborted) return;
+    const inScope = messages
+      .map((message) => ({ message, stored: readLetter(message) }))
+      .filter(({ stored }) => name === undefined || stored.subscription === name || stored.queue === name);
+    while (inScope.length > 0) {
+      // An event that was left to the log is a large one.
+      const bare = inScope.findIndex(({ stored }) => detail !== 'summary' && stored.json === undefined);
+      const page = inScope.splice(0, bare === -1 ? inScope.length : bare + 1);
+      if (bare !== -1)
+        await withEvents(
+          store,
+          page.map(({ stored }) => stored),
+        );
+      yield page.map(({ message, stored }) =>
+        letterOf(message, stored, settings.get(stored.subscription)?.dlqRetentionMs),
+      );
+    }
+  }
+}
+
+async function queueReplays(store: Store, ledgers: Ledgers, { refs, edited, to }: Replay): Promise<LetterResults> {
+  const results: LetterResults = { stale: [], failed: [] };
+  const exists = new Map<string, boolean>();
+  let batch: { ref: LetterRef; letter: StoredLetter }[] = [];
+  let bytes = 0;
+  const move = async () => {
+    // Of two operators who replay a letter at once, the second finds that the stream has seen its id.
+    const acks = await store.letters.publish(
+      batch.map(({ letter }) => letterMessage(store, 'queued', letter, `replay ${letter.from}`)),
+    );
+    for (const [index, { ref }] of batch.entries()) if (isRepeat(acks[index] as Ack)) results.stale.push(ref);
+    await store.letters.delete(batch.map(({ ref }) => seqOf(ref)));
+    for (const name of new Set(batch.map(({ letter }) => letter.subscription)))
+      store.link.tell(ledgers(name).bells.work);
+    [batch, bytes] = [[], 0];
+  };
+  for (let at = 0; at < refs.length; at += GETS_AT_ONCE) {
+    const some = refs.slice(at, at + GETS_AT_ONCE);
+    for (const [index, message] of (await store.letters.getAll(some.map((ref) => ({ seq: seqOf(ref) })))).entries()) {
+      const ref = some[index] as LetterRef;
+      if (!message) {
+        results.stale.push(ref);
+        continue;
+      }
+      const dead = readLetter(message);
+      const subscription = to ?? dead.subscription;
+      const json = edited?.[at + index];
+      if (!exists.has(subscription)) exists.set(subscription, (await ledgers(subscription).read()) !== undefined);
+      if (!exists.get(subscription))
+        results.failed.push({
+          ref,
+          reason: `subscription ${quoted(subscription)} does not exist; create it, or name another with --to`,
+        });
+      else if (json !== undefined && !fitsInLetter(store, json))
+        results.failed.push({ ref, reason: "the edited event is too large for this server's max_payload" });
+      else {
+        const edit = json === undefined ? {} : { json, editedId: StoredEvent.of(json).id };
+        batch.push({ ref, letter: { ...dead, ...edit, subscription, replayedAt: Date.now(), from: message.seq } });
+        bytes += message.bytes.length;
+      }
+    }
+    if (batch.length >= MOVED_AT_ONCE.count || bytes >= MOVED_AT_ONCE.bytes) await move();
+  }
+  await move();
+  return results;
+}
+
+function isRepeat({ duplicate = false, resent = false }: Ack): boolean {
+  return duplicate && !resent;
+}
+
+/** A letter is stored as ended before it leaves the queue, so looking in the queue first cannot miss it. */
+async function outcomes(store: Store, refs: LetterRef[]): Promise<LetterState[]> {
+  const states: LetterState[] = [];
+  for (let at = 0; at < refs.length; at += GETS_AT_ONCE) {
+    const places = refs.slice(at, at + GETS_AT_ONCE).map((ref) => ref.split(' ') as [string, string, string]);
+    const shelved: (Message | undefined)[][] = [];
+    for (const shelf of SHELVES)
+      shelved.push(
+        await store.letters.getAll(
+          places.map(([, token, key]) => ({ last_by_subj: `evt.letter.${shelf}.${token}.${key}` })),
+        ),
+      );
+    for (const [index, [seq, , key]] of places.entries()) {
+      const since = shelved.flatMap((found) => found[index] ?? []).filter((message) => message.seq > Number(seq));
+      const newest = since.sort((a, b) => a.seq - b.seq).at(-1) ?? (await lettersUnder(store, key)).at(-1);
+      states.push(newest ? stateOfLetter(newest) : 'dead');
+    }
+  }
+  return states;
+}
+
+/** Importing the same failure twice stores it once. */
+async function importLetters(store: Store, ledgers: Ledgers, imported: ImportedLetter[]): Promise<number> {
+  const letters = new Map<string, StoredLetter>();
+  const settingsOf = new Map<string, ReturnType<typeof resolveSettings>>();
+  for (const { subscription, json, error, attempts, failedAt, rounds } of imported) {
+    let settings = settingsOf.get(subscription);
+    if (!settings) {
+      const sheet = await ledgers(subscription).read();
+      if (!sheet) throw noSubscription(subscription);
+      settings = resolveSettings(sheet.definition.layers);
+      settingsOf.set(subscription, settings);
+    }
+    const event = StoredEvent.of(json);
+    if (!fitsInLetter(store, json))
+      throw invalid(`Event ${quoted(event.id)} is too large for this server's max_payload`);
+    const key = keyFor(0, JSON.stringify([subscription, event.text('source'), event.id, failedAt]));
+    letters.set(key, {
+      key,
+      subscription,
+      queue: queueOf(settings),
+      error,
+      attempts,
+      failedAt,
+      retentionMs: settings.dlqRetentionMs,
+      rounds,
+      json,
+    });
+  }
+  let fresh = [...letters.values()];
+  for (const shelf of SHELVES) {
+    const found = await store.letters.getAll(
+      fresh.map(({ subscription, key }) => ({ last_by_subj: letterSubject(shelf, subscription, key) })),
+    );
+    fresh = fresh.filter((_, index) => !found[index]);
+  }
+  return (await store.letters.publish(fresh.map((letter) => letterMessage(store, 'dead', letter)))).length;
+}
+
+/** Letters that were being replayed become dead again, as nothing is left to deliver them to. */
+export async function unqueue(store: Store, subscription: string): Promise<void> {
+  const range = { after: 0, through: await store.letters.head() };
+  for await (const messages of scan(store.letters, range, { filter: letterSubject('queued', subscription) })) {
+    await store.letters.publish(messages.map((message) => letterMessage(store, 'dead', readLetter(message))));
+    await store.letters.delete(messages.map(({ seq }) => seq));
+  }
+}

@@ -1,0 +1,67 @@
+// JetStream cannot commit two messages together. So records that must change with a sheet are named on it, and are then
+// written by whoever comes next: the same process or, after a crash, another. No work is leased until they are.
+import type { RecordWrite } from '../../../core/broker/records.js';
+import { invalid, quoted } from '../../../core/errors.js';
+import { batchLength } from '../../../core/publishing/publish.js';
+import type { Message } from '../wire/message.js';
+import { GETS_AT_ONCE } from '../wire/stream.js';
+import { HEADER_ROOM } from './entries.js';
+import type { Store } from './layout.js';
+import type { Draft } from './ledger.js';
+import { keyOf, recordBody, recordOf, recordSubject, spaceFilter } from './records.js';
+import type { Sheet } from './sheet.js';
+import { ifLast } from './swap.js';
+
+/** Any earlier outbox must have been emptied. */
+export async function fillOutbox(store: Store, draft: Draft, writes: RecordWrite[], clear?: string): Promise<void> {
+  const room = store.link.maxPayload - HEADER_ROOM;
+  const sizeOf = (write: RecordWrite) => Buffer.byteLength(JSON.stringify(write)) + 1;
+  const large = writes.find(({ key, value }) => recordBody(key, value).length > room);
+  if (large) throw invalid(`The record ${quoted(large.key)} is over this server's limit of ${room} bytes`);
+  const lists: RecordWrite[][] = [];
+  for (const rest = [...writes]; rest.length > 0; )
+    lists.push(rest.splice(0, batchLength(rest, sizeOf, { count: 500, bytes: room })));
+  const seqs = await draft.setAside(lists);
+  (draft.sheet as Sheet).outbox = { since: seqs.at(-1) ?? (await store.state.head()), writes: seqs, clear };
+}
+
+/** Harmless twice, and harmless late: a record is written only if it has not changed since the outbox was filled. */
+export async function emptyOutbox(store: Store, draft: Draft): Promise<void> {
+  const outbox = draft.sheet?.outbox;
+  if (!draft.sheet || !outbox) return;
+  const { state } = store;
+  const replace = async (
+    subjects: string[],
+    bodyOf: (last: Message | undefined, index: number) => Buffer | undefined,
+  ) => {
+    const lasts = await state.getAll(subjects.map((subject) => ({ last_by_subj: subject })));
+    await state.publish(
+      subjects.flatMap((subject, index) => {
+        const { seq = 0 } = lasts[index] ?? {};
+        const body = seq > outbox.since ? undefined : bodyOf(lasts[index], index);
+        return body ? [{ subject, headers: ifLast(seq), body }] : [];
+      }),
+    );
+  };
+  const cleared =
+    outbox.clear === undefined ? [] : (await state.subjects(spaceFilter(outbox.clear))).map(([subject]) => subject);
+  while (cleared.length > 0)
+    await replace(cleared.splice(0, GETS_AT_ONCE), (last) =>
+      last && recordOf(last) ? recordBody(keyOf(last), null) : undefined,
+    );
+  for (const seq of outbox.writes) {
+    const writes = (await draft.fetch<RecordWrite[]>([seq]))[0] as RecordWrite[];
+    await replace(
+      writes.map(({ space, key }) => recordSubject(space, key)),
+      (last, index) => {
+        const { key, value, ifRevision } = writes[index] as RecordWrite;
+        return ifRevision === undefined || ifRevision === (recordOf(last)?.revision ?? 0)
+          ? recordBody(key, value)
+          : undefined;
+      },
+    );
+  }
+  draft.spent.push(...outbox.writes);
+  draft.sheet.outbox = undefined;
+  if (draft.change === 'none') draft.change = 'work';
+}

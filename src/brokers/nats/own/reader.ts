@@ -1,0 +1,50 @@
+import type { Reader, StreamSummary, Streams } from '../../../core/broker/log.js';
+import { LEVELS } from '../../../core/subscriptions/place.js';
+import type { Message } from '../wire/message.js';
+import { type LogView, openPages } from '../wire/reading.js';
+import { typeSummaries } from '../wire/types.js';
+import { versionOf } from './append.js';
+import { linesOfEntries, metaOf, storedEvent } from './entries.js';
+import { filterFor, keyedFilter } from './filters.js';
+import { categoryFilter, KEYED, type Store, streamSubject, TYPED, typeOfSubject } from './layout.js';
+import { NameIndex } from './names.js';
+
+export function natsReader({ log }: Store): Reader {
+  return {
+    open(query, limit, signal) {
+      const view: LogView = {
+        stream: log,
+        history: async (range) => ({ filter: await filterFor(log, query, LEVELS, range) }),
+        live: { filter: keyedFilter(query) },
+        render: (messages) => ({
+          lines: linesOfEntries(messages),
+          meta: query.meta ? messages.map(metaOf) : undefined,
+        }),
+      };
+      return openPages(view, query, limit, signal);
+    },
+    head: async () => String(await log.head()),
+    types: typeSummaries(log, {
+      filter: `${TYPED}.>`,
+      typeOf: typeOfSubject,
+      hidden: { filter: `${KEYED}.>`, typeOf: (message) => storedEvent(message).type },
+    }),
+  };
+}
+
+export function natsStreams({ log }: Store): Streams {
+  const nameOf = (last: Message) => storedEvent(last).text('stream') ?? '';
+  const summaryOf = (last: Message): StreamSummary => ({
+    name: nameOf(last),
+    version: versionOf(last) ?? 0,
+    lastAt: last.time,
+  });
+  const names = new NameIndex(log, nameOf);
+  return {
+    list: ({ category, after }, count) => names.page(categoryFilter(category), { after }, count, summaryOf),
+    async get(name) {
+      const last = await log.last(streamSubject(name));
+      return last && summaryOf(last);
+    },
+  };
+}

@@ -1,0 +1,57 @@
+import type { Records, RecordWrite, StoredRecord } from '../../../core/broker/records.js';
+import { isKind } from '../../../core/errors.js';
+import { NEWLINE } from '../../../core/json/characters.js';
+import type { Message } from '../wire/message.js';
+import { type Store, tokenOf } from './layout.js';
+import { NameIndex } from './names.js';
+import { swap } from './swap.js';
+
+export function spaceFilter(space: string): string {
+  return `evt.record.${tokenOf(space)}.*`;
+}
+
+export function recordSubject(space: string, key: string): string {
+  return `evt.record.${tokenOf(space)}.${tokenOf(key)}`;
+}
+
+/** The key, then the value on the lines that follow. A deleted record keeps its key, so its revision is never reused. */
+export function recordBody(key: string, value: string | null): Buffer {
+  return Buffer.from(JSON.stringify(key) + (value === null ? '' : `\n${value}`));
+}
+
+export function keyOf({ body }: Message): string {
+  const end = body.indexOf(NEWLINE);
+  return JSON.parse(body.toString('utf8', 0, end === -1 ? undefined : end)) as string;
+}
+
+export function recordOf(message: Message | undefined): StoredRecord | undefined {
+  const end = message?.body.indexOf(NEWLINE) ?? -1;
+  if (!message || end === -1) return undefined;
+  return { key: keyOf(message), value: message.body.toString('utf8', end + 1), revision: message.seq };
+}
+
+export function natsRecords({ state }: Store): Records {
+  const names = new NameIndex(state, keyOf);
+
+  async function write({ space, key, value, ifRevision }: RecordWrite): Promise<boolean> {
+    const subject = recordSubject(space, key);
+    const body = recordBody(key, value);
+    if (ifRevision === undefined) return (await state.publish([{ subject, body }])).length > 0;
+    const last = await state.last(subject);
+    if ((recordOf(last)?.revision ?? 0) !== ifRevision) return false;
+    return typeof (await swap(state, subject, body, last?.seq ?? 0)) === 'number';
+  }
+
+  return {
+    async get(space, key) {
+      // Before `evt init` there are no settings, and whatever is done next says so.
+      const last = await state.last(recordSubject(space, key)).catch((error: unknown) => {
+        if (!isKind(error, 'not-found')) throw error;
+        return undefined;
+      });
+      return recordOf(last);
+    },
+    list: (space, query, count) => names.page(spaceFilter(space), query, count, recordOf),
+    write,
+  };
+}

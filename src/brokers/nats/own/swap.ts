@@ -1,0 +1,29 @@
+import { newId } from '../../../core/events/prepare.js';
+import { headerLines } from '../wire/message.js';
+import { type Ack, isConflict, type Stream } from '../wire/stream.js';
+
+const STAMP = 'Evt-Stamp';
+
+/** The header that stores a message only if its subject's last one is this; 0 for none. */
+export function ifLast(seq: number): string {
+  return headerLines({ 'Nats-Expected-Last-Subject-Sequence': seq });
+}
+
+/**
+ * Compare-and-set on a subject. Gives the new sequence number. `unsure` is a conflict after a try that went
+ * unanswered, which may have been stored and since replaced.
+ */
+export async function swap(
+  stream: Stream,
+  subject: string,
+  body: Buffer,
+  expected: number,
+): Promise<number | 'conflict' | 'unsure'> {
+  const stamp = newId();
+  const headers = ifLast(expected) + headerLines({ [STAMP]: stamp });
+  const ack = (await stream.publish([{ subject, headers, body }]))[0] as Ack;
+  if (!isConflict(ack)) return ack.seq;
+  if (!ack.resent) return 'conflict';
+  const last = await stream.last(subject);
+  return last?.header(STAMP) === stamp ? last.seq : 'unsure';
+}

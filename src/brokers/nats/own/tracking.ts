@@ -1,0 +1,105 @@
+import type { FoundEvent, Handled, IndexedAttribute, Journey, Tracking } from '../../../core/broker/tracking.js';
+import { EvtError } from '../../../core/errors.js';
+import { LEVELS } from '../../../core/subscriptions/place.js';
+import type { Message } from '../wire/message.js';
+import { scan } from '../wire/scanner.js';
+import { metaOf, storedEvent } from './entries.js';
+import type { Store } from './layout.js';
+import { allSheets, type Draft, type Ledgers } from './ledger.js';
+import { letterId, readLetter, stateOfLetter } from './letter-format.js';
+import { lettersUnder } from './letters.js';
+import { levelOfEvent, stretchesOf } from './routing.js';
+import { failuresOf, replySubject } from './settle.js';
+import { isExpired, leasedItems } from './sheet.js';
+import { waitingBetween } from './waiting.js';
+
+export function natsTracking(store: Store, ledgers: Ledgers): Tracking {
+  return {
+    find: (attribute, values, count) => find(store, attribute, values, count),
+    // A letter or a reply is stored before the sheet changes, so reading sheets first cannot miss one.
+    async journeys(positions) {
+      const messages = await store.log.getAll(positions.map((position) => ({ seq: Number(position) })));
+      const bySheets = messages.map((): Handled[] => []);
+      for (const { definition } of (await allSheets(store)).filter((sheet) => !isExpired(sheet))) {
+        const states = await ledgers(definition.name).look((draft) =>
+          Promise.all(messages.map((message) => message && handledOn(draft, message))),
+        );
+        for (const [index, handled] of states.entries()) if (handled) bySheets[index]?.push(handled);
+      }
+      const journeys: Journey[] = [];
+      for (const [index, position] of positions.entries()) {
+        const [letters, reply] = await Promise.all([
+          lettersUnder(store, `${Number(position)}.*`),
+          store.replies.last(replySubject(Number(position))),
+        ]);
+        const byName = new Map(
+          [...(bySheets[index] ?? []), ...letters.map(handledAsLetter)].map((handled) => [
+            handled.subscription,
+            handled,
+          ]),
+        );
+        if (reply?.body.length === 0)
+          throw new EvtError('failed', "The handler's reply is over this server's max_payload");
+        journeys.push({
+          handled: [...byName.values()].sort((a, b) => (a.subscription < b.subscription ? -1 : 1)),
+          reply: reply?.body.toString(),
+        });
+      }
+      return journeys;
+    },
+  };
+}
+
+/** JetStream indexes only subjects, so this reads the log. */
+async function find(
+  { log }: Store,
+  attribute: IndexedAttribute,
+  values: string[],
+  count: number,
+): Promise<FoundEvent[]> {
+  const wanted = new Set<string | undefined>(values);
+  const found: FoundEvent[] = [];
+  for await (const messages of scan(log, { after: 0, through: await log.head() })) {
+    for (const message of messages) {
+      const event = storedEvent(message);
+      if (wanted.has(event.text(attribute)) && found.push({ json: event.json, ...metaOf(message) }) >= count)
+        return found;
+    }
+  }
+  return found;
+}
+
+async function handledOn(draft: Draft, message: Message): Promise<Handled | undefined> {
+  const { sheet } = draft;
+  const { seq: position } = message;
+  const event = storedEvent(message);
+  if (!sheet || !stretchesOf(sheet, LEVELS, { after: position - 1, through: position })[0]?.includes(event))
+    return undefined;
+  const subscription = sheet.definition.name;
+  if (position > (sheet.cursors[levelOfEvent(event)] as number))
+    return { subscription, state: 'pending', failures: [] };
+  const running = leasedItems(sheet).find((item) => item.position === position);
+  if (running) return { subscription, state: 'running', failures: await failuresOf(draft, running) };
+  const [waiting] = await waitingBetween(draft, sheet, position, position);
+  if (waiting)
+    return {
+      subscription,
+      state: waiting.failures ? 'retrying' : 'pending',
+      failures: await failuresOf(draft, waiting),
+      dueAt: waiting.dueAt,
+    };
+  const isSkipped = sheet.skipped.some(({ after, through }) => position > after && position <= through);
+  return { subscription, state: isSkipped ? 'skipped' : 'passed', failures: [] };
+}
+
+function handledAsLetter(message: Message): Handled {
+  const { key, subscription, rounds, replayedAt } = readLetter(message);
+  return {
+    subscription,
+    state: stateOfLetter(message),
+    failures: rounds.flatMap(({ failures }) => failures),
+    letterId: letterId(key),
+    replayedAt,
+    resolvedAt: rounds.at(-1)?.resolvedAt,
+  };
+}

@@ -1,0 +1,105 @@
+import { readFileSync } from 'node:fs';
+import { credsAuthenticator, type NodeConnectionOptions, nkeyAuthenticator } from '@nats-io/transport-node';
+import { redactUrl } from '../../../core/broker/redact.js';
+import { fileProblem, invalid, quoted } from '../../../core/errors.js';
+import { decodeUrlPart } from '../../operated/parameters.js';
+
+const PARAMETERS = ['stream', 'dlq', 'mode', 'domain', 'inbox', 'creds', 'nkey', 'ca', 'cert', 'key'] as const;
+type Parameter = (typeof PARAMETERS)[number];
+
+const SHAPE = /^(nats|tls):\/\/(?:([^?]*)@)?([^/?#@]+)\/?(?:\?(.*))?$/is;
+const SERVER = /^(?:[\w.-]+|\[[\da-f:.]+\])(?::\d{1,5})?$/i;
+
+export interface Address {
+  /** Fit to show. */
+  target: string;
+  /** The servers alone, as a URL. */
+  servers: string;
+  parameters: Partial<Record<Parameter, string>>;
+  options: NodeConnectionOptions;
+}
+
+/** A user with a password, or a token alone. What the URL gives wins over the variables of the `nats` command. */
+export function parseAddress(url: string, env = process.env): Address {
+  const [, scheme = '', login, hosts = '', query] = SHAPE.exec(url) ?? [];
+  const servers = hosts.split(',').map((server) => server.trim());
+  if (!servers.every((server) => SERVER.test(server) && Number(/:(\d+)$/.exec(server)?.[1] ?? 0) < 65_536)) {
+    throw invalid(
+      `${quoted(redactUrl(url))} is not a NATS URL`,
+      'Write it like nats://host:4222, with commas between several hosts. Percent-encode a password.',
+    );
+  }
+  const parameters = parametersOf(query);
+  const file = (name: Parameter) => {
+    const path = parameters[name] ?? env[`NATS_${name.toUpperCase()}`];
+    return path ? readSecret(name, path) : undefined;
+  };
+  const [ca, cert, key] = [file('ca'), file('cert'), file('key')];
+  const wantsTls = scheme.toLowerCase() === 'tls' || ca !== undefined || cert !== undefined;
+  return {
+    target: redactUrl(url),
+    servers: `${scheme.toLowerCase()}://${servers.join(',')}`,
+    parameters,
+    options: {
+      servers,
+      ...(wantsTls && { tls: { ca, cert, key } }),
+      ...(login === undefined ? loginFrom(env, file) : loginOf(login)),
+    },
+  };
+}
+
+function parametersOf(query: string | undefined): Address['parameters'] {
+  const given = Object.fromEntries(new URLSearchParams(query));
+  for (const [name, value] of Object.entries(given)) {
+    if (!PARAMETERS.includes(name as Parameter))
+      throw invalid(`A NATS URL has no parameter ${quoted(name)}`, `There are ${PARAMETERS.join(', ')}.`);
+    const isName = name === 'stream' || name === 'dlq' || name === 'domain';
+    if ((isName && !isNatsName(value)) || (name === 'inbox' && !value.split('.').every(isNatsName)))
+      throw invalid(`${quoted(value)} cannot name a NATS ${name === 'dlq' ? 'stream' : name}`);
+  }
+  if (given.stream === undefined && (given.dlq ?? given.mode) !== undefined)
+    throw invalid('dlq= and mode= are for a stream that others made', 'Name it too: ?stream=ORDERS');
+  if (given.mode !== undefined && given.mode !== 'binary' && given.mode !== 'structured')
+    throw invalid(`mode=${given.mode} is not structured or binary`);
+  return given;
+}
+
+/** Whether it can be the name of a stream or a consumer, and so one token of a subject. */
+export function isNatsName(name: string): boolean {
+  return /^[^\s\p{C}.*>]{1,255}$/u.test(name);
+}
+
+function loginOf(login: string): NodeConnectionOptions {
+  const [user = '', ...rest] = login.split(':').map(decodeUrlPart);
+  return rest.length === 0 ? { token: user } : { user, pass: rest.join(':') };
+}
+
+function loginFrom(env: NodeJS.ProcessEnv, file: (name: Parameter) => string | undefined): NodeConnectionOptions {
+  const [creds, seed] = [file('creds'), file('nkey')];
+  if (creds !== undefined) return { authenticator: checked('creds', credsAuthenticator(Buffer.from(`${creds}\n`))) };
+  if (seed !== undefined) return { authenticator: checked('nkey', nkeyAuthenticator(Buffer.from(seed))) };
+  if (env.NATS_USER) return { user: env.NATS_USER, pass: env.NATS_PASSWORD ?? '' };
+  return env.NATS_TOKEN ? { token: env.NATS_TOKEN } : {};
+}
+
+/** The client would find a broken file only while it connects, and would then keep trying. */
+function checked<Signer extends (nonce?: string) => unknown>(name: Parameter, signer: Signer): Signer {
+  try {
+    signer('check');
+    return signer;
+  } catch {
+    throw invalid(`The ${name} file does not hold ${name === 'creds' ? 'a user JWT and its seed' : 'an NKey seed'}`);
+  }
+}
+
+function readSecret(name: Parameter, path: string): string {
+  try {
+    return readFileSync(path, 'utf8').trim().replaceAll('\r', '');
+  } catch (error) {
+    // The path is left out, in case the secret itself was given in its place.
+    throw invalid(
+      `Cannot read the ${name} file: ${fileProblem(error)}`,
+      `It is named by ?${name}= or NATS_${name.toUpperCase()}.`,
+    );
+  }
+}

@@ -1,0 +1,50 @@
+import { EvtError } from '../../../core/errors.js';
+import type { Answer, ApiError, Link } from './link.js';
+import { NO_BODY, type Outgoing } from './message.js';
+
+/** JetStream's `err_code`s. */
+export const CODES = {
+  noConsumer: 10_014,
+  noMessage: 10_037,
+  noSequence: 10_043,
+  deleteFailed: 10_057,
+  streamExists: 10_058,
+  noStream: 10_059,
+  wrongLastSequence: 10_071,
+  /** The same, from a cluster that has another write to the subject under way. */
+  writeUnderWay: 10_164,
+} as const;
+
+export function apiRequest(link: Link, path: string, request?: object): Outgoing {
+  return { subject: link.apiSubject(path), body: request ? Buffer.from(JSON.stringify(request)) : NO_BODY };
+}
+
+export async function callApi<Fields>(link: Link, path: string, request?: object): Promise<Answer<Fields>> {
+  return (await link.ask<Fields>([apiRequest(link, path, request)]))[0] as Answer<Fields>;
+}
+
+/** `action` completes "Cannot ...". */
+export function refusal(action: string, { description, err_code }: ApiError): EvtError {
+  return new EvtError('failed', `Cannot ${action}: JetStream says "${description}"`, { facts: { code: err_code } });
+}
+
+/** Every item of a list that the API gives in pages. `itemsOf` picks them out of an answer. */
+export async function listAll<Fields, Item>(
+  ask: (offset: number) => Promise<Fields & { total?: number }>,
+  itemsOf: (answer: Fields) => Item[] | null | undefined,
+): Promise<Item[]> {
+  let all: Item[] = [];
+  for (;;) {
+    const answer = await ask(all.length);
+    const items = itemsOf(answer) ?? [];
+    all = all.concat(items);
+    if (items.length === 0 || all.length >= (answer.total ?? 0)) return all;
+  }
+}
+
+export function streamNames(link: Link): Promise<string[]> {
+  return listAll(
+    (offset) => callApi<{ streams?: string[] | null; total?: number }>(link, 'STREAM.NAMES', { offset }),
+    ({ streams }) => streams,
+  );
+}

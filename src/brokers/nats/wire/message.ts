@@ -1,0 +1,114 @@
+// Messages as bytes. The client's own objects for each header and payload cost more than the server does.
+import type { Msg } from '@nats-io/transport-node';
+
+export type Header = readonly [name: string, value: string];
+
+export interface Outgoing {
+  subject: string;
+  /** From `headerLines`. */
+  headers?: string | undefined;
+  body: Uint8Array;
+}
+
+/** What the pinned client keeps of a message before it decodes any of it. */
+export interface Received extends Msg {
+  _rdata: Uint8Array;
+  _msg: { hdr: number; subject: Uint8Array; reply?: Uint8Array };
+}
+
+const VERSION_LINE = 'NATS/1.0\r\n';
+export const NO_BODY = Buffer.alloc(0);
+
+function bufferOf(bytes: Uint8Array, start = 0, end = bytes.length): Buffer {
+  return Buffer.from(bytes.buffer, bytes.byteOffset + start, end - start);
+}
+
+export class Message {
+  seq = 0;
+  /** When the stream stored it. */
+  time = 0;
+
+  /** `bytes` is the header block, then the body. */
+  constructor(
+    private readonly subjectBytes: Uint8Array,
+    readonly bytes: Uint8Array,
+    readonly bodyStart: number,
+  ) {}
+
+  static of({ _msg, _rdata }: Received): Message {
+    return new Message(_msg.subject, _rdata, Math.max(0, _msg.hdr));
+  }
+
+  get subject(): string {
+    return bufferOf(this.subjectBytes).toString();
+  }
+
+  get body(): Buffer {
+    return bufferOf(this.bytes, this.bodyStart);
+  }
+
+  /** The code of a message from the server itself, such as 503 for no responders. Otherwise 0. */
+  get status(): number {
+    const at = 'NATS/1.0 '.length;
+    return this.bodyStart > at && this.bytes[at - 1] === 0x20 ? Number(this.headerText.slice(at, at + 3)) : 0;
+  }
+
+  /** One character for each byte, so that sending them again changes nothing. */
+  get headerText(): string {
+    return bufferOf(this.bytes, 0, this.bodyStart).toString('latin1');
+  }
+
+  get headers(): Header[] {
+    const lines = bufferOf(this.bytes, 0, this.bodyStart).toString().split('\r\n').slice(1);
+    return lines.flatMap((line): Header[] => {
+      const colon = line.indexOf(':');
+      return colon > 0 ? [[line.slice(0, colon), line.slice(colon + 1).trim()]] : [];
+    });
+  }
+
+  header(name: string): string | undefined {
+    const lower = name.toLowerCase();
+    return this.headers.find(([given]) => given.toLowerCase() === lower)?.[1];
+  }
+
+  json<Value>(): Value {
+    return JSON.parse(this.body.toString()) as Value;
+  }
+}
+
+/** Names and values must be printable ASCII. Those without a value are left out. */
+export function headerLines(headers: Record<string, string | number | undefined>): string {
+  let lines = '';
+  for (const [name, value] of Object.entries(headers)) if (value !== undefined) lines += `${name}: ${value}\r\n`;
+  return lines;
+}
+
+/** What counts against the server's `max_payload`. */
+export function payloadSize({ headers, body }: Outgoing): number {
+  return body.length + (headers ? VERSION_LINE.length + headers.length + 2 : 0);
+}
+
+/** The protocol's PUB and HPUB commands for a batch. Replies go to `replyPrefix` and a number from `firstReply` on. */
+export function frame(messages: readonly Outgoing[], replyPrefix: string, firstReply: number): Buffer {
+  let size = 0;
+  const heads = messages.map((message, index) => {
+    const { subject, headers, body } = message;
+    const spelt = /^[!-~]+$/.test(subject) ? subject : Buffer.from(subject).toString('latin1');
+    const total = payloadSize(message);
+    const head = headers
+      ? `HPUB ${spelt} ${replyPrefix}${firstReply + index} ${total - body.length} ${total}\r\n${VERSION_LINE}${headers}\r\n`
+      : `PUB ${spelt} ${replyPrefix}${firstReply + index} ${total}\r\n`;
+    size += head.length + body.length + 2;
+    return head;
+  });
+  const bytes = Buffer.allocUnsafe(size);
+  let at = 0;
+  for (const [index, { body }] of messages.entries()) {
+    at += bytes.write(heads[index] as string, at, 'latin1');
+    bytes.set(body, at);
+    at += body.length;
+    bytes[at++] = 0x0d;
+    bytes[at++] = 0x0a;
+  }
+  return bytes;
+}

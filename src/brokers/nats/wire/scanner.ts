@@ -1,0 +1,151 @@
+import { type Limit, PAGE } from '../../../core/broker/broker.js';
+import type { Range } from '../../../core/subscriptions/place.js';
+import { sleep } from '../../../core/time/waiting.js';
+import type { Message } from './message.js';
+import { pull, type Tap } from './pull.js';
+import { GETS_AT_ONCE, type Stream } from './stream.js';
+import { subjectMatches } from './subjects.js';
+
+/** Reading past this many unwanted messages is quicker than starting another consumer. */
+const MOST_PASSED = 4000;
+const LAG_MS = 20;
+
+export interface Scanned {
+  messages: Message[];
+  /** Every matching message up to here has been given. */
+  reached: number;
+}
+
+export interface ScanOptions {
+  filter?: string | undefined;
+  /** Bodies may be left out. */
+  headersOnly?: boolean;
+  /** For streams on which a consumer is refused, or would decide what is kept. */
+  lookupsOnly?: boolean;
+}
+
+/**
+ * Reads a stream by ranges of sequence numbers, and changes nothing in it. Short ranges are looked up; long ones come
+ * through a consumer, whose last delivery is kept for the next read. One read at a time.
+ */
+export class Scanner {
+  private tap: Tap | undefined;
+  /** `held` has every matching message past `heldAfter`, as far as `heldThrough`, which is where the tap is. */
+  private held: Message[] = [];
+  private heldAfter = 0;
+  private heldThrough = 0;
+  private readonly release = async () => this.close();
+
+  constructor(
+    private readonly stream: Stream,
+    private readonly options: ScanOptions = {},
+  ) {}
+
+  /** The next messages of a range that the stream has reached. It may give none and still move on. */
+  async read({ after, through }: Range, limit: Limit = PAGE): Promise<Scanned> {
+    if (after >= through) return { messages: [], reached: after };
+    this.moveTo(after);
+    if (this.held.length === 0 && !this.tap) {
+      if (through - after <= GETS_AT_ONCE) return within(await this.lookUp(after, through), limit);
+      const first = await this.stream.next(after, this.options.filter);
+      if (!first || first.seq > through) return this.nothingUpTo(after, through);
+      if (this.options.lookupsOnly)
+        return within(await this.lookUp(first.seq - 1, Math.min(through, first.seq + GETS_AT_ONCE - 1)), limit);
+    }
+    while (this.held.length === 0 && (await this.fill(after, 0)));
+    if (this.held.length === 0) return this.nothingUpTo(after, through);
+    const beyond = this.held.findIndex(({ seq }, index) => seq > through || index > limit.count);
+    const messages = beyond === -1 ? this.held : this.held.slice(0, beyond);
+    const isWhole = (this.held[beyond]?.seq ?? 0) > through;
+    return within({ messages, reached: isWhole ? through : (messages.at(-1) as Message).seq }, limit);
+  }
+
+  /** The next messages, however new. With none there it waits a while for one. */
+  async follow(after: number, limit: Limit, waitMs: number, signal: AbortSignal): Promise<Scanned> {
+    this.moveTo(after);
+    if (this.held.length === 0 && !(await this.fill(after, 0))) await this.fill(after, waitMs, signal);
+    return within({ messages: this.held, reached: this.held.at(-1)?.seq ?? after }, limit);
+  }
+
+  close(): void {
+    if (this.tap) this.stream.stopLooking(this.tap.name);
+    this.stream.link.leftovers.delete(this.release);
+    this.tap = undefined;
+  }
+
+  private moveTo(after: number): void {
+    if (after < this.heldAfter || after > this.heldThrough + MOST_PASSED) {
+      this.close();
+      this.held = [];
+    }
+    const kept = this.held.findIndex(({ seq }) => seq > after);
+    if (kept !== 0) this.held = kept === -1 ? [] : this.held.slice(kept);
+    this.heldAfter = after;
+  }
+
+  /** Gives whether anything came. */
+  private async fill(after: number, waitMs: number, signal?: AbortSignal): Promise<boolean> {
+    if (!this.tap) {
+      const { name } = await this.stream.look(this.options.filter, after, this.options.headersOnly);
+      this.tap = { name, delivered: 0 };
+      this.heldThrough = after;
+      this.stream.link.leftovers.add(this.release);
+    }
+    const { messages, spoilt } = await pull(this.stream, this.tap, waitMs, signal);
+    if (spoilt) this.close();
+    this.held = (messages[0]?.seq ?? 0) > after ? messages : messages.filter(({ seq }) => seq > after);
+    this.heldThrough = messages.at(-1)?.seq ?? this.heldThrough;
+    if (spoilt && messages.length === 0) await sleep(LAG_MS, signal);
+    return messages.length > 0;
+  }
+
+  /** A consumer may be on a replica that lags, and a new leader may lag too, so an empty range has to be confirmed. */
+  private async nothingUpTo(after: number, through: number): Promise<Scanned> {
+    const head = await this.stream.head();
+    const next = await this.stream.next(after, this.options.filter);
+    if (next && next.seq <= through) return { messages: [next], reached: next.seq };
+    if (head <= after) await sleep(LAG_MS);
+    return { messages: [], reached: Math.max(after, Math.min(through, head)) };
+  }
+
+  private async lookUp(after: number, through: number): Promise<Scanned> {
+    const { filter } = this.options;
+    const found = await this.stream.getAll(
+      Array.from({ length: through - after }, (_, index) => ({ seq: after + index + 1 })),
+    );
+    const messages = found.filter((message) => message !== undefined);
+    const wanted = messages.filter(({ subject }) => filter === undefined || subjectMatches(filter, subject));
+    const reached = messages.at(-1)?.seq;
+    return reached === undefined ? this.nothingUpTo(after, through) : { messages: wanted, reached };
+  }
+}
+
+function within({ messages, reached }: Scanned, limit: Limit): Scanned {
+  let bytes = 0;
+  const over = messages.findIndex((message, index) => {
+    bytes += message.bytes.length;
+    return index > 0 && (index >= limit.count || bytes > limit.bytes);
+  });
+  return over === -1
+    ? { messages, reached }
+    : { messages: messages.slice(0, over), reached: (messages[over - 1] as Message).seq };
+}
+
+/** A whole range, a page at a time. */
+export async function* scan(
+  stream: Stream,
+  range: Range,
+  options: ScanOptions = {},
+  limit = PAGE,
+): AsyncGenerator<Message[]> {
+  const scanner = new Scanner(stream, options);
+  try {
+    for (let { after } = range; after < range.through; ) {
+      const { messages, reached } = await scanner.read({ ...range, after }, limit);
+      after = reached;
+      if (messages.length > 0) yield messages;
+    }
+  } finally {
+    scanner.close();
+  }
+}

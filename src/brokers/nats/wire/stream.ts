@@ -1,0 +1,210 @@
+import type { ConsumerConfig, ConsumerInfo, StreamInfo } from '@nats-io/jetstream';
+import { EvtError, quoted } from '../../../core/errors.js';
+import { newId } from '../../../core/events/prepare.js';
+import type { Range } from '../../../core/subscriptions/place.js';
+import { apiRequest, CODES, callApi, listAll, refusal, streamNames } from './api.js';
+import type { Answer, ApiError, Link } from './link.js';
+import { Message, NO_BODY, type Outgoing } from './message.js';
+
+/** Names the consumers through which evt looks, so that lists can leave them out. */
+export const LOOKING = 'evt is reading';
+/** The server removes a consumer whose process was killed after this long. */
+const ABANDONED_NS = 30e9;
+/** Requests that may each be answered with a whole message go this many at a time. */
+export const GETS_AT_ONCE = 32;
+const DELETES_AT_ONCE = 200;
+
+export type Lookup = { seq: number; next_by_subj?: string } | { last_by_subj: string };
+
+interface Stored {
+  message?: { subject: string; seq: number; hdrs?: string; data?: string; time: string };
+}
+
+export type Ack = Answer<{ seq: number; duplicate?: boolean }>;
+
+export function isConflict({ error }: Ack): boolean {
+  return error?.err_code === CODES.wrongLastSequence || error?.err_code === CODES.writeUnderWay;
+}
+
+/** One JetStream stream. Lookups are answered by its leader. */
+export class Stream {
+  /** `advice` says what to do if it does not exist. */
+  constructor(
+    readonly link: Link,
+    readonly name: string,
+    private readonly advice = '',
+  ) {}
+
+  async infoIfAny(): Promise<StreamInfo | undefined> {
+    const answer = await callApi<StreamInfo>(this.link, `STREAM.INFO.${this.name}`);
+    if (answer.error?.err_code === CODES.noStream) return undefined;
+    if (answer.error) throw await this.problem('read', answer.error);
+    return answer;
+  }
+
+  info(): Promise<StreamInfo> {
+    return this.call('read', `STREAM.INFO.${this.name}`);
+  }
+
+  async head(): Promise<number> {
+    return (await this.info()).state.last_seq;
+  }
+
+  /** Each subject that matches, with its number of messages. */
+  subjects(filter: string): Promise<[subject: string, count: number][]> {
+    return listAll(
+      (offset) =>
+        this.call<StreamInfo & { total?: number }>('read', `STREAM.INFO.${this.name}`, {
+          subjects_filter: filter,
+          offset,
+        }),
+      ({ state }) => Object.entries(state.subjects ?? {}),
+    );
+  }
+
+  async getAll(lookups: readonly Lookup[]): Promise<(Message | undefined)[]> {
+    const found: (Message | undefined)[] = [];
+    for (let at = 0; at < lookups.length; at += GETS_AT_ONCE) {
+      const requests = lookups
+        .slice(at, at + GETS_AT_ONCE)
+        .map((lookup) => apiRequest(this.link, `STREAM.MSG.GET.${this.name}`, lookup));
+      for (const { error, message } of await this.link.ask<Stored>(requests)) {
+        if (error && error.err_code !== CODES.noMessage) throw await this.problem('read', error);
+        found.push(message && messageOf(message));
+      }
+    }
+    return found;
+  }
+
+  async get(seq: number): Promise<Message | undefined> {
+    return (await this.getAll([{ seq }]))[0];
+  }
+
+  async last(subject: string): Promise<Message | undefined> {
+    return (await this.getAll([{ last_by_subj: subject }]))[0];
+  }
+
+  /** The first message past a sequence number. */
+  async next(after: number, filter = '>'): Promise<Message | undefined> {
+    return (await this.getAll([{ seq: after + 1, next_by_subj: filter }]))[0];
+  }
+
+  /** The last sequence number that arrived before a time. */
+  async before(time: number): Promise<number> {
+    const { first_seq, last_seq, last_ts } = (await this.info()).state;
+    if (Date.parse(last_ts) < time) return last_seq;
+    let low = Math.max(0, first_seq - 1);
+    for (let high = last_seq; low < high; ) {
+      const middle = Math.ceil((low + high) / 2);
+      const found = (await this.get(middle)) ?? (await this.next(middle));
+      if (found && found.time < time) low = Math.min(found.seq, high);
+      else high = middle - 1;
+    }
+    return low;
+  }
+
+  /** Conflicts are among the answers. Any other refusal is thrown. */
+  async publish(messages: readonly Outgoing[]): Promise<Ack[]> {
+    const acks = await this.offer(messages);
+    const refused = acks.find((ack) => ack.error && !isConflict(ack))?.error;
+    if (refused) throw await this.problem('write to', refused);
+    return acks;
+  }
+
+  /** Refusals are among the answers. */
+  offer(messages: readonly Outgoing[]): Promise<Ack[]> {
+    return this.link.ask(messages, async () => void (await this.info()));
+  }
+
+  /** Gives whether each was still there. */
+  async delete(seqs: readonly number[]): Promise<boolean[]> {
+    const deleted: boolean[] = [];
+    for (let at = 0; at < seqs.length; at += DELETES_AT_ONCE) {
+      const requests = seqs
+        .slice(at, at + DELETES_AT_ONCE)
+        .map((seq) => apiRequest(this.link, `STREAM.MSG.DELETE.${this.name}`, { seq, no_erase: true }));
+      for (const { error, resent = false } of await this.link.ask(requests)) {
+        if (error && !isGone(error)) throw await this.problem('delete from', error);
+        deleted.push(!error || resent);
+      }
+    }
+    return deleted;
+  }
+
+  async purge(filter: string): Promise<void> {
+    await this.call('delete from', `STREAM.PURGE.${this.name}`, { filter });
+  }
+
+  /** A consumer that acknowledges nothing and keeps nothing on disk. Not for work queues or interest streams. */
+  async look(filter: string | undefined, after: number, headersOnly = false): Promise<ConsumerInfo> {
+    const name = `evt-${newId()}`;
+    const config = {
+      name,
+      description: LOOKING,
+      ack_policy: 'none',
+      deliver_policy: 'by_start_sequence',
+      opt_start_seq: after + 1,
+      filter_subject: filter,
+      headers_only: headersOnly,
+      inactive_threshold: ABANDONED_NS,
+      mem_storage: true,
+      num_replicas: 1,
+    } as Partial<ConsumerConfig>;
+    return this.call('read', `CONSUMER.CREATE.${this.name}.${name}`, { stream_name: this.name, config });
+  }
+
+  /** Does not wait: the server removes it anyway in time. */
+  stopLooking(consumer: string): void {
+    this.link.tell(this.link.apiSubject(`CONSUMER.DELETE.${this.name}.${consumer}`), '', this.link.newInbox());
+  }
+
+  /** Counted by the server. Without `through`, to the end. */
+  async count(filter: string | undefined, { after, through }: Pick<Range, 'after'> & Partial<Range>): Promise<number> {
+    const past = async (seq: number) => {
+      if (!(await this.next(seq, filter))) return 0;
+      const { name, num_pending } = await this.look(filter, seq);
+      this.stopLooking(name);
+      return num_pending;
+    };
+    // In this order, messages that arrive between the two can only make the count too high.
+    const beyond = through === undefined ? 0 : await past(through);
+    return Math.max(0, (await past(after)) - beyond);
+  }
+
+  async call<Fields>(verb: string, path: string, request?: object): Promise<Fields> {
+    const answer = await callApi<Fields>(this.link, path, request);
+    if (answer.error) throw await this.problem(verb, answer.error);
+    return answer;
+  }
+
+  async problem(verb: string, error: ApiError): Promise<EvtError> {
+    if (error.err_code !== CODES.noStream) return refusal(`${verb} stream ${this.name}`, error);
+    const names = await streamNames(this.link).catch(() => []);
+    const listed = `${names.slice(0, 20).join(', ')}${names.length > 20 ? ' and more' : ''}`;
+    const others =
+      names.length === 0 ? 'It has no streams.' : `It has ${listed}; add ?stream=NAME to the URL to work on one.`;
+    return new EvtError('not-found', `${this.link.address.servers} has no stream ${quoted(this.name)}`, {
+      hint: `${others} ${this.advice}`.trim(),
+      facts: { streams: names },
+    });
+  }
+}
+
+function isGone({ err_code, description }: ApiError): boolean {
+  return (
+    err_code === CODES.noMessage ||
+    err_code === CODES.noSequence ||
+    (err_code === CODES.deleteFailed && /not found|no message|EOF/i.test(description))
+  );
+}
+
+function messageOf({ subject, seq, hdrs, data, time }: NonNullable<Stored['message']>): Message {
+  const [headers, body] = [hdrs, data].map((text) => (text ? Buffer.from(text, 'base64') : NO_BODY)) as [
+    Buffer,
+    Buffer,
+  ];
+  const message = new Message(Buffer.from(subject), Buffer.concat([headers, body]), headers.length);
+  message.seq = seq;
+  message.time = Date.parse(time);
+  return message;
+}
