@@ -1,8 +1,67 @@
 import type { Broker } from '../../core/broker/broker.js';
-import { EvtError } from '../../core/errors.js';
+import type { AppendResult, Writer } from '../../core/broker/log.js';
+import { linesOf, StoredEvent } from '../../core/events/stored-event.js';
 import type { OpenOptions } from '../options.js';
+import { addressOf } from './address.js';
+import type { Question } from './connection.js';
+import { guardLeases } from './delivery.js';
+import { Link } from './link.js';
+import { METHODS, type Method } from './protocol.js';
+import { itemsOf, openPages } from './reading.js';
 
-// PLACEHOLDER
-export async function openRemote(_url: string, _options: OpenOptions): Promise<Broker> {
-  throw new EvtError('unsupported', 'This broker is not built yet');
+const YIELDING: Method[] = ['deadLetters.scan', 'deadLetters.refs', 'delivery.watch'];
+const NO_BACKUP = "A backup is a file beside the store: run evt backup on the server's machine.";
+
+/** A method of the port, called on the server. A signal is always the last parameter, and stays here. */
+function proxy(link: Link, method: Method): (...parameters: unknown[]) => unknown {
+  return (...parameters) => {
+    const signal = parameters.at(-1) instanceof AbortSignal ? (parameters.pop() as AbortSignal) : undefined;
+    const question: Question = { method, args: parameters };
+    if (YIELDING.includes(method)) return itemsOf(link, question, signal as AbortSignal);
+    if (METHODS.get(method) === 'read') return link.persist((connection) => connection.ask(question, signal), signal);
+    return link.connectionNow().then((connection) => connection.ask(question, signal));
+  };
+}
+
+/** Events have their ids already, so an append that was cut off can be sent again. */
+function remoteWriter(link: Link): Writer {
+  return {
+    append(events, expected) {
+      const handling = Object.fromEntries(events.flatMap(({ handling }, index) => (handling ? [[index, handling]] : [])));
+      const lines = linesOf(events.map(({ bytes }) => new StoredEvent(bytes)));
+      const question: Question = { method: 'writer.append', args: [handling, expected], lines };
+      return link.persist((connection) => connection.ask(question) as Promise<AppendResult[]>);
+    },
+  };
+}
+
+/** The broker behind an `evt serve`. It has the parts and methods that that one has. */
+export async function openRemote(url: string, options: OpenOptions): Promise<Broker> {
+  const address = addressOf(url, options.apiKey);
+  const link = new Link(address, options);
+  const { hello } = await link.connection().catch(async (error: unknown) => {
+    await link.close();
+    throw error;
+  });
+  const parts: Record<string, object> = {};
+  for (const method of hello.methods.filter((offered) => METHODS.has(offered))) {
+    const [part, name] = method.split('.') as [string, string?];
+    parts[part] = name ? { ...parts[part], [name]: proxy(link, method) } : proxy(link, method);
+  }
+  const { traits, readOnly } = hello;
+  const broker: Broker = {
+    ...parts,
+    target: address.url,
+    traits: {
+      ...traits,
+      embedded: false,
+      lacks: { ...traits.lacks, 'maintenance.backup': NO_BACKUP, ...(readOnly && { writes: readOnly }) },
+    },
+    readOnly: readOnly !== undefined,
+    close: () => link.close(),
+  };
+  if (broker.reader) broker.reader.open = (query, limit, signal) => openPages(link, query, limit, signal);
+  broker.writer &&= remoteWriter(link);
+  broker.delivery &&= guardLeases(link, broker.delivery);
+  return broker;
 }

@@ -1,0 +1,56 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { redactUrl } from '../../core/broker/redact.js';
+import { invalid, quoted } from '../../core/errors.js';
+import { folders } from '../home.js';
+
+export const DEFAULT_PORT = 7433;
+
+export interface Address {
+  /** With no key in it, so it is fit to show. */
+  url: string;
+  /** Asked before each connection, as a local server may have made its key since the last. */
+  key(): string | undefined;
+}
+
+export function isLoopback(host: string): boolean {
+  return /^(?:localhost|127(?:\.\d{1,3}){3}|::1|\[::1\])$/i.test(host);
+}
+
+/** Each port has a key of its own, so that a client never offers one server's key to whatever listens elsewhere. */
+export function localKeyPath(port: number): string {
+  return join(folders().config, `serve-${port}.key`);
+}
+
+export function readLocalKey(port: number): string | undefined {
+  try {
+    return readFileSync(localKeyPath(port), 'utf8').trim() || undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Drops the white space that a key read from a file ends with. An error never shows the key. */
+export function checkKey(text: string): string {
+  const key = text.trim();
+  if (/^[!-~]{1,1024}$/.test(key)) return key;
+  throw invalid('A key is up to 1,024 printable ASCII characters, with no space', 'Make one: openssl rand -hex 24');
+}
+
+/** The key is the one in the URL, else `apiKey`, else the one that a server on this machine made. */
+export function addressOf(text: string, apiKey: string | undefined): Address {
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  if (!url || url.search || url.hash) {
+    throw invalid(
+      `${quoted(redactUrl(text))} is not a server's URL`,
+      `Write it like ws://127.0.0.1:${DEFAULT_PORT}, with the key in EVT_API_KEY, or like wss://:KEY@events.example.com`,
+    );
+  }
+  const written = process.getBuiltinModule('node:querystring').unescape(url.password || url.username) || apiKey;
+  const given = written === undefined ? undefined : checkKey(written);
+  const port = Number(url.port || (url.protocol === 'wss:' ? 443 : 80));
+  return {
+    url: url.origin + url.pathname.replace(/^\/$/, ''),
+    key: () => given ?? (isLoopback(url.hostname) ? readLocalKey(port) : undefined),
+  };
+}

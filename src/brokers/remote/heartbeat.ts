@@ -1,0 +1,21 @@
+import type { Socket } from 'node:net';
+import type { WebSocket } from 'ws';
+
+const SILENT_BEATS = 3;
+
+/**
+ * Pings, and ends the connection once nothing has come for three beats. Any byte counts, so a long message on a slow
+ * link is no silence. It counts beats rather than time, so that a stall of this process is not blamed on the link.
+ */
+export function watchForSilence(webSocket: WebSocket, socket: Socket, beatMs: number, onSilent?: () => void): void {
+  let { bytesRead } = socket;
+  let silentBeats = 0;
+  const timer = setInterval(() => {
+    silentBeats = socket.bytesRead === bytesRead ? silentBeats + 1 : 0;
+    bytesRead = socket.bytesRead;
+    if (silentBeats < SILENT_BEATS) return webSocket.ping();
+    onSilent?.();
+    webSocket.terminate();
+  }, beatMs).unref();
+  webSocket.on('close', () => clearInterval(timer));
+}

@@ -1,0 +1,66 @@
+// The port on a WebSocket, as docs/protocol.md describes it. The server and the client share this file.
+import type { Parts, Traits } from '../../core/broker/broker.js';
+import { ACCESS, type Access } from '../../core/broker/read-only.js';
+import type { ErrorKind } from '../../core/errors.js';
+import { NEWLINE } from '../../core/json/characters.js';
+
+export const SUBPROTOCOL = 'evt.v1';
+/** How many items of one call may be on their way before the client has acknowledged the first. */
+export const WINDOW = 8;
+
+type PartMethod = { [Name in keyof Parts]: `${Name}.${keyof Parts[Name] & string}` }[keyof Parts];
+
+/** A backup is written to a path on the broker's machine, which no client may choose. */
+export type Method = Exclude<PartMethod, 'maintenance.backup'> | 'check';
+
+export const METHODS = new Map<string, Access>([
+  ['check', 'read'],
+  ...Object.entries(ACCESS)
+    .flatMap(([part, methods]) => Object.entries(methods).map(([name, access]) => [`${part}.${name}`, access] as const))
+    .filter(([method]) => method !== 'maintenance.backup'),
+]) as ReadonlyMap<Method, Access>;
+
+export interface Hello {
+  type: 'hello';
+  traits: Traits;
+  /** What the broker has, whether or not this key may use it. */
+  methods: Method[];
+  /** Why this connection can change nothing, if so. */
+  readOnly?: string | undefined;
+  heartbeatMs: number;
+  /** The longest message that the server takes on this connection. */
+  maxMessageBytes: number;
+}
+
+export type Request =
+  | { type: 'call'; id: number; method: string; args: unknown[] }
+  | { type: 'ack' | 'cancel'; id: number };
+
+export interface Refusal {
+  kind: ErrorKind;
+  message: string;
+  hint?: string | undefined;
+  facts?: Record<string, unknown> | undefined;
+}
+
+export type Response =
+  | { type: 'result' | 'item'; id: number; value?: unknown }
+  | { type: 'end'; id: number }
+  | { type: 'error'; id: number; error: Refusal };
+
+/** A message is one line of JSON. Events follow it as JSON Lines, and so are never decoded on the way. */
+export function encode(message: Hello | Request | Response, lines?: Buffer): Buffer {
+  const head = JSON.stringify(message);
+  return lines ? Buffer.concat([Buffer.from(`${head}\n`), lines]) : Buffer.from(head);
+}
+
+/** `head` is empty unless the first line is a JSON object. */
+export function decode(message: Buffer): { head: Record<string, unknown>; lines: Buffer | undefined } {
+  const end = message.indexOf(NEWLINE);
+  const lines = end === -1 ? undefined : message.subarray(end + 1);
+  try {
+    return { head: Object(JSON.parse(message.toString('utf8', 0, lines && end))), lines };
+  } catch {
+    return { head: {}, lines };
+  }
+}

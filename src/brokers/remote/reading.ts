@@ -1,0 +1,74 @@
+import type { Limit } from '../../core/broker/broker.js';
+import type { Page, Position, ReadQuery } from '../../core/broker/log.js';
+import type { Call, Connection, Question } from './connection.js';
+import type { Link } from './link.js';
+
+const MISSED = 'This broker keeps no history, so events that came while the connection was lost are not shown';
+
+interface Opened {
+  call: Call;
+  connection: Connection;
+}
+
+/** Starts a call that yields, and waits until the server has it running. Undefined on abort. */
+async function open(link: Link, question: Question, signal: AbortSignal): Promise<Opened | undefined> {
+  const start = async (connection: Connection) => {
+    const call = connection.start(question, signal);
+    await call.next();
+    return { call, connection };
+  };
+  return link.persist(start, signal).catch((error: unknown) => (signal.aborted ? undefined : Promise.reject(error)));
+}
+
+/** The items of a call that cannot be taken up again partway: it fails when it is cut off. */
+export async function* itemsOf(link: Link, question: Question, signal: AbortSignal): AsyncGenerator<unknown> {
+  for await (const item of (await open(link, question, signal))?.call.items() ?? []) {
+    if (signal.aborted) return;
+    yield item;
+  }
+}
+
+/** Pages that carry on, over a new connection, after the last one that was given. */
+export async function openPages(
+  link: Link,
+  asked: ReadQuery,
+  limit: Limit,
+  signal: AbortSignal,
+): Promise<AsyncIterable<Page>> {
+  const query = await pinned(link, asked);
+  const openAt = (start: ReadQuery['start']) =>
+    open(link, { method: 'reader.open', args: [{ ...query, start }, limit] }, signal);
+  let { start } = query;
+  let opened = await openAt(start);
+  return (async function* () {
+    let last: Position | undefined;
+    while (opened) {
+      try {
+        for await (const page of opened.call.items<Page>()) {
+          if (signal.aborted) return;
+          last = page.last;
+          yield page;
+        }
+        return;
+      } catch (error) {
+        // A page read backward does not say where the one before it ends.
+        if (error !== opened.connection.lost || (query.backward && last !== undefined)) throw error;
+      }
+      if (start !== 'end' && last !== undefined) start = { after: last };
+      opened = await openAt(start);
+      if (opened && start === 'end') yield { lines: Buffer.alloc(0), count: 0, last: last ?? '', notice: MISSED };
+    }
+  })();
+}
+
+/** Turns "the end" into a position, so that it means the same after a break. */
+async function pinned(link: Link, query: ReadQuery): Promise<ReadQuery> {
+  const { start, follow, through } = query;
+  const endsAtHead = !follow && through === undefined;
+  if (start !== 'end' && !endsAtHead) return query;
+  const head = (await link.persist(async (connection) =>
+    connection.hello.methods.includes('reader.head') ? connection.ask({ method: 'reader.head', args: [] }) : undefined,
+  )) as Position | undefined;
+  if (head === undefined) return query;
+  return { ...query, start: start === 'end' ? { after: head } : start, through: endsAtHead ? head : through };
+}
