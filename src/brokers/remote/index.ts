@@ -1,4 +1,6 @@
-import type { Broker } from '../../core/broker/broker.js';
+import type { Broker, Traits } from '../../core/broker/broker.js';
+import type { IntendedMove, LetterRef } from '../../core/broker/dead-letters.js';
+import { TAKEN_PREFIX } from '../../core/broker/taken.js';
 import type { AppendResult, Writer } from '../../core/broker/log.js';
 import { linesOf, StoredEvent } from '../../core/events/stored-event.js';
 import type { OpenOptions } from '../options.js';
@@ -10,7 +12,10 @@ import { METHODS, type Method } from './protocol.js';
 import { itemsOf, openPages } from './reading.js';
 
 const YIELDING: Method[] = ['deadLetters.scan', 'deadLetters.refs', 'delivery.watch'];
-const NO_BACKUP = "A backup is a file beside the store: run evt backup on the server's machine.";
+const LACKS = {
+  'maintenance.backup': "A backup is a file beside the store: run evt backup on the server's machine.",
+  'deadLetters.takeable': "Letters are taken into a local store: run evt dlq take on the server's machine.",
+};
 
 /** A method of the port, called on the server. A signal is always the last parameter, and stays here. */
 function proxy(link: Link, method: Method): (...parameters: unknown[]) => unknown {
@@ -35,6 +40,11 @@ function remoteWriter(link: Link): Writer {
   };
 }
 
+/** The embedded broker has something to say only of taken letters, so a huge selection of its own stays here. */
+function refsToReview({ refs }: IntendedMove, { embedded }: Traits): LetterRef[][] {
+  return Array.from(refs, (page) => (embedded ? page.filter((ref) => ref.startsWith(TAKEN_PREFIX)) : page));
+}
+
 /** The broker behind an `evt serve`. It has the parts and methods that that one has. */
 export async function openRemote(url: string, options: OpenOptions): Promise<Broker> {
   const address = addressOf(url, options.apiKey);
@@ -55,12 +65,14 @@ export async function openRemote(url: string, options: OpenOptions): Promise<Bro
     traits: {
       ...traits,
       embedded: false,
-      lacks: { ...traits.lacks, 'maintenance.backup': NO_BACKUP, ...(readOnly && { writes: readOnly }) },
+      lacks: { ...traits.lacks, ...LACKS, ...(readOnly && { writes: readOnly }) },
     },
     readOnly: readOnly !== undefined,
     close: () => link.close(),
   };
   if (broker.reader) broker.reader.open = (query, limit, signal) => openPages(link, query, limit, signal);
+  const { reviewMove } = broker;
+  if (reviewMove) broker.reviewMove = (move) => reviewMove({ ...move, refs: refsToReview(move, traits) });
   broker.writer &&= remoteWriter(link);
   broker.delivery &&= guardLeases(link, broker.delivery);
   return broker;

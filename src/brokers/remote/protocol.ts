@@ -10,14 +10,17 @@ export const WINDOW = 8;
 
 type PartMethod = { [Name in keyof Parts]: `${Name}.${keyof Parts[Name] & string}` }[keyof Parts];
 
-/** A backup is written to a path on the broker's machine, which no client may choose. */
-export type Method = Exclude<PartMethod, 'maintenance.backup'> | 'check';
+/** These write files on the broker's machine, or move letters to and from the caller's own store. */
+const LOCAL_ONLY = ['maintenance.backup', 'deadLetters.takeable', 'deadLetters.take', 'deadLetters.sendHome'] as const;
+
+export type Method = Exclude<PartMethod, (typeof LOCAL_ONLY)[number]> | 'check' | 'reviewMove';
 
 export const METHODS = new Map<string, Access>([
   ['check', 'read'],
+  ['reviewMove', 'read'],
   ...Object.entries(ACCESS)
     .flatMap(([part, methods]) => Object.entries(methods).map(([name, access]) => [`${part}.${name}`, access] as const))
-    .filter(([method]) => method !== 'maintenance.backup'),
+    .filter(([method]) => !LOCAL_ONLY.some((local) => local === method)),
 ]) as ReadonlyMap<Method, Access>;
 
 export interface Hello {

@@ -12,6 +12,9 @@ export interface HandlerFlags {
   exec?: string;
   reply?: boolean;
   module?: string;
+  forward?: string;
+  header?: string[];
+  binary?: boolean;
 }
 
 export function withHandlerFlags(verb: Verb): Verb {
@@ -20,18 +23,24 @@ export function withHandlerFlags(verb: Verb): Verb {
       '--exec <command>',
       "a shell command, with the event's JSON on stdin; exit 0 is success, 65 a permanent failure",
     )
-    .option('--reply', "with --exec: the command's stdout is the reply")
+    .option('--forward <url>', 'a webhook, which gets each event as a CloudEvent; 2xx is success')
+    .repeated('--header <header>', "with --forward: such as 'Authorization: Bearer $TOKEN', where evt reads $TOKEN", String)
+    .option('--binary', 'with --forward: send the data as the body, and the attributes as ce- headers')
+    .option('--reply', "the reply is the stdout of --exec, or the body of the answer to --forward")
     .option('--module <file>', 'a JavaScript file whose default export gets the data, then a context');
 }
 
 export async function handlerOf(
   context: Context,
   name: string,
-  { exec, reply, module }: HandlerFlags,
+  flags: HandlerFlags,
 ): Promise<Handler> {
-  if ([exec, module].filter((given) => given !== undefined).length !== 1)
-    throw invalid('A worker needs one handler', 'Give --exec COMMAND or --module FILE.');
-  if (reply && exec === undefined) throw invalid('--reply goes with --exec');
+  const { exec, reply, module, forward } = flags;
+  if ([exec, module, forward].filter((given) => given !== undefined).length !== 1)
+    throw invalid('A worker needs one handler', 'Give --exec COMMAND, --forward URL or --module FILE.');
+  if (reply && module !== undefined) throw invalid('--reply goes with --exec or --forward');
+  if (forward !== undefined) return (await import('./forward.js')).webhookHandler(context, name, forward, flags);
+  if (flags.header || flags.binary) throw invalid(`${flags.header ? '--header' : '--binary'} goes with --forward`);
   if (module !== undefined) return moduleHandler(context, name, module);
   // An empty command succeeds, and so would finish every event unhandled.
   if (!exec?.trim()) throw invalid('--exec is empty');

@@ -1,5 +1,6 @@
 // CloudEvents attributes as `ce-` headers, the same on HTTP and on NATS.
 import { invalid, quoted } from '../errors.js';
+import type { StoredEvent } from './stored-event.js';
 
 export const HEADER_PREFIX = 'ce-';
 
@@ -26,4 +27,15 @@ export function attributesOfHeaders(headers: Iterable<readonly [name: string, va
     if (lower.startsWith(HEADER_PREFIX)) attributes.set(lower.slice(HEADER_PREFIX.length), decodeHeaderValue(value));
   }
   return attributes;
+}
+
+/** The headers of an event in binary mode, whose body is its data. */
+export function headersOfEvent(event: StoredEvent): Record<string, string> {
+  const { data, data_base64, datacontenttype, ...attributes } = JSON.parse(event.json) as Record<string, unknown>;
+  const headers: Record<string, string> = {};
+  for (const [name, value] of Object.entries(attributes))
+    if (value !== null) headers[HEADER_PREFIX + name] = encodeHeaderValue(String(value));
+  const implied = data !== undefined ? 'application/json' : data_base64 ? 'application/octet-stream' : undefined;
+  const contentType = datacontenttype ?? implied;
+  return contentType === undefined ? headers : { ...headers, 'content-type': String(contentType) };
 }

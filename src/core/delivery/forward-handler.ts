@@ -1,0 +1,88 @@
+import { STATUS_CODES } from 'node:http';
+import { isKind, messageOf } from '../errors.js';
+import { bodyOfEvent } from '../events/foreign.js';
+import { headersOfEvent } from '../events/headers.js';
+import { MAX_EVENT_BYTES } from '../limits.js';
+import { formatDuration } from '../time/durations.js';
+import type { Handler } from './attempt.js';
+import { replyOf } from './exec-handler.js';
+import { HoldError, plainError } from './failures.js';
+import { postWebhook, type WebhookAnswer } from './webhook.js';
+
+const STRUCTURED = { 'content-type': 'application/cloudevents+json' };
+const KEPT_BYTES = 64 * 1024;
+const SHOWN_LENGTH = 500;
+const LEAST_HOLD_MS = 250;
+const MOST_HOLD_MS = 10_000;
+const MOST_RETRY_AFTER_MS = 86_400_000;
+
+export interface ForwardOptions {
+  /** By name, in lower case. */
+  headers: Record<string, string>;
+  /** Never shown, even where the target repeats them in its answer. */
+  secrets: string[];
+  /** Whether the data is the body, and the attributes are headers. */
+  binary?: boolean | undefined;
+  /** Whether the answer's body is the reply. */
+  reply?: boolean | undefined;
+  /** Pauses the subscription. */
+  onGone(reason: string): Promise<unknown>;
+}
+
+/** Retry-After is a number of seconds or a date. */
+export function retryAfterMs(header: string | undefined, now = Date.now()): number | undefined {
+  const waitMs = /^\d+(?:\.\d+)?$/.test(header ?? '') ? Number(header) * 1000 : Date.parse(header ?? '') - now;
+  return Number.isNaN(waitMs) ? undefined : Math.min(MOST_RETRY_AFTER_MS, Math.max(LEAST_HOLD_MS, waitMs));
+}
+
+/** Posts each event to a webhook. While the target is down, events wait and spend no attempt. */
+export function forwardHandler(url: URL, options: ForwardOptions): Handler {
+  let downSince: number | undefined;
+  let pausing: Promise<unknown> | undefined;
+  /** Each wait is as long as the outage so far, which doubles it. */
+  const hold = (problem: string, askedMs?: number) => {
+    downSince ??= performance.now();
+    const holdMs = Math.min(MOST_HOLD_MS, Math.max(LEAST_HOLD_MS, performance.now() - downSince));
+    return new HoldError(problem, askedMs ?? holdMs);
+  };
+
+  return async ({ stored, signal }) => {
+    const headers = { ...(options.binary ? headersOfEvent(stored) : STRUCTURED), ...options.headers };
+    const body = options.binary ? bodyOfEvent(stored) : stored.bytes.subarray(stored.start, stored.end);
+    const keptBytes = options.reply ? MAX_EVENT_BYTES : KEPT_BYTES;
+    const answer = await postWebhook(url, headers, body, { signal, keptBytes }).catch((error: unknown) => {
+      throw isKind(error, 'unreachable') ? hold(error.message) : plainError(messageOf(error));
+    });
+    const { status } = answer;
+    const answered = `${url.origin} answered ${statusOf(answer)}`;
+    if (status === 429 || status === 503) {
+      const askedMs = retryAfterMs(answer.headers['retry-after']);
+      throw hold(askedMs ? `${answered}, and asks for a wait of ${formatDuration(askedMs, 1)}` : answered, askedMs);
+    }
+    downSince = undefined;
+    if (status === 410) {
+      // Handlers that meet it together make one pause. If that fails, the next 410 tries again.
+      pausing ??= options.onGone(answered).finally(() => {
+        pausing = undefined;
+      });
+      throw await pausing.then(
+        () => hold(answered),
+        (error: unknown) => hold(`${answered}, and the subscription cannot be paused: ${messageOf(error)}`, MOST_HOLD_MS),
+      );
+    }
+    if (status < 200 || status > 299) throw failureOf(answer, options.secrets);
+    return options.reply ? replyOf(answer.body) : undefined;
+  };
+}
+
+function statusOf({ status }: WebhookAnswer): string {
+  return `${status} ${STATUS_CODES[status] ?? ''}`.trim();
+}
+
+function failureOf(answer: WebhookAnswer, secrets: string[]): Error {
+  const whole = answer.body.toString('utf8', 0, KEPT_BYTES);
+  const text = secrets.reduce((masked, secret) => masked.replaceAll(secret, '***'), whole);
+  const start = text.replace(/\s+/g, ' ').trim().slice(0, SHOWN_LENGTH);
+  const redirect = answer.status >= 300 && answer.status < 400 ? ' (redirects are not followed)' : '';
+  return plainError(`HTTP ${statusOf(answer)}${redirect}${start && `: ${start}`}`);
+}

@@ -1,0 +1,76 @@
+import { type IncomingHttpHeaders, type IncomingMessage, request as requestHttp } from 'node:http';
+import { request as requestHttps } from 'node:https';
+import { EvtError, invalid } from '../errors.js';
+
+const CONNECT_MS = 3000;
+
+export interface WebhookAnswer {
+  status: number;
+  headers: IncomingHttpHeaders;
+  /** Its start. It is longer than `keptBytes` only when more was sent than that. */
+  body: Buffer;
+}
+
+export interface Posting {
+  signal: AbortSignal;
+  keptBytes: number;
+}
+
+/** An error never repeats the text, as a webhook's path is often its secret. */
+export function webhookUrl(text: string): URL {
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  if (url?.protocol === 'http:' || url?.protocol === 'https:') return url;
+  throw invalid('That is not an http:// or https:// URL', 'Write it like https://example.com/events');
+}
+
+/**
+ * Posts once, and never follows a redirect. The error is `unreachable` when no connection was made, so that the target
+ * cannot have seen the request.
+ */
+export function postWebhook(
+  url: URL,
+  headers: Record<string, string>,
+  body: Buffer,
+  { signal, keptBytes }: Posting,
+): Promise<WebhookAnswer> {
+  return new Promise((resolve, reject) => {
+    const isSecure = url.protocol === 'https:';
+    const request = (isSecure ? requestHttps : requestHttp)(url, { method: 'POST', headers, signal });
+    let stage: 'connecting' | 'sent' | 'answered' = 'connecting';
+    const timer = setTimeout(() => request.destroy(new Error('it does not answer')), CONNECT_MS);
+    const connected = () => {
+      stage = 'sent';
+      clearTimeout(timer);
+    };
+    request
+      .on('socket', (socket) =>
+        request.reusedSocket ? connected() : socket.once(isSecure ? 'secureConnect' : 'connect', connected),
+      )
+      .on('response', (response) => {
+        stage = 'answered';
+        resolve(readAnswer(response, keptBytes));
+      })
+      .on('error', ({ code, message }: NodeJS.ErrnoException) => {
+        clearTimeout(timer);
+        const why = code === 'ECONNREFUSED' ? 'nothing is listening there' : message || code;
+        if (stage === 'answered') return;
+        if (stage === 'connecting') reject(new EvtError('unreachable', `Cannot reach ${url.origin}: ${why}`));
+        // The target closed an idle connection just as it was used again.
+        else if (request.reusedSocket && (code === 'ECONNRESET' || code === 'EPIPE'))
+          resolve(postWebhook(url, headers, body, { signal, keptBytes }));
+        else reject(new EvtError('failed', `${url.origin} gave no answer: ${why}`));
+      })
+      .end(body);
+  });
+}
+
+async function readAnswer(response: IncomingMessage, keptBytes: number): Promise<WebhookAnswer> {
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  for await (const chunk of response as AsyncIterable<Buffer>) {
+    chunks.push(chunk);
+    bytes += chunk.length;
+    if (bytes > keptBytes) break;
+  }
+  return { status: response.statusCode as number, headers: response.headers, body: Buffer.concat(chunks) };
+}

@@ -1,0 +1,106 @@
+import type { ServerResponse } from 'node:http';
+import type { Position } from '../../core/broker/log.js';
+import { postWebhook, webhookUrl } from '../../core/delivery/webhook.js';
+import { EvtError, messageOf } from '../../core/errors.js';
+import { buildEvent } from '../../core/events/build.js';
+import { headersOfEvent } from '../../core/events/headers.js';
+import { StoredEvent } from '../../core/events/stored-event.js';
+import { ABSENT, eventLocator, textAt } from '../../core/json/navigate.js';
+import { awaitReply } from '../../core/publishing/request.js';
+import { sleep } from '../../core/time/waiting.js';
+import type { Service } from '../service.js';
+import { type Answer, jsonAnswer, refusalOf } from './answer.js';
+
+const CALLBACK_WAIT_MS = 300_000;
+const MAX_CALLBACKS = 1000;
+const CALLBACK_TRY_MS = 10_000;
+const CALLBACK_DELAYS_MS = [0, 1000, 5000, 30_000];
+const locateBody = eventLocator(['body']);
+
+/** An event that is stored, and whose reply someone waits for. */
+export interface Asked {
+  id: string;
+  type: string;
+  correlationId: string | undefined;
+  position: Position;
+  timeoutMs: number | undefined;
+}
+
+/** A reply that is `{ status }` or `{ status, body }` chooses the answer. Any other is the body of a 200. */
+function answerOf(reply: string): Answer {
+  const { status, body: _, ...rest } = Object(reply.startsWith('{') ? JSON.parse(reply) : undefined);
+  const chooses = Number.isInteger(status) && status >= 200 && status <= 599 && Object.keys(rest).length === 0;
+  if (!chooses) return jsonAnswer(200, reply);
+  const bytes = Buffer.from(reply);
+  const at = locateBody(bytes, 0);
+  return at === ABSENT ? { status, headers: {} } : jsonAnswer(status, textAt(bytes, at));
+}
+
+/** A failure names the event, as it is stored all the same. */
+async function outcomeOf(service: Service, asked: Asked, signal: AbortSignal): Promise<Answer> {
+  try {
+    return answerOf(await awaitReply(service.broker, asked, signal));
+  } catch (error) {
+    const { kind, message, hint, facts } = service.explain(error);
+    const status = signal.aborted ? 503 : facts?.reason ? 502 : undefined;
+    return refusalOf(new EvtError(kind, message, { hint, facts: { ...facts, id: asked.id, status } }));
+  }
+}
+
+export function answerWithReply(service: Service, asked: Asked, response: ServerResponse): Promise<Answer> {
+  const waiting = new AbortController();
+  const giveUp = () => waiting.abort();
+  response.on('close', giveUp);
+  service.stopping.addEventListener('abort', giveUp, { signal: waiting.signal });
+  if (response.closed || service.stopping.aborted) giveUp();
+  return outcomeOf(service, asked, waiting.signal);
+}
+
+/** Compares whole path segments of the parsed URL, so neither a look-alike host nor `..` leads out of a prefix. */
+function isUnder(url: URL, prefix: URL): boolean {
+  const isPlain = !url.username && !url.password && !/%2f|%5c|\.\.;/i.test(url.pathname);
+  return isPlain && url.origin === prefix.origin && `${url.pathname}/`.startsWith(prefix.pathname.replace(/\/?$/, '/'));
+}
+
+export function callbackUrl({ policy, counts }: Service, text: string): URL {
+  const url = webhookUrl(text);
+  if (!policy.callbackPrefixes.some((prefix) => isUnder(url, prefix))) {
+    throw new EvtError('denied', 'Replies may not be posted to that URL', {
+      hint: "The server's operator allows a prefix with --allow-callback.",
+    });
+  }
+  if (counts.callbacks >= MAX_CALLBACKS) throw new EvtError('unreachable', 'Too many callbacks are waiting');
+  return url;
+}
+
+export function postReplyLater(service: Service, asked: Asked, url: URL): void {
+  const { counts, stopping } = service;
+  const post = async () => {
+    const answer = await outcomeOf(service, { ...asked, timeoutMs: asked.timeoutMs ?? CALLBACK_WAIT_MS }, stopping);
+    const headers = replyHeaders(asked, answer);
+    let problem = '';
+    for (const delayMs of CALLBACK_DELAYS_MS) {
+      await sleep(delayMs, stopping);
+      // A server that is stopping still tries once, briefly, so that the sender does not wait for nothing.
+      const signal = AbortSignal.timeout(stopping.aborted ? 1000 : CALLBACK_TRY_MS);
+      try {
+        const { status } = await postWebhook(url, headers, Buffer.from(answer.body ?? ''), { signal, keptBytes: 0 });
+        if (status >= 200 && status < 300) return;
+        problem = `it answered ${status}`;
+      } catch (error) {
+        problem = messageOf(error);
+      }
+      if (stopping.aborted) break;
+    }
+    throw new EvtError('failed', `The reply to ${asked.type} ${asked.id} was not posted to ${url.origin}: ${problem}`);
+  };
+  counts.callbacks++;
+  service.track(post().finally(() => counts.callbacks--));
+}
+
+/** The reply as a CloudEvent in binary mode. `ce-status` is the status that `?wait` would have answered with. */
+function replyHeaders({ id, correlationId = id }: Asked, { status, body }: Answer): Record<string, string> {
+  const contentType = body === undefined ? undefined : 'application/json';
+  const reply = buildEvent({ type: 'evt.reply', contentType, correlationId, causationId: id, extensions: { status } });
+  return headersOfEvent(new StoredEvent(reply.bytes));
+}

@@ -1,0 +1,71 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { EvtError, quoted } from '../../core/errors.js';
+import { unlessAborted } from '../../core/time/waiting.js';
+import { callerOf, checkOrigin, urlOf } from '../door.js';
+import { assertMayRead } from '../keys.js';
+import type { Service } from '../service.js';
+import { type Answer, httpError, jsonAnswer, refusalOf } from './answer.js';
+import { postEvents } from './events.js';
+import { metrics } from './metrics.js';
+
+const HEALTH_MS = 2000;
+const METHODS: Record<string, string[]> = {
+  '/events': ['POST'],
+  '/metrics': ['GET', 'HEAD'],
+  '/healthz': ['GET', 'HEAD'],
+};
+
+export async function serveRequest(service: Service, request: IncomingMessage, response: ServerResponse): Promise<void> {
+  const { status, headers, body } = await route(service, request, response).catch((error: unknown) => {
+    service.counts.refused++;
+    return refusalOf(service.explain(error));
+  });
+  response.statusCode = status;
+  for (const [name, value] of Object.entries(headers)) response.setHeader(name, value);
+  response.end(body);
+}
+
+async function route(service: Service, request: IncomingMessage, response: ServerResponse): Promise<Answer> {
+  const { method = '' } = request;
+  const { pathname, searchParams } = urlOf(request);
+  const origin = checkOrigin(service.policy, request);
+  if (origin !== undefined) response.setHeader('access-control-allow-origin', origin).setHeader('vary', 'origin');
+  if (origin !== undefined && method === 'OPTIONS') return preflight(request);
+  const allowed = METHODS[pathname];
+  if (pathname === '/healthz' && allowed?.includes(method)) return health(service);
+
+  const caller = callerOf(service, request);
+  if (!allowed)
+    throw new EvtError('not-found', `There is nothing at ${quoted(pathname)}`, {
+      hint: 'There is POST /events, GET /metrics and GET /healthz.',
+    });
+  if (!allowed.includes(method)) {
+    response.setHeader('allow', allowed.join(', '));
+    throw httpError(405, 'unsupported', `${pathname} takes ${allowed[0]}, not ${method}`);
+  }
+  if (pathname === '/events') return postEvents(service, caller, { request, response, query: searchParams });
+  assertMayRead(caller);
+  return metrics(service);
+}
+
+/** A browser asks this first, and never with a key. */
+function preflight({ headers }: IncomingMessage): Answer {
+  return {
+    status: 204,
+    headers: {
+      'access-control-allow-methods': 'GET, POST',
+      'access-control-allow-headers': headers['access-control-request-headers'] ?? '',
+      'access-control-max-age': '600',
+    },
+  };
+}
+
+/** Anyone may ask, so it says whether the broker answers and nothing more. */
+async function health({ broker }: Service): Promise<Answer> {
+  const ask = async () => {
+    await (broker.reader?.head?.() ?? broker.subscriptions?.list());
+    return true;
+  };
+  const isWell = await unlessAborted(ask(), AbortSignal.timeout(HEALTH_MS)).catch(() => false);
+  return jsonAnswer(isWell ? 200 : 503, JSON.stringify({ status: isWell ? 'ok' : 'unavailable' }));
+}

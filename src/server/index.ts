@@ -1,0 +1,115 @@
+import { once } from 'node:events';
+import { createServer, type Server } from 'node:http';
+import { createServer as createSecureServer } from 'node:https';
+import { type AddressInfo, isIPv6, type Socket } from 'node:net';
+import { isLoopback } from '../brokers/remote/address.js';
+import type { Broker } from '../core/broker/broker.js';
+import { EvtError, invalid, messageOf, quoted } from '../core/errors.js';
+import { runScheduler } from '../core/schedules/scheduler.js';
+import { serveRequest } from './http/routes.js';
+import { type Key, localKey } from './keys.js';
+import { type Policy, Service } from './service.js';
+import { upgrade } from './upgrade.js';
+
+const HEARTBEAT_MS = 5000;
+/** Longer than a load balancer's usual minute, so that it is the balancer that closes an idle connection. */
+const KEEP_ALIVE_MS = 65_000;
+/** How long requests that have begun get to finish when the server stops. */
+const LAST_REQUESTS_MS = 2000;
+const LEAST_PUBLIC_KEY_LENGTH = 16;
+
+export interface ServerOptions extends Partial<Omit<Policy, 'localOnly'>> {
+  host?: string | undefined;
+  /** With 0, any free one. */
+  port: number;
+  /** With none, the server makes an operate key that local clients find. */
+  keys?: Key[] | undefined;
+  tls?: { cert: Buffer; key: Buffer } | undefined;
+  /** Whether a proxy in front does TLS. */
+  behindProxy?: boolean | undefined;
+}
+
+export interface RunningServer {
+  url: string;
+  port: number;
+  /** Where the key that it made is kept. */
+  keyPath: string | undefined;
+  /** Resolves once nothing uses the broker any more. The broker stays open. */
+  close(): Promise<void>;
+}
+
+function checkExposure(host: string, { tls, behindProxy, keys = [] }: ServerOptions): void {
+  if (!isLoopback(host) && !tls && !behindProxy) {
+    throw invalid(
+      `On ${quoted(host)} keys and events would cross the network unencrypted`,
+      'Give --tls-cert and --tls-key, or --behind-proxy if a proxy in front does TLS.',
+    );
+  }
+  const weak = keys.find(({ secret }) => secret.length < LEAST_PUBLIC_KEY_LENGTH);
+  if (weak && (behindProxy || !isLoopback(host))) {
+    throw invalid(
+      `Key ${quoted(weak.name)} is too short for a server on the network: use ${LEAST_PUBLIC_KEY_LENGTH} characters or more`,
+      'Make one: openssl rand -hex 24',
+    );
+  }
+}
+
+function httpServer({ tls }: ServerOptions): Server {
+  try {
+    return tls ? createSecureServer(tls) : createServer();
+  } catch (error) {
+    throw invalid(
+      `Cannot use the certificate and its key: ${messageOf(error)}`,
+      'Both must be PEM files, and the key must have no passphrase.',
+    );
+  }
+}
+
+async function listen(server: Server, host: string, port: number): Promise<number> {
+  await once(server.listen({ host, port, backlog: 4096 }), 'listening').catch((error: NodeJS.ErrnoException) => {
+    const isTaken = error.code === 'EADDRINUSE';
+    throw new EvtError('failed', `Cannot listen on ${host}, port ${port}: ${isTaken ? 'it is in use' : error.message}`, {
+      hint: isTaken ? 'Stop what is using it, or choose another with --port.' : undefined,
+    });
+  });
+  return (server.address() as AddressInfo).port;
+}
+
+/** Puts a broker behind one port, and fires its schedules. */
+export async function startServer(broker: Broker, options: ServerOptions): Promise<RunningServer> {
+  const { host = '127.0.0.1', keys = [], onProblem = () => undefined } = options;
+  checkExposure(host, options);
+  const service = new Service(broker, {
+    anonymousRead: options.anonymousRead ?? false,
+    localOnly: isLoopback(host) && !options.behindProxy,
+    origins: options.origins ?? [],
+    callbackPrefixes: options.callbackPrefixes ?? [],
+    heartbeatMs: options.heartbeatMs ?? HEARTBEAT_MS,
+    onProblem,
+  });
+  for (const key of keys) service.keys.add(key);
+  const server = httpServer(options)
+    .on('request', (request, response) => service.track(serveRequest(service, request, response)))
+    .on('upgrade', (request, socket, head) => service.track(upgrade(service, request, socket as Socket, head)));
+  server.keepAliveTimeout = KEEP_ALIVE_MS;
+  const port = await listen(server, host, options.port);
+  server.on('error', onProblem);
+
+  const close = async () => {
+    server.close();
+    const timer = setTimeout(() => server.closeAllConnections(), LAST_REQUESTS_MS);
+    await service.stop();
+    clearTimeout(timer);
+    server.closeAllConnections();
+  };
+  try {
+    const made = keys.length === 0 ? localKey(port) : undefined;
+    if (made) service.keys.add(made);
+    service.track(runScheduler(broker, { onProblem }, service.stopping));
+    const url = `${options.tls ? 'wss' : 'ws'}://${isIPv6(host) ? `[${host}]` : host}:${port}`;
+    return { url, port, keyPath: made?.path, close };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}

@@ -1,0 +1,163 @@
+// What each method takes on the wire. A signal is never sent, and events follow the first line.
+import type { Method } from '../../brokers/remote/protocol.js';
+import type { Limit } from '../../core/broker/broker.js';
+import type { ImportedLetter, IntendedMove, LetterScope, Replay, Round } from '../../core/broker/dead-letters.js';
+import type { Failure, WorkerIdentity } from '../../core/broker/delivery.js';
+import type { ReadQuery } from '../../core/broker/log.js';
+import type { PruneScope } from '../../core/broker/maintenance.js';
+import type { RecordQuery, RecordWrite } from '../../core/broker/records.js';
+import type { Definition, Pause } from '../../core/broker/subscriptions.js';
+import type { Handling } from '../../core/events/prepare.js';
+import { LAYERS, SETTING_RULES } from '../../core/subscriptions/settings.js';
+import { either, type Field, flag, list, number, object, oneOf, optional, orNull, text, whole } from './schemas.js';
+
+const texts = list(text);
+const maybeText = optional(text);
+const maybeFlag = optional(flag);
+/** Milliseconds since 1970, within what a date can hold. */
+const instant = { ...number, minimum: -8.64e15, maximum: 8.64e15 };
+const duration = { ...number, minimum: 0, maximum: 8.64e15 };
+const count = whole(0, 1_000_000);
+
+const limit = object<Limit>({ count: whole(1), bytes: { ...number, minimum: 1 } });
+const start = either(
+  oneOf('beginning', 'end'),
+  object({ after: text }),
+  object({ at: text }),
+  object({ time: instant }),
+);
+const query = object<ReadQuery>({
+  patterns: texts,
+  stream: maybeText,
+  category: maybeText,
+  start,
+  through: maybeText,
+  until: optional(instant),
+  follow: flag,
+  backward: maybeFlag,
+  meta: maybeFlag,
+});
+const handling = object<Handling>({ delayMs: optional(duration), depth: optional(number), wantsReply: maybeFlag });
+
+const settings = object(
+  Object.fromEntries(SETTING_RULES.map(([key, { builtIn }]) => [key, optional({ type: typeof builtIn })])),
+);
+const definition = object<Definition>({
+  name: text,
+  patterns: texts,
+  where: maybeText,
+  source: maybeText,
+  correlationId: maybeText,
+  traceId: maybeText,
+  stream: maybeText,
+  category: maybeText,
+  subscriberId: text,
+  subscribedAt: instant,
+  role: oneOf('subscription', 'reactor', 'projector'),
+  temporary: flag,
+  layers: object(Object.fromEntries(LAYERS.map((layer) => [layer, optional(settings)]))),
+});
+const pause = object<Pause>({ at: instant, by: text, reason: maybeText, until: optional(instant) });
+
+const failures = list(object<Failure>({ at: instant, error: text, stack: maybeText, durationMs: optional(number) }));
+const round = object<Round>({
+  subscription: text,
+  failures,
+  replayedAt: optional(instant),
+  resolvedAt: optional(instant),
+  editedId: maybeText,
+});
+const letter = object<ImportedLetter>({
+  subscription: text,
+  error: text,
+  attempts: orNull(whole()),
+  failedAt: instant,
+  json: text,
+  rounds: list(round),
+});
+const scope = object<LetterScope>({
+  name: maybeText,
+  ids: optional(texts),
+  detail: oneOf('summary', 'event', 'history'),
+});
+const move = object<IntendedMove>({
+  verb: oneOf('replay', 'purge'),
+  refs: list(texts),
+  edited: flag,
+  to: maybeText,
+  verify: maybeFlag,
+});
+
+const short = { ...text, maxLength: 1024 };
+const worker = object<WorkerIdentity>({
+  id: short,
+  host: short,
+  pid: whole(1, 2 ** 31 - 1),
+  startedAt: instant,
+  processSpace: optional(short),
+  subscription: text,
+  accepts: text,
+});
+const outcomeOf = (kind: string, fields: Record<string, Field> = {}) =>
+  object({ kind: { const: kind }, index: whole(), ...fields });
+const outcome = {
+  type: 'object',
+  discriminator: { propertyName: 'kind' },
+  oneOf: [
+    outcomeOf('done', { reply: maybeText }),
+    outcomeOf('release'),
+    outcomeOf('decline'),
+    outcomeOf('started', { failures }),
+    outcomeOf('retry', { afterMs: duration, failures }),
+    outcomeOf('dead', { failures }),
+  ],
+};
+const write = object<RecordWrite>({ space: text, key: text, value: orNull(text), ifRevision: optional(whole()) });
+
+/** A new method of the port does not compile until it is listed here, or as one that is not served. */
+export const PARAMETERS: Record<Method, Field[]> = {
+  check: [oneOf('tail', 'publish', 'list-letters', 'replay', 'purge', 'pause', 'seek'), maybeText],
+  reviewMove: [move],
+  'reader.open': [query, limit],
+  'reader.head': [],
+  'reader.types': [],
+  'writer.append': [
+    optional({ type: 'object', additionalProperties: handling }),
+    optional(either(whole(), oneOf('none', 'exists'))),
+  ],
+  'subscriptions.list': [maybeText],
+  'subscriptions.get': [text],
+  'subscriptions.put': [definition, either(object({ from: start }), object({ revision: whole() }))],
+  'subscriptions.remove': [text],
+  'subscriptions.pause': [text, optional(pause)],
+  'subscriptions.previewSeek': [text, start],
+  'subscriptions.seek': [text, start, maybeText],
+  'deadLetters.scan': [scope, limit],
+  'deadLetters.refs': [maybeText, limit],
+  'deadLetters.get': [text],
+  'deadLetters.outcomes': [texts],
+  'deadLetters.replay': [
+    object<Replay>({ refs: texts, edited: optional(texts), to: maybeText, allConsumers: maybeFlag }),
+  ],
+  'deadLetters.remove': [texts],
+  'deadLetters.put': [list(letter)],
+  'delivery.watch': [text],
+  'delivery.claim': [worker, limit],
+  'delivery.renew': [worker, texts],
+  'delivery.settle': [text, list(outcome), optional(list(write))],
+  'delivery.leave': [worker],
+  'records.get': [text, text],
+  'records.list': [text, object<RecordQuery>({ after: maybeText, descending: maybeFlag }), count],
+  'records.write': [write],
+  'tracking.find': [oneOf('id', 'correlationid', 'causationid'), texts, count],
+  'tracking.journeys': [texts],
+  'streams.list': [object({ category: maybeText, after: maybeText }), count],
+  'streams.get': [text],
+  'maintenance.prune': [
+    object<PruneScope>({ before: instant, through: maybeText, patterns: texts, streams: texts, dryRun: flag }),
+  ],
+  'maintenance.init': [object({ dryRun: flag, replicas: optional(whole(1)) })],
+};
+
+/** The parameter that bounds a batch, wherever it comes. */
+export const LIMIT = limit;

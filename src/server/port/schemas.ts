@@ -1,0 +1,45 @@
+import { Ajv, type SchemaObject } from 'ajv';
+import { invalid } from '../../core/errors.js';
+import { jsonOrUndefined } from '../../core/json/compact.js';
+
+export type Field = SchemaObject | { optional: SchemaObject };
+
+export const optional = (schema: SchemaObject): Field => ({ optional: schema });
+export const text = { type: 'string' };
+export const flag = { type: 'boolean' };
+export const number = { type: 'number' };
+export const whole = (minimum = 0, maximum = Number.MAX_SAFE_INTEGER) => ({ type: 'integer', minimum, maximum });
+export const list = (items: SchemaObject) => ({ type: 'array', items });
+export const oneOf = (...values: string[]) => ({ enum: values });
+export const either = (...anyOf: SchemaObject[]) => ({ anyOf });
+export const orNull = (schema: SchemaObject) => ({ ...schema, nullable: true });
+
+/** Every member of `Shape` must be listed, so a new one does not compile until the server knows what it may hold. */
+export function object<Shape>(fields: Record<keyof Shape, Field>): SchemaObject {
+  const entries = Object.entries<Field>(fields);
+  return {
+    type: 'object',
+    properties: Object.fromEntries(entries.map(([name, field]) => [name, field.optional ?? field])),
+    required: entries.filter(([, field]) => !field.optional).map(([name]) => name),
+    additionalProperties: false,
+  };
+}
+
+const ajv = new Ajv({ meta: false, validateSchema: false, discriminator: true });
+
+/** A schema is compiled when it is first used. `what` starts the error. */
+export function check(field: Field, value: unknown, what: string): void {
+  if (field.optional && value === undefined) return;
+  const validate = ajv.compile(field.optional ?? field);
+  if (validate(value)) return;
+  const { instancePath = '', message, params } = validate.errors?.at(-1) ?? {};
+  const extra = params?.additionalProperty === undefined ? '' : `, such as "${params.additionalProperty}"`;
+  throw invalid(`${what}${instancePath && `, at ${instancePath},`} ${message?.toLowerCase()}${extra}`.slice(0, 500));
+}
+
+/** For a record's value, which is JSON text. */
+export function parseChecked<Shape>(schema: SchemaObject, json: string, what: string): Shape {
+  const value: unknown = JSON.parse(jsonOrUndefined(json) ?? 'null');
+  check(schema, value, what);
+  return value as Shape;
+}
