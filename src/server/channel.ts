@@ -13,7 +13,15 @@ const CLOSE_MS = 1000;
 const MAX_REASON_BYTES = 123;
 
 /** The codes of RFC 6455. */
-export const CLOSE = { done: 1000, stopping: 1001, protocol: 1002, binary: 1003, invalid: 1007, policy: 1008, fault: 1011 };
+export const CLOSE = {
+  done: 1000,
+  stopping: 1001,
+  protocol: 1002,
+  binary: 1003,
+  invalid: 1007,
+  policy: 1008,
+  fault: 1011,
+};
 
 /** One client's WebSocket, bounded in both directions. */
 export class Channel {

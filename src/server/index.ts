@@ -68,9 +68,13 @@ function httpServer({ tls }: ServerOptions): Server {
 async function listen(server: Server, host: string, port: number): Promise<number> {
   await once(server.listen({ host, port, backlog: 4096 }), 'listening').catch((error: NodeJS.ErrnoException) => {
     const isTaken = error.code === 'EADDRINUSE';
-    throw new EvtError('failed', `Cannot listen on ${host}, port ${port}: ${isTaken ? 'it is in use' : error.message}`, {
-      hint: isTaken ? 'Stop what is using it, or choose another with --port.' : undefined,
-    });
+    throw new EvtError(
+      'failed',
+      `Cannot listen on ${host}, port ${port}: ${isTaken ? 'it is in use' : error.message}`,
+      {
+        hint: isTaken ? 'Stop what is using it, or choose another with --port.' : undefined,
+      },
+    );
   });
   return (server.address() as AddressInfo).port;
 }

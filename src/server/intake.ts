@@ -26,9 +26,11 @@ export class Intake {
     assertMayPublish(caller);
     if (caller.role !== 'publish') return () => undefined;
     const isPublic = await publicTypes(this.broker);
-    return ({ type, target }) => {
+    return ({ type, source, target }) => {
       if (!isPublic(type))
         throw denial(caller, `send ${quoted(type)}, which is internal`, 'Mark the type "public: true" in evt.yaml.');
+      // The ids of a schedule's ticks are known ahead, and one that was sent first would make the real one a duplicate.
+      if (source.startsWith('/evt/')) throw denial(caller, `send from ${quoted(source)}, which is evt's own source`);
       if (target !== undefined) throw denial(caller, 'address one subscription', 'Leave out "target".');
     };
   }

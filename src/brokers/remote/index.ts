@@ -1,7 +1,7 @@
 import type { Broker, Traits } from '../../core/broker/broker.js';
 import type { IntendedMove, LetterRef } from '../../core/broker/dead-letters.js';
-import { TAKEN_PREFIX } from '../../core/broker/taken.js';
 import type { AppendResult, Writer } from '../../core/broker/log.js';
+import { TAKEN_PREFIX } from '../../core/broker/taken.js';
 import { linesOf, StoredEvent } from '../../core/events/stored-event.js';
 import type { OpenOptions } from '../options.js';
 import { addressOf } from './address.js';
@@ -32,7 +32,9 @@ function proxy(link: Link, method: Method): (...parameters: unknown[]) => unknow
 function remoteWriter(link: Link): Writer {
   return {
     append(events, expected) {
-      const handling = Object.fromEntries(events.flatMap(({ handling }, index) => (handling ? [[index, handling]] : [])));
+      const handling = Object.fromEntries(
+        events.flatMap(({ handling }, index) => (handling ? [[index, handling]] : [])),
+      );
       const lines = linesOf(events.map(({ bytes }) => new StoredEvent(bytes)));
       const question: Question = { method: 'writer.append', args: [handling, expected], lines };
       return link.persist((connection) => connection.ask(question) as Promise<AppendResult[]>);

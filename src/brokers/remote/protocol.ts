@@ -36,8 +36,7 @@ export interface Hello {
 }
 
 export type Request =
-  | { type: 'call'; id: number; method: string; args: unknown[] }
-  | { type: 'ack' | 'cancel'; id: number };
+  { type: 'call'; id: number; method: string; args: unknown[] } | { type: 'ack' | 'cancel'; id: number };
 
 export interface Refusal {
   kind: ErrorKind;

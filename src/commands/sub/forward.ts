@@ -20,7 +20,8 @@ function readHeaders(written: string[]): Pick<ForwardOptions, 'headers' | 'secre
       const variable = bare ?? braced;
       if (variable === undefined) return '$';
       const secret = process.env[variable]?.trim();
-      if (!secret) throw invalid(`${place} names a variable that is not set`, 'Export it. For a dollar sign, write $$.');
+      if (!secret)
+        throw invalid(`${place} names a variable that is not set`, 'Export it. For a dollar sign, write $$.');
       secrets.push(secret);
       return secret;
     });
@@ -28,7 +29,10 @@ function readHeaders(written: string[]): Pick<ForwardOptions, 'headers' | 'secre
       validateHeaderName(name);
       validateHeaderValue(name, value);
     } catch {
-      throw invalid(`${place} is not a valid header`, "Write it like 'Authorization: Bearer $TOKEN', in single quotes.");
+      throw invalid(
+        `${place} is not a valid header`,
+        "Write it like 'Authorization: Bearer $TOKEN', in single quotes.",
+      );
     }
     headers[name.toLowerCase()] = value;
     if (value && SECRET_HEADER.test(name.toLowerCase())) secrets.push(value.replace(/^\w+ +/, ''));

@@ -24,17 +24,17 @@ export function withHandlerFlags(verb: Verb): Verb {
       "a shell command, with the event's JSON on stdin; exit 0 is success, 65 a permanent failure",
     )
     .option('--forward <url>', 'a webhook, which gets each event as a CloudEvent; 2xx is success')
-    .repeated('--header <header>', "with --forward: such as 'Authorization: Bearer $TOKEN', where evt reads $TOKEN", String)
+    .repeated(
+      '--header <header>',
+      "with --forward: such as 'Authorization: Bearer $TOKEN', where evt reads $TOKEN",
+      String,
+    )
     .option('--binary', 'with --forward: send the data as the body, and the attributes as ce- headers')
-    .option('--reply', "the reply is the stdout of --exec, or the body of the answer to --forward")
+    .option('--reply', 'the reply is the stdout of --exec, or the body of the answer to --forward')
     .option('--module <file>', 'a JavaScript file whose default export gets the data, then a context');
 }
 
-export async function handlerOf(
-  context: Context,
-  name: string,
-  flags: HandlerFlags,
-): Promise<Handler> {
+export async function handlerOf(context: Context, name: string, flags: HandlerFlags): Promise<Handler> {
   const { exec, reply, module, forward } = flags;
   if ([exec, module, forward].filter((given) => given !== undefined).length !== 1)
     throw invalid('A worker needs one handler', 'Give --exec COMMAND, --forward URL or --module FILE.');

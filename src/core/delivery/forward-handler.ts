@@ -2,10 +2,11 @@ import { STATUS_CODES } from 'node:http';
 import { isKind, messageOf } from '../errors.js';
 import { bodyOfEvent } from '../events/foreign.js';
 import { headersOfEvent } from '../events/headers.js';
+import { jsonOrUndefined } from '../json/compact.js';
+import { RawJson } from '../json/values.js';
 import { MAX_EVENT_BYTES } from '../limits.js';
 import { formatDuration } from '../time/durations.js';
 import type { Handler } from './attempt.js';
-import { replyOf } from './exec-handler.js';
 import { HoldError, plainError } from './failures.js';
 import { postWebhook, type WebhookAnswer } from './webhook.js';
 
@@ -67,11 +68,13 @@ export function forwardHandler(url: URL, options: ForwardOptions): Handler {
       });
       throw await pausing.then(
         () => hold(answered),
-        (error: unknown) => hold(`${answered}, and the subscription cannot be paused: ${messageOf(error)}`, MOST_HOLD_MS),
+        (error: unknown) =>
+          hold(`${answered}, and the subscription cannot be paused: ${messageOf(error)}`, MOST_HOLD_MS),
       );
     }
     if (status < 200 || status > 299) throw failureOf(answer, options.secrets);
-    return options.reply ? replyOf(answer.body) : undefined;
+    if (!options.reply || answer.body.length === 0) return undefined;
+    return new RawJson(jsonOrUndefined(answer.body) ?? JSON.stringify(answer.body.toString()));
   };
 }
 

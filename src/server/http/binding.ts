@@ -65,7 +65,8 @@ function binaryEvent({ headers, headersDistinct }: IncomingMessage, body: Buffer
   if (twice) throw invalid(`The header ${twice[0]} is given twice`);
   const attributes = attributesOfHeaders(given.map(([name, values]) => [name, headerText(values?.[0] ?? '')]));
   if (!attributes.has('type')) throw invalid('The event has no "type"', 'Send it in the header ce-type.');
-  if (attributes.has('data') || attributes.has('data_base64')) throw invalid("An event's data is the body, not a header");
+  if (attributes.has('data') || attributes.has('data_base64'))
+    throw invalid("An event's data is the body, not a header");
   const contentType = headers['content-type'] || attributes.get('datacontenttype');
   if (contentType) attributes.set('datacontenttype', contentType);
   const members = [...attributes].map(([name, value]) => `${JSON.stringify(name)}:${JSON.stringify(value)}`);

@@ -5,7 +5,7 @@ import { EvtError, messageOf } from '../../core/errors.js';
 import { buildEvent } from '../../core/events/build.js';
 import { headersOfEvent } from '../../core/events/headers.js';
 import { StoredEvent } from '../../core/events/stored-event.js';
-import { ABSENT, eventLocator, textAt } from '../../core/json/navigate.js';
+import { ABSENT, memberLocator, textAt } from '../../core/json/navigate.js';
 import { awaitReply } from '../../core/publishing/request.js';
 import { sleep } from '../../core/time/waiting.js';
 import type { Service } from '../service.js';
@@ -15,7 +15,7 @@ const CALLBACK_WAIT_MS = 300_000;
 const MAX_CALLBACKS = 1000;
 const CALLBACK_TRY_MS = 10_000;
 const CALLBACK_DELAYS_MS = [0, 1000, 5000, 30_000];
-const locateBody = eventLocator(['body']);
+const locateBody = memberLocator('body');
 
 /** An event that is stored, and whose reply someone waits for. */
 export interface Asked {

@@ -15,7 +15,11 @@ const METHODS: Record<string, string[]> = {
   '/healthz': ['GET', 'HEAD'],
 };
 
-export async function serveRequest(service: Service, request: IncomingMessage, response: ServerResponse): Promise<void> {
+export async function serveRequest(
+  service: Service,
+  request: IncomingMessage,
+  response: ServerResponse,
+): Promise<void> {
   const { status, headers, body } = await route(service, request, response).catch((error: unknown) => {
     service.counts.refused++;
     return refusalOf(service.explain(error));

@@ -68,7 +68,8 @@ export class ConsumerRights {
       const state = await this.broker.subscriptions?.get?.(next.name);
       // The broker turns down an older revision itself, but a later one could come to be before this is stored.
       if (state && state.revision > when.revision) return;
-      const reserved = ({ temporary, layers }: Definition) => JSON.stringify([temporary, { ...layers, code: undefined }]);
+      const reserved = ({ temporary, layers }: Definition) =>
+        JSON.stringify([temporary, { ...layers, code: undefined }]);
       const isSame = state && isDeepStrictEqual(JSON.parse(reserved(state.definition)), JSON.parse(reserved(next)));
       if (state && (state.revision < when.revision || !isSame))
         throw this.refusal(`change what an operator has set for ${quoted(next.name)}`);

@@ -96,7 +96,9 @@ export class GuardedPort {
   private async endsTemporary(method: Method, name: unknown): Promise<boolean> {
     if (method !== 'subscriptions.remove') return false;
     const { subscriptions } = this.service.broker;
-    return subscriptions?.get !== undefined && (await subscriptions.get(name as string))?.definition.temporary !== false;
+    return (
+      subscriptions?.get !== undefined && (await subscriptions.get(name as string))?.definition.temporary !== false
+    );
   }
 }
 

@@ -90,4 +90,3 @@ export class Journal {
     return store;
   }
 }
-
