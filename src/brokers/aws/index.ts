@@ -1,8 +1,104 @@
-import type { Broker } from '../../core/broker/broker.js';
-import { EvtError } from '../../core/errors.js';
+import type { Broker, Caution, Traits } from '../../core/broker/broker.js';
+import { EvtError, isKind } from '../../core/errors.js';
 import type { OpenOptions } from '../options.js';
+import { firstContact } from '../outage.js';
+import { parseAddress, serviceInArn } from './address.js';
+import { type Clients, openClients } from './clients.js';
+import { awsDeadLetters } from './dead-letters.js';
+import { listingCaution } from './listing.js';
+import { busReader, NO_BUS, tailCaution } from './reader.js';
+import { awsSubscriptions } from './subscriptions.js';
+import { Region } from './topology.js';
+import { awsWriter } from './writer.js';
 
-// PLACEHOLDER
-export async function openAws(_url: string, _options: OpenOptions): Promise<Broker> {
-  throw new EvtError('unsupported', 'This broker is not built yet');
+const NO_HISTORY = 'A queue keeps no history. To deliver failed messages again: evt dlq replay';
+const NOT_EVTS = 'Queues, rules and functions belong to the stack that deploys them; change them there.';
+
+const TRAITS: Traits = {
+  name: 'SQS and EventBridge',
+  foreign: true,
+  maxEventBytes: 1024 * 1024,
+  readsBackward: false,
+  lacks: {
+    reader: NO_BUS,
+    'reader.types': 'A bus keeps no record of its types. See what rules take with: evt sub list',
+    'subscriptions.pause':
+      "Stop a queue's consumers, and its messages wait. Disabling a rule drops events. A function with a reserved concurrency of 0 sends them to its dead-letter queue, to replay later.",
+    'subscriptions.previewSeek': NO_HISTORY,
+    'subscriptions.seek': NO_HISTORY,
+    subscriptions: NOT_EVTS,
+    'deadLetters.outcomes':
+      "A queue records no outcome. A replay to a function needs no --verify: it waits for the function's result.",
+    'deadLetters.put': 'Import them into the embedded broker, or publish their events with --to QUEUE.',
+    delivery: "Consume with AWS's own clients. evt operates queues and functions, but runs no workers on them.",
+    tracking: 'AWS keeps no log to search. Look among the failures with: evt dlq list --where',
+  },
+};
+
+/** Read from a queue's URL. A role that only publishes may not list queues, and then has none. */
+async function accountOf({ sqs }: Clients): Promise<string | undefined> {
+  try {
+    return (await sqs.listQueues({ MaxResults: 1 })).QueueUrls?.[0]?.split('/').at(-2);
+  } catch (error) {
+    if (isKind(error, 'denied') && /AccessDenied/.test((error.cause as Error).name)) return undefined;
+    throw error;
+  }
+}
+
+async function replayCaution(region: Region, name: string): Promise<Caution | undefined> {
+  const topology = await region.topology();
+  const consumer = topology.find(name);
+  if (!consumer) return undefined;
+  const owners = topology.ownersOf(consumer).map((owner) => owner.name);
+  if (owners.length > 0)
+    return {
+      level: 'no',
+      why: `${name} is a dead-letter queue, and evt cannot tell which subscription these letters should go to`,
+      hint: `Select one subscription's letters and name it with --to. The queue collects for ${owners.join(', ')}.`,
+    };
+  if (serviceInArn(consumer.arn) !== 'lambda') return undefined;
+  return { level: 'notice', why: `Function ${name} is invoked with each letter, which is deleted once it succeeds.` };
+}
+
+export async function openAws(url: string, options: OpenOptions): Promise<Broker> {
+  const address = parseAddress(url);
+  const clients = await openClients(address.region);
+  const account = await firstContact(() => accountOf(clients), options);
+  if (address.account !== undefined && address.account !== account) {
+    const actual =
+      account === undefined ? 'no queue shows which account this is' : `the credentials are for ${account}`;
+    throw new EvtError('denied', `The URL is for account ${address.account}, but ${actual}`, {
+      hint: 'Check AWS_PROFILE.',
+    });
+  }
+  const spell = (parameters: Record<string, string | undefined>) => {
+    const given = Object.entries(parameters).flatMap(([name, value]) => (value ? [`${name}=${value}`] : []));
+    return `sqs://${clients.region}${given.length > 0 ? '?' : ''}${given.join('&')}`;
+  };
+  const { bus, queue, prefix } = address;
+  const region = new Region(clients, address);
+  const letters = awsDeadLetters(region);
+  const tailing = bus === undefined ? undefined : busReader(region, bus, options);
+  return {
+    target: spell({ bus, queue, prefix, account }),
+    // With the account, so that letters taken from staging are never sent to production's queue of the same name.
+    origin: spell({ account }),
+    traits: TRAITS,
+    reader: tailing?.reader,
+    writer: awsWriter(region),
+    subscriptions: awsSubscriptions(region),
+    deadLetters: letters.deadLetters,
+    async check(verb, name) {
+      if (verb === 'tail' && bus !== undefined) return tailCaution(bus);
+      if (verb === 'list-letters') return listingCaution(await region.deadLetterQueues(name), name);
+      return verb === 'replay' && name !== undefined ? replayCaution(region, name) : undefined;
+    },
+    async close() {
+      try {
+        await Promise.all([letters.close(), tailing?.close()]);
+      } finally {
+        clients.close();
+      }
+    },
+  };
 }

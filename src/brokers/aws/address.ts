@@ -1,0 +1,55 @@
+import { redactUrl } from '../../core/broker/redact.js';
+import { invalid, quoted } from '../../core/errors.js';
+
+/** What an `sqs://REGION?...` URL says. */
+export interface Address {
+  region?: string | undefined;
+  /** The bus to tail and publish to. Without it, the rules of every bus are read. */
+  bus?: string | undefined;
+  /** The queue to publish to. */
+  queue?: string | undefined;
+  /** Only queues and functions whose names start with it. */
+  prefix?: string | undefined;
+  /** The account that the credentials must lead to. */
+  account?: string | undefined;
+  /** `sqs` leaves Lambda and EventBridge alone. */
+  only?: string | undefined;
+  /** `cloudevents` publishes whole events, rather than their data. */
+  format?: string | undefined;
+}
+
+const OPTIONS = ['bus', 'queue', 'prefix', 'account', 'only', 'format'];
+const ONE_VALUE: Record<string, string> = { only: 'sqs', format: 'cloudevents' };
+const EXAMPLE = 'Write it like sqs://eu-west-1 or sqs://eu-west-1?bus=shop';
+
+export function parseAddress(url: string): Address {
+  if (/^sqs:\/\/[^?]*@/i.test(url))
+    throw invalid('An sqs:// URL takes no credentials', 'Use AWS_PROFILE or the other variables of the AWS CLI.');
+  const parts = /^sqs:(?:\/\/)?([a-z]+(?:-[a-z\d]+)*)?\/?(?:\?(.*))?$/is.exec(url.trim());
+  if (!parts) throw invalid(`${quoted(redactUrl(url))} does not name a region`, EXAMPLE);
+  const address: Address = { region: parts[1]?.toLowerCase() };
+  for (const [name, value] of new URLSearchParams(parts[2])) {
+    if (!OPTIONS.includes(name))
+      throw invalid(`An sqs:// URL has no option ${quoted(name)}`, `There is ${OPTIONS.join(', ')}.`);
+    if (value === '') throw invalid(`The URL's "${name}" is empty`, EXAMPLE);
+    if (value !== (ONE_VALUE[name] ?? value)) throw invalid(`The URL's "${name}" can only be ${ONE_VALUE[name]}`);
+    address[name as keyof Address] = value;
+  }
+  if (address.only && address.bus) throw invalid('A bus needs EventBridge, which only=sqs leaves out');
+  return address;
+}
+
+/** The last part of the ARN of a queue, a function, a rule or a topic, without a function's version or alias. */
+export function nameInArn(arn: string): string {
+  const [, , service, , , ...resource] = arn.split(':');
+  return (service === 'lambda' ? resource[1] : resource.at(-1)?.split('/').at(-1)) ?? arn;
+}
+
+export function serviceInArn(arn: string): string | undefined {
+  return arn.split(':')[2];
+}
+
+/** The same for every version and alias of a function. */
+export function unqualified(arn: string): string {
+  return serviceInArn(arn) === 'lambda' ? arn.split(':', 7).join(':') : arn;
+}

@@ -1,0 +1,106 @@
+import type { EventBridge } from '@aws-sdk/client-eventbridge';
+import type { Lambda } from '@aws-sdk/client-lambda';
+import type { SQS } from '@aws-sdk/client-sqs';
+import { invalid } from '../../core/errors.js';
+import { loadOptional } from '../optional.js';
+import { translate } from './errors.js';
+
+/** Every request of these fails with an EvtError. Lambda's and EventBridge's clients load on first use. */
+export interface Clients {
+  region: string;
+  sqs: SQS;
+  events(): Promise<EventBridge>;
+  lambda(): Promise<Lambda>;
+  close(): void;
+}
+
+const PACKAGES = ['@aws-sdk/client-sqs', '@aws-sdk/client-eventbridge', '@aws-sdk/client-lambda'];
+
+/** Longer than the longest poll of a queue. */
+const REQUEST_TIMEOUT_MS = 30_000;
+/** Longer than the longest run of a function. */
+export const INVOKE_TIMEOUT_MS = 16 * 60_000;
+const REQUESTS_AT_ONCE = 16;
+
+const requestHandler = { connectionTimeout: 5000, requestTimeout: REQUEST_TIMEOUT_MS, throwOnRequestTimeout: true };
+
+function resourceOf(input: Record<string, string | undefined>): string | undefined {
+  return input.QueueUrl?.split('/').at(-1) ?? input.QueueName ?? input.FunctionName ?? input.EventBusName ?? input.Name;
+}
+
+export async function openClients(named: string | undefined): Promise<Clients> {
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
+  const load = <Driver>(driver: () => Promise<Driver>) => loadOptional('AWS', PACKAGES, driver);
+  const { SQS } = await load(() => import('@aws-sdk/client-sqs'));
+  // A queue's URL names a public host even behind a private endpoint, and the SDK would send requests there.
+  const sqs = new SQS({ region: named, requestHandler, useQueueUrlAsEndpoint: false });
+  const region = await sqs.config.region().catch(() => {
+    throw invalid('No AWS region is set', 'Name one, as in sqs://eu-west-1, or set AWS_REGION.');
+  });
+
+  const opened: { destroy(): void }[] = [];
+  function adopt<Client extends SQS | EventBridge | Lambda>(client: Client, service: string): Client {
+    opened.push(client);
+    (client as SQS).middlewareStack.add(
+      (next, { commandName = '' }) =>
+        (request) =>
+          next(request).catch((error: unknown) => {
+            const action = `${service}:${commandName.replace(/Command$/, '')}`;
+            throw translate(error, action, resourceOf(request.input as Record<string, string>), `sqs://${region}`);
+          }),
+      { step: 'initialize', priority: 'high' },
+    );
+    return client;
+  }
+
+  const shared = { region, requestHandler, credentials: sqs.config.credentials };
+  let events: Promise<EventBridge> | undefined;
+  let lambda: Promise<Lambda> | undefined;
+  return {
+    region,
+    sqs: adopt(sqs, 'sqs'),
+    events() {
+      events ??= load(() => import('@aws-sdk/client-eventbridge')).then(({ EventBridge }) =>
+        adopt(new EventBridge(shared), 'events'),
+      );
+      return events;
+    },
+    lambda() {
+      lambda ??= load(() => import('@aws-sdk/client-lambda')).then(({ Lambda }) => adopt(new Lambda(shared), 'lambda'));
+      return lambda;
+    },
+    close() {
+      for (const client of opened) client.destroy();
+    },
+  };
+}
+
+/** Every item of a listing that comes in pages. */
+export async function allPages<Item>(
+  page: (token: string | undefined) => Promise<[items: Item[] | undefined, next: string | undefined]>,
+): Promise<Item[]> {
+  const all: Item[] = [];
+  let token: string | undefined;
+  do {
+    const [items = [], next] = await page(token);
+    all.push(...items);
+    token = next;
+  } while (token);
+  return all;
+}
+
+/** Makes a request for each item, a few at a time. The results are in the items' order. */
+export async function forEachItem<Item, Result>(
+  items: readonly Item[],
+  request: (item: Item) => Promise<Result>,
+  atOnce = REQUESTS_AT_ONCE,
+): Promise<Result[]> {
+  const results: Result[] = [];
+  const waiting = items.entries();
+  const lane = async () => {
+    for (const [index, item] of waiting) results[index] = await request(item);
+  };
+  const lanes = await Promise.allSettled(Array.from({ length: Math.min(atOnce, items.length) }, lane));
+  for (const ended of lanes) if (ended.status === 'rejected') throw ended.reason;
+  return results;
+}

@@ -1,0 +1,125 @@
+// Three services write to a dead-letter queue, each in its own way: SQS, EventBridge and Lambda.
+import type { Letter } from '../../core/broker/dead-letters.js';
+import { nameInArn, unqualified } from './address.js';
+import { type Attributes, eventOfSqsMessage } from './message.js';
+import type { Queue, Received } from './queue.js';
+import type { Consumer, Topology } from './topology.js';
+
+/** What is sent again. */
+export interface Parcel {
+  messageId: string;
+  body: string;
+  /** The sender's own, without the record of the failure. */
+  attributes: Attributes;
+  groupId?: string | undefined;
+  traceHeader?: string | undefined;
+  subscription: string;
+  /** The queue or function to send it to, or why that needs `--to`. */
+  home: { arn: string } | { problem: string };
+}
+
+interface Reading extends Partial<Pick<Parcel, 'home' | 'groupId'>> {
+  owner: Consumer | undefined;
+  error: string;
+  attempts: number | null;
+  /** Whether the message's attributes describe the failure, rather than come from its sender. */
+  isRecord?: boolean;
+}
+
+const theOnly = <Item>(items: Item[]) => (items.length === 1 ? items[0] : undefined);
+
+/** The version or alias that its rules call, if they agree on one. */
+export function calledArn({ arn, feeds }: Consumer): string {
+  return theOnly([...new Set(feeds.map(({ targetArn }) => targetArn))]) ?? arn;
+}
+
+function redriven(owner: Consumer | undefined): Reading {
+  const receives = owner?.queue?.redrive?.receives;
+  if (receives === undefined) return { owner, error: 'The message records no error', attempts: null };
+  return { owner, error: 'Not deleted by its consumer within the allowed receives', attempts: receives };
+}
+
+function undelivered(text: (name: string) => string | undefined, owners: Consumer[]): Reading {
+  const arn = text('TARGET_ARN') as string;
+  // Any sender can write this attribute, so it is believed only of a target that is wired to this queue.
+  const owner = owners.find((candidate) => candidate.arn === unqualified(arn));
+  const feed = owner?.feeds.find(({ ruleArn, targetArn }) => ruleArn === text('RULE_ARN') && targetArn === arn);
+  const retries = Number.parseInt(text('RETRY_ATTEMPTS') ?? '', 10);
+  const reshaped = feed?.reshapes && `Rule ${feed.ruleName} reshapes events, and evt can only send the letter as it is`;
+  return {
+    owner,
+    error: [text('ERROR_CODE'), text('ERROR_MESSAGE'), text('EXHAUSTED_RETRY_CONDITION')].filter(Boolean).join(': '),
+    attempts: Number.isNaN(retries) ? null : retries + 1,
+    isRecord: true,
+    groupId: feed?.groupId,
+    home: owner ? (reshaped ? { problem: reshaped } : { arn }) : { problem: `${arn} no longer uses this queue` },
+  };
+}
+
+function read({ Body, Attributes = {}, MessageAttributes = {} }: Received, queue: Queue, topology: Topology): Reading {
+  const owners = topology.ownersOf(queue);
+  const text = (name: string) => MessageAttributes[name]?.StringValue;
+  const source = Attributes.DeadLetterQueueSourceArn;
+  if (source) return redriven(topology.consumers.find(({ arn }) => arn === source) ?? named(source));
+  if (text('TARGET_ARN') && text('ERROR_CODE')) return undelivered(text, owners);
+  if (text('RequestID') && (text('ErrorMessage') ?? text('ErrorCode'))) {
+    const functions = owners.filter(({ queue: own, deadLetterArn }) => !own && deadLetterArn === queue.arn);
+    const error = text('ErrorMessage') ?? `Status ${text('ErrorCode')}`;
+    return { owner: theOnly(functions), error, attempts: null, isRecord: true };
+  }
+  const sources = owners.filter((owner) => owner.queue?.redrive?.arn === queue.arn);
+  const owner = theOnly(sources.length > 0 ? sources : owners);
+  // A function's failure destination writes a report around the event, which the function must not be handed.
+  const isReport = owner && !owner.queue && Body.includes('"requestContext"') && Body.includes('"requestPayload"');
+  return redriven(isReport ? undefined : owner);
+}
+
+function named(arn: string): Consumer {
+  return { name: nameInArn(arn), arn, feeds: [] };
+}
+
+export function readLetter(message: Received, queue: Queue, topology: Topology): { letter: Letter; parcel: Parcel } {
+  const { MessageId, Body, Attributes = {}, MessageAttributes = {} } = message;
+  const { owner, error, attempts, isRecord, groupId, home } = read(message, queue, topology);
+  const consumer = owner ?? queue;
+  const sentAt = Number(Attributes.SentTimestamp);
+  const attributes = isRecord ? {} : MessageAttributes;
+  const found = owner ? { arn: calledArn(owner) } : { problem: `Nothing says whose letter in ${queue.name} this is` };
+  return {
+    letter: {
+      id: MessageId,
+      ref: `${queue.url} ${MessageId}`,
+      subscription: consumer.name,
+      queue: queue.name,
+      state: 'dead',
+      error,
+      attempts,
+      failedAt: sentAt,
+      expiresAt: sentAt + queue.retentionMs,
+      json: eventOfSqsMessage({ id: MessageId, body: Body, attributes, sentAt, consumer }).json,
+    },
+    parcel: {
+      messageId: MessageId,
+      body: Body,
+      attributes,
+      groupId: Attributes.MessageGroupId ?? groupId,
+      traceHeader: Attributes.AWSTraceHeader,
+      subscription: consumer.name,
+      home: home ?? found,
+    },
+  };
+}
+
+/** JSON in which the bytes of binary attributes survive. */
+export function pack(value: Received | Omit<Parcel, 'body'>): string {
+  return JSON.stringify(value, function (this: Record<string, unknown>, key, member) {
+    const original = this[key];
+    return original instanceof Uint8Array ? Buffer.from(original).toString('base64') : member;
+  });
+}
+
+export function unpack<Value>(json: string): Value {
+  return JSON.parse(json, (key, member) =>
+    key === 'BinaryValue' && typeof member === 'string' ? Buffer.from(member, 'base64') : member,
+  );
+}

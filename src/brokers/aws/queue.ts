@@ -1,0 +1,191 @@
+import type {
+  BatchResultErrorEntry,
+  Message,
+  QueueAttributeName,
+  SendMessageBatchRequestEntry,
+  SQS,
+} from '@aws-sdk/client-sqs';
+import type { Limit } from '../../core/broker/broker.js';
+import { isKind } from '../../core/errors.js';
+import { batchLength } from '../../core/publishing/publish.js';
+import { nameInArn } from './address.js';
+import { forEachItem } from './clients.js';
+
+export const MESSAGES_A_REQUEST = 10;
+
+/** The size that SQS and EventBridge have always taken in one request. A larger message travels alone. */
+export const REQUEST: Limit = { count: MESSAGES_A_REQUEST, bytes: 256 * 1024 };
+
+export type Received = Message & { MessageId: string; ReceiptHandle: string; Body: string };
+export type Outgoing = Omit<SendMessageBatchRequestEntry, 'Id'> & { MessageBody: string };
+
+/** Why one entry of a batch failed. */
+export type Refusal = string | undefined;
+
+/** SQS's own estimates, which can be a minute old. */
+export interface Depth {
+  visible: number;
+  hidden: number;
+  delayed: number;
+}
+
+export function totalOf({ visible, hidden, delayed }: Depth): number {
+  return visible + hidden + delayed;
+}
+
+export function inRequests<Item>(items: readonly Item[], sizeOf: (item: Item) => number = () => 0): Item[][] {
+  const batches: Item[][] = [];
+  for (let at = 0; at < items.length; ) {
+    const length = batchLength(items.slice(at, at + REQUEST.count), sizeOf, REQUEST);
+    batches.push(items.slice(at, at + length));
+    at += length;
+  }
+  return batches;
+}
+
+function sizeOf({ MessageBody, MessageAttributes = {} }: Outgoing): number {
+  return Object.entries(MessageAttributes).reduce(
+    (size, [name, { DataType, StringValue = '', BinaryValue }]) =>
+      size + Buffer.byteLength(name + DataType + StringValue) + (BinaryValue?.length ?? 0),
+    Buffer.byteLength(MessageBody),
+  );
+}
+
+/** A batch request succeeds even when entries fail, so only an entry that is confirmed by id counts as done. */
+function refusalsOf(
+  count: number,
+  { Successful = [], Failed = [] }: { Successful?: { Id: string | undefined }[]; Failed?: BatchResultErrorEntry[] },
+): Refusal[] {
+  return Array.from({ length: count }, (_, index) => {
+    if (Successful.some(({ Id }) => Id === String(index))) return undefined;
+    const failure = Failed.find(({ Id }) => Id === String(index));
+    return failure ? [failure.Code, failure.Message].filter(Boolean).join(': ') : 'SQS did not confirm it';
+  });
+}
+
+function depthOf(attributes: Partial<Record<QueueAttributeName, string>>): Depth {
+  return {
+    visible: Number(attributes.ApproximateNumberOfMessages ?? 0),
+    hidden: Number(attributes.ApproximateNumberOfMessagesNotVisible ?? 0),
+    delayed: Number(attributes.ApproximateNumberOfMessagesDelayed ?? 0),
+  };
+}
+
+export class Queue {
+  readonly arn: string;
+  readonly name: string;
+  readonly isFifo: boolean;
+  readonly retentionMs: number;
+  readonly redrive: { arn: string; receives: number } | undefined;
+  /** As it was last read. */
+  depth: Depth;
+
+  private constructor(
+    private readonly sqs: SQS,
+    readonly url: string,
+    attributes: Partial<Record<QueueAttributeName, string>>,
+  ) {
+    this.arn = attributes.QueueArn as string;
+    this.name = nameInArn(this.arn);
+    this.isFifo = this.name.endsWith('.fifo');
+    this.retentionMs = Number(attributes.MessageRetentionPeriod) * 1000;
+    const policy = JSON.parse(attributes.RedrivePolicy || '{}');
+    this.redrive = policy.deadLetterTargetArn && {
+      arn: policy.deadLetterTargetArn,
+      receives: Number(policy.maxReceiveCount ?? 10),
+    };
+    this.depth = depthOf(attributes);
+  }
+
+  static async at(sqs: SQS, url: string): Promise<Queue> {
+    const { Attributes = {} } = await sqs.getQueueAttributes({ QueueUrl: url, AttributeNames: ['All'] });
+    return new Queue(sqs, url, Attributes);
+  }
+
+  static async named(sqs: SQS, nameOrArn: string): Promise<Queue> {
+    const { QueueUrl } = await sqs.getQueueUrl({
+      QueueName: nameInArn(nameOrArn),
+      QueueOwnerAWSAccountId: nameOrArn.split(':')[4],
+    });
+    return Queue.at(sqs, QueueUrl as string);
+  }
+
+  async measure(): Promise<Depth> {
+    this.depth = (await Queue.at(this.sqs, this.url)).depth;
+    return this.depth;
+  }
+
+  /** Each receive counts against the queue's redrive policy, however briefly it hides the message. */
+  async receive(
+    options: { most?: number; hideSeconds: number; waitSeconds: number },
+    abortSignal?: AbortSignal,
+  ): Promise<Received[]> {
+    const { Messages = [] } = await this.sqs.receiveMessage(
+      {
+        QueueUrl: this.url,
+        MaxNumberOfMessages: Math.min(options.most ?? MESSAGES_A_REQUEST, MESSAGES_A_REQUEST),
+        VisibilityTimeout: options.hideSeconds,
+        WaitTimeSeconds: options.waitSeconds,
+        MessageAttributeNames: ['All'],
+        MessageSystemAttributeNames: ['All'],
+      },
+      { abortSignal },
+    );
+    return Messages as Received[];
+  }
+
+  /** Hides received messages for so long from now. With 0 it hands them back. */
+  hide(handles: string[], seconds: number): Promise<Refusal[]> {
+    return this.forHandles(handles, (entries) =>
+      this.sqs.changeMessageVisibilityBatch({
+        QueueUrl: this.url,
+        Entries: entries.map((entry) => ({ ...entry, VisibilityTimeout: seconds })),
+      }),
+    );
+  }
+
+  delete(handles: string[]): Promise<Refusal[]> {
+    return this.forHandles(handles, (Entries) => this.sqs.deleteMessageBatch({ QueueUrl: this.url, Entries }));
+  }
+
+  /** Gives, in order, SQS's id for each message that it stored, or its refusal. */
+  async send(messages: Outgoing[]): Promise<{ id?: string | undefined; refusal?: Refusal }[]> {
+    const sendBatch = async (batch: Outgoing[]): ReturnType<Queue['send']> => {
+      try {
+        const Entries = batch.map((message, index) => ({ ...message, Id: String(index) }));
+        const answer = await this.sqs.sendMessageBatch({ QueueUrl: this.url, Entries });
+        return refusalsOf(batch.length, answer).map((refusal, index) => ({
+          id: answer.Successful?.find(({ Id }) => Id === String(index))?.MessageId,
+          refusal,
+        }));
+      } catch (error) {
+        if (!isKind(error, 'failed')) throw error;
+        if (batch.length === 1) return [{ refusal: error.message }];
+        // One bad message can get a whole request refused, and must not hold back the others.
+        return (await forEachItem(batch, (message) => sendBatch([message]), 1)).flat();
+      }
+    };
+    return (await forEachItem(inRequests(messages, sizeOf), sendBatch, this.isFifo ? 1 : undefined)).flat();
+  }
+
+  private async forHandles(
+    handles: string[],
+    request: (entries: { Id: string; ReceiptHandle: string }[]) => Promise<Parameters<typeof refusalsOf>[1]>,
+  ): Promise<Refusal[]> {
+    const answers = await forEachItem(inRequests(handles), async (batch) =>
+      refusalsOf(
+        batch.length,
+        await request(batch.map((ReceiptHandle, index) => ({ Id: String(index), ReceiptHandle }))),
+      ),
+    );
+    return answers.flat();
+  }
+}
+
+/** For a resource that may have been deleted since something named it. */
+export function unlessGone<Result>(request: Promise<Result>): Promise<Result | undefined> {
+  return request.catch((error: unknown) => {
+    if (isKind(error, 'not-found')) return undefined;
+    throw error;
+  });
+}

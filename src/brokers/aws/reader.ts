@@ -1,0 +1,103 @@
+import type { Caution } from '../../core/broker/broker.js';
+import type { Page, Reader, ReadQuery } from '../../core/broker/log.js';
+import { EvtError } from '../../core/errors.js';
+import { linesOf } from '../../core/events/stored-event.js';
+import type { OpenOptions } from '../options.js';
+import { Outage } from '../outage.js';
+import { forEachItem } from './clients.js';
+import { eventOfSqsMessage } from './message.js';
+import { MESSAGES_A_REQUEST, type Queue, type Received } from './queue.js';
+import { openTap, sweepTaps, type Tap } from './tap.js';
+import type { Region } from './topology.js';
+
+const MOST_RECEIVERS = 8;
+const LONGEST_POLL_SECONDS = 20;
+const HIDE_SECONDS = 60;
+
+export const NO_BUS =
+  'Reading a queue counts as a delivery, and can dead-letter healthy messages. Tail its bus: add ?bus=NAME to the URL.';
+
+export function tailCaution(bus: string): Caution {
+  return {
+    level: 'side-effects',
+    why: `Tailing adds a rule to bus ${bus} and creates a queue, both named evt-tail-…, and removes them when it ends. AWS bills the queue's requests.`,
+  };
+}
+
+const sentAtOf = ({ Attributes }: Received) => Number(Attributes?.SentTimestamp);
+
+function pageOf(messages: Received[], consumer: Queue, query: ReadQuery): Page {
+  const events = messages.map((message) =>
+    eventOfSqsMessage({
+      id: message.MessageId,
+      body: message.Body,
+      attributes: {},
+      sentAt: sentAtOf(message),
+      consumer,
+    }),
+  );
+  const meta = messages.map((message) => ({ position: message.MessageId, receivedAt: sentAtOf(message) }));
+  return {
+    lines: linesOf(events),
+    count: events.length,
+    last: meta.at(-1)?.position ?? '',
+    meta: query.meta ? meta : undefined,
+  };
+}
+
+async function* follow(queue: Queue, query: ReadQuery, outage: Outage, signal: AbortSignal): AsyncGenerator<Page> {
+  const { until = Number.POSITIVE_INFINITY } = query;
+  for (let receivers = 1; !signal.aborted; ) {
+    const secondsLeft = Math.ceil((until - Date.now()) / 1000);
+    const waitSeconds = receivers > 1 ? 1 : Math.max(1, Math.min(LONGEST_POLL_SECONDS, secondsLeft));
+    const messages: Received[] = [];
+    try {
+      await forEachItem(Array.from({ length: receivers }), async () => {
+        const received = await queue.receive({ hideSeconds: HIDE_SECONDS, waitSeconds }, signal);
+        await queue
+          .delete(received.map(({ ReceiptHandle }) => ReceiptHandle))
+          .finally(() => messages.push(...received));
+      });
+      outage.end();
+    } catch (error) {
+      if (!signal.aborted) await outage.endure(error, signal);
+    }
+    receivers = Math.min(MOST_RECEIVERS, 1 + Math.floor(messages.length / MESSAGES_A_REQUEST));
+    const due = messages.filter((message) => sentAtOf(message) <= until).sort((a, b) => sentAtOf(a) - sentAtOf(b));
+    if (due.length > 0) yield pageOf(due, queue, query);
+    else if (Date.now() > until) return;
+  }
+}
+
+export function busReader(
+  { clients }: Region,
+  bus: string,
+  { readOnly, onConnection }: OpenOptions,
+): { reader: Reader; close(): Promise<void> } {
+  const taps = new Set<Tap>();
+  const reader: Reader = {
+    async open(query, _limit, signal) {
+      if (query.start !== 'end' || !query.follow)
+        throw new EvtError('unsupported', 'EventBridge keeps no history to read', {
+          hint: 'Leave out --from, --since, --last and --no-follow to see new events.',
+        });
+      if (readOnly) throw new EvtError('denied', `Tailing bus ${bus} needs a temporary rule, and it is read-only here`);
+      const swept = await sweepTaps(clients);
+      const tap = await openTap(clients, bus, query.patterns);
+      taps.add(tap);
+      const notice = [
+        'EventBridge can take a short while to start using a new rule, and events may come out of order.',
+        swept > 0 && `Removed what ${swept === 1 ? 'an earlier tail' : `${swept} earlier tails`} left behind.`,
+      ];
+      return (async function* () {
+        try {
+          yield { ...pageOf([], tap.queue, query), notice: notice.filter(Boolean).join(' ') };
+          yield* follow(tap.queue, query, new Outage(onConnection), signal);
+        } finally {
+          await tap.close().finally(() => taps.delete(tap));
+        }
+      })();
+    },
+  };
+  return { reader, close: async () => void (await forEachItem([...taps], (tap) => tap.close())) };
+}

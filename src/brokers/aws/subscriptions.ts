@@ -1,0 +1,79 @@
+import type { SubscriptionInfo, Subscriptions } from '../../core/broker/subscriptions.js';
+import { formatDuration } from '../../core/time/durations.js';
+import { nameInArn, serviceInArn } from './address.js';
+import { forEachItem } from './clients.js';
+import { type Queue, totalOf, unlessGone } from './queue.js';
+import { type Consumer, deadLetterArnsOf, isInView, type Region, type Topology } from './topology.js';
+
+function kindOf({ arn, queue }: Consumer, isDeadLetterQueue: boolean): string {
+  if (queue) return `${queue.isFifo ? 'FIFO ' : ''}${isDeadLetterQueue ? 'dead-letter ' : ''}queue`;
+  return serviceInArn(arn) === 'lambda' ? 'function' : 'target of a rule';
+}
+
+/** SQS counts a queue's messages, but not whose they are, so a shared queue's count stands on a row of its own. */
+function deadOf(topology: Topology, consumer: Consumer): number | null {
+  const owners = topology.ownersOf(consumer).length;
+  if (consumer.queue && owners > 0) return owners > 1 ? totalOf(consumer.queue.depth) : 0;
+  const arns = deadLetterArnsOf(consumer);
+  if (arns.length === 0) return consumer.queue ? 0 : null;
+  if (arns.some((arn) => !topology.queues.has(arn) || topology.ownersOf({ arn }).length > 1)) return null;
+  return topology.deadLetterQueuesOf(consumer).reduce((sum, { depth }) => sum + totalOf(depth), 0);
+}
+
+function infoOf(topology: Topology, consumer: Consumer): SubscriptionInfo {
+  const { name, arn, queue, feeds } = consumer;
+  const owners = topology.ownersOf(consumer);
+  const depth = owners.length > 0 ? { visible: 0, hidden: 0, delayed: 0 } : queue?.depth;
+  const patterns = [...new Set(feeds.flatMap((feed) => feed.patterns))];
+  const describe = (deadLetterArn: string) => {
+    if (serviceInArn(deadLetterArn) !== 'sqs') return `${deadLetterArn} (not a queue)`;
+    if (!topology.queues.has(deadLetterArn)) return `${nameInArn(deadLetterArn)} (does not exist)`;
+    return nameInArn(deadLetterArn) + (topology.ownersOf({ arn: deadLetterArn }).length > 1 ? ' (shared)' : '');
+  };
+  const details = {
+    Kind: kindOf(consumer, owners.length > 0),
+    ARN: arn,
+    Rules: feeds.map(({ ruleName, enabled }) => (enabled ? ruleName : `${ruleName} (disabled)`)).join(', '),
+    'Collects for': owners.map((owner) => owner.name).join(', '),
+    'Dead-letter queue': deadLetterArnsOf(consumer).map(describe).join(', ') || 'none',
+    'Max receives': queue?.redrive?.receives ?? '',
+    Retention: queue ? formatDuration(queue.retentionMs) : '',
+  };
+  return {
+    name,
+    patterns: patterns.length === 0 || patterns.includes('*') ? ['*'] : patterns,
+    pending: depth ? totalOf(depth) : null,
+    pendingExact: false,
+    inFlight: depth?.hidden ?? null,
+    dead: deadOf(topology, consumer),
+    expired: 0,
+    handled: null,
+    oldestPendingAt: null,
+    workers: null,
+    details: Object.fromEntries(Object.entries(details).filter(([, value]) => value !== '')),
+  };
+}
+
+export function awsSubscriptions(region: Region): Subscriptions {
+  return {
+    async list(name) {
+      const askedAt = performance.now();
+      const topology = await region.topology();
+      const shown = topology.consumers.filter((consumer) =>
+        name === undefined
+          ? isInView(region.address, consumer) && topology.ownersOf(consumer).length !== 1
+          : consumer.name === name,
+      );
+      // Wiring that was read for this call already has the counts.
+      if (topology.readAt < askedAt) {
+        const queues = shown.flatMap((consumer): Queue[] => [
+          ...(consumer.queue ? [consumer.queue] : []),
+          ...topology.deadLetterQueuesOf(consumer),
+        ]);
+        const depths = await forEachItem([...new Set(queues)], (queue) => unlessGone(queue.measure()));
+        if (depths.includes(undefined)) region.forget();
+      }
+      return shown.map((consumer) => infoOf(topology, consumer));
+    },
+  };
+}

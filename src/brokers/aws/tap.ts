@@ -1,0 +1,101 @@
+import { createHash } from 'node:crypto';
+import { hasExited, newWorkerInfo } from '../../core/delivery/process-identity.js';
+import { EvtError } from '../../core/errors.js';
+import { type Clients, forEachItem } from './clients.js';
+import { Queue, unlessGone } from './queue.js';
+import { ruleForPatterns, TAP_PREFIX } from './rules.js';
+import { listQueueUrls } from './topology.js';
+
+const HEARTBEAT_MS = 60_000;
+/** A tap whose heartbeat is older than this has lost its process. */
+const ABANDONED_MS = 15 * HEARTBEAT_MS;
+const RETENTION_SECONDS = 3600;
+const TARGET_ID = 'evt';
+
+/** Tags take few kinds of character, and others in the account can read them. */
+function spaceTag(processSpace = ''): string {
+  return createHash('sha256').update(processSpace).digest('hex');
+}
+
+/** The rule goes first: as long as anything of a tap is left, its queue is there to find it by. */
+async function dismantle(clients: Clients, url: string, EventBusName: string): Promise<void> {
+  const events = await clients.events();
+  const name = url.split('/').at(-1);
+  await unlessGone(events.removeTargets({ Rule: name, EventBusName, Ids: [TARGET_ID] }));
+  await unlessGone(events.deleteRule({ Name: name, EventBusName }));
+  await unlessGone(clients.sqs.deleteQueue({ QueueUrl: url }));
+}
+
+/** Removes the taps of tails that crashed, and gives how many. One that it may not remove is left for its owner. */
+export async function sweepTaps(clients: Clients): Promise<number> {
+  const self = newWorkerInfo();
+  const sweep = async (url: string) => {
+    const { Tags = {} } = await clients.sqs.listQueueTags({ QueueUrl: url });
+    const { 'evt-bus': bus, 'evt-seen': seen, 'evt-pid': pid, 'evt-space': space } = Tags;
+    const isDead = space === spaceTag(self.processSpace) && hasExited({ ...self, pid: Number(pid) });
+    if (!bus || !(isDead || Date.now() - Date.parse(seen ?? '') > ABANDONED_MS)) return false;
+    await dismantle(clients, url, bus);
+    return true;
+  };
+  const swept = await forEachItem(await listQueueUrls(clients, TAP_PREFIX), (url) => sweep(url).catch(() => false));
+  return swept.filter(Boolean).length;
+}
+
+/** A temporary rule that copies a bus's events to a temporary queue. */
+export interface Tap {
+  queue: Queue;
+  close(): Promise<void>;
+}
+
+export async function openTap(clients: Clients, bus: string, patterns: string[]): Promise<Tap> {
+  const { sqs } = clients;
+  const events = await clients.events();
+  await events.describeEventBus({ Name: bus });
+  const { id, pid, processSpace } = newWorkerInfo();
+  const name = TAP_PREFIX + id;
+  const heartbeat = () => ({ 'evt-seen': new Date().toISOString() });
+  const { QueueUrl } = await sqs.createQueue({
+    QueueName: name,
+    Attributes: { MessageRetentionPeriod: String(RETENTION_SECONDS) },
+    tags: { ...heartbeat(), 'evt-bus': bus, 'evt-pid': String(pid), 'evt-space': spaceTag(processSpace) },
+  });
+  const url = QueueUrl as string;
+  const beating = setInterval(() => sqs.tagQueue({ QueueUrl, Tags: heartbeat() }).catch(() => undefined), HEARTBEAT_MS);
+  let closed: Promise<void> | undefined;
+  const close = () => {
+    clearInterval(beating);
+    closed ??= dismantle(clients, url, bus).catch((cause: EvtError) => {
+      throw new EvtError(cause.kind, `The rule and the queue ${name} could not be removed: ${cause.message}`, {
+        hint: 'The next evt tail removes them.',
+        cause,
+      });
+    });
+    return closed;
+  };
+  try {
+    const queue = await Queue.at(sqs, url);
+    const { RuleArn } = await events.putRule({
+      Name: name,
+      EventBusName: bus,
+      EventPattern: ruleForPatterns(patterns),
+      Description: 'Made by evt tail, which removes it when it ends.',
+    });
+    const onlyThisRule = {
+      Effect: 'Allow',
+      Principal: { Service: 'events.amazonaws.com' },
+      Action: 'sqs:SendMessage',
+      Resource: queue.arn,
+      Condition: { ArnEquals: { 'aws:SourceArn': RuleArn } },
+    };
+    const Policy = JSON.stringify({ Version: '2012-10-17', Statement: [onlyThisRule] });
+    await sqs.setQueueAttributes({ QueueUrl, Attributes: { Policy } });
+    const Targets = [{ Id: TARGET_ID, Arn: queue.arn }];
+    const [failure] = (await events.putTargets({ Rule: name, EventBusName: bus, Targets })).FailedEntries ?? [];
+    if (failure) throw new EvtError('failed', `Bus ${bus} refuses the tail's queue: ${failure.ErrorMessage}`);
+    return { queue, close };
+  } catch (error) {
+    // The role that may not make the rule may not be allowed to delete one either, and the queue must still go.
+    await close().catch(() => sqs.deleteQueue({ QueueUrl }).catch(() => undefined));
+    throw error;
+  }
+}

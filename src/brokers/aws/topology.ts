@@ -1,0 +1,170 @@
+import { type Address, nameInArn, serviceInArn, unqualified } from './address.js';
+import { allPages, type Clients, forEachItem } from './clients.js';
+import { Queue, unlessGone } from './queue.js';
+import { type Feed, readFeeds, TAP_PREFIX } from './rules.js';
+
+/** A queue, a function, or another target of a rule. */
+export interface Consumer {
+  name: string;
+  arn: string;
+  queue?: Queue | undefined;
+  /** Where its own failures go: by a queue's redrive policy, or by a function's configuration. */
+  deadLetterArn?: string | undefined;
+  feeds: Feed[];
+}
+
+/** What is in the region, and how it is wired. */
+export class Topology {
+  readonly consumers: Consumer[];
+  readonly readAt = performance.now();
+  private readonly owners = new Map<string, Consumer[]>();
+
+  constructor(
+    readonly queues: Map<string, Queue>,
+    functions: Map<string, string>,
+    feeds: Feed[],
+  ) {
+    const fed = feeds.filter(({ targetArn, deadLetterArn }) => deadLetterArn || serviceInArn(targetArn) === 'lambda');
+    const arns = new Set([
+      ...queues.keys(),
+      ...functions.keys(),
+      ...fed.map(({ targetArn }) => unqualified(targetArn)),
+    ]);
+    const names = new Set<string>();
+    this.consumers = [...arns].map((arn) => {
+      const queue = queues.get(arn);
+      const plain = nameInArn(arn);
+      // A queue and the function that reads it often have one name. The queue keeps it.
+      const name = [plain, `${serviceInArn(arn)}:${plain}`].find((candidate) => !names.has(candidate)) ?? arn;
+      names.add(name);
+      return {
+        name,
+        arn,
+        queue,
+        deadLetterArn: queue?.redrive?.arn ?? functions.get(arn),
+        feeds: feeds.filter(({ targetArn }) => unqualified(targetArn) === arn),
+      };
+    });
+    for (const consumer of this.consumers)
+      for (const arn of deadLetterArnsOf(consumer)) this.owners.set(arn, [...(this.owners.get(arn) ?? []), consumer]);
+  }
+
+  find(name: string): Consumer | undefined {
+    return this.consumers.find((consumer) => consumer.name === name);
+  }
+
+  /** Those whose failures go to this queue. */
+  ownersOf({ arn }: { arn: string }): Consumer[] {
+    return this.owners.get(arn) ?? [];
+  }
+
+  deadLetterQueuesOf(consumer: Consumer): Queue[] {
+    return deadLetterArnsOf(consumer).flatMap((arn) => this.queues.get(arn) ?? []);
+  }
+}
+
+export function deadLetterArnsOf({ deadLetterArn, feeds }: Consumer): string[] {
+  return [...new Set([deadLetterArn, ...feeds.map((feed) => feed.deadLetterArn)])].filter((arn) => arn !== undefined);
+}
+
+async function readFunctions(clients: Clients): Promise<Map<string, string>> {
+  const lambda = await clients.lambda();
+  const functions = await allPages(async (Marker) => {
+    const page = await lambda.listFunctions({ Marker });
+    return [page.Functions, page.NextMarker];
+  });
+  return new Map(
+    functions.flatMap(({ FunctionArn, DeadLetterConfig }) =>
+      DeadLetterConfig?.TargetArn ? [[unqualified(FunctionArn as string), DeadLetterConfig.TargetArn]] : [],
+    ),
+  );
+}
+
+export function listQueueUrls({ sqs }: Clients, QueueNamePrefix: string | undefined): Promise<string[]> {
+  return allPages(async (NextToken) => {
+    const page = await sqs.listQueues({ QueueNamePrefix, MaxResults: 1000, NextToken });
+    return [page.QueueUrls, page.NextToken];
+  });
+}
+
+export function isInView({ prefix = '' }: Address, { arn }: { arn: string }): boolean {
+  return nameInArn(arn).startsWith(prefix);
+}
+
+export async function readTopology(clients: Clients, address: Address): Promise<Topology> {
+  const { sqs } = clients;
+  const queues = new Map<string, Queue>();
+  const add = async (keys: string[], open: typeof Queue.at) => {
+    const found = await forEachItem(keys, (key) => unlessGone(open(sqs, key)));
+    for (const queue of found) if (queue) queues.set(queue.arn, queue);
+  };
+  const [functions, feeds] = await Promise.all([
+    address.only ? new Map<string, string>() : readFunctions(clients),
+    address.only ? [] : readFeeds(clients, address.bus),
+    listQueueUrls(clients, address.prefix).then((urls) =>
+      add(
+        urls.filter((url) => !url.includes(`/${TAP_PREFIX}`)),
+        Queue.at,
+      ),
+    ),
+  ]);
+  const inView = new Topology(queues, functions, feeds).consumers.filter((consumer) => isInView(address, consumer));
+  const wanted = [...new Set(inView.flatMap(deadLetterArnsOf))].filter((arn) => serviceInArn(arn) === 'sqs');
+  await add(
+    wanted.filter((arn) => !queues.has(arn)),
+    Queue.named,
+  );
+  if (address.prefix !== undefined) {
+    // A queue outside the prefix may share a dead-letter queue, and its letters must not pass for another's.
+    const sources = await forEachItem([...queues.values()], ({ url }) =>
+      allPages(async (NextToken) => {
+        const page = await sqs.listDeadLetterSourceQueues({ QueueUrl: url, MaxResults: 1000, NextToken });
+        return [page.queueUrls, page.NextToken];
+      }),
+    );
+    const known = new Set([...queues.values()].map(({ url }) => url));
+    await add(
+      sources.flat().filter((url) => !known.has(url)),
+      Queue.at,
+    );
+  }
+  return new Topology(queues, functions, feeds);
+}
+
+const FRESH_MS = 60_000;
+
+/** The way to one region: its clients, what the URL says, and its wiring, read at most once a minute. */
+export class Region {
+  private latest: { topology: Promise<Topology>; at: number } | undefined;
+
+  constructor(
+    readonly clients: Clients,
+    readonly address: Address,
+  ) {}
+
+  topology(): Promise<Topology> {
+    if (!this.latest || performance.now() - this.latest.at > FRESH_MS) {
+      this.latest = { topology: readTopology(this.clients, this.address), at: performance.now() };
+      this.latest.topology.catch(() => this.forget());
+    }
+    return this.latest.topology;
+  }
+
+  forget(): void {
+    this.latest = undefined;
+  }
+
+  /** The dead-letter queues of a subscription, the one of that name, or all. Each is read anew. */
+  async deadLetterQueues(name: string | undefined): Promise<Queue[]> {
+    const topology = await this.topology();
+    const chosen = topology.consumers.filter((consumer) =>
+      name === undefined ? isInView(this.address, consumer) : consumer.name === name,
+    );
+    const queues = chosen.flatMap((consumer) => {
+      const own = topology.deadLetterQueuesOf(consumer);
+      return consumer.queue && topology.ownersOf(consumer).length > 0 ? [consumer.queue, ...own] : own;
+    });
+    const fresh = await forEachItem([...new Set(queues)], ({ url }) => unlessGone(Queue.at(this.clients.sqs, url)));
+    return fresh.filter((queue) => queue !== undefined);
+  }
+}

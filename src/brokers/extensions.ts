@@ -1,0 +1,12 @@
+/** Names that mean something to CloudEvents or to evt, which a sender's own property of that name does not. */
+const RESERVED = /^(?:specversion|id|source|type|time|data|datacontenttype|dataschema|stream|target|priority|)$/;
+
+/** A legal attribute name for a message's own property: `tenantId` is `tenantid`, and `type` is `metatype`. */
+export function extensionName(property: string): string {
+  const name = property.toLowerCase().replace(/[^a-z0-9]/g, '');
+  return RESERVED.test(name) ? `meta${name}` : name;
+}
+
+export function extensionsOf<Value>(properties: [name: string, value: Value][]): [name: string, value: Value][] {
+  return properties.map(([name, value]) => [extensionName(name), value]);
+}

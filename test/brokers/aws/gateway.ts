@@ -1,0 +1,146 @@
+// Stands in front of moto. It records requests, plays Lambda, and is as strict as AWS where moto is lenient.
+import { createHash } from 'node:crypto';
+import { createServer } from 'node:http';
+import { onTestFinished } from 'vitest';
+
+export const ACCOUNT = '123456789012';
+export const REGION = 'us-east-1';
+export const functionArn = (name: string) => `arn:aws:lambda:${REGION}:${ACCOUNT}:function:${name}`;
+
+export interface Answer {
+  status?: number;
+  headers?: Record<string, string>;
+  body: unknown;
+}
+
+export const refusal = (type: string, message: string, status = 400): Answer => ({
+  status,
+  headers: { 'x-amzn-errortype': type },
+  body: { __type: type, message },
+});
+
+export async function startGateway(motoUrl: string) {
+  const latestHandles = new Map<string, string>();
+  const idsOfHandles = new Map<string, string>();
+  const sourceArns = new Map<string, string>();
+  const deduplicationIds = new Set<string>();
+  const gateway = {
+    url: '',
+    requests: [] as { action: string; input }[],
+    /** Function names, and the ARN of each one's dead-letter queue. */
+    functions: {} as Record<string, string | undefined>,
+    /** What a function throws, if anything. */
+    onInvoke: (_name: string, _payload: string): string | undefined | Promise<string | undefined> => undefined,
+    /** May answer in AWS's place. `pass` gives AWS's own answer, to any input. */
+    intercept: (_action: string, _input, _pass): Answer | undefined | Promise<Answer | undefined> => undefined,
+    /** Whether dead letters name the queue that they came from. */
+    namesSources: true,
+    sent: (action: string) => gateway.requests.filter((request) => request.action === action).map(({ input }) => input),
+  };
+
+  async function lambda(action: string, input): Promise<Answer> {
+    if (action === 'ListFunctions') {
+      const Functions = Object.entries(gateway.functions).map(([name, TargetArn]) => ({
+        FunctionName: name,
+        FunctionArn: functionArn(name),
+        DeadLetterConfig: TargetArn && { TargetArn },
+      }));
+      const at = Number(input.Marker ?? 0);
+      const NextMarker = at + 1 < Functions.length ? String(at + 1) : undefined;
+      return { body: { Functions: Functions.slice(at, at + 1), NextMarker } };
+    }
+    const name = input.FunctionName.split(':')[6];
+    if (!(name in gateway.functions)) return refusal('ResourceNotFoundException', 'Function not found', 404);
+    const errorMessage = await gateway.onInvoke(name, input.Payload);
+    if (errorMessage === undefined) return { body: null };
+    return { headers: { 'x-amz-function-error': 'Unhandled' }, body: { errorType: 'Error', errorMessage } };
+  }
+
+  async function strictly(action: string, input, toMoto): Promise<Answer> {
+    if (action === 'ReceiveMessage') {
+      const answer = await toMoto(input);
+      const queueName = input.QueueUrl.split('/').at(-1);
+      for (const { MessageId, ReceiptHandle, Attributes } of answer.body.Messages ?? []) {
+        latestHandles.set(MessageId, ReceiptHandle);
+        idsOfHandles.set(ReceiptHandle, MessageId);
+        if (!sourceArns.has(MessageId)) sourceArns.set(MessageId, `arn:aws:sqs:${REGION}:${ACCOUNT}:${queueName}`);
+        const source = sourceArns.get(MessageId);
+        if (gateway.namesSources && Attributes && !source.endsWith(`:${queueName}`))
+          Attributes.DeadLetterQueueSourceArn = source;
+      }
+      return answer;
+    }
+    if (input.Entries?.length > 10) return refusal('TooManyEntriesInBatchRequest', 'More than 10 entries');
+    // Entries that AWS confirms, and then does nothing about.
+    let isSwallowed = (_entry) => false;
+    if (action === 'DeleteMessageBatch')
+      isSwallowed = ({ ReceiptHandle }) => latestHandles.get(idsOfHandles.get(ReceiptHandle)) !== ReceiptHandle;
+    else if (action === 'SendMessageBatch') {
+      if (input.Entries.some(({ MessageAttributes = {} }) => Object.keys(MessageAttributes).length > 10))
+        return refusal('InvalidParameterValue', 'More than 10 message attributes');
+      isSwallowed = ({ MessageDeduplicationId: id }) => {
+        const before = deduplicationIds.size;
+        return id !== undefined && deduplicationIds.add(`${input.QueueUrl} ${id}`).size === before;
+      };
+    } else return toMoto(input);
+    const swallowed = input.Entries.filter(isSwallowed);
+    const Entries = input.Entries.filter((entry) => !swallowed.includes(entry));
+    const answer = Entries.length > 0 ? await toMoto({ ...input, Entries }) : { body: { Successful: [] } };
+    for (const { Id, MessageBody = '' } of swallowed) {
+      const MD5OfMessageBody = createHash('md5').update(MessageBody).digest('hex');
+      answer.body.Successful.push({ Id, MessageId: crypto.randomUUID(), MD5OfMessageBody });
+    }
+    return answer;
+  }
+
+  // moto's queues are not safe to change from two requests at once, though a long poll may wait beside them.
+  let turn: Promise<unknown> = Promise.resolve();
+
+  const server = createServer(async (request, response) => {
+    const text = Buffer.concat(await request.toArray().catch(() => [])).toString();
+    const { pathname, searchParams } = new URL(request.url, gateway.url);
+    const target = request.headers['x-amz-target'] as string | undefined;
+    const action = target?.split('.')[1] ?? (pathname.endsWith('/invocations') ? 'Invoke' : 'ListFunctions');
+    const input = target
+      ? JSON.parse(text || '{}')
+      : {
+          Marker: searchParams.get('Marker') ?? undefined,
+          FunctionName: decodeURIComponent(pathname.split('/')[3] ?? ''),
+          InvocationType: request.headers['x-amz-invocation-type'],
+          Payload: text,
+        };
+    gateway.requests.push({ action, input });
+    const ask = async (body) => {
+      const { authorization, 'content-type': contentType } = request.headers;
+      const headers = { authorization, 'content-type': contentType, 'x-amz-target': target };
+      const answer = await fetch(motoUrl, { method: 'POST', headers, body: JSON.stringify(body) });
+      return { status: answer.status, body: JSON.parse((await answer.text()) || '{}') };
+    };
+    const toMoto = async (body) => {
+      const endsAt = Date.now() + (body.WaitTimeSeconds ?? 0) * 1000;
+      for (;;) {
+        const asked = turn.then(() => ask(action === 'ReceiveMessage' ? { ...body, WaitTimeSeconds: 0 } : body));
+        turn = asked.catch(() => undefined);
+        const answer = await asked;
+        if (answer.status !== 200 || answer.body.Messages?.length || Date.now() >= endsAt || response.destroyed)
+          return answer;
+        await new Promise((resolve) => setTimeout(resolve, 50));
+      }
+    };
+    const pass = (body = input) => (target ? strictly(action, body, toMoto) : lambda(action, body));
+    try {
+      const answer = (await gateway.intercept(action, input, pass)) ?? (await pass());
+      response.writeHead(answer.status ?? 200, { 'content-type': 'application/x-amz-json-1.0', ...answer.headers });
+      response.end(JSON.stringify(answer.body));
+    } catch {
+      response.destroy();
+    }
+  });
+  await new Promise<void>((resolve) => server.listen(0, '127.0.0.1', resolve));
+  gateway.url = `http://127.0.0.1:${server.address().port}`;
+  onTestFinished(() => {
+    server.closeAllConnections();
+    server.close();
+  });
+  return gateway;
+}
