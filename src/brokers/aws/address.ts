@@ -1,9 +1,9 @@
-import { redactUrl } from '../../core/broker/redact.js';
 import { invalid, quoted } from '../../core/errors.js';
+import { parseBrokerUrl } from '../operated/parameters.js';
 
 /** What an `sqs://REGION?...` URL says. */
 export interface Address {
-  region?: string | undefined;
+  region: string;
   /** The bus to tail and publish to. Without it, the rules of every bus are read. */
   bus?: string | undefined;
   /** The queue to publish to. */
@@ -20,21 +20,19 @@ export interface Address {
 
 const OPTIONS = ['bus', 'queue', 'prefix', 'account', 'only', 'format'];
 const ONE_VALUE: Record<string, string> = { only: 'sqs', format: 'cloudevents' };
-const EXAMPLE = 'Write it like sqs://eu-west-1 or sqs://eu-west-1?bus=shop';
 
-export function parseAddress(url: string): Address {
-  if (/^sqs:\/\/[^?]*@/i.test(url))
+export function parseAddress(text: string): Address {
+  const url = parseBrokerUrl(text, OPTIONS, 'sqs://eu-west-1?bus=shop');
+  if (url.username || url.password)
     throw invalid('An sqs:// URL takes no credentials', 'Use AWS_PROFILE or the other variables of the AWS CLI.');
-  const parts = /^sqs:(?:\/\/)?([a-z]+(?:-[a-z\d]+)*)?\/?(?:\?(.*))?$/is.exec(url.trim());
-  if (!parts) throw invalid(`${quoted(redactUrl(url))} does not name a region`, EXAMPLE);
-  const address: Address = { region: parts[1]?.toLowerCase() };
-  for (const [name, value] of new URLSearchParams(parts[2])) {
-    if (!OPTIONS.includes(name))
-      throw invalid(`An sqs:// URL has no option ${quoted(name)}`, `There is ${OPTIONS.join(', ')}.`);
-    if (value === '') throw invalid(`The URL's "${name}" is empty`, EXAMPLE);
+  if (!/^[a-z]+(?:-[a-z\d]+)+\/?$/i.test(url.host + url.pathname))
+    throw invalid(
+      `${quoted(url.host + url.pathname)} is not a region`,
+      'Write sqs://eu-west-1. For another endpoint, set AWS_ENDPOINT_URL.',
+    );
+  for (const [name, value] of url.searchParams)
     if (value !== (ONE_VALUE[name] ?? value)) throw invalid(`The URL's "${name}" can only be ${ONE_VALUE[name]}`);
-    address[name as keyof Address] = value;
-  }
+  const address: Address = { ...Object.fromEntries(url.searchParams), region: url.hostname.toLowerCase() };
   if (address.only && address.bus) throw invalid('A bus needs EventBridge, which only=sqs leaves out');
   return address;
 }

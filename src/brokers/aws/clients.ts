@@ -1,13 +1,11 @@
 import type { EventBridge } from '@aws-sdk/client-eventbridge';
 import type { Lambda } from '@aws-sdk/client-lambda';
 import type { SQS } from '@aws-sdk/client-sqs';
-import { invalid } from '../../core/errors.js';
-import { loadOptional } from '../optional.js';
+import { loadOptional } from '../operated/optional.js';
 import { translate } from './errors.js';
 
 /** Every request of these fails with an EvtError. Lambda's and EventBridge's clients load on first use. */
 export interface Clients {
-  region: string;
   sqs: SQS;
   events(): Promise<EventBridge>;
   lambda(): Promise<Lambda>;
@@ -28,15 +26,12 @@ function resourceOf(input: Record<string, string | undefined>): string | undefin
   return input.QueueUrl?.split('/').at(-1) ?? input.QueueName ?? input.FunctionName ?? input.EventBusName ?? input.Name;
 }
 
-export async function openClients(named: string | undefined): Promise<Clients> {
+export async function openClients(region: string): Promise<Clients> {
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
   const load = <Driver>(driver: () => Promise<Driver>) => loadOptional('AWS', PACKAGES, driver);
   const { SQS } = await load(() => import('@aws-sdk/client-sqs'));
   // A queue's URL names a public host even behind a private endpoint, and the SDK would send requests there.
-  const sqs = new SQS({ region: named, requestHandler, useQueueUrlAsEndpoint: false });
-  const region = await sqs.config.region().catch(() => {
-    throw invalid('No AWS region is set', 'Name one, as in sqs://eu-west-1, or set AWS_REGION.');
-  });
+  const sqs = new SQS({ region, requestHandler, useQueueUrlAsEndpoint: false });
 
   const opened: { destroy(): void }[] = [];
   function adopt<Client extends SQS | EventBridge | Lambda>(client: Client, service: string): Client {
@@ -57,7 +52,6 @@ export async function openClients(named: string | undefined): Promise<Clients> {
   let events: Promise<EventBridge> | undefined;
   let lambda: Promise<Lambda> | undefined;
   return {
-    region,
     sqs: adopt(sqs, 'sqs'),
     events() {
       events ??= load(() => import('@aws-sdk/client-eventbridge')).then(({ EventBridge }) =>

@@ -80,7 +80,7 @@ export class Courier {
     const topology = await this.region.topology();
     const consumer = topology.find(name);
     if (!consumer) return { problem: `There is no subscription ${name}` };
-    if (topology.ownersOf(consumer).length > 0) return { problem: `${name} is a dead-letter queue` };
+    if (topology.isLastStop(consumer)) return { problem: `${name} is a dead-letter queue` };
     return { arn: calledArn(consumer) };
   }
 

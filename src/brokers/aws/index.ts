@@ -1,7 +1,7 @@
 import type { Broker, Caution, Traits } from '../../core/broker/broker.js';
 import { EvtError, isKind } from '../../core/errors.js';
+import { connectPatiently } from '../operated/patience.js';
 import type { OpenOptions } from '../options.js';
-import { firstContact } from '../outage.js';
 import { parseAddress, serviceInArn } from './address.js';
 import { type Clients, openClients } from './clients.js';
 import { awsDeadLetters } from './dead-letters.js';
@@ -50,7 +50,7 @@ async function replayCaution(region: Region, name: string): Promise<Caution | un
   const consumer = topology.find(name);
   if (!consumer) return undefined;
   const owners = topology.ownersOf(consumer).map((owner) => owner.name);
-  if (owners.length > 0)
+  if (topology.isLastStop(consumer))
     return {
       level: 'no',
       why: `${name} is a dead-letter queue, and evt cannot tell which subscription these letters should go to`,
@@ -63,7 +63,7 @@ async function replayCaution(region: Region, name: string): Promise<Caution | un
 export async function openAws(url: string, options: OpenOptions): Promise<Broker> {
   const address = parseAddress(url);
   const clients = await openClients(address.region);
-  const account = await firstContact(() => accountOf(clients), options);
+  const account = await connectPatiently(() => accountOf(clients), options);
   if (address.account !== undefined && address.account !== account) {
     const actual =
       account === undefined ? 'no queue shows which account this is' : `the credentials are for ${account}`;
@@ -73,7 +73,7 @@ export async function openAws(url: string, options: OpenOptions): Promise<Broker
   }
   const spell = (parameters: Record<string, string | undefined>) => {
     const given = Object.entries(parameters).flatMap(([name, value]) => (value ? [`${name}=${value}`] : []));
-    return `sqs://${clients.region}${given.length > 0 ? '?' : ''}${given.join('&')}`;
+    return `sqs://${address.region}${given.length > 0 ? '?' : ''}${given.join('&')}`;
   };
   const { bus, queue, prefix } = address;
   const region = new Region(clients, address);

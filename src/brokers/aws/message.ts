@@ -7,7 +7,7 @@ import { jsonOrUndefined } from '../../core/json/compact.js';
 import { setValue } from '../../core/json/edit.js';
 import { ABSENT, memberLocator, textAt } from '../../core/json/navigate.js';
 import { isTimestamp } from '../../core/time/instants.js';
-import { extensionName, extensionsOf } from '../extensions.js';
+import { extensionName, extensionsOf } from '../operated/extensions.js';
 
 export type Attributes = Record<string, MessageAttributeValue>;
 

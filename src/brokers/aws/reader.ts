@@ -2,8 +2,9 @@ import type { Caution } from '../../core/broker/broker.js';
 import type { Page, Reader, ReadQuery } from '../../core/broker/log.js';
 import { EvtError } from '../../core/errors.js';
 import { linesOf } from '../../core/events/stored-event.js';
+import { unlessAborted } from '../../core/time/waiting.js';
+import { connectPatiently } from '../operated/patience.js';
 import type { OpenOptions } from '../options.js';
-import { Outage } from '../outage.js';
 import { forEachItem } from './clients.js';
 import { eventOfSqsMessage } from './message.js';
 import { MESSAGES_A_REQUEST, type Queue, type Received } from './queue.js';
@@ -45,23 +46,23 @@ function pageOf(messages: Received[], consumer: Queue, query: ReadQuery): Page {
   };
 }
 
-async function* follow(queue: Queue, query: ReadQuery, outage: Outage, signal: AbortSignal): AsyncGenerator<Page> {
+async function* follow(
+  queue: Queue,
+  query: ReadQuery,
+  onConnection: OpenOptions['onConnection'],
+  signal: AbortSignal,
+): AsyncGenerator<Page> {
   const { until = Number.POSITIVE_INFINITY } = query;
   for (let receivers = 1; !signal.aborted; ) {
     const secondsLeft = Math.ceil((until - Date.now()) / 1000);
     const waitSeconds = receivers > 1 ? 1 : Math.max(1, Math.min(LONGEST_POLL_SECONDS, secondsLeft));
     const messages: Received[] = [];
-    try {
-      await forEachItem(Array.from({ length: receivers }), async () => {
-        const received = await queue.receive({ hideSeconds: HIDE_SECONDS, waitSeconds }, signal);
-        await queue
-          .delete(received.map(({ ReceiptHandle }) => ReceiptHandle))
-          .finally(() => messages.push(...received));
-      });
-      outage.end();
-    } catch (error) {
-      if (!signal.aborted) await outage.endure(error, signal);
-    }
+    const receive = async () => {
+      const received = await queue.receive({ hideSeconds: HIDE_SECONDS, waitSeconds }, signal);
+      await queue.delete(received.map(({ ReceiptHandle }) => ReceiptHandle)).finally(() => messages.push(...received));
+    };
+    const round = () => unlessAborted(forEachItem(Array.from({ length: receivers }), receive), signal);
+    await unlessAborted(connectPatiently(round, { patient: true, onConnection, signal }), signal);
     receivers = Math.min(MOST_RECEIVERS, 1 + Math.floor(messages.length / MESSAGES_A_REQUEST));
     const due = messages.filter((message) => sentAtOf(message) <= until).sort((a, b) => sentAtOf(a) - sentAtOf(b));
     if (due.length > 0) yield pageOf(due, queue, query);
@@ -92,7 +93,7 @@ export function busReader(
       return (async function* () {
         try {
           yield { ...pageOf([], tap.queue, query), notice: notice.filter(Boolean).join(' ') };
-          yield* follow(tap.queue, query, new Outage(onConnection), signal);
+          yield* follow(tap.queue, query, onConnection, signal);
         } finally {
           await tap.close().finally(() => taps.delete(tap));
         }

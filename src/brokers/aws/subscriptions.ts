@@ -12,8 +12,7 @@ function kindOf({ arn, queue }: Consumer, isDeadLetterQueue: boolean): string {
 
 /** SQS counts a queue's messages, but not whose they are, so a shared queue's count stands on a row of its own. */
 function deadOf(topology: Topology, consumer: Consumer): number | null {
-  const owners = topology.ownersOf(consumer).length;
-  if (consumer.queue && owners > 0) return owners > 1 ? totalOf(consumer.queue.depth) : 0;
+  if (consumer.queue && topology.isLastStop(consumer)) return totalOf(consumer.queue.depth);
   const arns = deadLetterArnsOf(consumer);
   if (arns.length === 0) return consumer.queue ? 0 : null;
   if (arns.some((arn) => !topology.queues.has(arn) || topology.ownersOf({ arn }).length > 1)) return null;
@@ -23,7 +22,7 @@ function deadOf(topology: Topology, consumer: Consumer): number | null {
 function infoOf(topology: Topology, consumer: Consumer): SubscriptionInfo {
   const { name, arn, queue, feeds } = consumer;
   const owners = topology.ownersOf(consumer);
-  const depth = owners.length > 0 ? { visible: 0, hidden: 0, delayed: 0 } : queue?.depth;
+  const depth = topology.isLastStop(consumer) ? { visible: 0, hidden: 0, delayed: 0 } : queue?.depth;
   const patterns = [...new Set(feeds.flatMap((feed) => feed.patterns))];
   const describe = (deadLetterArn: string) => {
     if (serviceInArn(deadLetterArn) !== 'sqs') return `${deadLetterArn} (not a queue)`;
@@ -61,7 +60,8 @@ export function awsSubscriptions(region: Region): Subscriptions {
       const topology = await region.topology();
       const shown = topology.consumers.filter((consumer) =>
         name === undefined
-          ? isInView(region.address, consumer) && topology.ownersOf(consumer).length !== 1
+          ? isInView(region.address, consumer) &&
+            (!topology.isLastStop(consumer) || topology.ownersOf(consumer).length > 1)
           : consumer.name === name,
       );
       // Wiring that was read for this call already has the counts.

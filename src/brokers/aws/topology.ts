@@ -58,6 +58,11 @@ export class Topology {
     return this.owners.get(arn) ?? [];
   }
 
+  /** Whether it is a queue that only collects dead letters, and passes none on. */
+  isLastStop(consumer: Consumer): boolean {
+    return this.ownersOf(consumer).length > 0 && consumer.deadLetterArn === undefined;
+  }
+
   deadLetterQueuesOf(consumer: Consumer): Queue[] {
     return deadLetterArnsOf(consumer).flatMap((arn) => this.queues.get(arn) ?? []);
   }
@@ -162,7 +167,7 @@ export class Region {
     );
     const queues = chosen.flatMap((consumer) => {
       const own = topology.deadLetterQueuesOf(consumer);
-      return consumer.queue && topology.ownersOf(consumer).length > 0 ? [consumer.queue, ...own] : own;
+      return consumer.queue && topology.isLastStop(consumer) ? [consumer.queue] : own;
     });
     const fresh = await forEachItem([...new Set(queues)], ({ url }) => unlessGone(Queue.at(this.clients.sqs, url)));
     return fresh.filter((queue) => queue !== undefined);

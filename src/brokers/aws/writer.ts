@@ -65,7 +65,7 @@ export function awsWriter(region: Region): Writer {
   const { clients, address } = region;
   const whole = address.format !== undefined;
   const queues = new Map<string, Queue>();
-  let busArn: string | undefined;
+  let busExists = false;
 
   async function putEvents(entries: PutEventsRequestEntry[]): Promise<Sent> {
     const events = await clients.events();
@@ -94,7 +94,8 @@ export function awsWriter(region: Region): Writer {
       throw invalid('Nothing says where to publish', 'Add ?bus=NAME or ?queue=NAME to the URL, or give --to QUEUE.');
     const entries = events.map((event) => busEntry(event, whole));
     // EventBridge confirms an event for a bus that does not exist, and drops it.
-    busArn ??= (await (await clients.events()).describeEventBus({ Name: address.bus })).Arn;
+    if (!busExists) await (await clients.events()).describeEventBus({ Name: address.bus });
+    busExists = true;
     return () => putEvents(entries);
   }
 

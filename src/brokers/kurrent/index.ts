@@ -1,8 +1,60 @@
-import type { Broker } from '../../core/broker/broker.js';
-import { EvtError } from '../../core/errors.js';
+import type { Broker, Traits } from '../../core/broker/broker.js';
+import { isKind } from '../../core/errors.js';
+import { MAX_EVENT_BYTES } from '../../core/limits.js';
+import { connectPatiently } from '../operated/patience.js';
 import type { OpenOptions } from '../options.js';
+import { connect } from './connection.js';
+import { scanParked } from './parked.js';
+import { kurrentReader } from './reader.js';
+import { replayParked, reviewReplay } from './replay.js';
+import { kurrentStreams } from './streams.js';
+import { kurrentSubscriptions } from './subscriptions.js';
+import { kurrentWriter } from './writer.js';
 
-// PLACEHOLDER
-export async function openKurrent(_url: string, _options: OpenOptions): Promise<Broker> {
-  throw new EvtError('unsupported', 'This broker is not built yet');
+const NO_SEEK = 'Delete the group and create it again at the new position. That also deletes its parked messages.';
+
+const TRAITS: Traits = {
+  name: 'KurrentDB',
+  foreign: true,
+  maxEventBytes: MAX_EVENT_BYTES,
+  readsBackward: true,
+  lacks: {
+    'reader.types': 'The server keeps no list of types. See recent ones with: evt tail --last 100 --no-follow',
+    'subscriptions.pause': "The server has no pause. Stop the group's consumers, and its events wait in the log.",
+    'subscriptions.previewSeek': NO_SEEK,
+    'subscriptions.seek': NO_SEEK,
+    subscriptions: "Manage persistent subscriptions with the server's own UI or client.",
+    'deadLetters.remove':
+      'Parked messages leave only by a replay. Have the consumer skip the ones it should not handle.',
+    'deadLetters.outcomes': 'The server records no outcome. A message that fails again is parked again.',
+    'deadLetters.put': 'Only the server parks messages. Import them into the embedded broker.',
+    deadLetters: 'Parked messages are read in place, with: evt dlq list',
+    delivery:
+      "Consume with KurrentDB's own client. evt operates persistent subscriptions, but runs no workers on them.",
+    tracking: `The server has no index of ids. Search with: evt tail --no-follow --where "correlationid = 'ID'"`,
+  },
+};
+
+export async function openKurrent(url: string, options: OpenOptions): Promise<Broker> {
+  const connection = await connect(url);
+  const reader = kurrentReader(connection, options);
+  // Any other caller learns of a server that is away from its first request. Being denied is an answer too.
+  if (options.patient)
+    await connectPatiently(async () => reader.head?.(), options).catch((error: unknown) => {
+      if (!isKind(error, 'denied')) throw error;
+    });
+  return {
+    target: connection.target,
+    traits: TRAITS,
+    reader,
+    writer: kurrentWriter(connection),
+    streams: kurrentStreams(connection),
+    subscriptions: kurrentSubscriptions(connection),
+    deadLetters: {
+      scan: (scope, limit, signal) => scanParked(connection, scope, limit, signal),
+      replay: (replay) => replayParked(connection, replay),
+    },
+    reviewMove: (move) => reviewReplay(connection, move),
+    close: () => connection.client.dispose(),
+  };
 }

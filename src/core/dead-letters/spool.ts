@@ -11,11 +11,11 @@ export class Spool {
   private bytes = 0;
   private file: number | undefined;
 
-  add(page: string): void {
+  /** Gives the page's index. */
+  add(page: string): number {
     if (this.bytes + page.length <= IN_MEMORY_BYTES) {
-      this.pages.push(page);
       this.bytes += page.length;
-      return;
+      return this.pages.push(page) - 1;
     }
     try {
       this.file ??= openNameless();
@@ -23,6 +23,7 @@ export class Spool {
       for (let at = 0; at < bytes.length; ) at += writeSync(this.file, bytes, at, bytes.length - at, this.bytes + at);
       this.pages.push({ offset: this.bytes, length: bytes.length });
       this.bytes += bytes.length;
+      return this.pages.length - 1;
     } catch (cause) {
       throw new EvtError('failed', `Cannot keep the selection in ${tmpdir()}: ${fileProblem(cause)}`, {
         hint: 'Set TMPDIR to a folder with room, or select fewer with --limit.',
@@ -31,16 +32,16 @@ export class Spool {
     }
   }
 
+  at(index: number): string {
+    const page = this.pages[index] ?? '';
+    if (typeof page === 'string') return page;
+    const bytes = Buffer.allocUnsafe(page.length);
+    readSync(this.file as number, bytes, 0, page.length, page.offset);
+    return bytes.toString();
+  }
+
   *read(wanted: (index: number) => boolean = () => true): Generator<string> {
-    for (const [index, page] of this.pages.entries()) {
-      if (!wanted(index)) continue;
-      if (typeof page === 'string') yield page;
-      else {
-        const bytes = Buffer.allocUnsafe(page.length);
-        readSync(this.file as number, bytes, 0, page.length, page.offset);
-        yield bytes.toString();
-      }
-    }
+    for (const index of this.pages.keys()) if (wanted(index)) yield this.at(index);
   }
 
   close(): void {

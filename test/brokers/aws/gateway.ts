@@ -19,11 +19,15 @@ export const refusal = (type: string, message: string, status = 400): Answer => 
   body: { __type: type, message },
 });
 
+const md5 = (text: string) => createHash('md5').update(text).digest('hex');
+
 export async function startGateway(motoUrl: string) {
   const latestHandles = new Map<string, string>();
   const idsOfHandles = new Map<string, string>();
   const sourceArns = new Map<string, string>();
   const deduplicationIds = new Set<string>();
+  /** moto parses an event's detail and writes it anew, so it is given a number in its place. */
+  const details: string[] = [];
   const gateway = {
     url: '',
     requests: [] as { action: string; input }[],
@@ -60,7 +64,10 @@ export async function startGateway(motoUrl: string) {
     if (action === 'ReceiveMessage') {
       const answer = await toMoto(input);
       const queueName = input.QueueUrl.split('/').at(-1);
-      for (const { MessageId, ReceiptHandle, Attributes } of answer.body.Messages ?? []) {
+      for (const message of answer.body.Messages ?? []) {
+        const { MessageId, ReceiptHandle, Attributes } = message;
+        message.Body = message.Body.replace(/\{"detailNumber": (\d+)\}/, (_, number) => details[number]);
+        message.MD5OfBody = md5(message.Body);
         latestHandles.set(MessageId, ReceiptHandle);
         idsOfHandles.set(ReceiptHandle, MessageId);
         if (!sourceArns.has(MessageId)) sourceArns.set(MessageId, `arn:aws:sqs:${REGION}:${ACCOUNT}:${queueName}`);
@@ -71,6 +78,10 @@ export async function startGateway(motoUrl: string) {
       return answer;
     }
     if (input.Entries?.length > 10) return refusal('TooManyEntriesInBatchRequest', 'More than 10 entries');
+    if (action === 'PutEvents') {
+      const numbered = (entry) => ({ ...entry, Detail: `{"detailNumber": ${details.push(entry.Detail) - 1}}` });
+      return toMoto({ ...input, Entries: input.Entries.map(numbered) });
+    }
     // Entries that AWS confirms, and then does nothing about.
     let isSwallowed = (_entry) => false;
     if (action === 'DeleteMessageBatch')
@@ -87,8 +98,7 @@ export async function startGateway(motoUrl: string) {
     const Entries = input.Entries.filter((entry) => !swallowed.includes(entry));
     const answer = Entries.length > 0 ? await toMoto({ ...input, Entries }) : { body: { Successful: [] } };
     for (const { Id, MessageBody = '' } of swallowed) {
-      const MD5OfMessageBody = createHash('md5').update(MessageBody).digest('hex');
-      answer.body.Successful.push({ Id, MessageId: crypto.randomUUID(), MD5OfMessageBody });
+      answer.body.Successful.push({ Id, MessageId: crypto.randomUUID(), MD5OfMessageBody: md5(MessageBody) });
     }
     return answer;
   }

@@ -1,4 +1,4 @@
-import { EvtError } from '../core/errors.js';
+import { EvtError } from '../../core/errors.js';
 
 /** Loads a driver that evt does not install by itself. */
 export async function loadOptional<Driver>(

@@ -1,0 +1,93 @@
+import type { KurrentDBClient } from '@kurrent/kurrentdb-client';
+import { redactUrl } from '../../core/broker/redact.js';
+import { EvtError, invalid, messageOf, quoted } from '../../core/errors.js';
+import { loadOptional } from '../operated/optional.js';
+import { decodeUrlPart } from '../operated/parameters.js';
+
+const OPTIONS = [
+  ...['stream', 'tls', 'tlsVerifyCert', 'tlsCAFile', 'userCertFile', 'userKeyFile', 'nodePreference', 'connectionName'],
+  ...['defaultDeadline', 'keepAliveInterval', 'keepAliveTimeout', 'throwOnAppendFailure'],
+  ...['dnsDiscover', 'discoveryInterval', 'gossipTimeout', 'maxDiscoverAttempts'],
+];
+const AWAY = ['unavailable', 'not-leader', 'cancelled', 'timeout', 'deadline-exceeded'];
+const GRPC_PERMISSION_DENIED = 7;
+const EXAMPLE = 'Write it like kurrentdb://user:password@host:2113, with ?tls=false for an insecure server.';
+
+async function loadDriver() {
+  return {
+    api: await import('@kurrent/kurrentdb-client'),
+    services: await import('@kurrent/kurrentdb-client/generated/kurrentdb/protocols/v1/streams_grpc_pb.js'),
+    messages: await import('@kurrent/kurrentdb-client/generated/kurrentdb/protocols/v1/streams_pb.js'),
+    shared: await import('@kurrent/kurrentdb-client/generated/kurrentdb/protocols/v1/shared_pb.js'),
+  };
+}
+
+export type Driver = Awaited<ReturnType<typeof loadDriver>>;
+
+export class Connection {
+  constructor(
+    readonly driver: Driver,
+    readonly client: KurrentDBClient,
+    readonly target: string,
+    /** The stream to read and to append to when no other is named. */
+    readonly stream: string | undefined,
+  ) {}
+
+  /** `action` completes "Cannot ...". */
+  explain(raw: unknown, action: string): EvtError {
+    if (raw instanceof EvtError) return raw;
+    const cause = this.driver.api.convertToCommandError(raw as Error) as Error & { type?: string; code?: number };
+    const said = messageOf(cause).replace(/^\d+ [A-Z_]+: /, '');
+    if (cause.type === 'access-denied' || cause.code === GRPC_PERMISSION_DENIED)
+      return new EvtError('denied', `Not allowed to ${action} on ${this.target}`, {
+        hint: "Check the URL's user and password. By default, $all and parked messages are for $admins only.",
+        cause,
+      });
+    if (AWAY.includes(cause.type ?? '') || /^Failed to discover/.test(said))
+      return new EvtError('unreachable', `Cannot reach ${this.target}: ${said.trim()}`, {
+        hint: 'Is the server running? An insecure one needs ?tls=false.',
+        cause,
+      });
+    const kind = cause.type === 'maximum-append-size-exceeded' ? 'invalid' : 'failed';
+    return new EvtError(kind, `Cannot ${action} on ${this.target}: ${said}`, { cause });
+  }
+
+  async ask<Result>(action: string, request: (client: KurrentDBClient) => Promise<Result>): Promise<Result> {
+    try {
+      return await request(this.client);
+    } catch (error) {
+      throw this.explain(error, action);
+    }
+  }
+}
+
+/** The client prints the whole URL, password and all, over an option that it does not know, so they are checked first. */
+function parseUrl(url: string): { text: string; stream: string | undefined } {
+  const [, discover = '', credentials = '', hosts = '', query = ''] =
+    /^[a-z]+(\+discover)?:\/\/([^:@?&]+:[^@?&:]+@)?([\w.:,-]+)\/?(?:\?(.*))?$/is.exec(url.trim()) ?? [];
+  if (hosts === '')
+    throw invalid(`${quoted(redactUrl(url))} is not a valid URL`, `${EXAMPLE} Percent-encode a password.`);
+  let stream: string | undefined;
+  const forClient: string[] = [];
+  for (const option of query.split(/[&?]/).filter(Boolean)) {
+    const [name = '', value = ''] = option.split(/=(.*)/s);
+    if (!OPTIONS.some((known) => known.toLowerCase() === name.toLowerCase()))
+      throw invalid(`The URL has an unknown parameter, ${quoted(name)}`, `There is ${OPTIONS.join(', ')}.`);
+    if (value === '') throw invalid(`The URL's parameter ${quoted(name)} is empty`);
+    if (name.toLowerCase() === 'stream') stream = decodeUrlPart(value);
+    else forClient.push(`${forClient.length === 0 ? '?' : '&'}${option}`);
+  }
+  return { text: `kurrentdb${discover.toLowerCase()}://${credentials}${hosts}${forClient.join('')}`, stream };
+}
+
+export async function connect(url: string): Promise<Connection> {
+  const { text, stream } = parseUrl(url);
+  const driver = await loadOptional('KurrentDB', ['@kurrent/kurrentdb-client'], loadDriver);
+  try {
+    return new Connection(driver, driver.api.KurrentDBClient.connectionString(text), redactUrl(url), stream);
+  } catch (error) {
+    const password = /:\/\/[^:@]+:([^@]+)@/.exec(text)?.[1];
+    const said = password ? messageOf(error).replaceAll(password, '***') : messageOf(error);
+    throw invalid(`${quoted(redactUrl(url))} is not a valid URL: ${said}`, EXAMPLE);
+  }
+}

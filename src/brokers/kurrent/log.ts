@@ -1,0 +1,78 @@
+import type { Limit } from '../../core/broker/broker.js';
+import { EvtError } from '../../core/errors.js';
+import type { Connection } from './connection.js';
+import { comparePlaces, NO_PLACE, type Place } from './position.js';
+import { type Entry, EVERYTHING, firstEntry, type Read, type Recorded, readEntries } from './wire.js';
+
+/** Marks an entry: in a stream by its revision, and in `$all` by its place. */
+export type Mark = Pick<Recorded, 'place' | 'revision'>;
+
+/** `$all`, a category of it or one stream, behind one way of reading that does not differ in what it includes. */
+export class Log {
+  constructor(
+    private readonly connection: Connection,
+    private readonly scope: { stream?: string | undefined; category?: string | undefined },
+    private readonly limit?: Limit,
+    private readonly signal?: AbortSignal,
+  ) {}
+
+  compare(a: Mark, b: Mark): number {
+    return this.scope.stream === undefined ? comparePlaces(a.place, b.place) : a.revision - b.revision;
+  }
+
+  /** The last entry, whether or not it is in the category. */
+  async head(): Promise<Recorded | undefined> {
+    return (await firstEntry(this.connection, { stream: this.scope.stream, from: 'end', backward: true } as Read))?.own;
+  }
+
+  /** The mark of the last entry at or before a place. */
+  async markAt(place: Place): Promise<Mark | undefined> {
+    if (place.commit < 0n) return undefined;
+    if (this.scope.stream === undefined) return { place, revision: 0 };
+    return this.lastWhere((own) => {
+      if (own.place.commit !== NO_PLACE) return comparePlaces(own.place, place) <= 0;
+      throw new EvtError('unsupported', 'This server gives no positions for the events of a stream', {
+        hint: 'That needs version 22.10. Use --since, or read the stream from the beginning.',
+      });
+    });
+  }
+
+  /** The server has no index of times, so this reads back from the end. */
+  async lastWhere(test: (own: Recorded) => boolean): Promise<Mark | undefined> {
+    for await (const entries of this.read('end', { backward: true, count: EVERYTHING })) {
+      const found = entries.find(({ own }) => test(own));
+      if (found) return found.own;
+    }
+    return undefined;
+  }
+
+  /** What is there now, from `from` itself on. */
+  forward(from: Mark | undefined): AsyncIterable<Entry[]> {
+    return this.read(from ?? 'start', { count: EVERYTHING });
+  }
+
+  /** From `from` itself back, newest first. */
+  async *backward(from: Mark): AsyncGenerator<Entry[]> {
+    // Reading `$all` backward starts before the given place, and reading a stream starts at the given revision.
+    if (this.scope.stream === undefined) {
+      const entry = await firstEntry(this.connection, { from: from.place });
+      if (entry && this.compare(entry.own, from) === 0) yield [entry];
+    }
+    yield* this.read(from, { backward: true, count: EVERYTHING });
+  }
+
+  subscribe(after: Mark | undefined): AsyncIterable<Entry[]> {
+    return this.read(after ?? 'start', {});
+  }
+
+  private read(from: Mark | 'start' | 'end', options: Pick<Read, 'backward' | 'count'>): AsyncIterable<Entry[]> {
+    const { stream, category } = this.scope;
+    // A prefix needs no $by_category projection, which many servers do not run.
+    const filter = category === undefined ? ('no-system-events' as const) : { streamPrefix: category };
+    const read: Read =
+      stream === undefined
+        ? { ...options, filter, from: typeof from === 'string' ? from : from.place }
+        : { ...options, stream, from: typeof from === 'string' ? from : from.revision };
+    return readEntries(this.connection, read, this.limit, this.signal);
+  }
+}

@@ -1,0 +1,131 @@
+import type { Meta, Page, Reader, ReadQuery, Start } from '../../core/broker/log.js';
+import { EvtError, invalid, isKind } from '../../core/errors.js';
+import { categoryOf } from '../../core/events/cloud-event.js';
+import { linesOf, type StoredEvent } from '../../core/events/stored-event.js';
+import { compilePatterns } from '../../core/patterns/match.js';
+import { MAX_TIMER_MS, sleep, unlessAborted } from '../../core/time/waiting.js';
+import { connectPatiently } from '../operated/patience.js';
+import type { OpenOptions } from '../options.js';
+import type { Connection } from './connection.js';
+import { eventOfRecorded } from './event.js';
+import { Log, type Mark } from './log.js';
+import { comparePlaces, formatPlace, ORIGIN, parsePlace } from './position.js';
+import type { Entry } from './wire.js';
+
+const RESUBSCRIBE_MS = 100;
+
+/** The server's own events and streams are shown only when one of those streams is named. */
+function pager({ patterns, stream, category, meta: wantsMeta }: ReadQuery): (entries: Entry[]) => Page {
+  const matchesType = compilePatterns(patterns);
+  return (entries) => {
+    const events: StoredEvent[] = [];
+    const meta: Meta[] = [];
+    for (const { own, event } of entries) {
+      if (!event || (stream === undefined && (event.type.startsWith('$') || event.stream.startsWith('$')))) continue;
+      if (category !== undefined && categoryOf(event.stream) !== category) continue;
+      const shown = eventOfRecorded(event);
+      if (!matchesType(shown.type)) continue;
+      events.push(shown);
+      if (wantsMeta)
+        meta.push({ position: formatPlace(own.place), receivedAt: own.createdAt, streamVersion: event.revision });
+    }
+    const last = formatPlace(entries.at(-1)?.own.place ?? ORIGIN);
+    return { lines: linesOf(events), count: events.length, last, meta: wantsMeta ? meta : undefined, matched: true };
+  };
+}
+
+/** Where a read begins. Without a mark, that is the first entry. */
+interface Cursor {
+  mark: Mark | undefined;
+  /** Whether the entry at the mark is still to be read. */
+  includes: boolean;
+}
+
+async function cursorAt(log: Log, start: Start, head: Mark | undefined): Promise<Cursor> {
+  if (start === 'beginning') return { mark: undefined, includes: false };
+  if (start === 'end') return { mark: head, includes: false };
+  if ('time' in start) return { mark: await log.lastWhere(({ createdAt }) => createdAt < start.time), includes: false };
+  const position = 'at' in start ? start.at : start.after;
+  const place = parsePlace(position);
+  const mark = await log.markAt(place);
+  if (mark && (!head || log.compare(mark, head) > 0))
+    throw invalid(`Position ${position} is past the end of the log`, 'Is it from another server?');
+  return { mark, includes: 'at' in start && mark !== undefined && comparePlaces(mark.place, place) === 0 };
+}
+
+export function kurrentReader(connection: Connection, { onConnection }: OpenOptions): Reader {
+  return {
+    head: async () => formatPlace((await new Log(connection, {}).head())?.place ?? ORIGIN),
+
+    async open(asked, limit, signal) {
+      const query = {
+        ...asked,
+        stream: asked.stream ?? (asked.category === undefined ? connection.stream : undefined),
+      };
+      const { follow, until = Number.POSITIVE_INFINITY } = query;
+      const log = new Log(connection, query, limit, signal);
+      // The end is fixed as a mark, so that subscribing again after an outage misses nothing.
+      const head = await log.head();
+      const cursor = await cursorAt(log, query.start, head);
+      const through = query.through === undefined ? head : await log.markAt(parsePlace(query.through));
+      const pageOf = pager(query);
+      const isAhead = ({ own }: Entry) => !cursor.mark || log.compare(own, cursor.mark) >= (cursor.includes ? 0 : 1);
+      const isDue = ({ own }: Entry) => own.createdAt <= until;
+
+      async function* backward(from: Mark): AsyncGenerator<Page> {
+        for await (const entries of log.backward(from)) {
+          const ahead = entries.filter(isAhead);
+          yield pageOf(ahead.filter(isDue).reverse());
+          if (ahead.length < entries.length) return;
+        }
+      }
+
+      /** Moves the cursor through the entries. True when it stopped at one that is past the read's end. */
+      async function* advance(batches: AsyncIterable<Entry[]>, last?: Mark): AsyncGenerator<Page, boolean> {
+        for await (const entries of batches) {
+          const past = entries.findIndex((entry) => !isDue(entry) || (last && log.compare(entry.own, last) > 0));
+          const wanted = (past === -1 ? entries : entries.slice(0, past)).filter(isAhead);
+          if (wanted.length > 0) {
+            Object.assign(cursor, { mark: wanted.at(-1)?.own, includes: false });
+            yield pageOf(wanted);
+          }
+          if (past !== -1) return true;
+        }
+        return false;
+      }
+
+      async function* live(): AsyncGenerator<Page> {
+        const leftMs = Math.max(0, until - Date.now());
+        const stop = leftMs > MAX_TIMER_MS ? signal : AbortSignal.any([signal, AbortSignal.timeout(leftMs)]);
+        const following = new Log(connection, query, limit, stop);
+        if (yield* advance(following.subscribe(cursor.mark))) return;
+        if (!stop.aborted) throw new EvtError('unreachable', `${connection.target} ended the subscription`);
+        // What arrived just in time may still have been on its way.
+        if (!signal.aborted) yield* advance(log.forward(cursor.mark));
+      }
+
+      async function* forward(): AsyncGenerator<Page> {
+        const isLive = follow && query.through === undefined;
+        while (!signal.aborted) {
+          try {
+            const isBehind = through && (!cursor.mark || cursor.includes || log.compare(cursor.mark, through) < 0);
+            if (isBehind) yield* advance(log.forward(cursor.mark), through);
+            if (isLive) yield* live();
+            return;
+          } catch (error) {
+            if (!follow || !isKind(error, 'unreachable')) throw error;
+            onConnection?.(false, error.message);
+            await sleep(RESUBSCRIBE_MS, signal);
+            await unlessAborted(
+              connectPatiently(() => log.head(), { patient: true, signal }),
+              signal,
+            );
+            if (!signal.aborted) onConnection?.(true);
+          }
+        }
+      }
+
+      return query.backward && through ? backward(through) : forward();
+    },
+  };
+}

@@ -1,0 +1,75 @@
+import type { KurrentDBClient, PersistentSubscriptionToStreamInfo } from '@kurrent/kurrentdb-client';
+import type { SubscriptionInfo, Subscriptions } from '../../core/broker/subscriptions.js';
+import { formatDuration } from '../../core/time/durations.js';
+import type { Connection } from './connection.js';
+import { Log } from './log.js';
+import { formatPlace } from './position.js';
+
+/** A persistent subscription, named `STREAM/GROUP`. */
+export type Group = Awaited<ReturnType<KurrentDBClient['listAllPersistentSubscriptions']>>[number] & { name: string };
+
+export const ALL = '$all';
+
+/** All of them, or the one named. Both parts of a name may hold a slash, so names are looked up, never split. */
+export async function listGroups(connection: Connection, name?: string): Promise<Group[]> {
+  const groups = await connection.ask('list persistent subscriptions', (client) =>
+    client.listAllPersistentSubscriptions().catch((error: { type?: string }) => {
+      // A server that has none may answer that none was found.
+      if (error.type === 'not-found' || error.type === 'persistent-subscription-does-not-exist') return [];
+      throw error;
+    }),
+  );
+  return groups
+    .map((group) => ({ ...group, name: `${group.eventSource}/${group.groupName}` }))
+    .filter((group) => name === undefined || group.name === name);
+}
+
+/** An upper bound, as checkpoints are written only now and then. Places in `$all` are offsets, and count nothing. */
+async function pendingOf(connection: Connection, group: Group): Promise<number | null> {
+  if (group.eventSource === ALL) return null;
+  const { stats, settings } = group as PersistentSubscriptionToStreamInfo;
+  const startFrom = settings.startFrom === 'start' ? 0n : settings.startFrom;
+  const checkpoint = stats.lastCheckpointedEventRevision ?? -1n;
+  const next = checkpoint >= 0n ? checkpoint + 1n : startFrom;
+  // The last event that the group knows of is only as far as it has read, so the stream is asked.
+  const head = await new Log(connection, { stream: group.eventSource }).head().catch(() => null);
+  if (head === undefined) return stats.retryBufferCount;
+  if (head === null || typeof next !== 'bigint') return null;
+  return Math.max(0, head.revision + 1 - Number(next)) + stats.retryBufferCount;
+}
+
+function checkpointOf({ stats }: Group): string {
+  if ('lastCheckpointedEventPosition' in stats && stats.lastCheckpointedEventPosition)
+    return formatPlace(stats.lastCheckpointedEventPosition);
+  return String(('lastCheckpointedEventRevision' in stats ? stats.lastCheckpointedEventRevision : undefined) ?? 'none');
+}
+
+async function infoOf(connection: Connection, group: Group): Promise<SubscriptionInfo> {
+  const { name, stats, settings, connections } = group;
+  return {
+    name,
+    patterns: ['*'],
+    pending: await pendingOf(connection, group),
+    pendingExact: false,
+    inFlight: stats.totalInFlightMessages,
+    dead: Number(stats.parkedMessageCount),
+    expired: 0,
+    handled: null,
+    oldestPendingAt: null,
+    workers: connections.length,
+    details: {
+      Status: group.status,
+      Checkpoint: checkpointOf(group),
+      'Waiting to retry': stats.retryBufferCount,
+      'Max retries': settings.maxRetryCount,
+      'Message timeout': formatDuration(settings.messageTimeout),
+      Strategy: settings.consumerStrategyName,
+    },
+  };
+}
+
+export function kurrentSubscriptions(connection: Connection): Subscriptions {
+  return {
+    list: async (name) => Promise.all((await listGroups(connection, name)).map((group) => infoOf(connection, group))),
+  };
+}

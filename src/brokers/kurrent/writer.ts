@@ -1,0 +1,54 @@
+import type { Limit } from '../../core/broker/broker.js';
+import type { AppendResult, ExpectedVersion, Writer } from '../../core/broker/log.js';
+import { EvtError, invalid, quoted } from '../../core/errors.js';
+import type { PreparedEvent } from '../../core/events/prepare.js';
+import { batchLength } from '../../core/publishing/publish.js';
+import { checkVersion, streamOf } from '../../core/streams/versions.js';
+import { assertPlainEvents } from '../operated/plain-events.js';
+import type { Connection } from './connection.js';
+import { proposedOf } from './event.js';
+import { formatPlace, ORIGIN } from './position.js';
+import { appendEvents } from './wire.js';
+
+/** Under the 1 MiB that a server takes in one append by default. */
+const APPEND: Limit = { count: 2000, bytes: 768 * 1024 };
+
+export function kurrentWriter(connection: Connection): Writer {
+  async function appendRun(events: PreparedEvent[], expected?: ExpectedVersion): Promise<AppendResult[]> {
+    const stream = streamOf(events);
+    const answer = await appendEvents(connection, stream, events.map(proposedOf), expected);
+    if ('conflict' in answer) {
+      if (expected !== undefined) checkVersion(stream, expected, answer.conflict.actual);
+      throw new EvtError('conflict', `Stream ${quoted(stream)} already has some of these events, but not all`, {
+        hint: 'Nothing was stored. Publish the new ones by themselves.',
+        facts: { stream, expectedVersion: expected, actualVersion: answer.conflict.actual ?? null },
+      });
+    }
+    // The server names the place of the last event only, and does not say whether it took the append for a repeat.
+    const position = formatPlace(answer.place ?? ORIGIN);
+    const first = answer.revision - events.length + 1;
+    return events.map((_, index) => ({ position, duplicate: false, streamVersion: first + index }));
+  }
+
+  return {
+    async append(given, expected) {
+      const events = given.map((event) => ({ ...event, stream: event.stream ?? connection.stream }));
+      assertPlainEvents(events, undefined, { name: 'KurrentDB', hasTargets: false });
+      const homeless = events.find(({ stream }) => stream === undefined);
+      if (homeless)
+        throw invalid(
+          `Event ${quoted(homeless.id)} has no stream, which every event on KurrentDB needs`,
+          'Give --stream NAME, a "stream" attribute in each event of a file, or stream=NAME in the URL.',
+        );
+      if (expected !== undefined) return appendRun(events, expected);
+      // One append at a time, so that `$all` has the events in the order that they were given.
+      const results: AppendResult[] = [];
+      for (let at = 0, end = 0; at < events.length; at = end) {
+        while (end < events.length && events[end]?.stream === events[at]?.stream) end++;
+        end = at + batchLength(events.slice(at, end), ({ bytes }) => bytes.length, APPEND);
+        results.push(...(await appendRun(events.slice(at, end))));
+      }
+      return results;
+    },
+  };
+}

@@ -1,0 +1,39 @@
+import { describe, expect, onTestFinished } from 'vitest';
+import { connect } from '../../../src/brokers/kurrent/connection.js';
+import { appendEvents } from '../../../src/brokers/kurrent/wire.js';
+import { foreignContract } from '../../contract/foreign.js';
+import { startKurrent } from './server.js';
+
+describe('KurrentDB', () => {
+  foreignContract(async () => {
+    const { url, stream, type, group } = await startKurrent();
+    const groups = [await group('billing'), await group('mailer')];
+    const [failing, healthy] = groups;
+    // The client's own append would round the contract's numbers.
+    const connection = await connect(url);
+    onTestFinished(() => connection.client.dispose());
+    const proposed = ({ body, headers }) => ({
+      ...{ id: crypto.randomUUID(), type, isJson: body[0] === 0x7b, data: body },
+      metadata: Buffer.from(JSON.stringify(headers)),
+    });
+    return {
+      url: `${url}${url.includes('?') ? '&' : '?'}stream=${stream}`,
+      failing: failing.name,
+      healthy: healthy.name,
+      type,
+      lacks: ['picking', 'editing'],
+      fill: async (messages) => void (await appendEvents(connection, stream, messages.map(proposed), undefined)),
+      async fail(count) {
+        healthy.connect();
+        await failing.failUntil(count);
+        await expect.poll(() => healthy.handled.length).toBe(count);
+        healthy.handled.length = 0;
+      },
+      async received(name) {
+        const consumer = groups.find((candidate) => candidate.name === name);
+        consumer.connect();
+        return consumer.handled.splice(0);
+      },
+    };
+  });
+});
