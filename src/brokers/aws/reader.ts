@@ -21,7 +21,7 @@ export const NO_BUS =
 export function tailCaution(bus: string): Caution {
   return {
     level: 'side-effects',
-    why: `Tailing adds a rule to bus ${bus} and creates a queue, both named evt-tail-…, and removes them when it ends. AWS bills the queue's requests.`,
+    why: `To see the events of bus ${bus}, evt adds a rule to it and creates a queue, both named evt-tail-…, and removes them at the end. AWS bills the queue's requests.`,
   };
 }
 

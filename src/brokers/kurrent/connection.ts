@@ -1,6 +1,7 @@
 import type { KurrentDBClient } from '@kurrent/kurrentdb-client';
 import { redactUrl } from '../../core/broker/redact.js';
 import { EvtError, invalid, messageOf, quoted } from '../../core/errors.js';
+import { sleep } from '../../core/time/waiting.js';
 import { loadOptional } from '../operated/optional.js';
 import { decodeUrlPart } from '../operated/parameters.js';
 
@@ -13,7 +14,14 @@ const AWAY = ['unavailable', 'not-leader', 'cancelled', 'timeout', 'deadline-exc
 const GRPC_PERMISSION_DENIED = 7;
 const EXAMPLE = 'Write it like kurrentdb://user:password@host:2113, with ?tls=false for an insecure server.';
 
-async function loadDriver() {
+export interface Driver {
+  api: typeof import('@kurrent/kurrentdb-client');
+  services: typeof import('@kurrent/kurrentdb-client/generated/kurrentdb/protocols/v1/streams_grpc_pb.js');
+  messages: typeof import('@kurrent/kurrentdb-client/generated/kurrentdb/protocols/v1/streams_pb.js');
+  shared: typeof import('@kurrent/kurrentdb-client/generated/kurrentdb/protocols/v1/shared_pb.js');
+}
+
+async function loadDriver(): Promise<Driver> {
   return {
     api: await import('@kurrent/kurrentdb-client'),
     services: await import('@kurrent/kurrentdb-client/generated/kurrentdb/protocols/v1/streams_grpc_pb.js'),
@@ -21,8 +29,6 @@ async function loadDriver() {
     shared: await import('@kurrent/kurrentdb-client/generated/kurrentdb/protocols/v1/shared_pb.js'),
   };
 }
-
-export type Driver = Awaited<ReturnType<typeof loadDriver>>;
 
 export class Connection {
   constructor(
@@ -54,7 +60,12 @@ export class Connection {
 
   async ask<Result>(action: string, request: (client: KurrentDBClient) => Promise<Result>): Promise<Result> {
     try {
-      return await request(this.client);
+      return await request(this.client).catch(async (error: Error) => {
+        if (!(this.driver.api.convertToCommandError(error) instanceof this.driver.api.NotLeaderError)) throw error;
+        // A follower has done nothing but name the leader, to which the client now turns.
+        await sleep(0);
+        return request(this.client);
+      });
     } catch (error) {
       throw this.explain(error, action);
     }

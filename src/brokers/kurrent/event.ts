@@ -62,9 +62,14 @@ export function eventOfRecorded(recorded: Recorded): StoredEvent {
   const isWhole = attributes.has('specversion');
   const structured = isWhole ? undefined : structuredEvent(data);
   if (structured) return StoredEvent.of(setValue(structured.json, ['stream'], JSON.stringify(stream)));
-  const nativeType = isJson ? 'application/json' : 'application/octet-stream';
-  const contentType = isWhole && isJson ? undefined : nativeType;
-  return eventOfMessage({ body: data, id, source: SOURCE, type, time: createdAt, contentType, attributes });
+  const message = { body: data, id, source: SOURCE, type, time: createdAt, attributes };
+  if (!isWhole)
+    return eventOfMessage({ ...message, contentType: isJson ? 'application/json' : 'application/octet-stream' });
+  const contentType = attributes.get('datacontenttype')?.toString() ?? 'application/json';
+  if (isJson || data.length === 0 || !isJsonContent(contentType)) return eventOfMessage(message);
+  // It went in as bytes, and must not come out as JSON because the bytes happen to parse.
+  const { json } = eventOfMessage({ ...message, body: Buffer.alloc(0) });
+  return StoredEvent.of(setValue(json, ['data_base64'], `"${data.toString('base64')}"`));
 }
 
 /** The server tells repeats by a UUID alone, so any other pair of source and id always gives the same one. */

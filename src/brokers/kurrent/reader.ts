@@ -3,7 +3,7 @@ import { EvtError, invalid, isKind } from '../../core/errors.js';
 import { categoryOf } from '../../core/events/cloud-event.js';
 import { linesOf, type StoredEvent } from '../../core/events/stored-event.js';
 import { compilePatterns } from '../../core/patterns/match.js';
-import { MAX_TIMER_MS, sleep, unlessAborted } from '../../core/time/waiting.js';
+import { sleep, unlessAborted } from '../../core/time/waiting.js';
 import { connectPatiently } from '../operated/patience.js';
 import type { OpenOptions } from '../options.js';
 import type { Connection } from './connection.js';
@@ -95,11 +95,14 @@ export function kurrentReader(connection: Connection, { onConnection }: OpenOpti
       }
 
       async function* live(): AsyncGenerator<Page> {
-        const leftMs = Math.max(0, until - Date.now());
-        const stop = leftMs > MAX_TIMER_MS ? signal : AbortSignal.any([signal, AbortSignal.timeout(leftMs)]);
-        const following = new Log(connection, query, limit, stop);
-        if (yield* advance(following.subscribe(cursor.mark))) return;
-        if (!stop.aborted) throw new EvtError('unreachable', `${connection.target} ended the subscription`);
+        const stop = new AbortController();
+        void unlessAborted(sleep(until - Date.now(), stop.signal), signal).then(() => stop.abort());
+        try {
+          if (yield* advance(new Log(connection, query, limit, stop.signal).subscribe(cursor.mark))) return;
+          if (!stop.signal.aborted) throw new EvtError('unreachable', `${connection.target} ended the subscription`);
+        } finally {
+          stop.abort();
+        }
         // What arrived just in time may still have been on its way.
         if (!signal.aborted) yield* advance(log.forward(cursor.mark));
       }
@@ -110,6 +113,8 @@ export function kurrentReader(connection: Connection, { onConnection }: OpenOpti
           try {
             const isBehind = through && (!cursor.mark || cursor.includes || log.compare(cursor.mark, through) < 0);
             if (isBehind) yield* advance(log.forward(cursor.mark), through);
+            // The server need not filter its way through the history a second time.
+            if (isBehind && Date.now() <= until) Object.assign(cursor, { mark: through, includes: false });
             if (isLive) yield* live();
             return;
           } catch (error) {
