@@ -104,7 +104,7 @@ async function run(context: Context, { tlsCert: cert, tlsKey: key, ...flags }: S
     const [broker, events] = [await context.where(), `${url.replace(/^ws/, 'http')}/events`];
     await io.result({ url, events, broker, keyFile: keyPath ?? null }, `Serving ${broker} on ${url}`);
     io.remark(`Events come in at POST ${events}`, 'dim');
-    if (keyPath) io.remark(`The key is in ${keyPath}, where evt and the SDK on this machine find it`, 'dim');
+    if (keyPath) io.remark(`The key is in ${keyPath}, where your own clients of 127.0.0.1 find it`, 'dim');
     await new Wakeup().wait(signal);
   } finally {
     await server.close();

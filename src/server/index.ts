@@ -9,7 +9,7 @@ import { runScheduler } from '../core/schedules/scheduler.js';
 import { serveRequest } from './http/routes.js';
 import { type Key, localKey } from './keys.js';
 import { type Policy, Service } from './service.js';
-import { upgrade } from './upgrade.js';
+import { upgrade, WebSocketAwareRequest } from './upgrade.js';
 
 const HEARTBEAT_MS = 5000;
 /** Longer than a load balancer's usual minute, so that it is the balancer that closes an idle connection. */
@@ -56,7 +56,8 @@ function checkExposure(host: string, { tls, behindProxy, keys = [] }: ServerOpti
 
 function httpServer({ tls }: ServerOptions): Server {
   try {
-    return tls ? createSecureServer(tls) : createServer();
+    const options = { IncomingMessage: WebSocketAwareRequest };
+    return tls ? createSecureServer({ ...options, ...tls }) : createServer(options);
   } catch (error) {
     throw invalid(
       `Cannot use the certificate and its key: ${messageOf(error)}`,

@@ -15,7 +15,7 @@ export const PLAIN_SUBPROTOCOL = 'cloudevents.json';
 
 /** Opened before the handshake is answered, so that a connected client can miss nothing. A publish key gets none. */
 export async function openPlainTail(
-  { broker }: Service,
+  service: Service,
   caller: Caller,
   query: URLSearchParams,
   signal: AbortSignal,
@@ -23,8 +23,9 @@ export async function openPlainTail(
   checkParameters(query, ['where', 'from'], ['pattern']);
   if (caller.role === 'publish' && query.size === 0) return undefined;
   assertMayRead(caller);
+  await service.assertHarmless('tail');
   const start = parseStart(query.get('from') ?? 'end');
-  return tail(broker, { patterns: query.getAll('pattern'), where: query.get('where') ?? undefined, start }, signal);
+  return tail(service.broker, { patterns: query.getAll('pattern'), where: query.get('where') ?? undefined, start }, signal);
 }
 
 export function servePlain(service: Service, caller: Caller, channel: Channel, pages?: AsyncIterable<Page>): void {

@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import type { Broker } from '../core/broker/broker.js';
+import type { Broker, Verb } from '../core/broker/broker.js';
 import { EvtError, messageOf } from '../core/errors.js';
 import { Intake } from './intake.js';
 import { Keyring } from './keys.js';
@@ -38,6 +38,13 @@ export class Service {
 
   get stopping(): AbortSignal {
     return this.stopper.signal;
+  }
+
+  /** On some brokers even a look has side effects, which only an operator can agree to. */
+  async assertHarmless(verb: Verb, resource?: string): Promise<void> {
+    const caution = await this.broker.check?.(verb, resource);
+    if (caution?.level === 'side-effects')
+      throw new EvtError('denied', caution.why, { hint: 'Use evt with an operate key, which asks first.' });
   }
 
   /** Notes work that must end before the broker is closed. */

@@ -1,4 +1,4 @@
-import { type IncomingMessage, STATUS_CODES } from 'node:http';
+import { IncomingMessage, STATUS_CODES } from 'node:http';
 import type { Socket } from 'node:net';
 import { WebSocketServer } from 'ws';
 import { SUBPROTOCOL } from '../brokers/remote/protocol.js';
@@ -13,6 +13,19 @@ import type { Service } from './service.js';
 /** Room for the largest atomic append. */
 const WRITER_MESSAGE_BYTES = 72 * 1024 * 1024;
 const READER_MESSAGE_BYTES = 4 * 1024 * 1024;
+
+/**
+ * Node takes a request that offers any upgrade away from the HTTP parser. Java's client offers HTTP/2 with every POST,
+ * so only a WebSocket counts as one here.
+ */
+export class WebSocketAwareRequest extends IncomingMessage {
+  get upgrade(): boolean {
+    const { upgrade = '', connection = '' } = this.headers;
+    return upgrade.toLowerCase() === 'websocket' && /\bupgrade\b/i.test(connection);
+  }
+
+  set upgrade(_offered: boolean) {}
+}
 
 function refuse(socket: Socket, { status, headers, body = '' }: Answer): void {
   const all = { ...headers, 'content-length': Buffer.byteLength(body), connection: 'close' };

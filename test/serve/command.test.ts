@@ -6,7 +6,7 @@ import { killPending, open, readIds } from '../support/broker.js';
 import { evt, json, ok, startProgram } from '../support/cli.js';
 import { inHome, ROOT, writeInHome } from '../support/files.js';
 import { findProgram, freePort } from '../support/servers.js';
-import { serveCommand, webhook } from './support.js';
+import { serveCommand, serving, webhook } from './support.js';
 
 const OPENSSL = findProgram('openssl');
 
@@ -38,7 +38,10 @@ describe('evt serve', () => {
     const { url, keyFile } = await serveCommand('--port 0 --key wall:read:LOOK', { env });
     await ok(`publish A.b --url ${url}`, { env });
     const withKey = url.replace('//', '//:look%2Fonly@');
-    const [looked, refused] = [await ok(`tail --no-follow --url ${withKey}`), await evt(`publish A.b --url ${withKey}`)];
+    const [looked, refused] = [
+      await ok(`tail --no-follow --url ${withKey}`),
+      await evt(`publish A.b --url ${withKey}`),
+    ];
     expect([keyFile, looked.lines.length, refused.code]).toEqual([null, 1, 3]);
     expect(looked.stderr + refused.stderr).not.toMatch(/look(\/|%2F)only/);
   });
@@ -46,14 +49,15 @@ describe('evt serve', () => {
   it('refuses what is unsafe or mistaken, without showing a key', async () => {
     const env = { A: 's3cret', B: 's3cret' };
     const cases = {
-      '--host 0.0.0.0': 'unencrypted',
+      // It is not written as a loopback address, yet would expose nothing if it were let through.
+      '--host 127.1': 'unencrypted',
       '--behind-proxy --key a:read:A': 'too short',
       '--key a:read:s3cret': 'is not set',
       '--key a:admin:A': 'none of read',
       '--key a:read:A --key b:operate:B': 'same value',
       '--allow-origin *': 'no wildcard',
       '--tls-cert missing.pem': 'no such file',
-      '--url ws://127.0.0.1:1': 'itself an evt serve',
+      [`--url ${(await serving()).url}`]: 'itself an evt serve',
     };
     for (const [flags, words] of Object.entries(cases)) {
       const { code, stderr } = await evt(`serve --port 0 ${flags}`, { env });
@@ -71,7 +75,10 @@ describe('evt serve', () => {
     const subject = '-subj /CN=evt -addext subjectAltName=IP:127.0.0.1';
     execFileSync(OPENSSL, `${words} ${subject}`.split(' '), { cwd: inHome(), stdio: 'ignore' });
     const { url } = await serveCommand('--port 0 --tls-cert cert.pem --tls-key key.pem');
-    expect(await evt(`publish A.b --url ${url}`)).toMatchObject({ code: 3, stderr: expect.stringContaining('CA_CERTS') });
+    expect(await evt(`publish A.b --url ${url}`)).toMatchObject({
+      code: 3,
+      stderr: expect.stringContaining('CA_CERTS'),
+    });
     await ok(`publish A.b --id 1 --url ${url}`, { env: { NODE_EXTRA_CA_CERTS: inHome('cert.pem') } });
     expect([url.slice(0, 4), await readIds(await open())]).toEqual(['wss:', ['1']]);
   });

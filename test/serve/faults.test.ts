@@ -20,7 +20,12 @@ async function overLink(options = {}, patient = true) {
   const link = await unreliableLink(server.port);
   const changes = [];
   const onConnection = (connected, problem) => changes.push(connected || problem);
-  return { ...server, link, changes, client: await open(link.url, { apiKey: 'consume-secret', patient, onConnection }) };
+  return {
+    ...server,
+    link,
+    changes,
+    client: await open(link.url, { apiKey: 'consume-secret', patient, onConnection }),
+  };
 }
 
 function collect(pages) {
@@ -52,7 +57,11 @@ describe('when the link breaks', () => {
     const { client, broker, link } = await overLink({}, false);
     await fill(broker, 1000);
     const ids = [];
-    for await (const { lines } of await tail(client, { follow: false, limit: { count: 10, bytes: 1e6 } }, testSignal())) {
+    for await (const { lines } of await tail(
+      client,
+      { follow: false, limit: { count: 10, bytes: 1e6 } },
+      testSignal(),
+    )) {
       if (ids.push(...eventsOf(lines).map(({ id }) => id)) % 200 !== 0) continue;
       link.cut();
       await publish(broker, [event(`late ${ids.length}`)]);

@@ -98,7 +98,7 @@ describe('evt sub run --forward', () => {
   it('refuses a mistaken flag before it takes an event', async () => {
     const { url } = await webhook();
     const cases = [
-      [['--forward', 'localhost:1/s3cret'], 'not an http'],
+      [['--forward', `${url.replace('http://', '')}/s3cret`], 'not an http'],
       [['--forward', url, '--header', 'Bearer s3cret'], 'not a valid header'],
       [['--forward', url, '--header', 'X-Key: $UNSET_HERE'], 'not set'],
       [['--exec', 'true', '--header', 'A: b'], 'goes with --forward'],

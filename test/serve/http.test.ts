@@ -84,6 +84,18 @@ describe('POST /events', () => {
     expect((await post(cloudEvent(1, { data: 'x'.repeat(7 * MIB) }))).status).toBe(202);
   });
 
+  it('ignores an offer to switch to HTTP/2', async () => {
+    const { http, broker } = await serving();
+    const offer = { connection: 'Upgrade, HTTP2-Settings', upgrade: 'h2c', 'http2-settings': '' };
+    const headers = { ...STRUCTURED, ...bearer('operate'), ...offer };
+    for (const [id, size] of [1, 1e6].entries()) {
+      const posting = request(`${http}/events`, { method: 'POST', headers });
+      const [response] = await once(posting.end(JSON.stringify(cloudEvent(id, { data: 'x'.repeat(size) }))), 'response');
+      expect(response.resume().statusCode).toBe(202);
+    }
+    expect(await readIds(broker)).toEqual(['0', '1']);
+  });
+
   it('answers 422 with the failed rules, and announces the refusal once', async () => {
     const { post, broker, declare } = await serving();
     await declare({ 'Order.created': { public: true, schema: { type: 'object', required: ['total'] } } });

@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { get } from 'node:http';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { METHODS } from '../../src/brokers/remote/protocol.js';
+import { PAGE } from '../../src/core/broker/broker.js';
 import { readOnly } from '../../src/core/broker/read-only.js';
 import { operate, readAudit } from '../../src/core/operations/audit.js';
 import { publish } from '../../src/core/publishing/publish.js';
@@ -46,7 +47,8 @@ describe('keys', () => {
       await expect(as(role, { patient: true })).rejects.toMatchObject(DENIED);
       await expect(bareSocket(`${url}/events`, 'cloudevents.json', role)).rejects.toThrow('401');
       expect((await post(cloudEvent(1), { role })).headers.get('www-authenticate')).toBe('Bearer');
-      for (const path of ['/metrics', '/']) expect((await fetch(http + path, { headers: bearer(role) })).status).toBe(401);
+      for (const path of ['/metrics', '/'])
+        expect((await fetch(http + path, { headers: bearer(role) })).status).toBe(401);
     }
   });
 
@@ -87,6 +89,16 @@ describe('keys', () => {
     const { as, post } = await serving({ broker: readOnly(await open('memory:')) });
     await expect(fill(await as('operate'), 1)).rejects.toMatchObject(DENIED);
     expect((await post(cloudEvent(1))).status).toBe(403);
+  });
+
+  it('need the role operate for a look that has side effects', async () => {
+    const check = async () => ({ level: 'side-effects', why: 'Looking counts as a delivery here' });
+    const { as, url } = await serving({ broker: { ...(await open('memory:')), check } });
+    const reader = await as('read');
+    for (const look of [readIds, (broker) => broker.deadLetters.scan({ detail: 'summary' }, PAGE, testSignal()).next()])
+      await expect(look(reader)).rejects.toThrow('counts as a delivery');
+    await expect(bareSocket(`${url}/events`, 'cloudevents.json')).rejects.toThrow('403');
+    expect(await readIds(await as('operate'))).toEqual([]);
   });
 
   it("never reach the server's files", async () => {
@@ -168,7 +180,8 @@ describe('a consume key', () => {
     const { delivery } = await as('consume');
     const { token } = await delivery.claim(worker, { count: 1, bytes: 1 }, testSignal());
     const settle = (space) => delivery.settle(token, [{ index: 0, kind: 'done' }], [{ space, key: 'k', value: '1' }]);
-    for (const space of ['settings', 'audit', 'documents/other']) await expect(settle(space)).rejects.toMatchObject(DENIED);
+    for (const space of ['settings', 'audit', 'documents/other'])
+      await expect(settle(space)).rejects.toMatchObject(DENIED);
     expect(await settle('documents/s')).toBe('ok');
   });
 });

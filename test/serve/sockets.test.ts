@@ -6,7 +6,7 @@ import { eventsOf } from '../../src/core/events/stored-event.js';
 import { publish } from '../../src/core/publishing/publish.js';
 import { tail } from '../../src/core/reading/tail.js';
 import { definitionOf } from '../../src/core/subscriptions/define.js';
-import { event, fill, idsTo, open, read, readIds, testSignal } from '../support/broker.js';
+import { event, fill, idsTo, open, read, readIds, subscribe, testSignal } from '../support/broker.js';
 import { bareSocket, cloudEvent, serving } from './support.js';
 
 const EVERYTHING = { patterns: [], start: 'beginning', follow: false };
@@ -63,7 +63,10 @@ describe("evt's protocol", () => {
       await call('subscriptions.put', put({ layers: { code: { concurrency: 0 } } })),
       await call('deadLetters.put', [[letter]]),
       await call('delivery.settle', ['token', [{ index: 0, kind: 'done', reply: '{' }]]),
-      await call('reader.open', [{ ...EVERYTHING, narrower: true }, { count: 1, bytes: 1 }]),
+      await call('reader.open', [
+        { ...EVERYTHING, narrower: true },
+        { count: 1, bytes: 1 },
+      ]),
     ];
     expect(answers.map(({ error }) => error?.kind)).toEqual(Array(6).fill('invalid'));
     expect([await readIds(broker), await broker.subscriptions.list()]).toEqual([[], []]);
@@ -106,6 +109,18 @@ describe("evt's protocol", () => {
     await expect.poll(() => received.filter(({ type }) => type === 'end').length).toBe(80);
   });
 
+  it('settles more than one message can hold', async () => {
+    const { as, broker } = await serving({ heartbeatMs: 600_000 });
+    await subscribe(broker, 's');
+    await fill(broker, 10);
+    const { delivery } = await as('consume');
+    const worker = { id: 'w', host: 'h', pid: 1, startedAt: 0, subscription: 's', accepts: '' };
+    const { token, positions } = await delivery.claim(worker, { count: 10, bytes: 1e6 }, testSignal());
+    const reply = JSON.stringify('x'.repeat(8e6));
+    expect(await delivery.settle(token, positions.map((_, index) => ({ index, kind: 'done', reply })))).toBe('ok');
+    expect(await broker.subscriptions.list()).toMatchObject([{ pending: 0 }]);
+  });
+
   it('lets 500 clients tail at once', async () => {
     const { as, broker } = await serving({ heartbeatMs: 600_000 });
     const signal = () => new AbortController().signal;
@@ -128,13 +143,17 @@ describe('a plain CloudEvents client', () => {
   it('tails a selection as text frames, and publishes', async () => {
     const { url, broker } = await serving();
     await publish(broker, [event('old')]);
-    const { socket, received } = await plain(url, '?pattern=Order.*&pattern=Pay.%2B&where=id<>\'4\'');
+    const { socket, received } = await plain(url, "?pattern=Order.*&pattern=Pay.%2B&where=id<>'4'");
     const first = once(socket, 'message');
     for (const [id, type] of ['Order.created', 'User.created', 'Pay.taken', 'Order.paid', 'Order.paid'].entries())
       socket.send(JSON.stringify(cloudEvent(id + 1, { type })));
     await expect.poll(() => received.map(({ id }) => id)).toEqual(['1', '3', '5']);
     const [message, isBinary] = await first;
-    expect([`${message}`, isBinary, socket.protocol]).toEqual([(await read(broker))[1].json, false, 'cloudevents.json']);
+    expect([`${message}`, isBinary, socket.protocol]).toEqual([
+      (await read(broker))[1].json,
+      false,
+      'cloudevents.json',
+    ]);
   });
 
   it('has what came before a bad event stored, and is told which one it was', async () => {
@@ -159,7 +178,8 @@ describe('a plain CloudEvents client', () => {
   it("is held to its key's role, and refused a bad selection", async () => {
     const { url } = await serving();
     await expect(plain(url, '?pattern=*', 'publish')).rejects.toThrow('403');
-    for (const query of ['?pattern=Ord*', '?patern=A.b', '?from=99']) await expect(plain(url, query)).rejects.toThrow('400');
+    for (const query of ['?pattern=Ord*', '?patern=A.b', '?from=99'])
+      await expect(plain(url, query)).rejects.toThrow('400');
     const { socket, closed } = await plain(url, '', 'read');
     socket.send(JSON.stringify(cloudEvent(1)));
     expect(await closed).toMatchObject({ code: 1008 });

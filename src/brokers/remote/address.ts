@@ -24,7 +24,7 @@ export function localKeyPath(port: number): string {
 
 export function readLocalKey(port: number): string | undefined {
   try {
-    return readFileSync(localKeyPath(port), 'utf8').trim() || undefined;
+    return checkKey(readFileSync(localKeyPath(port), 'utf8'));
   } catch {
     return undefined;
   }
@@ -49,8 +49,10 @@ export function addressOf(text: string, apiKey: string | undefined): Address {
   const written = process.getBuiltinModule('node:querystring').unescape(url.password || url.username) || apiKey;
   const given = written === undefined ? undefined : checkKey(written);
   const port = Number(url.port || (url.protocol === 'wss:' ? 443 : 80));
+  // A server on every address prints one of the last two, which lead to this machine.
+  const isLocal = isLoopback(url.hostname) || url.hostname === '0.0.0.0' || url.hostname === '[::]';
   return {
     url: url.origin + url.pathname.replace(/^\/$/, ''),
-    key: () => given ?? (isLoopback(url.hostname) ? readLocalKey(port) : undefined),
+    key: () => given ?? (isLocal ? readLocalKey(port) : undefined),
   };
 }

@@ -1,5 +1,5 @@
 import type { WebSocket } from 'ws';
-import { EvtError, invalid } from '../../core/errors.js';
+import { EvtError } from '../../core/errors.js';
 import { Wakeup } from '../../core/time/waiting.js';
 import { type Greeted, unreachable } from './handshake.js';
 import { watchForSilence } from './heartbeat.js';
@@ -101,8 +101,10 @@ export class Connection {
     const id = ++this.lastId;
     const message = encode({ type: 'call', id, method, args }, lines);
     const { maxMessageBytes } = this.hello;
-    if (message.length > maxMessageBytes)
-      throw invalid(`The request has ${message.length} bytes, over the limit of ${maxMessageBytes} on ${this.url}`);
+    if (message.length > maxMessageBytes) {
+      const problem = `The request has ${message.length} bytes, over the limit of ${maxMessageBytes} on ${this.url}`;
+      throw new EvtError('invalid', problem, { facts: { maxMessageBytes } });
+    }
     const cancel = () => call.cancel();
     const call = new Call(
       (type) => this.webSocket.send(encode({ type, id } satisfies Request)),

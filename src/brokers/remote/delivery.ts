@@ -1,5 +1,6 @@
 import type { Limit } from '../../core/broker/broker.js';
 import type { Delivery, Lease, WorkerIdentity } from '../../core/broker/delivery.js';
+import { isKind } from '../../core/errors.js';
 import { Wakeup } from '../../core/time/waiting.js';
 import type { Connection } from './connection.js';
 import type { Link } from './link.js';
@@ -62,6 +63,15 @@ export function guardLeases(link: Link, plain: Delivery): Delivery {
     }
   }
 
+  /** A worker tries a failed settle again as it is, so one that is too long for a message goes in halves. */
+  const settle: Delivery['settle'] = (token, outcomes, writes) =>
+    plain.settle(token, outcomes, writes).catch(async (error: unknown) => {
+      const isTooLong = isKind(error, 'invalid') && error.facts?.maxMessageBytes !== undefined;
+      if (!isTooLong || outcomes.length < 2 || writes?.length) throw error;
+      const half = outcomes.length >> 1;
+      return (await settle(token, outcomes.slice(0, half))) === 'ok' ? settle(token, outcomes.slice(half)) : 'lost';
+    });
+
   return {
     ...plain,
     async claim(worker, limit, signal) {
@@ -73,7 +83,7 @@ export function guardLeases(link: Link, plain: Delivery): Delivery {
       });
     },
     async settle(token, outcomes, writes) {
-      const result = await plain.settle(token, outcomes, writes);
+      const result = await settle(token, outcomes, writes);
       count(token, result === 'lost' ? Infinity : outcomes.filter(({ kind }) => kind !== 'started').length);
       return result;
     },

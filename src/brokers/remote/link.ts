@@ -56,7 +56,8 @@ export class Link {
 
   /** For a change that must happen now or not at all: it does not wait out a server that is down. */
   connectionNow(): Promise<Connection> {
-    return this.connection(undefined, this.options.patient && isKind(this.problem, 'unreachable') ? 0 : undefined);
+    const isDown = this.options.patient && isKind(this.problem, 'unreachable');
+    return this.connection(undefined, isDown ? 0 : PATIENCE_MS);
   }
 
   /** For what is safe to do twice: does it again on a new connection when it is cut off. */

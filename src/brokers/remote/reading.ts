@@ -10,14 +10,19 @@ interface Opened {
   connection: Connection;
 }
 
+/** An abort ends a read without an error, even while the server is down. */
+function persistUntilAbort<Result>(link: Link, work: (connection: Connection) => Promise<Result>, signal: AbortSignal) {
+  return link.persist(work, signal).catch((error: unknown) => (signal.aborted ? undefined : Promise.reject(error)));
+}
+
 /** Starts a call that yields, and waits until the server has it running. Undefined on abort. */
-async function open(link: Link, question: Question, signal: AbortSignal): Promise<Opened | undefined> {
+function open(link: Link, question: Question, signal: AbortSignal): Promise<Opened | undefined> {
   const start = async (connection: Connection) => {
     const call = connection.start(question, signal);
     await call.next();
     return { call, connection };
   };
-  return link.persist(start, signal).catch((error: unknown) => (signal.aborted ? undefined : Promise.reject(error)));
+  return persistUntilAbort(link, start, signal);
 }
 
 /** The items of a call that cannot be taken up again partway: it fails when it is cut off. */
@@ -35,7 +40,7 @@ export async function openPages(
   limit: Limit,
   signal: AbortSignal,
 ): Promise<AsyncIterable<Page>> {
-  const query = await pinned(link, asked);
+  const query = await pinned(link, asked, signal);
   const openAt = (start: ReadQuery['start']) =>
     open(link, { method: 'reader.open', args: [{ ...query, start }, limit] }, signal);
   let { start } = query;
@@ -62,13 +67,13 @@ export async function openPages(
 }
 
 /** Turns "the end" into a position, so that it means the same after a break. */
-async function pinned(link: Link, query: ReadQuery): Promise<ReadQuery> {
+async function pinned(link: Link, query: ReadQuery, signal: AbortSignal): Promise<ReadQuery> {
   const { start, follow, through } = query;
   const endsAtHead = !follow && through === undefined;
   if (start !== 'end' && !endsAtHead) return query;
-  const head = (await link.persist(async (connection) =>
-    connection.hello.methods.includes('reader.head') ? connection.ask({ method: 'reader.head', args: [] }) : undefined,
-  )) as Position | undefined;
+  const askHead = async (connection: Connection) =>
+    connection.hello.methods.includes('reader.head') ? connection.ask({ method: 'reader.head', args: [] }) : undefined;
+  const head = (await persistUntilAbort(link, askHead, signal)) as Position | undefined;
   if (head === undefined) return query;
   return { ...query, start: start === 'end' ? { after: head } : start, through: endsAtHead ? head : through };
 }

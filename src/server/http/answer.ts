@@ -9,7 +9,7 @@ export interface Answer {
 const STATUSES: Record<ErrorKind, number> = {
   invalid: 400,
   denied: 403,
-  'not-found': 404,
+  'not-found': 400,
   conflict: 409,
   failed: 500,
   unsupported: 501,

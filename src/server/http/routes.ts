@@ -1,5 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { EvtError, quoted } from '../../core/errors.js';
+import { quoted } from '../../core/errors.js';
 import { unlessAborted } from '../../core/time/waiting.js';
 import { callerOf, checkOrigin, urlOf } from '../door.js';
 import { assertMayRead } from '../keys.js';
@@ -40,9 +40,7 @@ async function route(service: Service, request: IncomingMessage, response: Serve
 
   const caller = callerOf(service, request);
   if (!allowed)
-    throw new EvtError('not-found', `There is nothing at ${quoted(pathname)}`, {
-      hint: 'There is POST /events, GET /metrics and GET /healthz.',
-    });
+    throw httpError(404, 'not-found', `There is nothing at ${quoted(pathname)}`, 'There is POST /events, GET /metrics and GET /healthz.');
   if (!allowed.includes(method)) {
     response.setHeader('allow', allowed.join(', '));
     throw httpError(405, 'unsupported', `${pathname} takes ${allowed[0]}, not ${method}`);

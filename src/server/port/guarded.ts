@@ -1,5 +1,6 @@
 import { METHODS, type Method } from '../../brokers/remote/protocol.js';
 import type { Broker } from '../../core/broker/broker.js';
+import type { LetterScope } from '../../core/broker/dead-letters.js';
 import type { ExpectedVersion, Position } from '../../core/broker/log.js';
 import type { RecordWrite } from '../../core/broker/records.js';
 import type { Pause } from '../../core/broker/subscriptions.js';
@@ -63,6 +64,7 @@ export class GuardedPort {
     if (caller.role === 'publish') return this.callAsPublisher(method, parameters, target);
     const run = async () => target(...parameters, signal);
     const isDryRun = method.startsWith('maintenance.') && (first as { dryRun: boolean }).dryRun;
+    if (caller.role !== 'operate' || broker.readOnly) await this.assertOnlyLooks(method, first);
     if (METHODS.get(method) === 'read' || isDryRun) return run();
 
     const readOnly = readOnlyReason(broker, caller);
@@ -77,6 +79,13 @@ export class GuardedPort {
     if (method === 'subscriptions.pause' && second) (second as Pause).by = signature(caller, (second as Pause).by);
     if (this.operations > 0 || !AUDITED.test(method) || (await this.endsTemporary(method, first))) return run();
     return journal.record(caller, { action: method, resource: typeof first === 'string' ? first : undefined }, run);
+  }
+
+  private async assertOnlyLooks(method: Method, first: unknown): Promise<void> {
+    const { service } = this;
+    if (method === 'reader.open') await service.assertHarmless('tail');
+    if (method === 'deadLetters.scan') await service.assertHarmless('list-letters', (first as LetterScope).name);
+    if (method === 'deadLetters.refs') await service.assertHarmless('list-letters', first as string | undefined);
   }
 
   /** A publish key may ask only what publishing and `request` need to know. */
