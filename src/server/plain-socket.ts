@@ -25,7 +25,11 @@ export async function openPlainTail(
   assertMayRead(caller);
   await service.assertHarmless('tail');
   const start = parseStart(query.get('from') ?? 'end');
-  return tail(service.broker, { patterns: query.getAll('pattern'), where: query.get('where') ?? undefined, start }, signal);
+  return tail(
+    service.broker,
+    { patterns: query.getAll('pattern'), where: query.get('where') ?? undefined, start },
+    signal,
+  );
 }
 
 export function servePlain(service: Service, caller: Caller, channel: Channel, pages?: AsyncIterable<Page>): void {

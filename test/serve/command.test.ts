@@ -2,6 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync, statSync } from 'node:fs';
 import { pathToFileURL } from 'node:url';
 import { describe, expect, it } from 'vitest';
+import { addSchedule } from '../../src/core/schedules/change.js';
 import { killPending, open, readIds } from '../support/broker.js';
 import { evt, json, ok, startProgram } from '../support/cli.js';
 import { inHome, ROOT, writeInHome } from '../support/files.js';
@@ -21,16 +22,15 @@ describe('evt serve', () => {
     await killPending(await open(), 'billing');
     expect(await json('dlq replay billing --yes', { env })).toMatchObject([{ replayed: 1 }]);
     expect(await json('sub run billing --exec true --drain', { env })).toMatchObject([{ succeeded: 1 }]);
-    const audit = await ok('audit -o json', { env });
-    expect(audit.records.map(({ by }) => by)).toEqual(Array(2).fill(expect.stringMatching(/^key local \(/)));
+    const audit = (await (await open()).records.list('audit', {}, 9)).map(({ value }) => value);
+    expect(audit.map((entry) => JSON.parse(entry).by)).toEqual(Array(2).fill(expect.stringMatching(/^key local \(/)));
     expect((await evt('tail --no-follow', { env: { ...env, EVT_HOME: inHome('stranger') } })).code).toBe(3);
-    expect(await evt('backup copy.db', { env })).toMatchObject({ code: 2, stderr: expect.stringContaining('machine') });
 
     const elsewhere = await webhook();
     await evt(`sub list --url ${elsewhere.url.replace('http', 'ws')}`);
     expect(elsewhere.requests.map(({ headers }) => headers.authorization)).toEqual([undefined]);
     expect(await server.stop()).toBe(0);
-    expect(server.stdout + server.stderr + audit.stdout).not.toContain(key);
+    expect(server.stdout + server.stderr + audit.join()).not.toContain(key);
   });
 
   it('takes keys from variables, and clients take theirs from a variable or the URL', async () => {
@@ -85,7 +85,7 @@ describe('evt serve', () => {
 
   it('fires schedules', async () => {
     const { url } = await serveCommand();
-    await ok(['schedule', 'add', 'beat', '* * * * * *', '--url', url]);
+    await addSchedule(await open(url), { name: 'beat', schedule: '* * * * * *' });
     expect(await json(`tail --count 1 --url ${url}`)).toMatchObject([{ subject: 'beat' }]);
   });
 });

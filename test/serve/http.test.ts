@@ -90,7 +90,10 @@ describe('POST /events', () => {
     const headers = { ...STRUCTURED, ...bearer('operate'), ...offer };
     for (const [id, size] of [1, 1e6].entries()) {
       const posting = request(`${http}/events`, { method: 'POST', headers });
-      const [response] = await once(posting.end(JSON.stringify(cloudEvent(id, { data: 'x'.repeat(size) }))), 'response');
+      const [response] = await once(
+        posting.end(JSON.stringify(cloudEvent(id, { data: 'x'.repeat(size) }))),
+        'response',
+      );
       expect(response.resume().statusCode).toBe(202);
     }
     expect(await readIds(broker)).toEqual(['0', '1']);

@@ -117,7 +117,12 @@ describe("evt's protocol", () => {
     const worker = { id: 'w', host: 'h', pid: 1, startedAt: 0, subscription: 's', accepts: '' };
     const { token, positions } = await delivery.claim(worker, { count: 10, bytes: 1e6 }, testSignal());
     const reply = JSON.stringify('x'.repeat(8e6));
-    expect(await delivery.settle(token, positions.map((_, index) => ({ index, kind: 'done', reply })))).toBe('ok');
+    expect(
+      await delivery.settle(
+        token,
+        positions.map((_, index) => ({ index, kind: 'done', reply })),
+      ),
+    ).toBe('ok');
     expect(await broker.subscriptions.list()).toMatchObject([{ pending: 0 }]);
   });
 

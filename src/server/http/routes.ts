@@ -40,7 +40,12 @@ async function route(service: Service, request: IncomingMessage, response: Serve
 
   const caller = callerOf(service, request);
   if (!allowed)
-    throw httpError(404, 'not-found', `There is nothing at ${quoted(pathname)}`, 'There is POST /events, GET /metrics and GET /healthz.');
+    throw httpError(
+      404,
+      'not-found',
+      `There is nothing at ${quoted(pathname)}`,
+      'There is POST /events, GET /metrics and GET /healthz.',
+    );
   if (!allowed.includes(method)) {
     response.setHeader('allow', allowed.join(', '));
     throw httpError(405, 'unsupported', `${pathname} takes ${allowed[0]}, not ${method}`);
