@@ -1,4 +1,19 @@
+import { methodOf } from '../core/broker/broker.js';
+import { formatBytes } from '../views/bytes.js';
+import { commandLine } from '../views/shell.js';
+import type { Context } from './frame/context.js';
 import type { Verb } from './frame/verb.js';
 
-// PLACEHOLDER
-export function define(_program: Verb): void {}
+export function define(program: Verb): void {
+  program
+    .verb('backup <file>', 'copy the embedded store to a new file while it is in use')
+    .examples('evt backup evt-2027-01-31.db', 'evt backup shop.db --context demo')
+    .run(run);
+}
+
+async function run(context: Context, file: string): Promise<void> {
+  const { io } = context;
+  const { bytes } = await methodOf(await context.broker(), 'maintenance', 'backup', 'make a backup')(file);
+  await io.result({ file, bytes }, `Copied ${await context.where()} to ${file} (${formatBytes(bytes)})`);
+  if (!io.json) io.remark(`It is a store of its own: ${commandLine(['status', '--url', `sqlite:${file}`])}`);
+}

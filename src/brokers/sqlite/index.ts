@@ -35,6 +35,10 @@ export async function openSqlite(path?: string): Promise<Broker> {
     records: sqliteRecords(store),
     tracking: sqliteTracking(store),
     streams: sqliteStreams(store),
+    maintenance: {
+      prune: async (scope, signal) => (await import('./maintenance/prune.js')).prune(store, scope, signal),
+      backup: async (to) => (await import('./maintenance/backup.js')).backup(store, to),
+    },
     close: () => store.close(),
   };
 }

@@ -5,6 +5,8 @@ export interface PruneScope {
   before: number;
   /** The last position to consider, from an earlier result. */
   through?: Position | undefined;
+  /** Where to carry on from, from an earlier result. */
+  after?: Position | undefined;
   patterns: string[];
   /** Event-sourced streams to prune too. All others are spared. */
   streams: string[];
@@ -17,6 +19,8 @@ export interface PruneResult {
   bytes: number;
   /** Old enough, but in a stream, needed by a subscription or held by a dead letter. */
   kept: number;
+  /** Set when this is only a part of the work: ask again with it as `after`. */
+  resumeAfter?: Position | undefined;
 }
 
 export interface Maintenance {

@@ -154,7 +154,14 @@ export const PARAMETERS: Record<Method, Field[]> = {
   'streams.list': [object({ category: maybeText, after: maybeText }), count],
   'streams.get': [text],
   'maintenance.prune': [
-    object<PruneScope>({ before: instant, through: maybeText, patterns: texts, streams: texts, dryRun: flag }),
+    object<PruneScope>({
+      before: instant,
+      through: maybeText,
+      after: maybeText,
+      patterns: texts,
+      streams: texts,
+      dryRun: flag,
+    }),
   ],
   'maintenance.init': [object({ dryRun: flag, replicas: optional(whole(1)) })],
 };

@@ -1,0 +1,37 @@
+import { closeSync, fsyncSync, lstatSync, openSync, renameSync, rmSync, statSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import { EvtError, fileProblem, invalid } from '../../../core/errors.js';
+import type { Store } from '../storage/store.js';
+
+function flush(path: string): void {
+  const file = openSync(path, 'r');
+  try {
+    fsyncSync(file);
+  } finally {
+    closeSync(file);
+  }
+}
+
+/** Copies one snapshot, without its free space, and holds up no writer. The name appears only once the copy is whole. */
+export async function backup(store: Store, to: string): Promise<{ bytes: number }> {
+  const path = resolve(to);
+  const partial = `${path}.${process.pid}.partial`;
+  try {
+    // A write-ahead log left by an earlier store of this name would be applied to the copy.
+    const inTheWay = [path, `${path}-wal`].find((name) => lstatSync(name, { throwIfNoEntry: false }));
+    if (inTheWay) throw invalid(`${inTheWay} exists, and a backup overwrites nothing`, 'Name a new file.');
+    closeSync(openSync(partial, 'wx', 0o600));
+  } catch (error) {
+    throw error instanceof EvtError ? error : invalid(`Cannot write ${to}: ${fileProblem(error)}`);
+  }
+  try {
+    store.db.prepare('VACUUM INTO ?').run(partial);
+    flush(partial);
+    renameSync(partial, path);
+  } catch (cause) {
+    rmSync(partial, { force: true });
+    throw new EvtError('failed', `Cannot write ${to}: ${fileProblem(cause)}`, { cause });
+  }
+  flush(dirname(path));
+  return { bytes: statSync(path).size };
+}

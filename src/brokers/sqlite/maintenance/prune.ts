@@ -1,0 +1,107 @@
+import type { PruneResult, PruneScope } from '../../../core/broker/maintenance.js';
+import { categoryOf } from '../../../core/events/cloud-event.js';
+import { eventsOf, type StoredEvent } from '../../../core/events/stored-event.js';
+import { leasedItems } from '../delivery/leases.js';
+import { RESOLVED } from '../letters/states.js';
+import { forgetId } from '../log/ids.js';
+import { parsePosition, positionBefore } from '../log/positions.js';
+import { aggregateAt, linesAt, type Range, scanLog } from '../log/scan.js';
+import { allKinds, type Kind, Scope } from '../log/scope.js';
+import type { Store } from '../storage/store.js';
+import { loadSubscriptions, untaken } from '../subscriptions/subscription.js';
+
+/** Removing this many holds the write lock for about 10 ms. */
+const REMOVED_AT_ONCE = { count: 500, bytes: 2 * 1024 * 1024 };
+const COUNTED_AT_ONCE = { count: 5000, bytes: 4 * 1024 * 1024 };
+/** How long one call works before it reports back. */
+const STEP_MS = 200;
+
+const IN_POSITIONS = 'position IN (SELECT value FROM json_each(?))';
+
+type Row = [position: number, kind: number, stream: string | null, bytes: number];
+
+/** Positions in a range that are leased, wait for a retry or a delay, or belong to a letter that still matters. */
+function heldIn(store: Store, range: Range, before: number, names: string[]): Set<number> {
+  const inRange = 'position > @after AND position <= @through';
+  const held = store.values<number>(
+    `SELECT position FROM letters WHERE ${inRange} AND (+state != ${RESOLVED} OR replayed_at >= @before)
+     UNION ALL SELECT position FROM waiting WHERE subscription IN (SELECT value FROM json_each(@names)) AND ${inRange}`,
+    { ...range, before, names: JSON.stringify(names) },
+  );
+  return new Set([...held, ...names.flatMap((name) => leasedItems(store, name).map(({ position }) => position))]);
+}
+
+/** Those of the events at these positions that nothing needs. */
+function removable(store: Store, positions: number[], { before, streams }: PruneScope): Row[] {
+  const range = { after: (positions[0] as number) - 1, through: positions.at(-1) as number };
+  const subscriptions = loadSubscriptions(store);
+  const held = heldIn(store, range, before, store.values<string>('SELECT name FROM subscriptions'));
+  const ahead = subscriptions.flatMap((placed) => untaken(placed, range.through));
+  const kinds = allKinds(store);
+  let events: StoredEvent[] | undefined;
+  const eventAt = (index: number) => {
+    events ??= eventsOf(linesAt(store, positions));
+    return events[index] as StoredEvent;
+  };
+  const isPending = ([position, kind, stream]: Row, index: number) =>
+    ahead.some(
+      ({ after, through, scope, content }) =>
+        position > after &&
+        position <= through &&
+        scope.includes(kinds[kind - 1] as Kind) &&
+        (scope.stream === undefined || scope.stream === stream) &&
+        (scope.category === undefined || scope.category === categoryOf(stream ?? '')) &&
+        (!content || content(eventAt(index))),
+    );
+  const columns = 'json_group_array(json_array(position, kind, stream, octet_length(body)))';
+  return (JSON.parse(aggregateAt(store, columns, positions)) as Row[]).filter(
+    (row, index) => (row[2] === null || streams.includes(row[2])) && !held.has(row[0]) && !isPending(row, index),
+  );
+}
+
+function remove(store: Store, rows: Row[]): void {
+  const positions = rows.map(([position]) => position);
+  const list = JSON.stringify(positions);
+  for (const [index, event] of eventsOf(linesAt(store, positions)).entries())
+    forgetId(store, event, positions[index] as number);
+  store.run(
+    `UPDATE kinds SET pruned = pruned + gone.count, pruned_through = max(pruned_through, gone.last)
+     FROM (SELECT kind, count(*) AS count, max(position) AS last FROM events WHERE ${IN_POSITIONS} GROUP BY kind) AS gone
+     WHERE kinds.id = gone.kind`,
+    list,
+  );
+  store.run('UPDATE log SET pruned_through = max(pruned_through, ?)', positions.at(-1));
+  // Any letter here was resolved, and its history goes with its event.
+  store.run(`DELETE FROM letter_details WHERE id IN (SELECT id FROM letters WHERE ${IN_POSITIONS})`, list);
+  for (const table of ['letters', 'events']) store.run(`DELETE FROM ${table} WHERE ${IN_POSITIONS}`, list);
+}
+
+/** An event is judged and removed in one transaction, so no seek or failure can come in between. */
+export async function prune(store: Store, scope: PruneScope, signal: AbortSignal): Promise<PruneResult> {
+  const { dryRun } = scope;
+  const ofTypes = new Scope({ patterns: scope.patterns });
+  let range: Range = await store.read(() => ({
+    after: scope.after === undefined ? 0 : parsePosition(store, scope.after),
+    through: Math.min(
+      positionBefore(store, scope.before),
+      scope.through === undefined ? Number.POSITIVE_INFINITY : parsePosition(store, scope.through),
+    ),
+  }));
+  const result: PruneResult = { through: String(range.through), events: 0, bytes: 0, kept: 0 };
+  const step = () => {
+    const { positions, rest } = scanLog(store, ofTypes, range, dryRun ? COUNTED_AT_ONCE : REMOVED_AT_ONCE);
+    const rows = positions.length === 0 ? [] : removable(store, positions, scope);
+    if (!dryRun && rows.length > 0) remove(store, rows);
+    return { rows, rest, kept: positions.length - rows.length };
+  };
+  for (const until = performance.now() + STEP_MS; range.after < range.through; ) {
+    if (signal.aborted || performance.now() > until) return { ...result, resumeAfter: String(range.after) };
+    const { rows, rest, kept } = await (dryRun ? store.read(step) : store.write(step, { quiet: true }));
+    result.events += rows.length;
+    result.kept += kept;
+    for (const [, , , bytes] of rows) result.bytes += bytes;
+    range = rest;
+    await new Promise(setImmediate);
+  }
+  return result;
+}

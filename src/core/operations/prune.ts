@@ -1,0 +1,57 @@
+import { type Broker, methodOf } from '../broker/broker.js';
+import type { PruneResult, PruneScope } from '../broker/maintenance.js';
+import { EvtError, quoted } from '../errors.js';
+import { isoTime } from '../time/instants.js';
+import { operate } from './audit.js';
+
+export type PruneRequest = Pick<PruneScope, 'before' | 'patterns' | 'streams'>;
+
+/** What a prune would remove now. Nothing that arrives later is added. */
+export interface PrunePlan extends PruneRequest, PruneResult {}
+
+type OnProgress = ((soFar: PruneResult) => void) | undefined;
+
+/** After an abort the result still has its `resumeAfter`. */
+async function inSteps(
+  broker: Broker,
+  scope: PruneScope,
+  onProgress: OnProgress,
+  signal: AbortSignal,
+): Promise<PruneResult> {
+  const prune = methodOf(broker, 'maintenance', 'prune', 'prune the log');
+  let total = await prune(scope, signal);
+  while (total.resumeAfter !== undefined && !signal.aborted) {
+    onProgress?.(total);
+    const step = await prune({ ...scope, through: total.through, after: total.resumeAfter }, signal);
+    const { events, bytes, kept } = total;
+    total = { ...step, events: events + step.events, bytes: bytes + step.bytes, kept: kept + step.kept };
+  }
+  return total;
+}
+
+export async function planPrune(
+  broker: Broker,
+  request: PruneRequest,
+  onProgress: OnProgress,
+  signal: AbortSignal,
+): Promise<PrunePlan> {
+  for (const name of request.streams) {
+    if (broker.streams && !(await broker.streams.get(name)))
+      throw new EvtError('not-found', `There is no stream ${quoted(name)}`, { hint: 'See them with: evt stream list' });
+  }
+  const result = await inSteps(broker, { ...request, dryRun: true }, onProgress, signal);
+  if (signal.aborted) throw new EvtError('failed', 'Interrupted. Nothing was changed.');
+  return { ...request, ...result };
+}
+
+/** The broker checks each event again as it removes it, so one that has become needed meanwhile stays. */
+export function runPrune(
+  broker: Broker,
+  { before, patterns, streams, through }: PrunePlan,
+  { reason, onProgress }: { reason?: string | undefined; onProgress?: OnProgress },
+  signal: AbortSignal,
+): Promise<PruneResult> {
+  return operate(broker, { action: 'prune', reason, details: { before: isoTime(before), patterns, streams } }, () =>
+    inSteps(broker, { before, patterns, streams, through, dryRun: false }, onProgress, signal),
+  );
+}
