@@ -8,7 +8,13 @@ import { embeddedUrl, folders } from './home.js';
 export interface NamedContext {
   url: string;
   readOnly?: boolean | undefined;
+  /** Goes into the URL. */
+  password?: SecretSource | undefined;
+  apiKey?: SecretSource | undefined;
 }
+
+/** Where a secret is found when it is needed. The config never holds the secret itself. */
+export type SecretSource = { env: string } | { file: string };
 
 export interface Config {
   current?: string | undefined;
@@ -28,9 +34,25 @@ export interface Target {
 }
 
 export const DEMO_CONTEXT = 'demo';
+export const EMBEDDED_CONTEXT = 'embedded';
 
 export function configPath(): string {
   return join(folders().config, 'config.json');
+}
+
+/** A slip such as `"readonly": true` must not leave a context writable without a word. */
+function checkContext(name: string, context: NamedContext | null): void {
+  const refuse = (problem: string) => invalid(`Context ${quoted(name)} ${problem}`);
+  if (typeof context?.url !== 'string') throw refuse('has no "url"');
+  const { url: _, readOnly = false, password, apiKey, ...others } = context;
+  const [stray] = Object.keys(others);
+  if (stray !== undefined) throw refuse(`has ${quoted(stray)}; it may have url, readOnly, password and apiKey`);
+  if (typeof readOnly !== 'boolean') throw refuse('has a "readOnly" that is not true or false');
+  for (const source of [password, apiKey]) {
+    const { env, file } = Object(source) as Record<string, unknown>;
+    if (source !== undefined && typeof (env ?? file) !== 'string')
+      throw refuse('must give each secret as {"env": "NAME"} or {"file": "PATH"}');
+  }
 }
 
 export function readConfig(): Config {
@@ -40,17 +62,54 @@ export function readConfig(): Config {
     const config: Config = { contexts: {}, mask: [], ...JSON.parse(compactJson(readFileSync(path)).bytes.toString()) };
     if (!Array.isArray(config.mask) || config.mask.some((entry) => typeof entry !== 'string'))
       throw invalid('"mask" must be a list of paths');
-    const broken = Object.entries(config.contexts).find(([, context]) => typeof context?.url !== 'string');
-    if (broken) throw invalid(`Context ${quoted(broken[0])} has no "url"`);
+    if (Object(config.contexts).constructor !== Object || !config.contexts)
+      throw invalid('"contexts" must hold contexts by name');
+    for (const [name, context] of Object.entries(config.contexts)) checkContext(name, context);
     return config;
   } catch (error) {
     throw (error instanceof EvtError ? error : invalid(fileProblem(error))).at(path);
   }
 }
 
-/** The configured contexts, and the demo's. */
+/** The configured contexts, and the built-in ones. */
 export function contextsOf(config: Config): Map<string, NamedContext> {
-  return new Map(Object.entries({ [DEMO_CONTEXT]: { url: embeddedUrl('demo.db') }, ...config.contexts }));
+  const builtIn = { [EMBEDDED_CONTEXT]: { url: embeddedUrl() }, [DEMO_CONTEXT]: { url: embeddedUrl('demo.db') } };
+  return new Map(Object.entries({ ...builtIn, ...config.contexts }));
+}
+
+export function contextNamed(config: Config, name: string): NamedContext {
+  const contexts = contextsOf(config);
+  const context = contexts.get(name);
+  if (context) return context;
+  throw new EvtError('not-found', `There is no context ${quoted(name)}`, {
+    hint: `There is ${[...contexts.keys()].join(', ')}.`,
+  });
+}
+
+function readSecret(source: SecretSource, what: string): string {
+  const missing = (why: string) => new EvtError('denied', `Cannot get the context's ${what}: ${why}`);
+  if ('env' in source) {
+    const value = process.env[source.env];
+    if (!value) throw missing(`the variable ${source.env} is not set`);
+    return value;
+  }
+  let text: string;
+  try {
+    text = readFileSync(source.file, 'utf8').replace(/^\uFEFF|[\r\n]+$/g, '');
+  } catch (error) {
+    throw missing(`${source.file}: ${fileProblem(error)}`);
+  }
+  if (!/^[^\r\n\0]+$/.test(text)) throw missing(`${source.file} must hold it alone, on one line of UTF-8`);
+  return text;
+}
+
+/** The context's URL with its password in it. Without a user, the password is a token, but for Redis. */
+export function urlOf({ url, password }: NamedContext): string {
+  if (!password) return url;
+  const secret = encodeURIComponent(readSecret(password, 'password'));
+  return url.replace(/^([^/]*\/\/)(?:([^/?]*)@)?/, (_, scheme: string, user = '') =>
+    user || /^redis/i.test(scheme) ? `${scheme}${user}:${secret}@` : `${scheme}${secret}@`,
+  );
 }
 
 /** By `--url`, else `--context`, else EVT_URL, else the current context, else the embedded store. */
@@ -59,21 +118,17 @@ export function resolveTarget(flags: {
   context?: string | undefined;
   readOnly?: boolean | undefined;
 }): Target {
-  const common = { readOnly: flags.readOnly === true, apiKey: process.env.EVT_API_KEY || undefined };
+  const readOnly = flags.readOnly === true || !/^(0|false|)$/i.test(process.env.EVT_READ_ONLY ?? '');
+  const common = { readOnly, apiKey: process.env.EVT_API_KEY || undefined };
   if (flags.url !== undefined) return { ...common, url: flags.url, flags: ['--url', flags.url] };
   if (flags.context === undefined && process.env.EVT_URL) return { ...common, url: process.env.EVT_URL, flags: [] };
   const config = readConfig();
   const name = flags.context ?? config.current;
   if (name === undefined) return { ...common, url: embeddedUrl(), flags: [] };
-  const contexts = contextsOf(config);
-  const context = contexts.get(name);
-  if (!context)
-    throw new EvtError('not-found', `There is no context ${quoted(name)}`, {
-      hint: `There is ${[...contexts.keys()].join(', ')}.`,
-    });
+  const context = contextNamed(config, name);
   return {
-    ...common,
-    url: context.url,
+    url: urlOf(context),
+    apiKey: context.apiKey ? readSecret(context.apiKey, 'API key') : common.apiKey,
     context: name,
     readOnly: common.readOnly || context.readOnly === true,
     flags: ['--context', name],

@@ -1,4 +1,54 @@
+import { type AuditEntry, type AuditQuery, readAudit } from '../core/operations/audit.js';
+import { parseCount } from '../core/subscriptions/settings.js';
+import { isoTime, parseTime } from '../core/time/instants.js';
+import { describeChange } from '../views/audit.js';
+import { formatMoment } from '../views/words.js';
+import type { Context } from './frame/context.js';
+import { type Listing, printList } from './frame/table.js';
 import type { Verb } from './frame/verb.js';
 
-// PLACEHOLDER
-export function define(_program: Verb): void {}
+const TABLE_ROWS = 50;
+const ENTRIES_A_WRITE = 1000;
+
+export function define(program: Verb): void {
+  program
+    .verb('audit [name]', 'show who changed what, when and why, newest first')
+    .option('--action <words>', 'such as replay, or "sub pause"')
+    .option('--by <operator>', "text in the operator's user@host")
+    .flag('--since <time>', 'at this time, or this long ago, or later', (text) => parseTime(text))
+    .flag('--limit <n>', `only the newest n (default: ${TABLE_ROWS} in a table, and all as JSON)`, parseCount)
+    .examples('evt audit', 'evt audit billing --since 1d', 'evt audit --action replay -o json')
+    .run(run);
+}
+
+async function run(
+  context: Context,
+  resource: string | undefined,
+  { limit, ...query }: AuditQuery & { limit?: number },
+): Promise<void> {
+  const { io } = context;
+  const listing: Listing<AuditEntry> = {
+    columns: [
+      { title: 'WHEN', text: ({ at }) => formatMoment(at) },
+      { title: 'WHO', text: ({ by }) => by, shrinks: true },
+      { title: 'WHAT', text: (entry) => `${entry.action} ${entry.resource ?? ''}`.trim() },
+      { title: 'WHY', text: ({ reason }) => reason ?? '', shrinks: true },
+      {
+        title: 'DETAILS',
+        text: describeChange,
+        paint: ({ outcome }) => (outcome === 'done' ? undefined : io.style.red),
+        shrinks: true,
+      },
+    ],
+    record: (entry) => ({ ...entry, at: isoTime(entry.at) }),
+    empty: 'No changes are recorded that match.',
+  };
+  const entries: AuditEntry[] = [];
+  let left = limit ?? (io.json ? Number.POSITIVE_INFINITY : TABLE_ROWS);
+  for await (const entry of readAudit(await context.broker(), { ...query, resource })) {
+    if (left-- === 0) break;
+    if (entries.push(entry) === ENTRIES_A_WRITE && io.json) await printList(io, entries.splice(0), listing);
+  }
+  await printList(io, entries, listing);
+  if (left < 0 && limit === undefined) io.remark(`Showing the newest ${TABLE_ROWS}. Use --limit for more.`);
+}

@@ -66,12 +66,18 @@ export function replayRate(
 /** What the audit says of a move. Of an edit it says only that there was one, as the new values may be secret. */
 export function changeOf(action: string, plan: LetterPlan, reason: string | undefined, more: object = {}): Change {
   const { name, since, ...selector } = plan.selector;
-  const [only, ...others] = plan.bySubscription.keys();
+  const names = [...plan.bySubscription.keys()];
   return {
     action,
-    resource: name ?? (others.length === 0 ? only : undefined),
+    resource: name ?? (names.length === 1 ? names[0] : undefined),
     reason,
-    details: { ...selector, since: since && isoTime(since), edited: plan.edited || undefined, ...more },
+    details: {
+      subscriptions: names.length > 1 ? names : undefined,
+      ...selector,
+      since: since && isoTime(since),
+      edited: plan.edited || undefined,
+      ...more,
+    },
   };
 }
 

@@ -2,6 +2,7 @@ import { hostname, userInfo } from 'node:os';
 import type { Broker } from '../broker/broker.js';
 import { assertWritable } from '../broker/read-only.js';
 import { type Records, scanRecords } from '../broker/records.js';
+import { redactUrl } from '../broker/redact.js';
 import { messageOf } from '../errors.js';
 
 export const AUDIT_SPACE = 'audit';
@@ -40,6 +41,10 @@ function journalOf(broker: Broker): Records | undefined {
 
 let sequence = 0;
 
+function withoutSecrets(_: string, value: unknown): unknown {
+  return typeof value === 'string' ? value.replace(/[a-z]:\/\/\S+/gi, redactUrl) : value;
+}
+
 /** Every operator change goes through here. It is recorded before it starts, so that a crash cannot hide it. */
 export async function operate<Result>(broker: Broker, change: Change, run: () => Promise<Result>): Promise<Result> {
   assertWritable(broker);
@@ -52,7 +57,11 @@ export async function operate<Result>(broker: Broker, change: Change, run: () =>
   };
   const key = `${entry.at}-${String(sequence++).padStart(6, '0')}-${crypto.randomUUID().slice(0, 8)}`;
   const record = async (update: Partial<AuditEntry>) =>
-    journalOf(broker)?.write({ space: AUDIT_SPACE, key, value: JSON.stringify({ ...entry, ...update }) });
+    journalOf(broker)?.write({
+      space: AUDIT_SPACE,
+      key,
+      value: JSON.stringify({ ...entry, ...update }, withoutSecrets),
+    });
   await record({});
   // From here on the change's own result matters more than the entry, which already says that it started.
   const close = (update: Partial<AuditEntry>) => record(update).catch(() => undefined);
@@ -66,12 +75,34 @@ export async function operate<Result>(broker: Broker, change: Change, run: () =>
   }
 }
 
+/** Everything given must hold. */
+export interface AuditQuery {
+  resource?: string | undefined;
+  /** Whole words of the action: `dlq`, `replay` and `dlq replay` all find `dlq replay`. */
+  action?: string | undefined;
+  /** Text in the operator's name. */
+  by?: string | undefined;
+  since?: number | undefined;
+}
+
+function fits(entry: AuditEntry, { resource, action, by }: AuditQuery): boolean {
+  const { subscriptions = [] } = Object(entry.details) as { subscriptions?: unknown };
+  return (
+    (resource === undefined ||
+      entry.resource === resource ||
+      (Array.isArray(subscriptions) && subscriptions.includes(resource))) &&
+    (action === undefined || ` ${entry.action} `.includes(` ${action} `)) &&
+    (by === undefined || entry.by.includes(by))
+  );
+}
+
 /** Newest first. */
-export async function* readAudit(broker: Broker): AsyncGenerator<AuditEntry> {
+export async function* readAudit(broker: Broker, query: AuditQuery = {}): AsyncGenerator<AuditEntry> {
   const journal = journalOf(broker);
   if (!journal) return;
   for await (const { value } of scanRecords(journal, AUDIT_SPACE, { descending: true })) {
     const entry = JSON.parse(value) as AuditEntry;
-    if (broker.records || entry.target === broker.target) yield entry;
+    if (query.since !== undefined && entry.at < query.since) return;
+    if ((broker.records || entry.target === broker.target) && fits(entry, query)) yield entry;
   }
 }

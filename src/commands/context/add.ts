@@ -1,0 +1,56 @@
+import { resolve } from 'node:path';
+import { addContext } from '../../brokers/context-changes.js';
+import type { SecretSource } from '../../brokers/contexts.js';
+import { invalid } from '../../core/errors.js';
+import { commandLine } from '../../views/shell.js';
+import type { Context } from '../frame/context.js';
+import type { Verb } from '../frame/verb.js';
+import { contextRecord } from './list.js';
+
+interface AddFlags {
+  passwordEnv?: SecretSource;
+  passwordFile?: SecretSource;
+  apiKeyEnv?: SecretSource;
+  apiKeyFile?: SecretSource;
+  replace?: boolean;
+}
+
+/** The value is not quoted back, as a slip here is likely to be the secret itself. */
+function variable(env: string): SecretSource {
+  if (/^[A-Z_][A-Z\d_]*$/.test(env)) return { env };
+  throw invalid(
+    'That is not the name of a variable',
+    'Give the name, in capitals and without a $, such as BUS_PASSWORD.',
+  );
+}
+
+const file = (path: string): SecretSource => ({ file: resolve(path) });
+
+export function defineAdd(contexts: Verb): void {
+  contexts
+    .verb('add <name> [url]', 'name a broker; with --read-only, every write through this name is refused')
+    .flag('--password-env <variable>', 'the variable that holds the password or token for the URL', variable)
+    .flag('--password-file <file>', 'the file that holds it', file)
+    .flag('--api-key-env <variable>', 'the variable that holds the key for evt serve', variable)
+    .flag('--api-key-file <file>', 'the file that holds it', file)
+    .option('--replace', 'overwrite a context of this name')
+    .examples(
+      'evt context add staging nats://bus-1:4222',
+      'evt context add prod nats://ops@bus-2:4222 --password-env BUS_PASSWORD --read-only',
+      'evt context add hub wss://events.example.com --api-key-file ~/.secrets/evt',
+    )
+    .run(run);
+}
+
+async function run(context: Context, name: string, typed: string | undefined, flags: AddFlags): Promise<void> {
+  const url = typed ?? context.flags.url;
+  if (url === undefined || (context.flags.url ?? url) !== url)
+    throw invalid('A context needs one URL', 'Write it like: evt context add staging nats://bus-1:4222');
+  if ((flags.passwordEnv && flags.passwordFile) || (flags.apiKeyEnv && flags.apiKeyFile))
+    throw invalid('A secret comes from a variable or from a file, not both');
+  const password = flags.passwordEnv ?? flags.passwordFile;
+  const apiKey = flags.apiKeyEnv ?? flags.apiKeyFile;
+  const added = addContext(name, { url, readOnly: context.flags.readOnly, password, apiKey }, flags);
+  await context.io.result(contextRecord(name, added), `Added ${added.readOnly ? 'read-only ' : ''}context ${name}`);
+  if (!context.io.json) context.io.remark(`Try it with: ${commandLine(['status', '--context', name])}`);
+}

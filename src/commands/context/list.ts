@@ -1,0 +1,55 @@
+import {
+  contextsOf,
+  EMBEDDED_CONTEXT,
+  type NamedContext,
+  readConfig,
+  type SecretSource,
+} from '../../brokers/contexts.js';
+import { redactUrl } from '../../core/broker/redact.js';
+import type { Context } from '../frame/context.js';
+import type { Io } from '../frame/io.js';
+import { printList } from '../frame/table.js';
+import type { Verb } from '../frame/verb.js';
+
+type Row = [name: string, context: NamedContext];
+
+export function defineList(contexts: Verb): void {
+  contexts.verb('list', 'list the contexts; * marks the current one').alias('ls').examples('evt context list').run(run);
+}
+
+/** Where the password is kept elsewhere, what stands before the `@` is a user's name and not a token. */
+export function shownUrl({ url, password }: NamedContext): string {
+  return password ? redactUrl(url.replace(/^([^/]*\/\/[^:/@]+)@/, '$1:@')) : redactUrl(url);
+}
+
+export function contextRecord(name: string, context: NamedContext): object {
+  const { readOnly = false, password, apiKey } = context;
+  return { name, url: shownUrl(context), readOnly, password, apiKey };
+}
+
+export function remarkOnOverride(io: Io): void {
+  if (process.env.EVT_URL) io.remark('EVT_URL is set, and wins over the current context.', 'yellow');
+}
+
+function secretsOf({ password, apiKey }: NamedContext): string {
+  const from = (what: string, source: SecretSource | undefined) =>
+    source ? [`${what} from ${'env' in source ? `$${source.env}` : source.file}`] : [];
+  return [...from('password', password), ...from('key', apiKey)].join(', ');
+}
+
+async function run({ io }: Context): Promise<void> {
+  const config = readConfig();
+  const current = config.current ?? EMBEDDED_CONTEXT;
+  await printList<Row>(io, [...contextsOf(config)], {
+    columns: [
+      { title: '', text: ([name]) => (name === current ? '*' : '') },
+      { title: 'NAME', text: ([name]) => name },
+      { title: 'ACCESS', text: ([, { readOnly }]) => (readOnly ? 'read-only' : 'read, write') },
+      { title: 'URL', text: ([, context]) => shownUrl(context), shrinks: true },
+      { title: 'SECRETS', text: ([, context]) => secretsOf(context), shrinks: true },
+    ],
+    record: ([name, context]) => ({ ...contextRecord(name, context), current: name === current }),
+    empty: '',
+  });
+  remarkOnOverride(io);
+}
