@@ -5,7 +5,7 @@ import { EvtError, invalid, quoted } from '../core/errors.js';
 import { buildEvent, type Draft } from '../core/events/build.js';
 import type { PreparedEvent } from '../core/events/prepare.js';
 import { type Recipe, readEvents } from '../core/publishing/input.js';
-import { type Admission, admissionFor, publishAtomically } from '../core/publishing/publish.js';
+import { type Admission, admissionFor, announcing, publishAtomically } from '../core/publishing/publish.js';
 import { countResults, type PublishTally, publishAll } from '../core/publishing/publish-all.js';
 import { checkTarget } from '../core/publishing/target.js';
 import { flagOf, parseCount } from '../core/subscriptions/settings.js';
@@ -21,12 +21,14 @@ interface PublishFlags extends EventFlags {
   expectVersion?: ExpectedVersion;
   count?: number;
   rate?: number;
+  input?: string;
+  task?: string;
 }
 
 type Batches = AsyncIterable<PreparedEvent[]> | Iterable<PreparedEvent[]>;
 
 /** Whole events from a file go in as they are, so no other flag applies to them. */
-const FLAGS_WITHOUT_TYPE = ['file', 'rate', 'delay', 'expectVersion'];
+const FLAGS_WITHOUT_TYPE = ['file', 'rate', 'delay', 'expectVersion', 'input', 'task'];
 const COPIES_A_BATCH_BYTES = 1024 * 1024;
 
 function parseExpectedVersion(text: string): ExpectedVersion {
@@ -39,8 +41,10 @@ export function define(program: Verb): void {
   withEventFlags(program.verb('publish [type]', 'publish an event, or the events in a file'))
     .option(
       '-f, --file <file|->',
-      'CloudEvents as one object, an array or JSON Lines; with a type, each record is the data',
+      'CloudEvents as one object, an array or JSON Lines; with a type, each record is the data; or a Serverless Workflow emit block',
     )
+    .option('--input <json|@file>', "what an emit block's expressions read")
+    .option('--task <name>', 'which emit task, where the file has several')
     .option('--stream <name>', 'append to this event-sourced stream')
     .flag(
       '--expect-version <n|none|exists>',
@@ -53,6 +57,7 @@ export function define(program: Verb): void {
       `evt publish Order.created --data '{"total":42}' --subject order-1`,
       'evt publish Order.created --set total=42 --set city=Lyon',
       'evt publish --file events.jsonl',
+      `evt publish --file emit.yaml --input '{"orderId":17}'`,
       'evt tail --no-follow | evt publish --url sqlite:copy.db',
     )
     .run(run);
@@ -67,6 +72,8 @@ function checkFlags(type: string | undefined, file: string | undefined, flags: P
   const forOne =
     file === undefined ? undefined : (['data', 'count', 'id'] as const).find((flag) => flags[flag] !== undefined);
   if (forOne) throw invalid(`--${forOne} does not go with --file`);
+  if (type !== undefined && (flags.input ?? flags.task) !== undefined)
+    throw invalid('--input and --task are for an emit block, which names its own type');
   if (flags.id !== undefined && (flags.count ?? 1) > 1)
     throw invalid('With --id every copy after the first would be a duplicate', 'Leave out --id or --count.');
   if (type !== undefined && flags.expectVersion !== undefined && flags.stream === undefined)
@@ -77,38 +84,47 @@ async function run(context: Context, type: string | undefined, flags: PublishFla
   const { io } = context;
   const file = flags.file ?? (type === undefined && !io.terminal.in ? '-' : undefined);
   checkFlags(type, file, flags);
-  const input = file === undefined ? undefined : openInput(file);
+  const opened = file === undefined ? undefined : openInput(file);
+  const { input, emitted } =
+    opened && type === undefined
+      ? await (await import('./publish-emit.js')).sortOut(context, opened, flags)
+      : { input: opened };
   const draft =
     type === undefined
       ? undefined
       : { ...(await draftOf(type, input ? { ...flags, set: [] } : flags)), stream: flags.stream };
   const sample = draft && buildEvent(draft);
   const broker = await context.writableBroker();
-  await context.approve('publish', draft?.type);
+  await context.approve('publish', (draft ?? emitted)?.type);
   if (draft?.target !== undefined) await checkTarget(broker, draft.target, draft.type);
   const admit = await admissionFor(broker);
 
   const tally: PublishTally = { published: 0, duplicates: 0 };
-  if (input) {
-    const recipe = {
-      draft: draft ?? { delayMs: flags.delay, depth: flags.delay ? undefined : lineageFromEnvironment().depth },
-      assignments: flags.set ?? [],
-    };
-    const total = input.isFile ? await checkFile(context, input, recipe, admit) : undefined;
-    await store(context, broker, readEvents({ name: input.name, chunks: input.chunks() }, recipe, admit), {
-      ...flags,
-      tally,
-      total,
-    });
-  } else {
-    admit(sample as PreparedEvent);
-    await store(context, broker, copies(draft as Draft, sample as PreparedEvent, flags), {
-      ...flags,
-      tally,
-      total: flags.count ?? 1,
-    });
-  }
-  await printTally(context, tally, draft?.type);
+  await announcing(broker, async () => {
+    if (emitted) {
+      admit(emitted);
+      await store(context, broker, [[emitted]], { ...flags, tally, total: 1 });
+    } else if (input) {
+      const recipe = {
+        draft: draft ?? { delayMs: flags.delay, depth: flags.delay ? undefined : lineageFromEnvironment().depth },
+        assignments: flags.set ?? [],
+      };
+      const total = input.isFile ? await checkFile(context, input, recipe, admit) : undefined;
+      await store(context, broker, readEvents({ name: input.name, chunks: input.chunks() }, recipe, admit), {
+        ...flags,
+        tally,
+        total,
+      });
+    } else {
+      admit(sample as PreparedEvent);
+      await store(context, broker, copies(draft as Draft, sample as PreparedEvent, flags), {
+        ...flags,
+        tally,
+        total: flags.count ?? 1,
+      });
+    }
+  });
+  await printTally(context, tally, (draft ?? emitted)?.type);
 }
 
 async function checkFile({ io }: Context, input: Input, recipe: Recipe, admit: Admission): Promise<number> {

@@ -1,8 +1,177 @@
+import { causes, lineageFromEnvironment, lineageOf } from '../core/delivery/cause.js';
+import { EvtError, invalid } from '../core/errors.js';
+import type { AttributeValue, CloudEvent } from '../core/events/cloud-event.js';
+import { formatPath, parsePath } from '../core/json/edit.js';
+import { parseJson, stringifyJson } from '../core/json/values.js';
+import { type Duration, parseDuration } from '../core/time/durations.js';
+import { unlessAborted } from '../core/time/waiting.js';
+import { correlated } from '../core/waiting/condition.js';
+import { type Arrival, wait } from '../core/waiting/wait.js';
+import { Block } from '../core/workflow/block.js';
+import { eventOfEmit } from '../core/workflow/emit.js';
+import { compileListen } from '../core/workflow/listen.js';
+import type { Named } from './names.js';
+import { checkOptions, startOf } from './options.js';
+import type { Sent } from './send.js';
 import type { Session } from './session.js';
 
-// PLACEHOLDER
-export type Listening = Partial<Record<'listen' | 'emit', never>>;
+/** A pattern, or a Serverless Workflow event filter. */
+export type ListenFilter =
+  | Named
+  | {
+      /** Attributes must be equal, `type` may be a pattern, and `data` is a subset that may hold `$gt`, `$in` and so on. */
+      with: { type?: Named; data?: unknown; [attribute: string]: unknown };
+      correlate?: Record<string, { from: string; expect?: AttributeValue }>;
+    };
 
-export function listening(_session: Session): Listening {
-  return {};
+export type ListenTo =
+  | { one: ListenFilter }
+  | { any: readonly ListenFilter[]; until?: ListenTo }
+  | { all: readonly ListenFilter[] }
+  | { sequence: readonly ListenFilter[] };
+
+export interface ListenBlock {
+  to: ListenTo;
+  timeout?: {
+    after: string | { days?: number; hours?: number; minutes?: number; seconds?: number; milliseconds?: number };
+  };
+}
+
+export interface EmitOptions {
+  /** What `${ .path }` reads. Without it, such text stays as it is. */
+  input?: unknown;
+}
+
+export interface ListenOptions extends EmitOptions {
+  /** The default is the block's, or else 5 minutes. */
+  timeout?: Duration;
+  /** Counts earlier events too: `beginning`, a position or a time. */
+  from?: string | Date;
+  /** CloudEvents SQL. */
+  where?: string;
+  correlationId?: string;
+  /** Attributes or data paths whose values the events must share. */
+  correlate?: string | readonly string[];
+  /** Rejects if one of these comes first. */
+  failOn?: Named | readonly Named[];
+  signal?: AbortSignal;
+}
+
+export interface EmitAttributes {
+  type: Named;
+  data?: unknown;
+  [attribute: string]: unknown;
+}
+
+export interface EmitBlock {
+  event: { with: EmitAttributes } | EmitAttributes;
+}
+
+/** The events that met the condition, in its order. */
+export interface Heard<Data> extends Promise<CloudEvent<Data>[]> {
+  /** Resolves once no other process's event can be missed. This process's never are. */
+  ready: Promise<void>;
+}
+
+export interface Listening {
+  listen<Data = unknown>(what: Named | ListenTo | ListenBlock, options?: ListenOptions): Heard<Data>;
+  emit(block: EmitBlock, options?: EmitOptions): Promise<Sent>;
+}
+
+const LISTEN_OPTIONS = ['input', 'timeout', 'from', 'where', 'correlationId', 'correlate', 'failOn', 'signal'];
+const MOST_HEARD_BYTES = 64 * 1024 * 1024;
+
+/** Spells out each `$.Order.created`, which has no JSON of its own. Data is passed over. */
+function spelt(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(spelt);
+  if (typeof value !== 'object' || value === null || value instanceof Date) return value;
+  if ((value as Record<symbol, unknown>)[Symbol.toPrimitive]) return String(value);
+  return Object.fromEntries(
+    Object.entries(value).flatMap(([name, member]) =>
+      name === 'data' && member instanceof Uint8Array
+        ? [['data_base64', Buffer.from(member).toString('base64')]]
+        : [[name, name === 'data' ? member : spelt(member)]],
+    ),
+  );
+}
+
+function blockOf(value: unknown, input: unknown, call: string): Block {
+  const json = (part: unknown) => Buffer.from(stringifyJson(part) ?? 'null');
+  return new Block(json(value), {
+    placeOf: (path) => (path.length === 0 ? call : `${call}, at ${formatPath(path)}`),
+    input: input === undefined ? undefined : json(input),
+    literal: input === undefined,
+  });
+}
+
+function listenBlockOf(what: unknown, input: unknown): Block {
+  const plain = spelt(what);
+  const isBlock = typeof plain === 'object' && plain !== null && 'to' in plain;
+  return blockOf(isBlock ? plain : { to: typeof plain === 'string' ? { one: plain } : plain }, input, 'listen()');
+}
+
+async function gather<Data>(batches: AsyncIterable<Arrival[]>): Promise<CloudEvent<Data>[]> {
+  const events: CloudEvent<Data>[] = [];
+  let bytes = 0;
+  for await (const arrivals of batches) {
+    for (const { json } of arrivals) {
+      bytes += json.length;
+      events.push(parseJson(json) as CloudEvent<Data>);
+    }
+    if (bytes > MOST_HEARD_BYTES) throw invalid('listen() has gathered over 64 MiB of events', 'Use on() for so many.');
+  }
+  return events;
+}
+
+function listen<Data>(session: Session, what: unknown, options: ListenOptions): Heard<Data> {
+  const stopped = new AbortController();
+  let opened = () => {};
+  const isOpen = new Promise<void>((resolve) => {
+    opened = resolve;
+  });
+  const hear = async () => {
+    checkOptions(options, LISTEN_OPTIONS, 'listen()');
+    const { input, timeout, from, where, correlationId, correlate = [], failOn = [] } = options;
+    const block = listenBlockOf(what, input);
+    const compiled = compileListen({ block, task: block, document: block });
+    const condition = correlated(compiled.condition, [correlate].flat().map(parsePath));
+    const settings = {
+      start: startOf(from),
+      where,
+      correlationId,
+      failOn: [failOn].flat().map(String),
+      timeoutMs: timeout === undefined ? compiled.timeoutMs : parseDuration(timeout),
+      onNotice: (notice: string) => session.log(notice),
+    };
+    const signal = AbortSignal.any([stopped.signal, session.signal, ...(options.signal ? [options.signal] : [])]);
+    const events = await unlessAborted(
+      session.hold(async (broker) => {
+        const batches = await wait(broker, condition, settings, signal);
+        opened();
+        return gather<Data>(batches);
+      }),
+      signal,
+    );
+    options.signal?.throwIfAborted();
+    if (events) return events;
+    throw new EvtError('failed', 'The client was closed while listen() was waiting');
+  };
+  const heard = hear();
+  const ready = Promise.race([isOpen, heard.then(() => undefined)]);
+  session.track({ stop: async () => stopped.abort() }, ready, heard);
+  return Object.assign(heard, { ready });
+}
+
+export function listening(session: Session): Listening {
+  return {
+    listen: (what, options = {}) => listen(session, what, options),
+    async emit(block, options = {}) {
+      checkOptions(options, ['input'], 'emit()');
+      const cause = causes.getStore();
+      const lineage = cause ? lineageOf(cause) : lineageFromEnvironment();
+      const event = eventOfEmit(blockOf(spelt(block), options.input, 'emit()'), lineage, { source: session.service });
+      const { position, duplicate } = await session.publisher.send(event);
+      return { id: event.id, position, duplicate };
+    },
+  };
 }

@@ -1,0 +1,54 @@
+// Tells a Serverless Workflow `emit` block from CloudEvents by how the input starts, so that a pipe still flows.
+import { lineageFromEnvironment } from '../core/delivery/cause.js';
+import type { PreparedEvent } from '../core/events/prepare.js';
+import type { Context } from './frame/context.js';
+import type { Input } from './frame/files.js';
+import type { WorkflowFlags } from './workflow-file.js';
+
+const HEAD_BYTES = 4096;
+/** A CloudEvent's only member that may be an object or a list is `data`, so none starts like this. */
+const JSON_BLOCK = /^\{\s*"(?:document|do|emit|event)"\s*:\s*[{[]/;
+const YAML_BLOCK = /^(?:(?:#.*|---.*|\s*)[\r\n])*(?:- +\S+:|\{?\s*(?:document|do|emit|event):)/;
+
+/** Reads the start of an input, and gives an input that still has it. */
+async function peek(input: Input): Promise<{ head: string; input: Input }> {
+  const source = input.chunks()[Symbol.asyncIterator]();
+  const read: Buffer[] = [];
+  let head = '';
+  let isDone = false;
+  // A whole line with something in it is enough, and a pipe may send no more for a long time.
+  while (!isDone && head.length < HEAD_BYTES && !/^[^#\n]*[:}\]][^\n]*[\n}]/m.test(head)) {
+    const step = await source.next();
+    if (step.done) isDone = true;
+    else read.push(step.value);
+    head = Buffer.concat(
+      read,
+      Math.min(
+        HEAD_BYTES * 4,
+        read.reduce((sum, { length }) => sum + length, 0),
+      ),
+    ).toString();
+  }
+  async function* chunks() {
+    yield* read;
+    if (!isDone) yield* { [Symbol.asyncIterator]: () => source };
+  }
+  return { head: head.trimStart(), input: input.isFile ? input : { ...input, chunks } };
+}
+
+/** Gives the event of an emit block, or else the input to read events from. */
+export async function sortOut(
+  context: Context,
+  opened: Input,
+  flags: WorkflowFlags & { delay?: number },
+): Promise<{ input?: Input | undefined; emitted?: PreparedEvent }> {
+  const { head, input } = await peek(opened);
+  const isAskedFor = (flags.input ?? flags.task) !== undefined || /\.ya?ml$/i.test(input.name);
+  if (!isAskedFor && !JSON_BLOCK.test(head) && !YAML_BLOCK.test(head)) return { input };
+  const [{ readTask }, { eventOfEmit }] = await Promise.all([
+    import('./workflow-file.js'),
+    import('../core/workflow/emit.js'),
+  ]);
+  const { block } = await readTask(context, 'emit', input, flags);
+  return { emitted: eventOfEmit(block, lineageFromEnvironment(), { delayMs: flags.delay }) };
+}

@@ -1,0 +1,125 @@
+import { invalid } from '../errors.js';
+import type { StoredEvent } from '../events/stored-event.js';
+import { type Condition, type Expected, MOST_EXPECTED } from './condition.js';
+
+/** Past this, the flows that began longest ago are forgotten. */
+const MOST_HELD_BYTES = 128 * 1024 * 1024;
+const BYTES_A_FLOW = 400;
+
+/** An event, as the caller keeps it, and the places that it could fill. */
+interface Offer<Held> {
+  held: Held;
+  bytes: number;
+  fits: number[];
+}
+
+/** What one correlation value has gathered, by place. */
+type Flow<Held> = (Offer<Held> | undefined)[];
+
+/**
+ * Finds the offer a place, moving earlier ones aside where they fit elsewhere. An event that cannot be placed now would
+ * never help later, so a flow holds one event a place at most.
+ */
+function seat<Held>(flow: Flow<Held>, offer: Offer<Held>, tried = new Set<number>()): boolean {
+  const place =
+    offer.fits.find((index) => !flow[index]) ??
+    offer.fits.find((index) => tried.size < tried.add(index).size && seat(flow, flow[index] as Offer<Held>, tried));
+  if (place !== undefined) flow[place] = offer;
+  return place !== undefined;
+}
+
+/** Takes events one at a time, and says when they meet a condition. It follows every correlation value at once. */
+export class Matcher<Held> {
+  /** Flows that were dropped for lack of room. */
+  forgotten = 0;
+  private readonly flows = new Map<string, Flow<Held>>();
+  /** The events that serve every flow, with which each new one starts. */
+  private readonly common: Flow<Held>;
+  /** How many such events each place has been offered. More than there are places can never help. */
+  private readonly offered: number[];
+  private bytes = 0;
+
+  constructor(
+    private readonly condition: Condition,
+    private readonly mostBytes = MOST_HELD_BYTES,
+  ) {
+    const { expected } = condition;
+    if (expected.length > MOST_EXPECTED) throw invalid(`One wait is limited to ${MOST_EXPECTED} patterns`);
+    this.common = expected.map(() => undefined);
+    this.offered = expected.map(() => 0);
+  }
+
+  /** Gives the events, in the condition's order, once it is met. `hold` makes what is kept of this one. */
+  offer(event: StoredEvent, hold: () => Held): Held[] | undefined {
+    const { mode, expected } = this.condition;
+    const shared: number[] = [];
+    let byValue: Map<string, number[]> | undefined;
+    for (const [index, { test, correlator }] of expected.entries()) {
+      if (!test(event)) continue;
+      const value = correlator?.(event);
+      if (!correlator) shared.push(index);
+      else if (value !== undefined) {
+        byValue ??= new Map();
+        byValue.set(value, [...(byValue.get(value) ?? []), index]);
+      }
+    }
+    if (shared.length === 0 && !byValue) return undefined;
+    const held = hold();
+    if (mode === 'any') return [held];
+    const bytes = event.end - event.start;
+    for (const [value, own] of byValue ?? []) {
+      const flow = this.flows.get(value) ?? this.common.slice();
+      if (!this.place(flow, { held, bytes, fits: [...own, ...shared] })) continue;
+      if (!flow.includes(undefined)) return heldIn(flow);
+      if (!this.flows.has(value)) this.bytes += BYTES_A_FLOW + value.length;
+      this.flows.set(value, flow);
+      this.bytes += bytes;
+    }
+    const met = this.share({ held, bytes, fits: shared }, byValue);
+    if (this.bytes > this.mostBytes) this.forgetOldest();
+    return met;
+  }
+
+  /** What the flow that has got furthest still lacks. */
+  progress(): { missing: Expected[]; value: string | undefined } {
+    const gaps = (flow: Flow<Held>) => flow.filter((offer) => !offer).length;
+    let best: [string | undefined, Flow<Held>] = [undefined, this.common];
+    for (const entry of this.flows) if (gaps(entry[1]) < gaps(best[1])) best = entry;
+    return { missing: this.condition.expected.filter((_, index) => !best[1][index]), value: best[0] };
+  }
+
+  private place(flow: Flow<Held>, offer: Offer<Held>): boolean {
+    if (this.condition.mode === 'all') return seat(flow, offer);
+    const next = flow.indexOf(undefined);
+    if (offer.fits.includes(next)) flow[next] = offer;
+    return flow[next] === offer;
+  }
+
+  private share(offer: Offer<Held>, served: Map<string, unknown> | undefined): Held[] | undefined {
+    const isWanted = (index: number) =>
+      (this.offered[index] as number)++ < this.common.length || this.condition.mode === 'sequence';
+    if (offer.fits.filter(isWanted).length === 0) return undefined;
+    if (this.place(this.common, offer) && !this.common.includes(undefined)) return heldIn(this.common);
+    for (const [value, flow] of this.flows) {
+      if (served?.has(value) || !this.place(flow, offer)) continue;
+      if (!flow.includes(undefined)) return heldIn(flow);
+      this.bytes += offer.bytes;
+    }
+    return undefined;
+  }
+
+  private forgetOldest(): void {
+    let kept = 0;
+    for (const [value, flow] of [...this.flows].reverse()) {
+      const size = flow.reduce((sum, offer) => sum + (offer?.bytes ?? 0), BYTES_A_FLOW + value.length);
+      kept += size;
+      if (kept <= this.mostBytes * 0.75) this.bytes = kept;
+      else if (this.flows.delete(value)) this.forgotten++;
+    }
+    if (this.flows.size === 0) this.bytes = 0;
+  }
+}
+
+function heldIn<Held>(flow: Flow<Held>): Held[] {
+  return flow.map((offer) => (offer as Offer<Held>).held);
+}

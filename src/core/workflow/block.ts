@@ -1,0 +1,112 @@
+import { type EvtError, invalid, quoted } from '../errors.js';
+import { OPEN_ARRAY, OPEN_OBJECT, QUOTE } from '../json/characters.js';
+import { formatPath, parsePath } from '../json/edit.js';
+import { membersOf } from '../json/members.js';
+import type { Path } from '../json/navigate.js';
+import { parseJson } from '../json/values.js';
+
+/** What the parts of one workflow document share. */
+export interface Source {
+  /** Names the place of a path for errors, such as a file and a line. */
+  placeOf(path: Path): string;
+  /** What `${ .path }` reads, as compact JSON. */
+  input?: Buffer | undefined;
+  /** Whether `${ ... }` is plain text. */
+  literal?: boolean | undefined;
+}
+
+const EXPRESSION = /^\s*\$\{(.*)\}\s*$/s;
+const JQ_PATH = /^(?:\.[A-Za-z_]\w*|\.?\[\d+\]|\.?\["[^"\\]*"\])+$/;
+
+/** A value in a Serverless Workflow document. It stays JSON text, so that its numbers stay exact. */
+export class Block {
+  private children: Map<string | number, Buffer> | undefined;
+
+  constructor(
+    readonly json: Buffer,
+    readonly source: Source,
+    readonly path: Path = [],
+  ) {}
+
+  get isObject(): boolean {
+    return this.json[0] === OPEN_OBJECT;
+  }
+
+  get isList(): boolean {
+    return this.json[0] === OPEN_ARRAY;
+  }
+
+  get text(): string | undefined {
+    return this.json[0] === QUOTE ? (this.value as string) : undefined;
+  }
+
+  get value(): unknown {
+    return parseJson(this.json.toString());
+  }
+
+  /** The key that it stands under. */
+  get name(): string {
+    return String(this.path.at(-1) ?? 'the document');
+  }
+
+  get(step: string | number): Block | undefined {
+    this.children ??= membersOf(this.json);
+    const json = this.children?.get(step);
+    return json && new Block(json, this.source, [...this.path, step]);
+  }
+
+  /** The members of an object, or the items of a list. */
+  parts(): Block[] {
+    this.children ??= membersOf(this.json);
+    return [...(this.children?.keys() ?? [])].map((step) => this.get(step) as Block);
+  }
+
+  refuse(problem: string, hint?: string): EvtError {
+    return invalid(problem, hint).at(this.source.placeOf(this.path));
+  }
+
+  /** It must be an object, with no other members than these. A construct that was ignored would change the meaning. */
+  allow(...names: string[]): this {
+    if (!this.isObject) throw this.refuse(`${quoted(this.name)} must be an object, with ${names.join(' or ')}`);
+    const stray = this.parts().find(({ name }) => !names.includes(name));
+    if (stray) throw stray.refuse(`${quoted(stray.name)} is not supported here`, `There is ${names.join(', ')}.`);
+    return this;
+  }
+
+  require(name: string): Block {
+    const member = this.get(name);
+    if (member) return member;
+    throw this.refuse(`${quoted(name)} is missing`);
+  }
+
+  /** The path that a jq expression is, with or without its `${ }`. Any richer expression is refused. */
+  jqPath(hint = 'Only a path works, such as .order.id'): Path {
+    const written = this.text ?? this.json.toString();
+    const expression = (EXPRESSION.exec(written)?.[1] ?? written).trim();
+    if (expression === '.') return [];
+    if (expression.startsWith('.') && JQ_PATH.test(expression))
+      return parsePath(expression.replace(/(\["[^"]*"\])|\.(?=\[)/g, '$1'));
+    throw this.refuse(`The jq expression ${quoted(expression)} in ${quoted(this.name)} is not supported`, hint);
+  }
+
+  /** Itself, with each `${ .path }` in it replaced by that part of the input. */
+  filled(hint?: string): Block {
+    const { source, path } = this;
+    if (source.literal) return this;
+    return new Block(Buffer.from(this.filledText(hint)), { ...source, literal: true }, path);
+  }
+
+  private filledText(hint: string | undefined): string {
+    if (!this.json.includes('${')) return this.json.toString();
+    if (this.isList) return `[${this.parts().map((part) => part.filledText(hint))}]`;
+    if (this.isObject)
+      return `{${this.parts().map((part) => `${JSON.stringify(part.name)}:${part.filledText(hint)}`)}}`;
+    if (!EXPRESSION.test(this.text ?? '')) return this.json.toString();
+    const path = this.jqPath(hint);
+    const { input } = this.source;
+    const found = path.reduce<Buffer | undefined>((json, step) => json && membersOf(json)?.get(step), input);
+    if (found) return found.toString();
+    const problem = input ? `The input has no ${formatPath(path)}` : `${this.text?.trim()} needs an input`;
+    throw this.refuse(problem, input ? undefined : 'Give it with --input.');
+  }
+}
