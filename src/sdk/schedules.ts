@@ -1,8 +1,94 @@
+import { createHash } from 'node:crypto';
+import { basename } from 'node:path';
+import { AttemptContext } from '../core/delivery/context.js';
+import { invalid } from '../core/errors.js';
+import { saveSchedule, scheduleOf } from '../core/schedules/change.js';
+import { type Schedule, TICK_TYPE, type Tick } from '../core/schedules/schedule.js';
+import { DEFAULT_TIME_ZONE } from '../core/schedules/timetable.js';
+import { checkOptions, type OnOptions, SETTING_OPTIONS, settingsOf } from './options.js';
 import type { Session } from './session.js';
+import type { EventHandler } from './subscribe.js';
+import { LiveSubscription, type Subscription } from './subscription.js';
 
-// PLACEHOLDER
-export type Scheduling = Partial<Record<'every', never>>;
+export type { Tick };
 
-export function scheduling(_session: Session): Scheduling {
-  return {};
+export interface EveryOptions
+  extends Omit<OnOptions, 'where' | 'source' | 'traceId' | 'correlationId' | 'from' | 'priority'> {
+  /** Such as `Europe/Paris`. The default is UTC. */
+  timeZone?: string;
+}
+
+export interface Scheduling {
+  /** Runs the handler at each tick, in one of the processes that have made this same call. */
+  every(schedule: string, handler: EventHandler<Tick>, options?: EveryOptions): Subscription;
+}
+
+const MAX_LABEL_LENGTH = 100;
+/** Its own ticks are addressed to it. Those of a schedule without a handler are for anyone, and have the same type. */
+const ADDRESSED = 'EXISTS target';
+
+/** Copies of one program must agree on a name, and two programs must not, or they would take each other's ticks. */
+function fingerprintOf(handler: EventHandler<Tick>): string {
+  const program = basename(process.argv[1] ?? '');
+  return createHash('sha256').update(`${program}\n${handler}`).digest('hex').slice(0, 8);
+}
+
+function labelOf({ schedule, timeZone }: Schedule): string {
+  const zone = timeZone === DEFAULT_TIME_ZONE ? '' : ` ${timeZone}`;
+  return `${schedule}${zone}`.replaceAll(' ', '_').slice(0, MAX_LABEL_LENGTH);
+}
+
+export function scheduling(session: Session): Scheduling {
+  /** The names that this process has made up, and for whom. */
+  const taken = new Map<string, object>();
+
+  function release(owner: object): void {
+    for (const [name, holder] of taken) if (holder === owner) taken.delete(name);
+  }
+
+  /** Two handlers with one timing must each get every tick, so they cannot share a name. */
+  function nameFor(timing: Schedule, handler: EventHandler<Tick>): string {
+    release(timing);
+    const { service } = session;
+    const base =
+      service === undefined ? `${labelOf(timing)}~${fingerprintOf(handler)}` : `${service}:${labelOf(timing)}`;
+    let name = base;
+    for (let number = 2; taken.has(name); number++) name = `${base}:${number}`;
+    taken.set(name, timing);
+    return name;
+  }
+
+  function every(schedule: string, handler: EventHandler<Tick>, options: EveryOptions = {}): Subscription {
+    checkOptions(options, ['name', 'timeZone', ...SETTING_OPTIONS], 'every()');
+    if (typeof handler !== 'function') throw invalid('every() needs a function as its handler');
+    const { name, timeZone } = options;
+    const timing = scheduleOf({ name: name ?? 'unnamed', schedule: String(schedule), timeZone, origin: 'code' });
+    // One run at a time, unless the options say otherwise.
+    const layers = { code: { ordered: (options.concurrency ?? 1) === 1, ...settingsOf(options) } };
+    const subscription = new LiveSubscription(session, {
+      declare: () => ({ name: name ?? nameFor(timing, handler), patterns: [TICK_TYPE], where: ADDRESSED, layers }),
+      handlerFor: (own) => (attempt) => handler(attempt.stored.data as Tick, new AttemptContext(attempt, own) as never),
+    });
+    void subscription.ended.then(() => release(timing));
+
+    const { signal } = session;
+    const saved = subscription.ready.then(async () => {
+      if (!signal.aborted) await session.hold((broker) => saveSchedule(broker, { ...timing, name: subscription.name }));
+    });
+    session.track(
+      {
+        stop: () => subscription.unsubscribe().then(() => saved.catch(() => undefined)),
+        schedule: () => (subscription.isActive() ? subscription.name : undefined),
+      },
+      saved,
+      subscription.ended,
+    );
+    const ready = saved.catch(async (error: unknown) => {
+      await subscription.unsubscribe();
+      throw error;
+    });
+    return Object.assign(subscription, { ready });
+  }
+
+  return { every };
 }

@@ -1,7 +1,8 @@
 import { openBroker } from '../brokers/open.js';
 import type { Broker } from '../core/broker/broker.js';
-import { invalid } from '../core/errors.js';
+import { invalid, messageOf } from '../core/errors.js';
 import { Publisher } from '../core/publishing/publisher.js';
+import { runScheduler } from '../core/schedules/scheduler.js';
 import { unlessAborted } from '../core/time/waiting.js';
 import { visible } from '../core/visible.js';
 import { CLIENT_OPTIONS, type ClientOptions, checkOptions } from './options.js';
@@ -13,6 +14,8 @@ const LINGER_MS = 500;
 export interface Running {
   /** The subscription that `idle()` waits for, if it is one and is not paused. */
   readonly busyWith?: string | undefined;
+  /** The schedule whose handler it runs, unless it is paused. */
+  schedule?(): string | undefined;
   stop(): Promise<void>;
 }
 
@@ -24,6 +27,8 @@ export class Session {
   private opened: Promise<Broker> | undefined;
   private readonly starting = new Set<Promise<unknown>>();
   private closing = new AbortController();
+  private scheduler: AbortController | undefined;
+  private schedulerEnded: Promise<unknown> = Promise.resolve();
   private users = 0;
   private linger: NodeJS.Timeout | undefined;
 
@@ -85,13 +90,22 @@ export class Session {
     this.running.add(running);
     this.starting.add(started);
     void started.catch(() => undefined).finally(() => this.starting.delete(started));
-    void ended.catch(() => undefined).finally(() => this.running.delete(running));
+    void started.then(
+      () => this.reviewScheduler(),
+      () => undefined,
+    );
+    void ended
+      .catch(() => undefined)
+      .finally(() => {
+        this.running.delete(running);
+        this.reviewScheduler();
+      });
   }
 
   /** The client can be used again afterwards, on a new connection. */
   async close(): Promise<void> {
     const stopped = Promise.allSettled([...this.running].map((running) => running.stop())).then(() =>
-      this.publisher.settled(),
+      Promise.all([this.publisher.settled(), this.stopScheduler()]),
     );
     // What waits for a server that has never answered would wait forever.
     const connected = await unlessAborted(Promise.allSettled([this.opened]), AbortSignal.timeout(LINGER_MS));
@@ -100,6 +114,26 @@ export class Session {
     await stopped;
     this.closing = new AbortController();
     await this.disconnect();
+  }
+
+  /** A process fires schedules for as long as it has a subscription, which also keeps the connection open. */
+  private reviewScheduler(): void {
+    if (![...this.running].some((running) => 'busyWith' in running)) return void this.stopScheduler();
+    if (this.scheduler || !this.opened) return;
+    this.scheduler = new AbortController();
+    const { signal } = this.scheduler;
+    const options = {
+      handles: () => [...this.running].flatMap((running) => running.schedule?.() ?? []),
+      onProblem: (error: unknown) => this.log(`Schedules: ${messageOf(error)}`),
+    };
+    const ended = this.opened.then((broker) => runScheduler(broker, options, signal)).catch(() => undefined);
+    this.schedulerEnded = this.schedulerEnded.then(() => ended);
+  }
+
+  private stopScheduler(): Promise<unknown> {
+    this.scheduler?.abort();
+    this.scheduler = undefined;
+    return this.schedulerEnded;
   }
 
   private async open(): Promise<Broker> {
@@ -121,6 +155,7 @@ export class Session {
     clearTimeout(this.linger);
     const { opened } = this;
     this.opened = undefined;
+    await this.stopScheduler();
     await opened?.then((broker) => broker.close()).catch(() => undefined);
   }
 }

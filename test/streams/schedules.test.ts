@@ -11,8 +11,8 @@ import { open, read } from '../support/broker.js';
 const short = (time) => new Date(time).toISOString().slice(5, 16);
 const at = (text) => Date.parse(`2027-${text}Z`);
 
-async function ticksAfter(schedule, zone, from, count) {
-  const timetable = await timetableOf(schedule, zone);
+function ticksAfter(schedule, zone, from, count) {
+  const timetable = timetableOf(schedule, zone);
   const ticks = [at(from)];
   while (ticks.length <= count) ticks.push(timetable.after(ticks.at(-1)));
   for (const [index, tick] of ticks.slice(1).entries()) {
@@ -23,7 +23,7 @@ async function ticksAfter(schedule, zone, from, count) {
 }
 
 async function add(broker, schedule, now, more = {}) {
-  await saveSchedule(broker, await scheduleOf({ name: 's', schedule, origin: 'command', ...more }, at(now)), at(now));
+  await saveSchedule(broker, scheduleOf({ name: 's', schedule, origin: 'command', ...more }, at(now)), at(now));
 }
 
 const fired = async (broker) => (await read(broker)).map(({ json }) => short(JSON.parse(json).time));
@@ -69,8 +69,8 @@ describe('a schedule', () => {
     ['every weekday at 12am', '01-04T00:00 01-05T00:00'],
     ['every month on 1st at 00:00', '02-01T00:00 03-01T00:00'],
     ['every month on the last day at noon', '01-31T12:00 02-28T12:00'],
-  ])('%s', async (schedule, ticks) => {
-    expect(await ticksAfter(schedule, 'UTC', '01-01T00:10', 2)).toBe(ticks);
+  ])('%s', (schedule, ticks) => {
+    expect(ticksAfter(schedule, 'UTC', '01-01T00:10', 2)).toBe(ticks);
   });
 
   it.each([
@@ -86,8 +86,8 @@ describe('a schedule', () => {
     '* * *',
     '0 0 31 2 *',
     '2030-01-01T00:00:00',
-  ])('is not %s', async (schedule) => {
-    await expect(scheduleOf({ name: 's', schedule, origin: 'command' })).rejects.toMatchObject({ kind: 'invalid' });
+  ])('is not %s', (schedule) => {
+    expect(() => scheduleOf({ name: 's', schedule, origin: 'command' })).toThrow(/is not a schedule|never fire/);
   });
 
   it.each([
@@ -98,8 +98,8 @@ describe('a schedule', () => {
     ['every hour', 'Europe/Paris', '10-30T23:30', '10-31T00:00 10-31T01:00 10-31T02:00'],
     ['every 2 hours', 'Europe/Paris', '10-30T21:00', '10-30T22:00 10-31T00:00 10-31T03:00'],
     ['every day at 00:00', 'America/Santiago', '09-04T00:00', '09-04T04:00 09-05T04:00 09-06T03:00'],
-  ])('keeps %s in %s as the clocks change after %s', async (schedule, zone, from, ticks) => {
-    expect(await ticksAfter(schedule, zone, from, 3)).toBe(ticks);
+  ])('keeps %s in %s as the clocks change after %s', (schedule, zone, from, ticks) => {
+    expect(ticksAfter(schedule, zone, from, 3)).toBe(ticks);
   });
 });
 

@@ -98,6 +98,12 @@ describe('a JSON Schema', () => {
     const flood = buildEvent({ type: 'A', payload: { json: JSON.stringify(Array(5000).fill(1)) } });
     expect(() => validatorOf({ A: { schema: { items: { type: 'string' } } } })(flood)).toThrow(/and 4900 more$/);
   });
+
+  it('stops at the first failure of a huge event, and still finds one at its very end', () => {
+    const schema = { items: { type: 'string' } };
+    expect(broken({ schema }, Array(50_000).fill(1))).toEqual(['[0]: type']);
+    expect(broken({ schema }, [...Array(50_000).fill(''), 1])).toEqual(['[50000]: type']);
+  });
 });
 
 describe('custom messages', () => {
@@ -158,6 +164,8 @@ describe('evt.validation_failed', () => {
 
 it('makes public only the types that say so', async () => {
   expect((await publicTypes(await open('memory:')))('A.b')).toBe(false);
-  const isPublic = await publicTypes(await withTypes({ '*.*.tick': { public: true }, 'A.*': {} }));
-  expect(['B.c.tick', 'A.b', 'evt.schedule.tick'].map(isPublic)).toEqual([true, false, false]);
+  const isPublic = await publicTypes(
+    await withTypes({ '*.*.tick': { public: true }, 'A.*': {}, 'C.*': { public: false } }),
+  );
+  expect(['B.c.tick', 'A.b', 'C.d.tick', 'evt.schedule.tick'].map(isPublic)).toEqual([true, false, false, false]);
 });

@@ -1,10 +1,11 @@
 import { activePause, type SubscriptionState } from '../../core/broker/subscriptions.js';
 import { Worker, type WorkerOptions } from '../../core/delivery/worker.js';
-import { messageOf } from '../../core/errors.js';
+import { invalid, messageOf } from '../../core/errors.js';
+import { runScheduler } from '../../core/schedules/scheduler.js';
 import { findSubscription } from '../../core/subscriptions/find.js';
 import { parseCount, resolveSettings } from '../../core/subscriptions/settings.js';
 import { formatDuration } from '../../core/time/durations.js';
-import { poll } from '../../core/time/waiting.js';
+import { poll, Wakeup } from '../../core/time/waiting.js';
 import { visible } from '../../core/visible.js';
 import { describePause } from '../../views/subscription.js';
 import { formatCount } from '../../views/words.js';
@@ -55,7 +56,10 @@ async function run(context: Context, name: string, flags: RunFlags): Promise<voi
   const { io } = context;
   const handler = await handlerOf(context, name, flags);
   const broker = await context.broker({ patient: !flags.drain });
-  const { patterns } = await findSubscription(broker, name);
+  const { patterns, definition } = await findSubscription(broker, name);
+  if (definition?.role === 'projector') {
+    throw invalid(`${name} is a projector: its documents would miss the events handled here`, 'Run its own program.');
+  }
   const { signal, forced } = context.interrupts;
   const worker = await Worker.start(broker, { name, handler, concurrency: flags.concurrency, ...reporting(io) });
   io.remark(`Running ${name} (${patterns.join(' ')}) on ${await context.where()}`, 'dim');
@@ -74,8 +78,20 @@ async function run(context: Context, name: string, flags: RunFlags): Promise<voi
     const info = worker.idle ? await findSubscription(broker, name).catch(() => undefined) : undefined;
     return info?.pending === 0 || undefined;
   };
-  if (flags.drain) void poll(isDrained, ended.signal).then(() => stop(false));
-  await worker.ended.finally(() => ended.abort());
+  const round = new Wakeup();
+  // Ticks that were missed are part of what there is to drain.
+  const caughtUp = round.wait();
+  const onProblem = (error: unknown) => io.remark(`Schedules: ${messageOf(error)}`, 'yellow');
+  const scheduler = runScheduler(broker, { onProblem, onRound: () => round.wake() }, ended.signal);
+  if (flags.drain) {
+    void Promise.race([caughtUp, scheduler])
+      .then(() => poll(isDrained, ended.signal))
+      .then(() => stop(false));
+  }
+  await worker.ended.finally(() => {
+    ended.abort();
+    return scheduler;
+  });
 
   const { done: succeeded, dead, retry: retried } = worker.counts;
   const summary = `${name}: ${formatCount(succeeded)} succeeded, ${formatCount(dead)} dead`;

@@ -24,12 +24,12 @@ export type ScheduleDraft = Pick<Schedule, 'name' | 'schedule' | 'origin'> & Par
 const MAX_DATA_BYTES = 64 * 1024;
 
 /** Checks a schedule, without the broker. */
-export async function scheduleOf(draft: ScheduleDraft, now = Date.now()): Promise<Schedule> {
+export function scheduleOf(draft: ScheduleDraft, now = Date.now()): Schedule {
   const { data, origin } = draft;
   const name = checkName(draft.name, 'schedule');
   const schedule = draft.schedule.trim().replace(/\s+/g, ' ');
   const timeZone = checkTimeZone(draft.timeZone ?? DEFAULT_TIME_ZONE);
-  if ((await timetableOf(schedule, timeZone)).after(now) === null)
+  if (timetableOf(schedule, timeZone).after(now) === null)
     throw invalid(`${quoted(schedule)} names no time to come, so it would never fire`);
   if (data !== undefined && Buffer.byteLength(data) > MAX_DATA_BYTES)
     throw invalid("A schedule's data is limited to 64 KiB");
@@ -61,7 +61,7 @@ export async function saveSchedule(broker: Broker, schedule: Schedule, now = Dat
     checkReplacement(current, schedule);
     if (current && differingKeys(current, schedule).length === 0) return current;
     const isRetimed = current?.schedule !== schedule.schedule || current.timeZone !== schedule.timeZone;
-    const nextAt = isRetimed ? (await timetableOf(schedule.schedule, schedule.timeZone)).after(now) : current.nextAt;
+    const nextAt = isRetimed ? timetableOf(schedule.schedule, schedule.timeZone).after(now) : current.nextAt;
     const state = { lastAt: null, ...current, ...schedule, nextAt };
     if (!(await writeSchedule(records, state, revision))) continue;
     await noteChange(records);
@@ -80,7 +80,7 @@ export async function addSchedule(
   draft: Omit<ScheduleDraft, 'origin'>,
   { replace, reason }: AddOptions = {},
 ): Promise<'created' | 'replaced' | 'unchanged'> {
-  const schedule = await scheduleOf({ ...draft, origin: 'command' });
+  const schedule = scheduleOf({ ...draft, origin: 'command' });
   const { name, data, ...details } = schedule;
   const current = (await readSchedule(partOf(broker, 'records', 'keep schedules'), name))?.state;
   checkReplacement(current, schedule);

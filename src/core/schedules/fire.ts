@@ -51,7 +51,7 @@ async function fire(broker: Broker, first: StoredSchedule, { now, onProblem }: F
       });
       await writeSchedule(records, { ...state, owed: undefined }, revision);
     } else if (state.nextAt !== null && state.nextAt <= now) {
-      const timetable = await timetableOf(state.schedule, state.timeZone);
+      const timetable = timetableOf(state.schedule, state.timeZone);
       const lastAt = Math.max(state.nextAt, timetable.latest(now) ?? 0);
       const claimed = { ...state, lastAt, nextAt: timetable.after(now), owed: true };
       // The winner publishes. The others look again shortly, in case it dies first.

@@ -55,12 +55,17 @@ export async function runScheduler(broker: Broker, options: SchedulerOptions, si
     seenChange = change;
   };
 
-  let latest = Promise.resolve();
+  let latest = Promise.resolve(0);
   while (!signal.aborted) {
-    latest = round().catch(onProblem);
-    await unlessAborted(latest, signal);
+    latest = round().then(
+      () => wakeAt - clock.now(),
+      (error: unknown) => {
+        onProblem(error);
+        return LOOK_EVERY_MS;
+      },
+    );
+    const leftMs = (await unlessAborted(latest, signal)) ?? 0;
     options.onRound?.();
-    const leftMs = wakeAt - clock.now();
     await clock.sleep(leftMs > 0 ? Math.min(leftMs, LOOK_EVERY_MS) : LOOK_AGAIN_MS, signal);
   }
   // A server that has gone away must not keep the process from ending.

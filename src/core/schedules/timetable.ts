@@ -21,13 +21,14 @@ export function checkTimeZone(name: string): string {
   }
 }
 
-export async function timetableOf(schedule: string, timeZone: string): Promise<Timetable> {
+export function timetableOf(schedule: string, timeZone: string): Timetable {
   const rhythm = rhythmOf(schedule);
   if ('intervalMs' in rhythm) {
     const latest = (time: number) => Math.floor(time / rhythm.intervalMs) * rhythm.intervalMs;
     return { latest, after: (time) => latest(time) + rhythm.intervalMs };
   }
-  const { Cron } = await import('croner');
+  // Loaded only now, and without waiting, so that a bad schedule is refused before anything is created for it.
+  const { Cron } = require('croner') as typeof import('croner');
   try {
     // As in Vixie cron, a time of day fires once on the days when the clocks change.
     const zone = timeZone === DEFAULT_TIME_ZONE ? { utcOffset: 0 } : { timezone: timeZone };

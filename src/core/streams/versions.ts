@@ -2,6 +2,9 @@ import type { ExpectedVersion } from '../broker/log.js';
 import { EvtError, invalid, quoted } from '../errors.js';
 import type { PreparedEvent } from '../events/prepare.js';
 
+/** The version of a stream's last event, or `none` if it does not exist. Either can be given as an expected version. */
+export type StreamVersion = number | 'none';
+
 /** The one stream that an append with an expected version is for. */
 export function streamOf(events: readonly PreparedEvent[]): string {
   const stream = events[0]?.stream;

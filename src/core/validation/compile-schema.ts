@@ -6,7 +6,6 @@ import type { JsonSchema } from './event-types.js';
 type AjvClass = typeof import('ajv').Ajv;
 
 const OPTIONS: Options = {
-  allErrors: true,
   verbose: true,
   logger: false,
   // Or every object would seem to have a field named `constructor`.
@@ -36,16 +35,16 @@ function compile(schema: JsonSchema, options: Options): ValidateFunction {
 }
 
 /** For a schema that `checkSchema` has passed. Checking it again would take most of a quick publish's time. */
-export function compileSchema(schema: JsonSchema): ValidateFunction {
+export function compileSchema(schema: JsonSchema, { allErrors = true } = {}): ValidateFunction {
   const refersToMeta = /"\$ref":"https?:\/\/json-schema\.org/.test(JSON.stringify(schema));
-  return compile(schema, { validateSchema: false, meta: refersToMeta, code: { optimize: false } });
+  return compile(schema, { allErrors, validateSchema: false, meta: refersToMeta, code: { optimize: false } });
 }
 
 /** An unknown keyword or format is refused, as a misspelt one would check nothing. */
 export function checkSchema(schema: JsonSchema): void {
   try {
     if (typeof schema === 'object' && schema.$async) throw new Error('unknown keyword: "$async"');
-    compile(schema, { strictSchema: true, allowMatchingProperties: true, allErrors: false });
+    compile(schema, { strictSchema: true, allowMatchingProperties: true });
   } catch (error) {
     const problem = messageOf(error).replace(/^strict mode: |^schema is invalid: (?:data\/?)?| ignored(?= in)/g, '');
     throw invalid(

@@ -1,4 +1,5 @@
-import type { Broker } from '../broker/broker.js';
+import { type Broker, partOf } from '../broker/broker.js';
+import type { Records } from '../broker/records.js';
 import { compilePatterns, type TypeMatcher } from '../patterns/match.js';
 
 export type JsonSchema = boolean | { [keyword: string]: unknown };
@@ -8,7 +9,7 @@ export type Messages = Record<string, string | Record<string, string>>;
 
 /** What evt.yaml says of the events of one type or pattern. */
 export interface EventType {
-  /** Whether a publish key of `evt serve` may send it. */
+  /** Whether a publish key of `evt serve` may send it. Where patterns disagree, false wins. */
   public?: boolean | undefined;
   description?: string | undefined;
   schema?: JsonSchema | undefined;
@@ -48,8 +49,20 @@ export async function readEventTypes(broker: Broker): Promise<EventTypes> {
   return types;
 }
 
-/** For whoever has just changed them. */
-export function forgetEventTypes(broker: Broker): void {
+/** As they are now, past any cache. */
+export async function storedEventTypes(records: Records): Promise<{ types: EventTypes; revision: number }> {
+  const stored = await records.get(TYPES_RECORD.space, TYPES_RECORD.key);
+  return { types: JSON.parse(stored?.value ?? '{}'), revision: stored?.revision ?? 0 };
+}
+
+/** Sets the types that are given, removes those given as undefined, and keeps the rest. */
+export async function changeEventTypes(broker: Broker, changes: Map<string, EventType | undefined>): Promise<void> {
+  const records = partOf(broker, 'records', 'keep event types');
+  for (let isStored = false; !isStored; ) {
+    const { types, revision } = await storedEventTypes(records);
+    const text = JSON.stringify({ ...types, ...Object.fromEntries(changes) });
+    isStored = await records.write({ ...TYPES_RECORD, value: text === '{}' ? null : text, ifRevision: revision });
+  }
   known.delete(broker);
 }
 
@@ -60,9 +73,12 @@ export async function publicTypes(broker: Broker): Promise<TypeMatcher> {
   const types = await readEventTypes(broker);
   let matcher = publicMatchers.get(types);
   if (!matcher) {
-    const patterns = Object.keys(types).filter((pattern) => types[pattern]?.public);
-    const matches = patterns.length === 0 ? () => false : compilePatterns(patterns);
-    matcher = (type) => !isOwnType(type) && matches(type);
+    const marked = (value: boolean): TypeMatcher => {
+      const patterns = Object.keys(types).filter((pattern) => types[pattern]?.public === value);
+      return patterns.length === 0 ? () => false : compilePatterns(patterns);
+    };
+    const [isOpen, isClosed] = [marked(true), marked(false)];
+    matcher = (type) => isOpen(type) && !isClosed(type) && !isOwnType(type);
     publicMatchers.set(types, matcher);
   }
   return matcher;

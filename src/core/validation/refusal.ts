@@ -11,11 +11,12 @@ const ID_PREFIX = 'refusal-';
 /** By a refusal's `failedRules`, which stay the same however often the error is reworded on its way up. */
 const unannounced = new WeakMap<object, () => PreparedEvent>();
 
-export function refusalOf(event: PreparedEvent, findings: Finding[], unlisted: number): EvtError {
+/** `rest` ends the summary when the findings are not all that there is. */
+export function refusalOf(event: PreparedEvent, findings: Finding[], rest?: string): EvtError {
   const { id, type, source, correlationId, causationId } = event;
   const failedRules: FailedRule[] = findings.map(({ field, rule, message }) => ({ field, rule, message }));
   const summaryOf = (messages: string[]) =>
-    `${type} is not valid: ${[...new Set(messages)].join('; ')}${unlisted > 0 ? `; and ${unlisted} more` : ''}`;
+    `${type} is not valid: ${[...new Set(messages)].join('; ')}${rest ? `; ${rest}` : ''}`;
   const announcement = () => {
     const discreet = findings.map(({ field, rule, discreet: message }) => ({ field, rule, message }));
     const summary = summaryOf(discreet.map(({ message }) => message));

@@ -1,10 +1,11 @@
 import type { ErrorObject, ValidateFunction } from 'ajv';
 import type { PreparedEvent } from '../events/prepare.js';
 import { StoredEvent } from '../events/stored-event.js';
+import { COMMA } from '../json/characters.js';
 import { ABSENT, eventLocator, textAt } from '../json/navigate.js';
 import { compilePatterns } from '../patterns/match.js';
 import { compileSchema } from './compile-schema.js';
-import { type EventType, type EventTypes, isOwnType } from './event-types.js';
+import { type EventType, type EventTypes, isOwnType, type JsonSchema } from './event-types.js';
 import { type Finding, findingOf } from './failed-rules.js';
 import { refusalOf } from './refusal.js';
 import { schemaOfRules } from './short-rules.js';
@@ -13,20 +14,24 @@ import { schemaOfRules } from './short-rules.js';
 export type Validator = (event: PreparedEvent) => void;
 
 interface Check {
-  validate: ValidateFunction;
+  schema: JsonSchema;
+  /** Compiled when first needed: one that finds every failure, and one that stops at the first. */
+  compiled: { all?: ValidateFunction; first?: ValidateFunction };
   messages: EventType['messages'];
   /** What stands in for missing data. Short rules get an object, so that each required field is named. */
   absent: unknown;
 }
 
 const MOST_LISTED = 100;
+/** Gathering every failure of data with more values than this could take a gigabyte. */
+const MOST_VALUES = 20_000;
 const REMEMBERED_TYPES = 10_000;
 const NOT_JSON = 'data must be JSON, not binary';
 
 function checksOf({ schema, rules, messages }: EventType): Check[] {
   const checks: Check[] = [];
-  if (rules) checks.push({ validate: compileSchema(schemaOfRules(rules)), messages, absent: {} });
-  if (schema !== undefined) checks.push({ validate: compileSchema(schema), messages, absent: null });
+  if (rules) checks.push({ schema: schemaOfRules(rules), compiled: {}, messages, absent: {} });
+  if (schema !== undefined) checks.push({ schema, compiled: {}, messages, absent: null });
   return checks;
 }
 
@@ -54,15 +59,26 @@ function createValidator(types: EventTypes): Validator {
 
 const locateData = eventLocator(['data']);
 
+/** Commas stand in for values: those inside strings only make the count too high. */
+function isCrowded(bytes: Buffer): boolean {
+  if (bytes.length < 2 * MOST_VALUES) return false;
+  let count = 0;
+  for (let at = bytes.indexOf(COMMA); at !== -1 && count < MOST_VALUES; at = bytes.indexOf(COMMA, at + 1)) count++;
+  return count === MOST_VALUES;
+}
+
 function runChecks(event: PreparedEvent, checks: Check[]): void {
   const { bytes } = event;
   const at = locateData(bytes, 0);
   if (at === ABSENT && new StoredEvent(bytes).text('data_base64') !== undefined)
-    throw refusalOf(event, [{ field: 'data', rule: 'json', message: NOT_JSON, discreet: NOT_JSON }], 0);
+    throw refusalOf(event, [{ field: 'data', rule: 'json', message: NOT_JSON, discreet: NOT_JSON }]);
   const parsed: unknown = at === ABSENT ? null : JSON.parse(textAt(bytes, at));
   let findings: Map<string, Finding> | undefined;
   let unlisted = 0;
-  for (const { validate, messages, absent } of checks) {
+  const depth = isCrowded(bytes) ? 'first' : 'all';
+  for (const { schema, compiled, messages, absent } of checks) {
+    compiled[depth] ??= compileSchema(schema, { allErrors: depth === 'all' });
+    const validate = compiled[depth];
     const data = parsed ?? absent;
     if (validate(data)) continue;
     findings ??= new Map();
@@ -76,7 +92,9 @@ function runChecks(event: PreparedEvent, checks: Check[]): void {
     }
     validate.errors = null;
   }
-  if (findings) throw refusalOf(event, [...findings.values()], unlisted);
+  if (!findings) return;
+  const rest = depth === 'first' ? 'the event is too large to look for more' : unlisted > 0 && `and ${unlisted} more`;
+  throw refusalOf(event, [...findings.values()], rest || undefined);
 }
 
 const validators = new WeakMap<EventTypes, Validator>();

@@ -1,0 +1,36 @@
+import { RawJson } from '../../core/json/values.js';
+import type { ScheduleInfo } from '../../core/schedules/list.js';
+import { isoTime } from '../../core/time/instants.js';
+
+/** A schedule as `-o json` gives it. */
+export function scheduleRecord({ data, nextAt, lastAt, ...rest }: ScheduleInfo): object {
+  return {
+    ...rest,
+    data: data === undefined ? undefined : new RawJson(data),
+    nextAt: nextAt === null ? null : isoTime(nextAt),
+    lastAt: lastAt === null ? null : isoTime(lastAt),
+  };
+}
+
+/** On the clock of the schedule's own zone, which is how it was written. */
+export function formatTick(time: number, timeZone: string): string {
+  const text = new Date(time).toLocaleString('sv', { timeZone });
+  return text.replace(/:00$/, '');
+}
+
+export function idleWarning(idle: ScheduleInfo[]): string {
+  const namesOf = (some: ScheduleInfo[]) =>
+    some
+      .slice(0, 10)
+      .map(({ name }) => name)
+      .join(', ') + (some.length > 10 ? ' and more' : '');
+  const coded = idle.filter(({ origin }) => origin === 'code');
+  const plain = idle.filter(({ origin }) => origin !== 'code');
+  return [
+    plain.length > 0 && `Nothing is running to fire ${namesOf(plain)}. Start any worker, or evt serve.`,
+    coded.length > 0 &&
+      `Nothing is running to fire ${namesOf(coded)}. Start the program that calls every(), or resume it.`,
+  ]
+    .filter(Boolean)
+    .join('\n');
+}

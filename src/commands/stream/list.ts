@@ -1,0 +1,42 @@
+import type { StreamSummary } from '../../core/broker/log.js';
+import { categoryOf } from '../../core/events/cloud-event.js';
+import { checkCategory, listStreams } from '../../core/streams/read.js';
+import { parseCount } from '../../core/subscriptions/settings.js';
+import { isoTime } from '../../core/time/instants.js';
+import { formatAge } from '../../views/words.js';
+import type { Context } from '../frame/context.js';
+import type { Listing } from '../frame/table.js';
+import type { Verb } from '../frame/verb.js';
+import { LIMIT_FLAG, printLongList } from './long-list.js';
+
+export function defineList(stream: Verb): void {
+  stream
+    .verb('list', 'list streams with their versions')
+    .alias('ls')
+    .flag('--category <name>', 'only this category: order-123 is in order', checkCategory)
+    .flag(...LIMIT_FLAG, parseCount)
+    .examples('evt stream list', 'evt stream list --category order -o json')
+    .run(run);
+}
+
+async function run(context: Context, { category, limit }: { category?: string; limit?: number }): Promise<void> {
+  const { io } = context;
+  const listing: Listing<StreamSummary> = {
+    columns: [
+      { title: 'NAME', text: ({ name }) => name, paint: () => io.style.bold },
+      { title: 'VERSION', text: ({ version }) => String(version), right: true },
+      { title: 'LAST', text: ({ lastAt }) => (lastAt === null ? '?' : `${formatAge(lastAt)} ago`), right: true },
+    ],
+    record: ({ name, version, lastAt }) => ({
+      name,
+      category: categoryOf(name),
+      version,
+      lastAt: lastAt === null ? null : isoTime(lastAt),
+    }),
+    empty:
+      category === undefined
+        ? `No streams yet. Start one: ${context.suggest('publish', 'Order.created', '--stream', 'order-1')}`
+        : 'No stream is in that category.',
+  };
+  await printLongList(io, listStreams(await context.broker(), category), listing, limit);
+}

@@ -1,0 +1,117 @@
+import { type Broker, partOf } from '../broker/broker.js';
+import { EvtError } from '../errors.js';
+import { operate } from '../operations/audit.js';
+import { checkReplacement, removeSchedule, saveSchedule } from '../schedules/change.js';
+import { readSchedules, type Schedule, tickEvent } from '../schedules/schedule.js';
+import { changeEventTypes, type EventType, type EventTypes, storedEventTypes } from '../validation/event-types.js';
+import { validatorOf } from '../validation/validator.js';
+import type { Manifest } from './manifest.js';
+import { planSubscriptions } from './plan-subscriptions.js';
+import { type Facts, leftoverOf, type Step, stepOf } from './step.js';
+
+export interface ApplyOptions {
+  /** Also remove what came from an earlier file and is not in this one. */
+  prune?: boolean | undefined;
+}
+
+/**
+ * Compares the file with the broker, and changes nothing. The steps are in the order in which they must run: a
+ * subscription exists before a schedule can publish to it.
+ */
+export async function planApply(
+  broker: Broker,
+  manifest: Manifest,
+  { prune = false }: ApplyOptions = {},
+): Promise<Step[]> {
+  const { types: stored } = await storedEventTypes(partOf(broker, 'records', 'apply a file'));
+  return [
+    ...planTypes(broker, manifest.types, stored, prune),
+    ...(await planSubscriptions(broker, manifest, prune)),
+    ...(await planSchedules(broker, manifest, { ...(prune ? {} : stored), ...manifest.types }, prune)),
+  ];
+}
+
+/** A plan with nothing to do writes nothing, not even to the audit. */
+export async function runApply(broker: Broker, steps: Step[], file: string, reason?: string): Promise<void> {
+  const changing = steps.filter(({ run }) => run);
+  if (changing.length === 0) return;
+  const details = { changes: changing.slice(0, 1000).map(({ action, kind, name }) => `${action} ${kind} ${name}`) };
+  await operate(broker, { action: 'apply', resource: file, reason, details }, async () => {
+    for (const [done, { kind, name, run }] of changing.entries()) {
+      await run?.().catch((error: unknown) => {
+        if (!(error instanceof EvtError)) throw error;
+        const hint = `${done} of ${changing.length} changes were made; applying again makes the rest. ${error.hint ?? ''}`;
+        throw new EvtError(error.kind, `${kind} ${name}: ${error.message}`, { hint: hint.trim(), cause: error });
+      });
+    }
+  });
+}
+
+function typeFacts({ description, public: isPublic, schema, rules = {}, messages = {} }: EventType): Facts {
+  const spell = (value: unknown) => (typeof value === 'string' ? value : JSON.stringify(value));
+  return {
+    description,
+    public: isPublic?.toString(),
+    ...Object.fromEntries(leavesOf('schema', schema)),
+    ...Object.fromEntries(Object.entries(rules).map(([field, list]) => [`rules.${field}`, list.join(', ')])),
+    ...Object.fromEntries(Object.entries(messages).map(([field, message]) => [`messages.${field}`, spell(message)])),
+  };
+}
+
+/** So that a change deep in a large schema shows as one line. A key with a dot is quoted, to keep paths apart. */
+function leavesOf(path: string, value: unknown): [string, string | undefined][] {
+  const members = typeof value === 'object' && value && !Array.isArray(value) ? Object.entries(value) : [];
+  if (members.length === 0) return [[path, JSON.stringify(value)]];
+  return members.flatMap(([key, member]) =>
+    leavesOf(`${path}.${/[."]/.test(key) ? JSON.stringify(key) : key}`, member),
+  );
+}
+
+function planTypes(broker: Broker, declared: EventTypes, stored: EventTypes, prune: boolean): Step[] {
+  const changes = new Map<string, EventType | undefined>();
+  // The types are one record, so the first of their steps to run stores them all.
+  let storing: Promise<void> | undefined;
+  const run = () => {
+    storing ??= changeEventTypes(broker, changes);
+    return storing;
+  };
+  const before = new Map(Object.entries(stored));
+  const steps = Object.entries(declared).map(([name, type]) => {
+    const old = before.get(name);
+    before.delete(name);
+    const notes = Object.keys(type.rules ?? {})
+      .filter((field) => field.startsWith('data.'))
+      .map((field) => `${name}: fields start inside the data, so ${field} is data.${field} of the event`);
+    return stepOf({ kind: 'type', name, before: old && typeFacts(old), after: typeFacts(type), notes, run });
+  });
+  for (const name of before.keys()) steps.push(leftoverOf({ kind: 'type', name, run }, prune));
+  for (const { name, action, run } of steps)
+    if (run) changes.set(name, action === 'remove' ? undefined : declared[name]);
+  return steps;
+}
+
+function scheduleFacts({ schedule, timeZone, type, data, origin }: Schedule): Facts {
+  return { schedule, timeZone, type, data, origin: origin === 'file' ? undefined : origin };
+}
+
+async function planSchedules(broker: Broker, manifest: Manifest, types: EventTypes, prune: boolean): Promise<Step[]> {
+  const stored = await readSchedules(partOf(broker, 'records', 'apply a file'));
+  const before = new Map(stored.map(({ state }) => [state.name, state]));
+  const validate = validatorOf(types);
+  const steps = manifest.schedules.map(({ section, schedule }) => {
+    const { name } = schedule;
+    const old = before.get(name);
+    before.delete(name);
+    section.check(() => {
+      checkReplacement(old, schedule);
+      validate(tickEvent(schedule, Date.now()));
+    });
+    const run = () => saveSchedule(broker, schedule);
+    return stepOf({ kind: 'schedule', name, before: old && scheduleFacts(old), after: scheduleFacts(schedule), run });
+  });
+  for (const { name, origin } of before.values()) {
+    const run = () => removeSchedule(broker, name, 'apply --prune');
+    if (origin === 'file') steps.push(leftoverOf({ kind: 'schedule', name, run }, prune));
+  }
+  return steps;
+}

@@ -1,0 +1,111 @@
+import { EvtError, quoted } from '../errors.js';
+import { normalizePattern } from '../patterns/pattern.js';
+import { checkSchema } from '../validation/compile-schema.js';
+import {
+  type EventType,
+  type EventTypes,
+  isOwnType,
+  type JsonSchema,
+  type Messages,
+} from '../validation/event-types.js';
+import { schemaOfRules } from '../validation/short-rules.js';
+import { readYaml } from '../yaml.js';
+import type { Section } from './section.js';
+
+/** Reads a file by the path that evt.yaml gives. */
+export type ReadBeside = (path: string) => Promise<Buffer>;
+
+export const TYPE_KEYS = ['description', 'public', 'schema', 'rules', 'messages'] as const;
+const PLACEHOLDERS = ['field', 'value', 'min', 'max', 'rule'];
+
+export async function typesOf(types: Section, readBeside: ReadBeside): Promise<EventTypes> {
+  const found = new Map<string, EventType>();
+  for (const section of types.members()) {
+    const pattern = section.check(() => normalizePattern(section.key));
+    if (isOwnType(pattern)) throw section.refusal(`Types that start with "evt." are evt's own`);
+    if (found.has(pattern)) throw section.refusal(`${quoted(pattern)} is given twice`);
+    found.set(pattern, await typeOf(section, readBeside));
+  }
+  return Object.fromEntries(found);
+}
+
+async function typeOf(section: Section, readBeside: ReadBeside): Promise<EventType> {
+  const keys = section.keyed(TYPE_KEYS);
+  if (keys.public && typeof keys.public.value !== 'boolean') throw keys.public.refusal('public must be true or false');
+  const rules = keys.rules && Object.fromEntries(keys.rules.members().map((field) => [field.key, rulesOf(field)]));
+  return {
+    description: keys.description?.text(),
+    public: keys.public?.value as boolean | undefined,
+    schema: keys.schema && (await schemaOf(keys.schema, readBeside)),
+    rules,
+    // Only short rules say which fields and rules there are.
+    messages: keys.messages && messagesOf(keys.messages, keys.schema ? undefined : (rules ?? {})),
+  };
+}
+
+function rulesOf(field: Section): string[] {
+  const rules = field.items().flatMap((item) => {
+    const written = item
+      .text()
+      .split(',')
+      .map((rule) => rule.trim().replace(/\s+/g, ' '));
+    item.check(() => schemaOfRules({ [field.key]: written }));
+    return written;
+  });
+  field.check(() => schemaOfRules({ [field.key]: rules }));
+  return rules;
+}
+
+async function schemaOf(section: Section, readBeside: ReadBeside): Promise<JsonSchema> {
+  let { value } = section;
+  if (typeof value === 'string') {
+    const path = value;
+    try {
+      ({ value } = await readYaml(await readBeside(path), path));
+    } catch (error) {
+      throw error instanceof EvtError ? error.at(section.place) : error;
+    }
+  }
+  if (typeof value !== 'boolean' && (typeof value !== 'object' || value === null || Array.isArray(value)))
+    throw section.refusal('schema must be a JSON Schema, or the path of a file that holds one');
+  // The validator compares numbers as doubles.
+  const text = JSON.stringify(value, (_, member: unknown) => (typeof member === 'bigint' ? Number(member) : member));
+  const schema = JSON.parse(text) as JsonSchema;
+  try {
+    checkSchema(schema);
+  } catch (error) {
+    const { message } = error as EvtError;
+    const keyword = /unknown keyword: "(.*)"/.exec(message)?.[1];
+    throw (error as EvtError).at(((keyword === undefined ? undefined : keyNamed(section, keyword)) ?? section).place);
+  }
+  return schema;
+}
+
+function keyNamed(section: Section, key: string): Section | undefined {
+  for (const child of section.isMap ? section.members() : Array.isArray(section.value) ? section.items() : []) {
+    const found = child.key === key ? child : keyNamed(child, key);
+    if (found) return found;
+  }
+  return undefined;
+}
+
+function messagesOf(section: Section, rules: Record<string, string[]> | undefined): Messages {
+  const rulesFor = (field: string) =>
+    rules && (field === '*' ? ['required', ...Object.values(rules).flat()] : (rules[field] ?? []));
+  const entries = section.members(rules && [...Object.keys(rules), '*'], 'field').map((field) => {
+    if (!field.isMap) return [field.key, messageOf(field)];
+    if (field.members().some(({ key, value }) => value === null && PLACEHOLDERS.includes(key)))
+      throw field.refusal('YAML reads a message that starts with { as a mapping', 'Put the message in quotes.');
+    const each = field.members(rulesFor(field.key), 'rule').map((rule) => [rule.key, messageOf(rule)]);
+    return [field.key, Object.fromEntries(each)];
+  });
+  return Object.fromEntries(entries);
+}
+
+function messageOf(section: Section): string {
+  const text = section.text();
+  const unknown = text.match(/\{\w+\}/g)?.find((written) => !PLACEHOLDERS.includes(written.slice(1, -1)));
+  if (unknown === undefined) return text;
+  const known = PLACEHOLDERS.map((name) => `{${name}}`).join(', ');
+  throw section.refusal(`A message cannot hold ${quoted(unknown)}`, `It can hold ${known}.`);
+}

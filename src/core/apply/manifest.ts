@@ -1,0 +1,112 @@
+import type { Start } from '../broker/log.js';
+import { quoted } from '../errors.js';
+import { compileFilter } from '../filters/filter.js';
+import type { Selection } from '../filters/selection.js';
+import { normalizePattern, normalizeType } from '../patterns/pattern.js';
+import { parseStart } from '../reading/start.js';
+import { scheduleOf } from '../schedules/change.js';
+import type { Schedule } from '../schedules/schedule.js';
+import { checkTimeZone } from '../schedules/timetable.js';
+import { checkSelection } from '../subscriptions/define.js';
+import { checkName, parseSettings, SETTING_RULES, type Settings } from '../subscriptions/settings.js';
+import { parseDuration } from '../time/durations.js';
+import type { EventTypes } from '../validation/event-types.js';
+import { readYaml } from '../yaml.js';
+import { type ReadBeside, typesOf } from './manifest-types.js';
+import { Section } from './section.js';
+
+/** Something that the file declares, and where. Finding the line takes a while, so it is done only for an error. */
+export interface Placed {
+  section: Section;
+}
+
+export interface DeclaredSubscription extends Placed {
+  name: string;
+  /** Undefined when the file only gives settings to a subscription that exists. */
+  selection: Selection | undefined;
+  from: Start | undefined;
+  settings: Partial<Settings>;
+}
+
+/** What an evt.yaml says, checked. */
+export interface Manifest {
+  defaults: Partial<Settings> | undefined;
+  subscriptions: DeclaredSubscription[];
+  schedules: (Placed & { schedule: Schedule })[];
+  types: EventTypes;
+}
+
+export const TOP_KEYS = ['$schema', 'defaults', 'subscriptions', 'schedules', 'types'] as const;
+export const SETTING_KEYS = SETTING_RULES.map(([, { name }]) => name);
+export const SUBSCRIPTION_KEYS = ['patterns', 'where', 'source', 'stream', 'category', 'from', ...SETTING_KEYS];
+export const SCHEDULE_KEYS = ['schedule', 'timeZone', 'type', 'data'] as const;
+
+/** `readBeside` reads a schema that the file names. */
+export async function readManifest(bytes: Buffer, name: string, readBeside: ReadBeside): Promise<Manifest> {
+  const file = await readYaml(bytes, name);
+  const root = new Section(file);
+  if (root.value === null) throw root.refusal('The file is empty', 'Give defaults, subscriptions, schedules or types.');
+  const { defaults, subscriptions, schedules, types } = root.keyed(TOP_KEYS);
+  return {
+    defaults: defaults && settingsOf(defaults.keyed(SETTING_KEYS)),
+    subscriptions: subscriptions?.members().map(subscriptionOf) ?? [],
+    schedules: schedules?.members().map((section) => ({ section, schedule: declaredSchedule(section) })) ?? [],
+    types: types ? await typesOf(types, readBeside) : {},
+  };
+}
+
+/** In one order however they were written, so that equal settings are stored as equal text. */
+function settingsOf(keys: Partial<Record<string, Section>>): Partial<Settings> {
+  const parts = SETTING_RULES.map(([, { name, placeholder }]) => {
+    const section = keys[name];
+    if (!section) return {};
+    const { value } = section;
+    if (value === null) throw section.refusal(`${name} needs a value`);
+    // A bare 30 might be meant as seconds or as milliseconds.
+    if (placeholder === 'duration') section.check(() => parseDuration(String(value)));
+    return section.check(() => parseSettings({ [name]: value }));
+  });
+  return Object.assign({}, ...parts);
+}
+
+function subscriptionOf(section: Section): DeclaredSubscription {
+  const name = section.check(() => checkName(section.key));
+  const keys = section.keyed(SUBSCRIPTION_KEYS);
+  const { patterns, where, source, stream, category, from } = keys;
+  const narrowing = where ?? source ?? stream ?? category;
+  if (narrowing && !patterns) throw narrowing.refusal(`${narrowing.key} needs patterns`, `For all, add patterns: '*'`);
+  if (patterns?.items().length === 0) throw patterns.refusal('patterns is empty', `For all, write patterns: '*'`);
+  where?.parse(compileFilter);
+  const selection =
+    patterns &&
+    checkSelection({
+      patterns: patterns.items().map((item) => patternOf(item, item === patterns)),
+      where: where?.text(),
+      source: source?.text(),
+      stream: stream?.text(),
+      category: category?.text(),
+    });
+  const start = from?.check(() => parseStart(String(from.value)));
+  return { section, name, selection, from: start, settings: settingsOf(keys) };
+}
+
+function patternOf(item: Section, isAlone: boolean): string {
+  const text = item.checkVisible(item.text());
+  if (isAlone && text.includes(','))
+    throw item.refusal(`${quoted(text)} is read as one pattern`, 'Write several as a list: [A.b, C.d]');
+  return item.parse(normalizePattern);
+}
+
+function declaredSchedule(section: Section): Schedule {
+  const name = section.check(() => checkName(section.key, 'schedule'));
+  const { schedule, timeZone, type, data } = section.keyed(SCHEDULE_KEYS);
+  if (!schedule) throw section.refusal(`${name} needs a schedule`, 'Add one, as in schedule: every day at 09:00');
+  const draft = {
+    name,
+    timeZone: timeZone?.parse(checkTimeZone),
+    type: type?.parse(normalizeType),
+    data: data?.check(() => data.json),
+    origin: 'file' as const,
+  };
+  return schedule.parse((text) => scheduleOf({ ...draft, schedule: text }));
+}

@@ -1,0 +1,141 @@
+import { type Broker, methodOf, partOf } from '../broker/broker.js';
+import type { Start } from '../broker/log.js';
+import type { Definition, SubscriptionInfo } from '../broker/subscriptions.js';
+import { isKind, quoted } from '../errors.js';
+import { type Selection, selectionKey, selectionOf } from '../filters/selection.js';
+import { deleteSubscription } from '../subscriptions/change.js';
+import { DEFAULTS_RECORD, definitionOf, reviseDefinition } from '../subscriptions/define.js';
+import { listSubscriptions, noSubscription } from '../subscriptions/find.js';
+import { flagOf, SETTING_RULES, type SettingLayers, type Settings } from '../subscriptions/settings.js';
+import type { DeclaredSubscription, Manifest } from './manifest.js';
+import { type Facts, leftoverOf, type Step, stepOf } from './step.js';
+
+function settingFacts(settings: Partial<Settings> = {}): Facts {
+  const entries = SETTING_RULES.map(([key, { name, format }]) => {
+    const value = settings[key];
+    return [name, value === undefined ? undefined : format(value)];
+  });
+  return Object.fromEntries(entries);
+}
+
+function selectionFacts(selection: Selection): Facts {
+  return { ...selectionOf(selection), patterns: selection.patterns.toSorted().join(', ') };
+}
+
+/** One line for each of these settings to which an operator has given another value. */
+function overridesOf({ name, layers }: Definition, settings: Partial<Settings>): string[] {
+  const operator = settingFacts(layers.operator);
+  return Object.entries(settingFacts(settings)).flatMap(([key, wanted]) =>
+    wanted === undefined || operator[key] === undefined || operator[key] === wanted
+      ? []
+      : `${name}: ${key} stays ${operator[key]}, as an operator set it, and not ${wanted}. Lift that with sub update --unset ${flagOf(key)}`,
+  );
+}
+
+/** Leaves alone a subscription that has gone meanwhile, as a temporary one may have. */
+async function setLayers(broker: Broker, name: string, layers: SettingLayers): Promise<void> {
+  const change = (current: Definition | undefined) => {
+    if (!current) throw noSubscription(name);
+    return { ...current, layers: { ...current.layers, ...layers } };
+  };
+  await reviseDefinition(broker, name, change).catch((error: unknown) => {
+    if (!isKind(error, 'not-found')) throw error;
+  });
+}
+
+async function definitionsOf(broker: Broker): Promise<Definition[]> {
+  return (await listSubscriptions(broker)).flatMap(({ definition }) => definition ?? []);
+}
+
+async function planDefaults(broker: Broker, manifest: Manifest, all: Definition[], prune: boolean): Promise<Step[]> {
+  const { defaults } = manifest;
+  const records = partOf(broker, 'records', 'apply a file');
+  const stored = await records.get(DEFAULTS_RECORD.space, DEFAULTS_RECORD.key);
+  const text = defaults && JSON.stringify(defaults);
+  const lags = ({ layers }: Definition) => JSON.stringify(layers.defaults) !== text;
+  const run = async () => {
+    await records.write({ ...DEFAULTS_RECORD, value: text ?? null });
+    // Listed again, for those that were created since the plan with the old defaults.
+    const lagging = (await definitionsOf(broker)).filter(lags);
+    await Promise.all(lagging.map(({ name }) => setLayers(broker, name, { defaults })));
+  };
+  const thing = { kind: 'defaults', name: 'defaults', run } as const;
+  if (!defaults) return stored ? [leftoverOf(thing, prune)] : [];
+  // An apply that was cut off may have reached only some of the subscriptions.
+  const old = stored?.value === text ? all.find(lags) : undefined;
+  const before = stored && settingFacts(old ? old.layers.defaults : JSON.parse(stored.value));
+  const declared = new Map(manifest.subscriptions.map(({ name, settings }) => [name, settings]));
+  const notes = all.flatMap((definition) => {
+    const above = { ...definition.layers.code, ...(declared.get(definition.name) ?? definition.layers.file) };
+    return overridesOf(definition, Object.fromEntries(Object.entries(defaults).filter(([key]) => !(key in above))));
+  });
+  return [stepOf({ ...thing, before, after: settingFacts(defaults), notes })];
+}
+
+async function planDeclared(broker: Broker, declared: DeclaredSubscription, current?: Definition): Promise<Step> {
+  const { name, section, settings, from } = declared;
+  const selection = current?.layers.code ? current : (declared.selection ?? current);
+  if (!selection)
+    throw section.refusal(
+      `There is no subscription ${quoted(name)} yet, so it needs patterns`,
+      `Add, say, patterns: 'Order.*'`,
+    );
+  if (current && current.role !== 'subscription' && (settings.ordered === false || settings.strategy === 'priority'))
+    throw section.refusal(`${name} is a ${current.role}, which takes its events in order`);
+  if (!current && typeof from === 'object') await checkStart(broker, declared, from);
+  const notes = current ? overridesOf(current, settings) : [];
+  if (declared.selection && selectionKey(declared.selection) !== selectionKey(selection))
+    notes.push(`${name}: its patterns and filter stay as its program gives them`);
+  const change = (now: Definition | undefined): Definition => {
+    if (!now) return definitionOf({ ...selectionOf(selection), name, layers: { file: settings } });
+    const isKept = now.layers.code || !declared.selection || selectionKey(now) === selectionKey(selection);
+    return { ...now, ...(isKept ? {} : selectionOf(selection)), layers: { ...now.layers, file: settings } };
+  };
+  return stepOf({
+    kind: 'subscription',
+    name,
+    before: current && { ...selectionFacts(current), ...settingFacts(current.layers.file) },
+    after: { ...selectionFacts(selection), ...settingFacts(settings) },
+    notes,
+    run: () => reviseDefinition(broker, name, change, from),
+  });
+}
+
+/** Only the broker knows its positions, and a bad one must be found before anything is changed. */
+async function checkStart(broker: Broker, { section }: DeclaredSubscription, start: Start): Promise<void> {
+  const looking = new AbortController();
+  try {
+    await broker.reader?.open({ patterns: ['*'], start, follow: false }, { count: 1, bytes: 1 }, looking.signal);
+  } catch (error) {
+    throw isKind(error, 'invalid') ? error.at(section.place) : error;
+  } finally {
+    looking.abort();
+  }
+}
+
+function planLeftover(broker: Broker, { name, definition, pending }: SubscriptionInfo, prune: boolean): Step {
+  const removal = definition?.layers.code
+    ? {
+        notes: [`${name}: a program declares it too, so only the file's settings are lifted`],
+        run: () => setLayers(broker, name, { file: undefined }),
+      }
+    : {
+        notes: pending === 0 ? [] : [`${name}: ${pending ?? 'all'} pending will never be delivered to it`],
+        run: () => deleteSubscription(broker, name, 'apply --prune'),
+      };
+  return leftoverOf({ kind: 'subscription', name, ...removal }, prune);
+}
+
+export async function planSubscriptions(broker: Broker, manifest: Manifest, prune: boolean): Promise<Step[]> {
+  methodOf(broker, 'subscriptions', 'put', 'apply a file');
+  const infos = await listSubscriptions(broker);
+  const definitions = infos.flatMap(({ definition }) => definition ?? []);
+  const byName = new Map(definitions.map((definition) => [definition.name, definition]));
+  const steps = await planDefaults(broker, manifest, definitions, prune);
+  for (const declared of manifest.subscriptions) {
+    steps.push(await planDeclared(broker, declared, byName.get(declared.name)));
+    byName.delete(declared.name);
+  }
+  const leftovers = infos.filter(({ name }) => byName.get(name)?.layers.file);
+  return [...steps, ...leftovers.map((info) => planLeftover(broker, info, prune))];
+}

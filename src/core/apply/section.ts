@@ -1,0 +1,108 @@
+import { EvtError, invalid, quoted } from '../errors.js';
+import type { Path } from '../json/navigate.js';
+import type { YamlFile } from '../yaml.js';
+
+/** How many letters must be added, dropped or changed to turn one word into the other. */
+function distance(from: string, to: string): number {
+  let row = Array.from({ length: to.length + 1 }, (_, index) => index);
+  for (let i = 0; i < from.length; i++) {
+    const next = [i + 1];
+    for (let j = 0; j < to.length; j++) {
+      const [diagonal, above, left] = [row[j], row[j + 1], next[j]] as [number, number, number];
+      next.push(Math.min(diagonal + Number(from[i] !== to[j]), above + 1, left + 1));
+    }
+    row = next;
+  }
+  return row[to.length] as number;
+}
+
+function adviceFor(key: string, known: readonly string[]): string {
+  const plain = (word: string) => word.slice(0, 100).toLowerCase().replace(/[-_ ]/g, '');
+  const [nearest] = known
+    .map((word) => ({ word, distance: distance(plain(key), plain(word)) }))
+    .sort((a, b) => a.distance - b.distance);
+  if (nearest && nearest.distance <= Math.min(2, key.length / 2)) return `Did you mean ${nearest.word}?`;
+  return known.length > 0 ? `There is ${known.slice(0, 30).join(', ')}.` : '';
+}
+
+/** One value of a YAML file, which knows its line. */
+export class Section {
+  constructor(
+    private readonly file: YamlFile,
+    readonly value: unknown = file.value,
+    private readonly path: Path = [],
+  ) {}
+
+  get key(): string {
+    return String(this.path.at(-1) ?? 'The file');
+  }
+
+  get place(): string {
+    return this.file.placeOf(this.path);
+  }
+
+  get isMap(): boolean {
+    return typeof this.value === 'object' && this.value !== null && !Array.isArray(this.value);
+  }
+
+  get json(): string | undefined {
+    return this.file.jsonAt(this.path);
+  }
+
+  refusal(message: string, hint?: string): EvtError {
+    return invalid(message, hint).at(this.place);
+  }
+
+  /** Runs a check, and says where its failure is. */
+  check<Result>(run: () => Result): Result {
+    try {
+      return run();
+    } catch (error) {
+      throw error instanceof EvtError ? error.at(this.place) : error;
+    }
+  }
+
+  /** A name pasted from a web page can hide a character, and would then match no event. */
+  checkVisible(name: string): string {
+    const hidden = /[\u00a0\u200b\u2060\ufeff]/.exec(name)?.[0];
+    if (hidden === undefined) return name;
+    const code = hidden.charCodeAt(0).toString(16).toUpperCase().padStart(4, '0');
+    throw this.refusal(`${quoted(name)} holds an invisible character, U+${code}`, 'Type it again.');
+  }
+
+  /** The members of a mapping. A key with nothing under it has none. */
+  members(known?: readonly string[], noun = 'key'): Section[] {
+    if (this.value === null) return [];
+    if (!this.isMap) throw this.refusal(`${this.key} must hold keys and values`);
+    return Object.entries(this.value as object).map(([key, value]) => {
+      const member = new Section(this.file, value, [...this.path, key]);
+      member.checkVisible(key);
+      if (!known || known.includes(key)) return member;
+      throw member.refusal(`There is no ${noun} ${quoted(key)} here`, adviceFor(key, known) || undefined);
+    });
+  }
+
+  /** The same by key, for a mapping whose keys are fixed. */
+  keyed<Key extends string>(known: readonly Key[]): Partial<Record<Key, Section>> {
+    return Object.fromEntries(this.members(known).map((member) => [member.key, member])) as Record<Key, Section>;
+  }
+
+  /** The items of a list. A single value is a list of one. */
+  items(): Section[] {
+    if (!Array.isArray(this.value)) return [this];
+    return this.value.map((item, index) => new Section(this.file, item, [...this.path, index]));
+  }
+
+  text(): string {
+    if (typeof this.value === 'string' && this.value.trim() !== '') return this.value;
+    const name = this.path.findLast((step) => typeof step === 'string');
+    if (this.value === null || typeof this.value === 'string') throw this.refusal(`${name} needs a value`);
+    throw this.refusal(`${name} must be text`, 'Put it in quotes.');
+  }
+
+  /** The text, checked or converted. */
+  parse<Result>(parse: (text: string) => Result): Result {
+    const text = this.text();
+    return this.check(() => parse(text));
+  }
+}

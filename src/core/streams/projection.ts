@@ -1,0 +1,69 @@
+import { type Broker, partOf } from '../broker/broker.js';
+import type { Attempt, Handler } from '../delivery/attempt.js';
+import { plainError } from '../delivery/failures.js';
+import type { OpenLease } from '../delivery/open-lease.js';
+import { parseJson, stringifyJson } from '../json/values.js';
+import { MAX_EVENT_BYTES } from '../limits.js';
+import { documentSpace } from '../subscriptions/seek.js';
+
+export interface Projection {
+  /** The document that an event changes. Undefined passes the event over. */
+  documentId(attempt: Attempt): unknown;
+  initialState(): unknown;
+  /** The next state, or null to delete the document. */
+  evolve(state: unknown, attempt: Attempt): unknown;
+}
+
+const MAX_ID_BYTES = 512;
+
+function refusal(message: string): Error {
+  return plainError(message, { permanent: true });
+}
+
+function keyOf(id: unknown): string {
+  const key = typeof id === 'string' ? id : typeof id === 'bigint' || Number.isFinite(id) ? String(id) : '';
+  // Storage would turn every lone surrogate into one character, and so merge documents.
+  if (key !== '' && Buffer.byteLength(key) <= MAX_ID_BYTES && !/\p{Cs}/u.test(key)) return key;
+  throw refusal(`A document's id must be a number, or text of 1 to ${MAX_ID_BYTES} bytes`);
+}
+
+function textOf(state: unknown): string | null {
+  if (state === null) return null;
+  const text = stringifyJson(state);
+  if (text === undefined) throw refusal('evolve() returned nothing: return the state, or null to delete the document');
+  if (text.length > MAX_EVENT_BYTES) throw refusal('The document is over the limit of 8 MiB');
+  return text;
+}
+
+/**
+ * Applies events to documents, which commit together with the events' success.
+ *
+ * Only the holder of an ordered subscription's lease can write, so what it has read or written stays true until the
+ * lease ends. Documents are kept as text: each event then sees exactly what it would see after a restart, and a failed
+ * attempt that changed the state in place leaves no trace.
+ */
+export function projecting(broker: Broker, name: string, projection: Projection): Handler {
+  const records = partOf(broker, 'records', 'keep documents');
+  const space = documentSpace(name);
+  const held = new WeakMap<OpenLease, Map<string, string | null>>();
+  return async (attempt) => {
+    const id = projection.documentId(attempt);
+    if (id === undefined) return;
+    const key = keyOf(id);
+    const documents = held.get(attempt.lease) ?? new Map<string, string | null>();
+    held.set(attempt.lease, documents);
+    let before = documents.get(key);
+    if (before === undefined) before = (await records.get(space, key))?.value ?? null;
+    const state = before === null ? initialCopy(projection) : parseJson(before);
+    const next = await projection.evolve(state, attempt);
+    const value = next === undefined && state === undefined ? null : textOf(next);
+    documents.set(key, value);
+    if (value !== before) attempt.writes = [{ space, key, value }];
+  };
+}
+
+/** A copy, as `initialState` may give the same object each time and `evolve` may change it. */
+function initialCopy({ initialState }: Projection): unknown {
+  const text = stringifyJson(initialState());
+  return text === undefined ? undefined : parseJson(text);
+}

@@ -1,0 +1,77 @@
+import { type Broker, PAGE, partOf } from '../broker/broker.js';
+import type { Meta, StreamSummary } from '../broker/log.js';
+import { EvtError, invalid, quoted } from '../errors.js';
+import { eventsOf, type StoredEvent } from '../events/stored-event.js';
+import { tail } from '../reading/tail.js';
+
+/** Versions, both included. */
+export interface VersionRange {
+  from?: number | undefined;
+  to?: number | undefined;
+}
+
+export interface StreamPage {
+  events: StoredEvent[];
+  meta: (Meta & { streamVersion: number })[];
+}
+
+export interface OpenStream {
+  /** Where the reading ends: the stream's version when it was opened, or `to` if that is lower. */
+  version: number;
+  pages: AsyncIterable<StreamPage>;
+}
+
+export function parseVersion(input: unknown): number {
+  const version = typeof input === 'string' && /^\d+$/.test(input) ? Number(input) : input;
+  if (Number.isSafeInteger(version) && (version as number) >= 0) return version as number;
+  throw invalid(`${quoted(String(input))} is not a version`, 'Versions are whole numbers, and the first is 0.');
+}
+
+/** Undefined for a stream that does not exist. Events appended while it is being read are left out. */
+export async function openStream(
+  broker: Broker,
+  stream: string,
+  { from = 0, to = Number.POSITIVE_INFINITY }: VersionRange,
+  signal: AbortSignal,
+): Promise<OpenStream | undefined> {
+  if (from > to) throw invalid(`The first version, ${from}, is above the last, ${to}`);
+  const summary = await partOf(broker, 'streams', 'read streams').get(stream);
+  if (!summary) return undefined;
+  const version = Math.min(summary.version, to);
+  async function* pages(): AsyncGenerator<StreamPage> {
+    if (from > version) return;
+    const limit = { ...PAGE, count: Math.min(PAGE.count, version + 1) };
+    for await (const page of await tail(broker, { stream, follow: false, meta: true, limit }, signal)) {
+      const meta = (page.meta ?? []) as StreamPage['meta'];
+      const start = meta.findIndex(({ streamVersion }) => streamVersion >= from);
+      const end = meta.findLastIndex(({ streamVersion }) => streamVersion <= version) + 1;
+      if (start !== -1 && start < end)
+        yield { events: eventsOf(page.lines).slice(start, end), meta: meta.slice(start, end) };
+      if ((meta.at(-1)?.streamVersion ?? -1) >= version) return;
+    }
+    // Part of a stream must not pass for the whole of it.
+    if (signal.aborted) throw new EvtError('failed', `Stopped reading stream ${quoted(stream)}`);
+  }
+  return { version, pages: pages() };
+}
+
+export function checkCategory(category: string): string {
+  if (!category.includes('-')) return category;
+  throw invalid(
+    `${quoted(category)} cannot be a category`,
+    'A category ends at the first dash: order-123 is in order.',
+  );
+}
+
+const STREAMS_A_PAGE = 1000;
+
+/** In name order. */
+export async function* listStreams(broker: Broker, category?: string): AsyncGenerator<StreamSummary> {
+  const streams = partOf(broker, 'streams', 'list streams');
+  for (let after: string | undefined; ; ) {
+    const page = await streams.list({ category, after }, STREAMS_A_PAGE);
+    yield* page;
+    if (page.length < STREAMS_A_PAGE) return;
+    after = page.at(-1)?.name;
+  }
+}

@@ -1,0 +1,124 @@
+import type { Broker } from '../core/broker/broker.js';
+import type { Start } from '../core/broker/log.js';
+import type { Attempt, Handler } from '../core/delivery/attempt.js';
+import { prepareProcessor } from '../core/streams/processors.js';
+import { type Declaration, definitionOf } from '../core/subscriptions/define.js';
+import { findSubscription } from '../core/subscriptions/find.js';
+import { checkOptions, startOf } from './options.js';
+import type { Session } from './session.js';
+import { LiveSubscription } from './subscription.js';
+
+/** `checkpoint`, `beginning`, `end`, a position to start after, or a time. */
+export type StartFrom = string | Date;
+
+/** A reactor or a projector in this process. It starts as soon as it is made. */
+export interface Processor {
+  /** What operators see in `evt sub list`. */
+  readonly name: string;
+  /** Resolves once the latest start is complete. */
+  readonly ready: Promise<void>;
+  /** Resolves once it has stopped: by `stop`, by `stopAfter`, or because the client was closed. */
+  readonly stopped: Promise<void>;
+  /** Finishes the event in hand, and stores the checkpoint. */
+  stop(): Promise<void>;
+  /** Starts again, from the stored checkpoint unless told otherwise. */
+  start(options?: { startFrom?: StartFrom }): Promise<void>;
+  /** The stored position: nothing at or before it is still to be done. */
+  checkpoint(): Promise<string | undefined>;
+  /** False while it is stopped or paused. */
+  isActive(): boolean;
+}
+
+export interface ProcessorPlan {
+  declaration: Declaration;
+  startFrom: StartFrom | undefined;
+  handlerFor(broker: Broker): Handler;
+  stopAfter: ((attempt: Attempt) => unknown) | undefined;
+}
+
+interface Run {
+  live?: LiveSubscription;
+  over?: boolean;
+}
+
+function placeOf(startFrom: StartFrom | undefined): Start | undefined {
+  return startFrom === 'checkpoint' ? undefined : startOf(startFrom);
+}
+
+export class LiveProcessor implements Processor {
+  readonly name: string;
+  ready = Promise.resolve();
+  stopped = Promise.resolve();
+  private run: Run = {};
+
+  constructor(
+    private readonly session: Session,
+    private readonly plan: ProcessorPlan,
+  ) {
+    this.name = definitionOf(plan.declaration).name;
+    this.launch(placeOf(plan.startFrom));
+  }
+
+  stop(): Promise<void> {
+    return this.end(this.run, this.stopped);
+  }
+
+  async start(options: { startFrom?: StartFrom } = {}): Promise<void> {
+    checkOptions(options, ['startFrom'], 'start()');
+    const startFrom = placeOf(options.startFrom);
+    if (this.run.over || startFrom) {
+      void this.stop();
+      this.launch(startFrom);
+    }
+    return this.ready;
+  }
+
+  async checkpoint(): Promise<string | undefined> {
+    return (await this.session.use((broker) => findSubscription(broker, this.name))).position;
+  }
+
+  isActive(): boolean {
+    return !this.run.over && (this.run.live?.isActive() ?? true);
+  }
+
+  private end(run: Run, stopped: Promise<void>): Promise<void> {
+    run.over = true;
+    return run.live?.unsubscribe() ?? stopped;
+  }
+
+  private launch(startFrom: Start | undefined): void {
+    const { session, plan } = this;
+    const { signal } = session;
+    const run: Run = {};
+    const started = this.stopped.then(async () => {
+      await session.hold((broker) => prepareProcessor(broker, plan.declaration, startFrom));
+      if (run.over) return;
+      run.live = new LiveSubscription(session, {
+        declare: () => plan.declaration,
+        handlerFor: (_, broker) => this.stopping(plan.handlerFor(broker), run),
+      });
+      await run.live.ready;
+    });
+    const stopped = started
+      .catch(() => undefined)
+      .then(async () => {
+        await run.live?.ended;
+        run.over = true;
+      });
+    this.run = run;
+    this.stopped = stopped;
+    // A promise of its own, so that a failure to start which nobody awaits is an unhandled rejection, not silence.
+    this.ready = started.catch((error: unknown) => (signal.aborted ? undefined : Promise.reject(error)));
+    session.track({ stop: () => this.end(run, stopped) }, started, stopped);
+  }
+
+  private stopping(handler: Handler, run: Run): Handler {
+    const { stopAfter } = this.plan;
+    if (!stopAfter) return handler;
+    return async (attempt) => {
+      const reply = await handler(attempt);
+      if ((await stopAfter(attempt)) && !attempt.signal.aborted) void this.end(run, this.stopped);
+      return reply;
+    };
+  }
+}
