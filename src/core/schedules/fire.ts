@@ -1,8 +1,16 @@
 import { type Broker, partOf } from '../broker/broker.js';
+import type { Records } from '../broker/records.js';
 import { EvtError, isKind } from '../errors.js';
 import { publish } from '../publishing/publish.js';
 import { mayFire } from './presence.js';
-import { readSchedule, readSchedules, type StoredSchedule, tickEvent, writeSchedule } from './schedule.js';
+import {
+  readSchedule,
+  readSchedules,
+  type ScheduleState,
+  type StoredSchedule,
+  tickEvent,
+  writeSchedule,
+} from './schedule.js';
 import { timetableOf } from './timetable.js';
 
 /** Schedules that are due together share commits, this many at a time. */
@@ -31,7 +39,7 @@ export async function fireDue(broker: Broker, firing: Firing): Promise<number> {
     const times = mine.slice(at, at + AT_ONCE).map((stored) =>
       fire(broker, stored, firing).catch((error: unknown) => {
         firing.onProblem(error);
-        return firing.now;
+        return isKind(error, 'denied') ? Number.POSITIVE_INFINITY : firing.now;
       }),
     );
     wakeAt = Math.min(wakeAt, ...(await Promise.all(times)));
@@ -49,14 +57,23 @@ async function fire(broker: Broker, first: StoredSchedule, { now, onProblem }: F
         if (!isKind(error, 'invalid') || !error.facts?.failedRules) throw error;
         onProblem(new EvtError('invalid', `Schedule ${state.name} skipped a tick: ${error.message}`, error));
       });
-      await writeSchedule(records, { ...state, owed: undefined }, revision);
+      if ((await advance(records, { ...state, owed: undefined }, revision)) === 'denied') break;
     } else if (state.nextAt !== null && state.nextAt <= now) {
       const timetable = timetableOf(state.schedule, state.timeZone);
       const lastAt = Math.max(state.nextAt, timetable.latest(now) ?? 0);
       const claimed = { ...state, lastAt, nextAt: timetable.after(now), owed: true };
+      const won = await advance(records, claimed, revision);
+      if (won === 'denied') break;
       // The winner publishes. The others look again shortly, in case it dies first.
-      if (!(await writeSchedule(records, claimed, revision))) return now;
+      if (!won) return now;
     } else return state.nextAt ?? Number.POSITIVE_INFINITY;
   }
   return Number.POSITIVE_INFINITY;
+}
+
+/** A consume key of `evt serve` may move only schedules with a handler. The server fires the rest, so that is no fault. */
+function advance(records: Records, state: ScheduleState, revision: number): Promise<boolean | 'denied'> {
+  return writeSchedule(records, state, revision).catch((error: unknown) =>
+    isKind(error, 'denied') && state.origin !== 'code' ? 'denied' : Promise.reject(error),
+  );
 }

@@ -4,7 +4,7 @@ import type { WorkerInfo } from '../broker/subscriptions.js';
 import { hasExited } from '../delivery/process-identity.js';
 import type { Schedule } from './schedule.js';
 
-const SPACE = 'schedulers';
+export const PRESENCE_SPACE = 'schedulers';
 export const PRESENCE_EVERY_MS = 15_000;
 const SILENT_MS = 3 * PRESENCE_EVERY_MS;
 
@@ -21,7 +21,7 @@ export function mayFire({ name, origin }: Schedule, handles: readonly string[]):
 
 async function readPresences(records: Records, now: number): Promise<{ live: Presence[]; gone: Presence[] }> {
   const found = { live: [] as Presence[], gone: [] as Presence[] };
-  for await (const { value } of scanRecords(records, SPACE)) {
+  for await (const { value } of scanRecords(records, PRESENCE_SPACE)) {
     const presence = JSON.parse(value) as Presence;
     found[now - presence.seenAt > SILENT_MS || hasExited(presence) ? 'gone' : 'live'].push(presence);
   }
@@ -33,11 +33,11 @@ export async function liveSchedulers(records: Records, now: number): Promise<Pre
 }
 
 export async function showPresence(records: Records, presence: Presence): Promise<void> {
-  await records.write({ space: SPACE, key: presence.id, value: JSON.stringify(presence) });
+  await records.write({ space: PRESENCE_SPACE, key: presence.id, value: JSON.stringify(presence) });
 }
 
 export async function endPresence(records: Records, { id }: WorkerInfo): Promise<void> {
-  await records.write({ space: SPACE, key: id, value: null });
+  await records.write({ space: PRESENCE_SPACE, key: id, value: null });
 }
 
 /** Clears away what killed schedulers have left. */

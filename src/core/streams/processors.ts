@@ -1,33 +1,35 @@
 import { type Broker, methodOf, partOf } from '../broker/broker.js';
 import type { Start } from '../broker/log.js';
-import type { Definition } from '../broker/subscriptions.js';
 import { invalid, quoted } from '../errors.js';
 import { type Declaration, declareSubscription } from '../subscriptions/define.js';
 import { documentSpace, planSeek, runSeek } from '../subscriptions/seek.js';
 
-/** For each projector, the subscriber id that its documents were built under. */
-const OWNERS = 'projectors';
+/** Names the projectors whose documents are left from a deleted one, until those are cleared away. */
+const STALE_SPACE = 'stale-documents';
 
 /** Creates a reactor or a projector, or with `startFrom` moves the one that exists. */
 export async function prepareProcessor(broker: Broker, declaration: Declaration, startFrom?: Start): Promise<void> {
   const { name, role } = declaration;
-  const existing = (await methodOf(broker, 'subscriptions', 'get', `run a ${role}`)(name))?.definition;
+  const get = methodOf(broker, 'subscriptions', 'get', `run a ${role}`);
+  const records = partOf(broker, 'records', `run a ${role}`);
+  const isProjector = role === 'projector';
+  // In this order, so that the first documents of a projector that another process is creating do not look stale.
+  const hasDocuments = isProjector && (await records.list(documentSpace(name), {}, 1)).length > 0;
+  const existing = (await get(name))?.definition;
   // A projector's place means nothing without its documents, and the other way round.
-  if (existing && (existing.role === 'projector') !== (role === 'projector')) {
+  if (existing && (existing.role === 'projector') !== isProjector) {
     throw invalid(`${quoted(name)} is already a ${existing.role}`, 'Choose another name, or delete it: evt sub delete');
   }
   const from = startFrom ?? declaration.from ?? 'beginning';
-  const definition = await declareSubscription(broker, { ...declaration, from });
-  if (role === 'projector') await adoptDocuments(broker, definition, from);
-  if (existing && startFrom) await runSeek(broker, await planSeek(broker, name, startFrom), 'startFrom in the code');
-}
 
-/** Documents left by a deleted projector of the same name would have its events applied to them a second time. */
-async function adoptDocuments(broker: Broker, { name, subscriberId }: Definition, from: Start): Promise<void> {
-  const records = partOf(broker, 'records', 'keep documents');
-  // In this order: whoever wrote a document had recorded the owner before.
-  const [document] = await records.list(documentSpace(name), {}, 1);
-  if ((await records.get(OWNERS, name))?.value === subscriberId) return;
-  if (document) await methodOf(broker, 'subscriptions', 'seek', 'run a projector')(name, from, documentSpace(name));
-  await records.write({ space: OWNERS, key: name, value: subscriberId });
+  // Stale documents would have their events applied a second time. The mark outlasts a crash before they are cleared.
+  const mark = { space: STALE_SPACE, key: name };
+  if (hasDocuments && !existing) await records.write({ ...mark, value: 'true' });
+  await declareSubscription(broker, { ...declaration, from });
+  if (isProjector && (await records.get(mark.space, mark.key))) {
+    await methodOf(broker, 'subscriptions', 'seek', 'run a projector')(name, from, documentSpace(name));
+    await records.write({ ...mark, value: null });
+  }
+
+  if (existing && startFrom) await runSeek(broker, await planSeek(broker, name, startFrom), 'startFrom in the code');
 }
