@@ -1,3 +1,4 @@
+import { isReadOnlyEnvironment } from '../brokers/environment.js';
 import { openBroker } from '../brokers/open.js';
 import type { Broker } from '../core/broker/broker.js';
 import { invalid, messageOf } from '../core/errors.js';
@@ -144,6 +145,7 @@ export class Session {
     return openBroker({
       url,
       apiKey: this.options.apiKey ?? (process.env.EVT_API_KEY || undefined),
+      readOnly: isReadOnlyEnvironment(),
       patient: true,
       signal: this.signal,
       onConnection: (connected, problem) =>

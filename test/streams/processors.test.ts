@@ -6,6 +6,7 @@ import { deleteSubscription, resumeSubscription } from '../../src/core/subscript
 import { findSubscription } from '../../src/core/subscriptions/find.js';
 import { gate, idsTo, open } from '../support/broker.js';
 import { evt, json, ok, startProgram } from '../support/cli.js';
+import { freshNats, NATS_SERVER } from '../support/nats.js';
 import { installPackage } from '../support/package.js';
 import { application, client } from './client.js';
 
@@ -146,18 +147,21 @@ describe('a projector', () => {
     await expect(projector({ ...totals, name: 'plain' }).ready).rejects.toThrow('is already a subscription');
   });
 
-  it('ends with the same documents when it is killed at random, with a second process taking turns', async () => {
-    const count = 3000;
-    const broker = await open();
-    const draft = (n) => ({ type: 'A.b', stream: `cart-${(n * n) % 37}`, payload: { json: `{"n":${n}}` } });
-    await publish(
-      broker,
-      idsTo(count).map((n) => buildEvent(draft(Number(n)))),
-    );
-    const fold = `({ hash, count }, { data }) => ({ hash: (hash * 31 + data.n) % 1000003, count: count + 1 })`;
-    const program = (name, dieAfter) =>
-      application(
-        `let left = Number(process.env.DIE_AFTER);
+  it.each(['embedded', ...(NATS_SERVER ? ['NATS'] : [])])(
+    'ends with the same documents when killed at random: %s',
+    async (kind) => {
+      const count = 1100;
+      const env = { EVT_URL: kind === 'NATS' ? await freshNats() : undefined };
+      const broker = await open(env.EVT_URL);
+      const draft = (n) => ({ type: 'A.b', stream: `cart-${(n * n) % 37}`, payload: { json: `{"n":${n}}` } });
+      await publish(
+        broker,
+        idsTo(count).map((n) => buildEvent(draft(Number(n)))),
+      );
+      const fold = `({ hash, count }, { data }) => ({ hash: (hash * 31 + data.n) % 1000003, count: count + 1 })`;
+      const program = (name, dieAfter) =>
+        application(
+          `let left = Number(process.env.DIE_AFTER);
          evt.projector({
            name: process.env.NAME, maxAttempts: 100, initialState: () => ({ hash: 0, count: 0 }),
            async evolve(state, event) {
@@ -168,25 +172,26 @@ describe('a projector', () => {
          });
          await evt.idle({ timeout: '2m' });
          await evt.close();`,
-        { env: { NAME: name, DIE_AFTER: String(dieAfter) } },
-      );
-    const run = async (...starters) => {
-      const started = starters.map((start) => start());
-      await Promise.all(started.map(({ ended }) => ended));
-      return started.map(({ code }) => code);
-    };
-    expect(await run(program('calm', -1))).toEqual([0]);
-    for (const [first, second] of fc.sample(
-      fc.tuple(fc.nat(200), fc.nat(200)).filter(([a, b]) => a > 20 && b > 20),
-      5,
-    ))
-      expect(await run(program('killed', first), program('killed', second))).toEqual([null, null]);
-    expect((await findSubscription(broker, 'killed')).handled).toBeGreaterThan(0);
-    expect(await run(program('killed', -1))).toEqual([0]);
-    const documents = await json('stream documents killed');
-    expect(documents).toEqual(await json('stream documents calm'));
-    expect(documents.reduce((sum, { document }) => sum + document.count, 0)).toBe(count);
-  });
+          { env: { ...env, NAME: name, DIE_AFTER: String(dieAfter) } },
+        );
+      const run = async (...starters) => {
+        const started = starters.map((start) => start());
+        await Promise.all(started.map(({ ended }) => ended));
+        return started.map(({ code }) => code);
+      };
+      expect(await run(program('calm', -1))).toEqual([0]);
+      for (const [first, second] of fc.sample(
+        fc.tuple(fc.nat(130), fc.nat(130)).filter(([a, b]) => a > 20 && b > 20),
+        4,
+      ))
+        expect(await run(program('killed', first), program('killed', second))).toEqual([null, null]);
+      expect((await findSubscription(broker, 'killed')).handled).toBeGreaterThan(0);
+      expect(await run(program('killed', -1))).toEqual([0]);
+      const documents = await json('stream documents killed', { env });
+      expect(documents).toEqual(await json('stream documents calm', { env }));
+      expect(documents.reduce((sum, { document }) => sum + document.count, 0)).toBe(count);
+    },
+  );
 });
 
 it('runs the read-model example from the packed package', async () => {

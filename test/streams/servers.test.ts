@@ -31,10 +31,15 @@ describe.each(Object.keys(SERVERS).filter((name) => name !== 'NATS' || NATS_SERV
   it('streams have one winner at a version, and a projector is built and rebuilt', async () => {
     const { broker, options } = await SERVERS[name]();
     const { appendToStream, readStream, projector, idle, logged } = client(options);
-    const race = idsTo(5).map(() => appendToStream('cart-1', [added(1), added(2)], { expectedVersion: 'none' }));
+    const race = idsTo(5).map(() => appendToStream('cart-1', added(3), { expectedVersion: 'none' }));
     const outcomes = (await Promise.allSettled(race)).map(({ reason }) => reason?.kind ?? 'won');
     expect(outcomes.sort()).toEqual(['conflict', 'conflict', 'conflict', 'conflict', 'won']);
-    await Promise.all(idsTo(3).map(() => appendToStream('cart-2', [added(3), added(4)])));
+    for (const n of [3, 4, 3, 4]) await appendToStream('cart-2', added(n));
+    const pair = appendToStream('cart-2', [added(3), added(4)]);
+    if (name === 'NATS') {
+      await expect(pair).rejects.toThrow('all or nothing');
+      for (const n of [3, 4]) await appendToStream('cart-2', added(n));
+    } else await pair;
     const { events, version } = await readStream('cart-2', { from: 1 });
     expect([events.map(({ data }) => data.n), version]).toEqual([[4, 3, 4, 3, 4], 5]);
 

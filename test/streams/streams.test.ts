@@ -1,8 +1,8 @@
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { buildEvent } from '../../src/core/events/build.js';
 import { appendToStream } from '../../src/core/streams/append.js';
 import { TYPES_RECORD } from '../../src/core/validation/event-types.js';
-import { idsTo, open } from '../support/broker.js';
+import { idsTo, open, testSignal } from '../support/broker.js';
 import { evt, json, ok, start } from '../support/cli.js';
 import { client } from './client.js';
 
@@ -44,6 +44,12 @@ describe('appendToStream', () => {
     expect(await readStream('s')).toEqual({ events: [], version: 'none', exists: false });
   });
 
+  it('is refused in a child of a read-only command', async () => {
+    vi.stubEnv('EVT_READ_ONLY', '1');
+    onTestFinished(() => void vi.unstubAllEnvs());
+    await expect(client().appendToStream('s', added(1))).rejects.toMatchObject({ kind: 'denied' });
+  });
+
   it('keeps racing batches whole on a server, without an expected version', async () => {
     const embedded = await open();
     const server = { ...embedded, traits: { ...embedded.traits, embedded: false } };
@@ -70,6 +76,17 @@ describe('reading a stream', () => {
     expect((await readStream('cart-10')).events).toMatchObject([{ stream: 'cart-10', data: { n: 9007199254740993n } }]);
     await expect(aggregateStream('cart-1', { ...sum, evolve() {} })).rejects.toThrow('must return the state');
   });
+});
+
+it('builds no state from a stream whose start was pruned', async () => {
+  const { appendToStream, aggregateStream, readStream } = client();
+  await appendToStream('cart-1', [added(1), added(2)]);
+  const scope = { before: Date.now() + 1000, patterns: ['*'], streams: ['cart-1'], dryRun: false };
+  await (await open()).maintenance.prune(scope, testSignal());
+  await expect(aggregateStream('cart-1', sum)).rejects.toThrow('no longer has version 0');
+  await appendToStream('cart-1', added(4), { expectedVersion: (await readStream('cart-1')).version });
+  await expect(aggregateStream('cart-1', sum)).rejects.toThrow('no longer has version 0');
+  expect(await aggregateStream('cart-1', { ...sum, from: 2 })).toMatchObject({ state: 4, version: 2 });
 });
 
 describe('the commands', () => {
