@@ -67,7 +67,8 @@ class Comparison {
     if (!lease) return;
     const [index, key] = lease.open.pop();
     const kind = ['done', 'dead', 'dead', 'retry', 'release'][(choice >> 3) % 5];
-    const outcome = { index, kind, afterMs: 0, failures: [{ at: Date.now(), error: 'boom' }] };
+    const failures = [{ at: Date.now(), error: 'boom' }];
+    const outcome = { index, kind, ...{ dead: { failures }, retry: { failures, afterMs: 0 } }[kind] };
     expect(await this.broker.delivery.settle(lease.token, [outcome])).toBe('ok');
     if (kind === 'dead') model.dead.add(key.replace('r', ''));
     else if (kind !== 'done') model.free.push(key);

@@ -3,7 +3,7 @@ import type { Store } from './storage/store.js';
 
 const IN_SPACE = 'SELECT key, value, revision FROM records WHERE space = ?';
 
-export function writeRecord(store: Store, { space, key, value, ifRevision }: RecordWrite): boolean {
+export function writeRecord(store: Store, { space, key, value, ifRevision }: RecordWrite, revision?: number): boolean {
   if (
     ifRevision !== undefined &&
     ifRevision !== (store.row<StoredRecord>(`${IN_SPACE} AND key = ?`, space, key)?.revision ?? 0)
@@ -13,7 +13,7 @@ export function writeRecord(store: Store, { space, key, value, ifRevision }: Rec
   else {
     const upsert =
       'INSERT INTO records VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET revision = excluded.revision, value = excluded.value';
-    store.run(upsert, space, key, store.nextSerial(), value);
+    store.run(upsert, space, key, revision ?? store.nextSerial(), value);
   }
   return true;
 }

@@ -101,7 +101,7 @@ function commandError(stderr: string, code: number | null, signal: string | null
 }
 
 /** JSON if it parses, else the text. */
-function replyOf(stdout: Buffer): RawJson | undefined {
+export function replyOf(stdout: Buffer): RawJson | undefined {
   const text = stdout.toString().replace(/\r?\n$/, '');
   return text === '' ? undefined : new RawJson(jsonOrUndefined(stdout) ?? JSON.stringify(text));
 }

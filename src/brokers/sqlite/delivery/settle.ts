@@ -61,6 +61,7 @@ export function settle(store: Store, token: string, outcomes: Outcome[], writes:
   if (open === 0) store.run('DELETE FROM leases WHERE token = ?', token);
   else store.run('UPDATE leases SET open = ?, items = ? WHERE token = ?', open, JSON.stringify(slots), token);
   if (handled > 0) store.run('UPDATE subscriptions SET handled = handled + ? WHERE name = ?', handled, name);
-  for (const write of writes) writeRecord(store, write);
+  const revision = writes.length > 0 ? store.nextSerial() : undefined;
+  for (const write of writes) writeRecord(store, write, revision);
   return 'ok';
 }
