@@ -1,8 +1,66 @@
 import type { Broker } from '../../core/broker/broker.js';
-import { EvtError } from '../../core/errors.js';
+import { MAX_EVENT_BYTES } from '../../core/limits.js';
+import { connectPatiently } from '../operated/patience.js';
 import type { OpenOptions } from '../options.js';
+import { parseAddress } from './address.js';
+import { homeward } from './homeward.js';
+import { rabbitLetters } from './letters.js';
+import { Link } from './link.js';
+import { checkListing } from './listing.js';
+import { Sender } from './sender.js';
+import { rabbitSubscriptions } from './subscriptions.js';
+import { rabbitReader } from './tap.js';
+import { checkTap, routesIfKnown } from './tap-bindings.js';
+import { topologyOf } from './topology.js';
+import { rabbitWriter } from './writer.js';
 
-// PLACEHOLDER
-export async function openRabbitMq(_url: string, _options: OpenOptions): Promise<Broker> {
-  throw new EvtError('unsupported', 'This broker is not built yet');
+const NO_HISTORY = 'An exchange keeps no history. Watch new events with: evt tail';
+const OWN_CLIENTS =
+  'Its queues are declared and consumed with its own clients. evt lists them and works on their dead letters.';
+
+const LACKS = {
+  'subscriptions.pause': 'It cannot pause a queue. Stop the consumers: messages wait in the queue.',
+  'subscriptions.previewSeek':
+    'A queue keeps no history to go back in. Failed messages can be sent again with: evt dlq replay',
+  'deadLetters.outcomes': 'It records no outcome. A message that fails again returns to its dead-letter queue.',
+  'deadLetters.put': 'Import into the embedded store, or publish the events with: evt publish --to QUEUE',
+  'reader.types': NO_HISTORY,
+  tracking: NO_HISTORY,
+  streams: NO_HISTORY,
+  subscriptions: OWN_CLIENTS,
+  delivery: OWN_CLIENTS,
+  records: 'evt keeps nothing of its own there. Use the embedded broker or NATS.',
+  maintenance: 'evt keeps nothing of its own there.',
+};
+
+export async function openRabbitMq(url: string, options: OpenOptions): Promise<Broker> {
+  const address = parseAddress(url);
+  const link = new Link(address);
+  await connectPatiently(() => link.connection(), options);
+  const topology = topologyOf(address);
+  const sender = new Sender(link);
+  const { deadLetters, release } = rabbitLetters(link, topology, homeward(link, sender, topology));
+  return {
+    target: address.target,
+    origin: address.origin,
+    traits: { name: 'RabbitMQ', foreign: true, maxEventBytes: MAX_EVENT_BYTES, readsBackward: false, lacks: LACKS },
+    reader: rabbitReader(link, options),
+    writer: rabbitWriter(address, sender),
+    subscriptions: rabbitSubscriptions(link, topology),
+    deadLetters,
+    async check(verb, name) {
+      if (verb === 'tail') return checkTap(address, await routesIfKnown(address));
+      return verb === 'list-letters' ? checkListing(link, await topology(), name) : undefined;
+    },
+    reviewMove: async ({ verb }) => ({
+      notes:
+        verb === 'replay'
+          ? ["Consumers see their queue's name as the routing key; the first one is in the header x-evt-routing-key."]
+          : [],
+    }),
+    async close() {
+      await release();
+      await link.close();
+    },
+  };
 }

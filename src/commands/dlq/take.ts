@@ -31,7 +31,7 @@ async function run(context: Context, name: string | undefined, flags: TakeFlags)
   if (selected === 0) return io.result(nothingYet, 'No dead letters to take.');
   const preview = [
     `Take ${counted(selected, 'dead letter')} from ${await context.where()}`,
-    ...plan.queues.map(({ queue, count }) => `${formatCount(count)} from ${queue}`),
+    ...plan.queues.map(({ queue, count, note }) => `${formatCount(count)} from ${queue}${note ? `, ${note}` : ''}`),
     `They leave the broker, and the only copy is then on this machine, in ${embeddedUrl()}`,
   ].join('\n  ');
   if (flags.dryRun) return io.result(nothingYet, `${preview}\nDry run: nothing was changed.`);

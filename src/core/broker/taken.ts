@@ -5,6 +5,8 @@ import type { Letter, LetterRef, LetterScope } from './dead-letters.js';
 export interface Takeable {
   queue: string;
   count: number | null;
+  /** For the preview, after the queue's name. */
+  note?: string | undefined;
 }
 
 /** A message as its broker had it. */

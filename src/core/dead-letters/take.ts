@@ -18,9 +18,9 @@ export interface TakeOptions {
 export async function planTake(broker: Broker, name: string | undefined, limit?: number): Promise<TakePlan> {
   let left = limit ?? Number.POSITIVE_INFINITY;
   const queues: Takeable[] = [];
-  for (const { queue, count } of await methodOf(broker, 'deadLetters', 'takeable', 'take dead letters')(name)) {
+  for (const { count, ...queue } of await methodOf(broker, 'deadLetters', 'takeable', 'take dead letters')(name)) {
     if (count === 0 || left === 0) continue;
-    queues.push({ queue, count: count && Math.min(count, left) });
+    queues.push({ ...queue, count: count && Math.min(count, left) });
     left -= Math.min(count ?? 0, left);
   }
   return { name, queues, limit };

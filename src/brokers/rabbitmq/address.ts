@@ -1,0 +1,76 @@
+import { redactUrl } from '../../core/broker/redact.js';
+import { invalid, quoted } from '../../core/errors.js';
+import { decodeUrlPart, hostOf, parseBrokerUrl } from '../operated/parameters.js';
+
+export interface Login {
+  username: string;
+  password: string;
+}
+
+export interface Address extends Login {
+  protocol: 'amqp' | 'amqps';
+  hostname: string;
+  port: number;
+  vhost: string;
+  heartbeat: number;
+  exchange: string | undefined;
+  /** Whether to tap messages that no queue is bound for, too. */
+  tapsAll: boolean;
+  /** Dead-letter queues that no dead-letter exchange leads to. */
+  namedDlqs: string[];
+  management: ({ url: string } & Login) | undefined;
+  target: string;
+  origin: string;
+}
+
+const PARAMETERS = ['exchange', 'management', 'dlq', 'tap', 'heartbeat'];
+const PORTS = { amqp: 5672, amqps: 5671 };
+const MANAGEMENT = { amqp: (host: string) => `http://${host}:15672`, amqps: (host: string) => `https://${host}:15671` };
+
+function loginOf({ username, password }: URL, otherwise: Login): Login {
+  return username || password ? { username: decodeUrlPart(username), password: decodeUrlPart(password) } : otherwise;
+}
+
+function parseManagement(text: string, login: Login): Address['management'] {
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  if (!url || !/^https?:$/.test(url.protocol))
+    throw invalid(
+      `management=${quoted(redactUrl(text))} is not an HTTP URL`,
+      'Write it like management=http://host:15672',
+    );
+  return { url: url.origin + url.pathname.replace(/(?:\/api)?\/*$/, ''), ...loginOf(url, login) };
+}
+
+export function parseAddress(text: string): Address {
+  const url = parseBrokerUrl(text, PARAMETERS, 'amqp://user:password@host:5672/vhost?exchange=events');
+  const { searchParams: parameters } = url;
+  const protocol = url.protocol === 'amqps:' ? 'amqps' : 'amqp';
+  const port = Number(url.port || PORTS[protocol]);
+  const vhost = decodeUrlPart(url.pathname.slice(1)) || '/';
+  const login = loginOf(url, { username: 'guest', password: 'guest' });
+  if (parameters.has('tap') && parameters.get('tap') !== 'all')
+    throw invalid('The parameter "tap" can only be tap=all');
+  const heartbeat = parameters.get('heartbeat') ?? '30';
+  if (!/^\d{1,4}$/.test(heartbeat)) throw invalid('The parameter "heartbeat" must be a number of seconds');
+
+  // Beside another AMQP port, the usual management port may well be another broker's.
+  const usual = port === PORTS[protocol] ? MANAGEMENT[protocol](url.hostname) : undefined;
+  const given = parameters.get('management') ?? usual;
+  const management = given === undefined ? undefined : parseManagement(given, login);
+  const place = `${protocol}://${url.hostname.toLowerCase()}:${port}/${vhost === '/' ? '' : encodeURIComponent(vhost)}`;
+  const exchange = parameters.get('exchange') ?? undefined;
+  return {
+    protocol,
+    hostname: hostOf(url),
+    port,
+    vhost,
+    ...login,
+    heartbeat: Number(heartbeat),
+    exchange,
+    tapsAll: parameters.has('tap'),
+    namedDlqs: parameters.getAll('dlq'),
+    management,
+    target: exchange === undefined ? place : `${place}?exchange=${encodeURIComponent(exchange)}`,
+    origin: management && management.url !== usual ? `${place}?management=${management.url}` : place,
+  };
+}

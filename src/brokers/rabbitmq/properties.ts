@@ -1,0 +1,99 @@
+// A message's basic properties on the wire. What is not changed is copied byte for byte.
+import { EvtError } from '../../core/errors.js';
+
+const SHORT_TEXT = -1;
+const LONG_TEXT = -4;
+
+/** In wire order, each with its size, or the negated size of its length. */
+const LAYOUT = Object.entries({
+  contentType: SHORT_TEXT,
+  contentEncoding: SHORT_TEXT,
+  headers: LONG_TEXT,
+  deliveryMode: 1,
+  priority: 1,
+  correlationId: SHORT_TEXT,
+  replyTo: SHORT_TEXT,
+  expiration: SHORT_TEXT,
+  messageId: SHORT_TEXT,
+  timestamp: 8,
+  type: SHORT_TEXT,
+  userId: SHORT_TEXT,
+  appId: SHORT_TEXT,
+  clusterId: SHORT_TEXT,
+});
+
+const VALUE_SIZES: number[] = [];
+for (const [tags, size] of Object.entries({ V: 0, tbB: 1, su: 2, Iif: 4, D: 5, lLdT: 8, SxAF: LONG_TEXT }))
+  for (const tag of tags) VALUE_SIZES[tag.charCodeAt(0)] = size;
+
+/** Each property without its length, in Latin-1: one character a byte. */
+export type Properties = Record<string, string | undefined>;
+
+export const bytesOf = (text: string) => (/^[ -~]*$/.test(text) ? text : Buffer.from(text).toString('latin1'));
+export const textOf = (bytes: string) => Buffer.from(bytes, 'latin1').toString();
+
+function numberAt(bytes: string, at: number, size: number): number {
+  let number = 0;
+  for (let place = 0; place < size; place++) number = number * 256 + bytes.charCodeAt(at + place);
+  return number;
+}
+
+const long = (number: number) =>
+  String.fromCharCode(number >>> 24, (number >>> 16) & 255, (number >>> 8) & 255, number & 255);
+
+export function splitProperties(raw: Buffer): Properties {
+  const bytes = raw.toString('latin1');
+  const flags = numberAt(bytes, 0, 2);
+  const properties: Properties = {};
+  for (let index = 0, at = 2; index < LAYOUT.length; index++) {
+    if ((flags & (0x8000 >> index)) === 0) continue;
+    const [name, size] = LAYOUT[index] as [string, number];
+    const start = size < 0 ? at - size : at;
+    at = start + (size < 0 ? numberAt(bytes, at, -size) : size);
+    properties[name] = bytes.slice(start, at);
+  }
+  return properties;
+}
+
+export function joinProperties(properties: Properties): Buffer {
+  let flags = 0;
+  let bytes = '';
+  for (let index = 0; index < LAYOUT.length; index++) {
+    const [name, size] = LAYOUT[index] as [string, number];
+    const value = properties[name];
+    if (value === undefined) continue;
+    flags |= 0x8000 >> index;
+    bytes +=
+      (size === SHORT_TEXT ? String.fromCharCode(value.length) : size === LONG_TEXT ? long(value.length) : '') + value;
+  }
+  return Buffer.from(String.fromCharCode(flags >> 8, flags & 255) + bytes, 'latin1');
+}
+
+/** A value that fits a short property such as `messageId`, or undefined. */
+export function shortText(text: string): string | undefined {
+  const bytes = bytesOf(text);
+  return bytes.length < 256 ? bytes : undefined;
+}
+
+/** Header values by name, each still with its type's tag. */
+export function splitHeaders(table = ''): Map<string, string> {
+  const headers = new Map<string, string>();
+  for (let at = 0; at < table.length; ) {
+    const start = at + 1 + table.charCodeAt(at);
+    const size = VALUE_SIZES[table.charCodeAt(start)];
+    if (size === undefined) throw new EvtError('failed', 'A message has a header of an unknown type');
+    const end = start + 1 + (size < 0 ? 4 + numberAt(table, start + 1, 4) : size);
+    headers.set(table.slice(at + 1, start), table.slice(start, end));
+    at = end;
+  }
+  return headers;
+}
+
+export function joinHeaders(headers: Map<string, string>): string {
+  let table = '';
+  for (const [name, value] of headers) table += String.fromCharCode(name.length) + name + value;
+  return table;
+}
+
+export const textHeader = (bytes: string) => `S${long(bytes.length)}${bytes}`;
+export const countHeader = (count: number) => `I${long(count)}`;

@@ -1,0 +1,61 @@
+import type { ConfirmChannel, Message } from 'amqplib';
+import { quoted } from '../../core/errors.js';
+import { type Outgoing, publishFrames, roomForProperties } from './frames.js';
+import type { Line, Link } from './link.js';
+import { Turns } from './turns.js';
+
+/** Publishes with confirms. */
+export class Sender {
+  private line: Line<ConfirmChannel> | undefined;
+  private readonly turns = new Turns();
+
+  constructor(private readonly link: Link) {}
+
+  /** Gives, for each, undefined once a queue has it, or why none does. */
+  send(messages: Outgoing[]): Promise<(string | undefined)[]> {
+    return this.turns.run(async () => {
+      if (!this.line || this.line.problem) this.line = await this.link.confirmLine();
+      const room = roomForProperties(this.line.channel);
+      const faults = messages.map(({ routingKey, properties }) => {
+        if (Buffer.byteLength(routingKey) > 255)
+          return `the routing key ${quoted(routingKey)} is over the limit of 255 bytes`;
+        return properties.length > room ? `its headers are over the server's limit of ${room} bytes` : undefined;
+      });
+      const reasons = (
+        await confirmAll(
+          this.line,
+          messages.filter((_, index) => !faults[index]),
+        )
+      ).values();
+      return faults.map((fault) => fault ?? reasons.next().value);
+    });
+  }
+}
+
+async function confirmAll(line: Line<ConfirmChannel>, messages: Outgoing[]): Promise<(string | undefined)[]> {
+  if (messages.length === 0) return [];
+  const reasons: (string | undefined)[] = new Array(messages.length).fill(undefined);
+  // A message that reached no queue is confirmed too. Only its return, which comes first, gives it away.
+  const returned = new Set<string>();
+  const onReturn = ({ fields }: Message) => returned.add(`${fields.exchange}\n${fields.routingKey}`);
+  line.channel.on('return', onReturn);
+  await new Promise<void>((resolve) => {
+    let left = messages.length;
+    line.onProblem = resolve;
+    publishFrames(line.channel, messages, (index, error) => {
+      if (error) reasons[index] = 'the queue refused it, as a full one does with overflow set to reject-publish';
+      if (--left === 0) resolve();
+    });
+  });
+  line.channel.off('return', onReturn);
+  if (line.problem) throw line.problem;
+  if (returned.size === 0) return reasons;
+  return messages.map(({ exchange, routingKey }, index) => {
+    if (!returned.has(`${exchange}\n${routingKey}`)) return reasons[index];
+    return exchange === '' ? noQueue(routingKey) : `no queue is bound to ${quoted(exchange)} for ${quoted(routingKey)}`;
+  });
+}
+
+export function noQueue(name: string): string {
+  return `queue ${quoted(name)} does not exist; declare it, or name another with --to`;
+}

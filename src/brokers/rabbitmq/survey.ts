@@ -1,0 +1,135 @@
+// What the management API says about a virtual host.
+import { isKind } from '../../core/errors.js';
+import type { Address } from './address.js';
+import { askManagement } from './management.js';
+
+type Settings = Record<string, unknown>;
+
+interface Listed {
+  name: string;
+  type: string;
+  arguments: Settings;
+  policy?: string | null;
+  effective_policy_definition?: Settings;
+  auto_delete: boolean;
+  exclusive?: boolean;
+}
+
+/** Seconds old, and absent for a new queue. */
+interface Statistics extends Pick<Listed, 'name' | 'policy' | 'effective_policy_definition'> {
+  messages_ready?: number;
+  messages_unacknowledged?: number;
+  message_bytes_ready?: number;
+  consumers?: number;
+  message_stats?: { ack?: number };
+}
+
+export interface Resource {
+  name: string;
+  type: string;
+  /** From its arguments, or else from its policy. Names are as in a policy, with no `x-`. */
+  setting(name: string): unknown;
+  /** Every value given for a limit applies, so the lowest counts. */
+  limit(name: string): number | undefined;
+}
+
+export interface Queue extends Resource {
+  autoDelete: boolean;
+  exclusive: boolean;
+  statistics: Partial<Statistics>;
+}
+
+export interface Binding {
+  source: string;
+  destination: string;
+  destination_type: 'queue' | 'exchange';
+  routing_key: string;
+  arguments: Settings;
+}
+
+export interface Routes {
+  exchanges: Map<string, Resource>;
+  /** By source. The default exchange's and those of evt's taps are left out. */
+  bindings: Map<string, Binding[]>;
+}
+
+export const TAP_PREFIX = 'evt.tap.';
+
+const LIVE = '?disable_stats=true';
+const STATISTICS =
+  '?columns=name,policy,effective_policy_definition,messages_ready,messages_unacknowledged,message_bytes_ready,consumers,message_stats.ack';
+
+/** Older servers, and all exchanges, give only a policy's name, and not every user may read policies. */
+async function policiesFor(address: Address, listed: Listed[]): Promise<Map<string | null | undefined, Settings>> {
+  if (listed.every((one) => !one.policy || one.effective_policy_definition)) return new Map();
+  try {
+    const policies = await askManagement<{ name: string; definition: Settings }[]>(address, 'policies');
+    return new Map(policies.map(({ name, definition }) => [name, definition]));
+  } catch (error) {
+    if (isKind(error, 'denied')) return new Map();
+    throw error;
+  }
+}
+
+function resourceOf({ name, type, arguments: given }: Listed, ...policies: (Settings | undefined)[]): Resource {
+  const values = (setting: string) =>
+    [
+      given[`x-${setting}`],
+      given[setting === 'alternate-exchange' ? setting : ''],
+      ...policies.map((policy) => policy?.[setting]),
+    ].filter((value) => value !== undefined);
+  return {
+    name,
+    type,
+    setting: (setting) => values(setting)[0],
+    limit(setting) {
+      const limits = values(setting)
+        .map(Number)
+        .filter((limit) => limit >= 0);
+      return limits.length === 0 ? undefined : Math.min(...limits);
+    },
+  };
+}
+
+export async function surveyRoutes(address: Address): Promise<Routes> {
+  const [listed, all] = await Promise.all([
+    askManagement<Listed[]>(address, 'exchanges', LIVE),
+    askManagement<Binding[]>(address, 'bindings'),
+  ]);
+  const policies = await policiesFor(address, listed);
+  const bindings = new Map<string, Binding[]>();
+  for (const binding of all) {
+    if (binding.source === '' || binding.destination.startsWith(TAP_PREFIX)) continue;
+    if (!bindings.get(binding.source)?.push(binding)) bindings.set(binding.source, [binding]);
+  }
+  const exchanges = listed.filter(({ name }) => !name.startsWith(TAP_PREFIX));
+  return {
+    exchanges: new Map(exchanges.map((one) => [one.name, resourceOf(one, policies.get(one.policy))])),
+    bindings,
+  };
+}
+
+export async function surveyQueues(address: Address): Promise<Map<string, Queue>> {
+  const [listed, counted] = await Promise.all([
+    askManagement<Listed[]>(address, 'queues', LIVE),
+    askManagement<Statistics[]>(address, 'queues', STATISTICS),
+  ]);
+  const policies = await policiesFor(address, listed);
+  const byName = new Map(counted.map((statistics) => [statistics.name, statistics]));
+  const queues = new Map<string, Queue>();
+  for (const one of listed) {
+    if (one.name.startsWith(TAP_PREFIX)) continue;
+    const statistics: Partial<Statistics> = byName.get(one.name) ?? {};
+    const isCurrent = (statistics.policy ?? '') === (one.policy ?? '');
+    const applied = one.effective_policy_definition
+      ? [one.effective_policy_definition]
+      : [policies.get(one.policy), isCurrent ? statistics.effective_policy_definition : undefined];
+    queues.set(one.name, {
+      ...resourceOf(one, ...applied),
+      autoDelete: one.auto_delete,
+      exclusive: one.exclusive === true,
+      statistics,
+    });
+  }
+  return queues;
+}

@@ -1,0 +1,144 @@
+import type { Message } from 'amqplib';
+import type { Page, Reader, ReadQuery } from '../../core/broker/log.js';
+import { EvtError, isKind } from '../../core/errors.js';
+import { sleep, Wakeup } from '../../core/time/waiting.js';
+import { LiveFeed } from '../operated/live-feed.js';
+import { connectPatiently } from '../operated/patience.js';
+import type { OpenOptions } from '../options.js';
+import { type Line, type Link, translate } from './link.js';
+import { eventOf } from './message.js';
+import { type Routes, TAP_PREFIX } from './survey.js';
+import { checkTap, routesIfKnown, type TapBinding, tapBindings } from './tap-bindings.js';
+
+const REFRESH_MS = 2000;
+/** The most that waits on the server for an evt that has stopped reading. */
+const CAP = { 'x-max-length': 100_000, 'x-max-length-bytes': 64 * 1024 * 1024, 'x-overflow': 'drop-head' };
+
+/** An exclusive queue with copies of an exchange's bindings. It goes when its connection does. */
+class Tap {
+  readonly name = TAP_PREFIX + crypto.randomUUID().slice(0, 8);
+  private readonly overflow = `${this.name}.dropped`;
+  private readonly bound = new Map<string, TapBinding>();
+
+  constructor(readonly line: Line) {}
+
+  async start(receive: (message: Message | null) => void): Promise<void> {
+    const { channel } = this.line;
+    const queue = (settings: object) => ({
+      exclusive: true,
+      durable: false,
+      arguments: { 'x-queue-type': 'classic', ...settings },
+    });
+    // Each has a dead-letter exchange of its own, or a policy for all queues would send its drops to somebody's real one.
+    await channel.assertQueue(
+      this.overflow,
+      queue({ 'x-max-length': 1, 'x-dead-letter-exchange': `${this.name}.nowhere` }),
+    );
+    await channel.assertExchange(this.overflow, 'fanout', { durable: false, autoDelete: true });
+    await channel.bindQueue(this.overflow, this.overflow, '');
+    await channel.assertQueue(this.name, queue({ ...CAP, 'x-dead-letter-exchange': this.overflow }));
+    await channel.consume(this.name, receive, { noAck: true });
+  }
+
+  async bind(bindings: TapBinding[]): Promise<void> {
+    const { channel } = this.line;
+    const wanted = new Map(bindings.map((binding) => [JSON.stringify(binding), binding]));
+    for (const [key, { source, routing_key, arguments: given }] of this.bound)
+      if (!wanted.has(key) && this.bound.delete(key)) await channel.unbindQueue(this.name, source, routing_key, given);
+    for (const [key, binding] of wanted) {
+      if (!this.bound.has(key))
+        await channel.bindQueue(this.name, binding.source, binding.routing_key, binding.arguments);
+      this.bound.set(key, binding);
+    }
+  }
+
+  async hasDropped(): Promise<boolean> {
+    return (await this.line.channel.purgeQueue(this.overflow)).messageCount > 0;
+  }
+
+  async stop(): Promise<void> {
+    for (const queue of [this.name, this.overflow])
+      if (!this.line.problem) await this.line.channel.deleteQueue(queue).catch(() => undefined);
+    await this.line.close();
+  }
+}
+
+function assertLive({ start, follow, through }: ReadQuery): void {
+  if (start === 'end' && follow && through === undefined) return;
+  throw new EvtError('unsupported', 'Cannot read history on RabbitMQ, as an exchange keeps none', {
+    hint: 'Tail new events, or see a backlog with: evt sub list',
+  });
+}
+
+export function rabbitReader(link: Link, options: OpenOptions): Reader {
+  const { address } = link;
+  return {
+    async open(query, limit, signal) {
+      assertLive(query);
+      const feed = new LiveFeed(limit, query);
+      const ended = new AbortController();
+      const stopped = AbortSignal.any([signal, ended.signal]);
+      const changed = new Wakeup();
+      let routes: Routes | undefined;
+      let received = 0;
+
+      const start = async () => {
+        const tap = new Tap(await link.line());
+        tap.line.onProblem = () => changed.wake();
+        try {
+          routes = (await routesIfKnown(address)) ?? routes;
+          const caution = checkTap(address, routes);
+          if (caution?.level === 'no') throw new EvtError('unsupported', caution.why, caution);
+          await tap.start((message) => {
+            if (message) feed.push(eventOf(message, message.fields, `${tap.name}.${++received}`));
+            else feed.fail(new EvtError('failed', `Somebody deleted the tap's queue, ${tap.name}`));
+          });
+          const bindings = tapBindings(address, routes, query.patterns);
+          await tap.bind(bindings);
+          if (bindings.length === 0)
+            feed.tell(
+              `No queue is bound to ${address.exchange}, so nothing shows until one is. With &tap=all everything does.`,
+            );
+          return tap;
+        } catch (error) {
+          await tap.stop();
+          throw translate(error, address);
+        }
+      };
+
+      const refresh = async (tap: Tap) => {
+        routes = (routes && (await routesIfKnown(address))) ?? routes;
+        if (stopped.aborted) return;
+        await tap.bind(tapBindings(address, routes, query.patterns));
+        if (await tap.hasDropped())
+          feed.tell('RabbitMQ dropped events from this tail, which fell behind. It does not say how many.');
+      };
+
+      const keepUp = async (first: Tap) => {
+        let tap = first;
+        for (;;) {
+          if (!tap.line.problem) await changed.wait(stopped, REFRESH_MS);
+          if (stopped.aborted) return tap.stop();
+          const problem = tap.line.problem ?? (await refresh(tap).catch((error: unknown) => translate(error, address)));
+          if (!problem) continue;
+          if (!options.patient || !isKind(problem, 'unreachable'))
+            return tap.stop().then(() => Promise.reject(problem));
+          options.onConnection?.(false, problem.message);
+          await sleep(100, stopped);
+          tap = await connectPatiently(start, { patient: true, signal: stopped });
+          options.onConnection?.(true);
+          feed.tell('Events published while the connection was lost are missing from this tail.');
+        }
+      };
+
+      keepUp(await start()).catch((error: unknown) => feed.fail(error));
+      return (async function* (): AsyncGenerator<Page> {
+        try {
+          yield* feed.pages(signal);
+        } finally {
+          ended.abort();
+        }
+      })();
+    },
+  };
+}

@@ -1,0 +1,84 @@
+// Consumer groups, and their pending entries.
+import { noSubscription } from '../../core/subscriptions/find.js';
+import type { Connection } from './connection.js';
+import { findStreams, recordOf, unlessGone } from './keys.js';
+
+export interface Group {
+  /** `KEY/GROUP` */
+  name: string;
+  key: string;
+  group: string;
+  consumers: number;
+  pending: number;
+  deliveredId: string;
+  /** Redis 6 gives neither, and Redis 7 not always. */
+  lag: number | null;
+  read: number | null;
+}
+
+export type Pending = [id: string, owner: string, idleMs: number, deliveries: number];
+
+const PENDING_A_PAGE = 5000;
+
+export async function groupsOf(redis: Connection, key: string): Promise<Group[]> {
+  const replies = (await unlessGone(redis.call<unknown[][]>('xinfo', 'GROUPS', key))) ?? [];
+  return replies.map((reply) => {
+    const info = recordOf<{
+      name: string;
+      consumers: number;
+      pending: number;
+      'last-delivered-id': string;
+      'entries-read'?: number | null;
+      lag?: number | null;
+    }>(reply);
+    const { name: group, consumers, pending, lag = null, 'entries-read': read = null } = info;
+    return {
+      name: `${key}/${group}`,
+      key,
+      group,
+      consumers,
+      pending,
+      deliveredId: info['last-delivered-id'],
+      lag,
+      read,
+    };
+  });
+}
+
+/** All groups, or the one named. A key and a group may both hold slashes, so each one is tried as the separator. */
+export async function findGroups(redis: Connection, name?: string): Promise<Group[]> {
+  const keys =
+    name === undefined ? await findStreams(redis) : [...name.matchAll(/\//g)].map(({ index }) => name.slice(0, index));
+  const groups = (await Promise.all(keys.map((key) => groupsOf(redis, key)))).flat();
+  return name === undefined ? groups : groups.filter((group) => group.name === name).slice(0, 1);
+}
+
+export async function requireGroup(redis: Connection, name: string): Promise<Group> {
+  const [group] = await findGroups(redis, name);
+  if (group) return group;
+  throw noSubscription(
+    name,
+    (await findGroups(redis)).map((other) => other.name),
+  );
+}
+
+/** XPENDING only looks. Reading the entries with XREADGROUP would count as a delivery. */
+export async function* pendingPages(
+  redis: Connection,
+  { key, group }: Group,
+  first = '-',
+  last = '+',
+): AsyncGenerator<Pending[]> {
+  for (let from = first; ; ) {
+    const page = (await unlessGone(redis.call<Pending[]>('xpending', key, group, from, last, PENDING_A_PAGE))) ?? [];
+    if (page.length > 0) yield page;
+    const edge = page.at(-1)?.[0];
+    if (page.length < PENDING_A_PAGE || edge === last) return;
+    from = `(${edge}`;
+  }
+}
+
+export async function consumersOf(redis: Connection, { key, group }: Group): Promise<{ name: string; idle: number }[]> {
+  const replies = (await unlessGone(redis.call<unknown[][]>('xinfo', 'CONSUMERS', key, group))) ?? [];
+  return replies.map((reply) => recordOf(reply));
+}

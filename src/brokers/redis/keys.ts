@@ -1,0 +1,132 @@
+// Finding streams, and what Redis says about one.
+
+import { PAGE } from '../../core/broker/broker.js';
+import { compilePatterns } from '../../core/patterns/match.js';
+import { segmentsOf } from '../../core/patterns/pattern.js';
+import { PageSize } from '../operated/page-size.js';
+import { type Connection, refusalCode } from './connection.js';
+import { bytesOf, type Entry } from './entries.js';
+import { compareIds } from './ids.js';
+
+const KEYS_A_STEP = 2000;
+
+export const typeOfKey = (key: string) => key.replaceAll(':', '.');
+
+/** A glob that lets through at least every key that the patterns match. */
+function globOf(patterns: readonly string[]): string {
+  if (patterns.length !== 1) return '*';
+  const segments = segmentsOf(patterns[0] as string);
+  const wild = segments.findIndex((segment) => typeof segment !== 'string');
+  const names = (wild === -1 ? segments : segments.slice(0, wild)) as string[];
+  return names.map((name) => name.replace(/[\\*?[\]]/g, '\\$&')).join('[.:]') + (wild === -1 ? '' : '*');
+}
+
+/** In key order. SCAN works in short steps, so it never holds the server up as KEYS would. */
+export async function findStreams(
+  redis: Connection,
+  written: readonly string[] = [],
+  signal?: AbortSignal,
+): Promise<string[]> {
+  const { stream } = redis.address;
+  if (stream !== undefined) return (await redis.call('type', stream)) === 'stream' ? [stream] : [];
+  const patterns = written.map(typeOfKey);
+  const matches = compilePatterns(patterns);
+  const keys = new Set<string>();
+  let cursor = '0';
+  do {
+    const words = [cursor, 'MATCH', globOf(patterns), 'COUNT', KEYS_A_STEP, 'TYPE', 'stream'];
+    const [next, found] = await redis.call<[string, string[]]>('scan', words);
+    for (const key of found) if (matches(typeOfKey(key))) keys.add(key);
+    cursor = next;
+  } while (cursor !== '0' && !signal?.aborted);
+  return [...keys].sort();
+}
+
+/** A reply of names and values in turn. */
+export function recordOf<Fields>(reply: unknown[]): Fields {
+  const record: Record<string, unknown> = {};
+  for (let at = 0; at < reply.length; at += 2) record[String(reply[at])] = reply[at + 1];
+  return record as Fields;
+}
+
+/** Undefined when the stream or the group has gone meanwhile. */
+export function unlessGone<Reply>(reply: Promise<Reply>): Promise<Reply | undefined> {
+  return reply.catch((error: Error) => {
+    if (['NOGROUP', 'WRONGTYPE'].includes(refusalCode(error) ?? '') || /ERR no such key/.test(error.message))
+      return undefined;
+    throw error;
+  });
+}
+
+export interface StreamInfo {
+  key: string;
+  length: number;
+  /** The newest id ever given, even if that entry is gone. */
+  lastId: string;
+  firstId: string | undefined;
+  /** The newest entry that XDEL removed. Redis 6 does not say. */
+  deletedId: string | undefined;
+  /** Whether any entry has ever been removed. */
+  hasLost: boolean;
+}
+
+export async function streamInfo(redis: Connection, key: string): Promise<StreamInfo | undefined> {
+  const reply = await unlessGone(redis.call<unknown[]>('xinfo', 'STREAM', key));
+  if (!reply) return undefined;
+  const info = recordOf<{
+    length: number;
+    'last-generated-id': string;
+    'first-entry': [string] | null;
+    'max-deleted-entry-id'?: string;
+    'entries-added'?: number;
+  }>(reply);
+  return {
+    key,
+    length: info.length,
+    lastId: info['last-generated-id'],
+    firstId: info['first-entry']?.[0],
+    deletedId: info['max-deleted-entry-id'],
+    hasLost: info['entries-added'] !== info.length,
+  };
+}
+
+export async function streamInfos(redis: Connection, keys: string[]): Promise<StreamInfo[]> {
+  return (await Promise.all(keys.map((key) => streamInfo(redis, key)))).filter((info) => info !== undefined);
+}
+
+/** Counting means fetching, so it stops at about this many entries. */
+const MOST_COUNTED = 10_000;
+
+/** How many entries are after one id, through another. When it is not exact it is an upper bound. */
+export async function countBetween(
+  redis: Connection,
+  { key, length, firstId, lastId }: StreamInfo,
+  after: string,
+  through = lastId,
+): Promise<{ count: number; exact: boolean }> {
+  if (firstId === undefined || compareIds(after, through) >= 0) return { count: 0, exact: true };
+  if (compareIds(after, firstId) < 0 && compareIds(through, lastId) >= 0) return { count: length, exact: true };
+  const size = new PageSize(PAGE);
+  for (let count = 0, bytes = 0, from = after; count < MOST_COUNTED && bytes < 16 * PAGE.bytes; ) {
+    const wanted = size.count;
+    const entries = await redis.callForBytes<Entry[]>('xrange', key, `(${from}`, through, 'COUNT', wanted);
+    count += entries.length;
+    from = entries.at(-1)?.[0].toString() ?? through;
+    if (entries.length < wanted || from === through) return { count, exact: true };
+    bytes += bytesOf(entries);
+    size.saw(entries.length, bytesOf(entries));
+  }
+  return { count: length, exact: false };
+}
+
+/** One for each id, or undefined where the entry has been removed. `ids` are in order. */
+export async function fetchEntries(redis: Connection, key: string, ids: string[]): Promise<(Entry | undefined)[]> {
+  const range = async (first: string, last: string, count: number) =>
+    (await unlessGone(redis.callForBytes<Entry[]>('xrange', key, first, last, 'COUNT', count))) ?? [];
+  if (ids.length === 0) return [];
+  // Failures come in runs, and then one range has them all.
+  const run = new Map(
+    (await range(ids[0] as string, ids.at(-1) as string, ids.length)).map((entry) => [entry[0].toString(), entry]),
+  );
+  return Promise.all(ids.map(async (id) => run.get(id) ?? (await range(id, id, 1))[0]));
+}

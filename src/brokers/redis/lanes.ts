@@ -1,0 +1,116 @@
+// Reads many streams as one log, in the order of their ids.
+import type { Limit } from '../../core/broker/broker.js';
+import type { Page, ReadQuery } from '../../core/broker/log.js';
+import { linesOf } from '../../core/events/stored-event.js';
+import { PageSize } from '../operated/page-size.js';
+import type { Connection } from './connection.js';
+import { bytesOf, type Entry, eventOfEntry, type Stream, streamOf } from './entries.js';
+import { compareIds, idBefore, positionOf, timeOfId } from './ids.js';
+import { unlessGone } from './keys.js';
+
+/** One stream's share of a read: the entries after one id, through another. */
+export class Lane {
+  readonly stream: Stream;
+  /** Whether the last fetch left entries behind. */
+  isBehind = false;
+  waiting: Item[] = [];
+
+  constructor(
+    readonly key: string,
+    public after: string,
+    public through: string,
+  ) {
+    this.stream = streamOf(key);
+  }
+
+  itemsOf(entries: Entry[]): Item[] {
+    return entries.map(([id, fields]) => ({ lane: this, id: id.toString('latin1'), fields }));
+  }
+
+  /** A reader that is behind can be overtaken by trimming, and then the entry that it read last is gone too. */
+  async gapNotice(redis: Connection): Promise<string | undefined> {
+    const { key, after, isBehind } = this;
+    const kept = isBehind
+      ? await unlessGone(redis.callForBytes<Entry[]>('xrange', key, '-', after, 'COUNT', 1))
+      : undefined;
+    return kept?.length === 0
+      ? `${key} was trimmed faster than it was read: entries after ${after} may be missing.`
+      : undefined;
+  }
+}
+
+export interface Item {
+  lane: Lane;
+  id: string;
+  fields: Buffer[];
+}
+
+export const compareItems = (a: Item, b: Item) =>
+  compareIds(a.id, b.id) || (a.lane.key < b.lane.key ? -1 : a.lane.key > b.lane.key ? 1 : 0);
+
+/** `items` are oldest first. */
+export function pageOf(items: Item[], { meta, backward }: ReadQuery, notices: (string | undefined)[]): Page {
+  const edge = items.at(backward ? 0 : -1);
+  return {
+    lines: linesOf(items.map(({ lane, id, fields }) => eventOfEntry(lane.stream, id, fields))),
+    count: items.length,
+    last: edge ? positionOf(edge.id, edge.lane.key) : '0-0',
+    meta: meta
+      ? items.map(({ lane, id }) => ({ position: positionOf(id, lane.key), receivedAt: timeOfId(id) }))
+      : undefined,
+    notice: notices.filter(Boolean).join(' ') || undefined,
+  };
+}
+
+/** Asks again while the connection is lost, where the reader is patient. */
+export type Persist = <Reply>(ask: () => Promise<Reply>) => Promise<Reply>;
+
+export async function* readHistory(
+  redis: Connection,
+  lanes: Lane[],
+  query: ReadQuery,
+  { limit, persist, signal }: { limit: Limit; persist: Persist; signal: AbortSignal },
+): AsyncGenerator<Page> {
+  const { backward } = query;
+  const order = backward ? (a: Item, b: Item) => compareItems(b, a) : compareItems;
+  const size = new PageSize(limit);
+  const open = new Set(lanes.filter(({ after, through }) => compareIds(after, through) < 0));
+  const fetch = async (lane: Lane) => {
+    const count = Math.ceil(size.count / open.size);
+    const range = backward ? [lane.through, `(${lane.after}`] : [`(${lane.after}`, lane.through];
+    const [notice, entries = []] = await persist(() =>
+      Promise.all([
+        backward ? undefined : lane.gapNotice(redis),
+        unlessGone(redis.callForBytes<Entry[]>(backward ? 'xrevrange' : 'xrange', lane.key, range, 'COUNT', count)),
+      ]),
+    );
+    size.saw(entries.length, bytesOf(entries));
+    lane.waiting = lane.waiting.concat(lane.itemsOf(entries));
+    const edge = entries.at(-1)?.[0].toString();
+    if (edge && backward) lane.through = idBefore(edge);
+    else if (edge) lane.after = edge;
+    lane.isBehind = entries.length === count && compareIds(lane.after, lane.through) < 0;
+    if (!lane.isBehind) open.delete(lane);
+    return notice;
+  };
+  const refill = () =>
+    Promise.all([...open].filter(({ waiting }) => waiting.length < size.count / open.size).map(fetch));
+
+  for (let fetching = refill(), isLast = false; !isLast && !signal.aborted; ) {
+    const notices = await fetching;
+    isLast = open.size === 0;
+    // Nothing past the end of a lane that has more may go yet, as that lane's next entry could come before it.
+    const horizon = [...open].map(({ waiting }) => waiting.at(-1) as Item).sort(order)[0];
+    const items: Item[] = [];
+    for (const lane of lanes) {
+      const cut = horizon ? lane.waiting.findLastIndex((item) => order(item, horizon) <= 0) + 1 : lane.waiting.length;
+      items.push(...lane.waiting.splice(0, cut));
+    }
+    if (lanes.length > 1 || backward) items.sort(compareItems);
+    // The server fetches the next page while this one is converted and printed.
+    fetching = refill();
+    fetching.catch(() => undefined);
+    await new Promise(setImmediate);
+    if (items.length > 0 || notices.some(Boolean)) yield pageOf(items, query, notices);
+  }
+}

@@ -1,0 +1,44 @@
+import { describe } from 'vitest';
+import { foreignContract } from '../contract/foreign.js';
+import { hasRabbitMq, QUORUM, useRabbitMq } from '../support/rabbitmq.js';
+import { eventTests } from './rabbitmq/events.js';
+import { letterTests } from './rabbitmq/letters.js';
+import { takeTests } from './rabbitmq/take.js';
+
+// The contract runs once on a queue that is listed in place, and once on one whose letters must be taken.
+for (const [version, dlq] of [
+  [3, {}],
+  [4, QUORUM],
+] as const) {
+  describe.skipIf(!hasRabbitMq(version))(`RabbitMQ ${version}`, () => {
+    const fresh = useRabbitMq(version);
+    foreignContract(async () => {
+      const rabbit = await fresh();
+      await rabbit.billing({ dlq });
+      await rabbit.queue('email', {}, 'Order.*');
+      return {
+        url: rabbit.url,
+        failing: 'billing',
+        healthy: 'email',
+        type: 'Order.created',
+        async fill(messages) {
+          for (const { body, headers } of messages)
+            rabbit.channel.publish('events', 'Order.created', body, { headers });
+          await rabbit.channel.waitForConfirms();
+        },
+        async fail(count) {
+          await rabbit.reject('billing', count);
+          await rabbit.drain('email');
+        },
+        received: async (queue) =>
+          (await rabbit.drain(queue)).map(({ content, properties }) => ({
+            body: content,
+            headers: properties.headers,
+          })),
+      };
+    });
+    describe('exchanges and queues', () => eventTests(fresh));
+    describe('dead-letter queues', () => letterTests(fresh));
+    describe('take', () => takeTests(fresh));
+  });
+}

@@ -1,0 +1,101 @@
+import { existsSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { join } from 'node:path';
+import { connect } from 'amqplib';
+import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
+import { DEBIAN_SCRIPTS, startRabbitMq } from './rabbitmq-server.js';
+import { freePort } from './servers.js';
+
+const CONDA = process.env.EVT_TEST_RABBITMQ_4 ?? join(homedir(), '.cache/evt-ci/rabbitmq-4.2.5');
+
+/** By major version. These are not looked for on PATH, where Debian has a wrapper that runs the system's own node. */
+export const RABBITMQ = {
+  3: { program: join(DEBIAN_SCRIPTS, 'rabbitmq-server') },
+  4: { program: join(CONDA, 'lib/rabbitmq/sbin/rabbitmq-server'), erlang: join(CONDA, 'bin') },
+};
+
+export function hasRabbitMq(version: 3 | 4) {
+  if (existsSync(RABBITMQ[version].program)) return true;
+  if (process.env.EVT_TEST_ALL_BROKERS)
+    throw new Error(`RabbitMQ ${version} is not installed, and its tests may not be skipped`);
+  console.warn(`RabbitMQ ${version} is not installed, so its tests are skipped`);
+  return false;
+}
+
+export const QUORUM = { 'x-queue-type': 'quorum' };
+
+/** One server for a suite. The function that it gives makes a new virtual host for a test. */
+export function useRabbitMq(version: 3 | 4) {
+  let server: Awaited<ReturnType<typeof startRabbitMq>>;
+  let made = 0;
+  beforeAll(async () => {
+    server = await startRabbitMq({ ...RABBITMQ[version], freePort });
+  });
+  afterAll(() => server?.stop());
+
+  return async function virtualHost() {
+    const { port, management, api } = server;
+    const vhost = `shop-${++made}`;
+    await api('PUT', `vhosts/${vhost}`);
+    await api('PUT', `permissions/${vhost}/guest`, { configure: '.*', write: '.*', read: '.*' });
+    const plainUrl = `amqp://127.0.0.1:${port}/${vhost}`;
+    const connection = await connect(plainUrl, { noDelay: true });
+    connection.on('error', () => undefined);
+    onTestFinished(() => connection.close().catch(() => undefined));
+    const channel = await connection.createConfirmChannel();
+    await channel.assertExchange('events', 'topic');
+    const url = `${plainUrl}?exchange=events&management=${management}`;
+    const count = async (queue: string) => (await channel.checkQueue(queue)).messageCount;
+    const rabbit = {
+      vhost,
+      api,
+      management,
+      plainUrl,
+      url,
+      connection,
+      channel,
+      count,
+      holds: (queue: string, expected: number) => expect.poll(() => count(queue)).toBe(expected),
+      words: (text: string, ...more: string[]) => [...text.split(' '), ...more, '--url', url],
+      policy: (pattern: string, definition: object) => api('PUT', `policies/${vhost}/policy`, { pattern, definition }),
+      async queue(name: string, settings = {}, key?: string, exchange = 'events') {
+        await channel.assertQueue(name, { arguments: settings });
+        if (key !== undefined) await channel.bindQueue(name, exchange, key);
+      },
+      /** `billing`, which takes `Order.#` and dead-letters to `billing.dead`. */
+      async billing({ dlq = {}, settings = {} } = {}) {
+        await channel.assertExchange('dead', 'fanout');
+        await rabbit.queue('billing.dead', dlq, '', 'dead');
+        await rabbit.queue('billing', { 'x-dead-letter-exchange': 'dead', ...settings }, 'Order.#');
+      },
+      /** Publishes `{"n":1}` and so on. */
+      async send(total: number, options = {}, key = 'Order.created') {
+        for (let n = 1; n <= total; n++) channel.publish('events', key, Buffer.from(`{"n":${n}}`), options);
+        await channel.waitForConfirms();
+      },
+      /** Rejects so many, and waits until the dead-letter queue has them. */
+      async reject(queue: string, total: number, dlq = 'billing.dead') {
+        const before = await count(dlq);
+        let left = total;
+        await new Promise<void>((resolve) => {
+          const rejectOne = (message) => {
+            channel.reject(message, false);
+            if (--left === 0) resolve();
+          };
+          channel.consume(queue, rejectOne, { consumerTag: 'failing' });
+        });
+        await channel.cancel('failing');
+        await rabbit.holds(dlq, before + total);
+      },
+      async drain(queue: string) {
+        const messages = [];
+        const next = () => channel.get(queue, { noAck: true });
+        for (let message = await next(); message; message = await next()) messages.push(message);
+        return messages;
+      },
+    };
+    return rabbit;
+  };
+}
+
+export const numbersOf = (messages) => messages.map(({ content }) => JSON.parse(content).n);
