@@ -114,7 +114,6 @@ export interface IntendedMove {
   edited: boolean;
   to?: string | undefined;
   verify?: boolean | undefined;
-  allConsumers?: boolean | undefined;
 }
 
 export interface MoveReview {

@@ -1,13 +1,6 @@
 // Taken letters appear among a broker's own, so that every verb works on them unchanged.
 import { type Broker, type Caution, methodOf, type Verb } from '../broker/broker.js';
-import type {
-  DeadLetters,
-  IntendedMove,
-  LetterRef,
-  LetterResults,
-  MoveReview,
-  Replay,
-} from '../broker/dead-letters.js';
+import type { DeadLetters, LetterRef, LetterResults, Replay } from '../broker/dead-letters.js';
 import type { Subscriptions } from '../broker/subscriptions.js';
 import { type KeptMessage, TAKEN_PREFIX, type TakenLetters } from '../broker/taken.js';
 import { EvtError } from '../errors.js';
@@ -131,13 +124,16 @@ export function withTakenLetters(broker: Broker, openOrigin?: (origin: string) =
   if (ownOutcomes)
     deadLetters.outcomes = (refs) => (refs.some(isTaken) ? Promise.reject(noOutcomes()) : ownOutcomes(refs));
 
-  const reviewMove = async (move: IntendedMove): Promise<MoveReview | undefined> => {
+  const reviewMove: Broker['reviewMove'] = async (move, options) => {
     const origins = new Set<string>();
     for (const refs of move.verb === 'replay' ? move.refs : [])
       if (refs.some(isTaken)) for (const home of await taken.origins(refs.filter(isTaken))) origins.add(home);
     if (origins.size > 0 && move.verify) throw noOutcomes();
     for (const home of origins) await homeOf(home);
-    const review = await broker.reviewMove?.({ ...move, refs: { [Symbol.iterator]: () => ownPages(move.refs) } });
+    const review = await broker.reviewMove?.(
+      { ...move, refs: { [Symbol.iterator]: () => ownPages(move.refs) } },
+      options,
+    );
     const notes = openOrigin ? [...origins].map((home) => `Those taken from ${home} are sent back there.`) : [];
     return { notes: [...notes, ...(review?.notes ?? [])], foreign: origins.size > 0 || review?.foreign };
   };

@@ -1,8 +1,8 @@
 import { isUtf8 } from 'node:buffer';
-import { OPEN_OBJECT } from '../json/characters.js';
-import { compactJson, jsonOrUndefined } from '../json/compact.js';
+import { CLOSE_OBJECT, OPEN_OBJECT } from '../json/characters.js';
+import { type CompactJson, compactJson } from '../json/compact.js';
 import { isoTime } from '../time/instants.js';
-import { isJsonContent, isTextContent, type Payload, payloadMember } from './build.js';
+import { isJsonContent, isTextContent, payloadMember } from './build.js';
 import type { AttributeValue } from './cloud-event.js';
 import { StoredEvent } from './stored-event.js';
 
@@ -19,58 +19,92 @@ export interface ForeignMessage {
   attributes?: Iterable<readonly [name: string, value: AttributeValue]> | undefined;
 }
 
-const REQUIRED = ['specversion', 'id', 'source', 'type'];
+const REQUIRED = ['"specversion":"', '"id":"', '"source":"', '"type":"'];
+/** A failed parse is slow, so a body that cannot start a JSON value is not tried. */
+const JSON_STARTS = new Set(Buffer.from('{["-0123456789tfn \t\r\n\ufeff'));
 
-/** The body itself, made compact, if it is a CloudEvent. */
-export function structuredEvent(body: Buffer): StoredEvent | undefined {
-  if (!body.includes('"specversion"')) return undefined;
+function jsonOf(body: Buffer): CompactJson | undefined {
   try {
-    const event = new StoredEvent(compactJson(body).bytes);
-    return event.bytes[0] === OPEN_OBJECT && REQUIRED.every((name) => typeof event.attribute(name) === 'string')
-      ? event
-      : undefined;
+    return JSON_STARTS.has(body[0] as number) ? compactJson(body) : undefined;
   } catch {
     return undefined;
   }
 }
 
-/** A body that is not what its content type says is still shown, as text or as bytes. */
-function lenientPayload(body: Buffer, contentType: string | undefined): Payload | undefined {
-  if (body.length === 0) return undefined;
-  const mayBeJson = contentType === undefined || isJsonContent(contentType);
-  const json = mayBeJson ? jsonOrUndefined(body) : undefined;
-  if (json !== undefined) return { json };
-  return (mayBeJson || isTextContent(contentType)) && isUtf8(body)
-    ? { json: JSON.stringify(body.toString()) }
-    : { bytes: body };
+function isEvent({ bytes, scan: { members }, offset }: CompactJson): boolean {
+  const has = (start: string) => {
+    for (let member = 0; member < members.length; member += 3) {
+      const from = (members[member] as number) - offset;
+      let same = 0;
+      while (same < start.length && bytes[from + same] === start.charCodeAt(same)) same++;
+      if (same === start.length) return true;
+    }
+    return false;
+  };
+  return bytes[0] === OPEN_OBJECT && REQUIRED.every(has);
 }
 
-/** Shows any message as a CloudEvent. It never fails and has no size limit, as the broker already holds the message. */
-export function eventOfMessage({
-  body,
-  id,
-  source,
-  type,
-  time,
-  contentType,
-  attributes = [],
-}: ForeignMessage): StoredEvent {
-  const given = new Map(attributes);
-  const structured = given.has('specversion') ? undefined : structuredEvent(body);
-  if (structured) return structured;
-  const arrival = time === undefined || given.has('specversion') ? undefined : isoTime(time);
-  const all = new Map<string, AttributeValue | undefined>([
-    ...Object.entries({ specversion: '1.0', id, source, type, time: arrival, datacontenttype: contentType }),
-    ...given,
-  ]);
-  const members = [...all].flatMap(([name, value]) =>
-    value === undefined || name === 'data' || name === 'data_base64'
-      ? []
-      : [`${JSON.stringify(name)}:${JSON.stringify(value)}`],
-  );
-  return StoredEvent.of(
-    `{${members.join(',')}${payloadMember(lenientPayload(body, all.get('datacontenttype')?.toString()))}}`,
-  );
+/** The body itself, made compact, if it is a CloudEvent. */
+export function structuredEvent(body: Buffer): StoredEvent | undefined {
+  const json = jsonOf(body);
+  return json && isEvent(json) ? new StoredEvent(json.bytes) : undefined;
+}
+
+/** Neighbours in a stream mostly share these, so the last of each is kept ready. */
+let lastKind = { source: '', type: '', members: ',"source":"","type":""' };
+let lastSecond = { second: Number.NaN, text: '' };
+
+function timeMember(time: number): string {
+  const second = Math.floor(time / 1000);
+  if (second !== lastSecond.second) lastSecond = { second, text: `,"time":"${isoTime(second * 1000).slice(0, -4)}` };
+  return `${lastSecond.text}${String(Math.floor(time) - second * 1000).padStart(3, '0')}Z"`;
+}
+
+/** The event as far as its attributes go, with no closing brace. */
+function openingOf(
+  { id, source, type, time, contentType }: ForeignMessage,
+  given?: Map<string, AttributeValue>,
+): string {
+  if (given) {
+    const arrival = time === undefined || given.has('specversion') ? undefined : isoTime(time);
+    const all = new Map<string, AttributeValue | undefined>([
+      ...Object.entries({ specversion: '1.0', id, source, type, time: arrival, datacontenttype: contentType }),
+      ...given,
+    ]);
+    const members = [...all].filter(
+      ([name, value]) => value !== undefined && name !== 'data' && name !== 'data_base64',
+    );
+    return `{${members.map(([name, value]) => `${JSON.stringify(name)}:${JSON.stringify(value)}`).join(',')}`;
+  }
+  if (source !== lastKind.source || type !== lastKind.type)
+    lastKind = { source, type, members: `,"source":${JSON.stringify(source)},"type":${JSON.stringify(type)}` };
+  const content = contentType === undefined ? '' : `,"datacontenttype":${JSON.stringify(contentType)}`;
+  return `{"specversion":"1.0","id":${JSON.stringify(id)}${lastKind.members}${time === undefined ? '' : timeMember(time)}${content}`;
+}
+
+/**
+ * Shows any message as a CloudEvent. It never fails and has no size limit, as the broker already holds the message. A
+ * body that is not what its content type says is still shown, as text or as bytes.
+ */
+export function eventOfMessage(message: ForeignMessage): StoredEvent {
+  const { body, attributes } = message;
+  const named = attributes && new Map(attributes);
+  const given = named?.size ? named : undefined;
+  const json = jsonOf(body);
+  if (json && !given?.has('specversion') && isEvent(json)) return new StoredEvent(json.bytes);
+  const opening = openingOf(message, given);
+  const contentType = given?.get('datacontenttype')?.toString() ?? message.contentType;
+  const mayBeJson = contentType === undefined || isJsonContent(contentType);
+  if (json && mayBeJson) {
+    const start = `${opening},"data":`;
+    const bytes = Buffer.allocUnsafe(Buffer.byteLength(start) + json.bytes.length + 1);
+    bytes.set(json.bytes, bytes.write(start));
+    bytes[bytes.length - 1] = CLOSE_OBJECT;
+    return new StoredEvent(bytes);
+  }
+  const isText = (mayBeJson || isTextContent(contentType)) && isUtf8(body);
+  const payload = isText ? { json: JSON.stringify(body.toString()) } : { bytes: body };
+  return StoredEvent.of(`${opening}${body.length === 0 ? '' : payloadMember(payload)}}`);
 }
 
 /** An event's data as a message body: the way back from `eventOfMessage`, for an edited event or a webhook. */

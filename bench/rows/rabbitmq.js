@@ -1,0 +1,77 @@
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { connect } from 'amqplib';
+import { DEBIAN_SCRIPTS, startRabbitMq } from '../../test/support/rabbitmq-server.js';
+import { EVT, freePort, script } from '../harness.js';
+
+const PEER = 'plain amqplib loop';
+
+async function flood(channel, exchange, key, bodies, options) {
+  for (const body of bodies) if (!channel.publish(exchange, key, body, options)) await once(channel, 'drain');
+}
+
+/** An exchange keeps no history, so this is the time from the first publish until the tail has printed the last. */
+async function timeTail(bench, channel, bodies, command) {
+  const child = bench.start('bash', ['-c', `${command} | wc -l`], { stdio: ['ignore', 'pipe', 'pipe'] });
+  const printed = child.stdout.toArray();
+  await once(child.stderr, 'data');
+  const started = performance.now();
+  await flood(channel, 'events', 'Order.created', bodies);
+  const lines = Number((await printed).join(''));
+  if (lines !== bodies.length) throw new Error(`${command} printed ${lines} lines, not ${bodies.length}`);
+  return (performance.now() - started) / 1000;
+}
+
+async function timeReplay(bench, channel, bodies, command) {
+  const count = async (queue) => (await channel.checkQueue(queue)).messageCount;
+  await channel.purgeQueue('billing');
+  await flood(channel, '', 'billing', bodies, { expiration: 0, persistent: true });
+  while ((await count('billing.dead')) < bodies.length) await sleep(50);
+  const { seconds } = await bench.run(command);
+  const [home, dead] = [await count('billing'), await count('billing.dead')];
+  if (home !== bodies.length || dead !== 0) throw new Error(`${command} replayed ${home} and left ${dead}`);
+  return seconds;
+}
+
+export default async function rabbitmq(bench) {
+  const { port, management, stop } = await startRabbitMq({
+    program: join(DEBIAN_SCRIPTS, 'rabbitmq-server'),
+    freePort,
+  });
+  const url = `amqp://127.0.0.1:${port}`;
+  const connection = await connect(url);
+  const channel = await connection.createChannel();
+  await channel.assertExchange('events', 'topic');
+  await channel.assertExchange('onward', 'fanout');
+  // A binding for the tap to copy, with no queue to slow the server.
+  await channel.bindExchange('onward', 'events', '#');
+  await channel.assertQueue('billing.dead');
+  await channel.assertQueue('billing', { deadLetterExchange: '', deadLetterRoutingKey: 'billing.dead' });
+  const evt = `${EVT} --url '${url}?exchange=events&management=${management}'`;
+  const plain = `${script('peers/rabbitmq-plain.js')} ${url}`;
+
+  const count = bench.scaled(100_000);
+  const bodies = readFileSync(bench.events(count), 'utf8')
+    .split('\n', count)
+    .map((line) => Buffer.from(line));
+  bench.faster('`tail` of a flood, RabbitMQ', {
+    count,
+    seconds: await bench.repeat(() => timeTail(bench, channel, bodies, `${evt} tail --count ${count}`)),
+    peer: PEER,
+    peerSeconds: await bench.repeat(() => timeTail(bench, channel, bodies, `${plain} tail ${count}`)),
+    target: 1,
+  });
+
+  const dead = bodies.slice(0, bench.scaled(30_000));
+  bench.faster('`dlq replay`, unthrottled, RabbitMQ', {
+    count: dead.length,
+    seconds: await bench.repeat(() => timeReplay(bench, channel, dead, `${evt} dlq replay billing --rate 1e9 --yes`)),
+    peer: PEER,
+    peerSeconds: await bench.repeat(() => timeReplay(bench, channel, dead, `${plain} replay ${dead.length}`)),
+    target: 1,
+  });
+  await connection.close();
+  stop();
+}
