@@ -1,6 +1,6 @@
 import type { Broker } from '../core/broker/broker.js';
 import { EvtError, messageOf } from '../core/errors.js';
-import { readConfig } from './contexts.js';
+import { readConfig, urlOf } from './contexts.js';
 
 function serverOf(url: string): string | undefined {
   if (!URL.canParse(url)) return undefined;
@@ -10,13 +10,13 @@ function serverOf(url: string): string | undefined {
 
 /** Reaches the broker that letters were taken from. They hold no password, so a context on that server lends its own. */
 export async function openOrigin(origin: string, open: (url: string) => Promise<Broker>): Promise<Broker> {
-  const lenders = Object.values(readConfig().contexts)
-    .filter(({ url, readOnly }) => !readOnly && serverOf(url) === serverOf(origin))
-    .map(({ url }) => url);
+  const lenders = Object.values(readConfig().contexts).filter(
+    ({ url, readOnly }) => !readOnly && serverOf(url) === serverOf(origin),
+  );
   let problem: unknown = 'its URL now leads elsewhere';
-  for (const url of [...lenders, origin]) {
+  for (const context of [...lenders, { url: origin }]) {
     try {
-      const broker = await open(url);
+      const broker = await open(urlOf(context));
       if (broker.origin === origin) return broker;
       await broker.close();
     } catch (error) {

@@ -62,7 +62,7 @@ export async function openRedis(url: string, options: OpenOptions): Promise<Brok
       const why = `Its ${group.pending} unacknowledged entries stay pending. Those that are delivered again start their count again`;
       return { level: 'side-effects', why };
     },
-    reviewMove: (move, options) => reviewMove(redis, move, options?.allConsumers),
+    reviewMove: (move) => reviewMove(redis, move),
     close: async () => redis.close(),
   };
 }

@@ -175,8 +175,7 @@ async function assertAlone(redis: Connection, group: Group): Promise<void> {
 
 export async function reviewMove(
   redis: Connection,
-  { verb, refs, edited, to }: IntendedMove,
-  allConsumers: boolean | undefined,
+  { verb, refs, edited, to, allConsumers }: IntendedMove,
 ): Promise<MoveReview> {
   if (verb === 'purge') return { notes: ['Each is acknowledged for its group. The entry stays in the stream.'] };
   const names = new Set<string>();

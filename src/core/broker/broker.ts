@@ -1,5 +1,5 @@
 import { EvtError } from '../errors.js';
-import type { DeadLetters, IntendedMove, MoveReview, Replay } from './dead-letters.js';
+import type { DeadLetters, IntendedMove, MoveReview } from './dead-letters.js';
 import type { Delivery } from './delivery.js';
 import type { Reader, Streams, Writer } from './log.js';
 import type { Maintenance } from './maintenance.js';
@@ -60,7 +60,7 @@ export interface Broker extends Partial<Parts> {
   /** Where letters taken from other brokers are kept. */
   taken?: TakenLetters;
   /** Throws to refuse a selection as a whole. */
-  reviewMove?(move: IntendedMove, options?: Pick<Replay, 'allConsumers'>): Promise<MoveReview | undefined>;
+  reviewMove?(move: IntendedMove): Promise<MoveReview | undefined>;
   /** Undefined means safe. A broker on which every verb is safe leaves this out. */
   check?(verb: Verb, resource?: string): Promise<Caution | undefined>;
   close(): Promise<void>;

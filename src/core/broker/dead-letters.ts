@@ -114,6 +114,7 @@ export interface IntendedMove {
   edited: boolean;
   to?: string | undefined;
   verify?: boolean | undefined;
+  allConsumers?: boolean | undefined;
 }
 
 export interface MoveReview {

@@ -35,9 +35,9 @@ export const ACCESS: { [Name in keyof Parts]: Record<keyof Parts[Name], Access> 
   maintenance: { backup: 'read', prune: 'write', init: 'write' },
 };
 
-function refusal({ target }: Broker): EvtError {
+function refusal({ target, traits }: Broker): EvtError {
   return new EvtError('denied', `Nothing was changed: ${target} is read-only here`, {
-    hint: 'Leave out --read-only, or use a context that is not read-only.',
+    hint: traits.lacks?.writes ?? 'Leave out --read-only, or use a context that is not read-only.',
   });
 }
 

@@ -24,6 +24,6 @@ export async function reviewMove(
     if (caution) notes.add(caution.why);
   }
   const refs = { [Symbol.iterator]: () => refsOf(plan) };
-  const review = await broker.reviewMove?.({ verb, refs, edited: plan.edited, to, verify }, { allConsumers });
+  const review = await broker.reviewMove?.({ verb, refs, edited: plan.edited, to, verify, allConsumers });
   return { notes: [...notes, ...(review?.notes ?? [])], foreign: broker.traits.foreign || review?.foreign };
 }

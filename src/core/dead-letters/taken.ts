@@ -124,16 +124,13 @@ export function withTakenLetters(broker: Broker, openOrigin?: (origin: string) =
   if (ownOutcomes)
     deadLetters.outcomes = (refs) => (refs.some(isTaken) ? Promise.reject(noOutcomes()) : ownOutcomes(refs));
 
-  const reviewMove: Broker['reviewMove'] = async (move, options) => {
+  const reviewMove: Broker['reviewMove'] = async (move) => {
     const origins = new Set<string>();
     for (const refs of move.verb === 'replay' ? move.refs : [])
       if (refs.some(isTaken)) for (const home of await taken.origins(refs.filter(isTaken))) origins.add(home);
     if (origins.size > 0 && move.verify) throw noOutcomes();
     for (const home of origins) await homeOf(home);
-    const review = await broker.reviewMove?.(
-      { ...move, refs: { [Symbol.iterator]: () => ownPages(move.refs) } },
-      options,
-    );
+    const review = await broker.reviewMove?.({ ...move, refs: { [Symbol.iterator]: () => ownPages(move.refs) } });
     const notes = openOrigin ? [...origins].map((home) => `Those taken from ${home} are sent back there.`) : [];
     return { notes: [...notes, ...(review?.notes ?? [])], foreign: origins.size > 0 || review?.foreign };
   };

@@ -86,6 +86,7 @@ const move = object<IntendedMove>({
   edited: flag,
   to: maybeText,
   verify: maybeFlag,
+  allConsumers: maybeFlag,
 });
 
 const short = { ...text, maxLength: 1024 };
