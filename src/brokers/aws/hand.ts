@@ -28,6 +28,8 @@ interface Held {
 export class Hand {
   readonly held = new Map<string, Held>();
   private readonly spool = new Spool();
+  /** A search that came up short has read the whole queue, so it also answers for the next few. */
+  private lastMiss = { sawAll: true, until: 0 };
 
   constructor(readonly queue: Queue) {}
 
@@ -51,7 +53,7 @@ export class Hand {
       await forEachItem(Array.from({ length: receivers }), async () => {
         const until = performance.now() + hideSeconds * 1000;
         // Only a long poll asks all of SQS's servers.
-        for (const message of await this.queue.receive({ hideSeconds, waitSeconds: missing > 0 ? 1 : 0 })) {
+        for (const message of await this.queue.receive({ hideSeconds, waitSeconds: missing > 0 || wanted ? 1 : 0 })) {
           this.keep(message, until);
           seen.add(message.MessageId);
         }
@@ -69,24 +71,27 @@ export class Hand {
     ids: string[],
     work: (secured: string[], othersHideSome: boolean) => Promise<Result>,
   ): Promise<Result> {
-    const isSafe = (id: string) => (this.held.get(id)?.until ?? 0) > performance.now();
+    const isSafe = (id: string) => this.isHidden(id);
     await this.renew(ids.filter(isSafe));
-    const sawAll = ids.every(isSafe) || (await this.gather(ids));
+    const isKnownAbsent = (id: string) => !this.held.has(id) && performance.now() < this.lastMiss.until;
+    if (!ids.every((id) => isSafe(id) || isKnownAbsent(id))) {
+      const sawAll = await this.gather(ids);
+      if (!ids.every(isSafe)) this.lastMiss = { sawAll, until: performance.now() + HOLD_SECONDS * 1000 };
+    }
     const secured = ids.filter(isSafe);
     await this.renew(secured);
     const renewing = setInterval(() => this.renew(secured).catch(() => undefined), RENEW_MS);
     try {
-      return await work(secured.filter(isSafe), !sawAll);
+      return await work(secured.filter(isSafe), !this.lastMiss.sawAll);
     } finally {
       clearInterval(renewing);
     }
   }
 
   async delete(ids: string[]): Promise<Refusal[]> {
-    const lapsed = ids.filter((id) => (this.held.get(id)?.until ?? 0) <= performance.now());
+    const lapsed = ids.filter((id) => !this.isHidden(id));
     if (lapsed.length > 0) await this.gather(lapsed);
-    const now = performance.now();
-    const current = ids.filter((id) => (this.held.get(id)?.until ?? 0) > now);
+    const current = ids.filter((id) => this.isHidden(id));
     const refusals = await this.queue.delete(this.handlesOf(current));
     const outcomes = new Map(current.map((id, index) => [id, refusals[index]]));
     for (const [id, refusal] of outcomes) if (refusal === undefined) this.held.delete(id);
@@ -124,9 +129,12 @@ export class Hand {
     }
   }
 
+  private isHidden(id: string): boolean {
+    return (this.held.get(id)?.until ?? 0) > performance.now();
+  }
+
   private stillHidden(): string[] {
-    const now = performance.now();
-    return [...this.held].flatMap(([id, { until }]) => (until > now ? [id] : []));
+    return [...this.held.keys()].filter((id) => this.isHidden(id));
   }
 
   private handlesOf(ids: string[]): string[] {

@@ -5,7 +5,7 @@ import type { OpenOptions } from '../options.js';
 import { parseAddress, serviceInArn } from './address.js';
 import { type Clients, openClients } from './clients.js';
 import { awsDeadLetters } from './dead-letters.js';
-import { listingCaution } from './listing.js';
+import { listingCaution, sharingCaution } from './listing.js';
 import { busReader, NO_BUS, tailCaution } from './reader.js';
 import { awsSubscriptions } from './subscriptions.js';
 import { Region } from './topology.js';
@@ -31,7 +31,7 @@ const TRAITS: Traits = {
       "A queue records no outcome. A replay to a function needs no --verify: it waits for the function's result.",
     'deadLetters.put': 'Import them into the embedded broker, or publish their events with --to QUEUE.',
     delivery: "Consume with AWS's own clients. evt operates queues and functions, but runs no workers on them.",
-    tracking: 'AWS keeps no log to search. Look among the failures with: evt dlq list --where',
+    tracking: 'AWS keeps no record of who handled an event. Publish it, then watch the bus with: evt wait',
   },
 };
 
@@ -90,7 +90,10 @@ export async function openAws(url: string, options: OpenOptions): Promise<Broker
     deadLetters: letters.deadLetters,
     async check(verb, name) {
       if (verb === 'tail' && bus !== undefined) return tailCaution(bus);
-      if (verb === 'list-letters') return listingCaution(await region.deadLetterQueues(name), name);
+      if (verb === 'list-letters') {
+        const queues = await region.deadLetterQueues(name);
+        return listingCaution(queues, name) ?? sharingCaution(queues, await region.topology(), name);
+      }
       return verb === 'replay' && name !== undefined ? replayCaution(region, name) : undefined;
     },
     async close() {

@@ -63,9 +63,8 @@ function read({ Body, Attributes = {}, MessageAttributes = {} }: Received, queue
   if (source) return redriven(topology.consumers.find(({ arn }) => arn === source) ?? named(source));
   if (text('TARGET_ARN') && text('ERROR_CODE')) return undelivered(text, owners);
   if (text('RequestID') && (text('ErrorMessage') ?? text('ErrorCode'))) {
-    const functions = owners.filter(({ queue: own, deadLetterArn }) => !own && deadLetterArn === queue.arn);
     const error = text('ErrorMessage') ?? `Status ${text('ErrorCode')}`;
-    return { owner: theOnly(functions), error, attempts: null, isRecord: true };
+    return { owner: theOnly(topology.functionsFailingTo(queue)), error, attempts: null, isRecord: true };
   }
   const sources = owners.filter((owner) => owner.queue?.redrive?.arn === queue.arn);
   const owner = theOnly(sources.length > 0 ? sources : owners);

@@ -32,7 +32,18 @@ export function listingCaution(queues: Queue[], name: string | undefined): Cauti
   return { level: 'notice', why: `Another reader hides letters (${counts}). Any that it keeps are left out.` };
 }
 
-export function isInScope({ subscription, queue }: Pick<Letter, 'subscription' | 'queue'>, name: string | undefined) {
+/** Lambda's record of a failure names no function, so in a shared queue it cannot be listed under one. */
+export function sharingCaution(queues: Queue[], topology: Topology, name: string | undefined): Caution | undefined {
+  const shared = queues.find((queue) => {
+    const functions = topology.functionsFailingTo(queue).map((owner) => owner.name);
+    return totalOf(queue.depth) > 0 && functions.length > 1 && functions.some((owner) => owner === name);
+  });
+  if (!shared) return undefined;
+  const why = `Functions share ${shared.name}, and Lambda does not say which one failed. See those letters with: evt dlq list ${shared.name}`;
+  return { level: 'notice', why };
+}
+
+function isInScope({ subscription, queue }: Pick<Letter, 'subscription' | 'queue'>, name: string | undefined) {
   return name === undefined || name === subscription || name === queue;
 }
 

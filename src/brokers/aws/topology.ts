@@ -58,6 +58,10 @@ export class Topology {
     return this.owners.get(arn) ?? [];
   }
 
+  functionsFailingTo({ arn }: Queue): Consumer[] {
+    return this.ownersOf({ arn }).filter(({ queue, deadLetterArn }) => !queue && deadLetterArn === arn);
+  }
+
   /** Whether it is a queue that only collects dead letters, and passes none on. */
   isLastStop(consumer: Consumer): boolean {
     return this.ownersOf(consumer).length > 0 && consumer.deadLetterArn === undefined;
@@ -96,7 +100,7 @@ export function isInView({ prefix = '' }: Address, { arn }: { arn: string }): bo
   return nameInArn(arn).startsWith(prefix);
 }
 
-export async function readTopology(clients: Clients, address: Address): Promise<Topology> {
+async function readTopology(clients: Clients, address: Address): Promise<Topology> {
   const { sqs } = clients;
   const queues = new Map<string, Queue>();
   const add = async (keys: string[], open: typeof Queue.at) => {

@@ -19,7 +19,9 @@ export function parseRef(ref: LetterRef): { name: string; number: number } {
 }
 
 function letterOf(group: Group, { own, event }: Entry, { detail }: LetterScope): Letter {
-  const error = String(metadataOf(own).get('reason') || 'Parked without a reason');
+  const reason = String(metadataOf(own).get('reason') || 'Parked without a reason');
+  // The server puts one fixed line before a consumer's own words.
+  const error = reason.replace(/^Client explicitly NAK'ed message\.\s+(?=\S)/, '');
   const retries = /^Reached retry count of (\d+)/.exec(error)?.[1];
   return {
     // By the event that the link names, and so the same if it is parked again.

@@ -10,6 +10,7 @@ import type { Connection } from './connection.js';
 import { eventOfRecorded } from './event.js';
 import { Log, type Mark } from './log.js';
 import { comparePlaces, formatPlace, ORIGIN, parsePlace } from './position.js';
+import { ALL } from './subscriptions.js';
 import type { Entry } from './wire.js';
 
 const RESUBSCRIBE_MS = 100;
@@ -58,10 +59,8 @@ export function kurrentReader(connection: Connection, { onConnection }: OpenOpti
     head: async () => formatPlace((await new Log(connection, {}).head())?.place ?? ORIGIN),
 
     async open(asked, limit, signal) {
-      const query = {
-        ...asked,
-        stream: asked.stream ?? (asked.category === undefined ? connection.stream : undefined),
-      };
+      const stream = asked.stream ?? (asked.category === undefined ? connection.stream : undefined);
+      const query = { ...asked, stream: stream === ALL ? undefined : stream };
       const { follow, until = Number.POSITIVE_INFINITY } = query;
       const log = new Log(connection, query, limit, signal);
       // The end is fixed as a mark, so that subscribing again after an outage misses nothing.

@@ -3,6 +3,7 @@ import { sleep } from '../../../src/core/time/waiting.js';
 import { letters, open } from '../../support/broker.js';
 import { evt, json, ok, start } from '../../support/cli.js';
 import { writeInHome } from '../../support/files.js';
+import { inTerminal } from '../../support/terminal.js';
 import { functionArn, refusal } from './gateway.js';
 import { MOTO, on, queueArn, stringAttributes, URL, useMoto } from './moto.js';
 
@@ -123,6 +124,7 @@ describe.skipIf(!MOTO)('EventBridge and Lambda', () => {
         'shared',
         'billing',
       ]);
+      expect((await ok(onBus('dlq list mailer'))).stderr).toContain('evt dlq list shared');
       expect((await evt(onBus('dlq replay --yes'))).code).toBe(2);
       const reshaped = await evt(onBus('dlq replay billing --yes'));
       expect([reshaped.code, reshaped.stderr, invoked(aws)]).toEqual([1, expect.stringContaining('reshapes'), []]);
@@ -227,6 +229,19 @@ describe.skipIf(!MOTO)('EventBridge and Lambda', () => {
         /PutRule|RemoveTargets/.test(action) ? refusal('AccessDeniedException', 'no') : undefined;
       const { code, stderr } = await evt(onBus('tail --yes'));
       expect([code, stderr, await aws.leftovers()]).toEqual([3, expect.stringContaining('events:PutRule'), []]);
+    });
+
+    it('tails in the dashboard once asked to, and cleans up on quitting', async () => {
+      const aws = await withBus();
+      const terminal = inTerminal(['--url', BUS], { columns: 140 });
+      await terminal.shows('evt-tail-');
+      expect(aws.sent('CreateQueue')).toEqual([]);
+      terminal.type('R');
+      await expect.poll(() => aws.sent('ReceiveMessage')).not.toEqual([]);
+      await aws.put('Order.paid');
+      await terminal.shows('Order.paid');
+      terminal.type('q');
+      expect([await terminal.ended, await aws.leftovers()]).toEqual([0, []]);
     });
 
     it('carries on after an outage', async () => {

@@ -233,6 +233,13 @@ describe.skipIf(!MOTO)('dead letters of a FIFO queue', () => {
     expect(await json(on('dlq list'))).toEqual([]);
   });
 
+  it('does not take a misspelt name for an empty queue', async () => {
+    const aws = await fresh();
+    await aws.failed('orders.fifo', inGroups(1));
+    const { code, stderr } = await evt(on('dlq take orders --yes'));
+    expect([code, stderr]).toEqual([2, expect.stringContaining('orders.fifo')]);
+  });
+
   it('is not swallowed as a duplicate when it fails and is replayed again', async () => {
     const aws = await fresh();
     await aws.failed('orders.fifo', inGroups(1));

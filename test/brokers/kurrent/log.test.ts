@@ -231,7 +231,7 @@ describe('faults of KurrentDB, on the double', () => {
     log.append(`$ce-${unique}`, { type: '$>', data: Buffer.from(`0@${stream}`) });
     log.append('$stats', { type: 'Stats', data: Buffer.from('{}') });
     const broker = await open(url);
-    for (const scope of [{}, { last: 1 }, { stream: `$ce-${unique}` }])
+    for (const scope of [{}, { last: 1 }, { stream: '$all' }, { stream: `$ce-${unique}` }])
       expect(numbersIn(await read(broker, scope))).toEqual([1]);
   });
 

@@ -28,7 +28,7 @@ describe('parked messages', () => {
     expect(before).toMatchObject([
       {
         subscription: billing.name,
-        error: expect.stringContaining('card declined'),
+        error: 'card declined',
         attempts: null,
         event: { data: { n: 1 } },
       },
