@@ -75,7 +75,8 @@ export function busReader(
   bus: string,
   { readOnly, onConnection }: OpenOptions,
 ): { reader: Reader; close(): Promise<void> } {
-  const taps = new Set<Tap>();
+  /** Those still being built too, so that closing leaves none behind. */
+  const taps = new Set<Promise<Tap>>();
   const reader: Reader = {
     async open(query, _limit, signal) {
       if (query.start !== 'end' || !query.follow)
@@ -84,8 +85,9 @@ export function busReader(
         });
       if (readOnly) throw new EvtError('denied', `Tailing bus ${bus} needs a temporary rule, and it is read-only here`);
       const swept = await sweepTaps(clients);
-      const tap = await openTap(clients, bus, query.patterns);
-      taps.add(tap);
+      const opening = openTap(clients, bus, query.patterns);
+      taps.add(opening);
+      const tap = await opening;
       const notice = [
         'EventBridge can take a short while to start using a new rule, and events may come out of order.',
         swept > 0 && `Removed what ${swept === 1 ? 'an earlier tail' : `${swept} earlier tails`} left behind.`,
@@ -95,10 +97,13 @@ export function busReader(
           yield { ...pageOf([], tap.queue, query), notice: notice.filter(Boolean).join(' ') };
           yield* follow(tap.queue, query, onConnection, signal);
         } finally {
-          await tap.close().finally(() => taps.delete(tap));
+          await tap.close().finally(() => taps.delete(opening));
         }
       })();
     },
   };
-  return { reader, close: async () => void (await forEachItem([...taps], (tap) => tap.close())) };
+  const close = async () => {
+    await forEachItem([...taps], async (opening) => (await opening.catch(() => undefined))?.close());
+  };
+  return { reader, close };
 }

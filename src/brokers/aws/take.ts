@@ -1,6 +1,7 @@
 import type { DeadLetters } from '../../core/broker/dead-letters.js';
 import type { Homecoming, TakenLetter } from '../../core/broker/taken.js';
 import { EvtError } from '../../core/errors.js';
+import { noSubscription } from '../../core/subscriptions/find.js';
 import type { Courier } from './courier.js';
 import { HOLD_SECONDS } from './hand.js';
 import { type Parcel, pack, readLetter, unpack } from './letter.js';
@@ -27,8 +28,12 @@ function consignmentOf({ body, envelope, subscription, edited }: Homecoming) {
 
 export function taking(region: Region, courier: Courier): Pick<DeadLetters, 'takeable' | 'take' | 'sendHome'> {
   return {
-    takeable: async (name) =>
-      (await region.deadLetterQueues(name)).map((queue) => ({ queue: queue.name, count: totalOf(queue.depth) })),
+    async takeable(name) {
+      const topology = await region.topology();
+      if (name !== undefined && !topology.find(name))
+        throw noSubscription(name, topology.consumers.map((consumer) => consumer.name).sort());
+      return (await region.deadLetterQueues(name)).map((queue) => ({ queue: queue.name, count: totalOf(queue.depth) }));
+    },
 
     async take({ queue: name, most }, keep, signal) {
       const topology = await region.topology();

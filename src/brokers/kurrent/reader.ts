@@ -28,7 +28,7 @@ function pager({ patterns, stream, category, meta: wantsMeta }: ReadQuery): (ent
       if (!matchesType(shown.type)) continue;
       events.push(shown);
       if (wantsMeta)
-        meta.push({ position: formatPlace(own.place), receivedAt: own.createdAt, streamVersion: event.revision });
+        meta.push({ position: formatPlace(own.place), receivedAt: own.createdAt, streamVersion: own.revision });
     }
     const last = formatPlace(entries.at(-1)?.own.place ?? ORIGIN);
     return { lines: linesOf(events), count: events.length, last, meta: wantsMeta ? meta : undefined, matched: true };

@@ -22,8 +22,15 @@ describe.skipIf(!MOTO)('queues behind a bus', () => {
         lacks: ['binary', 'headers'],
         async fill(messages) {
           const entry = { EventBusName: 'shop', Source: 'shop', DetailType: type };
-          const entries = messages.map(({ body }) => ({ ...entry, Detail: body.toString() }));
-          while (entries.length > 0) await aws.events.putEvents({ Entries: entries.splice(0, 10) });
+          const details = messages.map(({ body }) => body.toString());
+          if (details.length <= 10)
+            return void (await aws.events.putEvents({ Entries: details.map((Detail) => ({ ...entry, Detail })) }));
+          // moto's rules are slow, so a large fill goes straight to the queues.
+          const envelopes = details.map((detail) => ({
+            MessageBody: `{"source":"shop","detail-type":"${type}","detail":${detail}}`,
+            MessageGroupId: suffix ? 'g' : undefined,
+          }));
+          for (const name of [failing, healthy]) await aws.send(name, envelopes);
         },
         async fail() {
           await aws.fail(failing);

@@ -237,6 +237,10 @@ describe.skipIf(!MOTO)('EventBridge and Lambda', () => {
       await terminal.shows('evt-tail-');
       expect(aws.sent('CreateQueue')).toEqual([]);
       terminal.type('R');
+      await terminal.shows('> [ Cancel ]');
+      terminal.type('\t');
+      await terminal.shows('> [ Go ahead ]');
+      terminal.type('\r');
       await expect.poll(() => aws.sent('ReceiveMessage')).not.toEqual([]);
       await aws.put('Order.paid');
       await terminal.shows('Order.paid');

@@ -128,6 +128,12 @@ describe('reading KurrentDB', () => {
     expect(await streams.list({ category: unique, after: stream }, 1)).toMatchObject([{ name: `${unique}-3` }]);
   });
 
+  it('reads a stream by version', async () => {
+    const { on, stream, append } = await startKurrent();
+    await append([1, 2, 3]);
+    expect((await ok(on('stream read -o data', stream, '--from', '1'))).records).toEqual([{ n: 2 }, { n: 3 }]);
+  });
+
   it('refuses a position that is not one', async () => {
     const { on } = await startKurrent();
     for (const position of ['17', 'C:999999999999999/P:999999999999999'])
