@@ -1,55 +1,21 @@
-import { spawn } from '@lydell/node-pty';
-import headless from '@xterm/headless';
 import { expect, onTestFinished } from 'vitest';
+import { openTerminal } from '../../scripts/terminal.js';
 import { EVT } from './cli.js';
 import { inHome } from './files.js';
 
-/** Runs the real command in a pseudo-terminal, with an emulator reading its screen. */
-export function inTerminal(words: string[], { columns = 100, rows = 30, env = {} } = {}) {
-  const emulator = new headless.Terminal({ cols: columns, rows, allowProposedApi: true });
-  const pty = spawn(process.execPath, [EVT, ...words], {
-    name: 'xterm-256color',
-    cols: columns,
-    rows,
-    cwd: inHome(),
-    env: { ...process.env, ...env },
-  });
-  let exited = false;
-  const terminal = {
-    emulator,
-    pid: pty.pid,
+/** Runs the real command, or with `program` another one, in a pseudo-terminal with an emulator reading its screen. */
+export function inTerminal(words: string[], { columns = 100, rows = 30, env = {}, program = '' } = {}) {
+  const options = { columns, rows, cwd: inHome(), env: { ...process.env, ...env } };
+  const opened = openTerminal(program || process.execPath, program ? words : [EVT, ...words], options);
+  const terminal = Object.assign(opened, {
     /** Everything that the program wrote. */
     raw: '',
-    ended: new Promise<number>((resolve) =>
-      pty.onExit(({ exitCode }) => {
-        exited = true;
-        emulator.write('', () => resolve(exitCode));
-      }),
-    ),
-    get lines() {
-      const { active } = emulator.buffer;
-      return Array.from(
-        { length: emulator.rows },
-        (_, row) => active.getLine(active.baseY + row)?.translateToString(true) ?? '',
-      );
-    },
-    get screen() {
-      return terminal.lines.join('\n');
-    },
-    type: (keys: string) => pty.write(keys),
-    shows: (text: string | RegExp) => expect.poll(() => terminal.screen).toMatch(text),
-    resize(newColumns: number, newRows: number) {
-      emulator.resize(newColumns, newRows);
-      pty.resize(newColumns, newRows);
-    },
-  };
-  pty.onData((text) => {
+    shows: (text: string | RegExp) => expect.poll(() => opened.screen).toMatch(text),
+    hides: (text: string | RegExp) => expect.poll(() => opened.screen).not.toMatch(text),
+  });
+  opened.pty.onData((text: string) => {
     terminal.raw += text;
-    emulator.write(text);
   });
-  onTestFinished(async () => {
-    if (!exited) pty.kill('SIGKILL');
-    await terminal.ended;
-  });
+  onTestFinished(() => opened.stop());
   return terminal;
 }
