@@ -74,7 +74,8 @@ export function* wrap(text: string, width: number, hang = 0): Generator<string> 
     if (rest === '') return yield head;
     const plain = unpainted(head);
     const wordEnd = widthOf(plain.slice(0, plain.lastIndexOf(' ') + 1));
-    if (wordEnd > indent.length + width / 3) ({ head, rest } = splitAt(line, wordEnd));
+    const isOrphan = rest.length < 200 && unpainted(rest).length <= 2;
+    if (wordEnd > indent.length + (isOrphan ? 0 : width / 3)) ({ head, rest } = splitAt(line, wordEnd));
     // Only a heap of combining marks fits nowhere.
     else if (plain.trim() === '' && plain.length <= indent.length) return yield `${head}…`;
     yield head;

@@ -14,7 +14,10 @@ const ATTRIBUTES = ['data.', 'type', 'subject', 'source', 'id', 'time', 'correla
 export function splitFilter(text: string, types: readonly string[]): { words: string[]; where: string | undefined } {
   const words: string[] = [];
   for (const { 0: written, 1: double, 2: single, index } of text.matchAll(WORD)) {
-    if (/^(?:--)?where$/i.test(written)) return { words, where: text.slice(index + written.length).trim() };
+    const rest = text.slice(index + written.length).trim();
+    // The flag comes with its shell quotes when it is copied from a command.
+    if (written === '--where') return { words, where: rest.replace(/^(['"])(.*)\1$/s, '$2') };
+    if (written.toLowerCase() === 'where') return { words, where: rest };
     const word = double ?? single ?? written;
     const isPattern = word !== written || /^\$|(?:^|\.)(?:\*\*?|[+>])(?:\.|$)/.test(word) || types.includes(word);
     if (!isPattern && OPERATOR.test(text.slice(index).split(/\swhere\s/i, 1)[0] as string))

@@ -1,4 +1,4 @@
-import { clip, fit, widthOf } from '../../views/cells.js';
+import { clip, fit, unpainted, widthOf } from '../../views/cells.js';
 import type { Desk } from '../desk.js';
 import type { Dialog, Drawing, Size, View } from '../view.js';
 import { footerLines } from './footer.js';
@@ -45,14 +45,19 @@ function boxed(desk: Desk, name: string, area: Area, drawing: Drawing, tone: Pla
 function placeView(desk: Desk, name: string, view: View, area: Area, number?: number): PlacedPane {
   const focused = view === desk.view;
   const drawing = view.draw({ width: area.width - 2, height: area.height - 2 }, focused);
+  if (desk.dialog && !desk.dialog.isHidden) {
+    const fade = (text: string) => desk.style.dim(unpainted(text));
+    const title = fade(`${number ?? ''} ${drawing.title}`.trim());
+    return boxed(
+      desk,
+      name,
+      area,
+      { title, note: fade(drawing.note ?? ''), lines: drawing.lines.map(fade) },
+      undefined,
+    );
+  }
   const title = (number ? `${desk.style.cyan(String(number))} ` : '') + desk.style.bold(drawing.title);
-  return boxed(
-    desk,
-    name,
-    area,
-    { ...drawing, title },
-    focused && (!desk.dialog || desk.dialog.isHidden) ? 'cyan' : undefined,
-  );
+  return boxed(desk, name, area, { ...drawing, title }, focused ? 'cyan' : undefined);
 }
 
 function placeDialog(desk: Desk, dialog: Dialog, body: Area): PlacedPane {

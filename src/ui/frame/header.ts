@@ -42,7 +42,7 @@ export function headerLines(desk: Desk, width: number): string[] {
     ? style.yellow('● connecting')
     : board.session.outage
       ? style.red('● disconnected')
-      : style.green(width < 100 ? '●' : '● connected');
+      : style.green(width < 76 ? '●' : '● connected');
   const modes = [target.readOnly && 'read-only', desk.revealed && 'revealed'].filter((mode) => mode !== false);
   const badges = [state, ...modes.map((mode) => style.bold(style.yellow(mode)))].join('  ');
   const figures = [

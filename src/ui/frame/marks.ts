@@ -1,21 +1,23 @@
 import { formatDuration } from '../../core/time/durations.js';
 
-const BARS = '▁▂▃▄▅▆▇█';
+const BARS = '▁▂▃▄▅▆▇';
 
-/** The last `length` values, scaled from zero. */
-export function sparkline(values: readonly number[], length: number): string {
+/** A change smaller than this is noise, and must not fill the height. */
+const LEAST_SPAN = 10;
+
+/** The last `length` values. Only zero gets the lowest bar; `fromLowest` shows how a large number moves. */
+export function sparkline(values: readonly number[], length: number, fromLowest = false): string {
   const shown = values.slice(-length);
-  const peak = Math.max(1, ...shown);
-  return shown
-    .map((value) => BARS[Math.ceil((value / peak) * (BARS.length - 1))])
-    .join('')
-    .padStart(length, BARS[0]);
+  const low = fromLowest ? Math.min(...shown) : 0;
+  const span = Math.max(LEAST_SPAN, Math.max(...shown) - low);
+  const barOf = (value: number) => BARS[value === 0 ? 0 : 1 + Math.round(((value - low) / span) * (BARS.length - 2))];
+  return shown.map(barOf).join('').padStart(length, BARS[0]);
 }
 
-/** An age that stands still for a minute at a time once it is a minute old, so that a quiet screen is not redrawn. */
+/** An age that moves in steps of a second, then ten, then a minute, so that a quiet screen is seldom redrawn. */
 export function calmAgeMs(time: number): number {
   const ageMs = Math.max(0, Date.now() - time);
-  return ageMs - (ageMs % (ageMs < 60_000 ? 1000 : 60_000));
+  return ageMs - (ageMs % (ageMs < 10_000 ? 1000 : ageMs < 60_000 ? 10_000 : 60_000));
 }
 
 export function ageOf(time: number | null): string {

@@ -17,6 +17,8 @@ export interface Column<Item> {
 }
 
 const GAP = '  ';
+/** Any further, and the eye loses the row between one column and the next. */
+const MOST_GROWTH = 30;
 const LONGEST_CELL = 1000;
 
 export function cellOf<Item>(column: Column<Item>, item: Item): string {
@@ -40,7 +42,11 @@ export function tableLines<Item>(all: Column<Item>[], items: readonly Item[], wi
   const line = (texts: string[]) =>
     columns
       .map(({ right, grows }, at) =>
-        fit(texts[at] as string, (widths[at] as number) + (grows ? Math.max(0, spare) : 0), right ? 'right' : 'left'),
+        fit(
+          texts[at] as string,
+          (widths[at] as number) + (grows ? Math.max(0, Math.min(spare, MOST_GROWTH)) : 0),
+          right ? 'right' : 'left',
+        ),
       )
       .join(GAP);
   const painted = (item: Item, row: number) =>

@@ -18,6 +18,8 @@ import { tracePage } from './trace.js';
 export const LONGEST_VALUE = 16_384;
 /** An event that is on the screen for less than this is not worth a question to the broker. */
 const GLIMPSE_MS = 150;
+const SHOWN_ABOVE = ['type', 'subject', 'data', 'data_base64'];
+const USUAL = ['specversion 1.0', 'datacontenttype application/json'];
 
 function handledLines(handled: Handled[], style: Style): string[] {
   if (handled.length === 0) return [style.dim('No subscription takes it')];
@@ -56,7 +58,8 @@ export function eventSheet(desk: Desk, { event, meta }: Row, isShown: () => bool
       yield `${style.bold(paintOfType(style, type)(type))}  ${text('subject') ?? ''}`;
       if (data) yield* indentedJson({ bytes: data, start: 0, names: ['data'] }, desk.json, LONGEST_VALUE);
       else yield dataSummary(event, desk.json, width) || style.dim('(no data)');
-      const names = [...members.keys()].filter((name) => !/^(?:type|subject|data|data_base64)$/.test(name));
+      const isNews = (name: string) => !SHOWN_ABOVE.includes(name) && !USUAL.includes(`${name} ${text(name)}`);
+      const names = [...members.keys()].filter(isNews);
       const facts: Fact[] = [
         ...names.map((name): Fact => [visible(name), text(name)]),
         ['arrived', `${formatDate(meta.receivedAt)} ${formatClock(meta.receivedAt)}`],

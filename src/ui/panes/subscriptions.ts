@@ -88,7 +88,7 @@ export function subscriptionsPane(desk: Desk, { status, trends, broker }: Sessio
       { title: 'PENDING', text: ({ info }) => formatPending(info), right: true },
       {
         title: 'TREND',
-        text: (judged) => sparkline(seriesOf(judged)?.pending.values ?? [], 6),
+        text: (judged) => sparkline(seriesOf(judged)?.pending.values ?? [], 6, true),
         paint: (judged) => (judged.info.pending ? paintOf(judged) : style.dim),
         from: 56,
       },
