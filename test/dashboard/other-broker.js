@@ -11,7 +11,13 @@ let connected = true;
 
 const broker = {
   target: 'other://bus',
-  traits: { name: 'the other broker', foreign: true, maxEventBytes: 1000, readsBackward: false, lacks: { writer: 'It only listens.' } },
+  traits: {
+    name: 'the other broker',
+    foreign: true,
+    maxEventBytes: 1000,
+    readsBackward: false,
+    lacks: { writer: 'It only listens.' },
+  },
   check: async (verb) => (verb === 'tail' ? { level: 'side-effects', why: 'Tailing binds a queue.' } : undefined),
   reader: {
     async open() {

@@ -21,7 +21,8 @@ const CODES = {
   pagedown: '\x1b[6~',
 };
 
-const codeOf = (key: string) => CODES[key] ?? (/^ctrl\+.$/.test(key) ? String.fromCharCode(key.charCodeAt(5) - 96) : key);
+const codeOf = (key: string) =>
+  CODES[key] ?? (/^ctrl\+.$/.test(key) ? String.fromCharCode(key.charCodeAt(5) - 96) : key);
 
 /** The real dashboard, once it has read the broker. */
 export async function dashboard(words: string[] = [], options = {}) {

@@ -35,7 +35,11 @@ async function inShell() {
 }
 
 it('gives a one-line hint and exit 2 without a terminal, and a plain error for a wrong URL', async () => {
-  expect(await evt([])).toMatchObject({ code: 2, stdout: '', stderr: expect.stringMatching(/^.*needs a terminal.*\n$/) });
+  expect(await evt([])).toMatchObject({
+    code: 2,
+    stdout: '',
+    stderr: expect.stringMatching(/^.*needs a terminal.*\n$/),
+  });
   const terminal = inTerminal(['--url', 'ftp://nowhere']);
   expect(await terminal.ended).toBe(2);
   expect(terminal.screen).toContain("is not a broker's URL");
@@ -46,7 +50,13 @@ it('survives resizing under load, suspends and comes back, and leaves the scroll
   flood();
   const { shell, isRestored } = await inShell();
   await shell.shows('Flood.tick');
-  for (const [columns, rows] of [[50, 12], [100, 30], [250, 70], [80, 24], [100, 30]]) {
+  for (const [columns, rows] of [
+    [50, 12],
+    [100, 30],
+    [250, 70],
+    [80, 24],
+    [100, 30],
+  ]) {
     const from = shell.raw.length;
     shell.resize(columns, rows);
     await expect.poll(() => shell.raw.length > from && isWhole(shell)).toBe(true);
@@ -116,7 +126,18 @@ it('lets no write through when every key is pressed in every view in read-only m
   const before = stored();
   const keys = new Set(Object.values(KEY_TABLE).flatMap((bindings) => bindings.flatMap(({ keys }) => keys)));
   for (const key of ['q', 'ctrl+c', 'ctrl+z', 'esc']) keys.delete(key);
-  const ways = [['1'], ['2'], ['3'], ['3', '4'], ['1', 'enter'], ['3', 'enter'], ['3', 't'], ['2', 'enter'], ['2', 'enter', 'enter'], ['3', '?']];
+  const ways = [
+    ['1'],
+    ['2'],
+    ['3'],
+    ['3', '4'],
+    ['1', 'enter'],
+    ['3', 'enter'],
+    ['3', 't'],
+    ['2', 'enter'],
+    ['2', 'enter', 'enter'],
+    ['3', '?'],
+  ];
   for (const way of [...ways, ...['types', 'schedules', 'audit'].map((name) => ['3', ':', name, 'enter'])]) {
     // Whatever a key opens is confirmed if it can be, and then closed. A doubled Esc needs no pause after it.
     for (const key of keys) ui.press(...way, key, 'left', 'ctrl+u', 'enter', '\x1b\x1b');

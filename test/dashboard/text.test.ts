@@ -18,7 +18,12 @@ const painted = fc
   .map((runs) => runs.map(([text, paint]) => paint(text)).join(''));
 
 it('never lets wide text out of its cell', () => {
-  expect([7, 8, 10, 11].map((width) => clip('注文完了📦注文完了', width))).toEqual(['注文完…', '注文完…', '注文完了…', '注文完了📦…']);
+  expect([7, 8, 10, 11].map((width) => clip('注文完了📦注文完了', width))).toEqual([
+    '注文完…',
+    '注文完…',
+    '注文完了…',
+    '注文完了📦…',
+  ]);
   fc.assert(
     fc.property(painted, fc.integer({ min: 1, max: 40 }), (text, width) => {
       expect(stringWidth(fit(text, width))).toBe(width);
@@ -56,7 +61,12 @@ it('has the same keys in the manual as in the program', () => {
   const manual = readFileSync(join(ROOT, 'docs/dashboard.md'), 'utf8');
   const rows = Object.entries(KEY_TABLE).flatMap(([section, bindings]) =>
     bindings.map(({ keys, does, writes }, at) => {
-      const cells = [at === 0 ? `**${section}**` : '', keys.map((key) => `\`${key}\``).join(' '), does, writes ? 'yes' : ''];
+      const cells = [
+        at === 0 ? `**${section}**` : '',
+        keys.map((key) => `\`${key}\``).join(' '),
+        does,
+        writes ? 'yes' : '',
+      ];
       return `| ${cells.join(' | ')} |`.replaceAll('  ', ' ');
     }),
   );
