@@ -38,6 +38,7 @@ export function actionsOn(desk: Desk): Actions {
 function press(desk: Desk, key: string): void {
   const { dialog } = desk;
   desk.message.clear();
+  desk.board?.session.stir();
   if (dialog?.insert && (key === 'space' || [...key].length === 1)) return dialog.insert(key === 'space' ? ' ' : key);
   const actions = actionsOn(desk);
   const binding = bindingOf(key, actions);

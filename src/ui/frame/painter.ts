@@ -3,6 +3,8 @@ import type { Desk } from '../desk.js';
 import { composeFrame, type Frame } from './frame.js';
 
 const TICK_MS = 1000;
+/** A screen that has stood still for a while is looked at less often. */
+const QUIET = { afterMs: 3000, tickMs: 2000 };
 const LEAST_GAP_MS = 100;
 /** News may take one part in this many of the time, which leaves the process free for keys on any size of screen. */
 const SHARE = 8;
@@ -15,6 +17,7 @@ export class Painter {
   private immediate: NodeJS.Immediate | undefined;
   private dueAt = Number.POSITIVE_INFINITY;
   private startedAt = 0;
+  private differedAt = 0;
   private costMs = 0;
   private stopped = false;
 
@@ -43,10 +46,12 @@ export class Painter {
     if (this.stopped) return;
     this.startedAt = performance.now();
     this.dueAt = Number.POSITIVE_INFINITY;
-    this.at(this.startedAt + TICK_MS);
+    this.at(this.startedAt + (this.startedAt - this.differedAt > QUIET.afterMs ? QUIET.tickMs : TICK_MS));
     const frame = composeFrame(this.desk, { width: this.screen.columns || 80, height: this.screen.rows || 24 });
     if (isDeepStrictEqual(frame, this.frame)) return;
     this.frame = frame;
+    this.differedAt = this.startedAt;
+    this.at(this.startedAt + TICK_MS);
     this.listener?.();
   };
 

@@ -3,13 +3,15 @@ import { isDeepStrictEqual } from 'node:util';
 export interface ReadingOptions {
   /** Without it, it is read once, and again only on request. */
   everyMs?: number | undefined;
+  /** Whether `hurry` is called for nearly every change, so that it can rest long even after one. */
+  isSignalled?: boolean;
   /** The wait between being wanted and being read, after which `isWanted` has the last word. */
   afterMs?: number;
   isWanted?: () => boolean;
 }
 
 /** A costly read rests for this many times its cost: briefly while it keeps changing, and long once it is steady. */
-const REST = { changing: 12, steady: 400 };
+const REST = { changing: 12, steady: 600 };
 /** However costly, it rests for no more than this many of its periods. */
 const MOST_PERIODS = 15;
 const HURRIED_MS = 1000;
@@ -65,9 +67,9 @@ export class Reading<Value> {
   }
 
   private get restMs(): number {
-    const { everyMs } = this.options;
+    const { everyMs, isSignalled } = this.options;
     if (everyMs === undefined) return Number.POSITIVE_INFINITY;
-    const earned = this.costMs * (this.isSteady && !this.isHurried ? REST.steady : REST.changing);
+    const earned = this.costMs * ((this.isSteady || isSignalled) && !this.isHurried ? REST.steady : REST.changing);
     return Math.max(this.isHurried ? HURRIED_MS : everyMs, Math.min(earned, everyMs * MOST_PERIODS));
   }
 

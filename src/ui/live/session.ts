@@ -13,7 +13,7 @@ import { Reading, type ReadingOptions } from './reading.js';
 import { Trends } from './trends.js';
 
 /** Another system's broker may charge for each request. */
-const EVERY_MS = { own: 1000, foreign: 5000, groups: 10_000 };
+const EVERY_MS = { own: 1000, foreign: 5000, groups: 20_000 };
 
 /** What the dashboard knows about one open broker. */
 export class Session {
@@ -25,7 +25,8 @@ export class Session {
   feed: Feed;
   /** Grows whenever something may have changed that is not read on a timer. */
   revision = 0;
-  private deadCounts: string | undefined;
+  /** Differs whenever a subscription's number of dead letters does. */
+  deadCounts: string | undefined;
 
   constructor(
     readonly link: Link,
@@ -35,7 +36,7 @@ export class Session {
     const everyMs = broker.traits.foreign ? EVERY_MS.foreign : EVERY_MS.own;
     this.status = this.reading(() => this.readStatus(), { everyMs });
     this.types = this.reading(() => this.readTypes(), { everyMs });
-    this.grouping = this.reading(() => this.readGroups(), { everyMs: EVERY_MS.groups });
+    this.grouping = this.reading(() => this.readGroups(), { everyMs: EVERY_MS.groups, isSignalled: true });
     this.feed = this.feedOf(selection, false);
     link.healed = () => this.refresh();
   }
@@ -60,6 +61,11 @@ export class Session {
     this.feed = this.feedOf(selection, approved);
   }
 
+  /** An event or a key says that the quiet is over. */
+  stir(): void {
+    if (!this.broker.traits.foreign) for (const reading of [this.status, this.types]) reading.hurry();
+  }
+
   refresh(): void {
     this.revision++;
     for (const reading of [this.status, this.types, this.grouping]) reading.expire();
@@ -80,7 +86,7 @@ export class Session {
 
   private feedOf(selection: EventQuery, approved: boolean): Feed {
     const feed = new Feed(this.broker, selection, () => {
-      if (!this.broker.traits.foreign) for (const reading of [this.status, this.types]) reading.hurry();
+      this.stir();
       this.link.changed();
     });
     void feed.run(approved);

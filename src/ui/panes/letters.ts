@@ -85,9 +85,10 @@ export async function openLetters(desk: Desk, selector: LetterSelector, label: s
   const isFree = await session.listsFreely();
   if (!(await approve(desk, 'list-letters', selector.name))) return;
   let limit = LETTERS_A_STEP;
-  let { revision } = session;
+  let { revision, deadCounts } = session;
   const listing = session.reading(() => list(session.broker, selector, limit, desk.signal), {
-    everyMs: isFree ? 3000 : undefined,
+    everyMs: isFree ? 5000 : undefined,
+    isSignalled: true,
   });
   const attribute = (name: string) => (letter: Letter) => {
     const event = eventOf(letter);
@@ -102,7 +103,8 @@ export async function openLetters(desk: Desk, selector: LetterSelector, label: s
     },
     items() {
       if (isFree && revision !== session.revision) listing.expire();
-      revision = session.revision;
+      if (deadCounts !== session.deadCounts) listing.hurry();
+      ({ revision, deadCounts } = session);
       return listing.value?.letters;
     },
     error: () => listing.error,
