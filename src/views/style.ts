@@ -31,7 +31,7 @@ export function wantsColour(isTerminal: boolean, env = process.env): boolean {
 /** The same colour for every type of one family, such as all of `Order.*`. Red is kept for trouble. */
 export function paintOfType(style: Style, type: string): Paint {
   const paints = [style.cyan, style.magenta, style.green, style.blue, style.yellow];
-  let sum = 0;
-  for (const character of type.slice(0, 64).split('.', 1)[0] as string) sum += character.charCodeAt(0);
-  return paints[sum % paints.length] as Paint;
+  let hash = 0;
+  for (const character of type.slice(0, 64).split('.', 1)[0] as string) hash = (hash * 31 + character.charCodeAt(0)) % 1_000_003;
+  return paints[hash % paints.length] as Paint;
 }
