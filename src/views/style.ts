@@ -32,6 +32,7 @@ export function wantsColour(isTerminal: boolean, env = process.env): boolean {
 export function paintOfType(style: Style, type: string): Paint {
   const paints = [style.cyan, style.magenta, style.green, style.blue, style.yellow];
   let hash = 0;
-  for (const character of type.slice(0, 64).split('.', 1)[0] as string) hash = (hash * 31 + character.charCodeAt(0)) % 1_000_003;
+  for (const character of type.slice(0, 64).split('.', 1)[0] as string)
+    hash = (hash * 31 + character.charCodeAt(0)) % 1_000_003;
   return paints[hash % paints.length] as Paint;
 }

@@ -3,8 +3,9 @@ import { PermanentError } from '../../src/core/delivery/failures.js';
 import { buildEvent } from '../../src/core/events/build.js';
 import { publish } from '../../src/core/publishing/publish.js';
 import { findSubscription } from '../../src/core/subscriptions/find.js';
+import { sleep } from '../../src/core/time/waiting.js';
 import { drained, event, gate, killPending, letters, open, subscribe, work } from '../support/broker.js';
-import { json, ok } from '../support/cli.js';
+import { json, ok, start } from '../support/cli.js';
 import { writeInHome } from '../support/files.js';
 import { dashboard, troubledShop } from './screen.js';
 
@@ -32,6 +33,15 @@ it('lists subscriptions worst first, names the worst problem, and pauses, resume
   expect((await findSubscription(broker, 'audit')).pending).toBe(12);
   await ui.after([':', 'audit', 'enter'], /sub seek +audit.*\n.*sub resume +mailer.*\n.*sub pause +mailer/);
   await ui.after(['enter'], '"action": "sub seek"');
+});
+
+it('shows the rate, and says that a subscription is falling behind', async () => {
+  const broker = await open();
+  await subscribe(broker, 'billing');
+  await work(broker, 'billing', () => sleep(100));
+  start('publish Order.created --count 100000 --rate 1000');
+  const ui = await dashboard();
+  await ui.shows(/[1-9][\d,]*\/s [▁-▇]+ +pending [\d,]+ ▲[^$]*billing is falling behind: [\d,]+\/s arriving, [\d.]+\/s handled/);
 });
 
 it('tries one, then replays the previewed letters to the failed subscription only', async () => {

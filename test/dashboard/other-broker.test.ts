@@ -9,6 +9,7 @@ it('taps and lists dead letters only on request, and says what a broker cannot d
   const ui = await onOtherBroker();
   await ui.shows(/pending \? .*\n A line that stays[^$]*orders +order\.# +\? .*unknown.* 1 +not listed yet/);
   await ui.shows(/Tailing binds a queue[^$]*Press R to start/);
+  expect(ui.screen).not.toContain('n publish');
   await ui.after(['n'], 'Cannot publish on the other broker. It only listens.');
   await ui.after(['1', 'R', 'p'], 'Cannot pause or resume');
   await ui.after([':', 'types', 'enter'], 'Cannot list event types');

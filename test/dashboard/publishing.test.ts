@@ -49,8 +49,9 @@ it('takes a paste as text, never as keys, and refuses what the rules of the type
 it('edits an event as a new one, keeping its attributes, digits and masked values', async () => {
   const broker = await open();
   const json = '{"id":9007199254740993,"secret":{"a":"s3cret"}}';
-  const draft = { type: 'Order.created', source: '/shop', subject: 'o-1', extensions: { tenantid: 't7' } };
+  const draft = { type: 'Order.created', source: '/shop', subject: 's3cret-subject', extensions: { tenantid: 't7' } };
   await publish(broker, [buildEvent({ ...draft, id: 'first', causationId: 'earlier', payload: { json } })]);
+  writeInHome('config.json', '{"mask":["subject"]}');
   const ui = await dashboard();
   await ui.after(['e'], /Publish as a new event[^$]*"secret": "••••••1"[^$]*tenantid=t7/);
   await ui.after(['tab', 'right'], '> [ Cancel ]');
@@ -58,7 +59,7 @@ it('edits an event as a new one, keeping its attributes, digits and masked value
   const [, copy] = await read(broker);
   expect(copy.id).not.toBe('first');
   expect(copy.json).toContain(`"tenantid":"t7","data":${json}`);
-  expect(JSON.parse(copy.json)).toMatchObject({ source: '/shop', subject: 'o-1' });
+  expect(JSON.parse(copy.json)).toMatchObject({ source: '/shop', subject: 's3cret-subject' });
   expect(copy.json).not.toContain('earlier');
   expect(ui.raw).not.toContain('s3cret');
 });

@@ -21,11 +21,13 @@ import { someOf } from './moving.js';
 const NOT_EXTENSIONS =
   /^(?:specversion|id|source|type|subject|time|data|datacontenttype|causationid|trace(?:parent|state)|stream)$/;
 
+const HIDDEN = '••••••';
+
 function commandWords({ type, subject, source, contentType, payload, extensions = {} }: Draft, mask: Mask): string[] {
   const json = payload && 'json' in payload ? masked(payload.json, ['data'], mask) : undefined;
   const isText = contentType !== undefined && !isJsonContent(contentType) && json?.startsWith('"');
   const flags = { subject, source, 'content-type': contentType, data: isText ? JSON.parse(json as string) : json };
-  const shown = (name: string, value: unknown) => (mask([name]) ? '••••••' : String(value));
+  const shown = (name: string, value: unknown) => (mask([name]) ? HIDDEN : String(value));
   return [
     'publish',
     type,
@@ -66,7 +68,8 @@ async function lastDataOf({ session, signal }: Desk, type: string): Promise<stri
 function publishForm(desk: Desk, title: string, start: Draft, data: EditableData): Promise<void> {
   const { session } = desk;
   const { broker } = session;
-  const [type, subject] = [new TextField(start.type), new TextField(start.subject ?? '')];
+  const shownSubject = start.subject !== undefined && desk.json.mask(['subject']) ? HIDDEN : (start.subject ?? '');
+  const [type, subject] = [new TextField(start.type), new TextField(shownSubject)];
   let template = { type: start.type, text: '' };
   const startFromLast = async (name: string) => {
     if (name === template.type || data.input.text !== template.text || !session.typeNames.includes(name)) return;
@@ -90,7 +93,7 @@ function publishForm(desk: Desk, title: string, start: Draft, data: EditableData
       await startFromLast(name);
       const { json } = data;
       const payload = json === undefined ? undefined : { json };
-      const draft = { ...start, type: name, subject: subject.text || undefined, payload };
+      const draft = { ...start, type: name, subject: subject.text === shownSubject ? start.subject : subject.text || undefined, payload };
       const sample = buildEvent(draft);
       (await admissionFor(broker))(sample);
       const sideEffects = await sideEffectsOf(broker, 'publish', name);

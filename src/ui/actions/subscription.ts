@@ -33,6 +33,7 @@ export async function setPaused(desk: Desk, name: string, paused: boolean): Prom
 export async function seek(desk: Desk, name: string): Promise<void> {
   const { session } = desk;
   const { broker } = session;
+  methodOf(broker, 'subscriptions', 'seek', 'seek subscriptions');
   const asked = await prompt(desk, {
     title: `Replay ${visible(name)} from: 15m, 2h, a date and time, a position, beginning or end`,
     kind: 'seek',

@@ -1,15 +1,30 @@
+import type { Broker } from '../../core/broker/broker.js';
 import { clip, fit, widthOf } from '../../views/cells.js';
 import type { Desk } from '../desk.js';
 import { actionsOn } from '../dispatch.js';
-import { type Binding, offered } from '../keys.js';
+import { type Action, type Binding, offered } from '../keys.js';
 import { verdictOf } from './verdict.js';
+
+/** A key for something that the broker lacks is not advertised. Pressing it all the same says why it cannot work. */
+function lackedBy({ subscriptions, deadLetters, writer, tracking }: Broker): Action[] {
+  const needs: [unknown, ...Action[]][] = [
+    [subscriptions?.pause, 'pause', 'resume'],
+    [subscriptions?.seek, 'seek'],
+    [deadLetters, 'letters'],
+    [deadLetters?.remove, 'discard'],
+    [writer, 'publish', 'republish'],
+    [tracking, 'trace'],
+  ];
+  return needs.flatMap(([part, ...actions]) => (part ? [] : actions));
+}
 
 /** The keys that work just now, as many as fit. Help and quit always do. */
 function keyLine(desk: Desk, width: number): string {
   const { style } = desk;
   const spell = ({ keys, hint }: Binding) =>
     `${style.bold(style.cyan(keys[0] as string))} ${style.dim(hint as string)}`;
-  const usable = offered(actionsOn(desk)).filter(({ hint, writes }) => hint && !(writes && desk.target.readOnly));
+  const lacked = desk.board ? lackedBy(desk.session.broker) : [];
+  const usable = offered(actionsOn(desk)).filter(({ action, hint, writes }) => hint && !lacked.includes(action) && !(writes && desk.target.readOnly));
   const isPinned = ({ action }: Binding) => action === 'help' || action === 'quit';
   const pinned = desk.dialog ? '' : `${usable.filter(isPinned).map(spell).join('  ')} `;
   const room = width - widthOf(pinned);

@@ -55,7 +55,8 @@ export function headerLines(desk: Desk, width: number): string[] {
   while (room() < 12 && shown.length > 0) shown.shift();
   const address = visible(board?.session.broker.target ?? redactUrl(target.url));
   const name = target.context === undefined ? undefined : style.bold(visible(target.context));
-  const brief = name !== undefined || widthOf(address) > room() ? address.replace(/^sqlite:.*\//, 'sqlite:…/') : address;
+  const brief =
+    name !== undefined || widthOf(address) > room() ? address.replace(/^sqlite:.*\//, 'sqlite:…/') : address;
   const place =
     name === undefined ? style.bold(brief) : room() < widthOf(name) + 16 ? name : `${name}  ${style.dim(brief)}`;
   const right = `${shown.join(GAP)} `;

@@ -1,11 +1,12 @@
 import { type Broker, PAGE, partOf, sideEffectsOf } from '../../core/broker/broker.js';
 import type { Position } from '../../core/broker/log.js';
-import { isKind } from '../../core/errors.js';
+import { isKind, messageOf } from '../../core/errors.js';
 import { tail } from '../../core/reading/tail.js';
 import { sleep } from '../../core/time/waiting.js';
 import { bounded, type EventQuery, History, type Row, rowsOf } from './history.js';
 
 const RETRY_MS = 1000;
+const NOTICE_MS = 5 * 60_000;
 /** A trickle is gathered for this long, as many small reads cost more than one large one. */
 const GATHER_MS = 25;
 
@@ -18,11 +19,10 @@ export class Feed {
   /** What tailing does to this broker. Such a feed starts only on request. */
   sideEffects: string | undefined;
   error: unknown;
-  /** The latest thing that the broker had to say, such as how many events it dropped. */
-  notice: string | undefined;
   /** Undefined where the broker keeps no log to page through. */
   history: History | undefined;
   private readonly stopper = new AbortController();
+  private said: { text: string; at: number } | undefined;
   private position: Position | undefined;
 
   constructor(
@@ -30,6 +30,11 @@ export class Feed {
     readonly selection: EventQuery,
     private readonly changed: () => void,
   ) {}
+
+  /** What the broker has lately had to say, such as how many events it dropped. */
+  get notice(): string | undefined {
+    return this.said && Date.now() - this.said.at < NOTICE_MS ? this.said.text : undefined;
+  }
 
   /** Reads until it is stopped, and carries on from its place after a failure. */
   async run(approved = false): Promise<void> {
@@ -72,7 +77,7 @@ export class Feed {
     for await (const page of pages) {
       const rows = rowsOf(page, { patterns: [], search: selection.search });
       if (head !== undefined) this.position = page.last;
-      this.notice = page.notice ?? this.notice;
+      if (page.notice) this.said = { text: page.notice, at: Date.now() };
       this.arrived += rows.length;
       this.rows = bounded(this.rows.concat(rows), 'newest');
       if (rows.length > 0 || page.notice) this.changed();
@@ -89,7 +94,7 @@ export class Feed {
       // Once the ring has dropped a row, what came before it no longer joins on.
       if (this.rows.length === this.arrived) this.rows = bounded(earlier.concat(this.rows), 'newest');
     } catch (error) {
-      this.error = error;
+      this.said = { text: `Earlier events could not be read: ${messageOf(error)}`, at: Date.now() };
     }
     if (this.state === 'searching') this.state = 'live';
     this.changed();

@@ -13,6 +13,7 @@ import type { Actions } from '../keys.js';
 import type { Row } from '../live/history.js';
 import { Scroller } from '../live/scroller.js';
 import type { Session } from '../live/session.js';
+import { explain } from '../message.js';
 import type { Drawing, Sheet, Size, View } from '../view.js';
 import { eventSheet } from './event-sheet.js';
 import { moves } from './moves.js';
@@ -62,7 +63,7 @@ export class EventsPane implements View {
       note: this.note(),
     };
     if (!scroller.chosen) return { ...heading, lines: remarkLines(['', ...this.whyEmpty()], width) };
-    const trouble = error ? [` ${failureLine(error, style)}`] : notice ? [` ${style.yellow(visible(notice))}`] : [];
+    const trouble = error ? [` ${failureLine(error, style)}`] : notice ? [` ${style.yellow(explain(notice))}`] : [];
     this.pageRows = height - trouble.length;
     const rows = scroller.window(this.pageRows);
     const lines = this.linesOf(rows, width - 3).map((line, at) =>
@@ -156,8 +157,9 @@ export class EventsPane implements View {
   private whyEmpty(): string[] {
     const { desk, session } = this;
     const { style } = desk;
-    const { error, state, sideEffects, selection, history } = session.feed;
+    const { error, state, sideEffects, selection, history, notice } = session.feed;
     if (error) return [failureLine(error, style)];
+    if (notice && state === 'live') return [style.yellow(explain(notice))];
     if (state === 'on-request') return [visible(sideEffects ?? 'The feed has ended.'), '', 'Press R to start.'];
     if (state !== 'live') return [style.dim('Reading…')];
     if (!matchesEverything(selection.patterns) || selection.where || selection.search) {

@@ -69,7 +69,7 @@ function letterSheet(desk: Desk, name: string | undefined, listed: () => Letter)
       return {
         ...movesOf(desk, name, [letter]),
         repair: () => repair(desk, name, letter),
-        trace: broker.tracking && (() => desk.open(tracePage(desk, id))),
+        trace: () => desk.open(tracePage(desk, id)),
         ...(json !== undefined && {
           copy: () => copy(desk, 'the event', json),
           write: () => writeOut(desk, id, 'json', [json]),

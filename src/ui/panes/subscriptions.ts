@@ -52,11 +52,10 @@ function subscriptionSheet(desk: Desk, current: () => SubscriptionInfo): Sheet {
     },
     actions() {
       const { pause, dead } = current();
-      const { subscriptions } = desk.session.broker;
       return {
         pause: !pause && (() => setPaused(desk, name, true)),
         resume: pause && (() => setPaused(desk, name, false)),
-        seek: subscriptions?.seek && (() => seek(desk, name)),
+        seek: () => seek(desk, name),
         letters: dead !== 0 && (() => openLetters(desk, { name }, name)),
       };
     },
