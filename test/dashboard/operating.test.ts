@@ -41,7 +41,9 @@ it('shows the rate, and says that a subscription is falling behind', async () =>
   await work(broker, 'billing', () => sleep(100));
   start('publish Order.created --count 100000 --rate 1000');
   const ui = await dashboard();
-  await ui.shows(/[1-9][\d,]*\/s [▁-▇]+ +pending [\d,]+ ▲[^$]*billing is falling behind: [\d,]+\/s arriving, [\d.]+\/s handled/);
+  await ui.shows(
+    /[1-9][\d,]*\/s [▁-▇]+ +pending [\d,]+ ▲[^$]*billing is falling behind: [\d,]+\/s arriving, [\d.]+\/s handled/,
+  );
 });
 
 it('tries one, then replays the previewed letters to the failed subscription only', async () => {

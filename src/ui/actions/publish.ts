@@ -93,7 +93,12 @@ function publishForm(desk: Desk, title: string, start: Draft, data: EditableData
       await startFromLast(name);
       const { json } = data;
       const payload = json === undefined ? undefined : { json };
-      const draft = { ...start, type: name, subject: subject.text === shownSubject ? start.subject : subject.text || undefined, payload };
+      const draft = {
+        ...start,
+        type: name,
+        subject: subject.text === shownSubject ? start.subject : subject.text || undefined,
+        payload,
+      };
       const sample = buildEvent(draft);
       (await admissionFor(broker))(sample);
       const sideEffects = await sideEffectsOf(broker, 'publish', name);

@@ -24,7 +24,9 @@ function keyLine(desk: Desk, width: number): string {
   const spell = ({ keys, hint }: Binding) =>
     `${style.bold(style.cyan(keys[0] as string))} ${style.dim(hint as string)}`;
   const lacked = desk.board ? lackedBy(desk.session.broker) : [];
-  const usable = offered(actionsOn(desk)).filter(({ action, hint, writes }) => hint && !lacked.includes(action) && !(writes && desk.target.readOnly));
+  const usable = offered(actionsOn(desk)).filter(
+    ({ action, hint, writes }) => hint && !lacked.includes(action) && !(writes && desk.target.readOnly),
+  );
   const isPinned = ({ action }: Binding) => action === 'help' || action === 'quit';
   const pinned = desk.dialog ? '' : `${usable.filter(isPinned).map(spell).join('  ')} `;
   const room = width - widthOf(pinned);

@@ -2,6 +2,7 @@ import type { TypeSummary } from '../../core/broker/log.js';
 import { type AuditEntry, readAudit } from '../../core/operations/audit.js';
 import { listTypes } from '../../core/reading/types.js';
 import { listSchedules } from '../../core/schedules/list.js';
+import { describeChange } from '../../views/audit.js';
 import { indentedJson } from '../../views/json.js';
 import { paintOfType } from '../../views/style.js';
 import { formatCount, formatMoment, formatRate } from '../../views/words.js';
@@ -87,7 +88,12 @@ function auditView(desk: Desk): View {
       { title: 'ACTION', text: ({ action }) => action, paint: () => style.bold },
       { title: 'ON', text: ({ resource }) => resource ?? '', least: 12 },
       { title: 'OUTCOME', text: ({ outcome }) => outcome, paint: ({ outcome }) => paints[outcome] },
-      { title: 'DETAILS', text: ({ error, reason }) => error ?? reason ?? '', least: 7, grows: true },
+      {
+        title: 'DETAILS',
+        text: (entry) => [entry.reason, describeChange(entry)].filter(Boolean).join(': '),
+        least: 7,
+        grows: true,
+      },
     ],
     sheet: (current) => ({
       key: 'audit',
