@@ -11,7 +11,9 @@ export function sparkline(values: readonly number[], length: number, fromLowest 
   const low = fromLowest ? Math.min(...shown) : 0;
   const span = Math.max(LEAST_SPAN, Math.max(...shown) - low);
   const barOf = (value: number) => BARS[value === 0 ? 0 : 1 + Math.round(((value - low) / span) * (BARS.length - 2))];
-  return shown.map(barOf).join('').padStart(length, BARS[0]);
+  const bars = shown.map(barOf).join('');
+  // Before the first value no change is known, so the line starts level.
+  return bars.padStart(length, bars[0] ?? ' ');
 }
 
 /** An age that moves in steps of a second, then ten, then a minute, so that a quiet screen is seldom redrawn. */

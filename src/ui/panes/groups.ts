@@ -67,10 +67,11 @@ function pileSheet(desk: Desk, current: () => Pile): Sheet {
   };
 }
 
-export function groupsPane(desk: Desk, { grouping, status, broker }: Session): List<Pile> {
+export function groupsPane(desk: Desk, session: Session): List<Pile> {
+  const { grouping, status, broker } = session;
   const { style } = desk;
-  /** What the operator asked to have listed, where that is never done on a timer. It holds until the counts move. */
-  let requested: { grouping: Grouping; at: number; counts: string } | undefined;
+  /** What the operator asked to have listed, where that is never done on a timer. */
+  let requested: { grouping: Grouping; at: number; counts: string; revision: number } | undefined;
   let unlisted: { of: Status; piles: Pile[] } | undefined;
   const counts = () =>
     unlisted?.piles
@@ -81,12 +82,14 @@ export function groupsPane(desk: Desk, { grouping, status, broker }: Session): L
     const read = grouping.value;
     if (read !== 'on-request') return read;
     if (status.last && unlisted?.of !== status.last) unlisted = { of: status.last, piles: pilesOf(status.last) };
-    return requested?.counts === counts() ? requested.grouping : undefined;
+    // It stays while others fail, so that it can be read during an incident, but not once the operator has moved letters.
+    const isUntouched = requested?.revision === session.revision && requested.grouping.total > 0;
+    return isUntouched || requested?.counts === counts() ? requested?.grouping : undefined;
   };
   const request = async () => {
     if (!(await approve(desk, 'list-letters'))) return;
     const found = await working(desk, 'Listing dead letters', (signal) => groupLetters(broker, {}, signal));
-    if (found) requested = { grouping: found, at: Date.now(), counts: counts() };
+    if (found) requested = { grouping: found, at: Date.now(), counts: counts(), revision: session.revision };
   };
   const open = (pile: Pile) =>
     openLetters(desk, selectorOf([pile]), pile.id ? `${pile.subscription}: ${pile.error}` : pile.subscription);
@@ -98,7 +101,7 @@ export function groupsPane(desk: Desk, { grouping, status, broker }: Session): L
       return [
         found.total > 0 && `${formatCount(found.total)} in ${counted(found.groups.length, 'group')}`,
         found.leftOut.expired > 0 && `${formatCount(found.leftOut.expired)} expired`,
-        found === requested?.grouping && `listed ${ageOf(requested.at)} ago`,
+        found === requested?.grouping && (requested.counts === counts() ? `listed ${ageOf(requested.at)} ago` : 'out of date: R'),
       ]
         .filter(Boolean)
         .join(', ');
