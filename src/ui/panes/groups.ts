@@ -101,7 +101,8 @@ export function groupsPane(desk: Desk, session: Session): List<Pile> {
       return [
         found.total > 0 && `${formatCount(found.total)} in ${counted(found.groups.length, 'group')}`,
         found.leftOut.expired > 0 && `${formatCount(found.leftOut.expired)} expired`,
-        found === requested?.grouping && (requested.counts === counts() ? `listed ${ageOf(requested.at)} ago` : 'out of date: R'),
+        found === requested?.grouping &&
+          (requested.counts === counts() ? `listed ${ageOf(requested.at)} ago` : 'out of date: R'),
       ]
         .filter(Boolean)
         .join(', ');
