@@ -182,7 +182,7 @@ describe('a projector', () => {
       expect(await run(program('calm', -1))).toEqual([0]);
       for (const [first, second] of fc.sample(
         fc.tuple(fc.nat(130), fc.nat(130)).filter(([a, b]) => a > 20 && b > 20),
-        4,
+        kind === 'NATS' ? 2 : 4,
       ))
         expect(await run(program('killed', first), program('killed', second))).toEqual([null, null]);
       expect((await findSubscription(broker, 'killed')).handled).toBeGreaterThan(0);

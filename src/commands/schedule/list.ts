@@ -2,7 +2,7 @@ import { listSchedules, type ScheduleInfo } from '../../core/schedules/list.js';
 import { formatDuration } from '../../core/time/durations.js';
 import { formatAge } from '../../views/words.js';
 import type { Context } from '../frame/context.js';
-import { printList } from '../frame/table.js';
+import { type Column, printList } from '../frame/table.js';
 import type { Verb } from '../frame/verb.js';
 import { formatTick, idleWarning, scheduleRecord } from './record.js';
 
@@ -13,6 +13,14 @@ export function defineList(schedule: Verb): void {
     .examples('evt schedule list', 'evt schedule list -o json')
     .run(run);
 }
+
+/** A narrower terminal has no room for the last column. */
+const WIDE = 100;
+const LAST: Column<ScheduleInfo> = {
+  title: 'LAST',
+  text: ({ lastAt }) => (lastAt === null ? '-' : `${formatAge(lastAt)} ago`),
+  right: true,
+};
 
 function formatDue({ nextAt }: ScheduleInfo): string {
   if (nextAt === null) return '-';
@@ -33,7 +41,7 @@ async function run(context: Context): Promise<void> {
         text: ({ nextAt, timeZone }) => (nextAt === null ? 'never' : `${formatTick(nextAt, timeZone)} ${timeZone}`),
       },
       { title: 'DUE', text: formatDue, paint: ({ running }) => (running ? undefined : io.style.yellow), right: true },
-      { title: 'LAST', text: ({ lastAt }) => (lastAt === null ? '-' : `${formatAge(lastAt)} ago`), right: true },
+      ...((io.width ?? WIDE) >= WIDE ? [LAST] : []),
     ],
     record: scheduleRecord,
     empty: `No schedules yet. Add one: ${context.suggest('schedule', 'add', 'report', 'every day at 09:00', 'Report.due')}`,
