@@ -89,6 +89,12 @@ describe('a JSON Schema', () => {
     expect(broken({ schema }, [1, 2])).toEqual(['[0]: type']);
   });
 
+  it('may refer to its own parts', () => {
+    const schema = { $defs: { name: { $anchor: 'name', type: 'string' } }, properties: { a: { $ref: '#name' } } };
+    checkSchema(schema);
+    expect(broken({ schema }, { a: 1 })).toEqual(['a: type']);
+  });
+
   it.each([{ requird: [] }, { type: 'text' }, { format: 'emial' }, { $ref: 'other.json' }, { $async: true }])(
     'is refused when it would not check what it says: %j',
     (schema) => expect(() => checkSchema(schema)).toThrow('The JSON Schema is not valid'),

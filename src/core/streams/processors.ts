@@ -5,7 +5,7 @@ import { type Declaration, declareSubscription } from '../subscriptions/define.j
 import { documentSpace, planSeek, runSeek } from '../subscriptions/seek.js';
 
 /** Names the projectors whose documents are left from a deleted one, until those are cleared away. */
-const STALE_SPACE = 'stale-documents';
+export const STALE_SPACE = 'stale-documents';
 
 /** Creates a reactor or a projector, or with `startFrom` moves the one that exists. */
 export async function prepareProcessor(broker: Broker, declaration: Declaration, startFrom?: Start): Promise<void> {

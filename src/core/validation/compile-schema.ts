@@ -33,6 +33,8 @@ function compile(schema: JsonSchema, options: Options): ValidateFunction {
   };
   for (const [name, format] of Object.entries(fullFormats)) ajv.addFormat(name, format);
   if (options.strictSchema) {
+    // The validator resolves anchors, but leaves them out of the keywords that it knows.
+    if (!ajv.RULES.keywords.$anchor) ajv.addKeyword('$anchor');
     for (const keyword of new Set(JSON.stringify(schema).match(/(?<=")x-[\w-]+(?=":)/g))) ajv.addKeyword(keyword);
   }
   return ajv.compile(schema);
