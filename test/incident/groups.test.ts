@@ -33,6 +33,7 @@ describe('causes', () => {
     ['Error 1062 (23000)', 'Error 1213 (23000)'],
     ['SQLSTATE 40P01', 'SQLSTATE 42P01'],
     ['exited with 1', 'exited with 137'],
+    ['Item not added', 'Item not faded'],
     ['S3 is down', 'EC2 is down'],
     ["Cannot read properties of undefined (reading 'id')", "Cannot read properties of undefined (reading 'total')"],
   ])('keeps %j apart from %j', (a, b) => expect(idOf(a), maskError(a)).not.toBe(idOf(b)));
@@ -44,7 +45,7 @@ describe('causes', () => {
   });
 
   it('puts every hex id in one group', () => {
-    const hex = fc.stringMatching(/^[0-9a-f]{8,32}$/);
+    const hex = fc.stringMatching(/^[0-9a-f]{5,32}$/);
     fc.assert(fc.property(hex, (id) => idOf(`No payment ${id} found`) === idOf('No payment 1 found')));
   });
 });

@@ -1,4 +1,4 @@
-import { type Broker, PAGE, partOf } from '../broker/broker.js';
+import { type Broker, partOf } from '../broker/broker.js';
 import type { Letter, LetterScope } from '../broker/dead-letters.js';
 import { EvtError, quoted } from '../errors.js';
 import { StoredEvent } from '../events/stored-event.js';
@@ -7,6 +7,9 @@ import { normalizePatterns } from '../patterns/pattern.js';
 import { findSubscription, listSubscriptions } from '../subscriptions/find.js';
 import { resolveSettings } from '../subscriptions/settings.js';
 import { groupOf } from './cause.js';
+
+/** Small enough that a page is garbage before the collector would move it to the old generation. */
+const LETTERS_A_PAGE = { count: 500, bytes: 256 * 1024 };
 
 /** Which dead letters. Everything given must hold. */
 export interface LetterSelector {
@@ -60,7 +63,7 @@ export async function* selectLetters(
   };
   let left = selector.limit ?? Number.POSITIVE_INFINITY;
   let scanned = 0;
-  for await (const page of deadLetters.scan(scope, PAGE, signal)) {
+  for await (const page of deadLetters.scan(scope, LETTERS_A_PAGE, signal)) {
     scanned += page.length;
     const selected = page.filter((letter) => {
       if (left === 0 || !matches(letter)) return false;
