@@ -1,5 +1,5 @@
 import { existsSync, mkdirSync, realpathSync, renameSync, writeFileSync } from 'node:fs';
-import { dirname, resolve } from 'node:path';
+import { dirname } from 'node:path';
 import { redactUrl } from '../core/broker/redact.js';
 import { invalid, quoted } from '../core/errors.js';
 import { checkName } from '../core/subscriptions/settings.js';
@@ -12,12 +12,7 @@ import {
   type NamedContext,
   readConfig,
 } from './contexts.js';
-
-/** A relative path would name another store from each folder. */
-function settledUrl(url: string): string {
-  if (!/^[a-z][a-z\d+.-]*:/i.test(url)) throw invalid(`${quoted(redactUrl(url))} is not a broker's URL`);
-  return url.replace(/^sqlite:(?:\/\/)?(?!~\/)(.+)/is, (_, path: string) => `sqlite:${resolve(path)}`);
-}
+import { settledUrl } from './open.js';
 
 /** Written beside the old one and then renamed, so that a crash leaves one or the other whole. */
 function writeConfig(config: Config): void {

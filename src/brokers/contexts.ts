@@ -2,6 +2,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { EvtError, fileProblem, invalid, quoted } from '../core/errors.js';
 import { compactJson } from '../core/json/compact.js';
+import { isReadOnlyEnvironment } from './environment.js';
 import { embeddedUrl, folders } from './home.js';
 
 /** A named target. */
@@ -118,7 +119,7 @@ export function resolveTarget(flags: {
   context?: string | undefined;
   readOnly?: boolean | undefined;
 }): Target {
-  const readOnly = flags.readOnly === true || !/^(0|false|)$/i.test(process.env.EVT_READ_ONLY ?? '');
+  const readOnly = flags.readOnly === true || isReadOnlyEnvironment();
   const common = { readOnly, apiKey: process.env.EVT_API_KEY || undefined };
   if (flags.url !== undefined) return { ...common, url: flags.url, flags: ['--url', flags.url] };
   if (flags.context === undefined && process.env.EVT_URL) return { ...common, url: process.env.EVT_URL, flags: [] };

@@ -40,12 +40,14 @@ function* statusLines(context: Context, status: Status, where: string): Generato
   const { io } = context;
   const { style } = io;
   const { level, perSecond, subscriptions, alerts } = status;
+  const pending = totalOf(status, 'pending');
+  const isExact = pending === null || subscriptions.every(({ info }) => info.pendingExact);
   const paintOf = (of: Pick<Row, 'level'>) => style[LEVEL_PAINTS[of.level]];
   yield `${style.bold(paintOf(status)(level.toUpperCase()))}  ${visible(where)}`;
   yield [
     ...(perSecond === null ? [] : [`${formatRate(perSecond)} over the last minute`]),
     counted(subscriptions.length, 'subscription'),
-    `${subscriptions.every(({ info }) => info.pendingExact) ? '' : '≤'}${formatCount(totalOf(status, 'pending'))} pending`,
+    `${isExact ? '' : '≤'}${formatCount(pending)} pending`,
     `${formatCount(totalOf(status, 'dead'))} dead`,
   ].join(', ');
   if (subscriptions.length === 0) return;

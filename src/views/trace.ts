@@ -25,6 +25,10 @@ const PAINTS: Record<Handled['state'], keyof Style> = {
   resolved: 'green',
 };
 
+function formatSpan(spanMs: number): string {
+  return spanMs > 1000 && spanMs < 60_000 ? `${Math.round(spanMs) / 1000}s` : formatDuration(spanMs, 2);
+}
+
 /** What one subscription did with an event, in a few words. */
 export function describeHandled({ state, failures, dueAt, letterId }: Handled, now = Date.now()): string {
   const due = dueAt !== undefined && dueAt > now ? `, due in ${formatDuration(dueAt - now, 1)}` : '';
@@ -37,7 +41,7 @@ function* handledLines(handled: Handled, since: (time: number) => string, style:
   const { subscription, state, failures, replayedAt, resolvedAt } = handled;
   yield `${visible(subscription)}: ${style[PAINTS[state]](visible(describeHandled(handled)))}`;
   const moments = failures.map(({ at, error, durationMs }, index): [number, string] => {
-    const took = durationMs === undefined ? '' : ` in ${formatDuration(durationMs, 2)}`;
+    const took = durationMs === undefined ? '' : ` in ${formatSpan(durationMs)}`;
     return [at, `attempt ${index + 1} failed${took}: ${clip(visible(error.slice(0, 1000)), LONGEST_ERROR)}`];
   });
   if (replayedAt !== undefined)
@@ -83,7 +87,7 @@ function laterSiblings(steps: TraceStep[]): boolean[] {
 export function* traceLines({ steps, truncated }: Trace, view: JsonView): Generator<string> {
   const { style } = view;
   const start = steps.reduce((first, { receivedAt = first }) => Math.min(first, receivedAt), Number.POSITIVE_INFINITY);
-  const since = (time: number) => `+${formatDuration(time - start, 2)}`;
+  const since = (time: number) => `+${formatSpan(time - start)}`;
   const continues = laterSiblings(steps);
   const rails: string[] = [];
   for (const [index, step] of steps.entries()) {

@@ -176,6 +176,14 @@ describe('editing', () => {
     expect(await letters(broker)).toHaveLength(1);
   });
 
+  it("holds an edit to its type's rules", async () => {
+    await withExactLetter();
+    const rules = { types: { 'Order.created': { schema: { properties: { currency: { enum: ['EUR'] } } } } } };
+    await ok(['apply', '-f', writeInHome('evt.yaml', JSON.stringify(rules)), '--yes']);
+    expect((await evt('dlq replay --set data.currency=EU --yes')).code).toBe(2);
+    await ok('dlq replay --set data.currency=EUR --yes');
+  });
+
   it.each([
     ['true', 1, 'was not changed'],
     ['false', 1, 'ended with 1'],

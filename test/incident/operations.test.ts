@@ -129,7 +129,7 @@ describe('contexts', () => {
     expect(statSync(inHome('config.json')).mode & 0o777).toBe(0o600);
     await ok('context remove shop');
     expect(resolveTarget({}).context).toBeUndefined();
-    for (const words of ['use shop', 'remove demo', 'add x bus-1'])
+    for (const words of ['use shop', 'remove demo', 'add x bus-1', 'add x ftp://bus'])
       expect((await evt(`context ${words}`)).code, words).toBe(2);
   });
 

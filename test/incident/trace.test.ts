@@ -25,7 +25,7 @@ async function outline(broker, id: string) {
 
 async function drawn(broker, id: string) {
   const lines = traceLines(await trace(broker, id, testSignal()), { style: styleOf(false), mask: REVEALED });
-  return [...lines].map((line) => line.replace(/\+[\dms]+|\d{4}-\S+ \S+/, 'T').replace(/ in \d+m?s/, ''));
+  return [...lines].map((line) => line.replace(/\+[\d.ms]+|\d{4}-\S+ \S+/, 'T').replace(/ in [\d.]+m?s/, ''));
 }
 
 describe('a trace', () => {

@@ -37,7 +37,10 @@ const MASKS: [string, string][] = [
     String.raw`\d{1,3}(?:\.\d{1,3}){3}(?::\d+)?|\[?(?:(?:[0-9a-f]{1,4}:){3,7}[0-9a-f]{1,4}|(?<!\w)(?:[0-9a-f]{1,4}(?::[0-9a-f]{1,4})*)?::[0-9a-f]{1,4}(?::[0-9a-f]{1,4})*)\b(?:\]:\d+|\])?`,
   ],
   ['<n>', String.raw`(?:(?<=^|[ (=:])-)?\d+(?:[.,]\d+)*(?=(?:[mnuµ]?s|m|h|d|[kmg]?i?b|x|st|nd|rd|th)?(?![a-z\d]))`],
-  ['<id>', String.raw`(?:[a-z]*\d[a-z\d]*|(?!(?:added|faced|faded|decade|facade|defaced?|effaced?|acceded?)\b)[a-f]{5,}|(?<=\b[a-z]{2,4}_)[a-z]{14,})(?![a-z\d])`],
+  [
+    '<id>',
+    String.raw`(?:[a-z]*\d[a-z\d]*|(?!(?:added|faced|faded|decade|facade|defaced?|effaced?|acceded?)\b)[a-f]{5,}|(?<=\b[a-z]{2,4}_)[a-z]{14,})(?![a-z\d])`,
+  ],
 ];
 /** Nothing starts in the middle of a word, which also spares most positions the alternatives. */
 const VARIABLE = new RegExp(String.raw`(?<![a-z\d])(?:${MASKS.map(([, source]) => `(${source})`).join('|')})`, 'gi');
