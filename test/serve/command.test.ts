@@ -25,6 +25,7 @@ describe('evt serve', () => {
     const audit = (await (await open()).records.list('audit', {}, 9)).map(({ value }) => value);
     expect(audit.map((entry) => JSON.parse(entry).by)).toEqual(Array(2).fill(expect.stringMatching(/^key local \(/)));
     expect((await evt('tail --no-follow', { env: { ...env, EVT_HOME: inHome('stranger') } })).code).toBe(3);
+    expect(await evt('backup copy.db', { env })).toMatchObject({ code: 2, stderr: expect.stringContaining('machine') });
 
     const elsewhere = await webhook();
     await evt(`sub list --url ${elsewhere.url.replace('http', 'ws')}`);

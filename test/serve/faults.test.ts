@@ -69,6 +69,28 @@ describe('when the link breaks', () => {
     expect(ids).toEqual(idsTo(1000));
   });
 
+  it('says that events may be missing where the broker keeps no history', async () => {
+    const inner = await open('memory:');
+    const { client, link } = await overLink({ broker: { ...inner, reader: { open: inner.reader.open } } });
+    const pages = (await tail(client, {}, testSignal()))[Symbol.asyncIterator]();
+    link.cut();
+    expect((await pages.next()).value.notice).toContain('not shown');
+    await fill(inner, 1);
+    expect((await pages.next()).value.count).toBe(1);
+  });
+
+  it('gives up a one-shot read that breaks again and again at the same place', async () => {
+    const inner = await open('memory:');
+    const breaking = async function* () {
+      await client.reader.head();
+      link.cut();
+      yield* [];
+    };
+    const broker = { ...inner, reader: { ...inner.reader, open: async () => breaking() } };
+    const { client, link } = await overLink({ broker }, false);
+    await expect(readIds(client)).rejects.toMatchObject({ kind: 'unreachable' });
+  });
+
   it('sends an append again when its answer was lost, and stores it once', async () => {
     const { client, broker, link } = await overLink();
     link.dropAnswers();
@@ -157,9 +179,9 @@ describe('when the server is killed', () => {
       const before = acknowledged.length;
       await expect.poll(() => acknowledged.length).toBeGreaterThan(before + 500);
     };
-    for (let kill = 0; kill < 2; kill++) {
+    for (const signal of ['SIGKILL', 'SIGTERM', 'SIGKILL'] as const) {
       await progress();
-      await server.stop('SIGKILL');
+      await server.stop(signal);
       server = await serveCommand(`--port ${port}`);
     }
     await progress();

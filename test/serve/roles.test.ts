@@ -7,6 +7,7 @@ import { readOnly } from '../../src/core/broker/read-only.js';
 import { operate, readAudit } from '../../src/core/operations/audit.js';
 import { publish } from '../../src/core/publishing/publish.js';
 import { request } from '../../src/core/publishing/request.js';
+import { addSchedule } from '../../src/core/schedules/change.js';
 import { deleteSubscription, pauseSubscription } from '../../src/core/subscriptions/change.js';
 import { declareSubscription, definitionOf } from '../../src/core/subscriptions/define.js';
 import { findSubscription, listSubscriptions } from '../../src/core/subscriptions/find.js';
@@ -154,6 +155,31 @@ describe('a consume key', () => {
     await client.close();
     expect(await listSubscriptions(broker)).toMatchObject([{ name: 'billing', pending: 0, workers: 0 }]);
     expect((await auditOf(broker)).map(({ action }) => action)).toEqual(['sub resume', 'sub pause']);
+  });
+
+  it('runs schedules of its own, and builds a projector again', async () => {
+    const { url, broker, as } = await serving();
+    const problems = [];
+    const client = connect({ url, apiKey: 'consume-secret', log: (message) => problems.push(message) });
+    onTestFinished(() => client.close());
+    await fill(broker, 3, { stream: 'order-1' });
+    const counting = { name: 'counts', category: 'order', initialState: () => 0 };
+    const first = client.projector({ ...counting, evolve: (count) => count + 1 });
+    await expect.poll(() => first.get('order-1')).toBe(3);
+    await first.stop();
+    const second = client.projector({ ...counting, startFrom: 'beginning', evolve: (count) => count + 10 });
+    await expect.poll(() => second.get('order-1')).toBe(30);
+    await second.stop();
+    await deleteSubscription(broker, 'counts');
+    const third = client.projector({ ...counting, evolve: (count) => count + 100 });
+    await expect.poll(() => third.get('order-1')).toBe(300);
+    await new Promise((resolve) => client.every('* * * * * *', resolve));
+    expect(problems).toEqual([]);
+
+    await addSchedule(broker, { name: 'nightly', schedule: '0 3 * * *' });
+    const { records, subscriptions } = await as('consume');
+    await expect(records.write({ space: 'schedules', key: 'nightly', value: null })).rejects.toMatchObject(DENIED);
+    await expect(subscriptions.seek('counts', 'end', 'settings')).rejects.toMatchObject(DENIED);
   });
 
   it("leaves other subscriptions, and an operator's settings, alone", async () => {

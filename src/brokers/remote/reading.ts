@@ -4,6 +4,8 @@ import type { Call, Connection, Question } from './connection.js';
 import type { Link } from './link.js';
 
 const MISSED = 'This broker keeps no history, so events that came while the connection was lost are not shown';
+/** A read that has an end gives up after this many breaks with no page between them, as behind a proxy that refuses one. */
+const MOST_BREAKS = 3;
 
 interface Opened {
   call: Call;
@@ -47,17 +49,19 @@ export async function openPages(
   let opened = await openAt(start);
   return (async function* () {
     let last: Position | undefined;
-    while (opened) {
+    for (let breaks = 1; opened; breaks++) {
       try {
         for await (const page of opened.call.items<Page>()) {
           if (signal.aborted) return;
           last = page.last;
+          breaks = 0;
           yield page;
         }
         return;
       } catch (error) {
         // A page read backward does not say where the one before it ends.
         if (error !== opened.connection.lost || (query.backward && last !== undefined)) throw error;
+        if (!query.follow && breaks >= MOST_BREAKS) throw error;
       }
       if (start !== 'end' && last !== undefined) start = { after: last };
       opened = await openAt(start);

@@ -2,11 +2,10 @@ import { STATUS_CODES } from 'node:http';
 import { isKind, messageOf } from '../errors.js';
 import { bodyOfEvent } from '../events/foreign.js';
 import { headersOfEvent } from '../events/headers.js';
-import { jsonOrUndefined } from '../json/compact.js';
-import { RawJson } from '../json/values.js';
 import { MAX_EVENT_BYTES } from '../limits.js';
 import { formatDuration } from '../time/durations.js';
 import type { Handler } from './attempt.js';
+import { replyOf } from './exec-handler.js';
 import { HoldError, plainError } from './failures.js';
 import { postWebhook, type WebhookAnswer } from './webhook.js';
 
@@ -73,8 +72,7 @@ export function forwardHandler(url: URL, options: ForwardOptions): Handler {
       );
     }
     if (status < 200 || status > 299) throw failureOf(answer, options.secrets);
-    if (!options.reply || answer.body.length === 0) return undefined;
-    return new RawJson(jsonOrUndefined(answer.body) ?? JSON.stringify(answer.body.toString()));
+    return options.reply ? replyOf(answer.body) : undefined;
   };
 }
 

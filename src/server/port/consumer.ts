@@ -2,19 +2,20 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Method } from '../../brokers/remote/protocol.js';
 import type { Broker } from '../../core/broker/broker.js';
 import type { Outcome, WorkerIdentity } from '../../core/broker/delivery.js';
+import type { Start } from '../../core/broker/log.js';
 import type { RecordWrite } from '../../core/broker/records.js';
 import type { Definition } from '../../core/broker/subscriptions.js';
 import { quoted } from '../../core/errors.js';
 import { AUDIT_SPACE } from '../../core/operations/audit.js';
-import type { Presence } from '../../core/schedules/presence.js';
+import { PRESENCE_SPACE, type Presence } from '../../core/schedules/presence.js';
 import { CHANGE_RECORD, readSchedule, SCHEDULE_SPACE, type ScheduleState } from '../../core/schedules/schedule.js';
+import { STALE_SPACE } from '../../core/streams/processors.js';
 import { documentSpace } from '../../core/subscriptions/seek.js';
 import { type Caller, denial } from '../keys.js';
 import { Recent } from '../recent.js';
 import { flag, list, number, object, oneOf, optional, orNull, parseChecked, text, whole } from './schemas.js';
 
 const MOST_SUBSCRIPTIONS = 10_000;
-const PRESENCE_SPACE = 'schedulers';
 
 const SCHEDULE = object<ScheduleState>({
   name: text,
@@ -80,6 +81,12 @@ export class ConsumerRights {
       const state = await this.broker.subscriptions?.get?.(name);
       if (state && !state.definition.temporary) throw this.refusal(`delete ${quoted(name)}, which is durable`);
     },
+    // A reactor or a projector may say in its code where it starts.
+    'subscriptions.seek': async (name: string, _to: Start, clear = documentSpace(name)) => {
+      const role = (await this.broker.subscriptions?.get?.(name))?.definition.role ?? 'subscription';
+      if (role === 'subscription') throw this.refusal(`seek ${quoted(name)}`);
+      if (clear !== documentSpace(name)) throw this.refusal(`empty ${quoted(clear)}`);
+    },
     'records.write': (write: RecordWrite) => this.checkWrite(write),
   };
 
@@ -91,9 +98,10 @@ export class ConsumerRights {
     if (!this.own.has(documentSpace(name))) throw this.refusal(`${verb} ${quoted(name)}, as it runs no worker of it`);
   }
 
-  /** The audit has its own guard. The rest is what `every()` writes. */
+  /** The audit has its own guard. The rest is what `every()` and `projector()` write. */
   private async checkWrite({ space, key, value }: RecordWrite): Promise<void> {
-    if (space === AUDIT_SPACE || (space === CHANGE_RECORD.space && key === CHANGE_RECORD.key)) return;
+    if (space === AUDIT_SPACE || space === STALE_SPACE) return;
+    if (space === CHANGE_RECORD.space && key === CHANGE_RECORD.key) return;
     if (space === PRESENCE_SPACE) return void (value === null || parseChecked(PRESENCE, value, 'The scheduler'));
     if (space !== SCHEDULE_SPACE) throw this.refusal(`write to ${quoted(space)}`);
     const next = value === null ? undefined : parseChecked<ScheduleState>(SCHEDULE, value, 'The schedule');

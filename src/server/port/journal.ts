@@ -10,7 +10,7 @@ import { number, object, oneOf, optional, parseChecked, text } from './schemas.j
 const MOST_OPEN = 10_000;
 const MAX_CLAIM_LENGTH = 200;
 /** What the SDK and a worker record. */
-const CONSUMER_ACTIONS = ['sub create', 'sub pause', 'sub resume'];
+const CONSUMER_ACTIONS = ['sub create', 'sub pause', 'sub resume', 'sub seek'];
 
 const ENTRY = object<AuditEntry>({
   at: number,
