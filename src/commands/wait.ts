@@ -93,8 +93,9 @@ async function listenOf(context: Context, patterns: string[], flags: WaitFlags):
 function printerOf(context: Context, { readsData }: Listen, flags: WaitFlags): (arrivals: Arrival[]) => Promise<void> {
   const { io } = context;
   const lines = (texts: string[]) => Buffer.from(texts.map((text) => `${text}\n`).join(''));
+  const dataOf = (event: StoredEvent) => event.dataJson ?? JSON.stringify(event.text('data_base64') ?? null);
   if (readsData && io.format === undefined && !flags.meta && !io.terminal.out)
-    return (arrivals) => io.writeJson(lines(arrivals.map(({ json }) => StoredEvent.of(json).dataJson ?? 'null')));
+    return (arrivals) => io.writeJson(lines(arrivals.map(({ json }) => dataOf(StoredEvent.of(json)))));
   const printer = eventPrinter(context, flags);
   return (arrivals) =>
     printer.print({ lines: lines(arrivals.map(({ json }) => json)), meta: arrivals.flatMap(({ meta }) => meta ?? []) });

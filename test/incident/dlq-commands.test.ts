@@ -198,6 +198,9 @@ describe('editing', () => {
   it('opens the editor for one letter only', async () => {
     await withDead(2);
     expect((await evt('dlq replay --edit --yes', { env: { VISUAL: 'false' } })).stderr).toContain('takes one letter');
+    expect(await json('dlq replay --edit --error other --yes', { env: { VISUAL: 'false' } })).toMatchObject([
+      { selected: 0 },
+    ]);
   });
 
   it('leads back into the editor after a mistake, shows the difference and asks', async () => {

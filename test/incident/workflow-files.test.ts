@@ -93,6 +93,7 @@ describe('a listen block', () => {
     ['to: { one: { with: { data: { n: { $regex: a } } } } }', '"$regex" is not supported'],
     ['to: { one: { whith: {} } }', '"whith" is not supported'],
     ['to: { any: [], all: [] }', 'exactly one of'],
+    ['to: { one: { with: { type: } } }', '"type" must be text'],
     ['to: { all: [] }', 'nothing to wait for'],
     ['to: { any: [] }\ntimeout: { after: { minutes: soon } }', 'not a duration'],
     ['listen: { to: { any: [] } }\nif: .ready', '"if" is not supported'],

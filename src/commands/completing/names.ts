@@ -2,7 +2,7 @@
 import { existsSync } from 'node:fs';
 import { contextsOf, readConfig, resolveTarget } from '../../brokers/contexts.js';
 import { openBroker } from '../../brokers/open.js';
-import { type Broker, cautionOf } from '../../core/broker/broker.js';
+import type { Broker } from '../../core/broker/broker.js';
 import { groupLetters } from '../../core/dead-letters/groups.js';
 import { selectLetters } from '../../core/dead-letters/select.js';
 import { listSchedules } from '../../core/schedules/list.js';
@@ -28,10 +28,8 @@ async function typesOf(broker: Broker): Promise<string[]> {
   return ((await broker.reader?.types?.()) ?? []).map(({ type }) => type);
 }
 
-/** Where looking at letters has side effects, a key press must not do it. */
-async function mayList(broker: Broker, name: string | undefined): Promise<boolean> {
-  return ((await cautionOf(broker, 'list-letters', name))?.level ?? 'notice') === 'notice';
-}
+/** On another system's broker these take a long scan, or hide what they look at, which a key press must not do. */
+const OWN_BROKERS_ONLY = ['stream', 'group', 'letter'];
 
 const SOURCES = {
   subscription: async (broker) =>
@@ -45,12 +43,11 @@ const SOURCES = {
   stream: async (broker) => ((await broker.streams?.list({}, 5 * MOST)) ?? []).map(({ name }) => [name]),
   schedule: async (broker) => (await listSchedules(broker)).map(({ name }) => [name]),
   async group(broker, { name }, signal) {
-    const groups = (await mayList(broker, name)) ? (await groupLetters(broker, { name }, signal)).groups : [];
+    const { groups } = await groupLetters(broker, { name }, signal);
     return groups.slice(0, MOST).map(({ id, count, error }) => [id, `${counted(count, 'letter')}: ${error}`]);
   },
   async letter(broker, { name }, signal) {
     const found: Candidate[] = [];
-    if (!(await mayList(broker, name))) return found;
     for await (const letters of selectLetters(broker, { name, limit: MOST }, { detail: 'summary' }, signal))
       for (const { id, error } of letters) found.push([id, error]);
     return found;
@@ -70,6 +67,7 @@ export async function namesOf(kind: NameKind, typed: Typed): Promise<Candidate[]
     if (path !== undefined && !existsSync(path)) return [];
     const broker = await openBroker({ url, apiKey, readOnly: true, signal });
     try {
+      if (broker.traits.foreign && OWN_BROKERS_ONLY.includes(kind)) return [];
       return await (SOURCES[kind] as Source)(broker, typed, signal);
     } finally {
       await broker.close();

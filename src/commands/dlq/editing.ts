@@ -38,6 +38,8 @@ export async function editingOf(context: Context, selector: LetterSelector, flag
   if (!flags.set && !flags.edit) return { selector, differences: () => [] };
   const assign = assigning(flags.set ?? []);
   const letter = flags.edit ? await onlyLetter(context, selector) : undefined;
+  // A letter that fails from now on has not been through the editor.
+  if (flags.edit && !letter) return { selector: { ...selector, ids: [] }, differences: () => [] };
   const rewrite = letter ? await rewriteByHand(context, letter, assign(eventOfLetter(letter)), flags) : assign;
   const view = { ...context.view, style: PLAIN };
   const shown: string[][] = [];

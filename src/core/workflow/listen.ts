@@ -52,6 +52,7 @@ function filterOf(filter: Block): Expected & { keys: string } {
   const attributes = filter.allow('with', 'correlate').require('with').filled(COMPARE_INSTEAD);
   if (!attributes.isObject) throw attributes.refuse('"with" must be an object of attributes');
   const type = attributes.get('type');
+  if (type && type.text === undefined && !type.isObject) throw type.refuse('"type" must be text');
   const ofType = type?.text === undefined ? expecting('*') : expectingAt(type);
   const others = attributes.parts().filter(({ name, text }) => name !== 'type' || text === undefined);
   const { tests: expectations, shared } = correlationsOf(filter.get('correlate'));
