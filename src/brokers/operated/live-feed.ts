@@ -1,6 +1,8 @@
 import type { Limit } from '../../core/broker/broker.js';
 import type { Page } from '../../core/broker/log.js';
-import { linesOf, type StoredEvent } from '../../core/events/stored-event.js';
+import { EventLines } from '../../core/events/event-lines.js';
+import type { ForeignMessage } from '../../core/events/foreign.js';
+import { StoredEvent } from '../../core/events/stored-event.js';
 import { Wakeup } from '../../core/time/waiting.js';
 
 /** The most that waits for a slow reader. */
@@ -9,9 +11,8 @@ const BACKLOG: Limit = { count: 500_000, bytes: 128 * 1024 * 1024 };
 /** Events that arrive whether or not anyone reads them. Past the backlog the oldest are dropped, and counted. */
 export class LiveFeed {
   private readonly full: Page[] = [];
-  private filling: StoredEvent[] = [];
+  private readonly filling = new EventLines();
   private times: number[] = [];
-  private fillingBytes = 0;
   private readonly waiting = { count: 0, bytes: 0 };
   private arrived = 0;
   private dropped = 0;
@@ -25,11 +26,12 @@ export class LiveFeed {
     private readonly backlog = BACKLOG,
   ) {}
 
-  push(event: StoredEvent): void {
+  push(event: StoredEvent | ForeignMessage): void {
     if (this.query.until !== undefined && Date.now() > this.query.until) return;
     if (this.query.meta) this.times.push(Date.now());
-    this.fillingBytes += event.end - event.start;
-    if (this.filling.push(event) >= this.limit.count || this.fillingBytes >= this.limit.bytes) this.seal();
+    if (event instanceof StoredEvent) this.filling.addEvent(event);
+    else this.filling.addMessage(event);
+    if (this.filling.count >= this.limit.count || this.filling.length >= this.limit.bytes) this.seal();
     this.wakeup.wake();
   }
 
@@ -47,7 +49,7 @@ export class LiveFeed {
   async *pages(signal: AbortSignal): AsyncGenerator<Page> {
     const { until = Number.POSITIVE_INFINITY } = this.query;
     while (!signal.aborted) {
-      if (this.full.length === 0 && (this.filling.length > 0 || this.notices.size > 0)) this.seal();
+      if (this.full.length === 0 && (this.filling.count > 0 || this.notices.size > 0)) this.seal();
       const page = this.shift();
       if (page) {
         if (this.dropped > 0)
@@ -66,14 +68,12 @@ export class LiveFeed {
 
   private seal(): void {
     const before = this.arrived;
-    const count = this.filling.length;
-    const lines = linesOf(this.filling);
+    const { count } = this.filling;
+    const lines = this.filling.take();
     const meta = this.times.map((receivedAt, index) => ({ position: `live-${before + index + 1}`, receivedAt }));
     this.arrived += count;
     this.full.push({ lines, count, last: `live-${this.arrived}`, meta: this.query.meta ? meta : undefined });
-    this.filling = [];
     this.times = [];
-    this.fillingBytes = 0;
     this.waiting.count += count;
     this.waiting.bytes += lines.length;
     while (this.full.length > 1 && (this.waiting.count > this.backlog.count || this.waiting.bytes > this.backlog.bytes))

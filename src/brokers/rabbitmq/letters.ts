@@ -1,12 +1,13 @@
 import { PAGE } from '../../core/broker/broker.js';
 import type { DeadLetters, Letter, LetterRef, LetterResults } from '../../core/broker/dead-letters.js';
 import { EvtError, quoted } from '../../core/errors.js';
+import { eventOfMessage } from '../../core/events/foreign.js';
 import { type Held, heldOf } from './cursor.js';
 import { DeadLetterQueue, type Place } from './dead-letter-queue.js';
 import { envelopeOf, returningOf, type SendHome } from './homeward.js';
 import type { Link } from './link.js';
 import { checkListing, isListable, isTakeable } from './listing.js';
-import { eventOf, failureOf, fingerprintOf, firstRouteOf } from './message.js';
+import { failureOf, fingerprintOf, firstRouteOf, foreignOf } from './message.js';
 import type { Queue } from './survey.js';
 import type { Topology } from './topology.js';
 
@@ -83,7 +84,8 @@ export function rabbitLetters(link: Link, topology: () => Promise<Topology>, sen
             const twin = (twins.get(fingerprint) ?? 0) + 1;
             twins.set(fingerprint, twin);
             const id = twin === 1 ? fingerprint : `${fingerprint}-${twin}`;
-            const json = detail === 'summary' ? undefined : eventOf(message, firstRouteOf(message), id).json;
+            const json =
+              detail === 'summary' ? undefined : eventOfMessage(foreignOf(message, firstRouteOf(message), id)).json;
             letters.push({ id, ref: refStart + fingerprint, queue: queue.name, state: 'dead', json, ...failure });
           }
           if (letters.length > 0) yield letters;
@@ -139,7 +141,7 @@ export function rabbitLetters(link: Link, topology: () => Promise<Topology>, sen
           messages.map((message) => {
             const failure = failureOf(message, owner);
             const held = heldOf(message, failure.subscription);
-            const { json } = eventOf(message, held, held.fingerprint);
+            const { json } = eventOfMessage(foreignOf(message, held, held.fingerprint));
             return { ...failure, queue: name, json, body: held.body, envelope: envelopeOf(held) };
           }),
         );

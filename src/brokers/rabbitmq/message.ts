@@ -3,8 +3,7 @@ import { hash } from 'node:crypto';
 import type { Message, XDeath } from 'amqplib';
 import type { Letter } from '../../core/broker/dead-letters.js';
 import type { AttributeValue } from '../../core/events/cloud-event.js';
-import { eventOfMessage } from '../../core/events/foreign.js';
-import type { StoredEvent } from '../../core/events/stored-event.js';
+import type { ForeignMessage } from '../../core/events/foreign.js';
 import { rawPropertiesOf } from './frames.js';
 
 export const ATTRIBUTE_HEADER = /^cloudEvents[_:](.+)$/;
@@ -61,7 +60,7 @@ export function fingerprintOf(message: Message): string {
   return hash('sha256', Buffer.concat([rawPropertiesOf(message), message.content])).slice(0, 16);
 }
 
-export function eventOf(message: Message, { exchange, routingKey }: Route, otherId: string): StoredEvent {
+export function foreignOf(message: Message, { exchange, routingKey }: Route, otherId: string): ForeignMessage {
   const { headers, messageId, correlationId, contentType, timestamp } = message.properties;
   const attributes: [string, AttributeValue][] = [];
   for (const header in headers) {
@@ -72,15 +71,15 @@ export function eventOf(message: Message, { exchange, routingKey }: Route, other
     else if (value?.['!'] === 'timestamp') attributes.push([name, new Date(timeOf(value.value) ?? 0).toISOString()]);
   }
   if (correlationId && attributes.length === 0) attributes.push(['correlationid', correlationId]);
-  return eventOfMessage({
+  return {
     body: message.content,
     id: messageId || otherId,
     source: `/rabbitmq/${encodeURIComponent(exchange)}`,
     type: routingKey || exchange || 'message',
     time: timeOf(timestamp),
     contentType: contentType || undefined,
-    attributes,
-  });
+    attributes: attributes.length > 0 ? attributes : undefined,
+  };
 }
 
 /** `otherwise` is whose it is when the message does not say. */

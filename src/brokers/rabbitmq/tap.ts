@@ -6,7 +6,7 @@ import { LiveFeed } from '../operated/live-feed.js';
 import { connectPatiently } from '../operated/patience.js';
 import type { OpenOptions } from '../options.js';
 import { type Line, type Link, translate } from './link.js';
-import { eventOf } from './message.js';
+import { foreignOf } from './message.js';
 import { type Routes, TAP_PREFIX } from './survey.js';
 import { checkTap, routesIfKnown, type TapBinding, tapBindings } from './tap-bindings.js';
 
@@ -90,7 +90,7 @@ export function rabbitReader(link: Link, options: OpenOptions): Reader {
           const caution = checkTap(address, routes);
           if (caution?.level === 'no') throw new EvtError('unsupported', caution.why, caution);
           await tap.start((message) => {
-            if (message) feed.push(eventOf(message, message.fields, `${tap.name}.${++received}`));
+            if (message) feed.push(foreignOf(message, message.fields, `${tap.name}.${++received}`));
             else feed.fail(new EvtError('failed', `Somebody deleted the tap's queue, ${tap.name}`));
           });
           const bindings = tapBindings(address, routes, query.patterns);

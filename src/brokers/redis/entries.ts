@@ -1,7 +1,7 @@
 // An entry is a list of fields, with no body as such. This decides what its event is.
 import { isUtf8 } from 'node:buffer';
 import { invalid } from '../../core/errors.js';
-import { bodyAfterEdit, eventOfMessage } from '../../core/events/foreign.js';
+import { bodyAfterEdit, type ForeignMessage } from '../../core/events/foreign.js';
 import type { StoredEvent } from '../../core/events/stored-event.js';
 import { OPEN_OBJECT } from '../../core/json/characters.js';
 import { parseJson, stringifyJson } from '../../core/json/values.js';
@@ -55,11 +55,11 @@ export const streamOf = (key: string): Stream => ({
   type: key.replaceAll(':', '.') || 'entry',
 });
 
-export function eventOfEntry({ source, type }: Stream, id: string, fields: Buffer[]): StoredEvent {
+export function messageOfEntry({ source, type }: Stream, id: string, fields: Buffer[]): ForeignMessage {
   const place = bodyPlace(fields);
   const time = timeOfId(id);
   if (place === -1 || fields.length === 2)
-    return eventOfMessage({ body: fields[place] ?? fieldsAsJson(fields), id, source, type, time });
+    return { body: place === -1 ? fieldsAsJson(fields) : (fields[place] as Buffer), id, source, type, time };
   const names = namesOf(fields);
   const isEvent = names.includes('specversion');
   const attributes = names.flatMap((name, at) => {
@@ -67,7 +67,7 @@ export function eventOfEntry({ source, type }: Stream, id: string, fields: Buffe
     const attribute = !isEvent && RESERVED.test(name) ? `field${name}` : name;
     return 2 * at + 1 === place ? [] : [[attribute, value.toString(isUtf8(value) ? 'utf8' : 'base64')] as const];
   });
-  return eventOfMessage({ body: fields[place] as Buffer, id, source, type, time, attributes });
+  return { body: fields[place] as Buffer, id, source, type, time, attributes };
 }
 
 /** The way back, for an edited event: the same fields, with the new data. */

@@ -1,10 +1,10 @@
 // Reads many streams as one log, in the order of their ids.
 import type { Limit } from '../../core/broker/broker.js';
 import type { Page, ReadQuery } from '../../core/broker/log.js';
-import { linesOf } from '../../core/events/stored-event.js';
+import { EventLines } from '../../core/events/event-lines.js';
 import { PageSize } from '../operated/page-size.js';
 import type { Connection } from './connection.js';
-import { bytesOf, type Entry, eventOfEntry, type Stream, streamOf } from './entries.js';
+import { bytesOf, type Entry, messageOfEntry, type Stream, streamOf } from './entries.js';
 import { compareIds, idBefore, positionOf, timeOfId } from './ids.js';
 import { unlessGone } from './keys.js';
 
@@ -48,11 +48,14 @@ export interface Item {
 export const compareItems = (a: Item, b: Item) =>
   compareIds(a.id, b.id) || (a.lane.key < b.lane.key ? -1 : a.lane.key > b.lane.key ? 1 : 0);
 
+const lines = new EventLines();
+
 /** `items` are oldest first. */
 export function pageOf(items: Item[], { meta, backward }: ReadQuery, notices: (string | undefined)[]): Page {
+  for (const { lane, id, fields } of items) lines.addMessage(messageOfEntry(lane.stream, id, fields));
   const edge = items.at(backward ? 0 : -1);
   return {
-    lines: linesOf(items.map(({ lane, id, fields }) => eventOfEntry(lane.stream, id, fields))),
+    lines: lines.take(),
     count: items.length,
     last: edge ? positionOf(edge.id, edge.lane.key) : '0-0',
     meta: meta

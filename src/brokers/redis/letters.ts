@@ -2,9 +2,10 @@
 import { hash } from 'node:crypto';
 import type { Limit } from '../../core/broker/broker.js';
 import type { DeadLetters, Letter, LetterScope } from '../../core/broker/dead-letters.js';
+import { eventOfMessage } from '../../core/events/foreign.js';
 import { PageSize } from '../operated/page-size.js';
 import type { Connection } from './connection.js';
-import { bytesOf, type Entry, eventOfEntry, streamOf } from './entries.js';
+import { bytesOf, type Entry, messageOfEntry, streamOf } from './entries.js';
 import { findGroups, type Group, type Pending, pendingPages } from './groups.js';
 import { fetchEntries } from './keys.js';
 import { acknowledge, refStartOf, replay } from './moves.js';
@@ -61,7 +62,7 @@ async function* scan(
           attempts,
           failedAt,
           position: id,
-          json: fields && eventOfEntry(stream, id, fields).json,
+          json: fields && eventOfMessage(messageOfEntry(stream, id, fields)).json,
           rounds:
             detail === 'history'
               ? [{ subscription, failures: [{ at: failedAt, error: `${error}, the last to ${owner}` }] }]

@@ -31,17 +31,19 @@ function jsonOf(body: Buffer): CompactJson | undefined {
   }
 }
 
-function isEvent({ bytes, scan: { members }, offset }: CompactJson): boolean {
-  const has = (start: string) => {
-    for (let member = 0; member < members.length; member += 3) {
-      const from = (members[member] as number) - offset;
-      let same = 0;
-      while (same < start.length && bytes[from + same] === start.charCodeAt(same)) same++;
-      if (same === start.length) return true;
-    }
-    return false;
-  };
-  return bytes[0] === OPEN_OBJECT && REQUIRED.every(has);
+function hasMember({ bytes, scan: { members }, offset }: CompactJson, start: string): boolean {
+  for (let member = 0; member < members.length; member += 3) {
+    const from = (members[member] as number) - offset;
+    let same = 0;
+    while (same < start.length && bytes[from + same] === start.charCodeAt(same)) same++;
+    if (same === start.length) return true;
+  }
+  return false;
+}
+
+function isEvent(json: CompactJson): boolean {
+  for (const start of REQUIRED) if (!hasMember(json, start)) return false;
+  return json.bytes[0] === OPEN_OBJECT;
 }
 
 /** The body itself, made compact, if it is a CloudEvent. */
@@ -52,12 +54,14 @@ export function structuredEvent(body: Buffer): StoredEvent | undefined {
 
 /** Neighbours in a stream mostly share these, so the last of each is kept ready. */
 let lastKind = { source: '', type: '', members: ',"source":"","type":""' };
-let lastSecond = { second: Number.NaN, text: '' };
+let lastTime = { time: Number.NaN, second: Number.NaN, start: '', member: '' };
 
 function timeMember(time: number): string {
+  if (time === lastTime.time) return lastTime.member;
   const second = Math.floor(time / 1000);
-  if (second !== lastSecond.second) lastSecond = { second, text: `,"time":"${isoTime(second * 1000).slice(0, -4)}` };
-  return `${lastSecond.text}${String(Math.floor(time) - second * 1000).padStart(3, '0')}Z"`;
+  const start = second === lastTime.second ? lastTime.start : `,"time":"${isoTime(second * 1000).slice(0, -4)}`;
+  lastTime = { time, second, start, member: `${start}${String(Math.floor(time) - second * 1000).padStart(3, '0')}Z"` };
+  return lastTime.member;
 }
 
 /** The event as far as its attributes go, with no closing brace. */
@@ -82,29 +86,35 @@ function openingOf(
   return `{"specversion":"1.0","id":${JSON.stringify(id)}${lastKind.members}${time === undefined ? '' : timeMember(time)}${content}`;
 }
 
+const NOTHING = Buffer.alloc(0);
+
 /**
- * Shows any message as a CloudEvent. It never fails and has no size limit, as the broker already holds the message. A
- * body that is not what its content type says is still shown, as text or as bytes.
+ * A message's event is `opening`, `json` and a closing brace or, with no opening, `json` alone. A body that is not what
+ * its content type says is still shown, as text or as bytes.
  */
-export function eventOfMessage(message: ForeignMessage): StoredEvent {
+export function piecesOf(message: ForeignMessage): { opening: string; json: Buffer } {
   const { body, attributes } = message;
   const named = attributes && new Map(attributes);
   const given = named?.size ? named : undefined;
   const json = jsonOf(body);
-  if (json && !given?.has('specversion') && isEvent(json)) return new StoredEvent(json.bytes);
+  if (json && !given?.has('specversion') && isEvent(json)) return { opening: '', json: json.bytes };
   const opening = openingOf(message, given);
   const contentType = given?.get('datacontenttype')?.toString() ?? message.contentType;
   const mayBeJson = contentType === undefined || isJsonContent(contentType);
-  if (json && mayBeJson) {
-    const start = `${opening},"data":`;
-    const bytes = Buffer.allocUnsafe(Buffer.byteLength(start) + json.bytes.length + 1);
-    bytes.set(json.bytes, bytes.write(start));
-    bytes[bytes.length - 1] = CLOSE_OBJECT;
-    return new StoredEvent(bytes);
-  }
+  if (json && mayBeJson) return { opening: `${opening},"data":`, json: json.bytes };
   const isText = (mayBeJson || isTextContent(contentType)) && isUtf8(body);
   const payload = isText ? { json: JSON.stringify(body.toString()) } : { bytes: body };
-  return StoredEvent.of(`${opening}${body.length === 0 ? '' : payloadMember(payload)}}`);
+  return { opening: body.length === 0 ? opening : opening + payloadMember(payload), json: NOTHING };
+}
+
+/** Shows any message as a CloudEvent. It never fails and has no size limit, as the broker already holds the message. */
+export function eventOfMessage(message: ForeignMessage): StoredEvent {
+  const { opening, json } = piecesOf(message);
+  if (opening === '') return new StoredEvent(json);
+  const bytes = Buffer.allocUnsafe(Buffer.byteLength(opening) + json.length + 1);
+  bytes.set(json, bytes.write(opening));
+  bytes[bytes.length - 1] = CLOSE_OBJECT;
+  return new StoredEvent(bytes);
 }
 
 /** An event's data as a message body: the way back from `eventOfMessage`, for an edited event or a webhook. */
