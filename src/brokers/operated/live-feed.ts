@@ -3,10 +3,12 @@ import type { Page } from '../../core/broker/log.js';
 import { EventLines } from '../../core/events/event-lines.js';
 import type { ForeignMessage } from '../../core/events/foreign.js';
 import { StoredEvent } from '../../core/events/stored-event.js';
-import { Wakeup } from '../../core/time/waiting.js';
+import { sleep, Wakeup } from '../../core/time/waiting.js';
 
 /** The most that waits for a slow reader. */
 const BACKLOG: Limit = { count: 500_000, bytes: 128 * 1024 * 1024 };
+/** After a page, events gather for this long, so that a flood is not printed a few events at a time. */
+const GATHER_MS = 4;
 
 /** Events that arrive whether or not anyone reads them. Past the backlog the oldest are dropped, and counted. */
 export class LiveFeed {
@@ -60,6 +62,7 @@ export class LiveFeed {
         this.dropped = 0;
         this.notices.clear();
         yield { ...page, notice };
+        if (this.full.length === 0) await sleep(GATHER_MS, signal);
       } else if (this.failure) throw this.failure.error;
       else if (Date.now() > until) return;
       else await this.wakeup.wait(signal, until - Date.now() + 1);

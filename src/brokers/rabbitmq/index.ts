@@ -11,7 +11,7 @@ import { Sender } from './sender.js';
 import { rabbitSubscriptions } from './subscriptions.js';
 import { rabbitReader } from './tap.js';
 import { checkTap, routesIfKnown } from './tap-bindings.js';
-import { topologyOf } from './topology.js';
+import { topologyOf } from './discovery.js';
 import { rabbitWriter } from './writer.js';
 
 const NO_HISTORY = 'An exchange keeps no history. Watch new events with: evt tail';
@@ -37,7 +37,7 @@ export async function openRabbitMq(url: string, options: OpenOptions): Promise<B
   const address = parseAddress(url);
   const link = new Link(address);
   await connectPatiently(() => link.connection(), options);
-  const topology = topologyOf(address);
+  const topology = topologyOf(link);
   const sender = new Sender(link);
   const { deadLetters, release } = rabbitLetters(link, topology, homeward(link, sender, topology));
   return {

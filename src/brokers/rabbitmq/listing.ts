@@ -39,8 +39,8 @@ export async function checkListing(
   const consumed: string[] = [];
   let open = 0;
   for (const queue of dlqs) {
-    const { ready, consumers } = await link.countsOf(queue);
-    if (ready === 0) continue;
+    const { ready, consumers, isLive } = await link.countsOf(queue);
+    if (ready === 0 && isLive) continue;
     if (!isListable(queue)) closed.push(queue);
     else open++;
     if (isListable(queue) && consumers) consumed.push(queue.name);

@@ -2,10 +2,7 @@
 import { EvtError, quoted } from '../../core/errors.js';
 import { compilePatterns } from '../../core/patterns/match.js';
 import { noSubscription } from '../../core/subscriptions/find.js';
-import type { Address } from './address.js';
-import { type Binding, type Queue, type Routes, surveyQueues, surveyRoutes } from './survey.js';
-
-const FRESH_MS = 1000;
+import { type Binding, type Queue, type Routes } from './survey.js';
 
 /** The pattern for the types that a binding lets through. A key that no pattern can spell gives a wider one. */
 export function patternOf({ routing_key: key }: Binding, exchangeType: string | undefined): string {
@@ -33,6 +30,7 @@ export class Topology {
     readonly queues: Map<string, Queue>,
     readonly routes: Routes,
     private readonly named: string[],
+    delays = new Set<string>(),
   ) {
     for (const binding of [...routes.bindings.values()].flat())
       if (binding.destination_type === 'queue' && !this.inbound.get(binding.destination)?.push(binding))
@@ -43,7 +41,7 @@ export class Topology {
       this.sources.set(name, []);
     }
     for (const queue of queues.values()) {
-      const ends = this.isEnd(queue) ? [] : this.endsOf(queue);
+      const ends = this.isEnd(queue) || delays.has(queue.name) ? [] : this.endsOf(queue);
       this.dlqs.set(queue.name, ends);
       for (const { name } of ends) if (!this.sources.get(name)?.push(queue.name)) this.sources.set(name, [queue.name]);
     }
@@ -61,6 +59,14 @@ export class Topology {
   patternsOf(queue: string): string[] {
     const bindings = this.inbound.get(queue) ?? [];
     return [...new Set(bindings.map((binding) => patternOf(binding, this.routes.exchanges.get(binding.source)?.type)))];
+  }
+
+  /** Whether publishers feed it, through an exchange that is nobody's dead-letter or alternate exchange. */
+  takesTraffic({ name }: Queue): boolean {
+    const isFallback = (exchange: string) =>
+      [...this.queues.values()].some((queue) => queue.setting('dead-letter-exchange') === exchange) ||
+      [...this.routes.exchanges.values()].some((other) => other.setting('alternate-exchange') === exchange);
+    return this.inbound.get(name)?.some(({ source }) => !isFallback(source)) ?? false;
   }
 
   /** The queues that a queue's failures go to first. */
@@ -104,22 +110,4 @@ export class Topology {
     const alternate = exchange.setting('alternate-exchange');
     return reached.length === 0 && typeof alternate === 'string' ? this.reachedFrom(alternate, keys, seen) : reached;
   }
-}
-
-/** Gives the topology, asking the server again once it is a second old. */
-export function topologyOf(address: Address): () => Promise<Topology> {
-  let known: { topology: Promise<Topology>; staleAt: number } | undefined;
-  return () => {
-    if (known && performance.now() < known.staleAt) return known.topology;
-    const asked = {
-      topology: Promise.all([surveyQueues(address), surveyRoutes(address)])
-        .then(([queues, routes]) => new Topology(queues, routes, address.namedDlqs))
-        .finally(() => {
-          asked.staleAt = performance.now() + FRESH_MS;
-        }),
-      staleAt: Number.POSITIVE_INFINITY,
-    };
-    known = asked;
-    return asked.topology;
-  };
 }

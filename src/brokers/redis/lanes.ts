@@ -65,9 +65,6 @@ export function pageOf(items: Item[], { meta, backward }: ReadQuery, notices: (s
   };
 }
 
-/** A reply is many small objects, and those of a larger page live long enough to be costly to collect. */
-export const pageSizeOf = ({ count, bytes }: Limit) => new PageSize({ count: Math.min(count, 500), bytes });
-
 /** Asks again while the connection is lost, where the reader is patient. */
 export type Persist = <Reply>(ask: () => Promise<Reply>) => Promise<Reply>;
 
@@ -79,7 +76,7 @@ export async function* readHistory(
 ): AsyncGenerator<Page> {
   const { backward } = query;
   const order = backward ? (a: Item, b: Item) => compareItems(b, a) : compareItems;
-  const size = pageSizeOf(limit);
+  const size = new PageSize(limit);
   const open = new Set(lanes.filter(({ after, through }) => compareIds(after, through) < 0));
   const fetch = async (lane: Lane) => {
     const count = Math.ceil(size.count / open.size);
@@ -91,7 +88,7 @@ export async function* readHistory(
       ]),
     );
     size.saw(entries.length, bytesOf(entries));
-    lane.waiting = lane.waiting.concat(lane.itemsOf(entries));
+    lane.waiting.push(...lane.itemsOf(entries));
     const edge = entries.at(-1)?.[0].toString();
     if (edge && backward) lane.through = idBefore(edge);
     else if (edge) lane.after = edge;

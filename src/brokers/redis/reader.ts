@@ -1,13 +1,14 @@
 import type { Limit } from '../../core/broker/broker.js';
 import type { Page, Reader, ReadQuery } from '../../core/broker/log.js';
 import { sleep, Wakeup } from '../../core/time/waiting.js';
+import { PageSize } from '../operated/page-size.js';
 import { connectPatiently } from '../operated/patience.js';
 import type { OpenOptions } from '../options.js';
 import { Connection } from './connection.js';
 import { bytesOf, type Entry } from './entries.js';
 import { BEFORE_ALL, compareIds, idAt, idOfStart, lastIdAt, positionOf, timeOfId } from './ids.js';
 import { findStreams, type StreamInfo, streamInfos, typeOfKey, unlessGone } from './keys.js';
-import { compareItems, type Item, Lane, type Persist, pageOf, pageSizeOf, readHistory } from './lanes.js';
+import { compareItems, type Item, Lane, type Persist, pageOf, readHistory } from './lanes.js';
 
 /** How soon a new stream is noticed, where looking is cheap. */
 const LOOK_MS = 300;
@@ -65,7 +66,7 @@ async function* follow(redis: Connection, known: Lane[], reading: Reading, optio
   const ended = new AbortController();
   const signal = AbortSignal.any([reading.signal, ended.signal]);
   const changed = new Wakeup();
-  const size = pageSizeOf(limit);
+  const size = new PageSize(limit);
   let failure: unknown;
   signal.addEventListener('abort', () => blocking.close());
   watchKeys(redis, lanes, changed, {

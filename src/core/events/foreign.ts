@@ -52,38 +52,47 @@ export function structuredEvent(body: Buffer): StoredEvent | undefined {
   return json && isEvent(json) ? new StoredEvent(json.bytes) : undefined;
 }
 
-/** Neighbours in a stream mostly share these, so the last of each is kept ready. */
-let lastKind = { source: '', type: '', members: ',"source":"","type":""' };
-let lastTime = { time: Number.NaN, second: Number.NaN, start: '', member: '' };
+/** Neighbours in a stream mostly share all but their id and millisecond, so that text is kept ready. */
+let last: { message: Omit<ForeignMessage, 'id' | 'body'>; second: number | undefined; text: string } | undefined;
+const MILLISECONDS: string[] = [];
 
-function timeMember(time: number): string {
-  if (time === lastTime.time) return lastTime.member;
-  const second = Math.floor(time / 1000);
-  const start = second === lastTime.second ? lastTime.start : `,"time":"${isoTime(second * 1000).slice(0, -4)}`;
-  lastTime = { time, second, start, member: `${start}${String(Math.floor(time) - second * 1000).padStart(3, '0')}Z"` };
-  return lastTime.member;
+function sharedMembers({ source, type, contentType, time }: ForeignMessage): string {
+  const second = time === undefined ? undefined : Math.floor(time / 1000);
+  const before = last?.message;
+  if (
+    !last ||
+    second !== last.second ||
+    before?.source !== source ||
+    before.type !== type ||
+    before.contentType !== contentType
+  ) {
+    const members = JSON.stringify({
+      source,
+      type,
+      datacontenttype: contentType,
+      time: time === undefined ? undefined : isoTime(time),
+    });
+    // Joined, as that gives one flat string, which is quicker to copy.
+    const text = [',', members.slice(1, time === undefined ? -1 : -'000Z"}'.length)].join('');
+    last = { message: { source, type, contentType }, second, text };
+  }
+  if (time === undefined) return last.text;
+  const millisecond = Math.floor(time) - (second as number) * 1000;
+  MILLISECONDS[millisecond] ??= `${String(millisecond).padStart(3, '0')}Z"`;
+  return last.text + MILLISECONDS[millisecond];
 }
 
 /** The event as far as its attributes go, with no closing brace. */
-function openingOf(
-  { id, source, type, time, contentType }: ForeignMessage,
-  given?: Map<string, AttributeValue>,
-): string {
-  if (given) {
-    const arrival = time === undefined || given.has('specversion') ? undefined : isoTime(time);
-    const all = new Map<string, AttributeValue | undefined>([
-      ...Object.entries({ specversion: '1.0', id, source, type, time: arrival, datacontenttype: contentType }),
-      ...given,
-    ]);
-    const members = [...all].filter(
-      ([name, value]) => value !== undefined && name !== 'data' && name !== 'data_base64',
-    );
-    return `{${members.map(([name, value]) => `${JSON.stringify(name)}:${JSON.stringify(value)}`).join(',')}`;
-  }
-  if (source !== lastKind.source || type !== lastKind.type)
-    lastKind = { source, type, members: `,"source":${JSON.stringify(source)},"type":${JSON.stringify(type)}` };
-  const content = contentType === undefined ? '' : `,"datacontenttype":${JSON.stringify(contentType)}`;
-  return `{"specversion":"1.0","id":${JSON.stringify(id)}${lastKind.members}${time === undefined ? '' : timeMember(time)}${content}`;
+function openingOf(message: ForeignMessage, given: Map<string, AttributeValue> | undefined): string {
+  const { id, source, type, time, contentType } = message;
+  if (!given) return `{"specversion":"1.0","id":${JSON.stringify(id)}${sharedMembers(message)}`;
+  const arrival = time === undefined || given.has('specversion') ? undefined : isoTime(time);
+  const all = new Map<string, AttributeValue | undefined>([
+    ...Object.entries({ specversion: '1.0', id, source, type, datacontenttype: contentType, time: arrival }),
+    ...given,
+  ]);
+  const members = [...all].filter(([name, value]) => value !== undefined && name !== 'data' && name !== 'data_base64');
+  return `{${members.map(([name, value]) => `${JSON.stringify(name)}:${JSON.stringify(value)}`).join(',')}`;
 }
 
 const NOTHING = Buffer.alloc(0);

@@ -105,6 +105,16 @@ export function letterTests(fresh) {
     ]);
   });
 
+  it('does not take the work queue behind a delay queue for a dead-letter queue', async () => {
+    const rabbit = await fresh();
+    await rabbit.queue('email', {}, 'Order.#');
+    await rabbit.queue('later', { 'x-message-ttl': 1, 'x-dead-letter-exchange': '', 'x-dead-letter-routing-key': 'email' });
+    rabbit.channel.sendToQueue('later', Buffer.from('{}'));
+    await rabbit.holds('email', 1);
+    expect(await listed(rabbit.url)).toEqual([]);
+    expect((await listSubscriptions(await open(rabbit.url)))[0]).toMatchObject({ name: 'email', pending: 1, dead: 0 });
+  });
+
   it("sends no copy for CC, survives another's user id, resets counters, and keeps every other byte", async () => {
     const rabbit = await fresh();
     await rabbit.billing();
