@@ -47,5 +47,7 @@ it('assumes a management API only beside the usual AMQP port, and keeps logins o
     management: { url: 'https://host:15671', password: 'p@' },
   });
   expect(parseAddress('amqp://host:5673').management).toBeUndefined();
-  expect(parseAddress('amqp://u:p@host/a%2Fb?management=http://m:q@api/api/').origin).toBe('amqp://host:5672/a%2Fb?management=http://api');
+  expect(parseAddress('amqp://u:p@host/a%2Fb?management=http://m:q@api/api/').origin).toBe(
+    'amqp://host:5672/a%2Fb?management=http://api',
+  );
 });

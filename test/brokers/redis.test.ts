@@ -5,7 +5,7 @@ import { planLetters } from '../../src/core/dead-letters/plan.js';
 import { eventsOf } from '../../src/core/events/stored-event.js';
 import { tail } from '../../src/core/reading/tail.js';
 import { findSubscription } from '../../src/core/subscriptions/find.js';
-import { foreignContract } from '../contract/foreign.js';
+import { foreignContract, replayInDashboard } from '../contract/foreign.js';
 import { letters, open, read, readIds, testSignal } from '../support/broker.js';
 import { evt, json, ok, start } from '../support/cli.js';
 import { inHome } from '../support/files.js';
@@ -300,6 +300,12 @@ describe.skipIf(!REDIS_SERVER)('Redis Streams', () => {
       expect(await runPurge(broker, plan, {}, testSignal())).toMatchObject({ moved: 0, stale: 3 });
       await redis.client.xgroup('DELCONSUMER', 'k', 'g', 'worker-1');
       expect(await runReplay(broker, plan, {}, testSignal())).toMatchObject({ moved: 0, stale: 3 });
+    });
+
+    it('are replayed from the dashboard', async () => {
+      const redis = await stuck(2);
+      await replayInDashboard(redis.url, 2);
+      expect(idsOf(await redis.reclaim('k', 'g'))).toEqual(['1-0', '2-0']);
     });
 
     it('are listed and replayed across pages', async () => {

@@ -2,6 +2,7 @@
 import { describe, expect, it } from 'vitest';
 import { open } from '../support/broker.js';
 import { evt, json, ok, start } from '../support/cli.js';
+import { inTerminal } from '../support/terminal.js';
 
 export interface NativeMessage {
   body: Buffer;
@@ -197,4 +198,18 @@ export function foreignContract(fresh: () => Promise<ForeignFixture>) {
         .toBe(count);
     });
   });
+}
+
+/** Replays the first row of the dashboard's dead letters, of which there are `count`. */
+export async function replayInDashboard(url: string, count: number) {
+  const terminal = inTerminal(['dashboard', '--url', url]);
+  await terminal.shows(`dead ${count}`);
+  terminal.type('2');
+  await terminal.shows('r replay');
+  terminal.type('r');
+  await terminal.shows(`Replay ${count}`);
+  terminal.type('\x1b[D');
+  await terminal.shows(`> [ Replay ${count} ]`);
+  terminal.type('\r');
+  await terminal.shows('dead 0');
 }

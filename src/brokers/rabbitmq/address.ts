@@ -54,7 +54,7 @@ export function parseAddress(text: string): Address {
   if (!/^\d{1,4}$/.test(heartbeat)) throw invalid('The parameter "heartbeat" must be a number of seconds');
 
   // Beside another AMQP port, the usual management port may well be another broker's.
-  const usual = port === PORTS[protocol] ? MANAGEMENT[protocol](url.hostname) : undefined;
+  const usual = port === PORTS[protocol] ? MANAGEMENT[protocol](url.hostname.toLowerCase()) : undefined;
   const given = parameters.get('management') ?? usual;
   const management = given === undefined ? undefined : parseManagement(given, login);
   const place = `${protocol}://${url.hostname.toLowerCase()}:${port}/${vhost === '/' ? '' : encodeURIComponent(vhost)}`;

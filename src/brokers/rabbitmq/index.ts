@@ -3,6 +3,7 @@ import { MAX_EVENT_BYTES } from '../../core/limits.js';
 import { connectPatiently } from '../operated/patience.js';
 import type { OpenOptions } from '../options.js';
 import { parseAddress } from './address.js';
+import { topologyOf } from './discovery.js';
 import { homeward } from './homeward.js';
 import { rabbitLetters } from './letters.js';
 import { Link } from './link.js';
@@ -11,7 +12,6 @@ import { Sender } from './sender.js';
 import { rabbitSubscriptions } from './subscriptions.js';
 import { rabbitReader } from './tap.js';
 import { checkTap, routesIfKnown } from './tap-bindings.js';
-import { topologyOf } from './discovery.js';
 import { rabbitWriter } from './writer.js';
 
 const NO_HISTORY = 'An exchange keeps no history. Watch new events with: evt tail';
@@ -25,7 +25,7 @@ const LACKS = {
   'deadLetters.outcomes': 'It records no outcome. A message that fails again returns to its dead-letter queue.',
   'deadLetters.put': 'Import into the embedded store, or publish the events with: evt publish --to QUEUE',
   'reader.types': NO_HISTORY,
-  tracking: NO_HISTORY,
+  tracking: 'It keeps no record of what became of a message. Watch for what follows with: evt wait',
   streams: NO_HISTORY,
   subscriptions: OWN_CLIENTS,
   delivery: OWN_CLIENTS,

@@ -2,7 +2,7 @@
 import { EvtError, quoted } from '../../core/errors.js';
 import { compilePatterns } from '../../core/patterns/match.js';
 import { noSubscription } from '../../core/subscriptions/find.js';
-import { type Binding, type Queue, type Routes } from './survey.js';
+import type { Binding, Queue, Routes } from './survey.js';
 
 /** The pattern for the types that a binding lets through. A key that no pattern can spell gives a wider one. */
 export function patternOf({ routing_key: key }: Binding, exchangeType: string | undefined): string {

@@ -4,6 +4,7 @@ import { keepRawProperties, rawPropertiesOf } from '../../../src/brokers/rabbitm
 import { runReplay } from '../../../src/core/dead-letters/move.js';
 import { planLetters } from '../../../src/core/dead-letters/plan.js';
 import { listSubscriptions } from '../../../src/core/subscriptions/find.js';
+import { replayInDashboard } from '../../contract/foreign.js';
 import { letters, open, testSignal } from '../../support/broker.js';
 import { ok } from '../../support/cli.js';
 import { numbersOf } from '../../support/rabbitmq.js';
@@ -108,7 +109,11 @@ export function letterTests(fresh) {
   it('does not take the work queue behind a delay queue for a dead-letter queue', async () => {
     const rabbit = await fresh();
     await rabbit.queue('email', {}, 'Order.#');
-    await rabbit.queue('later', { 'x-message-ttl': 1, 'x-dead-letter-exchange': '', 'x-dead-letter-routing-key': 'email' });
+    await rabbit.queue('later', {
+      'x-message-ttl': 1,
+      'x-dead-letter-exchange': '',
+      'x-dead-letter-routing-key': 'email',
+    });
     rabbit.channel.sendToQueue('later', Buffer.from('{}'));
     await rabbit.holds('email', 1);
     expect(await listed(rabbit.url)).toEqual([]);
@@ -205,6 +210,12 @@ export function letterTests(fresh) {
       '{"n":1,"fixed":1.10}',
       expect.any(String),
     ]);
+  });
+
+  it('replays from the dashboard', async () => {
+    const rabbit = await withLetters(2);
+    await replayInDashboard(rabbit.url, 2);
+    await rabbit.holds('billing', 2);
   });
 
   it('asks before holding messages that a consumer is waiting for', async () => {

@@ -57,7 +57,7 @@ export function takeTests(fresh) {
     await rabbit.api('PUT', `permissions/${rabbit.vhost}/taker`, { configure: '.*', write: '.*', read: '.*' });
     await rabbit.api('DELETE', `permissions/${rabbit.vhost}/guest`);
     const url = rabbit.url.replaceAll('//', '//taker:hunter2@');
-    await ok(['dlq', 'take', '--yes', '--url', url]);
+    expect((await ok(['dlq', 'take', '--yes', '--url', url])).stderr).not.toContain('hunter2');
     for (const file of ['evt.db', 'evt.db-wal'].map((name) => inHome(name)).filter(existsSync))
       expect(readFileSync(file).includes('hunter2')).toBe(false);
     expect(await evt('dlq replay --yes')).toMatchObject({
