@@ -1,6 +1,6 @@
 // Builds dist/: the command as one script with a bytecode cache, and the SDK and the dashboard as modules.
 import { execFileSync, spawnSync } from 'node:child_process';
-import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { build } from 'esbuild';
@@ -92,8 +92,7 @@ function warmCodeCache() {
 }
 
 rmSync('dist', { recursive: true, force: true });
-const present = [command, sdk, dashboard].filter(({ entryPoints }) => existsSync(Object.values(entryPoints)[0]));
-const results = await Promise.all(present.map((options) => build(options)));
+const results = await Promise.all([command, sdk, dashboard].map((options) => build(options)));
 // The loader reads the script as Latin-1, which is quicker. esbuild escapes strings, but not regular expressions.
 const spell = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
 writeFileSync(command.outfile, readFileSync(command.outfile, 'utf8').replace(/[\u0080-\uffff]/g, spell));
@@ -101,8 +100,7 @@ writeLicences(
   'dist/LICENSES.txt',
   results.flatMap(({ metafile }) => Object.keys(metafile.inputs)),
 );
-if (present.includes(sdk))
-  execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', '-p', 'tsconfig.types.json'], {
-    stdio: 'inherit',
-  });
+execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', '-p', 'tsconfig.types.json'], {
+  stdio: 'inherit',
+});
 warmCodeCache();

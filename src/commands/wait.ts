@@ -12,7 +12,7 @@ import { correlated, expecting } from '../core/waiting/condition.js';
 import { type Arrival, describeCondition, WAIT_TIMEOUT_MS, wait } from '../core/waiting/wait.js';
 import { compileListen, type Listen } from '../core/workflow/listen.js';
 import type { Context } from './frame/context.js';
-import { eventPrinter } from './frame/event-printer.js';
+import { dataOf, eventPrinter } from './frame/event-printer.js';
 import { openInput } from './frame/files.js';
 import { hintAtPatterns } from './frame/pattern-hints.js';
 import { WHERE_FLAG } from './frame/selection-flags.js';
@@ -93,7 +93,6 @@ async function listenOf(context: Context, patterns: string[], flags: WaitFlags):
 function printerOf(context: Context, { readsData }: Listen, flags: WaitFlags): (arrivals: Arrival[]) => Promise<void> {
   const { io } = context;
   const lines = (texts: string[]) => Buffer.from(texts.map((text) => `${text}\n`).join(''));
-  const dataOf = (event: StoredEvent) => event.dataJson ?? JSON.stringify(event.text('data_base64') ?? null);
   if (readsData && io.format === undefined && !flags.meta && !io.terminal.out)
     return (arrivals) => io.writeJson(lines(arrivals.map(({ json }) => dataOf(StoredEvent.of(json)))));
   const printer = eventPrinter(context, flags);

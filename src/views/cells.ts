@@ -1,6 +1,7 @@
 import stringWidth from 'string-width';
 
-const graphemes = new Intl.Segmenter();
+/** Made when first needed, because loading its tables would slow every command down. */
+let graphemes: Intl.Segmenter | undefined;
 /** Latin letters and what evt draws with: each takes one cell, so nothing has to be measured. */
 const NARROW = /^[ -~\u00a1-\u00ac\u00ae-\u02ff…•≤▲▼●─-▟]*$/;
 // biome-ignore lint/suspicious/noControlCharactersInRegex: it finds the codes that a Style adds.
@@ -21,6 +22,7 @@ function fitting(text: string, width: number): { head: string; used: number } {
   if (NARROW.test(text.slice(0, width + 1))) return { head: text.slice(0, width), used: Math.min(width, text.length) };
   let head = '';
   let used = 0;
+  graphemes ??= new Intl.Segmenter();
   // No character is narrower than this allows for.
   for (const { segment } of graphemes.segment(text.slice(0, (width + 1) * 12))) {
     const cells = widthOf(segment);

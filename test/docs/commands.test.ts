@@ -2,10 +2,19 @@ import { expect, it } from 'vitest';
 import { buildProgram } from '../../src/commands/program.js';
 
 const cell = (text: string) => text.replaceAll('|', '\\|');
-const EXITS = ['Done', 'Failed, wholly or in part', 'Bad usage or input', 'Unreachable or not allowed', 'Timed out', 'Version conflict'];
+const EXITS = [
+  'Done',
+  'Failed, wholly or in part',
+  'Bad usage or input',
+  'Unreachable or not allowed',
+  'Timed out',
+  'Version conflict',
+];
 
 function flagTable({ options }) {
-  const rows = options.filter(({ hidden }) => !hidden).map(({ flags, description }) => `| \`${cell(flags)}\` | ${cell(description)} |`);
+  const rows = options
+    .filter(({ hidden }) => !hidden)
+    .map(({ flags, description }) => `| \`${cell(flags)}\` | ${cell(description)} |`);
   return rows.length === 0 ? [] : [['| Flag | |', '|---|---|', ...rows].join('\n')];
 }
 
@@ -16,7 +25,12 @@ function sections(verb, path: string) {
     const word = `${parameter.name().toUpperCase()}${parameter.variadic ? '...' : ''}`;
     return parameter.required ? ` ${word}` : ` [${word}]`;
   });
-  return [`## ${name}`, `\`${name}${parameters.join('')}\`: ${verb.description()}.`, ...flagTable(verb), ['```sh', ...verb.exampleLines, '```'].join('\n')];
+  return [
+    `## ${name}`,
+    `\`${name}${parameters.join('')}\`: ${verb.description()}.`,
+    ...flagTable(verb),
+    ['```sh', ...verb.exampleLines, '```'].join('\n'),
+  ];
 }
 
 it('has a command reference that is generated from the code', async () => {
@@ -29,7 +43,11 @@ it('has a command reference that is generated from the code', async () => {
     `| Exit code | |\n|---|---|\n${EXITS.map((meaning, code) => `| ${code} | ${meaning} |`).join('\n')}`,
     'These flags go before or after any verb:',
     ...flagTable(program),
-    ...program.commands.flatMap((verb) => sections(verb, 'evt')),
+    ...program
+      .createHelp()
+      .visibleCommands(program)
+      .filter((verb) => verb.name() !== 'help')
+      .flatMap((verb) => sections(verb, 'evt')),
   ];
   await expect(`${page.join('\n\n')}\n`).toMatchFileSnapshot('../../docs/commands.md');
 });

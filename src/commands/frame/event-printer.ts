@@ -11,7 +11,7 @@ export interface EventPrinter {
   print(page: Pick<Page, 'lines' | 'meta'>): Promise<void>;
 }
 
-function dataOf(event: StoredEvent): string {
+export function dataOf(event: StoredEvent): string {
   return event.dataJson ?? JSON.stringify(event.text('data_base64') ?? null);
 }
 

@@ -4,7 +4,7 @@ import type { Definition, SubscriptionInfo } from '../broker/subscriptions.js';
 import { isKind, quoted } from '../errors.js';
 import { type Selection, selectionKey, selectionOf } from '../filters/selection.js';
 import { deleteSubscription } from '../subscriptions/change.js';
-import { DEFAULTS_RECORD, definitionOf, reviseDefinition } from '../subscriptions/define.js';
+import { DEFAULTS_RECORD, definitionOf, orderProblem, reviseDefinition } from '../subscriptions/define.js';
 import { listSubscriptions, noSubscription } from '../subscriptions/find.js';
 import { flagOf, SETTING_RULES, type SettingLayers, type Settings } from '../subscriptions/settings.js';
 import type { DeclaredSubscription, Manifest } from './manifest.js';
@@ -80,8 +80,8 @@ async function planDeclared(broker: Broker, declared: DeclaredSubscription, curr
       `There is no subscription ${quoted(name)} yet, so it needs patterns`,
       `Add, say, patterns: 'Order.*'`,
     );
-  if (current && current.role !== 'subscription' && (settings.ordered === false || settings.strategy === 'priority'))
-    throw section.refusal(`${name} is a ${current.role}, which takes its events in order`);
+  const problem = current && orderProblem(current, settings);
+  if (problem) throw section.refusal(problem);
   if (!current && typeof from === 'object') await checkStart(broker, declared, from);
   const notes = current ? overridesOf(current, settings) : [];
   if (declared.selection && selectionKey(declared.selection) !== selectionKey(selection))

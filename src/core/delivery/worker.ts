@@ -10,10 +10,11 @@ import {
 import type { Position } from '../broker/log.js';
 import { assertWritable } from '../broker/read-only.js';
 import type { SubscriptionState } from '../broker/subscriptions.js';
-import { EvtError, isKind, messageOf, quoted } from '../errors.js';
+import { EvtError, isKind, quoted } from '../errors.js';
 import { eventsOf } from '../events/stored-event.js';
 import type { EventTest } from '../filters/filter.js';
 import { compileSelection, type Selection, selectionKey } from '../filters/selection.js';
+import { withoutRepeats } from '../problems.js';
 import { pauseSubscription } from '../subscriptions/change.js';
 import { noSubscription } from '../subscriptions/find.js';
 import { resolveSettings, type Settings } from '../subscriptions/settings.js';
@@ -75,7 +76,7 @@ export class Worker {
   private suspended = false;
   private heldUntil = 0;
   private fatal: unknown;
-  private reported = { text: '', at: 0 };
+  private readonly report = withoutRepeats(REPEAT_PROBLEM_MS, (problem) => this.options.onProblem?.(problem));
 
   /** Resolves once the broker knows the worker. */
   static async start(broker: Broker, options: WorkerOptions): Promise<Worker> {
@@ -161,13 +162,6 @@ export class Worker {
     if (now) this.runner.abandon();
     this.changed.wake();
     return this.ended;
-  }
-
-  private report(problem: unknown): void {
-    const text = messageOf(problem);
-    if (text === this.reported.text && performance.now() - this.reported.at < REPEAT_PROBLEM_MS) return;
-    this.reported = { text, at: performance.now() };
-    this.options.onProblem?.(problem);
   }
 
   private interrupt(): void {

@@ -45,34 +45,40 @@ function withoutSecrets(_: string, value: unknown): unknown {
   return typeof value === 'string' ? value.replace(/[a-z]:\/\/\S+/gi, redactUrl) : value;
 }
 
+export type EndEntry = (ending: Pick<AuditEntry, 'outcome' | 'result' | 'error'>) => Promise<unknown>;
+
+/** Records that a change has started. Gives the way to record how it ended. */
+export async function beginEntry(broker: Broker, by: string, change: Change): Promise<EndEntry> {
+  const at = Date.now();
+  const key = `${at}-${String(sequence++ % 1e6).padStart(6, '0')}-${crypto.randomUUID().slice(0, 8)}`;
+  const record: EndEntry = async (ending) => {
+    const entry: AuditEntry = { at, by, target: broker.target, ...change, ...ending };
+    return journalOf(broker)?.write({ space: AUDIT_SPACE, key, value: JSON.stringify(entry, withoutSecrets) });
+  };
+  await record({ outcome: 'started' });
+  return record;
+}
+
+/** Runs a change that has begun. Its own result matters more than the entry, which already says that it started. */
+export async function finishEntry<Result>(
+  end: EndEntry,
+  run: () => Promise<Result>,
+  { keepResult = true } = {},
+): Promise<Result> {
+  try {
+    const result = await run();
+    await end({ outcome: 'done', result: keepResult ? result : undefined }).catch(() => undefined);
+    return result;
+  } catch (error) {
+    await end({ outcome: 'failed', error: messageOf(error) }).catch(() => undefined);
+    throw error;
+  }
+}
+
 /** Every operator change goes through here. It is recorded before it starts, so that a crash cannot hide it. */
 export async function operate<Result>(broker: Broker, change: Change, run: () => Promise<Result>): Promise<Result> {
   assertWritable(broker);
-  const entry: AuditEntry = {
-    at: Date.now(),
-    by: currentOperator(),
-    target: broker.target,
-    ...change,
-    outcome: 'started',
-  };
-  const key = `${entry.at}-${String(sequence++).padStart(6, '0')}-${crypto.randomUUID().slice(0, 8)}`;
-  const record = async (update: Partial<AuditEntry>) =>
-    journalOf(broker)?.write({
-      space: AUDIT_SPACE,
-      key,
-      value: JSON.stringify({ ...entry, ...update }, withoutSecrets),
-    });
-  await record({});
-  // From here on the change's own result matters more than the entry, which already says that it started.
-  const close = (update: Partial<AuditEntry>) => record(update).catch(() => undefined);
-  try {
-    const result = await run();
-    await close({ outcome: 'done', result });
-    return result;
-  } catch (error) {
-    await close({ outcome: 'failed', error: messageOf(error) });
-    throw error;
-  }
+  return finishEntry(await beginEntry(broker, currentOperator(), change), run);
 }
 
 /** Everything given must hold. */

@@ -1,6 +1,6 @@
 import type { Broker } from '../broker/broker.js';
 import { newWorkerInfo } from '../delivery/process-identity.js';
-import { messageOf } from '../errors.js';
+import { withoutRepeats } from '../problems.js';
 import { sleep, unlessAborted } from '../time/waiting.js';
 import { fireDue } from './fire.js';
 import { endPresence, PRESENCE_EVERY_MS, showPresence, sweepPresences } from './presence.js';
@@ -35,7 +35,7 @@ export async function runScheduler(broker: Broker, options: SchedulerOptions, si
   const { records } = broker;
   if (!records || !broker.writer || broker.readOnly) return;
   const { clock = { now: () => Date.now(), sleep } } = options;
-  const onProblem = withoutRepeats((error) => signal.aborted || options.onProblem?.(error));
+  const onProblem = withoutRepeats(REPEAT_PROBLEM_MS, (error) => signal.aborted || options.onProblem?.(error));
   const self = newWorkerInfo();
   let shown = { at: Number.NEGATIVE_INFINITY, handles: '' };
   let seenChange: number | undefined;
@@ -71,17 +71,4 @@ export async function runScheduler(broker: Broker, options: SchedulerOptions, si
   // A server that has gone away must not keep the process from ending.
   const farewell = latest.then(() => endPresence(records, self)).catch(() => undefined);
   await unlessAborted(farewell, AbortSignal.timeout(FAREWELL_MS));
-}
-
-function withoutRepeats(report: (error: unknown) => unknown): (error: unknown) => void {
-  const said = new Set<string>();
-  let since = performance.now();
-  return (error) => {
-    if (performance.now() - since > REPEAT_PROBLEM_MS) {
-      said.clear();
-      since = performance.now();
-    }
-    if (!said.has(messageOf(error))) report(error);
-    said.add(messageOf(error));
-  };
 }

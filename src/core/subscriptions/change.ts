@@ -3,7 +3,7 @@ import type { Definition, Pause } from '../broker/subscriptions.js';
 import { invalid, quoted } from '../errors.js';
 import { type Selection, selectionKey } from '../filters/selection.js';
 import { currentOperator, operate } from '../operations/audit.js';
-import { checkSelection, type Declaration, definitionOf, reviseDefinition } from './define.js';
+import { checkSelection, type Declaration, definitionOf, orderProblem, reviseDefinition } from './define.js';
 import { findSubscription, noSubscription } from './find.js';
 import { resolveSettings, type Settings } from './settings.js';
 
@@ -46,9 +46,8 @@ export interface Update {
 export async function updateSubscription(broker: Broker, name: string, { reason, ...update }: Update): Promise<void> {
   const change = (current: Definition | undefined): Definition => {
     if (!current) throw noSubscription(name);
-    if (current.role !== 'subscription' && (update.set?.ordered === false || update.set?.strategy === 'priority')) {
-      throw invalid(`${name} is a ${current.role}, which takes its events in order`);
-    }
+    const problem = orderProblem(current, update.set ?? {});
+    if (problem) throw invalid(problem);
     const operator = { ...current.layers.operator, ...update.set };
     for (const key of update.unset ?? []) delete operator[key];
     return {

@@ -74,3 +74,8 @@ export function declareSubscription(
       : fresh;
   return reviseDefinition(broker, fresh.name, change, declaration.from);
 }
+
+export function orderProblem({ name, role }: Definition, { ordered, strategy }: Partial<Settings>): string | undefined {
+  const breaksOrder = role !== 'subscription' && (ordered === false || strategy === 'priority');
+  return breaksOrder ? `${name} is a ${role}, which takes its events in order` : undefined;
+}

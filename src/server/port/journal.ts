@@ -1,8 +1,6 @@
 import type { Broker } from '../../core/broker/broker.js';
 import type { RecordWrite } from '../../core/broker/records.js';
-import { messageOf } from '../../core/errors.js';
-import { newId } from '../../core/events/prepare.js';
-import { AUDIT_SPACE, type AuditEntry, type Change } from '../../core/operations/audit.js';
+import { type AuditEntry, beginEntry, type Change, type EndEntry, finishEntry } from '../../core/operations/audit.js';
 import { type Caller, denial } from '../keys.js';
 import { Recent } from '../recent.js';
 import { number, object, oneOf, optional, parseChecked, text } from './schemas.js';
@@ -25,8 +23,6 @@ const ENTRY = object<AuditEntry>({
   error: optional(text),
 });
 
-type Ending = Pick<AuditEntry, 'outcome' | 'result' | 'error'>;
-
 /** The key is what the server knows. Who was at the keyboard is only what the client says. */
 export function signature({ name }: Caller, claimed?: string): string {
   return claimed ? `key ${name} (${claimed.slice(0, MAX_CLAIM_LENGTH)})` : `key ${name}`;
@@ -38,8 +34,7 @@ export function signature({ name }: Caller, claimed?: string): string {
  */
 export class Journal {
   /** By the key's name and the client's own name for the entry. */
-  private readonly open = new Recent<(ending: Ending) => Promise<unknown>>(MOST_OPEN);
-  private sequence = 0;
+  private readonly open = new Recent<EndEntry>(MOST_OPEN);
 
   constructor(private readonly broker: Broker) {}
 
@@ -56,7 +51,7 @@ export class Journal {
     const name = `${caller.name}\n${key}`;
     const end = this.open.get(name);
     if (outcome === 'started') {
-      this.open.set(name, await this.begin(signature(caller, by), { action, resource, reason, details }));
+      this.open.set(name, await beginEntry(this.broker, signature(caller, by), { action, resource, reason, details }));
     } else if (end) {
       this.open.delete(name);
       await end({ outcome, result, error });
@@ -66,27 +61,6 @@ export class Journal {
 
   /** For a change that a client makes without having begun an entry. */
   async record<Result>(caller: Caller, change: Change, run: () => Promise<Result>): Promise<Result> {
-    const end = await this.begin(signature(caller), change);
-    let ending: Ending = { outcome: 'done' };
-    try {
-      return await run();
-    } catch (error) {
-      ending = { outcome: 'failed', error: messageOf(error) };
-      throw error;
-    } finally {
-      await end(ending).catch(() => undefined);
-    }
-  }
-
-  private async begin(by: string, change: Change): Promise<(ending: Ending) => Promise<unknown>> {
-    const { records, auditRecords, target } = this.broker;
-    const at = Date.now();
-    const key = `${at}-${String(this.sequence++ % 1e6).padStart(6, '0')}-${newId().slice(0, 8)}`;
-    const store = async (ending: Ending) => {
-      const entry: AuditEntry = { at, by, target, ...change, ...ending };
-      return (records ?? auditRecords)?.write({ space: AUDIT_SPACE, key, value: JSON.stringify(entry) });
-    };
-    await store({ outcome: 'started' });
-    return store;
+    return finishEntry(await beginEntry(this.broker, signature(caller), change), run, { keepResult: false });
   }
 }
