@@ -5,9 +5,9 @@ import { flood, withDashboard } from '../dashboard.js';
 import { EVT, median } from '../harness.js';
 
 const FLOOD = { rate: 50_000, seconds: 8 };
-const IDLE_SECONDS = 15;
-/** V8 compacts the heap once, some seconds after a program has gone quiet. That belongs to starting, not to idling. */
-const SETTLE_SECONDS = 12;
+const IDLE_SECONDS = 30;
+/** At first the ages of new dead letters still tick and V8 compacts the heap, which is not yet idling. */
+const SETTLE_SECONDS = 20;
 
 const showsEvents = (screen) => /> \d\d:\d\d:\d\d\.\d{3}/.test(screen) && !screen.includes('Reading…');
 
@@ -110,14 +110,18 @@ async function idleness(bench) {
     return (ticksOf(terminal) - before) / IDLE_SECONDS;
   };
   const values = await Promise.all(urls.map((url) => withDashboard(bench, url, measure)));
+  const span = `${SETTLE_SECONDS} to ${SETTLE_SECONDS + IDLE_SECONDS} s`;
   for (const [index, size] of sizes.entries()) {
     const [letters, subscriptions] = Object.values(size).map((count) => count.toLocaleString('en-US'));
-    bench.cheaper(`An idle dashboard, with ${letters} dead letters and ${subscriptions} subscriptions`, {
-      value: values[index],
-      unit: '% of a core',
-      baseline: 'the limit',
-      baselineValue: 1,
-      target: 1,
-    });
+    bench.cheaper(
+      `An idle dashboard, ${span} after opening, with ${letters} dead letters and ${subscriptions} subscriptions`,
+      {
+        value: values[index],
+        unit: '% of a core',
+        baseline: 'the limit',
+        baselineValue: 1,
+        target: 1,
+      },
+    );
   }
 }

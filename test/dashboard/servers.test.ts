@@ -3,6 +3,7 @@ import { serveCommand } from '../serve/support.js';
 import { fill, idsTo, killPending, open, subscribe } from '../support/broker.js';
 import { ok } from '../support/cli.js';
 import { initNats, NATS_SERVER, startNats } from '../support/nats.js';
+import { REDIS_SERVER, startRedis } from '../support/redis.js';
 import { inTerminal } from '../support/terminal.js';
 import { chosenEvent, dashboard } from './screen.js';
 
@@ -45,4 +46,17 @@ it.skipIf(!NATS_SERVER)('pages, pauses and replays on NATS, and quits while the 
   await ui.shows('● disconnected');
   ui.press('q');
   expect(await ui.ended).toBe(0);
+});
+
+it.skipIf(!REDIS_SERVER)("shows a Redis stream's history and new entries, and its failed ones on request", async () => {
+  const redis = await startRedis();
+  await redis.group('orders', 'billing');
+  await redis.add('orders', 2);
+  await redis.fail('orders', 'billing');
+  const ui = await dashboard(['--url', redis.url]);
+  await ui.shows(/orders\/billing[^$]*( orders .*\n.*){2}/);
+  await redis.client.xadd('orders', '*', 'data', '{"fresh":true}');
+  await ui.shows('"fresh": true');
+  await ui.after(['2', 'R'], '2 in 1 group, listed');
+  await ui.after(['r'], /Replay 2 dead letters[^$]*records no outcome/);
 });

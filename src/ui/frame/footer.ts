@@ -42,5 +42,6 @@ function keyLine(desk: Desk, width: number): string {
 /** What the last action did, or else the worst problem; then the keys. */
 export function footerLines(desk: Desk, width: number, mostLines: number): string[] {
   const lines = desk.message.lines(desk.style, width - 2) ?? [verdictOf(desk)];
-  return [...lines.slice(0, mostLines).map((line) => ` ${clip(line, width - 2)}`), keyLine(desk, width)];
+  const shown = lines.map((line, row) => (row === mostLines - 1 && row < lines.length - 1 ? `${line}…` : line));
+  return [...shown.slice(0, mostLines).map((line) => ` ${clip(line, width - 2)}`), keyLine(desk, width)];
 }

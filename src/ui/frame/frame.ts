@@ -86,7 +86,7 @@ export function composeFrame(desk: Desk, { width, height }: Size): Frame {
   if (width < 30 || height < 8)
     return { width, height, top: [clip('Too small; q quits', width)], bottom: [], panes: [] };
   const top = headerLines(desk, width);
-  const bottom = footerLines(desk, width, height < 16 ? 1 : 3);
+  const bottom = footerLines(desk, width, height < 16 ? 1 : 4);
   const body = { left: 0, top: top.length, width, height: height - top.length - bottom.length };
   const panes = placeViews(desk, body);
   if (desk.dialog && !desk.dialog.isHidden) panes.push(placeDialog(desk, desk.dialog, body));

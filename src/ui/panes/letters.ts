@@ -13,6 +13,7 @@ import { repair } from '../actions/repair.js';
 import { replay } from '../actions/replay.js';
 import { copy, writeOut } from '../actions/share.js';
 import type { Desk } from '../desk.js';
+import { working } from '../dialogs/working.js';
 import { ageOf } from '../frame/marks.js';
 import type { Actions } from '../keys.js';
 import type { Sheet } from '../view.js';
@@ -82,8 +83,11 @@ function letterSheet(desk: Desk, name: string | undefined, listed: () => Letter)
 /** The oldest letters of a group or a subscription. Reaching the last row reads more. */
 export async function openLetters(desk: Desk, selector: LetterSelector, label: string): Promise<void> {
   const { session, style } = desk;
-  const isFree = await session.listsFreely();
-  if (!(await approve(desk, 'list-letters', selector.name))) return;
+  // Keys that are meant for the letters must not reach their group while the broker is being asked.
+  const isFree = await working(desk, 'Opening', async () =>
+    (await approve(desk, 'list-letters', selector.name)) ? session.listsFreely() : undefined,
+  );
+  if (isFree === undefined) return;
   let limit = LETTERS_A_STEP;
   let { revision, deadCounts } = session;
   const listing = session.reading(() => list(session.broker, selector, limit, desk.signal), {
