@@ -126,22 +126,33 @@ it('lets no write through when every key is pressed in every view in read-only m
   const before = stored();
   const keys = new Set(Object.values(KEY_TABLE).flatMap((bindings) => bindings.flatMap(({ keys }) => keys)));
   for (const key of ['q', 'ctrl+c', 'ctrl+z', 'esc']) keys.delete(key);
-  const ways = [
-    ['1'],
-    ['2'],
-    ['3'],
-    ['3', '4'],
-    ['1', 'enter'],
-    ['3', 'enter'],
-    ['3', 't'],
-    ['2', 'enter'],
-    ['2', 'enter', 'enter'],
-    ['3', '?'],
+  const writing = Object.values(KEY_TABLE).flatMap((bindings) =>
+    bindings.flatMap(({ keys, writes }) => (writes ? keys : [])),
+  );
+  const views: [string[], string][][] = [
+    [[['1'], '┏ 1 Sub']],
+    [[['2'], '┏ 2 Dead']],
+    [[['3'], '┏ 3 Events']],
+    [[['3', '4'], '┏ 4 Detail']],
+    [[['1', 'enter'], '┏ Subscription ']],
+    [[['3', 'enter'], '┏ Event ']],
+    [[['3', 't'], '┏ Trace']],
+    [[['2', 'enter'], '> dl-']],
+    [
+      [['2', 'enter'], '> dl-'],
+      [['enter'], '┏ Dead letter '],
+    ],
+    [[['3', ':', 'types', 'enter'], '> Order.created']],
+    [[['3', ':', 'schedules', 'enter'], 'evt schedule add']],
+    [[['3', ':', 'audit', 'enter'], 'sub create']],
   ];
-  for (const way of [...ways, ...['types', 'schedules', 'audit'].map((name) => ['3', ':', name, 'enter'])]) {
-    // Whatever a key opens is confirmed if it can be, and then closed. A doubled Esc needs no pause after it.
-    for (const key of keys) ui.press(...way, key, 'left', 'ctrl+u', 'enter', '\x1b\x1b');
-    await ui.after(['3', ':', `done ${way.join(' ')}`], `> done ${way.join(' ')}`);
+  for (const steps of views) {
+    for (const [way, text] of steps) await ui.after(way, text);
+    // Had any of them opened a question or a form, ? would not reach the help.
+    await ui.after([...writing, '?'], 'read-only: pause the subscription');
+    // Whatever a key opens is accepted if it can be, and then closed. A doubled Esc needs no pause after it.
+    for (const key of keys) ui.press(...steps[0][0], key, 'left', 'ctrl+u', 'enter', '\x1b\x1b');
+    await ui.after(['3', ':', 'done'], '> done');
     await ui.escape('Go to a view');
   }
   await ui.after(['1', 'p'], 'is read-only here');

@@ -55,5 +55,7 @@ export class EditableData {
 
 /** Compact JSON under these names, as a command on the screen may show it. */
 export function masked(json: string, names: string[], mask: Mask): string {
-  return Array.from(jsonTokens({ bytes: Buffer.from(json), start: 0, names }, mask), ({ text, hidden }) => (hidden?.toString() === '""' ? '""' : text)).join('');
+  return Array.from(jsonTokens({ bytes: Buffer.from(json), start: 0, names }, mask), ({ text, hidden }) =>
+    hidden?.toString() === '""' ? '""' : text,
+  ).join('');
 }
