@@ -5,7 +5,7 @@ import type { Header, Message } from '../wire/message.js';
 
 /** Any message as a CloudEvent. */
 export function eventOf(message: Message, stream: string, type = message.subject): StoredEvent {
-  const headers = message.bodyStart === 0 ? [] : message.headers;
+  const { headers } = message;
   const header = (name: string) => headers.find(([given]) => given.toLowerCase() === name)?.[1];
   return eventOfMessage({
     body: message.body,

@@ -3,12 +3,12 @@ import { EvtError } from '../../../core/errors.js';
 import type { PreparedEvent } from '../../../core/events/prepare.js';
 import { checkVersion, streamOf } from '../../../core/streams/versions.js';
 import type { Message, Outgoing } from '../wire/message.js';
-import { scan } from '../wire/scanner.js';
-import { type Ack, isConflict } from '../wire/stream.js';
+import { type Ack, isConflict, resultOf } from '../wire/stream.js';
 import { LOG_BELL } from './bells.js';
-import { besideOf, hasId, headersOf } from './entries.js';
+import { besideOf, headersOf } from './entries.js';
 import { type Store, streamSubject, subjectOf } from './layout.js';
-import { ifLast } from './swap.js';
+import { findInStream } from './stream-ids.js';
+import { ifLast, ifStill } from './swap.js';
 
 export const NO_ATOMIC_APPEND =
   'JetStream stores one message at a time, so an append with an expected version takes one event.';
@@ -62,46 +62,52 @@ async function appendRun(
       checkVersion(streamOf(events), expected, versionOf(found[0]));
     } catch (conflict) {
       // A retry of an append that did go in must succeed, though the stream has moved on.
-      const original = await findInStream(store, events[0] as PreparedEvent, found[0]);
+      const original = await findInStream(store.log, events[0] as PreparedEvent, found[0]);
       if (!original) throw conflict;
-      return [duplicateOf(original)];
+      return [original];
     }
   }
+  // Here a message's id has to guard its version (see `ifStill`), so a stream's duplicates are found by reading it.
+  const isGuarded = streams.length > 0 && store.link.clustered && !store.link.isAtLeast(2, 11);
+  const originals = new Map<PreparedEvent, AppendResult>();
+  for (const event of isGuarded ? events : []) {
+    const original = await findInStream(store.log, event, lastOf.get(event.stream ?? ''));
+    if (original) originals.set(event, original);
+  }
+  const fresh = originals.size === 0 ? events : events.filter((event) => !originals.has(event));
   const versionFor = (stream: string) => (versionOf(lastOf.get(stream)) ?? -1) + 1;
   const subjects = new Map<string, string[]>();
   const acks = await store.log.publish(
-    events.map((event): Outgoing => {
+    fresh.map((event): Outgoing => {
       const { stream, bytes: body } = event;
       if (stream === undefined) return { subject: cachedSubject(subjects, event), headers: headersOf(event), body };
-      const headers = headersOf(event, versionFor(stream)) + ifLast(lastOf.get(stream)?.seq ?? 0);
+      const last = lastOf.get(stream);
+      const version = versionFor(stream);
+      const headers =
+        isGuarded && last
+          ? headersOf(event, version, ifStill(last.seq))
+          : headersOf(event, version) + ifLast(last?.seq ?? 0);
       return { subject: streamSubject(stream), headers, body };
     }),
   );
-  const results = acks.map(resultOf);
-  if (streams.length === 0) return results;
-  for (const [index, event] of events.entries()) {
-    const ack = acks[index] as Ack;
-    if (event.stream === undefined) continue;
-    const result = results[index] as AppendResult;
-    if (isConflict(ack)) results[index] = await afterConflict(store, event, expected, ack);
-    else result.streamVersion = ack.duplicate ? versionOf(await store.log.get(ack.seq)) : versionFor(event.stream);
+  if (streams.length === 0) return acks.map(resultOf);
+  const results: AppendResult[] = [];
+  let sent = 0;
+  for (const event of events) {
+    const { stream } = event;
+    const original = originals.get(event);
+    const ack = acks[original ? -1 : sent++] as Ack;
+    if (original || stream === undefined) results.push(original ?? resultOf(ack));
+    else if (isConflict(ack) || (ack.duplicate && isGuarded && lastOf.get(stream))) {
+      const result = (await appendRun(store, [event], expected))[0] as AppendResult;
+      results.push(ack.resent ? { ...result, duplicate: false } : result);
+    } else
+      results.push({
+        ...resultOf(ack),
+        streamVersion: ack.duplicate ? versionOf(await store.log.get(ack.seq)) : versionFor(stream),
+      });
   }
   return results;
-}
-
-/** A message that was sent twice may be its own duplicate, so it counts as stored by this append. */
-function resultOf({ seq, duplicate = false, resent = false }: Ack): AppendResult {
-  return { position: String(seq), duplicate: duplicate && !resent };
-}
-
-async function afterConflict(
-  store: Store,
-  event: PreparedEvent,
-  expected: ExpectedVersion | undefined,
-  { resent }: Ack,
-): Promise<AppendResult> {
-  const result = (await appendRun(store, [event], expected))[0] as AppendResult;
-  return resent ? { ...result, duplicate: false } : result;
 }
 
 function cachedSubject(subjects: Map<string, string[]>, event: PreparedEvent): string {
@@ -113,25 +119,4 @@ function cachedSubject(subjects: Map<string, string[]>, event: PreparedEvent): s
   }
   byLevel[event.level] ??= subjectOf(event);
   return byLevel[event.level] as string;
-}
-
-async function findInStream(
-  store: Store,
-  event: PreparedEvent,
-  last: Message | undefined,
-): Promise<Message | undefined> {
-  if (!last || hasId(last, event)) return last;
-  for await (const messages of scan(
-    store.log,
-    { after: 0, through: last.seq },
-    { filter: last.subject, headersOnly: true },
-  )) {
-    const original = messages.find((message) => hasId(message, event));
-    if (original) return original;
-  }
-  return undefined;
-}
-
-function duplicateOf(original: Message): AppendResult {
-  return { position: String(original.seq), duplicate: true, streamVersion: versionOf(original) };
 }

@@ -65,7 +65,7 @@ async function readAndCount(log: Stream, stretch: Stretch, filter: string | unde
       return { count: backlog.count + most - read, exact: false, first: backlog.first ?? messages[0] };
     for (const message of messages) {
       read++;
-      bytes += message.bytes.length;
+      bytes += message.size;
       if (!stretch.includes(storedEvent(message))) continue;
       backlog.count++;
       backlog.first ??= message;

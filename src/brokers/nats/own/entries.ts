@@ -1,8 +1,7 @@
 // An event as a message in the log, and back.
 import type { Meta } from '../../../core/broker/log.js';
 import type { Handling, PreparedEvent } from '../../../core/events/prepare.js';
-import { StoredEvent } from '../../../core/events/stored-event.js';
-import { NEWLINE } from '../../../core/json/characters.js';
+import { linesOf, StoredEvent } from '../../../core/events/stored-event.js';
 import { eventOf } from '../others/events.js';
 import type { Message } from '../wire/message.js';
 import { STREAMS, tokenOf } from './layout.js';
@@ -20,24 +19,21 @@ const ID = 'Nats-Msg-Id: evt ';
 const BESIDE = 'Evt-Beside';
 const PLAIN_START = Buffer.from(`NATS/1.0\r\n${ID}`);
 
-export function idOf({ source, id }: PreparedEvent): string {
+export function idOf({ source, id }: Pick<PreparedEvent, 'source' | 'id'>): string {
   return `${tokenOf(source)} ${tokenOf(id)}`;
 }
 
-export function headersOf(event: PreparedEvent, version?: number): string {
+/** `id` stands in for the header that lets the server find duplicates. */
+export function headersOf(event: PreparedEvent, version?: number, id = `${ID}${idOf(event)}\r\n`): string {
   const { delayMs, depth, wantsReply } = event.handling ?? {};
-  const id = `${ID}${idOf(event)}\r\n`;
   if (!delayMs && !depth && !wantsReply && version === undefined) return id;
   return `${BESIDE}: ${JSON.stringify({ delayMs, depth, wantsReply, version })}\r\n${id}`;
 }
 
-export function hasId(message: Message, event: PreparedEvent): boolean {
-  return message.headerText.includes(`${ID}${idOf(event)}\r\n`);
-}
-
-function isPlain({ bytes, bodyStart }: Message): boolean {
-  if (bodyStart < PLAIN_START.length) return false;
-  for (let at = 10; at < PLAIN_START.length; at++) if (bytes[at] !== PLAIN_START[at]) return false;
+function isPlain({ bytes, start, bodyStart }: Message): boolean {
+  if (bodyStart - start < PLAIN_START.length) return false;
+  for (let at = 'NATS/1.0'.length; at < PLAIN_START.length; at++)
+    if (bytes[start + at] !== PLAIN_START[at]) return false;
   return true;
 }
 
@@ -47,7 +43,9 @@ export function besideOf(message: Message): Beside {
 
 /** Another program may publish to evt's subjects too, and what it sends has had no check. */
 export function storedEvent(message: Message): StoredEvent {
+  const { bytes, bodyStart, end } = message;
   const isOurs = isPlain(message) || message.headerText.includes(`\r\n${ID}`);
+  if (isOurs && Buffer.isBuffer(bytes)) return new StoredEvent(bytes, bodyStart, end);
   return isOurs ? new StoredEvent(message.body) : eventOf(message, STREAMS.log.name, typeOfStray(message.subject));
 }
 
@@ -56,20 +54,7 @@ function typeOfStray(subject: string): string {
 }
 
 export function linesOfEntries(messages: readonly Message[]): Buffer {
-  let size = 0;
-  const bodies = messages.map((message) => {
-    const body = isPlain(message) ? message.bytes.subarray(message.bodyStart) : storedEvent(message).bytes;
-    size += body.length + 1;
-    return body;
-  });
-  const lines = Buffer.allocUnsafe(size);
-  let at = 0;
-  for (const body of bodies) {
-    lines.set(body, at);
-    at += body.length;
-    lines[at++] = NEWLINE;
-  }
-  return lines;
+  return linesOf(messages.map(storedEvent));
 }
 
 export function metaOf(message: Message): Meta {

@@ -15,7 +15,7 @@ import { noSubscription } from '../../../core/subscriptions/find.js';
 import { resolveSettings } from '../../../core/subscriptions/settings.js';
 import type { Message } from '../wire/message.js';
 import { scan } from '../wire/scanner.js';
-import { type Ack, GETS_AT_ONCE } from '../wire/stream.js';
+import { type Ack, GETS_AT_ONCE, resultOf } from '../wire/stream.js';
 import type { Store } from './layout.js';
 import { allSheets, type Ledgers } from './ledger.js';
 import {
@@ -112,7 +112,7 @@ async function queueReplays(store: Store, ledgers: Ledgers, { refs, edited, to }
     const acks = await store.letters.publish(
       batch.map(({ letter }) => letterMessage(store, 'queued', letter, `replay ${letter.from}`)),
     );
-    for (const [index, { ref }] of batch.entries()) if (isRepeat(acks[index] as Ack)) results.stale.push(ref);
+    for (const [index, { ref }] of batch.entries()) if (resultOf(acks[index] as Ack).duplicate) results.stale.push(ref);
     await store.letters.delete(batch.map(({ ref }) => seqOf(ref)));
     for (const name of new Set(batch.map(({ letter }) => letter.subscription)))
       store.link.tell(ledgers(name).bells.work);
@@ -140,17 +140,13 @@ async function queueReplays(store: Store, ledgers: Ledgers, { refs, edited, to }
       else {
         const edit = json === undefined ? {} : { json, editedId: StoredEvent.of(json).id };
         batch.push({ ref, letter: { ...dead, ...edit, subscription, replayedAt: Date.now(), from: message.seq } });
-        bytes += message.bytes.length;
+        bytes += message.size;
       }
     }
     if (batch.length >= MOVED_AT_ONCE.count || bytes >= MOVED_AT_ONCE.bytes) await move();
   }
   await move();
   return results;
-}
-
-function isRepeat({ duplicate = false, resent = false }: Ack): boolean {
-  return duplicate && !resent;
 }
 
 /** A letter is stored as ended before it leaves the queue, so looking in the queue first cannot miss it. */

@@ -11,15 +11,22 @@ import type { Stretch } from './routing.js';
 /** A shorter stretch is read whole, rather than finding out which subjects it needs. */
 const WORTH_FILTERING = 2000;
 
+const KEPT: Limit = { count: 64, bytes: 6 * 1024 * 1024 };
+
+interface Lane extends Range {
+  selection: string;
+  filter: string | undefined;
+  scanner: Scanner;
+  /** The latest that were read. */
+  pages: (Scanned & { after: number; bytes: number })[];
+}
+
 /** What one worker keeps between claims: its readers, and what it has found to hold nothing for it. */
 export class Lookout {
   readonly bell: Bell;
   private readonly replays: Scanner;
   /** By priority levels. */
-  private readonly lanes = new Map<
-    string,
-    Range & { selection: string; filter: string | undefined; scanner: Scanner }
-  >();
+  private readonly lanes = new Map<string, Lane>();
   private readonly empty = new Map<string, Range & { revision: number }>();
 
   constructor(private readonly ledger: Ledger) {
@@ -32,27 +39,40 @@ export class Lookout {
     return this.replays.read(range, limit);
   }
 
-  async readLog({ after, through, selection, levels }: Stretch): Promise<Scanned> {
+  /** A claim that loses its compare-and-set reads the same pages again, and has to be quicker the second time. */
+  async readLog(stretch: Stretch): Promise<Scanned> {
+    const { after } = stretch;
+    const lane = await this.laneFor(stretch);
+    const through = lane.filter === undefined ? stretch.through : Math.min(stretch.through, lane.through);
+    const known = lane.pages.find((page) => page.after <= after && after < page.reached);
+    if (known) {
+      const messages = known.messages.filter(({ seq }) => seq > after && seq <= through);
+      return { messages, reached: Math.min(known.reached, through) };
+    }
+    const page = await lane.scanner.read({ after, through }, PAGE);
+    lane.pages.push({ ...page, after, bytes: page.messages.reduce((sum, { size }) => sum + size, 0) });
+    while (lane.pages.length > KEPT.count || lane.pages.reduce((sum, { bytes }) => sum + bytes, 0) > KEPT.bytes)
+      lane.pages.shift();
+    return page;
+  }
+
+  /** A filter is only known to miss nothing in the range that it was chosen for. */
+  private async laneFor({ after, through, selection, levels }: Stretch): Promise<Lane> {
     const { log } = this.ledger.store;
     const key = selectionKey(selection);
-    let lane = this.lanes.get(String(levels));
-    // A filter is only known to miss nothing in the range that it was chosen for.
-    if (!lane || lane.selection !== key || after < lane.after || after >= lane.through) {
-      const range = { after, through };
-      const filter = through - after < WORTH_FILTERING ? undefined : await filterFor(log, selection, levels, range);
-      if (lane?.filter !== filter) lane?.scanner.close();
-      lane = {
-        ...range,
-        selection: key,
-        filter,
-        scanner: lane && lane.filter === filter ? lane.scanner : new Scanner(log, { filter }),
-      };
-      this.lanes.set(String(levels), lane);
-    }
-    return lane.scanner.read(
-      { after, through: lane.filter === undefined ? through : Math.min(through, lane.through) },
-      PAGE,
-    );
+    const old = this.lanes.get(String(levels));
+    if (old?.selection === key && after >= old.after && after < old.through) return old;
+    const range = { after, through };
+    const filter = through - after < WORTH_FILTERING ? undefined : await filterFor(log, selection, levels, range);
+    const isSame = old !== undefined && old.filter === filter;
+    if (!isSame) old?.scanner.close();
+    const lane = {
+      ...(isSame ? old : { filter, scanner: new Scanner(log, { filter }), pages: [] }),
+      ...range,
+      selection: key,
+    };
+    this.lanes.set(String(levels), lane);
+    return lane;
   }
 
   /** Where a cursor can move to without reading anything. */

@@ -10,7 +10,7 @@ import type { Store } from './layout.js';
 import type { Draft } from './ledger.js';
 import { keyOf, recordBody, recordOf, recordSubject, spaceFilter } from './records.js';
 import type { Sheet } from './sheet.js';
-import { ifLast } from './swap.js';
+import { ifStill } from './swap.js';
 
 /** Any earlier outbox must have been emptied. */
 export async function fillOutbox(store: Store, draft: Draft, writes: RecordWrite[], clear?: string): Promise<void> {
@@ -39,7 +39,7 @@ export async function emptyOutbox(store: Store, draft: Draft): Promise<void> {
       subjects.flatMap((subject, index) => {
         const { seq = 0 } = lasts[index] ?? {};
         const body = seq > outbox.since ? undefined : bodyOf(lasts[index], index);
-        return body ? [{ subject, headers: ifLast(seq), body }] : [];
+        return body ? [{ subject, headers: ifStill(seq), body }] : [];
       }),
     );
   };

@@ -18,6 +18,8 @@ import { dueItems, heldUntil, nextDue } from './waiting.js';
 
 /** One claim looks at no more of the log than this, however little of it is wanted. */
 const MOST_EXAMINED = 8000;
+/** The longer a claim takes, the likelier it is that another process changes the sheet first. */
+const MOST_MS = 50;
 /** A cursor that has only unwanted events before it is stored again once it can move this far. */
 const WORTH_STORING = 2000;
 
@@ -42,6 +44,7 @@ export class Picking {
   /** When there will be more to look at. */
   wakeAt = Number.POSITIVE_INFINITY;
   private readonly now = Date.now();
+  private readonly deadline = performance.now() + MOST_MS;
   private bytes = 0;
   private examined = 0;
 
@@ -75,9 +78,13 @@ export class Picking {
     }
   }
 
+  private get isSpent(): boolean {
+    return this.examined >= MOST_EXAMINED || (this.slots.length > 0 && performance.now() > this.deadline);
+  }
+
   private get room(): number {
     const { count, bytes } = this.chooser.limit;
-    return this.bytes >= bytes || this.examined >= MOST_EXAMINED ? 0 : count - this.slots.length;
+    return this.bytes >= bytes || this.isSpent ? 0 : count - this.slots.length;
   }
 
   private wake(time: number): void {
@@ -185,7 +192,7 @@ export class Picking {
     if (!found) lookout.noteEmpty(String(levels), sheet.revision, { after: start, through: reached });
     for (const level of levels) sheet.cursors[level] = reached;
     this.changes ||= found || reached - start >= WORTH_STORING;
-    if (this.examined >= MOST_EXAMINED) this.wake(now);
+    if (this.isSpent) this.wake(now);
     return reached >= through;
   }
 

@@ -10,6 +10,14 @@ export function ifLast(seq: number): string {
 }
 
 /**
+ * A 2.9 cluster checks `ifLast` before it orders the messages, so two that arrive together both pass (0 apart). It checks
+ * ids afterwards. With an id that names the message to be replaced, the second is a duplicate.
+ */
+export function ifStill(seq: number): string {
+  return ifLast(seq) + (seq === 0 ? '' : headerLines({ 'Nats-Msg-Id': `evt after-${seq}` }));
+}
+
+/**
  * Compare-and-set on a subject. Gives the new sequence number. `unsure` is a conflict after a try that went
  * unanswered, which may have been stored and since replaced.
  */
@@ -20,9 +28,9 @@ export async function swap(
   expected: number,
 ): Promise<number | 'conflict' | 'unsure'> {
   const stamp = newId();
-  const headers = ifLast(expected) + headerLines({ [STAMP]: stamp });
+  const headers = ifStill(expected) + headerLines({ [STAMP]: stamp });
   const ack = (await stream.publish([{ subject, headers, body }]))[0] as Ack;
-  if (!isConflict(ack)) return ack.seq;
+  if (!isConflict(ack) && !ack.duplicate) return ack.seq;
   if (!ack.resent) return 'conflict';
   const last = await stream.last(subject);
   return last?.header(STAMP) === stamp ? last.seq : 'unsure';

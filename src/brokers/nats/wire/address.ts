@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { checkServerIdentity, type PeerCertificate } from 'node:tls';
 import { credsAuthenticator, type NodeConnectionOptions, nkeyAuthenticator } from '@nats-io/transport-node';
 import { redactUrl } from '../../../core/broker/redact.js';
 import { fileProblem, invalid, quoted } from '../../../core/errors.js';
@@ -42,8 +43,19 @@ export function parseAddress(url: string, env = process.env): Address {
     parameters,
     options: {
       servers,
-      ...(wantsTls && { tls: { ca, cert, key } }),
+      ...(wantsTls && { tls: { ca, cert, key, ...identityCheck(servers) } }),
       ...(login === undefined ? loginFrom(env, file) : loginOf(login)),
+    },
+  };
+}
+
+/** For a server given by its address, the client would look for the name `localhost` in the certificate. */
+function identityCheck(servers: string[]): object {
+  const hosts = servers.map((server) => server.replace(/:\d+$/, '').replace(/^\[|\]$/g, ''));
+  return {
+    checkServerIdentity(name: string, certificate: PeerCertificate) {
+      const problems = (name === 'localhost' ? hosts : [name]).map((host) => checkServerIdentity(host, certificate));
+      return problems.includes(undefined) ? undefined : problems[0];
     },
   };
 }

@@ -6,7 +6,8 @@ import { sleep, unlessAborted, Wakeup } from '../../../core/time/waiting.js';
 import type { OpenOptions } from '../../options.js';
 import type { Address } from './address.js';
 import { dial, explainConnection } from './dial.js';
-import { frame, Message, type Outgoing, payloadSize, type Received } from './message.js';
+import { divert, numberAt, type Sink } from './frames.js';
+import { frame, Message, NO_BODY, type Outgoing, payloadSize, type Received } from './message.js';
 
 /** A batch that has had no reply for this long is sent again. */
 export const SILENCE_MS = 2500;
@@ -14,9 +15,10 @@ export const SILENCE_MS = 2500;
 const PATIENCE_MS = 20_000;
 /** How long requests wait for a lost connection. */
 const OUTAGE_MS = 8000;
+const FIRST_WAIT_MS = 400;
 const RESEND_MS = 200;
 const GOODBYE_MS = 1000;
-const NO_RESPONDERS = 503;
+export const NO_RESPONDERS = 503;
 
 export interface ApiError {
   code: number;
@@ -113,6 +115,22 @@ export class Link {
     return () => subscription.unsubscribe();
   }
 
+  /** Like `listen`, for a great many messages. */
+  listenRaw(subject: string, sink: Sink): () => void {
+    if (this.fatal) throw this.fatal;
+    const subscription = this.connection.subscribe(subject, {
+      callback(error, message) {
+        const reply = error ? undefined : ((message as Received)._msg.reply ?? NO_BODY);
+        if (reply) sink(Message.of(message as Received), reply, 0, reply.length);
+      },
+    });
+    const undo = divert(this.connection, subscription.getID(), sink);
+    return () => {
+      undo();
+      subscription.unsubscribe();
+    };
+  }
+
   /** Without a guarantee. */
   tell(subject: string, text = '', reply?: string): void {
     if (!this.fatal && !this.connection.isClosed()) this.connection.publish(subject, text, reply ? { reply } : {});
@@ -139,18 +157,22 @@ export class Link {
       });
       if (open.length === 0) break;
       if (replies.some((reply) => reply?.status === NO_RESPONDERS)) await onNoResponders?.();
-      if (performance.now() > deadline) {
-        throw new EvtError(
-          'timeout',
-          `JetStream at ${this.address.servers} did not answer within ${PATIENCE_MS / 1000}s`,
-          {
-            hint: 'A cluster answers only while most of its servers are up.',
-          },
-        );
-      }
+      if (performance.now() > deadline) throw this.silence();
       await sleep(RESEND_MS, this.closed);
     }
     return answers;
+  }
+
+  /** Like `ask`, for a request that is made anew for each try, and is given up on sooner at first. */
+  async askAfresh<Fields>(make: () => Outgoing): Promise<Answer<Fields>> {
+    const deadline = performance.now() + PATIENCE_MS;
+    for (let waitMs = FIRST_WAIT_MS; performance.now() < deadline; waitMs = Math.min(SILENCE_MS, waitMs * 1.5)) {
+      const [reply] = await this.exchange([make()], waitMs);
+      const answer = reply && answerOf<Fields>(reply);
+      if (answer) return answer;
+      if (reply) await sleep(RESEND_MS, this.closed);
+    }
+    throw this.silence();
   }
 
   async close(): Promise<void> {
@@ -162,7 +184,17 @@ export class Link {
     await this.connection.close();
   }
 
-  private async exchange(messages: Outgoing[]): Promise<(Message | undefined)[]> {
+  private silence(): EvtError {
+    return new EvtError(
+      'timeout',
+      `JetStream at ${this.address.servers} did not answer within ${PATIENCE_MS / 1000}s`,
+      {
+        hint: 'A cluster answers only while most of its servers are up.',
+      },
+    );
+  }
+
+  private async exchange(messages: Outgoing[], silenceMs = SILENCE_MS): Promise<(Message | undefined)[]> {
     for (const message of messages) {
       // The server would drop the whole connection.
       if (payloadSize(message) > this.maxPayload)
@@ -182,7 +214,7 @@ export class Link {
     this.connection.protocol.sendCommand(frame(messages, `${this.inbox}.`, batch.first));
     for (let before = -1; this.batches.has(batch) && batch.left !== before; ) {
       before = batch.left;
-      await batch.over.wait(undefined, SILENCE_MS);
+      await batch.over.wait(undefined, silenceMs);
       // After a stall in this process, replies may be waiting behind the timer.
       if (this.batches.has(batch)) await new Promise(setImmediate);
     }
@@ -193,9 +225,7 @@ export class Link {
 
   private receive(reply: Received): void {
     const { subject } = reply._msg;
-    let serial = 0;
-    for (let at = subject.lastIndexOf(0x2e) + 1; at < subject.length; at++)
-      serial = serial * 10 + (subject[at] as number) - 0x30;
+    const serial = numberAt(subject, subject.lastIndexOf(0x2e) + 1, subject.length);
     for (const batch of this.batches) {
       const index = serial - batch.first;
       if (index < 0 || index >= batch.messages.length || batch.replies[index]) continue;

@@ -19,7 +19,7 @@ export interface Received extends Msg {
 const VERSION_LINE = 'NATS/1.0\r\n';
 export const NO_BODY = Buffer.alloc(0);
 
-function bufferOf(bytes: Uint8Array, start = 0, end = bytes.length): Buffer {
+function bufferOf(bytes: Uint8Array, start: number, end: number): Buffer {
   return Buffer.from(bytes.buffer, bytes.byteOffset + start, end - start);
 }
 
@@ -28,38 +28,48 @@ export class Message {
   /** When the stream stored it. */
   time = 0;
 
-  /** `bytes` is the header block, then the body. */
+  /** A view of larger buffers: `bytes` has its header block from `start`, and then its body. */
   constructor(
-    private readonly subjectBytes: Uint8Array,
     readonly bytes: Uint8Array,
+    readonly start: number,
     readonly bodyStart: number,
+    readonly end: number,
+    private readonly subjectBytes: Uint8Array,
+    private readonly subjectStart = 0,
+    private readonly subjectEnd = subjectBytes.length,
   ) {}
 
   static of({ _msg, _rdata }: Received): Message {
-    return new Message(_msg.subject, _rdata, Math.max(0, _msg.hdr));
+    return new Message(_rdata, 0, Math.max(0, _msg.hdr), _rdata.length, _msg.subject);
+  }
+
+  get size(): number {
+    return this.end - this.start;
   }
 
   get subject(): string {
-    return bufferOf(this.subjectBytes).toString();
+    return bufferOf(this.subjectBytes, this.subjectStart, this.subjectEnd).toString();
   }
 
   get body(): Buffer {
-    return bufferOf(this.bytes, this.bodyStart);
+    return bufferOf(this.bytes, this.bodyStart, this.end);
   }
 
   /** The code of a message from the server itself, such as 503 for no responders. Otherwise 0. */
   get status(): number {
     const at = 'NATS/1.0 '.length;
-    return this.bodyStart > at && this.bytes[at - 1] === 0x20 ? Number(this.headerText.slice(at, at + 3)) : 0;
+    const hasCode = this.bodyStart > this.start + at && this.bytes[this.start + at - 1] === 0x20;
+    return hasCode ? Number(this.headerText.slice(at, at + 3)) : 0;
   }
 
   /** One character for each byte, so that sending them again changes nothing. */
   get headerText(): string {
-    return bufferOf(this.bytes, 0, this.bodyStart).toString('latin1');
+    return bufferOf(this.bytes, this.start, this.bodyStart).toString('latin1');
   }
 
   get headers(): Header[] {
-    const lines = bufferOf(this.bytes, 0, this.bodyStart).toString().split('\r\n').slice(1);
+    if (this.bodyStart === this.start) return [];
+    const lines = bufferOf(this.bytes, this.start, this.bodyStart).toString().split('\r\n').slice(1);
     return lines.flatMap((line): Header[] => {
       const colon = line.indexOf(':');
       return colon > 0 ? [[line.slice(0, colon), line.slice(colon + 1).trim()]] : [];

@@ -1,13 +1,15 @@
 import type { EvtError } from '../../../core/errors.js';
 import { Wakeup } from '../../../core/time/waiting.js';
-import { SILENCE_MS } from './link.js';
-import { Message, type Received } from './message.js';
+import { numberAt } from './frames.js';
+import { NO_RESPONDERS, SILENCE_MS } from './link.js';
+import type { Message } from './message.js';
 import type { Stream } from './stream.js';
 
 const MOST = { count: 4000, bytes: 2 * 1024 * 1024 };
 /** Room for a subject and a reply subject, which `max_bytes` counts too. */
 const ENVELOPE_BYTES = 8192;
 const DOT = 0x2e;
+const dots = new Int32Array(12);
 /** Nothing more for now, the wait is over, or the next message does not fit. */
 const ENDINGS = /^NATS\/1\.0 (?:404|408|409 (?:Message Size Exceeds|Batch Completed))/i;
 
@@ -19,8 +21,11 @@ export interface Tap {
 
 export interface Pulled {
   messages: Message[];
-  /** The consumer is gone, or has sent something that never arrived. What came before that is in `messages`. */
-  spoilt: boolean;
+  /**
+   * `spoilt` when the consumer is gone or has sent something that never arrived; what came before that is in
+   * `messages`. `unheard` when it is gone, or so new that the cluster does not route to it yet.
+   */
+  ending: 'whole' | 'spoilt' | 'unheard';
 }
 
 /** Takes what the consumer has now or, with `waitMs`, waits for one message. */
@@ -30,17 +35,17 @@ export async function pull(stream: Stream, tap: Tap, waitMs: number, signal?: Ab
   const batch = waitMs > 0 ? 1 : MOST.count;
   const messages: Message[] = [];
   const over = new Wakeup();
-  let outcome: 'whole' | 'spoilt' | EvtError | undefined;
+  let outcome: Pulled['ending'] | EvtError | undefined;
   const end = (how: typeof outcome) => {
     outcome ??= how;
     over.wake();
   };
   const inbox = link.newInbox();
-  const stop = link.listen(inbox, (received) => {
+  const stop = link.listenRaw(inbox, (message, line, from, to) => {
     if (outcome) return;
-    const message = Message.of(received);
-    const delivery = deliveryOf(received, message);
-    if (delivery === undefined) return end(ENDINGS.test(message.headerText) ? 'whole' : 'spoilt');
+    const delivery = deliveryOf(message, line, from, to);
+    if (delivery === undefined)
+      return end(ENDINGS.test(message.headerText) ? 'whole' : message.status === NO_RESPONDERS ? 'unheard' : 'spoilt');
     if (delivery !== ++tap.delivered) return end('spoilt');
     if (messages.push(message) === batch) end('whole');
   });
@@ -64,34 +69,20 @@ export async function pull(stream: Stream, tap: Tap, waitMs: number, signal?: Ab
   link.onDenial.delete(onDenial);
   stop();
   if (typeof ending === 'object') throw ending;
-  return { messages, spoilt: ending !== 'whole' };
+  return { messages, ending: ending ?? 'spoilt' };
 }
 
 /**
  * Fills in the sequence number and time from `$JS.ACK.STREAM.CONSUMER.TRIES.SEQ.DELIVERY.NANOS.PENDING`, and gives the
  * delivery's number. A longer form puts a domain and an account before the stream.
  */
-function deliveryOf({ _msg: { reply } }: Received, message: Message): number | undefined {
-  if (!reply?.length) return undefined;
-  let token = 0;
-  for (let at = 0; at < reply.length; at++) if (reply[at] === DOT) token++;
-  const seqToken = token > 8 ? 7 : 5;
-  let delivery = 0;
-  token = 0;
-  for (let at = 0, start = 0; token < seqToken + 3; at++) {
-    if (at === reply.length) return undefined;
-    if (reply[at] !== DOT) continue;
-    if (token === seqToken) message.seq = numberAt(reply, start, at);
-    else if (token === seqToken + 1) delivery = numberAt(reply, start, at);
-    else if (token === seqToken + 2) message.time = numberAt(reply, start, at - 6);
-    token++;
-    start = at + 1;
-  }
-  return delivery;
-}
-
-function numberAt(bytes: Uint8Array, start: number, end: number): number {
-  let value = 0;
-  for (let at = start; at < end; at++) value = value * 10 + (bytes[at] as number) - 0x30;
-  return value;
+function deliveryOf(message: Message, line: Uint8Array, start: number, end: number): number | undefined {
+  let count = 0;
+  for (let at = start; at < end && count < dots.length; at++) if (line[at] === DOT) dots[count++] = at;
+  if (count < 8) return undefined;
+  const seq = count > 8 ? 6 : 4;
+  const [deliveryAt, timeAt] = [dots[seq + 1] as number, dots[seq + 2] as number];
+  message.seq = numberAt(line, (dots[seq] as number) + 1, deliveryAt);
+  message.time = numberAt(line, timeAt + 1, (dots[seq + 3] as number) - 6);
+  return numberAt(line, deliveryAt + 1, timeAt);
 }

@@ -2,12 +2,14 @@ import { type Limit, PAGE } from '../../../core/broker/broker.js';
 import type { Range } from '../../../core/subscriptions/place.js';
 import { sleep } from '../../../core/time/waiting.js';
 import type { Message } from './message.js';
-import { pull, type Tap } from './pull.js';
+import { type Pulled, pull, type Tap } from './pull.js';
 import { GETS_AT_ONCE, type Stream } from './stream.js';
 import { subjectMatches } from './subjects.js';
 
 /** Reading past this many unwanted messages is quicker than starting another consumer. */
 const MOST_PASSED = 4000;
+/** Fewer messages than this are looked up. On a cluster, every server has to hear of a new consumer. */
+const WORTH_A_CONSUMER = { server: 64, cluster: 1000 };
 const LAG_MS = 20;
 
 export interface Scanned {
@@ -30,6 +32,7 @@ export interface ScanOptions {
  */
 export class Scanner {
   private tap: Tap | undefined;
+  private ahead: Promise<Pulled> | undefined;
   /** `held` has every matching message past `heldAfter`, as far as `heldThrough`, which is where the tap is. */
   private held: Message[] = [];
   private heldAfter = 0;
@@ -45,15 +48,16 @@ export class Scanner {
   async read({ after, through }: Range, limit: Limit = PAGE): Promise<Scanned> {
     if (after >= through) return { messages: [], reached: after };
     this.moveTo(after);
-    if (this.held.length === 0 && !this.tap) {
+    if (this.held.length === 0 && this.tap) await this.fillPast(after, through);
+    if (this.held.length === 0) {
       if (through - after <= GETS_AT_ONCE) return within(await this.lookUp(after, through), limit);
       const first = await this.stream.next(after, this.options.filter);
       if (!first || first.seq > through) return this.nothingUpTo(after, through);
-      if (this.options.lookupsOnly)
+      const isLong = through - first.seq > WORTH_A_CONSUMER[this.stream.link.clustered ? 'cluster' : 'server'];
+      if (isLong && !this.tap && !this.options.lookupsOnly) await this.fillPast(after, through);
+      if (this.held.length === 0)
         return within(await this.lookUp(first.seq - 1, Math.min(through, first.seq + GETS_AT_ONCE - 1)), limit);
     }
-    while (this.held.length === 0 && (await this.fill(after, 0)));
-    if (this.held.length === 0) return this.nothingUpTo(after, through);
     const beyond = this.held.findIndex(({ seq }, index) => seq > through || index > limit.count);
     const messages = beyond === -1 ? this.held : this.held.slice(0, beyond);
     const isWhole = (this.held[beyond]?.seq ?? 0) > through;
@@ -71,6 +75,7 @@ export class Scanner {
     if (this.tap) this.stream.stopLooking(this.tap.name);
     this.stream.link.leftovers.delete(this.release);
     this.tap = undefined;
+    this.ahead = undefined;
   }
 
   private moveTo(after: number): void {
@@ -83,6 +88,15 @@ export class Scanner {
     this.heldAfter = after;
   }
 
+  private async fillPast(after: number, through: number): Promise<void> {
+    while (this.held.length === 0 && (await this.fill(after, 0)));
+    // The server sends the next messages while these are used.
+    if (this.tap && this.held.length > 0 && this.heldThrough < through) {
+      this.ahead = pull(this.stream, this.tap, 0);
+      this.ahead.catch(() => undefined);
+    }
+  }
+
   /** Gives whether anything came. */
   private async fill(after: number, waitMs: number, signal?: AbortSignal): Promise<boolean> {
     if (!this.tap) {
@@ -91,7 +105,14 @@ export class Scanner {
       this.heldThrough = after;
       this.stream.link.leftovers.add(this.release);
     }
-    const { messages, spoilt } = await pull(this.stream, this.tap, waitMs, signal);
+    const { tap, ahead } = this;
+    this.ahead = undefined;
+    let { messages, ending } = await (ahead ?? pull(this.stream, tap, waitMs, signal));
+    if (ending === 'unheard' && tap.delivered === 0) {
+      await sleep(5 * LAG_MS, signal);
+      ({ messages, ending } = await pull(this.stream, tap, waitMs, signal));
+    }
+    const spoilt = ending !== 'whole';
     if (spoilt) this.close();
     this.held = (messages[0]?.seq ?? 0) > after ? messages : messages.filter(({ seq }) => seq > after);
     this.heldThrough = messages.at(-1)?.seq ?? this.heldThrough;
@@ -123,7 +144,7 @@ export class Scanner {
 function within({ messages, reached }: Scanned, limit: Limit): Scanned {
   let bytes = 0;
   const over = messages.findIndex((message, index) => {
-    bytes += message.bytes.length;
+    bytes += message.size;
     return index > 0 && (index >= limit.count || bytes > limit.bytes);
   });
   return over === -1

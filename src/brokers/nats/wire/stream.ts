@@ -1,4 +1,5 @@
 import type { ConsumerConfig, ConsumerInfo, StreamInfo } from '@nats-io/jetstream';
+import type { AppendResult } from '../../../core/broker/log.js';
 import { EvtError, quoted } from '../../../core/errors.js';
 import { newId } from '../../../core/events/prepare.js';
 import type { Range } from '../../../core/subscriptions/place.js';
@@ -24,6 +25,11 @@ export type Ack = Answer<{ seq: number; duplicate?: boolean }>;
 
 export function isConflict({ error }: Ack): boolean {
   return error?.err_code === CODES.wrongLastSequence || error?.err_code === CODES.writeUnderWay;
+}
+
+/** A message that was sent twice may be its own duplicate, so it counts as newly stored. */
+export function resultOf({ seq, duplicate = false, resent = false }: Ack): AppendResult {
+  return { position: String(seq), duplicate: duplicate && !resent };
 }
 
 /** One JetStream stream. Lookups are answered by its leader. */
@@ -137,9 +143,7 @@ export class Stream {
 
   /** A consumer that acknowledges nothing and keeps nothing on disk. Not for work queues or interest streams. */
   async look(filter: string | undefined, after: number, headersOnly = false): Promise<ConsumerInfo> {
-    const name = `evt-${newId()}`;
     const config = {
-      name,
       description: LOOKING,
       ack_policy: 'none',
       deliver_policy: 'by_start_sequence',
@@ -150,7 +154,18 @@ export class Stream {
       mem_storage: true,
       num_replicas: 1,
     } as Partial<ConsumerConfig>;
-    return this.call('read', `CONSUMER.CREATE.${this.name}.${name}`, { stream_name: this.name, config });
+    let name: string | undefined;
+    // A cluster may place a consumer on a server that is down, and then never answers. Another name is placed anew.
+    const answer = await this.link.askAfresh<ConsumerInfo>(() => {
+      if (name) this.stopLooking(name);
+      name = `evt-${newId()}`;
+      return apiRequest(this.link, `CONSUMER.CREATE.${this.name}.${name}`, {
+        stream_name: this.name,
+        config: { ...config, name },
+      });
+    });
+    if (answer.error) throw await this.problem('read', answer.error);
+    return answer;
   }
 
   /** Does not wait: the server removes it anyway in time. */
@@ -164,7 +179,7 @@ export class Stream {
       if (!(await this.next(seq, filter))) return 0;
       const { name, num_pending } = await this.look(filter, seq);
       this.stopLooking(name);
-      return num_pending;
+      return Math.max(1, num_pending);
     };
     // In this order, messages that arrive between the two can only make the count too high.
     const beyond = through === undefined ? 0 : await past(through);
@@ -203,7 +218,13 @@ function messageOf({ subject, seq, hdrs, data, time }: NonNullable<Stored['messa
     Buffer,
     Buffer,
   ];
-  const message = new Message(Buffer.from(subject), Buffer.concat([headers, body]), headers.length);
+  const message = new Message(
+    Buffer.concat([headers, body]),
+    0,
+    headers.length,
+    headers.length + body.length,
+    Buffer.from(subject),
+  );
   message.seq = seq;
   message.time = Date.parse(time);
   return message;

@@ -1,0 +1,91 @@
+import type { Broker, Caution, Verb } from '../../../core/broker/broker.js';
+import type { Subscriptions } from '../../../core/broker/subscriptions.js';
+import { MAX_EVENT_BYTES } from '../../../core/limits.js';
+import { HEADER_ROOM } from '../own/entries.js';
+import type { Link } from '../wire/link.js';
+import { Stream } from '../wire/stream.js';
+import { Capture } from './capture.js';
+import { describeConsumer, findConsumer, listConsumers, pauseConsumer } from './consumers.js';
+import { foreignDeadLetters, notCaptured } from './letters.js';
+import { foreignReader, forgets } from './reader.js';
+import { reviewMove } from './replay.js';
+import { checkSeek, previewSeek, seek } from './seek.js';
+import { foreignWriter, notTaken, takesSubject } from './writer.js';
+
+const OWN_MODEL = "That needs evt's own streams: leave ?stream= out of the URL.";
+const LACKS = {
+  'subscriptions.put': 'Consumers belong to their programs. Create or change one with: nats consumer add',
+  'subscriptions.get': 'Consumers belong to their programs. Create or change one with: nats consumer add',
+  'subscriptions.remove': 'Consumers belong to their programs. Delete one with: nats consumer rm',
+  'deadLetters.outcomes': 'JetStream records no success. A replay that fails again becomes a new dead letter.',
+  'deadLetters.put': "Import them into evt's own streams or the embedded broker.",
+  'maintenance.prune': 'Trim it with: nats stream purge',
+  'maintenance.backup': 'Back it up with: nats stream backup',
+  delivery: OWN_MODEL,
+  records: OWN_MODEL,
+  tracking: OWN_MODEL,
+  streams: OWN_MODEL,
+};
+
+/** A stream that others made. Its consumers are the subscriptions, and a message's subject is its type. */
+export async function foreignBroker(link: Link, name: string): Promise<Broker> {
+  const { target, parameters } = link.address;
+  const stream = new Stream(link, name);
+  const { max_msg_size } = (await stream.info()).config;
+  const capture = new Capture(stream, parameters.dlq);
+  const canPause = link.isAtLeast(2, 11);
+  const noPause = `Pausing a consumer needs NATS 2.11, and this server is ${link.version}. The ways around that lose messages or use up deliveries, so stop the consumer's program instead.`;
+
+  const subscriptions: Subscriptions = {
+    async list(wanted) {
+      const consumers =
+        wanted === undefined ? await listConsumers(stream) : [(await findConsumer(stream, wanted)) ?? []].flat();
+      const dead = await capture.counts();
+      return Promise.all(
+        consumers.map((consumer) => describeConsumer(stream, consumer, dead ? (dead.get(consumer.name) ?? 0) : null)),
+      );
+    },
+    previewSeek: (consumer, to) => previewSeek(stream, consumer, to),
+    seek: (consumer, to) => seek(stream, consumer, to),
+    ...(canPause && { pause: (consumer, pause) => pauseConsumer(stream, consumer, pause) }),
+  };
+
+  async function check(verb: Verb, resource?: string): Promise<Caution | undefined> {
+    if (verb === 'seek' && resource !== undefined) return checkSeek(stream, resource);
+    if (verb === 'list-letters') return (await capture.info()) ? undefined : { level: 'no', ...notCaptured(capture) };
+    if (verb !== 'tail' && verb !== 'publish') return undefined;
+    const { config } = await stream.info();
+    if (verb === 'publish')
+      return resource === undefined || takesSubject(config, resource)
+        ? undefined
+        : { level: 'no', ...notTaken(config, resource) };
+    if (!forgets(config)) return undefined;
+    return {
+      level: 'notice',
+      why: `${name} forgets what its consumers finish, so its history is only what is unfinished.`,
+    };
+  }
+
+  return {
+    target,
+    traits: {
+      name: `NATS stream ${name}`,
+      foreign: true,
+      maxEventBytes: Math.min(
+        MAX_EVENT_BYTES,
+        link.maxPayload - HEADER_ROOM,
+        max_msg_size > 0 ? max_msg_size : MAX_EVENT_BYTES,
+      ),
+      readsBackward: true,
+      lacks: canPause ? LACKS : { ...LACKS, 'subscriptions.pause': noPause },
+    },
+    reader: foreignReader(stream),
+    writer: foreignWriter(stream, parameters.mode === 'binary'),
+    subscriptions,
+    deadLetters: foreignDeadLetters(capture),
+    maintenance: { init: (options) => capture.setUp(options) },
+    check,
+    reviewMove: (move) => reviewMove(capture, move),
+    close: () => link.close(),
+  };
+}

@@ -1,0 +1,86 @@
+// A work queue may forget a message a moment after storing it, so new messages are overheard on its subjects instead.
+import { createHash } from 'node:crypto';
+import type { StreamConfig } from '@nats-io/jetstream';
+import type { Limit } from '../../../core/broker/broker.js';
+import type { Page, ReadQuery } from '../../../core/broker/log.js';
+import type { StoredEvent } from '../../../core/events/stored-event.js';
+import { LiveFeed } from '../../operated/live-feed.js';
+import { Message } from '../wire/message.js';
+import { type LogView, openPages } from '../wire/reading.js';
+import { scan } from '../wire/scanner.js';
+import { eventOf } from './events.js';
+
+/** A stream may drop or add headers, so they are no part of it. */
+function fingerprint({ subject, body }: Message): string {
+  return createHash('sha1').update(`${subject}\n`).update(body).digest('base64');
+}
+
+export async function followQueue(
+  view: LogView,
+  { subjects = [] }: StreamConfig,
+  query: ReadQuery,
+  limit: Limit,
+  signal: AbortSignal,
+): Promise<AsyncIterable<Page>> {
+  const { stream } = view;
+  const { link } = stream;
+  const feed = new LiveFeed(limit, query);
+  const show = (message: Message): StoredEvent => eventOf(message, stream.name).detach();
+  const before = await stream.head();
+  let early: Message[] | undefined = [];
+  // The publisher's reply subject is never answered: the stream does that.
+  const stops = subjects.map((subject) =>
+    link.listen(
+      subject,
+      (received) => {
+        const message = Message.of(received);
+        message.time = Date.now();
+        if (early) early.push(message);
+        else feed.push(show(message));
+      },
+      (error) => feed.fail(error),
+    ),
+  );
+  const ended = new AbortController();
+  const stop = () => {
+    ended.abort();
+    for (const end of stops) end();
+  };
+  signal.addEventListener('abort', stop, { signal: ended.signal });
+  void (async () => {
+    for (
+      await link.broken.wait(ended.signal);
+      !ended.signal.aborted && !link.closed.aborted;
+      await link.broken.wait(ended.signal)
+    )
+      feed.tell('The connection was lost, and what was published meanwhile is missing from this tail.');
+  })();
+
+  try {
+    // What arrived while the subscriptions were being made may be both stored and overheard, and is shown once.
+    const head = await stream.head();
+    const stored: string[] = [];
+    for await (const messages of scan(stream, { after: before, through: head }, view.live))
+      stored.push(...messages.map(fingerprint));
+    const start = query.start === 'end' ? { after: String(before) } : query.start;
+    const history = await openPages(view, { ...query, start, follow: false, through: String(head) }, limit, signal);
+    for (const message of early) {
+      const at = stored.length === 0 ? -1 : stored.indexOf(fingerprint(message));
+      if (at === -1) feed.push(show(message));
+      else stored.splice(at, 1);
+    }
+    early = undefined;
+    return (async function* () {
+      try {
+        // Finished messages leave gaps as a matter of course.
+        for await (const page of history) yield { ...page, notice: undefined };
+        yield* feed.pages(signal);
+      } finally {
+        stop();
+      }
+    })();
+  } catch (error) {
+    stop();
+    throw error;
+  }
+}

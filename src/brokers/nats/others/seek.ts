@@ -1,0 +1,93 @@
+// JetStream cannot move a consumer, so a seek deletes it and creates it again with the same configuration.
+import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { ConsumerConfig, ConsumerInfo } from '@nats-io/jetstream';
+import type { Caution } from '../../../core/broker/broker.js';
+import type { Start } from '../../../core/broker/log.js';
+import type { SeekPreview } from '../../../core/broker/subscriptions.js';
+import { EvtError, messageOf } from '../../../core/errors.js';
+import { newId } from '../../../core/events/prepare.js';
+import { folders } from '../../home.js';
+import { resolveStart } from '../wire/reading.js';
+import type { Stream } from '../wire/stream.js';
+import { filtersOf, requireConsumer } from './consumers.js';
+import { forgets } from './reader.js';
+
+export async function checkSeek(stream: Stream, name: string): Promise<Caution> {
+  const { config } = await stream.info();
+  if (forgets(config)) {
+    return {
+      level: 'no',
+      why: `Cannot seek on ${stream.name}: with ${config.retention} retention it keeps no history, and replacing a consumer can delete messages`,
+      hint: 'To skip messages, acknowledge them or purge the stream.',
+    };
+  }
+  if (!(await requireConsumer(stream, name)).config.durable_name)
+    return { level: 'no', why: `Cannot seek ${name}: it is ephemeral, and belongs to the program that made it` };
+  return {
+    level: 'side-effects',
+    why: `${name} is deleted and created again with the same settings. Its delivery counts start over, and its running clients may stall for a minute or need a restart.`,
+  };
+}
+
+export async function previewSeek(stream: Stream, name: string, start: Start): Promise<SeekPreview> {
+  const { config, delivered, ack_floor, num_ack_pending: unacknowledged } = await requireConsumer(stream, name);
+  const to = await resolveStart(stream, start, await stream.head());
+  const between = async (after: number, through: number) => {
+    let count = 0;
+    for (const filter of after < through ? filtersOf(config) : [])
+      count += await stream.count(filter, { after, through });
+    return count;
+  };
+  const taken = delivered.stream_seq;
+  // The server does not say which messages are unacknowledged, only that they lie between these two places.
+  const isAmongThem = unacknowledged > 0 && to > ack_floor.stream_seq && to < taken;
+  const voided =
+    to >= taken ? unacknowledged : isAmongThem ? Math.min(unacknowledged, await between(ack_floor.stream_seq, to)) : 0;
+  return {
+    to: { after: String(to) },
+    skipped: (await between(taken, to)) + voided,
+    replayed: await between(to, taken),
+    exact: !isAmongThem,
+  };
+}
+
+export async function seek(stream: Stream, name: string, start: Start): Promise<void> {
+  const { level, why, hint } = await checkSeek(stream, name);
+  if (level === 'no') throw new EvtError('unsupported', why, { hint });
+  const consumer = await requireConsumer(stream, name);
+  const to = await resolveStart(stream, start, await stream.head());
+  const saved = save(stream, startingAfter(consumer.config, to));
+  try {
+    // Writing its own configuration back changes nothing, and shows that this user may create it.
+    await create(stream, consumer.config);
+    await stream.call('delete a consumer of', `CONSUMER.DELETE.${stream.name}.${name}`);
+    await create(stream, startingAfter(consumer.config, to));
+  } catch (error) {
+    throw new EvtError(error instanceof EvtError ? error.kind : 'failed', messageOf(error), {
+      hint: `If ${name} is now missing, create it with: nats consumer add ${stream.name} --config ${saved}`,
+      cause: error,
+    });
+  }
+  rmSync(saved);
+}
+
+function startingAfter({ opt_start_time: _, ...config }: ConsumerConfig, position: number): ConsumerConfig {
+  return { ...config, deliver_policy: 'by_start_sequence', opt_start_seq: position + 1 };
+}
+
+function create(stream: Stream, config: ConsumerConfig): Promise<ConsumerInfo> {
+  return stream.call('create a consumer of', `CONSUMER.DURABLE.CREATE.${stream.name}.${config.durable_name}`, {
+    stream_name: stream.name,
+    config,
+  });
+}
+
+/** A crash between deleting and creating must not lose the only copy. */
+function save(stream: Stream, config: ConsumerConfig): string {
+  const { data } = folders();
+  const path = join(data, `consumer-${encodeURIComponent(stream.name).slice(0, 60)}-${newId().slice(0, 8)}.json`);
+  mkdirSync(data, { recursive: true, mode: 0o700 });
+  writeFileSync(path, JSON.stringify(config, null, 2), { mode: 0o600, flush: true });
+  return path;
+}

@@ -1,0 +1,100 @@
+import { describe, expect, it } from 'vitest';
+import { PermanentError } from '../../src/core/delivery/failures.js';
+import { publish } from '../../src/core/publishing/publish.js';
+import { tail } from '../../src/core/reading/tail.js';
+import { findSubscription } from '../../src/core/subscriptions/find.js';
+import { sleep } from '../../src/core/time/waiting.js';
+import { event, letters, open, read, subscribe, testSignal, work } from '../support/broker.js';
+import { initNats, NATS_SERVER, natsClient, startCluster } from '../support/nats.js';
+
+describe.skipIf(!NATS_SERVER)('a cluster of three', () => {
+  it('handles or keeps every acknowledged event, and tails without a gap, when the leader is killed', async () => {
+    const { servers, url } = await startCluster();
+    await initNats(url);
+    const { manager } = await natsClient(url);
+    // One server leads the log, the subscriptions and the letters, so that killing it takes all three away.
+    const leaderOf = async (stream: string) => (await manager.streams.info(stream)).cluster.leader;
+    expect((await manager.streams.info('EVT')).config.num_replicas).toBe(3);
+    const leader = await leaderOf('EVT');
+    const { connection } = await natsClient(url);
+    for (const stream of ['EVT_STATE', 'EVT_LETTERS']) {
+      await expect
+        .poll(async () => {
+          const current = await leaderOf(stream);
+          if (current && current !== leader) await connection.request(`$JS.API.STREAM.LEADER.STEPDOWN.${stream}`);
+          return current;
+        })
+        .toBe(leader);
+    }
+
+    // Writers that arrive together, which a 2.9 cluster does not tell apart by itself.
+    const rivals = await Promise.all(servers.map((server) => open(server.url)));
+    for (let version = 0; version < 10; version++) {
+      const revision = (await rivals[0].records.get('race', 'key'))?.revision ?? 0;
+      const append = (broker, index) =>
+        publish(
+          broker,
+          [event(`${version}.${index}`, { stream: 'race-1' })],
+          version === 0 ? 'none' : version - 1,
+        ).then(Boolean, () => false);
+      const write = ({ records }) => records.write({ space: 'race', key: 'key', value: '', ifRevision: revision });
+      for (const contest of [append, write])
+        expect((await Promise.all(rivals.map(contest))).sort()).toEqual([false, false, true]);
+    }
+    expect(
+      await publish(rivals[0], [event('last', { stream: 'race-1' }), event('last', { stream: 'race-1' })]),
+    ).toMatchObject([
+      { duplicate: false, streamVersion: 10 },
+      { duplicate: true, streamVersion: 10 },
+    ]);
+
+    // Each client starts on a server of its own, so some lose their connection too.
+    const client = (index: number) => open(servers[index % 3].url, { patient: true });
+    const operator = await client(0);
+    await subscribe(operator, 'billing', { settings: { initialDelayMs: 20, timeoutMs: 3000 } });
+    const handled = new Set<string>();
+    for (let index = 0; index < 3; index++) {
+      await work(await client(index), 'billing', ({ stored, number }) => {
+        if (stored.data.n % 50 === 0) throw new PermanentError('never');
+        if (stored.data.n % 17 === 0 && number === 1) throw new Error('not yet');
+        handled.add(stored.id);
+      });
+    }
+    const tails: number[][] = [];
+    for (let index = 0; index < 3; index++) {
+      const pages = await tail(await client(index), { meta: true }, testSignal());
+      const positions: number[] = [];
+      tails.push(positions);
+      void (async () => {
+        for await (const { meta } of pages) positions.push(...meta.map(({ position }) => Number(position)));
+      })();
+    }
+
+    const acknowledged = new Map<string, string>();
+    let enough = Number.POSITIVE_INFINITY;
+    const publishers = [await client(Number(leader.slice(1))), await client(Number(leader.slice(1)) + 1)].map(
+      async (broker, publisher) => {
+        for (let n = 0; acknowledged.size < enough; await sleep(10)) {
+          const events = Array.from({ length: 10 }, () => event(`${publisher}-${++n}`, { data: { n } }));
+          const results = await publish(broker, events).catch(() => []);
+          for (const [index, { position }] of results.entries()) acknowledged.set(events[index].id, position);
+        }
+      },
+    );
+    await expect.poll(() => handled.size).toBeGreaterThan(500);
+    await servers[Number(leader.slice(1))].kill();
+    enough = acknowledged.size + 1000;
+    await Promise.all(publishers);
+
+    await expect.poll(() => findSubscription(operator, 'billing')).toMatchObject({ pending: 0 });
+    const dead = (await letters(operator)).map(({ json }) => JSON.parse(json).id);
+    expect([...acknowledged.keys()].filter((id) => !handled.has(id) && !dead.includes(id))).toEqual([]);
+    expect(new Set(dead).size).toBe(dead.length);
+    const log = await read(operator, { start: { after: '11' } });
+    const stored = new Map(log.map(({ id, position }) => [id, position]));
+    expect(stored.size).toBe(log.length);
+    expect([...acknowledged].filter(([id, position]) => stored.get(id) !== position)).toEqual([]);
+    for (const positions of tails)
+      await expect.poll(() => positions).toEqual(log.map(({ position }) => Number(position)));
+  });
+});

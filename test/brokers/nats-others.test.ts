@@ -1,0 +1,280 @@
+import { headers } from '@nats-io/transport-node';
+import { describe, expect, it } from 'vitest';
+import { foreignBroker } from '../../src/brokers/nats/others/index.js';
+import { parseAddress } from '../../src/brokers/nats/wire/address.js';
+import { Link } from '../../src/brokers/nats/wire/link.js';
+import { foreignContract } from '../contract/foreign.js';
+import { open, read, readIds } from '../support/broker.js';
+import { evt, json, ok, start } from '../support/cli.js';
+import { NATS_SERVER, natsClient, startNats } from '../support/nats.js';
+
+const numbered = (count: number) => Array.from({ length: count }, (_, index) => `{"n":${index + 1}}`);
+
+/** A stream ORDERS with the consumer `billing`, which gives up after one delivery. */
+async function orders(config = {}) {
+  const server = await startNats();
+  const { connection, client, manager } = await natsClient(server.url);
+  await manager.streams.add({ name: 'ORDERS', subjects: ['orders.>'], ...config });
+  const url = `${server.url}?stream=ORDERS`;
+  const at = {
+    server,
+    url,
+    connection,
+    manager,
+    words: (text: string, ...more: string[]) => [...text.split(' '), ...more, '--url', url],
+    consumer: (name: string, more = {}) =>
+      manager.consumers.add('ORDERS', { durable_name: name, ack_policy: 'explicit', max_deliver: 1, ...more }),
+    send(body: string | Buffer, given: Record<string, string> = {}, subject = 'orders.created') {
+      const all = headers();
+      for (const [name, value] of Object.entries(given)) all.set(name, value);
+      return client.publish(subject, body, { headers: all });
+    },
+    async fill(count: number) {
+      for (const body of numbered(count)) await at.send(body);
+    },
+    /** Answers each message that is due now. */
+    async drain(name: string, answer = '+ACK') {
+      const messages = [];
+      for (;;) {
+        const reply = await connection.request(
+          `$JS.API.CONSUMER.MSG.NEXT.ORDERS.${name}`,
+          '{"batch":1,"expires":100000000}',
+          { noMux: true, timeout: 30_000 },
+        );
+        if (!reply.reply) return messages;
+        const given = Object.fromEntries([...(reply.headers ?? [])].map(([key, [value]]) => [key, value]));
+        messages.push({ body: Buffer.from(reply.data), headers: given });
+        await connection.request(reply.reply, answer, { timeout: 30_000 });
+      }
+    },
+    async capture() {
+      await (await open(url)).maintenance.init({ dryRun: false });
+    },
+    async fail(count: number, answer = '-NAK') {
+      const captured = async () => (await manager.streams.info('EVT_DLQ_ORDERS')).state.last_seq;
+      const before = await captured();
+      await expect.poll(() => at.drain('billing', answer).then(captured)).toBe(before + count);
+    },
+    consumerNames: async () => (await manager.consumers.list('ORDERS').next()).map(({ name }) => name),
+  };
+  await at.consumer('billing');
+  return at;
+}
+
+describe.skipIf(!NATS_SERVER)('a NATS stream that others made', () => {
+  foreignContract(async () => {
+    const at = await orders();
+    await at.consumer('audit');
+    await at.capture();
+    return {
+      url: at.url,
+      failing: 'billing',
+      healthy: 'audit',
+      type: 'orders.created',
+      replayFlags: ['--all-consumers'],
+      async fill(messages) {
+        for (const message of messages) await at.send(message.body, message.headers);
+      },
+      async fail(count) {
+        await at.fail(count);
+        await at.drain('audit');
+      },
+      received: (name) => at.drain(name),
+    };
+  });
+
+  it('shows every kind of message, selects by pattern and filter, and leaves no consumer behind', async () => {
+    const at = await orders();
+    const structured = '{"specversion":"1.0","id":"s","source":"/s","type":"Order.paid","data":{"p":1.10}}';
+    await at.send(structured);
+    await at.send('{"p":2}', { 'ce-specversion': '1.0', 'ce-id': 'b%201', 'ce-source': '/b', 'ce-type': 'Order.sent' });
+    await at.send('words', {}, 'orders.note');
+    await at.send(Buffer.from([0xff, 0]));
+    await at.fill(200);
+    const { lines, records } = await ok(at.words('tail --no-follow'));
+    expect(lines[0]).toBe(structured);
+    expect(records.slice(1, 5)).toMatchObject([
+      { id: 'b 1', type: 'Order.sent', data: { p: 2 } },
+      { type: 'orders.note', data: 'words' },
+      { data_base64: '/wA=' },
+      { id: '5', type: 'orders.created', data: { n: 1 } },
+    ]);
+    const broker = await open(at.url);
+    expect(await readIds(broker, { patterns: ['Order.*'] })).toEqual(['s', 'b 1']);
+    expect(await readIds(broker, { where: 'data.n < 100', last: 2 })).toEqual(['102', '103']);
+    await expect.poll(at.consumerNames).toEqual(['billing']);
+  });
+
+  it('gives the last few of a stream with holes, and says what a position has lost', async () => {
+    const at = await orders();
+    await at.fill(6);
+    for (const seq of [4, 6]) await at.manager.streams.deleteMessage('ORDERS', seq);
+    expect(await readIds(await open(at.url), { last: 3 })).toEqual(['2', '3', '5']);
+    await at.manager.streams.purge('ORDERS', { seq: 5 });
+    const { stderr, lines } = await ok(at.words('tail --no-follow --from 1'));
+    expect([stderr, lines.length]).toEqual([expect.stringContaining('between positions 1 and 5'), 1]);
+  });
+
+  it.each(['workqueue', 'interest'])('tails %s retention without taking or missing anything', async (retention) => {
+    const at = await orders({ retention });
+    await at.fill(70);
+    const tail = start(at.words('tail --from beginning --count 72'));
+    await expect.poll(() => tail.lines.length).toBe(70);
+    expect(await at.drain('billing')).toHaveLength(70);
+    for (const n of [71, 72]) await at.send(`{"n":${n}}`).then(() => at.drain('billing'));
+    await tail.ended;
+    expect(tail.records.map(({ data }) => JSON.stringify(data))).toEqual(numbered(72));
+    const refused = await evt(at.words('sub seek billing --to beginning --yes'));
+    expect([refused.code, await at.consumerNames()]).toEqual([2, ['billing']]);
+  });
+
+  it('publishes only to its own subjects, as a whole event or in binary mode', async () => {
+    const at = await orders();
+    const refused = await evt(at.words('publish users.created --yes'));
+    expect([refused.code, refused.stderr]).toEqual([2, expect.stringContaining('orders.>')]);
+    await ok([
+      'publish',
+      'orders.paid',
+      '--data',
+      '{"p":1.10}',
+      '--id',
+      'é 1',
+      '--yes',
+      '--url',
+      `${at.url}&mode=binary`,
+    ]);
+    expect(await at.drain('billing')).toMatchObject([
+      { body: Buffer.from('{"p":1.10}'), headers: { 'ce-id': '%C3%A9%201' } },
+    ]);
+    expect(await readIds(await open(at.url))).toEqual(['é 1']);
+  });
+
+  it('seeks a consumer both ways, keeping its settings', async () => {
+    const at = await orders();
+    await at.consumer('paid', { filter_subject: 'orders.created', ack_wait: 7e9, description: 'ours' });
+    await at.fill(5);
+    await at.send('{}', {}, 'orders.other');
+    await at.drain('paid');
+    expect(await json(at.words('sub seek paid --to 2 --yes'))).toMatchObject([{ replayed: 3, skipped: 0 }]);
+    expect(await json(at.words('sub seek paid --to 3 --yes'))).toMatchObject([{ replayed: 0, skipped: 1 }]);
+    expect((await at.drain('paid')).map(({ body }) => `${body}`)).toEqual(['{"n":4}', '{"n":5}']);
+    expect((await at.manager.consumers.info('ORDERS', 'paid')).config).toMatchObject({
+      ack_wait: 7e9,
+      max_deliver: 1,
+      description: 'ours',
+    });
+  });
+
+  it('pauses through the API of 2.11, and otherwise says why not', async () => {
+    const at = await orders();
+    const link = await Link.open(parseAddress(at.url), {});
+    if (!link.isAtLeast(2, 11)) {
+      const refused = await evt(at.words('sub pause billing --yes'));
+      expect([refused.code, refused.stderr]).toEqual([2, expect.stringContaining('2.11')]);
+    }
+    // An older server leaves this subject unanswered, so the test stands in for it.
+    const requests = [];
+    at.connection.subscribe('stand-in.pause', {
+      callback(_, message) {
+        requests.push(message.json());
+        message.respond('{"paused":true}');
+      },
+    });
+    await at.connection.flush();
+    const apiSubject = link.apiSubject.bind(link);
+    Object.assign(link, {
+      version: '2.11.0',
+      apiSubject: (path) => (path === 'CONSUMER.PAUSE.ORDERS.billing' ? 'stand-in.pause' : apiSubject(path)),
+    });
+    const broker = await foreignBroker(link, 'ORDERS');
+    await broker.subscriptions.pause('billing', { at: 0, by: 'me', until: 60_000 });
+    await broker.subscriptions.pause('billing', undefined);
+    await broker.close();
+    expect(requests).toEqual([{ pause_until: '1970-01-01T00:01:00.000Z' }, {}]);
+  });
+
+  it('calls dead letters unknown until they are captured, then groups them by consumer and subject', async () => {
+    const at = await orders();
+    const refused = await evt(at.words('dlq list'));
+    expect([refused.code, refused.stderr]).toEqual([2, expect.stringContaining('dlq setup')]);
+    expect(await json(at.words('sub list'))).toMatchObject([{ name: 'billing', dead: null }]);
+    expect((await evt(at.words('dlq setup'))).code).toBe(2);
+    expect(await json(at.words('dlq setup --yes'))).toMatchObject([
+      { created: [expect.stringContaining('EVT_DLQ_ORDERS')] },
+    ]);
+    await at.fill(2);
+    await at.fail(2);
+    await at.send('{}', {}, 'orders.paid');
+    await at.fail(1, '+TERM');
+    expect(await json(at.words('dlq groups'))).toMatchObject([
+      { subscription: 'billing', error: 'Out of deliveries on orders.created', count: 2 },
+      { subscription: 'billing', error: 'Terminated on orders.paid', count: 1 },
+    ]);
+    expect(await json(at.words('sub list'))).toMatchObject([{ dead: 3, pending: 0 }]);
+    expect((await ok(at.words('dlq export'))).lines).toHaveLength(3);
+    await at.manager.streams.deleteMessage('ORDERS', 1);
+    const replay = await evt(at.words('dlq replay --yes -o json'));
+    expect([replay.code, replay.records]).toMatchObject([1, [{ selected: 3, replayed: 2, failed: 1 }]]);
+    expect(await json(at.words('dlq list'))).toMatchObject([
+      { event: null, error: expect.stringContaining('payload gone') },
+    ]);
+  });
+
+  it("names the others who would receive a replay, and drops the server's own headers from it", async () => {
+    const at = await orders();
+    await at.consumer('shipping', { filter_subject: 'orders.paid' });
+    await at.capture();
+    await at.send('{"n":1}', { 'Nats-Msg-Id': 'one', 'Nats-Expected-Last-Subject-Sequence': '0', tenant: '注' });
+    await at.send('{"n":2}', {}, 'orders.paid');
+    await at.fail(2);
+    const refused = await evt(at.words('dlq replay --yes'));
+    expect([refused.code, refused.stderr]).toEqual([2, expect.stringMatching(/shipping would also.*--all-consumers/s)]);
+    await ok(at.words('dlq replay --yes --type orders.created --set data.n=7'));
+    expect(await at.drain('billing')).toMatchObject([{ body: Buffer.from('{"n":7}'), headers: { tenant: '注' } }]);
+  });
+
+  it.each([{ max_msgs: 3 }, { max_msgs_per_subject: 3 }, { max_bytes: 280 }])(
+    'refuses a replay that would pass %j',
+    async (limit) => {
+      const at = await orders(limit);
+      await at.capture();
+      await at.fill(2);
+      await at.fail(2);
+      const refused = await evt(at.words('dlq replay --yes'));
+      expect([refused.code, refused.stderr]).toEqual([2, expect.stringMatching(/push messages out.*room for 1/s)]);
+      expect(await readIds(await open(at.url))).toEqual(['1', '2']);
+    },
+  );
+
+  it('moves an exhausted message of a work queue, rather than copying it', async () => {
+    const at = await orders({ retention: 'workqueue' });
+    await at.capture();
+    await at.fill(1);
+    await at.fail(1);
+    await ok(at.words('dlq replay --yes'));
+    expect(await at.drain('billing')).toHaveLength(1);
+    await expect.poll(async () => read(await open(at.url))).toEqual([]);
+  });
+
+  it('reads the advisories and the copies in a stream that a team keeps', async () => {
+    const at = await orders();
+    await at.manager.streams.add({
+      name: 'FAILED',
+      subjects: ['dlq.>', '$JS.EVENT.ADVISORY.CONSUMER.MAX_DELIVERIES.>'],
+    });
+    expect((await evt(at.words('dlq setup --yes'))).stderr).toContain('&dlq=FAILED');
+    const words = (text: string) => [...text.split(' '), '--url', `${at.url}&dlq=FAILED`];
+    await at.fill(1);
+    await expect
+      .poll(() => at.drain('billing', '-NAK').then(() => at.manager.streams.info('FAILED')))
+      .toMatchObject({ state: { messages: 1 } });
+    await at.send('{"n":2}', { 'X-Error': 'card declined', 'X-Consumer': 'billing' }, 'dlq.orders.paid');
+    expect(await json(words('dlq list billing'))).toMatchObject([
+      { attempts: 1, event: { data: { n: 1 } } },
+      { error: 'card declined', event: { type: 'orders.paid' } },
+    ]);
+    expect(await json(words('sub list'))).toMatchObject([{ dead: 2 }]);
+    await ok(words('dlq replay --yes'));
+    expect([(await at.drain('billing')).length, await json(words('dlq list'))]).toEqual([2, []]);
+  });
+});
