@@ -2,6 +2,7 @@ import type { Round } from '../../core/broker/dead-letters.js';
 import type { FoundEvent, Handled, IndexedAttribute, Journey, Tracking } from '../../core/broker/tracking.js';
 import { categoryOf } from '../../core/events/cloud-event.js';
 import { StoredEvent } from '../../core/events/stored-event.js';
+import { LEVELS } from '../../core/subscriptions/place.js';
 import { type Item, leasedItems } from './delivery/leases.js';
 import { letterId, stateName } from './letters/states.js';
 import { attributeHash } from './log/hash.js';
@@ -10,7 +11,7 @@ import { headOf } from './log/positions.js';
 import { allKinds, type Kind } from './log/scope.js';
 import { GENERATION_BITS } from './storage/schema.js';
 import type { Store } from './storage/store.js';
-import { LEVELS, loadSubscriptions, type Placed } from './subscriptions/subscription.js';
+import { loadSubscriptions, type Placed } from './subscriptions/subscription.js';
 
 export function sqliteTracking(store: Store): Tracking {
   return {

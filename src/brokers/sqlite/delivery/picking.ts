@@ -1,11 +1,12 @@
 import type { Limit } from '../../../core/broker/broker.js';
 import type { DeliveryNote } from '../../../core/broker/delivery.js';
 import { eventsOf, linesOf, type StoredEvent } from '../../../core/events/stored-event.js';
+import { LEVELS, lanesOf } from '../../../core/subscriptions/place.js';
 import { QUEUED } from '../letters/states.js';
 import { headOf, positionBefore } from '../log/positions.js';
 import { aggregateAt, linesAt, scanLog } from '../log/scan.js';
 import type { Store } from '../storage/store.js';
-import { LEVELS, lanesOf, type Placed, type Stretch } from '../subscriptions/subscription.js';
+import type { Placed, Stretch } from '../subscriptions/subscription.js';
 import type { Item } from './leases.js';
 
 /** One claim looks at no more of the log than this, however little of it is wanted. */

@@ -1,15 +1,12 @@
 import type { Start } from '../../../core/broker/log.js';
 import { type Definition, TEMPORARY_LIFE_MS } from '../../../core/broker/subscriptions.js';
-import { selectionKey, selectionOf } from '../../../core/filters/selection.js';
+import { epochsAfterChange, LEVELS } from '../../../core/subscriptions/place.js';
 import { resolveSettings } from '../../../core/subscriptions/settings.js';
 import { voidLeases } from '../delivery/leases.js';
 import { DEAD, QUEUED, RUNNING } from '../letters/states.js';
 import { headOf, resolveStart } from '../log/positions.js';
 import type { Store } from '../storage/store.js';
-import { LEVELS, loadSubscription } from './subscription.js';
-
-/** Finished epochs only tell `trace` what once applied, so few are kept. */
-const PAST_EPOCHS = 20;
+import { loadSubscription } from './subscription.js';
 
 export function createSubscription(store: Store, definition: Definition, from: Start): boolean {
   const cursor = resolveStart(store, from);
@@ -31,12 +28,8 @@ export function replaceDefinition(store: Store, definition: Definition, revision
   const placed = loadSubscription(store, name);
   if (placed?.subscription.state.revision !== revision) return false;
   const { state, settings } = placed.subscription;
-  let { epochs } = placed.subscription;
-  if (selectionKey(definition) !== selectionKey(state.definition)) {
-    const behind = Math.min(...placed.cursors);
-    epochs = [...epochs, { through: headOf(store), selection: selectionOf(state.definition) }];
-    epochs = epochs.filter(({ through }, index) => through > behind || index >= epochs.length - PAST_EPOCHS);
-  }
+  const place = { cursors: placed.cursors, epochs: placed.subscription.epochs };
+  const epochs = epochsAfterChange(place, state.definition, definition, headOf(store));
   store.run(
     'UPDATE subscriptions SET definition = ?, epochs = ?, revision = ? WHERE name = ?',
     JSON.stringify(definition),

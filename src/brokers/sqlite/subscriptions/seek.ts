@@ -1,13 +1,11 @@
 import type { Start } from '../../../core/broker/log.js';
 import type { SeekPreview } from '../../../core/broker/subscriptions.js';
-import { selectionOf } from '../../../core/filters/selection.js';
+import { lanesOf, placeAfterSeek } from '../../../core/subscriptions/place.js';
 import { voidLeases } from '../delivery/leases.js';
 import { resolveStart } from '../log/positions.js';
 import type { Store } from '../storage/store.js';
 import { leasedPositions, measure } from './backlog.js';
-import { LEVELS, lanesOf, requireSubscription, untaken } from './subscription.js';
-
-const REMEMBERED_SKIPS = 50;
+import { requireSubscription, untaken } from './subscription.js';
 
 export function previewSeek(store: Store, name: string, start: Start): SeekPreview {
   const placed = requireSubscription(store, name);
@@ -31,23 +29,17 @@ export function previewSeek(store: Store, name: string, start: Start): SeekPrevi
   };
 }
 
-/** History is delivered by today's selection, while what is still pending keeps the selection it arrived under. */
 export function seek(store: Store, name: string, start: Start, clear: string | undefined): void {
   const { subscription, cursors } = requireSubscription(store, name);
   const to = resolveStart(store, start);
-  const behind = Math.min(...cursors);
-  const pending = subscription.epochs.filter(({ through }) => through > behind);
-  const today = { through: behind, selection: selectionOf(subscription.state.definition) };
-  const epochs = to >= behind ? subscription.epochs : pending.length > 0 ? [today, ...pending] : [];
-  const skipped = [...subscription.skipped, { after: behind, through: to }]
-    .map(({ after, through }) => ({ after, through: Math.min(through, to) }))
-    .filter(({ after, through }) => after < through);
+  const { epochs, skipped, state } = subscription;
+  const place = placeAfterSeek({ cursors, epochs, skipped }, state.definition, to);
   voidLeases(store, name);
   store.run(
     'UPDATE subscriptions SET cursors = ?, epochs = ?, skipped = ?, revision = ? WHERE name = ?',
-    JSON.stringify(LEVELS.map(() => to)),
-    JSON.stringify(epochs),
-    JSON.stringify(skipped.slice(-REMEMBERED_SKIPS)),
+    JSON.stringify(place.cursors),
+    JSON.stringify(place.epochs),
+    JSON.stringify(place.skipped),
     store.nextSerial(),
     name,
   );

@@ -1,20 +1,12 @@
 import type { Definition, Pause, SubscriptionState } from '../../../core/broker/subscriptions.js';
-import { PRIORITIES } from '../../../core/events/priority.js';
 import type { EventTest } from '../../../core/filters/filter.js';
 import { compileContent, type Selection } from '../../../core/filters/selection.js';
 import { noSubscription } from '../../../core/subscriptions/find.js';
+import { type Epoch, lanesOf, splitByEpoch } from '../../../core/subscriptions/place.js';
 import { resolveSettings, type Settings } from '../../../core/subscriptions/settings.js';
 import type { Range } from '../log/scan.js';
 import { Scope } from '../log/scope.js';
 import type { Store } from '../storage/store.js';
-
-export const LEVELS = PRIORITIES.map((_, level) => level);
-
-/** A selection that applies up to a position. */
-export interface Epoch {
-  through: number;
-  selection: Selection;
-}
 
 /** A stretch of the log in which one selection applies. */
 export interface Stretch extends Range {
@@ -39,15 +31,15 @@ export class Subscription {
 
   /** Splits a range where the selection changed, for events of these priority levels. */
   stretches(levels: readonly number[], range: Range, epochs = this.epochs): Stretch[] {
-    const stretches: Stretch[] = [];
-    let { after } = range;
-    for (const epoch of [...epochs, { through: range.through, selection: this.state.definition }]) {
-      const through = Math.min(epoch.through, range.through);
-      if (through <= after) continue;
-      stretches.push({ after, through, ...this.compile(epoch.selection, epochs.indexOf(epoch), levels) });
-      after = through;
-    }
-    return stretches;
+    return splitByEpoch(range, epochs, this.state.definition).map(({ after, through, selection }) => ({
+      after,
+      through,
+      ...this.compile(
+        selection,
+        epochs.findIndex((epoch) => epoch.selection === selection),
+        levels,
+      ),
+    }));
   }
 
   private compile(selection: Selection, epoch: number, levels: readonly number[]): Pick<Stretch, 'scope' | 'content'> {
@@ -112,13 +104,6 @@ export function loadSubscriptions(store: Store): Placed[] {
     Date.now(),
   );
   return names.map((name) => requireSubscription(store, name));
-}
-
-/** The priority levels that share each cursor, furthest behind first. */
-export function lanesOf(cursors: readonly number[]): { cursor: number; levels: number[] }[] {
-  return [...new Set(cursors)]
-    .sort((a, b) => a - b)
-    .map((cursor) => ({ cursor, levels: LEVELS.filter((level) => cursors[level] === cursor) }));
 }
 
 /** The stretches of the log, up to a position, that the subscription has yet to take. */
