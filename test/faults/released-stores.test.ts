@@ -1,0 +1,71 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { gunzipSync } from 'node:zlib';
+import { beforeEach, describe, expect, it, onTestFinished } from 'vitest';
+import { MIGRATIONS } from '../../src/brokers/sqlite/storage/schema.js';
+import { connect } from '../../src/sdk/index.js';
+import { CARTS, EVENTS, MANIFEST } from '../fixtures/contents.js';
+import { evt, json, ok } from '../support/cli.js';
+import { linesInHome, ROOT, writeInHome } from '../support/files.js';
+
+const fixture = (name: string) => readFileSync(join(ROOT, 'test/fixtures', name));
+
+describe.each(MIGRATIONS.map((_, index) => index + 1))('what format version %i stored', (version) => {
+  beforeEach(() => void writeInHome('evt.db', gunzipSync(fixture(`store-${version}.db.gz`))));
+
+  it('has its events, byte for byte, and knows their ids and causes', async () => {
+    const { lines, records } = await ok('tail --no-follow');
+    expect(lines.slice(0, EVENTS.length)).toEqual(EVENTS);
+    expect(records.slice(EVENTS.length).map(({ type }) => type)).toEqual([
+      'Order.paid',
+      'Cart.itemAdded',
+      'Cart.itemAdded',
+    ]);
+    await ok('publish --file -', { input: EVENTS.join('\n') });
+    expect((await ok('tail --no-follow')).lines).toEqual(lines);
+    expect((await ok('trace order-1')).stdout).toContain('Label.scanned');
+  });
+
+  it('has its settings, pause, schedule, rules and audit', async () => {
+    const { stdout } = await ok('sub show billing');
+    expect(stdout).toMatch(/concurrency\s+2\s+operator/);
+    expect(stdout).toContain('gateway');
+    const plan = await json('apply --dry-run --file -', { input: MANIFEST });
+    expect(plan.map(({ action }) => action)).toEqual(Array(5).fill('unchanged'));
+    expect(await evt('publish Order.created --set total=many')).toMatchObject({ code: 2 });
+    expect(await json('audit --action replay')).toMatchObject(Array(2).fill({ by: 'ops@host', outcome: 'done' }));
+  });
+
+  it('delivers its backlog, its replays and its dead letter, and keeps a delayed event waiting', async () => {
+    expect(await json('dlq list')).toMatchObject([{ error: 'card declined', event: { id: 'order-3' } }]);
+    await ok('dlq replay billing --yes');
+    await ok('sub resume billing');
+    const client = connect();
+    onTestFinished(() => client.close());
+    const totals = [];
+    client.subscription('billing', { events: ['Order.*'], where: 'data.total > 0' }, ({ total }) => totals.push(total));
+    await expect.poll(() => totals.toSorted((a, b) => a - b)).toEqual([3, 7, 12.5]);
+    await expect.poll(() => json('sub show billing')).toMatchObject([{ pending: 1, dead: 0 }]);
+    await ok(['sub', 'run', 'labels', '--drain', '--exec', 'cat >> labels']);
+    expect(linesInHome('labels')).toEqual([EVENTS[3]]);
+  });
+
+  it('carries on with its stream and its projection', async () => {
+    const client = connect();
+    onTestFinished(() => client.close());
+    const carts = client.projector(CARTS);
+    await client.appendToStream('cart-7', { type: 'Cart.itemAdded', data: { quantity: 4 } }, { expectedVersion: 1 });
+    await client.idle();
+    expect(await carts.get('cart-7')).toEqual({ items: 7 });
+  });
+
+  it('exports its dead letter as it did, and another store imports that', async () => {
+    const input = fixture(`letters-${version}.jsonl`);
+    expect((await json('dlq export'))[0]).toMatchObject({
+      ...JSON.parse(input.toString()),
+      exportedFrom: expect.any(String),
+    });
+    await ok('dlq import --url sqlite:other.db --yes', { input });
+    expect((await ok('dlq list -o json --url sqlite:other.db')).stdout).toContain(EVENTS[2]);
+  });
+});
