@@ -130,6 +130,8 @@ describe.skipIf(!NATS_SERVER)('a NATS stream that others made', () => {
 
   it('publishes only to its own subjects, as a whole event or in binary mode', async () => {
     const at = await orders();
+    at.connection.subscribe('orders.>', { callback: (_, message) => message.respond('{"seq":99}') });
+    await at.connection.flush();
     const refused = await evt(at.words('publish users.created --yes'));
     expect([refused.code, refused.stderr]).toEqual([2, expect.stringContaining('orders.>')]);
     await ok([
@@ -177,7 +179,7 @@ describe.skipIf(!NATS_SERVER)('a NATS stream that others made', () => {
     at.connection.subscribe('stand-in.pause', {
       callback(_, message) {
         requests.push(message.json());
-        message.respond('{"paused":true}');
+        message.respond('{"type":"io.nats.jetstream.api.v1.consumer_pause_response","paused":true}');
       },
     });
     await at.connection.flush();

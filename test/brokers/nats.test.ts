@@ -183,6 +183,19 @@ describe.skipIf(!NATS_SERVER)("evt's own model on NATS", () => {
     expect(seen).toEqual(ids);
   });
 
+  it('warns when the log has dropped events that a subscription had yet to read', async () => {
+    const url = await freshNats();
+    const broker = await open(url);
+    await subscribe(broker, 'behind');
+    await fill(broker, 5);
+    await (await natsClient(url)).manager.streams.purge('EVT', { seq: 4 });
+    await subscribe(broker, 'later', { from: 'beginning' });
+    const { seen } = await work(broker, 'behind');
+    await drained(broker, 'behind');
+    expect([seen, (await findSubscription(broker, 'later')).details]).toEqual([['4', '5'], undefined]);
+    expect((await ok(`sub show behind --url ${url}`)).stdout).toContain('positions 1 to 3');
+  });
+
   it("shows what another program put on evt's subjects as an event", async () => {
     const url = await freshNats();
     await (await natsClient(url)).client.publish('evt.event.normal.Odd.one', 'two\nlines');

@@ -10,7 +10,7 @@ import type { Draft, Ledger } from './ledger.js';
 import type { Lookout } from './lookout.js';
 import { emptyOutbox } from './outbox.js';
 import { Picking } from './picking.js';
-import { itemOf, returnLease } from './sheet.js';
+import { itemOf, returnLease, trimmedOf } from './sheet.js';
 
 /** Leases are on the sheet, which must fit in one message. */
 const MOST_LEASED = 50_000;
@@ -37,7 +37,11 @@ export async function claim(
   let offered: Lease | undefined;
 
   /** Gives a lease, or when to look again. */
-  async function tryTaking(draft: Draft, heads: { log: number; letters: number }): Promise<Lease | number> {
+  async function tryTaking(
+    draft: Draft,
+    heads: { log: number; letters: number },
+    first: number,
+  ): Promise<Lease | number> {
     const { sheet } = draft;
     if (!sheet) return Number.POSITIVE_INFINITY;
     // The try before this one was stored, and only its answer was lost.
@@ -56,6 +60,7 @@ export async function claim(
     }
     const settings = resolveSettings(sheet.definition.layers);
     if (leased >= (settings.ordered ? 1 : MOST_LEASED)) return Number.POSITIVE_INFINITY;
+    sheet.trimmed = trimmedOf(sheet, first);
     const picking = new Picking({ store, lookout, settings, mark: declineMark(worker), limit, heads }, draft, sheet);
     await picking.pick();
     const { slots, events, notes } = picking;
@@ -69,9 +74,11 @@ export async function claim(
 
   while (!signal.aborted) {
     const { rings } = lookout.bell;
-    const [log, letters] = await Promise.all([store.log.head(), store.letters.head()]);
+    const [log, letters] = await Promise.all([store.log.info(), store.letters.head()]);
     if (signal.aborted) break;
-    const taken = await ledger.change((draft) => tryTaking(draft, { log, letters }));
+    const taken = await ledger.change((draft) =>
+      tryTaking(draft, { log: log.state.last_seq, letters }, log.state.first_seq),
+    );
     if (typeof taken === 'object') return taken;
     await lookout.bell.after(rings, signal, taken - Date.now());
   }

@@ -23,17 +23,24 @@ export function natsDelivery(store: Store, ledgers: Ledgers): Delivery {
       const ledger = ledgers(worker.subscription);
       // Behind `evt serve`, a worker may vanish without leaving.
       for (const [id, { seenAt }] of lookouts) if (performance.now() - seenAt > TEMPORARY_LIFE_MS) forget(id);
-      const lookout = lookouts.get(worker.id)?.lookout ?? new Lookout(ledger);
-      lookouts.delete(worker.id);
+      const entry = {
+        lookout: lookouts.get(worker.id)?.lookout ?? new Lookout(ledger),
+        seenAt: Number.POSITIVE_INFINITY,
+      };
+      lookouts.set(worker.id, entry);
       try {
-        return await claim(ledger, lookout, worker, limit, signal);
+        return await claim(ledger, entry.lookout, worker, limit, signal);
       } finally {
-        forget(worker.id);
-        lookouts.set(worker.id, { lookout, seenAt: performance.now() });
+        entry.seenAt = performance.now();
+        if (!lookouts.has(worker.id)) entry.lookout.close();
       }
     },
     settle: (token, outcomes, writes) => settle(ledgers(subscriptionOfToken(token)), token, outcomes, writes),
-    renew: (worker, tokens) => ledgers(worker.subscription).change((draft) => renew(draft, worker, tokens)),
+    renew: (worker, tokens) =>
+      ledgers(worker.subscription).change((draft) => {
+        if (draft.sheet) lookouts.get(worker.id)?.lookout.catchUp(draft.sheet);
+        return renew(draft, worker, tokens);
+      }),
     leave(worker) {
       forget(worker.id);
       return ledgers(worker.subscription).change((draft) => {

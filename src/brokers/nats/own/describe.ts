@@ -6,7 +6,7 @@ import { SILENT_MS } from './delivery.js';
 import type { Store } from './layout.js';
 import { letterSubject } from './letter-format.js';
 import { untaken } from './routing.js';
-import { firstUnfinished, leasedItems, type Sheet } from './sheet.js';
+import { firstUnfinished, leasedItems, type Sheet, trimmedOf } from './sheet.js';
 
 const MOST_REMEMBERED = 5000;
 
@@ -39,7 +39,11 @@ export class Describer {
         },
       );
       const shelves = letters.state.messages === 0 ? undefined : await this.shelves(sheet, stampOf(letters.state));
-      infos.push(await this.combine(sheet, head, inLog, shelves));
+      const trimmed = trimmedOf(sheet, log.state.first_seq);
+      const details = trimmed && {
+        warning: `stream EVT dropped events at positions ${trimmed.after + 1} to ${trimmed.through} before this subscription had read them; a seek clears this`,
+      };
+      infos.push({ ...(await this.combine(sheet, head, inLog, shelves)), details });
     }
     return infos;
   }

@@ -9,6 +9,8 @@ import { bundleExcess } from './waiting.js';
 
 export const SHEETS = 'evt.sub.*';
 const MOST_BACKOFF_MS = 100;
+/** An older sheet for longer than this is not a leader that lags, but a stream that was restored. */
+const LAG_MS = 10_000;
 
 /** The sheet that was read is out of date: something that it names is gone. */
 export class Outdated extends Error {}
@@ -58,7 +60,7 @@ export class Ledger {
   readonly subject: string;
   readonly bells: { work: string; definition: string };
   private readonly token: string;
-  private known: { seq: number; body: Buffer } | undefined;
+  private known: { seq: number; body: Buffer; at: number } | undefined;
   private turn: Promise<unknown> = Promise.resolve();
 
   constructor(
@@ -106,7 +108,8 @@ export class Ledger {
     // While a subject's only message is being replaced, a lookup can find neither.
     if (!last && this.known) last = await sleep(20).then(() => this.store.state.last(this.subject));
     // A leader that has just been elected may be behind what this process has seen.
-    if (!last || last.seq > (this.known?.seq ?? 0)) this.known = last && { seq: last.seq, body: last.body };
+    if (!last || !this.known || last.seq >= this.known.seq || performance.now() - this.known.at > LAG_MS)
+      this.known = last && { seq: last.seq, body: last.body, at: performance.now() };
     const { seq = 0, body } = this.known ?? {};
     return new Draft(this, body?.length ? unpack<Sheet>(body) : undefined, seq);
   }
@@ -131,7 +134,7 @@ export class Ledger {
       const seq = await swap(state, this.subject, body, draft.seq);
       if (seq === 'conflict') await state.delete(draft.staged);
       if (typeof seq !== 'number') continue;
-      if (seq > (this.known?.seq ?? 0)) this.known = { seq, body };
+      if (seq > (this.known?.seq ?? 0)) this.known = { seq, body, at: performance.now() };
       if (draft.change !== 'quiet') link.tell(this.bells.work);
       if (draft.change === 'definition') link.tell(this.bells.definition);
       // The change stands whether or not this tidying works.

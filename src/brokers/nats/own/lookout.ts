@@ -1,12 +1,13 @@
 import { type Limit, PAGE } from '../../../core/broker/broker.js';
 import { selectionKey } from '../../../core/filters/selection.js';
-import type { Range } from '../../../core/subscriptions/place.js';
+import { LEVELS, type Range } from '../../../core/subscriptions/place.js';
 import { type Scanned, Scanner } from '../wire/scanner.js';
 import { Bell, LOG_BELL } from './bells.js';
 import { filterFor } from './filters.js';
 import type { Ledger } from './ledger.js';
 import { letterSubject } from './letter-format.js';
 import type { Stretch } from './routing.js';
+import type { Sheet } from './sheet.js';
 
 /** A shorter stretch is read whole, rather than finding out which subjects it needs. */
 const WORTH_FILTERING = 2000;
@@ -79,6 +80,14 @@ export class Lookout {
   pastEmpty(lane: string, revision: number, cursor: number): number {
     const known = this.empty.get(lane);
     return known?.revision === revision && known.after <= cursor ? Math.max(cursor, known.through) : cursor;
+  }
+
+  /** A claim that finds nothing stores nothing, so the heartbeat carries the cursors past what it has read. */
+  catchUp(sheet: Sheet): void {
+    const { cursors, revision } = sheet;
+    sheet.cursors = cursors.map((cursor, level) =>
+      Math.max(...[[level], LEVELS].map((lane) => this.pastEmpty(String(lane), revision, cursor))),
+    );
   }
 
   noteEmpty(lane: string, revision: number, range: Range): void {

@@ -4,7 +4,7 @@ import { deflateRawSync, inflateRawSync } from 'node:zlib';
 import type { WorkerIdentity } from '../../../core/broker/delivery.js';
 import type { SubscriptionState } from '../../../core/broker/subscriptions.js';
 import { OPEN_OBJECT } from '../../../core/json/characters.js';
-import type { Place } from '../../../core/subscriptions/place.js';
+import type { Place, Range } from '../../../core/subscriptions/place.js';
 
 /** One event on its way to the subscription. */
 export interface Item {
@@ -70,6 +70,8 @@ export interface Sheet extends SubscriptionState, Place {
   waiting: Item[];
   bundles: Bundle[];
   workers: Record<string, WorkerIdentity & { seenAt: number }>;
+  /** What the log had dropped before the cursors reached it. A seek forgets it. */
+  trimmed?: Range | undefined;
   outbox?: Outbox | undefined;
 }
 
@@ -113,6 +115,12 @@ export function firstUnfinished(sheet: Sheet): number {
     (a, b) => Math.min(a, b),
     Number.POSITIVE_INFINITY,
   );
+}
+
+/** From the first to the latest of what the log dropped untaken. `first` is the oldest event that it still has. */
+export function trimmedOf({ cursors, trimmed }: Sheet, first: number): Range | undefined {
+  const behind = Math.min(...cursors);
+  return behind < first - 1 ? { after: trimmed?.after ?? behind, through: first - 1 } : trimmed;
 }
 
 export function isExpired({ expiresAt }: Sheet): boolean {

@@ -65,9 +65,15 @@ function sheetOf({ sheet }: Draft, name: string): Sheet {
   return sheet;
 }
 
+/** Never before the oldest event that the log still has. */
+async function cursorAt(log: Store['log'], start: Start): Promise<number> {
+  const { first_seq, last_seq } = (await log.info()).state;
+  return Math.max(first_seq - 1, await resolveStart(log, start, last_seq));
+}
+
 async function create(ledger: Ledger, definition: Definition, from: Start): Promise<boolean> {
   const { log, state } = ledger.store;
-  const position = await resolveStart(log, from, await log.head());
+  const position = await cursorAt(log, from);
   return ledger.change(async (draft) => {
     if (draft.sheet) return false;
     const revision = (await state.head()) + 1;
@@ -145,13 +151,15 @@ async function previewSeek({ log }: Store, draft: Draft, sheet: Sheet, start: St
 /** Replays that were under way go back to the start of their queue. */
 async function seek(ledger: Ledger, start: Start, clear: string | undefined): Promise<void> {
   const { store } = ledger;
-  const to = await resolveStart(store.log, start, await store.log.head());
+  const to = await cursorAt(store.log, start);
   const voided = await ledger.change(async (draft) => {
     const sheet = sheetOf(draft, ledger.name);
     const { generation } = sheet;
     await emptyOutbox(store, draft);
     draft.revise();
-    Object.assign(sheet, placeAfterSeek(sheet, sheet.definition, to), nothingUnderWay(sheet.revision));
+    Object.assign(sheet, placeAfterSeek(sheet, sheet.definition, to), nothingUnderWay(sheet.revision), {
+      trimmed: undefined,
+    });
     if (clear !== undefined) await fillOutbox(store, draft, [], clear);
     return generation;
   });

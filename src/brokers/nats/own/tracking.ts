@@ -1,9 +1,9 @@
-import type { FoundEvent, Handled, IndexedAttribute, Journey, Tracking } from '../../../core/broker/tracking.js';
+import type { Handled, Journey, Tracking } from '../../../core/broker/tracking.js';
 import { EvtError } from '../../../core/errors.js';
 import { LEVELS } from '../../../core/subscriptions/place.js';
 import type { Message } from '../wire/message.js';
-import { scan } from '../wire/scanner.js';
-import { metaOf, storedEvent } from './entries.js';
+import { storedEvent } from './entries.js';
+import { Finder } from './finder.js';
 import type { Store } from './layout.js';
 import { allSheets, type Draft, type Ledgers } from './ledger.js';
 import { letterId, readLetter, stateOfLetter } from './letter-format.js';
@@ -14,8 +14,9 @@ import { isExpired, leasedItems } from './sheet.js';
 import { waitingBetween } from './waiting.js';
 
 export function natsTracking(store: Store, ledgers: Ledgers): Tracking {
+  const finder = new Finder(store.log);
   return {
-    find: (attribute, values, count) => find(store, attribute, values, count),
+    find: (attribute, values, count) => finder.find(attribute, values, count),
     // A letter or a reply is stored before the sheet changes, so reading sheets first cannot miss one.
     async journeys(positions) {
       const messages = await store.log.getAll(positions.map((position) => ({ seq: Number(position) })));
@@ -48,25 +49,6 @@ export function natsTracking(store: Store, ledgers: Ledgers): Tracking {
       return journeys;
     },
   };
-}
-
-/** JetStream indexes only subjects, so this reads the log. */
-async function find(
-  { log }: Store,
-  attribute: IndexedAttribute,
-  values: string[],
-  count: number,
-): Promise<FoundEvent[]> {
-  const wanted = new Set<string | undefined>(values);
-  const found: FoundEvent[] = [];
-  for await (const messages of scan(log, { after: 0, through: await log.head() })) {
-    for (const message of messages) {
-      const event = storedEvent(message);
-      if (wanted.has(event.text(attribute)) && found.push({ json: event.json, ...metaOf(message) }) >= count)
-        return found;
-    }
-  }
-  return found;
 }
 
 async function handledOn(draft: Draft, message: Message): Promise<Handled | undefined> {

@@ -5,8 +5,9 @@ import { newId } from '../../../core/events/prepare.js';
 import { sleep, unlessAborted, Wakeup } from '../../../core/time/waiting.js';
 import type { OpenOptions } from '../../options.js';
 import type { Address } from './address.js';
+import { Batches } from './batches.js';
 import { dial, explainConnection } from './dial.js';
-import { divert, numberAt, type Sink } from './frames.js';
+import { divert, type Sink } from './frames.js';
 import { frame, Message, NO_BODY, type Outgoing, payloadSize, type Received } from './message.js';
 
 /** A batch that has had no reply for this long is sent again. */
@@ -35,15 +36,6 @@ export type Answer<Fields> = Fields & {
 /** No leader, a stream or consumer that is offline, and a full inbound queue. */
 const PASSING = new Set([10_004, 10_008, 10_118, 10_119, 10_167]);
 
-interface Batch {
-  messages: readonly Outgoing[];
-  first: number;
-  replies: (Message | undefined)[];
-  left: number;
-  over: Wakeup;
-  error?: EvtError;
-}
-
 /** A connection on which requests go in batches, and are sent again until JetStream answers. */
 export class Link {
   /** Woken when the connection drops or closes. */
@@ -55,7 +47,7 @@ export class Link {
   private readonly restored = new Wakeup();
   private readonly closing = new AbortController();
   private readonly inbox: string;
-  private readonly batches = new Set<Batch>();
+  private readonly batches = new Batches();
   private serial = 0;
   private downSince: number | undefined;
   private fatal: EvtError | undefined;
@@ -84,7 +76,7 @@ export class Link {
     this.clustered = cluster !== undefined;
     this.inbox = `${address.parameters.inbox ?? '_INBOX'}.${newId().slice(-12)}${newId().slice(0, 8)}`;
     setMaxListeners(0, this.closing.signal);
-    this.listen(`${this.inbox}.*`, (reply) => this.receive(reply));
+    this.listen(`${this.inbox}.*`, (reply) => this.batches.receive(reply));
     void this.follow();
   }
 
@@ -208,40 +200,9 @@ export class Link {
       await this.restored.wait(this.closed, leftMs);
     }
     if (this.fatal) throw this.fatal;
-    const batch: Batch = { messages, first: this.serial, replies: [], left: messages.length, over: new Wakeup() };
-    this.serial += messages.length;
-    this.batches.add(batch);
-    this.connection.protocol.sendCommand(frame(messages, `${this.inbox}.`, batch.first));
-    for (let before = -1; this.batches.has(batch) && batch.left !== before; ) {
-      before = batch.left;
-      await batch.over.wait(undefined, silenceMs);
-      // After a stall in this process, replies may be waiting behind the timer.
-      if (this.batches.has(batch)) await new Promise(setImmediate);
-    }
-    this.batches.delete(batch);
-    if (batch.error) throw batch.error;
-    return batch.replies;
-  }
-
-  private receive(reply: Received): void {
-    const { subject } = reply._msg;
-    const serial = numberAt(subject, subject.lastIndexOf(0x2e) + 1, subject.length);
-    for (const batch of this.batches) {
-      const index = serial - batch.first;
-      if (index < 0 || index >= batch.messages.length || batch.replies[index]) continue;
-      const message = Message.of(reply);
-      // Another subscriber to a stream's subject may answer too, and JetStream's answers are JSON objects.
-      if (message.status === 0 && message.bytes[message.bodyStart] !== 0x7b) return;
-      batch.replies[index] = message;
-      if (--batch.left === 0) this.finish(batch);
-      return;
-    }
-  }
-
-  private finish(batch: Batch, error?: EvtError): void {
-    if (error) batch.error = error;
-    this.batches.delete(batch);
-    batch.over.wake();
+    return this.batches.gather(messages, silenceMs, (first) =>
+      this.connection.protocol.sendCommand(frame(messages, `${this.inbox}.`, first)),
+    );
   }
 
   private denial(error: Error): EvtError {
@@ -257,7 +218,7 @@ export class Link {
     for await (const status of this.connection.status()) {
       if (status.type === 'disconnect' && !this.fatal && this.downSince === undefined) {
         this.downSince = performance.now();
-        for (const batch of this.batches) this.finish(batch);
+        this.batches.abandon();
         this.broken.wake();
         this.options.onConnection?.(false, `The connection to ${this.address.servers} is lost`);
       } else if (status.type === 'reconnect') {
@@ -269,8 +230,7 @@ export class Link {
         const error = this.denial(status.error);
         if (subject.startsWith(this.inbox)) this.end(error);
         for (const tell of this.onDenial) tell(subject, error);
-        for (const batch of this.batches)
-          if (batch.messages.some((sent) => sent.subject === subject)) this.finish(batch, error);
+        this.batches.abandon(error, subject);
       }
     }
     this.end(explainConnection(this.address, await this.connection.closed()));
@@ -278,7 +238,7 @@ export class Link {
 
   private end(error: EvtError): void {
     this.fatal ??= error;
-    for (const batch of this.batches) this.finish(batch, this.fatal);
+    this.batches.abandon(this.fatal);
     this.closing.abort();
     this.broken.wake();
   }
