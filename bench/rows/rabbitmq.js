@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect } from 'amqplib';
 import { DEBIAN_SCRIPTS, startRabbitMq } from '../../test/support/rabbitmq-server.js';
-import { EVT, freePort, script } from '../harness.js';
+import { EVT, freePort, median, script } from '../harness.js';
 
 const PEER = 'plain amqplib loop';
 
@@ -35,6 +35,16 @@ async function timeReplay(bench, channel, bodies, command) {
   return seconds;
 }
 
+/** The two take turns, as the server's own speed drifts. */
+async function inTurns(bench, time, ours, theirs) {
+  const [mine, peers] = [[], []];
+  for (let run = 0; run < bench.runs; run++) {
+    peers.push(await time(theirs));
+    mine.push(await time(ours));
+  }
+  return { seconds: median(mine), peer: PEER, peerSeconds: median(peers), target: 1 };
+}
+
 export default async function rabbitmq(bench) {
   const { port, management, stop } = await startRabbitMq({
     program: join(DEBIAN_SCRIPTS, 'rabbitmq-server'),
@@ -58,19 +68,23 @@ export default async function rabbitmq(bench) {
     .map((line) => Buffer.from(line));
   bench.faster('`tail` of a flood, RabbitMQ', {
     count,
-    seconds: await bench.repeat(() => timeTail(bench, channel, bodies, `${evt} tail --count ${count}`)),
-    peer: PEER,
-    peerSeconds: await bench.repeat(() => timeTail(bench, channel, bodies, `${plain} tail ${count}`)),
-    target: 1,
+    ...(await inTurns(
+      bench,
+      (command) => timeTail(bench, channel, bodies, command),
+      `${evt} tail --count ${count}`,
+      `${plain} tail ${count}`,
+    )),
   });
 
   const dead = bodies.slice(0, bench.scaled(30_000));
   bench.faster('`dlq replay`, unthrottled, RabbitMQ', {
     count: dead.length,
-    seconds: await bench.repeat(() => timeReplay(bench, channel, dead, `${evt} dlq replay billing --rate 1e9 --yes`)),
-    peer: PEER,
-    peerSeconds: await bench.repeat(() => timeReplay(bench, channel, dead, `${plain} replay ${dead.length}`)),
-    target: 1,
+    ...(await inTurns(
+      bench,
+      (command) => timeReplay(bench, channel, dead, command),
+      `${evt} dlq replay billing --rate 1e9 --yes`,
+      `${plain} replay ${dead.length}`,
+    )),
   });
   await connection.close();
   stop();

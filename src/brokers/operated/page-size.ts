@@ -5,7 +5,7 @@ export class PageSize {
   count: number;
 
   constructor(private readonly limit: Limit) {
-    this.count = Math.min(limit.count, 16);
+    this.count = Math.min(limit.count, 2);
   }
 
   saw(count: number, bytes: number): void {

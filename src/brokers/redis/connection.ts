@@ -64,6 +64,8 @@ function translate(cause: unknown, { target }: Address): EvtError {
 
 type Argument = string | number | Buffer;
 
+const flat = (words: (Argument | Argument[])[]) => ([] as Argument[]).concat(...words);
+
 /** One connection, made again on the first use after it is lost. No command is ever sent twice. */
 export class Connection {
   private connecting: Promise<Redis> | undefined;
@@ -74,12 +76,12 @@ export class Connection {
 
   /** Text in the reply comes as strings. */
   async call<Reply>(command: string, ...words: (Argument | Argument[])[]): Promise<Reply> {
-    return this.answer((await this.ready()).call(command, words.flat()));
+    return this.answer((await this.ready()).call(command, flat(words)));
   }
 
   /** Text in the reply comes as bytes. */
   async callForBytes<Reply>(command: string, ...words: (Argument | Argument[])[]): Promise<Reply> {
-    return this.answer((await this.ready()).callBuffer(command, words.flat()));
+    return this.answer((await this.ready()).callBuffer(command, flat(words)));
   }
 
   /** Sends the commands in one write. Gives each one's reply, or its error. */

@@ -18,7 +18,7 @@ export interface Group {
 
 export type Pending = [id: string, owner: string, idleMs: number, deliveries: number];
 
-const PENDING_A_PAGE = 5000;
+const PENDING_A_PAGE = 1000;
 
 export async function groupsOf(redis: Connection, key: string): Promise<Group[]> {
   const replies = (await unlessGone(redis.call<unknown[][]>('xinfo', 'GROUPS', key))) ?? [];
@@ -69,12 +69,16 @@ export async function* pendingPages(
   first = '-',
   last = '+',
 ): AsyncGenerator<Pending[]> {
-  for (let from = first; ; ) {
-    const page = (await unlessGone(redis.call<Pending[]>('xpending', key, group, from, last, PENDING_A_PAGE))) ?? [];
-    if (page.length > 0) yield page;
+  const ask = (from: string) => {
+    const reply = unlessGone(redis.call<Pending[]>('xpending', key, group, from, last, PENDING_A_PAGE));
+    reply.catch(() => undefined);
+    return reply;
+  };
+  for (let asked: ReturnType<typeof ask> | undefined = ask(first); asked; ) {
+    const page: Pending[] = (await asked) ?? [];
     const edge = page.at(-1)?.[0];
-    if (page.length < PENDING_A_PAGE || edge === last) return;
-    from = `(${edge}`;
+    asked = page.length < PENDING_A_PAGE || edge === last ? undefined : ask(`(${edge}`);
+    if (page.length > 0) yield page;
   }
 }
 

@@ -33,13 +33,15 @@ async function eachGroup(
 ): Promise<LetterResults> {
   const results: LetterResults = { stale: [], failed: [] };
   const shares = new Map<string, Map<string, number>>();
-  for (const [index, ref] of refs.entries()) {
-    const space = ref.indexOf(' ');
-    const name = ref.slice(0, space);
-    shares.set(name, (shares.get(name) ?? new Map()).set(ref.slice(space + 1), index));
+  for (let index = 0; index < refs.length; ) {
+    const first = refs[index] as LetterRef;
+    const start = first.slice(0, first.indexOf(' ') + 1);
+    const share = shares.get(start) ?? new Map();
+    shares.set(start, share);
+    for (let ref = refs[index]; ref?.startsWith(start); ref = refs[++index]) share.set(ref.slice(start.length), index);
   }
   for (const [name, wanted] of shares) {
-    const [group] = await findGroups(redis, decodeURIComponent(name));
+    const [group] = await findGroups(redis, decodeURIComponent(name.trimEnd()));
     const ids = [...wanted.keys()].sort(compareIds);
     const letters: Stuck[] = [];
     for await (const page of group ? pendingPages(redis, group, ids[0], ids.at(-1)) : [])
@@ -64,6 +66,8 @@ export function acknowledge(redis: Connection, refs: LetterRef[]): Promise<Lette
 /** Claiming an entry whose data is gone would silently drop it from the pending list. */
 async function withData(redis: Connection, key: string, letters: Stuck[], { failed }: LetterResults): Promise<Stuck[]> {
   const { firstId, deletedId } = (await streamInfo(redis, key)) ?? {};
+  const oldest = (letters[0] as Stuck).id;
+  if (firstId && deletedId && compareIds(oldest, firstId) >= 0 && compareIds(oldest, deletedId) > 0) return letters;
   const gone = new Set(letters.filter(({ id }) => firstId === undefined || compareIds(id, firstId) < 0));
   const doubtful = letters.filter(
     (letter) => !gone.has(letter) && (deletedId === undefined || compareIds(letter.id, deletedId) <= 0),
