@@ -20,7 +20,7 @@ interface PruneFlags {
 
 export function define(program: Verb): void {
   program
-    .verb('prune [patterns...]', 'remove old events that no subscription needs and no dead letter holds')
+    .verb('prune [pattern...]', 'remove old events that no subscription needs and no dead letter holds')
     .flag('--before <time>', 'events that arrived before this time, or this long ago', (text) => parseTime(text))
     .flag('--older-than <duration>', 'the same as --before', (text) => parseTime(text))
     .repeated('--stream <name>', 'prune this event-sourced stream too; all others are spared', String)

@@ -40,7 +40,7 @@ const MODES = ['any', 'all', 'sequence'] as const;
 
 export function define(program: Verb): void {
   program
-    .verb('wait [patterns...]', 'wait for events, print them and exit')
+    .verb('wait [pattern...]', 'wait for events, print them and exit')
     .option('--any', 'end at the first match (the default)')
     .option('--all', 'end when each pattern has an event of its own')
     .option('--sequence', 'end when each pattern has had an event, in this order')

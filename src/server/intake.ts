@@ -9,7 +9,7 @@ import { Recent } from './recent.js';
 
 const REMEMBERED_REQUESTS = 100_000;
 
-export function assertMayPublish(caller: Caller): void {
+function assertMayPublish(caller: Caller): void {
   if (caller.role === 'read') throw denial(caller, 'publish', 'Use a key with the role publish, consume or operate.');
 }
 

@@ -34,7 +34,7 @@ function fitting(text: string, width: number): { head: string; used: number } {
 }
 
 /** Splits after at most `width` cells. Both parts keep their colours, and `rest` is empty if all of it fits. */
-export function splitAt(text: string, width: number): { head: string; rest: string } {
+function splitAt(text: string, width: number): { head: string; rest: string } {
   const parts = text.split(PAINT);
   const codes = (from: number, to?: number) => parts.slice(from, to).filter((part) => part.startsWith('\x1b'));
   let room = width;

@@ -70,7 +70,7 @@ export function* jsonTokens(
   } while (open.length > 0 && at < bytes.length);
 }
 
-export function paintToken({ kind, text }: JsonToken, style: Style): string {
+function paintToken({ kind, text }: JsonToken, style: Style): string {
   if (kind === 'name') return style.cyan(text);
   if (kind === 'string') return style.green(text);
   if (kind === 'number' || kind === 'word') return style.magenta(text);

@@ -14,7 +14,7 @@ import { forEachItem } from './clients.js';
 export const MESSAGES_A_REQUEST = 10;
 
 /** The size that SQS and EventBridge have always taken in one request. A larger message travels alone. */
-export const REQUEST: Limit = { count: MESSAGES_A_REQUEST, bytes: 256 * 1024 };
+const REQUEST: Limit = { count: MESSAGES_A_REQUEST, bytes: 256 * 1024 };
 
 export type Received = Message & { MessageId: string; ReceiptHandle: string; Body: string };
 export type Outgoing = Omit<SendMessageBatchRequestEntry, 'Id'> & { MessageBody: string };

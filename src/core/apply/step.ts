@@ -21,7 +21,7 @@ export interface Step {
 /** A thing as the values that people see. */
 export type Facts = Record<string, string | undefined>;
 
-export function differencesOf(before: Facts = {}, after: Facts = {}): Difference[] {
+function differencesOf(before: Facts = {}, after: Facts = {}): Difference[] {
   const keys = new Set([...Object.keys(after), ...Object.keys(before)]);
   return [...keys].map((key) => ({ key, from: before[key], to: after[key] })).filter(({ from, to }) => from !== to);
 }

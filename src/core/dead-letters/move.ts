@@ -6,7 +6,7 @@ import { Pace } from '../time/pace.js';
 import type { LetterBatch, LetterPlan } from './plan.js';
 
 /** Letters a second on a broker whose consumers evt knows nothing about. */
-export const FOREIGN_REPLAY_RATE = 100;
+const FOREIGN_REPLAY_RATE = 100;
 
 const MOST_A_BATCH = 5000;
 const MOST_REASONS = 20;

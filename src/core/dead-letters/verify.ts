@@ -17,7 +17,7 @@ import { changeOf, countMoves, type MoveTally, newTally, type ReplayOptions, rep
 import type { LetterBatch, LetterPlan } from './plan.js';
 
 /** The last size repeats. */
-export const BATCH_SIZES = [1, 10, 40, 160, 640, 2000];
+const BATCH_SIZES = [1, 10, 40, 160, 640, 2000];
 export const TOLERATED_SHARE = 0.2;
 const CHECK_RECEIVER_MS = 1000;
 

@@ -8,7 +8,7 @@ export const LEVELS = ['ok', 'warning', 'critical'] as const;
 export type Level = (typeof LEVELS)[number];
 
 /** A worker that is being restarted wakes nobody. */
-export const NO_WORKER_GRACE_MS = 60_000;
+const NO_WORKER_GRACE_MS = 60_000;
 
 /** Within one level, what explains the others comes first. */
 const KINDS = ['no-worker', 'dead', 'pending', 'expired', 'paused'] as const;

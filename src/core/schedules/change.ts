@@ -38,7 +38,7 @@ export function scheduleOf(draft: ScheduleDraft, now = Date.now()): Schedule {
 
 const DEFINING = ['schedule', 'timeZone', 'type', 'data', 'origin'] as const;
 
-export function differingKeys(a: Schedule, b: Schedule): (typeof DEFINING)[number][] {
+function differingKeys(a: Schedule, b: Schedule): (typeof DEFINING)[number][] {
   return DEFINING.filter((key) => a[key] !== b[key]);
 }
 

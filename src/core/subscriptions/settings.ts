@@ -83,7 +83,7 @@ export function checkName(name: unknown, what = 'subscription'): string {
   );
 }
 
-export const SETTINGS: { [Key in keyof Settings]: SettingRule<Settings[Key]> } = {
+const SETTINGS: { [Key in keyof Settings]: SettingRule<Settings[Key]> } = {
   concurrency: count('concurrency', 10, 'handlers at once in a worker'),
   ordered: {
     name: 'ordered',

@@ -5,7 +5,7 @@ import { newId, type PreparedEvent } from '../events/prepare.js';
 import { visible } from '../visible.js';
 import type { FailedRule, Finding } from './failed-rules.js';
 
-export const VALIDATION_FAILED = 'evt.validation_failed';
+const VALIDATION_FAILED = 'evt.validation_failed';
 const ID_PREFIX = 'refusal-';
 
 /** By a refusal's `failedRules`, which stay the same however often the error is reworded on its way up. */

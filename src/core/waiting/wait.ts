@@ -12,7 +12,7 @@ import { Matcher } from './matcher.js';
 
 export const WAIT_TIMEOUT_MS = 5 * 60_000;
 /** What Serverless Workflow calls a time-out. */
-export const TIMEOUT_TYPE = 'https://serverlessworkflow.io/spec/1.0.0/errors/timeout';
+const TIMEOUT_TYPE = 'https://serverlessworkflow.io/spec/1.0.0/errors/timeout';
 
 export interface WaitOptions {
   /** The default is the end: only new events count. */

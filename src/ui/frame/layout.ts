@@ -6,7 +6,7 @@ export interface Area extends Size {
 }
 
 export const SUBSCRIPTIONS = 0;
-export const DEAD_LETTERS = 1;
+const DEAD_LETTERS = 1;
 export const EVENTS = 2;
 export const DETAIL = 3;
 
