@@ -11,7 +11,6 @@ const KINDS: Record<string, NameKind> = {
   subscription: 'subscription',
   type: 'type',
   pattern: 'pattern',
-  patterns: 'pattern',
 };
 
 /** For values that the help calls `name` or `id`: by the flag, or else by the verb. */
