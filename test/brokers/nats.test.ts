@@ -7,6 +7,7 @@ import { Ledger } from '../../src/brokers/nats/own/ledger.js';
 import { fillOutbox } from '../../src/brokers/nats/own/outbox.js';
 import { parseAddress } from '../../src/brokers/nats/wire/address.js';
 import { Link } from '../../src/brokers/nats/wire/link.js';
+import { pull } from '../../src/brokers/nats/wire/pull.js';
 import { runReplay } from '../../src/core/dead-letters/move.js';
 import { planLetters } from '../../src/core/dead-letters/plan.js';
 import { publish } from '../../src/core/publishing/publish.js';
@@ -194,6 +195,19 @@ describe.skipIf(!NATS_SERVER)("evt's own model on NATS", () => {
     await drained(broker, 'behind');
     expect([seen, (await findSubscription(broker, 'later')).details]).toEqual([['4', '5'], undefined]);
     expect((await ok(`sub show behind --url ${url}`)).stdout).toContain('positions 1 to 3');
+  });
+
+  it('knows that a pull is over when its messages fill it to the byte', async () => {
+    const url = await freshNats();
+    const link = await Link.open(parseAddress(url), {});
+    const { log } = storeOn(link);
+    const { name } = await log.look(undefined, 0);
+    const subject = 'evt.event.normal.A';
+    const envelope = subject.length + `$JS.ACK.EVT.${name}.1.1.1.${Date.now()}000000.1`.length;
+    await log.publish(Array.from({ length: 5 }, () => ({ subject, body: Buffer.alloc(2 ** 19 - envelope) })));
+    const { messages, ending } = await pull(log, { name, delivered: 0 }, 0);
+    await link.close();
+    expect([messages.length, ending]).toEqual([4, 'whole']);
   });
 
   it("shows what another program put on evt's subjects as an event", async () => {

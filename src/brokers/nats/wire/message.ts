@@ -47,6 +47,10 @@ export class Message {
     return this.end - this.start;
   }
 
+  get subjectSize(): number {
+    return this.subjectEnd - this.subjectStart;
+  }
+
   get subject(): string {
     return bufferOf(this.subjectBytes, this.subjectStart, this.subjectEnd).toString();
   }

@@ -33,6 +33,8 @@ export async function pull(stream: Stream, tap: Tap, waitMs: number, signal?: Ab
   const { link } = stream;
   const subject = link.apiSubject(`CONSUMER.MSG.NEXT.${stream.name}.${tap.name}`);
   const batch = waitMs > 0 ? 1 : MOST.count;
+  const max_bytes = Math.max(MOST.bytes, link.maxPayload + ENVELOPE_BYTES);
+  let bytes = 0;
   const messages: Message[] = [];
   const over = new Wakeup();
   let outcome: Pulled['ending'] | EvtError | undefined;
@@ -47,13 +49,14 @@ export async function pull(stream: Stream, tap: Tap, waitMs: number, signal?: Ab
     if (delivery === undefined)
       return end(ENDINGS.test(message.headerText) ? 'whole' : message.status === NO_RESPONDERS ? 'unheard' : 'spoilt');
     if (delivery !== ++tap.delivered) return end('spoilt');
-    if (messages.push(message) === batch) end('whole');
+    bytes += message.subjectSize + (to - from) + message.size;
+    // The server says nothing when a pull has had exactly what it asked for.
+    if (messages.push(message) === batch || bytes === max_bytes) end('whole');
   });
   const onDenial = (denied: string, error: EvtError) => denied === subject && end(error);
   link.onDenial.add(onDenial);
   const pulling = new AbortController();
   void link.broken.wait(pulling.signal).then(() => end('spoilt'));
-  const max_bytes = Math.max(MOST.bytes, link.maxPayload + ENVELOPE_BYTES);
   link.tell(
     subject,
     JSON.stringify(waitMs > 0 ? { batch, expires: Math.ceil(waitMs) * 1e6 } : { batch, max_bytes, no_wait: true }),
