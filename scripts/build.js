@@ -11,13 +11,14 @@ const installed = Object.keys({ ...dependencies, ...peerDependencies });
 
 /** Puts `contents` in place of what matching importers get for a module. */
 function replacing(name, importers, contents) {
+  const namespace = `${name} for ${importers.source}`;
   return {
     name,
     setup(plugin) {
       plugin.onResolve({ filter: new RegExp(`^${name}$`) }, ({ importer }) =>
-        importers.test(importer) ? { path: name, namespace: name } : undefined,
+        importers.test(importer) ? { path: name, namespace } : undefined,
       );
-      plugin.onLoad({ filter: /./, namespace: name }, () => ({ contents, resolveDir: '.' }));
+      plugin.onLoad({ filter: /./, namespace }, () => ({ contents, resolveDir: '.' }));
     },
   };
 }
@@ -60,6 +61,8 @@ const command = {
     replacing('node:child_process', /commander/, ''),
     // Its emoji tables take as long to load as Node takes to start, and ASCII text never needs them.
     replacing('string-width', /src.views/, `export default (text) => require('string-width').default(text);`),
+    // So that cells are measured one way. Its own, older measure compiles two regular expressions for each call.
+    replacing('string-width', /cli-table3/, `module.exports = require('./src/views/cells.ts').widthOf;`),
   ],
 };
 const sdk = {

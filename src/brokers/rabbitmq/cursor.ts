@@ -4,11 +4,12 @@ import { Spool } from '../../core/dead-letters/spool.js';
 import { rawPropertiesOf } from './frames.js';
 import type { Holding } from './holding.js';
 import type { Returning } from './homeward.js';
-import { failureOf, fingerprintOf, firstRouteOf, replaysOf } from './message.js';
+import { failureOf, fingerprintOf, firstRouteOf, hasOnlyExpired, replaysOf } from './message.js';
 
 export interface Held extends Returning {
   tag: number;
   fingerprint: string;
+  onlyExpired: boolean;
 }
 
 export function heldOf(message: Message, subscription: string): Held {
@@ -16,6 +17,7 @@ export function heldOf(message: Message, subscription: string): Held {
   return {
     tag: message.fields.deliveryTag,
     fingerprint: fingerprintOf(message),
+    onlyExpired: hasOnlyExpired(message),
     subscription,
     exchange,
     routingKey,
@@ -25,13 +27,14 @@ export function heldOf(message: Message, subscription: string): Held {
   };
 }
 
-type Packed = [number, string, string, string, string, number, number, number];
+type Packed = [number, string, boolean, string, string, string, number, number, number];
 
 function pack(page: Held[]): string {
   const index = page.map(
     (held): Packed => [
       held.tag,
       held.fingerprint,
+      held.onlyExpired,
       held.subscription,
       held.exchange,
       held.routingKey,
@@ -52,9 +55,10 @@ function unpack(text: string): Held[] {
     return bytes.subarray(at - length, at);
   };
   return (JSON.parse(text.slice(0, split)) as Packed[]).map(
-    ([tag, fingerprint, subscription, exchange, routingKey, replays, propertyBytes, bodyBytes]) => ({
+    ([tag, fingerprint, onlyExpired, subscription, exchange, routingKey, replays, propertyBytes, bodyBytes]) => ({
       tag,
       fingerprint,
+      onlyExpired,
       subscription,
       exchange,
       routingKey,

@@ -42,7 +42,7 @@ export function rabbitLetters(link: Link, topology: () => Promise<Topology>, sen
 
   async function move(
     refs: LetterRef[],
-    act: (found: Held[], indexes: number[]) => Promise<(string | undefined)[]>,
+    act: (found: Held[], indexes: number[], queue: Queue) => Promise<(string | undefined)[]>,
   ): Promise<LetterResults> {
     const results: LetterResults = { stale: [], failed: [] };
     const shares = new Map<string, { indexes: number[]; fingerprints: string[] }>();
@@ -59,7 +59,7 @@ export function rabbitLetters(link: Link, topology: () => Promise<Topology>, sen
         queue && isListable(queue)
           ? await dlqOf(queue).move(placeOf(known, queue), fingerprints, async (found, places) => {
               const among = places.map((place) => indexes[place] as number);
-              const reasons = await act(found, among);
+              const reasons = await act(found, among, queue);
               for (const [at, reason] of reasons.entries())
                 if (reason !== undefined) results.failed.push({ ref: refs[among[at] as number] as LetterRef, reason });
               return reasons;
@@ -68,6 +68,22 @@ export function rabbitLetters(link: Link, topology: () => Promise<Topology>, sen
       for (const place of missing) results.stale.push(refs[indexes[place] as number] as LetterRef);
     }
     return results;
+  }
+
+  /** What has expired in a queue that nobody reads may have been delayed on purpose, and be waiting for its worker. */
+  async function reasonsToKeep(found: Held[], { name }: Queue): Promise<(string | undefined)[]> {
+    if (link.address.namedDlqs.includes(name)) return [];
+    const { queues } = await topology();
+    const unread = new Set<string>();
+    for (const source of new Set(found.filter((held) => held.onlyExpired).map((held) => held.subscription))) {
+      const queue = queues.get(source);
+      if (!queue || !(await link.countsOf(queue)).consumers) unread.add(source);
+    }
+    return found.map(({ onlyExpired, subscription }) =>
+      onlyExpired && unread.has(subscription)
+        ? `${subscription} has no consumer, so it may be a delay queue. If ${name} holds dead letters, add dlq=${encodeURIComponent(name)} to the URL`
+        : undefined,
+    );
   }
 
   const deadLetters: DeadLetters = {
@@ -115,7 +131,7 @@ export function rabbitLetters(link: Link, topology: () => Promise<Topology>, sen
             : found,
         ),
       ),
-    remove: (refs) => move(refs, async () => []),
+    remove: (refs) => move(refs, (found, _, queue) => reasonsToKeep(found, queue)),
     async takeable(name) {
       const known = await topology();
       const queues = known.dlqsOf(name).filter(isTakeable);

@@ -102,6 +102,12 @@ export function failureOf(
   return { subscription, error, attempts, failedAt, rounds: [{ subscription, failures: [failure] }] };
 }
 
+/** As has a message that has come through a delay queue, and has never failed. */
+export function hasOnlyExpired(message: Message): boolean {
+  const deaths = deathsOf(message);
+  return deaths.length > 0 && deaths.every(({ reason }) => reason === 'expired');
+}
+
 export function replaysOf({ properties }: Message): number {
   const replays = properties.headers?.[REPLAYS];
   return Number.isInteger(replays) && replays > 0 ? replays : 0;

@@ -6,7 +6,7 @@ import { planLetters } from '../../../src/core/dead-letters/plan.js';
 import { listSubscriptions } from '../../../src/core/subscriptions/find.js';
 import { replayInDashboard } from '../../contract/foreign.js';
 import { letters, open, testSignal } from '../../support/broker.js';
-import { ok } from '../../support/cli.js';
+import { evt, ok } from '../../support/cli.js';
 import { numbersOf } from '../../support/rabbitmq.js';
 
 export async function replay(url: string | undefined, selector = {}, options = {}) {
@@ -118,6 +118,20 @@ export function letterTests(fresh) {
     await rabbit.holds('email', 1);
     expect(await listed(rabbit.url)).toEqual([]);
     expect((await listSubscriptions(await open(rabbit.url)))[0]).toMatchObject({ name: 'email', pending: 1, dead: 0 });
+  });
+
+  it('purges what may have come through a delay queue only when the URL names its queue as dead', async () => {
+    const rabbit = await fresh();
+    await rabbit.queue('email');
+    await rabbit.queue('later', { 'x-dead-letter-exchange': '', 'x-dead-letter-routing-key': 'email' });
+    rabbit.channel.sendToQueue('later', Buffer.from('{}'), { expiration: 1 });
+    await rabbit.holds('email', 1);
+    const refused = await evt(rabbit.words('dlq purge later --yes'));
+    expect(refused.code).toBe(1);
+    expect(refused.stdout + refused.stderr).toContain('later has no consumer, so it may be a delay queue');
+    await rabbit.holds('email', 1);
+    await ok(['dlq', 'purge', 'later', '--yes', '--url', `${rabbit.url}&dlq=email`]);
+    await rabbit.holds('email', 0);
   });
 
   it("sends no copy for CC, survives another's user id, resets counters, and keeps every other byte", async () => {
