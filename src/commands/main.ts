@@ -25,7 +25,7 @@ async function run(typed: string[]): Promise<number> {
   await context.close().catch((error: unknown) => {
     exitCode ||= report(error, io);
   });
-  await io.flush();
+  await context.flush();
   return exitCode;
 }
 

@@ -41,8 +41,12 @@ describe('evt tail', () => {
 
   it('ends on Ctrl-C while its reader is stalled', async () => {
     await fill(await open(), 20_000);
-    const tail = start('tail --from beginning');
-    await new Promise((resolve) => tail.child.stdout.once('data', () => resolve(tail.child.stdout.pause())));
+    const readOneByte = 'mkfifo pipe; exec 3<> pipe; (head -c 1 <&3 > /dev/null; echo stalled >&2) &';
+    const tail = startProgram('bash', [
+      '-c',
+      `${readOneByte} exec "${process.execPath}" "${EVT}" tail --from beginning >&3`,
+    ]);
+    await tail.said('stalled');
     tail.child.kill('SIGINT');
     await expect.poll(() => tail.code).toBe(0);
   });

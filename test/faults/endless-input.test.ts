@@ -1,7 +1,8 @@
 import { expect, it } from 'vitest';
 import { EVT, startProgram } from '../support/cli.js';
 
-const MEMORY_CAP_KIB = 600 * 1024;
+/** Node 24 reserves half of this before it runs anything. */
+const MEMORY_CAP_KIB = 1024 * 1024;
 const ENDLESS = {
   'a string': `{ printf '{"type":"A.b","data":"'; tr '\\0' x < /dev/zero; }`,
   'open arrays': `tr '\\0' '[' < /dev/zero`,

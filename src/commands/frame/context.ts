@@ -5,6 +5,7 @@ import type { OpenOptions } from '../../brokers/options.js';
 import { type Broker, cautionOf, type Verb } from '../../core/broker/broker.js';
 import { assertWritable } from '../../core/broker/read-only.js';
 import { invalid } from '../../core/errors.js';
+import { sleep, unlessAborted } from '../../core/time/waiting.js';
 import type { JsonView } from '../../views/json.js';
 import { maskOf, REVEALED } from '../../views/mask.js';
 import { commandLine } from '../../views/shell.js';
@@ -124,6 +125,14 @@ export class Context {
     const { format } = this.io;
     if (format && !formats.includes(format))
       throw invalid(`This command has no -o ${format}`, `Use ${formats.join(' or ')}.`);
+  }
+
+  /** Waits for the output to be taken, but after Ctrl-C only briefly: its reader may never come back. */
+  async flush(): Promise<void> {
+    const flushed = this.io.flush();
+    const signal = this.caught?.signal;
+    await (signal ? unlessAborted(flushed, signal) : flushed);
+    if (signal?.aborted) await Promise.race([flushed, sleep(LAST_CHANCE_MS)]);
   }
 
   async close(): Promise<void> {

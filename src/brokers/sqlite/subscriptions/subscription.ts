@@ -67,16 +67,24 @@ export interface Placed {
 
 const newCache = () => new Map<string, Subscription>();
 
+const PLACES = 'SELECT name, revision, cursors, handled FROM subscriptions';
+
+interface PlaceRow {
+  name: string;
+  revision: number;
+  cursors: string;
+  handled: number;
+}
+
 export function loadSubscription(store: Store, name: string): Placed | undefined {
-  const row = store.row<{ revision: number; cursors: string; handled: number }>(
-    'SELECT revision, cursors, handled FROM subscriptions WHERE name = ?',
-    name,
-  );
+  const row = store.row<PlaceRow>(`${PLACES} WHERE name = ?`, name);
+  if (!row) store.cached(newCache).delete(name);
+  return row && placedOf(store, row);
+}
+
+function placedOf(store: Store, row: PlaceRow): Placed {
+  const { name } = row;
   const cache = store.cached(newCache);
-  if (!row) {
-    cache.delete(name);
-    return undefined;
-  }
   let subscription = cache.get(name);
   if (subscription?.state.revision !== row.revision) {
     const texts = store.row(
@@ -99,11 +107,9 @@ export function requireSubscription(store: Store, name: string): Placed {
 
 /** All but the temporary ones that have expired and are yet to be swept. */
 export function loadSubscriptions(store: Store): Placed[] {
-  const names = store.values<string>(
-    'SELECT name FROM subscriptions WHERE expires_at IS NULL OR expires_at > ? ORDER BY name',
-    Date.now(),
-  );
-  return names.map((name) => requireSubscription(store, name));
+  return store
+    .rows<PlaceRow>(`${PLACES} WHERE expires_at IS NULL OR expires_at > ? ORDER BY name`, Date.now())
+    .map((row) => placedOf(store, row));
 }
 
 /** The stretches of the log, up to a position, that the subscription has yet to take. */
