@@ -11,7 +11,7 @@ export interface ReadingOptions {
 }
 
 /** A costly read rests for this many times its cost: briefly while it keeps changing, and long once it is steady. */
-const REST = { changing: 12, steady: 600 };
+const REST = { changing: 12, steady: 1000 };
 /** However costly, it rests for no more than this many of its periods. */
 const MOST_PERIODS = 15;
 const HURRIED_MS = 1000;
