@@ -36,7 +36,12 @@ export class Bench {
     /** The usual number of events. */
     this.count = this.scaled(500_000);
     const inherited = Object.entries(process.env).filter(([name]) => !/^(EVT_|NODE_EXTRA_CA_CERTS$)/.test(name));
-    this.env = { ...Object.fromEntries(inherited), PATH: `${process.env.PATH}:/usr/sbin`, EVT_HOME: this.folder };
+    this.env = {
+      ...Object.fromEntries(inherited),
+      PATH: `${process.env.PATH}:/usr/sbin`,
+      EVT_HOME: this.folder,
+      EVT_API_KEY: crypto.randomUUID(),
+    };
   }
 
   scaled(count) {
@@ -114,6 +119,21 @@ export class Bench {
 
   nats() {
     return this.server('nats-server', (port, folder) => ['-js', '-a', '127.0.0.1', '-p', port, '-sd', folder]);
+  }
+
+  /** A NATS server with evt's streams. */
+  async evtOnNats() {
+    const { port, stop } = await this.nats();
+    const url = `nats://127.0.0.1:${port}`;
+    await this.run(`${EVT} init --url ${url} --yes`);
+    return { url, stop };
+  }
+
+  /** `evt serve` on an embedded store. Its key is in the environment of every command. */
+  async serve(store) {
+    const words = [join(ROOT, 'bin/evt.js'), 'serve', '--url', store];
+    const { port, stop } = await this.server(process.execPath, (free) => [...words, '--port', free]);
+    return { url: `ws://127.0.0.1:${port}`, stop };
   }
 
   /** Runs a shell pipeline to its end, and gives its time and what it printed. */

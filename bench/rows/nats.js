@@ -7,13 +7,10 @@ export default async function nats(bench) {
   const { count } = bench;
   const file = bench.events();
   let server;
-  let url;
   const publish = async () => {
     await server?.stop();
-    server = await bench.nats();
-    url = `nats://127.0.0.1:${server.port}`;
-    await bench.run(`${EVT} init --url ${url} --yes`);
-    const { seconds, stdout } = await bench.run(`${EVT} publish --url ${url} --file ${file} -o json`);
+    server = await bench.evtOnNats();
+    const { seconds, stdout } = await bench.run(`${EVT} publish --url ${server.url} --file ${file} -o json`);
     if (JSON.parse(stdout).published !== count) throw new Error(`publish printed ${stdout}`);
     return seconds;
   };
@@ -25,7 +22,7 @@ export default async function nats(bench) {
     target: 3,
   });
 
-  const tail = `${EVT} tail --url ${url} --no-follow`;
+  const tail = `${EVT} tail --url ${server.url} --no-follow`;
   bench.faster('`tail` history to a pipe, NATS', {
     count,
     seconds: await bench.time(`${tail} | wc -l`, { prints: count }),

@@ -5,45 +5,64 @@ import { EVT, script } from '../harness.js';
 const TYPES = 10_000;
 const SUBSCRIPTIONS = 1000;
 
-/** Inputs far from the usual: a handful of events, large events, and very many types and subscriptions. */
-export default async function shapes(bench) {
-  const cost = async (work, url, words) =>
-    bench.cheaper(`${work}: \`${words}\``, {
-      value: 1000 * (await bench.time(`${EVT} --url ${url} ${words} | wc -l`)),
-      unit: 'ms',
-    });
-  const flow = async (work, file, count) => {
-    const url = bench.emptyStore();
-    const rate = async (what, command, runs) =>
-      bench.faster(`${work}: ${what}`, {
-        count,
-        seconds: await bench.time(`EVT_URL=${url} ${command} | wc -l`, { runs }),
-      });
-    await rate('`publish --file`', `${EVT} publish --file ${file}`, 1);
-    await rate('`tail`', `${EVT} tail --no-follow`);
-    await rate('`tail --where`', `${EVT} tail --no-follow --where 'data.total > 900'`);
-    await rate('an SDK handler', `${script('programs/sdk.js')} handle`);
-    return url;
-  };
-
-  for (const words of ['tail --no-follow', 'sub list', 'status']) await cost('10 events', await bench.store(10), words);
-  await flow('64 KiB events', bench.events(bench.scaled(5000), 65_536), bench.scaled(5000));
-
-  const count = bench.scaled(200_000);
+function manyTypes(bench, count) {
   const file = bench.path('types.jsonl');
   const line = (_, n) => {
     const type = (n * 7919) % TYPES;
     return `{"specversion":"1.0","id":"${n}","source":"/s","type":"Team${type % SUBSCRIPTIONS}.kind${type}.happened","data":{"total":${n % 1000}}}\n`;
   };
   writeFileSync(file, Array.from({ length: count }, line).join(''));
-  const url = await flow('10,000 types', file, count);
-  for (const words of ['types', "tail 'Team7.*' --no-follow"]) await cost('10,000 types', url, words);
+  return file;
+}
 
-  const { on, close } = connect({ url });
+async function subscribeMany(bench, url) {
+  const { on, close } = connect({ url, apiKey: bench.env.EVT_API_KEY });
   const made = Array.from({ length: SUBSCRIPTIONS }, (_, n) =>
     on(n % 10 ? `Team${n}.*` : '*', () => {}, { name: `s${n}`, from: 'beginning', delay: '1h' }),
   );
   await Promise.all(made.map(({ ready }) => ready));
   await close();
-  for (const words of ['sub list', 'status', 'trace 7']) await cost('And 1,000 subscriptions', url, words);
+}
+
+async function shapesOn(bench, broker, fresh) {
+  let server;
+  const cost = async (work, words) =>
+    bench.cheaper(`${broker}, ${work}: \`${words}\``, {
+      value: 1000 * (await bench.time(`${EVT} --url ${server.url} ${words} | wc -l`)),
+      unit: 'ms',
+    });
+  const flow = async (work, file, count) => {
+    server = await fresh();
+    const rate = async (what, command, runs) =>
+      bench.faster(`${broker}, ${work}: ${what}`, {
+        count,
+        seconds: await bench.time(`EVT_URL=${server.url} ${command} | wc -l`, { runs }),
+      });
+    await rate('`publish --file`', `${EVT} publish --file ${file}`, 1);
+    await rate('`tail`', `${EVT} tail --no-follow`);
+    await rate('`tail --where`', `${EVT} tail --no-follow --where 'data.total > 900'`);
+    await rate('an SDK handler', `${script('programs/sdk.js')} handle`);
+  };
+
+  server = await fresh();
+  await bench.run(`${EVT} publish --url ${server.url} --file ${bench.events(10)}`);
+  for (const words of ['tail --no-follow', 'status', 'publish Order.created']) await cost('10 events', words);
+  await server.stop();
+
+  await flow('64 KiB events', bench.events(bench.scaled(5000), 65_536), bench.scaled(5000));
+  await server.stop();
+
+  const count = bench.scaled(200_000);
+  await flow('10,000 types', manyTypes(bench, count), count);
+  for (const words of ['types', "tail 'Team7.*' --no-follow"]) await cost('10,000 types', words);
+  await subscribeMany(bench, server.url);
+  for (const words of ['sub list', 'status', 'trace 7']) await cost('and 1,000 subscriptions', words);
+  await server.stop();
+}
+
+/** Inputs far from the usual: a handful of events, large events, and very many types and subscriptions. */
+export default async function shapes(bench) {
+  await shapesOn(bench, 'Embedded', () => ({ url: bench.emptyStore(), stop() {} }));
+  await shapesOn(bench, '`evt serve`', () => bench.serve(bench.emptyStore()));
+  await shapesOn(bench, 'NATS', () => bench.evtOnNats());
 }
