@@ -169,6 +169,8 @@ describe.skipIf(!NATS_SERVER)("evt's own model on NATS", () => {
     await publish(broker, [event('first', { type: 'Rare.a' })]);
     await fill(broker, 7000);
     expect(await readIds(broker, { patterns: ['Rare.*'] })).toEqual(['first']);
+    expect(await findSubscription(broker, 'all')).toMatchObject({ pending: 7001, pendingExact: true });
+    expect(await findSubscription(broker, 'rare')).toMatchObject({ pending: 1, pendingExact: true });
     await publish(broker, [
       event('streamed', { type: 'Rare.a', stream: 's-1' }),
       event('targeted', { type: 'Rare.a', target: 'rare' }),

@@ -5,7 +5,7 @@ import { scan } from '../wire/scanner.js';
 import type { Stream } from '../wire/stream.js';
 import { coveringFilter, subjectsOverlap } from '../wire/subjects.js';
 import { storedEvent } from './entries.js';
-import { hasKeyed, keyedFilter, typedFilters } from './filters.js';
+import { EVERY_TYPE, hasKeyed, keyedFilter, typedFilters } from './filters.js';
 import { KEYED } from './layout.js';
 import type { Stretch } from './routing.js';
 
@@ -43,17 +43,33 @@ async function measureStretch(log: Stream, stretch: Stretch, head: number): Prom
     parts.length > MOST_FILTERS ||
     parts.some((a, index) => parts.slice(0, index).some((b) => subjectsOverlap(a.filter, b.filter)));
   if (isTangled) parts = [{ filter: coveringFilter(parts.map(({ filter }) => filter)), exact: false }];
-  if (keyed === undefined && (await hasKeyed(log, stretch))) parts.push({ filter: `${KEYED}.>`, exact: false });
+  const isMixed = keyed === undefined && (await holdsKeyed(log, stretch));
+  if (isMixed) parts.push({ filter: `${KEYED}.>`, exact: false });
   const readsContent = compileContent(selection) !== undefined;
   const range: Range | Pick<Range, 'after'> = through < head ? stretch : { after };
   return Promise.all(
-    parts.map(async ({ filter, exact }): Promise<Backlog> => {
-      const count = await log.count(filter, range);
-      const isExact = count === 0 || (exact && !readsContent);
+    parts.map(async (part): Promise<Backlog> => {
+      // The server tries a wildcard on each subject of each block, and counts without one at once.
+      const filter = part.filter === EVERY_TYPE && !isMixed ? undefined : part.filter;
+      const first = await log.next(after, filter);
+      const count = first ? await log.count(filter, { ...range, after: first.seq - 1 }) : 0;
+      const isExact = count === 0 || (part.exact && !readsContent);
       if (!isExact && count <= MOST_READ.count) return readAndCount(log, stretch, filter, count);
-      return { count, exact: isExact, first: count === 0 ? undefined : await log.next(after, filter) };
+      return { count, exact: isExact, first: count === 0 ? undefined : first };
     }),
   );
+}
+
+const withoutKeyed = new WeakMap<Stream, Range>();
+
+/** Finding none takes the server a pass over the whole range, so the next count starts where that ended. */
+async function holdsKeyed(log: Stream, { after, through }: Range): Promise<boolean> {
+  const last = withoutKeyed.get(log);
+  const known = last && last.after <= after && after <= last.through ? last : { after, through: after };
+  if (through <= known.through) return false;
+  if (await hasKeyed(log, { after: known.through, through })) return true;
+  withoutKeyed.set(log, { after: known.after, through });
+  return false;
 }
 
 /** `most` is how many messages the filter lets through at most. */

@@ -8,6 +8,7 @@ import { coveringFilter, filterOf, type PatternFilter } from '../wire/subjects.j
 import { categoryFilter, KEYED, streamSubject, TYPED, tokenOf } from './layout.js';
 
 const LONGEST_FILTER = 1000;
+export const EVERY_TYPE = `${TYPED}.*.>`;
 
 /** The filter for a selection of one stream or category. */
 export function keyedFilter({ stream, category }: Partial<Selection>): string | undefined {
@@ -36,7 +37,7 @@ export async function filterFor(
   const keyed = keyedFilter(selection);
   if (keyed !== undefined) return keyed;
   const typed = coveringFilter(typedFilters(selection.patterns, levels).map(({ filter }) => filter));
-  if (typed === `${TYPED}.*.>`) return undefined;
+  if (typed === EVERY_TYPE) return undefined;
   return (await hasKeyed(log, range)) ? undefined : typed;
 }
 

@@ -87,7 +87,7 @@ export function categoryFilter(category: string | undefined): string {
 const MOST_SEGMENTS = 24;
 
 /** Undefined for a type that a subject cannot spell out. */
-export function typeTokens(type: string): string | undefined {
+function typeTokens(type: string): string | undefined {
   const tokens = type.split('.').map(tokenOf);
   const spelt = tokens.join('.');
   return tokens.length > MOST_SEGMENTS || spelt.length > LONGEST || spelt.includes(HASHED) ? undefined : spelt;

@@ -7,13 +7,13 @@ import { pack, type Sheet, unpack } from './sheet.js';
 import { swap } from './swap.js';
 import { bundleExcess } from './waiting.js';
 
-export const SHEETS = 'evt.sub.*';
+const SHEETS = 'evt.sub.*';
 const MOST_BACKOFF_MS = 100;
 /** An older sheet for longer than this is not a leader that lags, but a stream that was restored. */
 const LAG_MS = 10_000;
 
 /** The sheet that was read is out of date: something that it names is gone. */
-export class Outdated extends Error {}
+class Outdated extends Error {}
 
 /** One try at changing a sheet. */
 export class Draft {
