@@ -1,4 +1,4 @@
-import { headers } from '@nats-io/transport-node';
+import { headers, TimeoutError } from '@nats-io/transport-node';
 import { describe, expect, it } from 'vitest';
 import { foreignBroker } from '../../src/brokers/nats/others/index.js';
 import { parseAddress } from '../../src/brokers/nats/wire/address.js';
@@ -36,11 +36,12 @@ async function orders(config = {}) {
     async drain(name: string, answer = '+ACK') {
       const messages = [];
       for (;;) {
-        const reply = await connection.request(
-          `$JS.API.CONSUMER.MSG.NEXT.ORDERS.${name}`,
-          '{"batch":1,"expires":100000000}',
-          { noMux: true, timeout: 30_000 },
-        );
+        const subject = `$JS.API.CONSUMER.MSG.NEXT.ORDERS.${name}`;
+        const reply = await connection
+          .request(subject, '{"batch":1,"expires":100000000}', { noMux: true, timeout: 5000 })
+          .catch((error) => (error instanceof TimeoutError ? undefined : Promise.reject(error)));
+        // nats-server 2.9 does not answer a pull that expires just as a message arrives.
+        if (!reply) continue;
         if (!reply.reply) return messages;
         const given = Object.fromEntries([...(reply.headers ?? [])].map(([key, [value]]) => [key, value]));
         messages.push({ body: Buffer.from(reply.data), headers: given });
