@@ -1,7 +1,7 @@
 // Reading a stream as evt's log, whoever made it.
 import type { Limit } from '../../../core/broker/broker.js';
 import type { Page, Position, ReadQuery, Start } from '../../../core/broker/log.js';
-import { invalid, quoted } from '../../../core/errors.js';
+import { numberedPosition } from '../../../core/reading/numbered-position.js';
 import type { Range } from '../../../core/subscriptions/place.js';
 import { sleep, unlessAborted } from '../../../core/time/waiting.js';
 import { isOutage } from './link.js';
@@ -23,14 +23,10 @@ export interface LogView {
 }
 
 export function parsePosition(position: Position, head: number): number {
-  if (!/^\d{1,15}$/.test(position)) {
-    throw invalid(
-      `${quoted(position)} is not a position or a time`,
-      "On NATS a position is a message's sequence number in its stream. A time is like 15m.",
-    );
-  }
-  if (Number(position) > head) throw invalid(`Position ${position} is past the end of the stream, which is ${head}`);
-  return Number(position);
+  return numberedPosition(position, head, {
+    log: 'stream',
+    hint: "On NATS a position is a message's sequence number in its stream. A time is like 15m.",
+  });
 }
 
 /** The sequence number that reading begins after. */

@@ -1,5 +1,5 @@
 import type { Position, Start } from '../../../core/broker/log.js';
-import { invalid, quoted } from '../../../core/errors.js';
+import { numberedPosition } from '../../../core/reading/numbered-position.js';
 import type { Store } from '../storage/store.js';
 
 export function headOf(store: Store): number {
@@ -8,14 +8,10 @@ export function headOf(store: Store): number {
 
 export function parsePosition(store: Store, position: Position): number {
   const head = headOf(store);
-  if (!/^\d{1,15}$/.test(position)) {
-    throw invalid(
-      `${quoted(position)} is not a position or a time`,
-      'Give beginning, end, a time such as 15m, or a position from evt tail --meta.',
-    );
-  }
-  if (Number(position) > head) throw invalid(`Position ${position} is past the end of the log, which is ${head}`);
-  return Number(position);
+  return numberedPosition(position, head, {
+    log: 'log',
+    hint: 'Give beginning, end, a time such as 15m, or a position from evt tail --meta.',
+  });
 }
 
 /** The last position that arrived before `time`. Arrival times never decrease, so this is a binary search. */
