@@ -1,10 +1,11 @@
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { closeSync, existsSync, mkdirSync, mkdtempSync, openSync, readFileSync, rmSync } from 'node:fs';
-import { connect, createServer } from 'node:net';
+import { connect } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { freePort } from '../test/support/free-port.js';
 import { writeEvents } from './events.js';
 
 export const ROOT = resolve(import.meta.dirname, '..');
@@ -14,14 +15,6 @@ export const EVT = `"${process.execPath}" "${join(ROOT, 'bin/evt.js')}"`;
 export const script = (path) => `"${process.execPath}" "${join(ROOT, 'bench', path)}"`;
 
 export const median = (values) => values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
-
-export async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address();
-  await new Promise((done) => server.close(done));
-  return port;
-}
 
 /** What the rows share: a scratch folder, inputs, servers, timing and the report. */
 export class Bench {

@@ -3,8 +3,9 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect } from 'amqplib';
+import { freePort } from '../../test/support/free-port.js';
 import { DEBIAN_SCRIPTS, startRabbitMq } from '../../test/support/rabbitmq-server.js';
-import { EVT, freePort, median, script } from '../harness.js';
+import { EVT, median, script } from '../harness.js';
 
 const PEER = 'plain amqplib loop';
 

@@ -1,14 +1,7 @@
 import { existsSync } from 'node:fs';
-import { type AddressInfo, createServer } from 'node:net';
 import { delimiter, join } from 'node:path';
 
-export async function freePort() {
-  const server = createServer();
-  await new Promise<void>((resolve) => server.listen(0, '127.0.0.1', resolve));
-  const { port } = server.address() as AddressInfo;
-  await new Promise((resolve) => server.close(resolve));
-  return port;
-}
+export { freePort } from './free-port.js';
 
 /** Where a server's program is. Without it its tests are skipped, unless EVT_TEST_ALL_BROKERS says that none may be. */
 export function findProgram(name: string, ...otherFolders: string[]) {
