@@ -46,7 +46,7 @@ describe.skipIf(!NATS_SERVER)('setting up NATS', () => {
       2, 2,
     ]);
     expect(await manager.streams.names().next()).toEqual(['ORDERS']);
-    expect((await json(`init --yes --url ${url}`))[0].created).toHaveLength(4);
+    expect((await json(`init --yes --url ${url}`))[0].created).toHaveLength(5);
     expect(await json(`init --url ${url}`)).toEqual([{ created: [] }]);
     expect(await json('init')).toEqual([{ created: [] }]);
   });

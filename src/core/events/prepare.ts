@@ -163,11 +163,13 @@ function readExtension(name: string, value: string, isString: boolean, event: Pr
     );
   }
   if (value === '') return;
-  if (name === 'correlationid') event.correlationId = value;
-  else if (name === 'causationid') event.causationId = value;
-  else if (name === 'priority') event.level = levelOf(value);
-  else if (name === 'target') event.target = value;
-  else if (name === 'stream') event.stream = value;
+  // As it will be read back: the number 7.0 is the text 7.
+  const text = isString ? value : String(JSON.parse(value));
+  if (name === 'correlationid') event.correlationId = text;
+  else if (name === 'causationid') event.causationId = text;
+  else if (name === 'priority') event.level = levelOf(text);
+  else if (name === 'target') event.target = text;
+  else if (name === 'stream') event.stream = text;
 }
 
 function repeated(name: string) {

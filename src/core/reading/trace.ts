@@ -56,6 +56,7 @@ class Flow {
     if (values.length === 0 || this.truncated) return [];
     const found = await this.tracking.find(attribute, values, MOST_TRACED + 1);
     const added = found.flatMap((event) => this.add(event) ?? []);
+    if (added.length === 0) return added;
     const journeys = await this.tracking.journeys(added.map(({ position }) => position as Position));
     for (const [index, node] of added.entries()) {
       node.handled = journeys[index]?.handled ?? [];

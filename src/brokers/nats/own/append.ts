@@ -6,6 +6,7 @@ import type { Message, Outgoing } from '../wire/message.js';
 import { type Ack, isConflict, resultOf } from '../wire/stream.js';
 import { LOG_BELL } from './bells.js';
 import { besideOf, headersOf } from './entries.js';
+import type { Indexer } from './ids/indexer.js';
 import { type Store, streamSubject, subjectOf } from './layout.js';
 import { findInStream } from './stream-ids.js';
 import { ifLast, ifStill } from './swap.js';
@@ -15,6 +16,7 @@ export const NO_ATOMIC_APPEND =
 
 export async function append(
   store: Store,
+  indexer: Indexer,
   events: PreparedEvent[],
   expected: ExpectedVersion | undefined,
 ): Promise<AppendResult[]> {
@@ -24,7 +26,7 @@ export async function append(
     });
   }
   let results: AppendResult[] = [];
-  for (const run of runsOf(events)) results = results.concat(await appendRun(store, run, expected));
+  for (const run of runsOf(events)) results = results.concat(await appendRun(store, indexer, run, expected));
   store.link.tell(LOG_BELL);
   return results;
 }
@@ -51,6 +53,7 @@ export function versionOf(last: Message | undefined): number | undefined {
 
 async function appendRun(
   store: Store,
+  indexer: Indexer,
   events: PreparedEvent[],
   expected: ExpectedVersion | undefined,
 ): Promise<AppendResult[]> {
@@ -90,6 +93,7 @@ async function appendRun(
       return { subject: streamSubject(stream), headers, body };
     }),
   );
+  indexer.note(fresh, acks);
   if (streams.length === 0) return acks.map(resultOf);
   const results: AppendResult[] = [];
   let sent = 0;
@@ -99,7 +103,7 @@ async function appendRun(
     const ack = acks[original ? -1 : sent++] as Ack;
     if (original || stream === undefined) results.push(original ?? resultOf(ack));
     else if (isConflict(ack) || (ack.duplicate && isGuarded && lastOf.get(stream))) {
-      const result = (await appendRun(store, [event], expected))[0] as AppendResult;
+      const result = (await appendRun(store, indexer, [event], expected))[0] as AppendResult;
       results.push(ack.resent ? { ...result, duplicate: false } : result);
     } else
       results.push({

@@ -5,6 +5,7 @@ import type { Link } from '../wire/link.js';
 import { append, NO_ATOMIC_APPEND } from './append.js';
 import { natsDelivery } from './delivery.js';
 import { HEADER_ROOM } from './entries.js';
+import { Indexer } from './ids/indexer.js';
 import { STREAMS, storeOn } from './layout.js';
 import { ledgersOf } from './ledger.js';
 import { natsDeadLetters } from './letters.js';
@@ -25,6 +26,7 @@ const LACKS = {
 export function ownBroker(link: Link): Broker {
   const store = storeOn(link);
   const ledgers = ledgersOf(store);
+  const indexer = new Indexer(store);
   return {
     target: link.address.target,
     traits: {
@@ -35,7 +37,7 @@ export function ownBroker(link: Link): Broker {
       lacks: LACKS,
     },
     reader: natsReader(store),
-    writer: { append: (events, expected) => append(store, events, expected) },
+    writer: { append: (events, expected) => append(store, indexer, events, expected) },
     subscriptions: natsSubscriptions(store, ledgers),
     deadLetters: natsDeadLetters(store, ledgers),
     delivery: natsDelivery(store, ledgers),

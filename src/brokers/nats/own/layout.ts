@@ -27,6 +27,12 @@ export const STREAMS = {
     subjects: ['evt.letter.>'],
     max_msgs_per_subject: 1,
   },
+  index: {
+    name: 'EVT_INDEX',
+    description: 'evt: the index of ids, for evt trace',
+    subjects: ['evt.index.>'],
+    max_msgs_per_subject: 1,
+  },
   replies: {
     name: 'EVT_REPLIES',
     description: 'evt: replies to requests',
@@ -44,6 +50,7 @@ export function storeOn(link: Link): Store {
     log: open(STREAMS.log),
     state: open(STREAMS.state),
     letters: open(STREAMS.letters),
+    index: open(STREAMS.index),
     replies: open(STREAMS.replies),
   };
 }

@@ -90,10 +90,11 @@ export class Ledger {
     return result;
   }
 
-  /** Like `change` for what only looks, without waiting for a turn. */
-  async look<Result>(read: (draft: Draft) => Promise<Result>): Promise<Result> {
+  /** Like `change` for what only looks, without waiting for a turn. It tries a sheet that was just read first. */
+  async look<Result>(read: (draft: Draft) => Promise<Result>, fresh?: StoredSheet): Promise<Result> {
     for (let outdatedAt = -1; ; ) {
-      const draft = await this.draft();
+      const isUsable = fresh && outdatedAt === -1 && fresh.seq >= (this.known?.seq ?? 0);
+      const draft = isUsable ? new Draft(this, fresh.sheet, fresh.seq) : await this.draft();
       try {
         return await read(draft);
       } catch (error) {
@@ -171,8 +172,17 @@ export function ledgersOf(store: Store): (name: string) => Ledger {
 
 export type Ledgers = ReturnType<typeof ledgersOf>;
 
+interface StoredSheet {
+  sheet: Sheet;
+  seq: number;
+}
+
 /** Every subscription's sheet, expired ones included. */
-export async function allSheets({ state }: Store): Promise<Sheet[]> {
+export async function storedSheets({ state }: Store): Promise<StoredSheet[]> {
   const lasts = await state.getAll((await state.subjects(SHEETS)).map(([subject]) => ({ last_by_subj: subject })));
-  return lasts.flatMap((last) => (last?.body.length ? [unpack<Sheet>(last.body)] : []));
+  return lasts.flatMap((last) => (last?.body.length ? [{ sheet: unpack<Sheet>(last.body), seq: last.seq }] : []));
+}
+
+export async function allSheets(store: Store): Promise<Sheet[]> {
+  return (await storedSheets(store)).map(({ sheet }) => sheet);
 }

@@ -3,9 +3,9 @@ import { EvtError } from '../../../core/errors.js';
 import { LEVELS } from '../../../core/subscriptions/place.js';
 import type { Message } from '../wire/message.js';
 import { storedEvent } from './entries.js';
-import { Finder } from './finder.js';
+import { Finder } from './ids/finder.js';
 import type { Store } from './layout.js';
-import { allSheets, type Draft, type Ledgers } from './ledger.js';
+import { type Draft, type Ledgers, storedSheets } from './ledger.js';
 import { letterId, readLetter, stateOfLetter } from './letter-format.js';
 import { lettersUnder } from './letters.js';
 import { levelOfEvent, stretchesOf } from './routing.js';
@@ -14,17 +14,17 @@ import { isExpired, leasedItems } from './sheet.js';
 import { waitingBetween } from './waiting.js';
 
 export function natsTracking(store: Store, ledgers: Ledgers): Tracking {
-  const finder = new Finder(store.log);
+  const finder = new Finder(store);
   return {
     find: (attribute, values, count) => finder.find(attribute, values, count),
     // A letter or a reply is stored before the sheet changes, so reading sheets first cannot miss one.
     async journeys(positions) {
       const messages = await store.log.getAll(positions.map((position) => ({ seq: Number(position) })));
       const bySheets = messages.map((): Handled[] => []);
-      for (const { definition } of (await allSheets(store)).filter((sheet) => !isExpired(sheet))) {
-        const states = await ledgers(definition.name).look((draft) =>
-          Promise.all(messages.map((message) => message && handledOn(draft, message))),
-        );
+      const handledBy = (draft: Draft) => Promise.all(messages.map((message) => message && handledOn(draft, message)));
+      for (const stored of await storedSheets(store)) {
+        if (isExpired(stored.sheet)) continue;
+        const states = await ledgers(stored.sheet.definition.name).look(handledBy, stored);
         for (const [index, handled] of states.entries()) if (handled) bySheets[index]?.push(handled);
       }
       const journeys: Journey[] = [];

@@ -141,6 +141,11 @@ export class Stream {
     await this.call('delete from', `STREAM.PURGE.${this.name}`, { filter });
   }
 
+  /** Drops the start of the stream, up to a sequence number. */
+  async trim(through: number): Promise<void> {
+    if (through > 0) await this.call('delete from', `STREAM.PURGE.${this.name}`, { seq: through + 1 });
+  }
+
   /** A consumer that acknowledges nothing and keeps nothing on disk. Not for work queues or interest streams. */
   async look(filter: string | undefined, after: number, headersOnly = false): Promise<ConsumerInfo> {
     const config = {

@@ -1,0 +1,93 @@
+// JetStream indexes only subjects, so evt keeps an index of ids beside the log. This is its storage format.
+//
+// A leaf has the hashes of 2,048 events in the log's order. A span is 128 leaves, whose hashes are stored again in 1,024
+// buckets, so that one id costs one small lookup a span. Any part may be missing: the part below it says the same.
+import { crc32 } from 'node:zlib';
+import type { IndexedAttribute } from '../../../../core/broker/tracking.js';
+
+export const ATTRIBUTES: readonly IndexedAttribute[] = ['id', 'correlationid', 'causationid'];
+export const LEAF_EVENTS = 2048;
+export const SPAN_LEAVES = 128;
+export const SPAN_EVENTS = SPAN_LEAVES * LEAF_EVENTS;
+const BUCKETS = 1024;
+
+/** A slot is one attribute of one event: a little-endian hash, or 0 where it is unset. */
+const SLOT_BYTES = 4;
+const EVENT_BYTES = ATTRIBUTES.length * SLOT_BYTES;
+/** An entry of a bucket is the top 20 bits of a hash, and then the 20-bit number of its slot in the span. */
+const ENTRY_BYTES = 5;
+const SLOTS = 2 ** 20;
+
+const checkOf = (hash: number) => hash >>> 12;
+export const bucketOf = (hash: number) => hash % BUCKETS;
+export const hashOf = (value: string | undefined) => (value ? crc32(value) || 1 : 0);
+
+export const leafOf = (seq: number) => Math.floor((seq - 1) / LEAF_EVENTS);
+export const leafSubject = (leaf: number) => `evt.index.leaf.${leaf}`;
+export const bucketSubject = (span: number, bucket: number) => `evt.index.span.${span}.${bucket}`;
+
+export function emptyLeaf(): Buffer {
+  return Buffer.alloc(LEAF_EVENTS * EVENT_BYTES);
+}
+
+export function enter(leaf: Buffer, seq: number, id?: string, correlationId?: string, causationId?: string): void {
+  const at = ((seq - 1) % LEAF_EVENTS) * EVENT_BYTES;
+  leaf.writeUInt32LE(hashOf(id), at);
+  leaf.writeUInt32LE(hashOf(correlationId), at + SLOT_BYTES);
+  leaf.writeUInt32LE(hashOf(causationId), at + 2 * SLOT_BYTES);
+}
+
+/** How many events are entered before the first that is not. */
+export function enteredIn(leaf: Buffer): number {
+  let count = 0;
+  while (count < LEAF_EVENTS && leaf.readUInt32LE(count * EVENT_BYTES) !== 0) count++;
+  return count;
+}
+
+/** The buckets of a span, from its leaves. */
+export function bucketsOf(leaves: Buffer[]): Buffer[] {
+  const slots = Buffer.concat(leaves);
+  const eachHash = (use: (hash: number, slot: number) => void) => {
+    for (let at = 0; at < slots.length; at += SLOT_BYTES) {
+      const hash = slots.readUInt32LE(at);
+      if (hash !== 0) use(hash, at / SLOT_BYTES);
+    }
+  };
+  const sizes = new Uint32Array(BUCKETS);
+  eachHash((hash) => {
+    sizes[bucketOf(hash)] = (sizes[bucketOf(hash)] as number) + ENTRY_BYTES;
+  });
+  const buckets = Array.from(sizes, (size) => Buffer.alloc(size));
+  sizes.fill(0);
+  eachHash((hash, slot) => {
+    const bucket = bucketOf(hash);
+    sizes[bucket] = (buckets[bucket] as Buffer).writeUIntLE(
+      checkOf(hash) * SLOTS + slot,
+      sizes[bucket] as number,
+      ENTRY_BYTES,
+    );
+  });
+  return buckets;
+}
+
+/** The sequence numbers of a leaf's events whose attribute has one of the hashes. */
+export function searchLeaf(bytes: Buffer, leaf: number, attribute: IndexedAttribute, hashes: Set<number>): number[] {
+  const seqs: number[] = [];
+  for (let at = ATTRIBUTES.indexOf(attribute) * SLOT_BYTES; at < bytes.length; at += EVENT_BYTES)
+    if (hashes.has(bytes.readUInt32LE(at))) seqs.push(leaf * LEAF_EVENTS + Math.floor(at / EVENT_BYTES) + 1);
+  return seqs;
+}
+
+/** The same for a bucket, given the hashes that belong in it. It may give a few too many. */
+export function searchBucket(bytes: Buffer, span: number, attribute: IndexedAttribute, hashes: number[]): number[] {
+  const checks = new Set(hashes.map(checkOf));
+  const seqs: number[] = [];
+  for (let at = 0; at < bytes.length; at += ENTRY_BYTES) {
+    const entry = bytes.readUIntLE(at, ENTRY_BYTES);
+    if (!checks.has(Math.floor(entry / SLOTS))) continue;
+    const slot = entry % SLOTS;
+    if (ATTRIBUTES[slot % ATTRIBUTES.length] === attribute)
+      seqs.push(span * SPAN_EVENTS + Math.floor(slot / ATTRIBUTES.length) + 1);
+  }
+  return seqs;
+}

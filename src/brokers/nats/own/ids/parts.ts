@@ -1,0 +1,48 @@
+import { scan } from '../../wire/scanner.js';
+import { storedEvent } from '../entries.js';
+import type { Store } from '../layout.js';
+import { ATTRIBUTES, emptyLeaf, enter, enteredIn, LEAF_EVENTS, leafSubject } from './format.js';
+
+/** What the log holds: the sequence numbers at its ends, and when its oldest event arrived. */
+export interface Extent {
+  first: number;
+  last: number;
+  since: number;
+}
+
+export async function extentOf({ log }: Store): Promise<Extent> {
+  const { first_seq, last_seq, first_ts } = (await log.info()).state;
+  return { first: Math.max(1, first_seq), last: last_seq, since: Date.parse(first_ts) };
+}
+
+/** A part that is older than every event is of events that are gone, or of an earlier log. */
+export async function storedParts(
+  store: Store,
+  subjects: string[],
+  { since }: Extent,
+): Promise<(Buffer | undefined)[]> {
+  const found = await store.index.getAll(subjects.map((subject) => ({ last_by_subj: subject })));
+  return found.map((message) => (message && message.time >= since ? message.body : undefined));
+}
+
+/** Enters what a leaf lacks by reading the log, as far as `last`. */
+export async function completeLeaf({ log }: Store, leaf: number, bytes: Buffer, last: number): Promise<Buffer> {
+  const start = leaf * LEAF_EVENTS;
+  const range = { after: start + enteredIn(bytes), through: Math.min(last, start + LEAF_EVENTS) };
+  for await (const messages of scan(log, range)) {
+    for (const message of messages) {
+      const event = storedEvent(message);
+      enter(bytes, message.seq, ...ATTRIBUTES.map((attribute) => event.text(attribute)));
+    }
+  }
+  return bytes;
+}
+
+/** Leaves that the log has passed: as stored, or else made from the log. */
+export async function fullLeaves(store: Store, leaves: number[], extent: Extent): Promise<Buffer[]> {
+  const stored = await storedParts(store, leaves.map(leafSubject), extent);
+  const all: Buffer[] = [];
+  for (const [index, leaf] of leaves.entries())
+    all.push(stored[index] ?? (await completeLeaf(store, leaf, emptyLeaf(), extent.last)));
+  return all;
+}
