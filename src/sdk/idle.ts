@@ -1,5 +1,5 @@
 import { EvtError } from '../core/errors.js';
-import { listSubscriptions } from '../core/subscriptions/find.js';
+import { listNamed } from '../core/subscriptions/find.js';
 import { type Duration, formatDuration, parseDuration } from '../core/time/durations.js';
 import { poll } from '../core/time/waiting.js';
 import type { Session } from './session.js';
@@ -18,8 +18,8 @@ export async function idle(session: Session, { timeout = 30_000 }: IdleOptions =
     poll(async () => {
       await publisher.settled();
       const { sent } = publisher;
-      const names = new Set([...session.running].map(({ busyWith }) => busyWith));
-      const busy = (await listSubscriptions(broker)).filter(({ name, pending }) => names.has(name) && pending !== 0);
+      const names = [...session.running].flatMap(({ busyWith }) => busyWith ?? []);
+      const busy = (await listNamed(broker, names)).filter(({ pending }) => pending !== 0);
       // A handler may have sent something without waiting for it, and then finished.
       if (busy.length === 0 && publisher.sent === sent && !publisher.busy) return true;
       if (performance.now() < deadline) return undefined;

@@ -1,7 +1,7 @@
 import type { Pause } from '../core/broker/subscriptions.js';
 import type { Alert, Level } from '../core/operations/status.js';
 import type { Style } from './style.js';
-import { describePause, formatPending } from './subscription.js';
+import { describeDropped, describePause, formatPending } from './subscription.js';
 import { counted, formatAge, formatCount } from './words.js';
 
 export const LEVEL_PAINTS = { ok: 'green', warning: 'yellow', critical: 'red' } satisfies Record<Level, keyof Style>;
@@ -13,6 +13,8 @@ export function describeAlert({ kind, level, subscription, count, threshold }: A
   const backlog = `${formatPending(subscription)} pending`;
   const oldest = oldestPendingAt === null ? '' : `, the oldest for ${formatAge(oldestPendingAt, now)}`;
   switch (kind) {
+    case 'dropped':
+      return `${name} may have missed events: ${describeDropped(subscription)}`;
     case 'no-worker':
       return `${name} has no worker: ${backlog}${oldest}`;
     case 'dead':

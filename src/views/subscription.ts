@@ -11,6 +11,10 @@ export function describePause({ at, by, reason, until }: Pause): string {
   return `paused by ${by} ${formatAge(at)} ago${until === undefined ? '' : `, until ${formatMoment(until)}`}${reason ? `: ${reason}` : ''}`;
 }
 
+export function describeDropped({ dropped }: SubscriptionInfo): string | undefined {
+  return dropped && `the log dropped positions ${dropped.first} to ${dropped.last} unread; a seek clears this`;
+}
+
 /** Labels and values, not yet made safe for a terminal. */
 export function subscriptionFacts(info: SubscriptionInfo): [string, string][] {
   const { definition, pause, oldestPendingAt } = info;
@@ -35,6 +39,7 @@ export function subscriptionFacts(info: SubscriptionInfo): [string, string][] {
     ['Dead', formatCount(info.dead) + (info.expired ? `, and ${formatCount(info.expired)} expired` : '')],
     ['Workers', workers?.length ? workers.join('; ') : formatCount(info.workers)],
     ['Position', info.position],
+    ['Gap', describeDropped(info)],
     ['Subscriber id', definition?.subscriberId],
     ['Subscribed at', definition && formatMoment(definition.subscribedAt)],
     ['Lifetime', definition?.temporary ? 'ends with its process' : undefined],

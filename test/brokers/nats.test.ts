@@ -195,8 +195,12 @@ describe.skipIf(!NATS_SERVER)("evt's own model on NATS", () => {
     await subscribe(broker, 'later', { from: 'beginning' });
     const { seen } = await work(broker, 'behind');
     await drained(broker, 'behind');
-    expect([seen, (await findSubscription(broker, 'later')).details]).toEqual([['4', '5'], undefined]);
+    expect([seen, (await findSubscription(broker, 'later')).dropped]).toEqual([['4', '5'], undefined]);
     expect((await ok(`sub show behind --url ${url}`)).stdout).toContain('positions 1 to 3');
+    const { code, stdout } = await evt(`status --check --url ${url}`);
+    expect([code, stdout]).toEqual([1, expect.stringContaining('behind may have missed events')]);
+    await ok(`sub seek behind --to end --yes --url ${url}`);
+    expect((await findSubscription(broker, 'behind')).dropped).toBeUndefined();
   });
 
   it('knows that a pull is over when its messages fill it to the byte', async () => {

@@ -5,6 +5,7 @@ import { openBroker } from '../../brokers/open.js';
 import type { Broker } from '../../core/broker/broker.js';
 import { groupLetters } from '../../core/dead-letters/groups.js';
 import { selectLetters } from '../../core/dead-letters/select.js';
+import { knownTypes } from '../../core/reading/types.js';
 import { listSchedules } from '../../core/schedules/list.js';
 import { unlessAborted } from '../../core/time/waiting.js';
 import { counted } from '../../views/words.js';
@@ -24,19 +25,15 @@ type Source = (broker: Broker, typed: Typed, signal: AbortSignal) => Promise<Can
 const PATIENCE_MS = 2000;
 const MOST = 200;
 
-async function typesOf(broker: Broker): Promise<string[]> {
-  return ((await broker.reader?.types?.()) ?? []).map(({ type }) => type);
-}
-
 /** On another system's broker these take a long scan, or hide what they look at, which a key press must not do. */
 const OWN_BROKERS_ONLY = ['stream', 'group', 'letter'];
 
 const SOURCES = {
   subscription: async (broker) =>
     ((await broker.subscriptions?.list()) ?? []).map(({ name, patterns }) => [name, patterns.join(', ')]),
-  type: async (broker) => (await typesOf(broker)).map((type) => [type]),
+  type: async (broker) => (await knownTypes(broker)).map((type) => [type]),
   async pattern(broker) {
-    const types = await typesOf(broker);
+    const types = await knownTypes(broker);
     const families = types.filter((type) => type.includes('.')).map((type) => type.replace(/[^.]*$/, '*'));
     return [...new Set([...types, ...families])].map((pattern) => [pattern]);
   },

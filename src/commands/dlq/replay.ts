@@ -4,7 +4,7 @@ import { checkReceiver } from '../../core/dead-letters/receiver.js';
 import { checkVerifiable, runVerifiedReplay, type Verdict } from '../../core/dead-letters/verify.js';
 import { invalid } from '../../core/errors.js';
 import { parseAssignment } from '../../core/json/edit.js';
-import { findSubscription, listSubscriptions } from '../../core/subscriptions/find.js';
+import { findSubscription, listNamed } from '../../core/subscriptions/find.js';
 import { parseDuration } from '../../core/time/durations.js';
 import { visible } from '../../core/visible.js';
 import { describeStop, describeVerified, notTriedOf, VERIFY_NOTE } from '../../views/moves.js';
@@ -124,8 +124,7 @@ async function printVerdict(context: Context, verdict: Verdict): Promise<void> {
 /** A replay that nobody is there to handle looks like success, so it is pointed out. */
 async function remarkOnReceivers(context: Context, names: string[]): Promise<void> {
   const broker = await context.broker();
-  for (const { name, pause, workers } of broker.subscriptions ? await listSubscriptions(broker) : []) {
-    if (!names.includes(name)) continue;
+  for (const { name, pause, workers } of broker.subscriptions ? await listNamed(broker, names) : []) {
     if (pause)
       context.io.remark(`${name} is paused, so they wait until: ${context.suggest('sub', 'resume', name)}`, 'yellow');
     else if (workers === 0) context.io.remark(`${name} has no worker running, so they wait for one.`, 'yellow');

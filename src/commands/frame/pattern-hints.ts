@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import type { Broker } from '../../core/broker/broker.js';
 import { compilePatterns, matchesEverything, suggestPattern } from '../../core/patterns/match.js';
+import { knownTypes } from '../../core/reading/types.js';
 import { shellWord } from '../../views/shell.js';
 import type { Io } from './io.js';
 
@@ -9,7 +10,7 @@ const MOST_HINTS = 3;
 /** Says so when a pattern that matches no known type looks like a slip. */
 export async function hintAtPatterns(broker: Broker, patterns: readonly string[], io: Io): Promise<void> {
   if (matchesEverything(patterns)) return;
-  const types = ((await broker.reader?.types?.()) ?? []).map(({ type }) => type);
+  const types = await knownTypes(broker);
   const hints = patterns.flatMap((pattern) => {
     if (types.some(compilePatterns([pattern]))) return [];
     const near = suggestPattern(pattern, types);

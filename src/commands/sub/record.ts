@@ -25,6 +25,7 @@ export function subscriptionRecord(info: SubscriptionInfo): object {
     workers,
     oldestPendingAt: timeOrNull(info.oldestPendingAt),
     position: info.position,
+    dropped: info.dropped,
     role: definition?.role,
     temporary: definition?.temporary,
     settings: definition && resolveSettings(definition.layers),

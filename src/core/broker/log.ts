@@ -44,6 +44,9 @@ export interface ReadQuery {
   meta?: boolean | undefined;
 }
 
+/** What rates are averaged over. */
+export const RATE_WINDOW_MS = 60_000;
+
 export interface TypeSummary {
   type: string;
   count: number | null;
@@ -58,6 +61,10 @@ export interface Reader {
   /** The position of the newest event, or the one before the first. */
   head?(): Promise<Position>;
   types?(): Promise<TypeSummary[]>;
+  /** For hints and completion, where that is quicker than `types`. It may leave out old ones. */
+  typeNames?(): Promise<string[]>;
+  /** Events a second over the last minute, where that is quicker to tell than by adding up the types. */
+  rate?(): Promise<number>;
 }
 
 /** The version of a stream's last event, `none` for a stream that must be new, or `exists`. */

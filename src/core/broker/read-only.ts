@@ -5,7 +5,7 @@ export type Access = 'read' | 'write';
 
 /** Every method of the port, and whether it changes anything. A new method does not compile until it is listed. */
 export const ACCESS: { [Name in keyof Parts]: Record<keyof Parts[Name], Access> } = {
-  reader: { open: 'read', head: 'read', types: 'read' },
+  reader: { open: 'read', head: 'read', types: 'read', typeNames: 'read', rate: 'read' },
   writer: { append: 'write' },
   subscriptions: {
     list: 'read',

@@ -62,6 +62,8 @@ export interface SubscriptionInfo {
   workerList?: WorkerInfo[] | undefined;
   /** Nothing at or before it is pending, replays apart. */
   position?: Position | undefined;
+  /** Where the log lost events, by a limit or a purge, before this had read them. A seek forgets it. */
+  dropped?: { first: Position; last: Position } | undefined;
   /** What else the broker says about it, to show as it is. */
   details?: Record<string, string | number | boolean> | undefined;
 }

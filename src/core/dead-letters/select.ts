@@ -80,7 +80,7 @@ export async function* selectLetters(
 
 /** A misspelt name must not pass for a subscription without dead letters. */
 export async function checkScopeName(broker: Broker, name: string | undefined): Promise<void> {
-  if (name === undefined || !broker.subscriptions) return;
+  if (name === undefined || !broker.subscriptions || (await broker.subscriptions.get?.(name))) return;
   const queues = (await listSubscriptions(broker)).map(
     ({ definition }) => definition && resolveSettings(definition.layers).dlq,
   );

@@ -11,7 +11,7 @@ export type Level = (typeof LEVELS)[number];
 const NO_WORKER_GRACE_MS = 60_000;
 
 /** Within one level, what explains the others comes first. */
-const KINDS = ['no-worker', 'dead', 'pending', 'expired', 'paused'] as const;
+const KINDS = ['dropped', 'no-worker', 'dead', 'pending', 'expired', 'paused'] as const;
 
 /** At level `ok`, it is worth knowing and no cause for alarm. */
 export interface Alert {
@@ -41,7 +41,7 @@ function worstFirst(a: Alert, b: Alert): number {
 
 /** Worst first. A number that the broker cannot tell raises nothing. */
 export function alertsOf(subscription: SubscriptionInfo, now = Date.now()): Alert[] {
-  const { pending, dead, expired, pause, workers, oldestPendingAt } = subscription;
+  const { pending, dead, expired, dropped, pause, workers, oldestPendingAt } = subscription;
   const settings = resolveSettings(subscription.definition?.layers ?? {});
   const alerts: Alert[] = [];
   const measure = (kind: 'pending' | 'dead', count: number | null): Level => {
@@ -58,6 +58,7 @@ export function alertsOf(subscription: SubscriptionInfo, now = Date.now()): Aler
     const level = backlog === 'ok' && isOverdue ? 'warning' : backlog;
     alerts.push({ kind: 'no-worker', level, subscription, count: pending });
   }
+  if (dropped) alerts.push({ kind: 'dropped', level: 'warning', subscription, count: null });
   if (expired) alerts.push({ kind: 'expired', level: 'warning', subscription, count: expired });
   if (pause) alerts.push({ kind: 'paused', level: 'ok', subscription, count: pending });
   return alerts.sort(worstFirst);
@@ -75,10 +76,16 @@ export function statusOf(infos: SubscriptionInfo[], perSecond: number | null = n
 
 /** Of all subscriptions, unless some are given. */
 export async function readStatus(broker: Broker, only?: SubscriptionInfo[]): Promise<Status> {
-  const [infos, types] = await Promise.all([
+  const [infos, perSecond] = await Promise.all([
     only ?? (broker.subscriptions ? listSubscriptions(broker) : []),
-    broker.reader?.types?.(),
+    rateOf(broker),
   ]);
+  return statusOf(infos, perSecond);
+}
+
+async function rateOf({ reader }: Broker): Promise<number | null> {
+  if (reader?.rate) return reader.rate();
+  const types = await reader?.types?.();
   const isKnown = types?.every(({ perSecond }) => perSecond !== null);
-  return statusOf(infos, types && isKnown ? types.reduce((sum, { perSecond }) => sum + (perSecond ?? 0), 0) : null);
+  return types && isKnown ? types.reduce((sum, { perSecond }) => sum + (perSecond ?? 0), 0) : null;
 }

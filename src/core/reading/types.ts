@@ -8,3 +8,8 @@ export async function listTypes(broker: Broker, patterns: readonly string[] = []
   const all = await methodOf(broker, 'reader', 'types', 'list event types')();
   return all.filter(({ type }) => matches(type)).sort((a, b) => (a.type < b.type ? -1 : 1));
 }
+
+/** For hints and completion. Empty where the broker cannot tell. */
+export async function knownTypes({ reader }: Broker): Promise<string[]> {
+  return (await reader?.typeNames?.()) ?? ((await reader?.types?.()) ?? []).map(({ type }) => type);
+}

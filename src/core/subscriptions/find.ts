@@ -2,10 +2,20 @@ import { type Broker, partOf } from '../broker/broker.js';
 import type { SubscriptionInfo } from '../broker/subscriptions.js';
 import { EvtError, quoted } from '../errors.js';
 
+const MOST_ASKED_SINGLY = 16;
+
 /** In name order. */
 export async function listSubscriptions(broker: Broker): Promise<SubscriptionInfo[]> {
   const all = await partOf(broker, 'subscriptions', 'list subscriptions').list();
   return all.sort((a, b) => (a.name < b.name ? -1 : 1));
+}
+
+/** Those of the named subscriptions that exist, in name order. The backlogs of the others are not counted. */
+export async function listNamed(broker: Broker, names: Iterable<string>): Promise<SubscriptionInfo[]> {
+  const subscriptions = partOf(broker, 'subscriptions', 'list subscriptions');
+  const wanted = new Set(names);
+  if (wanted.size > MOST_ASKED_SINGLY) return (await listSubscriptions(broker)).filter(({ name }) => wanted.has(name));
+  return (await Promise.all([...wanted].sort().map((name) => subscriptions.list(name)))).flat();
 }
 
 export async function findSubscription(broker: Broker, name: string): Promise<SubscriptionInfo> {

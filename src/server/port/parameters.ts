@@ -122,6 +122,8 @@ export const PARAMETERS: Record<Method, Field[]> = {
   'reader.open': [query, limit],
   'reader.head': [],
   'reader.types': [],
+  'reader.typeNames': [],
+  'reader.rate': [],
   'writer.append': [
     optional({ type: 'object', additionalProperties: handling }),
     optional(either(whole(), oneOf('none', 'exists'))),

@@ -16,6 +16,7 @@ import { List } from './list.js';
 type Judged = Status['subscriptions'][number];
 
 const STATES: Record<Alert['kind'], string> = {
+  dropped: 'gap',
   'no-worker': 'no worker',
   dead: 'failing',
   pending: 'behind',

@@ -4,7 +4,7 @@ import { linesOf } from '../../../core/events/stored-event.js';
 import type { Message } from '../wire/message.js';
 import { type LogView, openPages } from '../wire/reading.js';
 import type { Stream } from '../wire/stream.js';
-import { typeSummaries } from '../wire/types.js';
+import { typeReader } from '../wire/types.js';
 import { eventOf } from './events.js';
 import { followQueue } from './queue-tap.js';
 
@@ -35,7 +35,7 @@ export function foreignReader(stream: Stream): Reader {
         : openPages(view, query, limit, signal);
     },
     head: async () => String(await stream.head()),
-    types: typeSummaries(stream, {
+    ...typeReader(stream, {
       filter: '>',
       typeOf: (subject) => subject,
       forgets: async () => forgets((await stream.info()).config),

@@ -1,63 +1,86 @@
+import type { StreamState } from '@nats-io/jetstream';
 import { compileContent } from '../../../core/filters/selection.js';
 import type { Range } from '../../../core/subscriptions/place.js';
-import type { Message } from '../wire/message.js';
 import { scan } from '../wire/scanner.js';
 import type { Stream } from '../wire/stream.js';
 import { coveringFilter, subjectsOverlap } from '../wire/subjects.js';
+import { type Question, type Tally, tallyAll } from '../wire/tally.js';
 import { storedEvent } from './entries.js';
 import { EVERY_TYPE, hasKeyed, keyedFilter, typedFilters } from './filters.js';
 import { KEYED } from './layout.js';
 import type { Stretch } from './routing.js';
 
-/** At most this many events are read to count a backlog. Beyond it, what subjects cannot tell is an upper bound. */
+/** At most this much is read to count a backlog. Beyond it, what subjects cannot tell is an upper bound. */
 const MOST_READ = { count: 5000, bytes: 16 * 1024 * 1024 };
+/** And the server goes through about this many events to find them, for all the backlogs together. */
+const MOST_SEARCHED = 1_000_000;
+/** What a read, and each event that it finds, can cost the server, in events gone through. */
+const SEARCH = { start: 1000, each: 20_000 };
 /** Fewer events than this are read rather than counted by the server. */
 const FEW = 500;
 const MOST_FILTERS = 8;
 
-export interface Backlog {
-  count: number;
+/** No event before `first` is among them. */
+export interface Backlog extends Tally {
   exact: boolean;
-  /** No event before this one is among them. */
-  first?: Pick<Message, 'seq' | 'time'> | undefined;
 }
 
-export async function measure(log: Stream, stretches: Stretch[], head: number): Promise<Backlog> {
+/** The share of a backlog that one subject filter finds in one stretch. */
+interface Part extends Question, Backlog {
+  stretch: Stretch;
+}
+
+/** One backlog for each list of stretches. They share what they ask of the server. */
+export async function measure(log: Stream, state: StreamState, lists: Stretch[][]): Promise<Backlog[]> {
+  const isShort = ({ after, through }: Range) => through - after <= FEW;
+  const typed = lists.flat().filter((stretch) => !isShort(stretch) && keyedFilter(stretch.selection) === undefined);
+  const isMixed = typed.length > 0 && (await holdsKeyed(log, spanning(typed)));
+  const partsByList = lists.map((stretches) =>
+    stretches.flatMap((stretch): Part[] => {
+      const { after, through } = stretch;
+      const filters = isShort(stretch) ? [{ filter: undefined, exact: false }] : filtersOf(stretch, isMixed);
+      return filters.map((filter) => ({ ...filter, stretch, after, through, count: through - after }));
+    }),
+  );
+  const parts = partsByList.flat();
+  const long = parts.filter((part) => !isShort(part));
+  for (const [index, tally] of (await tallyAll(log, state, long)).entries()) Object.assign(long[index] as Part, tally);
+  const unsure = parts.filter(({ exact, count }) => !exact && count > 0 && count <= MOST_READ.count);
+  for (const alike of worthReading(unsure)) await readAndCount(log, alike);
+  return partsByList.map(sumOf);
+}
+
+export function sumOf(backlogs: Backlog[]): Backlog {
   const total: Backlog = { count: 0, exact: true };
-  for (const stretch of stretches) {
-    for (const part of await measureStretch(log, stretch, head)) {
-      total.count += part.count;
-      total.exact &&= part.exact;
-      if (part.first && part.first.seq < (total.first?.seq ?? Number.POSITIVE_INFINITY)) total.first = part.first;
-    }
+  for (const { count, exact, first, runsOn } of backlogs) {
+    total.runsOn ||= runsOn;
+    total.count += count;
+    total.exact &&= exact || count === 0;
+    if (first && first.seq < (total.first?.seq ?? Number.POSITIVE_INFINITY)) total.first = first;
   }
   return total;
 }
 
-async function measureStretch(log: Stream, stretch: Stretch, head: number): Promise<Backlog[]> {
-  const { after, through, selection, levels } = stretch;
-  if (through - after <= FEW) return [await readAndCount(log, stretch, undefined, through - after)];
+function spanning(ranges: Range[]): Range {
+  return ranges.reduce((a, b) => ({ after: Math.min(a.after, b.after), through: Math.max(a.through, b.through) }));
+}
+
+/** Filters that do not overlap, and together miss nothing of the stretch. */
+function filtersOf({ selection, levels }: Stretch, isMixed: boolean): Pick<Part, 'filter' | 'exact'>[] {
   const keyed = keyedFilter(selection);
-  let parts = keyed === undefined ? typedFilters(selection.patterns, levels) : [{ filter: keyed, exact: false }];
+  if (keyed !== undefined) return [{ filter: keyed, exact: false }];
+  let typed = typedFilters(selection.patterns, levels);
   const isTangled =
-    parts.length > MOST_FILTERS ||
-    parts.some((a, index) => parts.slice(0, index).some((b) => subjectsOverlap(a.filter, b.filter)));
-  if (isTangled) parts = [{ filter: coveringFilter(parts.map(({ filter }) => filter)), exact: false }];
-  const isMixed = keyed === undefined && (await holdsKeyed(log, stretch));
-  if (isMixed) parts.push({ filter: `${KEYED}.>`, exact: false });
+    typed.length > MOST_FILTERS ||
+    typed.some((a, index) => typed.slice(0, index).some((b) => subjectsOverlap(a.filter, b.filter)));
+  if (isTangled) typed = [{ filter: coveringFilter(typed.map(({ filter }) => filter)), exact: false }];
   const readsContent = compileContent(selection) !== undefined;
-  const range: Range | Pick<Range, 'after'> = through < head ? stretch : { after };
-  return Promise.all(
-    parts.map(async (part): Promise<Backlog> => {
-      // The server tries a wildcard on each subject of each block, and counts without one at once.
-      const filter = part.filter === EVERY_TYPE && !isMixed ? undefined : part.filter;
-      const first = await log.next(after, filter);
-      const count = first ? await log.count(filter, { ...range, after: first.seq - 1 }) : 0;
-      const isExact = count === 0 || (part.exact && !readsContent);
-      if (!isExact && count <= MOST_READ.count) return readAndCount(log, stretch, filter, count);
-      return { count, exact: isExact, first: count === 0 ? undefined : first };
-    }),
-  );
+  const filters = typed.map(({ filter, exact }) => ({
+    // The server tries a wildcard on each subject of each block, and counts without one at once.
+    filter: filter === EVERY_TYPE && !isMixed ? undefined : filter,
+    exact: exact && !readsContent,
+  }));
+  return isMixed ? [...filters, { filter: `${KEYED}.>`, exact: false }] : filters;
 }
 
 const withoutKeyed = new WeakMap<Stream, Range>();
@@ -72,20 +95,58 @@ async function holdsKeyed(log: Stream, { after, through }: Range): Promise<boole
   return false;
 }
 
-/** `most` is how many messages the filter lets through at most. */
-async function readAndCount(log: Stream, stretch: Stretch, filter: string | undefined, most: number): Promise<Backlog> {
-  const backlog: Backlog = { count: 0, exact: true };
-  let [read, bytes] = [0, 0];
-  for await (const messages of scan(log, stretch, { filter })) {
-    if (bytes > MOST_READ.bytes)
-      return { count: backlog.count + most - read, exact: false, first: backlog.first ?? messages[0] };
+const toRead = (parts: Part[]) =>
+  spanning(parts.map(({ first, after, through }) => ({ after: first ? first.seq - 1 : after, through })));
+
+/** Groups the parts that one read serves, and keeps as many groups as there is time for, the quickest first. */
+function worthReading(parts: Part[]): Part[][] {
+  const groups = new Map<string, Part[]>();
+  for (const part of parts) {
+    // A short stretch has no first event yet, and is always read.
+    const key = `${part.filter} ${part.through} ${part.first === undefined}`;
+    if (!groups.has(key)) groups.set(key, []);
+    groups.get(key)?.push(part);
+  }
+  const costOf = (alike: Part[]) => {
+    const { after, through } = toRead(alike);
+    const found = Math.max(...alike.map(({ count }) => count));
+    return alike[0]?.first ? SEARCH.start + Math.min(through - after, found * SEARCH.each) : 0;
+  };
+  let searched = 0;
+  return [...groups.values()]
+    .map((alike) => ({ alike, cost: costOf(alike) }))
+    .sort((a, b) => a.cost - b.cost)
+    .flatMap(({ alike, cost }) => {
+      searched += cost;
+      return searched <= MOST_SEARCHED ? [alike] : [];
+    });
+}
+
+/** The parts have the same filter and end. Each comes with a count that is at least the true one. */
+async function readAndCount(log: Stream, parts: Part[]): Promise<void> {
+  const readings = parts.map((part) => ({ part, read: 0, count: 0, first: undefined as Tally['first'] }));
+  let bytes = 0;
+  let unread: Tally['first'];
+  scanning: for await (const messages of scan(log, toRead(parts), { filter: parts[0]?.filter })) {
     for (const message of messages) {
-      read++;
+      const { seq, time } = message;
+      if (bytes > MOST_READ.bytes) unread = { seq, time };
+      if (unread) break scanning;
       bytes += message.size;
-      if (!stretch.includes(storedEvent(message))) continue;
-      backlog.count++;
-      backlog.first ??= message;
+      const event = storedEvent(message);
+      for (const reading of readings) {
+        if (seq <= reading.part.after) continue;
+        reading.read++;
+        if (!reading.part.stretch.includes(event)) continue;
+        reading.count++;
+        reading.first ??= { seq, time };
+      }
     }
   }
-  return backlog;
+  for (const { part, read, count, first } of readings) {
+    part.count = unread ? count + Math.max(0, part.count - read) : count;
+    part.exact = !unread;
+    part.runsOn &&= !part.exact;
+    part.first = first ?? (unread && { ...unread, seq: Math.max(unread.seq, part.after + 1) });
+  }
 }

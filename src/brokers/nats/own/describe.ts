@@ -1,120 +1,114 @@
+import type { StreamState } from '@nats-io/jetstream';
 import { activePause, type SubscriptionInfo } from '../../../core/broker/subscriptions.js';
 import { hasExited } from '../../../core/delivery/process-identity.js';
-import { resolveSettings } from '../../../core/subscriptions/settings.js';
-import { type Backlog, measure } from './backlog.js';
+import { GETS_AT_ONCE } from '../wire/stream.js';
+import { type Backlog, measure, sumOf } from './backlog.js';
 import { SILENT_MS } from './delivery.js';
 import type { Store } from './layout.js';
-import { letterSubject } from './letter-format.js';
 import { untaken } from './routing.js';
 import { firstUnfinished, leasedItems, type Sheet, trimmedOf } from './sheet.js';
+import { ShelfCounter, type Shelves } from './shelves.js';
 
-const MOST_REMEMBERED = 5000;
+const MOST_REMEMBERED = 10_000;
 
-interface Shelved {
-  count: number;
-  /** When the oldest was stored. */
-  since: number | undefined;
+/** A backlog as it was counted. */
+interface Counted {
+  /** Changes when the subscription moves, or the log loses an event. */
+  stamp: string;
+  head: number;
+  backlog: Backlog;
 }
 
-/** Describes subscriptions. A count is asked of the server again only once its stream has changed. */
+/** Describes subscriptions. Of one that has not moved, only the events that have arrived since are counted. */
 export class Describer {
-  private readonly remembered = new Map<string, { stamp: string; value: unknown }>();
+  private readonly counted = new Map<string, Counted>();
+  private readonly shelves: ShelfCounter;
 
-  constructor(private readonly store: Store) {}
+  constructor(private readonly store: Store) {
+    this.shelves = new ShelfCounter(store.letters);
+  }
 
   /** The sheets must have been read first: what has left a sheet is by then among the letters. */
   async describe(sheets: Sheet[]): Promise<SubscriptionInfo[]> {
     const [log, letters] = await Promise.all([this.store.log.info(), this.store.letters.info()]);
-    const stampOf = ({ last_seq, messages }: typeof log.state) => `${last_seq} ${messages}`;
-    const infos: SubscriptionInfo[] = [];
-    for (const sheet of sheets) {
-      const { name } = sheet.definition;
-      const head = log.state.last_seq;
-      const inLog = await this.recall(
-        `log ${name}`,
-        `${stampOf(log.state)} ${sheet.revision} ${sheet.cursors}`,
-        async () => {
-          const { first, ...backlog } = await measure(this.store.log, untaken(sheet, head), head);
-          return { ...backlog, first: first && { seq: first.seq, time: first.time } };
-        },
-      );
-      const shelves = letters.state.messages === 0 ? undefined : await this.shelves(sheet, stampOf(letters.state));
-      const trimmed = trimmedOf(sheet, log.state.first_seq);
-      const details = trimmed && {
-        warning: `stream EVT dropped events at positions ${trimmed.after + 1} to ${trimmed.through} before this subscription had read them; a seek clears this`,
+    const backlogs = await this.backlogs(sheets, log.state);
+    const shelves = await this.shelves.count(sheets, letters.state);
+    const firsts = sheets.map((sheet, index) => firstPending(sheet, backlogs[index] as Backlog));
+    const untimed = [...new Set(firsts.flatMap((first) => (first && first.time === undefined ? [first.seq] : [])))];
+    const times = new Map<number, number | undefined>();
+    while (untimed.length > 0)
+      for (const message of await this.store.log.getAll(untimed.splice(0, GETS_AT_ONCE).map((seq) => ({ seq }))))
+        if (message) times.set(message.seq, message.time);
+    return sheets.map((sheet, index) => {
+      const first = firsts[index];
+      const { queued } = shelves[index] as Shelves;
+      return {
+        ...countsOf(sheet, backlogs[index] as Backlog, shelves[index] as Shelves),
+        oldestPendingAt: (first && (first.time ?? times.get(first.seq))) ?? queued.first?.time ?? null,
+        position: String(Math.min(log.state.last_seq, (first?.seq ?? Number.POSITIVE_INFINITY) - 1)),
+        dropped: droppedOf(sheet, log.state.first_seq),
       };
-      infos.push({ ...(await this.combine(sheet, head, inLog, shelves)), details });
-    }
-    return infos;
+    });
   }
 
-  private async shelves(
-    { definition }: Sheet,
-    stamp: string,
-  ): Promise<{ queued: Shelved; dead: Shelved; expired: number }> {
-    const { letters } = this.store;
-    const { name, layers } = definition;
-    const count = (shelf: 'queued' | 'dead') =>
-      this.recall(`${shelf} ${name}`, stamp, async (): Promise<Shelved> => {
-        const filter = letterSubject(shelf, name);
-        const first = await letters.next(0, filter);
-        return { count: first ? await letters.count(filter, { after: first.seq - 1 }) : 0, since: first?.time };
-      });
-    const queued = await count('queued');
-    const dead = await count('dead');
-    const expiredBy = Date.now() - resolveSettings(layers).dlqRetentionMs;
-    if (dead.since === undefined || dead.since > expiredBy) return { queued, dead, expired: 0 };
-    const after = await letters.before(expiredBy + 1);
-    const fresh = await this.recall(`fresh ${name}`, `${stamp} ${after}`, () =>
-      letters.count(letterSubject('dead', name), { after }),
-    );
-    return { queued, dead: { ...dead, count: fresh }, expired: Math.max(0, dead.count - fresh) };
+  private async backlogs(sheets: Sheet[], state: StreamState): Promise<Backlog[]> {
+    const { last_seq: head, messages } = state;
+    const stampOf = ({ revision, cursors }: Sheet) => `${revision} ${cursors} ${head - messages}`;
+    const earlier = sheets.map((sheet) => {
+      const known = this.counted.get(sheet.definition.name);
+      return known?.stamp === stampOf(sheet) && known.head <= head ? known : undefined;
+    });
+    const since = sheets.map((sheet, index) => {
+      const cursors = sheet.cursors.map((cursor) => Math.max(cursor, earlier[index]?.head ?? 0));
+      return untaken({ ...sheet, cursors }, head);
+    });
+    const added = await measure(this.store.log, state, since);
+    const hasGrown = added.some(({ runsOn }) => runsOn) && (await this.store.log.head()) > head;
+    if (this.counted.size >= MOST_REMEMBERED) this.counted.clear();
+    return sheets.map((sheet, index) => {
+      const backlog = sumOf([earlier[index]?.backlog ?? [], added[index] as Backlog].flat());
+      // What arrived during the count would be counted again next time.
+      if (!(hasGrown && added[index]?.runsOn))
+        this.counted.set(sheet.definition.name, { stamp: stampOf(sheet), head, backlog });
+      return backlog;
+    });
   }
+}
 
-  private async combine(
-    sheet: Sheet,
-    head: number,
-    inLog: Backlog,
-    shelves: Awaited<ReturnType<Describer['shelves']>> | undefined,
-  ): Promise<SubscriptionInfo> {
-    const { definition, bundles } = sheet;
-    const leased = leasedItems(sheet);
-    const passed =
-      [...leased, ...sheet.waiting].filter(({ letter }) => !letter).length +
-      bundles.reduce((sum, { events }) => sum + events, 0);
-    const unfinished = firstUnfinished(sheet);
-    const first = Math.min(unfinished, inLog.first?.seq ?? Number.POSITIVE_INFINITY);
-    const oldest = first === unfinished && passed > 0 ? await this.store.log.get(first) : inLog.first;
-    const workerList = Object.values(sheet.workers)
-      .filter((worker) => worker.seenAt > Date.now() - SILENT_MS && !hasExited(worker))
-      .map(({ id, host, pid, startedAt, processSpace }) => ({ id, host, pid, startedAt, processSpace }));
-    const pending =
-      inLog.count + passed + Math.max(shelves?.queued.count ?? 0, leased.filter(({ letter }) => letter).length);
-    return {
-      name: definition.name,
-      patterns: definition.patterns,
-      definition,
-      pause: activePause(sheet.pause),
-      // An event is not finished until its records are written.
-      pending: Math.max(pending, sheet.outbox?.writes.length ? 1 : 0),
-      pendingExact: inLog.exact,
-      inFlight: leased.length,
-      dead: shelves?.dead.count ?? 0,
-      expired: shelves?.expired ?? 0,
-      handled: sheet.handled,
-      oldestPendingAt: oldest?.time ?? shelves?.queued.since ?? null,
-      workers: workerList.length,
-      workerList,
-      position: String(Math.min(head, first - 1)),
-    };
-  }
+/** The oldest event that is not finished, with its time if that is known. */
+function firstPending(sheet: Sheet, { first }: Backlog): { seq: number; time?: number } | undefined {
+  const seq = firstUnfinished(sheet);
+  return seq < (first?.seq ?? Number.POSITIVE_INFINITY) ? { seq } : first;
+}
 
-  private async recall<Value>(key: string, stamp: string, find: () => Promise<Value>): Promise<Value> {
-    const known = this.remembered.get(key);
-    if (known?.stamp === stamp) return known.value as Value;
-    const value = await find();
-    if (this.remembered.size >= MOST_REMEMBERED) this.remembered.clear();
-    this.remembered.set(key, { stamp, value });
-    return value;
-  }
+function droppedOf(sheet: Sheet, firstInLog: number): SubscriptionInfo['dropped'] {
+  const trimmed = trimmedOf(sheet, firstInLog);
+  return trimmed && { first: String(trimmed.after + 1), last: String(trimmed.through) };
+}
+
+function countsOf(sheet: Sheet, inLog: Backlog, shelves: Shelves): Omit<SubscriptionInfo, 'oldestPendingAt'> {
+  const { definition, bundles } = sheet;
+  const leased = leasedItems(sheet);
+  const passed =
+    [...leased, ...sheet.waiting].filter(({ letter }) => !letter).length +
+    bundles.reduce((sum, { events }) => sum + events, 0);
+  const workerList = Object.values(sheet.workers)
+    .filter((worker) => worker.seenAt > Date.now() - SILENT_MS && !hasExited(worker))
+    .map(({ id, host, pid, startedAt, processSpace }) => ({ id, host, pid, startedAt, processSpace }));
+  const pending = inLog.count + passed + Math.max(shelves.queued.count, leased.filter(({ letter }) => letter).length);
+  return {
+    name: definition.name,
+    patterns: definition.patterns,
+    definition,
+    pause: activePause(sheet.pause),
+    // An event is not finished until its records are written.
+    pending: Math.max(pending, sheet.outbox?.writes.length ? 1 : 0),
+    pendingExact: inLog.exact,
+    inFlight: leased.length,
+    dead: shelves.dead,
+    expired: shelves.expired,
+    handled: sheet.handled,
+    workers: workerList.length,
+    workerList,
+  };
 }

@@ -11,6 +11,8 @@ const SHEETS = 'evt.sub.*';
 const MOST_BACKOFF_MS = 100;
 /** An older sheet for longer than this is not a leader that lags, but a stream that was restored. */
 const LAG_MS = 10_000;
+/** While a subject's only message is being replaced, a lookup can find neither. It is repeated after this long. */
+const REPLACING_MS = 20;
 
 /** The sheet that was read is out of date: something that it names is gone. */
 class Outdated extends Error {}
@@ -106,8 +108,7 @@ export class Ledger {
 
   private async draft(): Promise<Draft> {
     let last = await this.store.state.last(this.subject);
-    // While a subject's only message is being replaced, a lookup can find neither.
-    if (!last && this.known) last = await sleep(20).then(() => this.store.state.last(this.subject));
+    if (!last && this.known) last = await sleep(REPLACING_MS).then(() => this.store.state.last(this.subject));
     // A leader that has just been elected may be behind what this process has seen.
     if (!last || !this.known || last.seq >= this.known.seq || performance.now() - this.known.at > LAG_MS)
       this.known = last && { seq: last.seq, body: last.body, at: performance.now() };
@@ -179,7 +180,10 @@ interface StoredSheet {
 
 /** Every subscription's sheet, expired ones included. */
 export async function storedSheets({ state }: Store): Promise<StoredSheet[]> {
-  const lasts = await state.getAll((await state.subjects(SHEETS)).map(([subject]) => ({ last_by_subj: subject })));
+  const lookups = (await state.subjects(SHEETS)).map(([subject]) => ({ last_by_subj: subject }));
+  const lasts = await state.getAll(lookups);
+  const missed = lookups.filter((_, index) => !lasts[index]);
+  if (missed.length > 0) lasts.push(...(await sleep(REPLACING_MS).then(() => state.getAll(missed))));
   return lasts.flatMap((last) => (last?.body.length ? [{ sheet: unpack<Sheet>(last.body), seq: last.seq }] : []));
 }
 

@@ -1,8 +1,8 @@
-import type { Reader, StreamSummary, Streams } from '../../../core/broker/log.js';
+import { RATE_WINDOW_MS, type Reader, type StreamSummary, type Streams } from '../../../core/broker/log.js';
 import { LEVELS } from '../../../core/subscriptions/place.js';
 import type { Message } from '../wire/message.js';
 import { type LogView, openPages } from '../wire/reading.js';
-import { typeSummaries } from '../wire/types.js';
+import { typeReader } from '../wire/types.js';
 import { versionOf } from './append.js';
 import { linesOfEntries, metaOf, storedEvent } from './entries.js';
 import { filterFor, keyedFilter } from './filters.js';
@@ -24,7 +24,11 @@ export function natsReader({ log }: Store): Reader {
       return openPages(view, query, limit, signal);
     },
     head: async () => String(await log.head()),
-    types: typeSummaries(log, {
+    async rate() {
+      const before = await log.before(Date.now() - RATE_WINDOW_MS);
+      return (Math.max(0, (await log.head()) - before) * 1000) / RATE_WINDOW_MS;
+    },
+    ...typeReader(log, {
       filter: `${TYPED}.>`,
       typeOf: typeOfSubject,
       hidden: { filter: `${KEYED}.>`, typeOf: (message) => storedEvent(message).type },

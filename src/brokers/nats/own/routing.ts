@@ -5,7 +5,7 @@ import { compileSelection, type Selection, selectionKey } from '../../../core/fi
 import { LEVELS, lanesOf, type Range, splitByEpoch } from '../../../core/subscriptions/place.js';
 import type { Sheet } from './sheet.js';
 
-const MOST_COMPILED = 500;
+const MOST_COMPILED = 2000;
 const compiled = new Map<string, EventTest | undefined>();
 
 /** A stretch of the log in which one selection applies, for events of some priority levels. */

@@ -8,7 +8,7 @@ import {
 import { noSubscription } from '../../../core/subscriptions/find.js';
 import { epochsAfterChange, lanesOf, placeAfterSeek, placeAt } from '../../../core/subscriptions/place.js';
 import { resolveStart } from '../wire/reading.js';
-import { measure } from './backlog.js';
+import { type Backlog, measure } from './backlog.js';
 import { Describer } from './describe.js';
 import type { Store } from './layout.js';
 import { allSheets, type Draft, type Ledger, type Ledgers } from './ledger.js';
@@ -127,9 +127,8 @@ async function remove(ledger: Ledger, shouldGo: (sheet: Sheet) => boolean): Prom
 }
 
 async function previewSeek({ log }: Store, draft: Draft, sheet: Sheet, start: Start): Promise<SeekPreview> {
-  const head = await log.head();
-  const to = await resolveStart(log, start, head);
-  const skipped = await measure(log, untaken(sheet, to), head);
+  const { state } = await log.info();
+  const to = await resolveStart(log, start, state.last_seq);
   const whole = sheet.bundles.filter(({ last }) => last <= to);
   const straddling = { ...sheet, bundles: sheet.bundles.filter(({ last }) => last > to) };
   const voided =
@@ -139,7 +138,7 @@ async function previewSeek({ log }: Store, draft: Draft, sheet: Sheet, start: St
   const history = lanesOf(sheet.cursors).flatMap(({ cursor, levels }) =>
     stretchesOf({ ...sheet, epochs: [] }, levels, { after: to, through: cursor }),
   );
-  const replayed = await measure(log, history, head);
+  const [skipped, replayed] = (await measure(log, state, [untaken(sheet, to), history])) as [Backlog, Backlog];
   return {
     to: { after: String(to) },
     skipped: skipped.count + voided,

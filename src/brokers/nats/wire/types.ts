@@ -1,12 +1,13 @@
-import type { TypeSummary } from '../../../core/broker/log.js';
+import { RATE_WINDOW_MS, type Reader, type TypeSummary } from '../../../core/broker/log.js';
 import type { Message } from './message.js';
 import { scan } from './scanner.js';
 import type { Stream } from './stream.js';
 
-const RATE_WINDOW_MS = 60_000;
 /** With more subjects than this, or more new messages than that, last arrivals and rates are unknown. */
 const MOST_LOOKED_UP = 500;
 const MOST_RATED = 200_000;
+/** Hidden types are named from this many of the newest messages. */
+const NAMED_FROM = 500;
 
 export interface TypeSource {
   /** The subjects that tell a type. */
@@ -18,8 +19,21 @@ export interface TypeSource {
   forgets?: () => Promise<boolean>;
 }
 
-/** Gives `Reader.types`. Each call reads only what has arrived since the one before. */
-export function typeSummaries(stream: Stream, source: TypeSource): () => Promise<TypeSummary[]> {
+export function typeReader(stream: Stream, source: TypeSource): Required<Pick<Reader, 'types' | 'typeNames'>> {
+  return { types: typeSummaries(stream, source), typeNames: () => typeNames(stream, source) };
+}
+
+async function typeNames(stream: Stream, { filter, typeOf, hidden }: TypeSource): Promise<string[]> {
+  const names = new Set((await stream.subjects(filter)).map(([subject]) => typeOf(subject)));
+  if (!hidden) return [...names];
+  const through = await stream.head();
+  for await (const messages of scan(stream, { after: Math.max(0, through - NAMED_FROM), through }, hidden))
+    for (const message of messages) names.add(hidden.typeOf(message));
+  return [...names];
+}
+
+/** Each call reads only what has arrived since the one before. */
+function typeSummaries(stream: Stream, source: TypeSource): () => Promise<TypeSummary[]> {
   const { hidden } = source;
   let first = 0;
   let hiddenThrough = 0;

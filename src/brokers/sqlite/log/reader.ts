@@ -1,11 +1,16 @@
 import type { Limit } from '../../../core/broker/broker.js';
-import type { Meta, Page, Reader, ReadQuery, TypeSummary } from '../../../core/broker/log.js';
+import {
+  type Meta,
+  type Page,
+  RATE_WINDOW_MS,
+  type Reader,
+  type ReadQuery,
+  type TypeSummary,
+} from '../../../core/broker/log.js';
 import type { Store } from '../storage/store.js';
 import { headOf, parsePosition, positionBefore, resolveStart } from './positions.js';
 import { aggregateAt, linesAt, type Range, scanLog } from './scan.js';
 import { Scope } from './scope.js';
-
-const RATE_WINDOW_MS = 60_000;
 
 export function sqliteReader(store: Store): Reader {
   return {
@@ -20,6 +25,7 @@ export function sqliteReader(store: Store): Reader {
       return pages(store, query, range, limit, signal);
     },
     head: () => store.read(() => String(headOf(store))),
+    typeNames: () => store.read(() => store.values('SELECT DISTINCT type FROM kinds')),
     types: () => store.read(() => types(store)),
   };
 }

@@ -1,0 +1,100 @@
+// Counting a stream's messages by subject filter, for many filters at once.
+import type { StreamState } from '@nats-io/jetstream';
+import type { Range } from '../../../core/subscriptions/place.js';
+import { FilterTree } from './filter-tree.js';
+import { scan } from './scanner.js';
+import type { Stream } from './stream.js';
+
+/** Roughly what a pass over headers takes. The server reads the bodies too. */
+const PASS = { startMs: 3, messagesPerMs: 400, bytesPerMs: 1e6 };
+
+export interface Question extends Range {
+  filter: string | undefined;
+}
+
+export interface Tally {
+  count: number;
+  first?: { seq: number; time: number } | undefined;
+  /** The server counted it, so messages that arrived meanwhile may be among them. */
+  runsOn?: boolean | undefined;
+}
+
+export const keyOf = ({ filter, after, through }: Question) => `${filter} ${after} ${through}`;
+
+/**
+ * The server takes anything from under a millisecond to a second for a count, by its version and the number of subjects.
+ * So it is asked, from the furthest back, only until one pass over what is left looks quicker.
+ */
+export async function tallyAll(stream: Stream, state: StreamState, questions: Question[]): Promise<Tally[]> {
+  const mayFind = questions.filter(({ after, through }) => after < through && state.messages > 0);
+  const open = [...new Map(mayFind.map((question) => [keyOf(question), question])).values()];
+  open.sort((a, b) => b.after - a.after);
+  const tallies = new Map<string, Tally>();
+  const passMsEach = 1 / PASS.messagesPerMs + state.bytes / Math.max(1, state.messages) / PASS.bytesPerMs;
+  // The first count may have had to load the stream from disk, and says little of the next.
+  for (let timedFrom = 0; open.length > 0; timedFrom ||= performance.now()) {
+    const question = open.at(-1) as Question;
+    const countMs = tallies.size > 1 ? (performance.now() - timedFrom) / (tallies.size - 1) : 0;
+    const passMs = PASS.startMs + Math.min(state.messages, state.last_seq - question.after) * passMsEach;
+    if (passMs < countMs * open.length) break;
+    open.pop();
+    tallies.set(keyOf(question), await tallyOnServer(stream, question, state.last_seq));
+  }
+  for (const [index, tally] of (await tallyInOnePass(stream, open)).entries())
+    tallies.set(keyOf(open[index] as Question), tally);
+  return questions.map((question) => tallies.get(keyOf(question)) ?? { count: 0 });
+}
+
+export async function tallyOnServer(
+  stream: Stream,
+  { filter, after, through }: Question,
+  head: number,
+): Promise<Tally> {
+  const first = await stream.next(after, filter);
+  if (!first || first.seq > through) return { count: 0 };
+  const { seq, time } = first;
+  const count = await stream.count(filter, through < head ? { after: seq - 1, through } : { after: seq - 1 });
+  return count === 0 ? { count } : { count, first: { seq, time }, runsOn: true };
+}
+
+/** A place in the stream. Once it is passed, it has how many of a filter's messages came before, and the one after. */
+interface Mark {
+  seq: number;
+  before?: number;
+  next?: Tally['first'];
+}
+
+interface Counter {
+  count: number;
+  /** Those that are still ahead, the nearest last. */
+  marks: Mark[];
+}
+
+export async function tallyInOnePass(stream: Stream, questions: Question[]): Promise<Tally[]> {
+  const tree = new FilterTree<Counter>();
+  const counters = new Set<Counter>();
+  const range = { after: Number.POSITIVE_INFINITY, through: 0 };
+  const spans = questions.map(({ filter = '>', after, through }) => {
+    const counter = tree.at(filter, () => ({ count: 0, marks: [] }));
+    const [start, end]: [Mark, Mark] = [{ seq: after }, { seq: through }];
+    counters.add(counter);
+    counter.marks.push(start, end);
+    range.after = Math.min(range.after, after);
+    range.through = Math.max(range.through, through);
+    return { counter, start, end };
+  });
+  for (const { marks } of counters) marks.sort((a, b) => b.seq - a.seq);
+  for await (const messages of scan(stream, range, { headersOnly: true })) {
+    for (const { subject, seq, time } of messages) {
+      for (const counter of tree.matching(subject)) {
+        while ((counter.marks.at(-1)?.seq ?? seq) < seq)
+          Object.assign(counter.marks.pop() as Mark, { before: counter.count, next: { seq, time } });
+        counter.count++;
+      }
+    }
+  }
+  return spans.map(({ counter, start, end }) => {
+    const count = (end.before ?? counter.count) - (start.before ?? counter.count);
+    return count > 0 ? { count, first: start.next } : { count: 0 };
+  });
+}
