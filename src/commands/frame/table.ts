@@ -1,6 +1,7 @@
 import Table from 'cli-table3';
 import { visible } from '../../core/visible.js';
 import { clip, widthOf } from '../../views/cells.js';
+import { narrowed } from '../../views/columns.js';
 import type { Paint } from '../../views/style.js';
 import type { Io } from './io.js';
 
@@ -25,10 +26,15 @@ const CHARS = { ...Object.fromEntries(BORDERS.split(' ').map((name) => [name, ''
 
 export function tableLines<Row>(io: Io, columns: Column<Row>[], rows: readonly Row[]): string[] {
   const texts = rows.map((row) => columns.map(({ text }) => visible(text(row).slice(0, WIDEST * 4))));
-  const widths = columns.map(({ title }, index) =>
-    texts.reduce((most, row) => Math.max(most, widthOf(row[index] as string)), title.length || 1),
+  const wanted = columns.map(({ title, shrinks }, index) => {
+    const width = texts.reduce((most, row) => Math.max(most, widthOf(row[index] as string)), title.length || 1);
+    return shrinks ? Math.min(WIDEST, width) : width;
+  });
+  const widths = narrowed(
+    wanted,
+    columns.map(({ shrinks }) => (shrinks ? NARROWEST : undefined)),
+    wanted.reduce((sum, width) => sum + width + GAP, -GAP) - (io.width ?? Number.POSITIVE_INFINITY),
   );
-  shrink(widths, columns, io.width ?? Number.POSITIVE_INFINITY);
   const cells = texts.map((row, at) =>
     row.map((text, index) => (columns[index]?.paint?.(rows[at] as Row) ?? String)(clip(text, widths[index] as number))),
   );
@@ -45,16 +51,6 @@ export function tableLines<Row>(io: Io, columns: Column<Row>[], rows: readonly R
     for (const line of table.toString().split('\n')) lines.push(line.trimEnd());
   }
   return lines;
-}
-
-function shrink(widths: number[], columns: Pick<Column<never>, 'shrinks'>[], room: number): void {
-  const flexible = columns.flatMap(({ shrinks }, index) => (shrinks ? [index] : []));
-  for (const index of flexible) widths[index] = Math.min(WIDEST, widths[index] as number);
-  for (let excess = widths.reduce((sum, width) => sum + width + GAP, -GAP) - room; excess > 0; excess--) {
-    const widest = flexible.toSorted((a, b) => (widths[b] as number) - (widths[a] as number))[0];
-    if (widest === undefined || (widths[widest] as number) <= NARROWEST) return;
-    (widths[widest] as number)--;
-  }
 }
 
 export interface Listing<Row> {

@@ -1,5 +1,6 @@
 import { visible } from '../../core/visible.js';
 import { fit, unpainted, widthOf } from '../../views/cells.js';
+import { narrowed } from '../../views/columns.js';
 import type { Paint, Style } from '../../views/style.js';
 
 export interface Column<Item> {
@@ -29,16 +30,15 @@ export function cellOf<Item>(column: Column<Item>, item: Item): string {
 export function tableLines<Item>(all: Column<Item>[], items: readonly Item[], width: number, style: Style): string[] {
   const columns = all.filter(({ from = 0 }) => width >= from);
   const cells = items.map((item) => columns.map((column) => cellOf(column, item)));
-  const widths = columns.map(({ title }, at) =>
+  const wanted = columns.map(({ title }, at) =>
     Math.min(width, Math.max(title.length, ...cells.map((row) => widthOf(row[at] as string)))),
   );
-  let spare = width - GAP.length * (columns.length - 1) - widths.reduce((sum, one) => sum + one, 0);
-  for (; spare < 0; spare++) {
-    const slack = columns.map(({ least }, at) => (least === undefined ? 0 : (widths[at] as number) - least));
-    const most = Math.max(...slack);
-    if (most <= 0) break;
-    (widths[slack.indexOf(most)] as number)--;
-  }
+  const spare = width - GAP.length * (columns.length - 1) - wanted.reduce((sum, one) => sum + one, 0);
+  const widths = narrowed(
+    wanted,
+    columns.map(({ least }) => least),
+    -spare,
+  );
   const line = (texts: string[]) =>
     columns
       .map(({ right, grows }, at) =>
