@@ -1,8 +1,12 @@
 import { expect, it } from 'vitest';
+import { runReplay } from '../../src/core/dead-letters/move.js';
+import { planLetters } from '../../src/core/dead-letters/plan.js';
 import { eventsOf } from '../../src/core/events/stored-event.js';
+import { publish } from '../../src/core/publishing/publish.js';
+import { pauseSubscription, resumeSubscription } from '../../src/core/subscriptions/change.js';
 import { findSubscription } from '../../src/core/subscriptions/find.js';
 import { planSeek, runSeek } from '../../src/core/subscriptions/seek.js';
-import { fill, subscribe, testSignal } from '../support/broker.js';
+import { event, fill, idsTo, subscribe, testSignal, work } from '../support/broker.js';
 import type { Fresh } from './index.js';
 
 const worker = (id: string) => ({ id, subscription: 's', accepts: '', host: 'elsewhere', pid: 1, startedAt: 0 });
@@ -25,6 +29,34 @@ export function portContract(fresh: Fresh) {
     for (let again = 0; again < 2; again++)
       expect(await delivery.settle(first.token, [{ index: 1, kind: 'done' }])).toBe('ok');
     await expect.poll(() => findSubscription(broker, 's')).toMatchObject({ pending: 2, inFlight: 2 });
+  });
+
+  it('wakes an idle worker among many for its own event, a replay, a retry and a resume', async () => {
+    const broker = await fresh();
+    const names = idsTo(40).map((n) => `s${n}`);
+    const workers = await Promise.all(
+      names.map(async (name) => {
+        await subscribe(broker, name, { patterns: [`${name}.*`], settings: { maxAttempts: 2, initialDelayMs: 1 } });
+        return work(broker, name, ({ stored }) => (stored.id === 'bad' ? Promise.reject(new Error('no')) : undefined));
+      }),
+    );
+    const seenBy = (n: number) => expect.poll(() => workers[n - 1].seen);
+    await publish(broker, [event('one', { type: 's7.a' }), event('bad', { type: 's8.a' })]);
+    await seenBy(7).toEqual(['one']);
+    await expect.poll(() => findSubscription(broker, 's8')).toMatchObject({ dead: 1 });
+    await runReplay(broker, await planLetters(broker, {}, testSignal()), {}, testSignal());
+    await seenBy(8).toEqual(Array(4).fill('bad'));
+    await pauseSubscription(broker, 's9');
+    await publish(broker, [event('held', { type: 's9.a' })]);
+    await resumeSubscription(broker, 's9');
+    await seenBy(9).toEqual(['held']);
+
+    await publish(
+      broker,
+      idsTo(3000).map((n) => event(n, { type: `${names[Number(n) % 40]}.b` })),
+    );
+    await expect.poll(() => workers.flatMap(({ seen }) => seen).length).toBe(3006);
+    expect(workers[0].seen.map(Number).sort((a, b) => a - b)).toEqual(idsTo(75).map((n) => 40 * Number(n)));
   });
 
   it('ends a waiting claim on abort', async () => {

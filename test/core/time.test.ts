@@ -4,6 +4,7 @@ import { parseStart } from '../../src/core/reading/start.js';
 import { backoffMs, resolveSettings } from '../../src/core/subscriptions/settings.js';
 import { formatDuration, parseDuration } from '../../src/core/time/durations.js';
 import { parseTime } from '../../src/core/time/instants.js';
+import { Turnstile } from '../../src/core/time/turnstile.js';
 
 it('reads durations, and wants a unit', () => {
   expect(['500ms', '30s', '1h30m', '5 minutes', '7d', '0', '1.5s'].map(parseDuration)).toEqual([
@@ -54,3 +55,22 @@ it.each([
   ['redis://:s3cret@host/0?deadAfter=3', 'redis://:***@host/0?deadAfter=3'],
   ['ws://host?apiKey=s3cret&stream=A', 'ws://host?apiKey=***&stream=A'],
 ])('hides the secret in %s', (url, shown) => expect(redactUrl(url)).toBe(shown));
+
+it('lets so many through a turnstile, in order, and passes over one that gives up', async () => {
+  const turnstile = new Turnstile(2);
+  const [first, second] = [turnstile.tryTake(), turnstile.tryTake()];
+  const quitting = new AbortController();
+  const through = [];
+  const waits = [quitting.signal, undefined, undefined].map((signal, index) =>
+    turnstile.take(signal).then((end) => through.push(index) && end),
+  );
+  quitting.abort();
+  (await waits[0])();
+  first();
+  first();
+  await waits[1];
+  expect([through, turnstile.tryTake()]).toEqual([[0, 1], undefined]);
+  second();
+  (await waits[2])();
+  expect(turnstile.tryTake()).toBeDefined();
+});

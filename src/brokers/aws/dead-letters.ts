@@ -1,5 +1,6 @@
 import type { DeadLetters, LetterRef, LetterResults } from '../../core/broker/dead-letters.js';
 import { EvtError } from '../../core/errors.js';
+import { Turnstile } from '../../core/time/turnstile.js';
 import { forEachItem } from './clients.js';
 import { Courier } from './courier.js';
 import { Hand } from './hand.js';
@@ -23,16 +24,14 @@ export function awsDeadLetters(region: Region): { deadLetters: DeadLetters; clos
   /** By the queue's URL. */
   const hands = new Map<string, Hand>();
   let lingering: NodeJS.Timeout | undefined;
-  let turn: Promise<unknown> = Promise.resolve();
+  const turns = new Turnstile();
 
   /** What one piece of work holds is hidden from another, so they take turns. */
   function inTurn<Result>(work: () => Promise<Result>): Promise<Result> {
-    const result = turn.then(() => {
+    return turns.run(() => {
       clearTimeout(lingering);
       return work();
     });
-    turn = result.catch(() => undefined);
-    return result;
   }
 
   async function letGo(): Promise<void> {

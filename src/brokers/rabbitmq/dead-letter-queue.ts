@@ -1,10 +1,10 @@
 import type { Message } from 'amqplib';
 import { type Limit, PAGE } from '../../core/broker/broker.js';
+import { Turnstile } from '../../core/time/turnstile.js';
 import { Cursor, type Held } from './cursor.js';
 import { Holding } from './holding.js';
 import type { Link } from './link.js';
 import type { Queue } from './survey.js';
-import { Turns } from './turns.js';
 
 /** How long messages stay held for a next batch that may never come. Others cannot see them meanwhile. */
 const LINGER_MS = 1500;
@@ -17,7 +17,7 @@ export interface Place {
 
 /** What this process does to one dead-letter queue. It takes turns, as one pass would hide messages from another. */
 export class DeadLetterQueue {
-  private readonly turns = new Turns();
+  private readonly turns = new Turnstile();
   private cursor: Cursor | undefined;
   private linger: NodeJS.Timeout | undefined;
 

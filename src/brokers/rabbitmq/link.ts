@@ -1,10 +1,10 @@
 import type { Channel, ChannelModel, ConfirmChannel } from 'amqplib';
 import { connect } from 'amqplib';
 import { EvtError, isKind, messageOf } from '../../core/errors.js';
+import { Turnstile } from '../../core/time/turnstile.js';
 import type { Address } from './address.js';
 import { dropConnection, keepRawProperties } from './frames.js';
 import type { Queue } from './survey.js';
-import { Turns } from './turns.js';
 
 const CONNECT_MS = 10_000;
 const REFUSALS: Record<number, EvtError['kind']> = {
@@ -49,7 +49,7 @@ export class Link {
   private connecting: Promise<ChannelModel> | undefined;
   private asking: Line | undefined;
   /** One question at a time, as a refusal closes the channel under every other. */
-  private readonly turns = new Turns();
+  private readonly turns = new Turnstile();
   private readonly failures = new Set<(error: unknown) => void>();
   private closed = false;
 

@@ -1,13 +1,13 @@
 import type { ConfirmChannel, Message } from 'amqplib';
 import { quoted } from '../../core/errors.js';
+import { Turnstile } from '../../core/time/turnstile.js';
 import { type Outgoing, publishFrames, roomForProperties } from './frames.js';
 import type { Line, Link } from './link.js';
-import { Turns } from './turns.js';
 
 /** Publishes with confirms. */
 export class Sender {
   private line: Line<ConfirmChannel> | undefined;
-  private readonly turns = new Turns();
+  private readonly turns = new Turnstile();
 
   constructor(private readonly link: Link) {}
 

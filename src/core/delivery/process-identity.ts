@@ -19,7 +19,7 @@ export function newWorkerInfo(): WorkerInfo {
 
 /** True only when the worker ran beside this process and is certainly gone, so that its leases need not run out. */
 export function hasExited(worker: WorkerInfo): boolean {
-  if (worker.processSpace !== processSpace()) return false;
+  if (worker.processSpace !== processSpace() || worker.pid === process.pid) return false;
   try {
     return !process.kill(worker.pid, 0);
   } catch (error) {

@@ -4,7 +4,7 @@ import type { PreparedEvent } from '../../../core/events/prepare.js';
 import { checkVersion, streamOf } from '../../../core/streams/versions.js';
 import type { Message, Outgoing } from '../wire/message.js';
 import { type Ack, isConflict, resultOf } from '../wire/stream.js';
-import { LOG_BELL } from './bells.js';
+import { announce } from './bells.js';
 import { besideOf, headersOf } from './entries.js';
 import type { Indexer } from './ids/indexer.js';
 import { type Store, streamSubject, subjectOf } from './layout.js';
@@ -27,7 +27,7 @@ export async function append(
   }
   let results: AppendResult[] = [];
   for (const run of runsOf(events)) results = results.concat(await appendRun(store, indexer, run, expected));
-  store.link.tell(LOG_BELL);
+  announce(store.link, events);
   return results;
 }
 

@@ -34,7 +34,7 @@ interface Part extends Question, Backlog {
 export async function measure(log: Stream, state: StreamState, lists: Stretch[][]): Promise<Backlog[]> {
   const isShort = ({ after, through }: Range) => through - after <= FEW;
   const typed = lists.flat().filter((stretch) => !isShort(stretch) && keyedFilter(stretch.selection) === undefined);
-  const isMixed = typed.length > 0 && (await holdsKeyed(log, spanning(typed)));
+  const isMixed = typed.length > 0 && (await hasKeyed(log, spanning(typed)));
   const partsByList = lists.map((stretches) =>
     stretches.flatMap((stretch): Part[] => {
       const { after, through } = stretch;
@@ -81,18 +81,6 @@ function filtersOf({ selection, levels }: Stretch, isMixed: boolean): Pick<Part,
     exact: exact && !readsContent,
   }));
   return isMixed ? [...filters, { filter: `${KEYED}.>`, exact: false }] : filters;
-}
-
-const withoutKeyed = new WeakMap<Stream, Range>();
-
-/** Finding none takes the server a pass over the whole range, so the next count starts where that ended. */
-async function holdsKeyed(log: Stream, { after, through }: Range): Promise<boolean> {
-  const last = withoutKeyed.get(log);
-  const known = last && last.after <= after && after <= last.through ? last : { after, through: after };
-  if (through <= known.through) return false;
-  if (await hasKeyed(log, { after: known.through, through })) return true;
-  withoutKeyed.set(log, { after: known.after, through });
-  return false;
 }
 
 const toRead = (parts: Part[]) =>

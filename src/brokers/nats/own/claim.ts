@@ -33,19 +33,22 @@ export async function claim(
   signal: AbortSignal,
 ): Promise<Lease | undefined> {
   const { store } = ledger;
+  const { longReads } = lookout.commons;
   const token = `${newId()} ${worker.subscription}`;
   let offered: Lease | undefined;
+  let endLongRead: (() => void) | undefined;
 
-  /** Gives a lease, or when to look again. */
+  /** Gives a lease, or when to look again. It does not wait for a turn at a long read, as heartbeats wait for it. */
   async function tryTaking(
     draft: Draft,
     heads: { log: number; letters: number },
     first: number,
-  ): Promise<Lease | number> {
+  ): Promise<Lease | number | 'needs a turn'> {
     const { sheet } = draft;
     if (!sheet) return Number.POSITIVE_INFINITY;
     // The try before this one was stored, and only its answer was lost.
     if (offered && sheet.leases[token]) return offered;
+    lookout.watchFor(sheet);
     await emptyOutbox(store, draft);
     const now = Date.now();
     const pause = activePause(sheet.pause, now);
@@ -60,6 +63,10 @@ export async function claim(
     }
     const settings = resolveSettings(sheet.definition.layers);
     if (leased >= (settings.ordered ? 1 : MOST_LEASED)) return Number.POSITIVE_INFINITY;
+    if (lookout.isFarBehind(sheet, heads.log)) {
+      endLongRead ??= longReads.tryTake();
+      if (!endLongRead) return 'needs a turn';
+    }
     sheet.trimmed = trimmedOf(sheet, first);
     const picking = new Picking({ store, lookout, settings, mark: declineMark(worker), limit, heads }, draft, sheet);
     await picking.pick();
@@ -72,15 +79,23 @@ export async function claim(
     return offered;
   }
 
-  while (!signal.aborted) {
-    const { rings } = lookout.bell;
-    const [log, letters] = await Promise.all([store.log.info(), store.letters.head()]);
-    if (signal.aborted) break;
-    const taken = await ledger.change((draft) =>
-      tryTaking(draft, { log: log.state.last_seq, letters }, log.state.first_seq),
-    );
-    if (typeof taken === 'object') return taken;
-    await lookout.bell.after(rings, signal, taken - Date.now());
+  async function look(): Promise<Awaited<ReturnType<typeof tryTaking>> | undefined> {
+    try {
+      if (signal.aborted) return undefined;
+      const [{ state }, letters] = await Promise.all([store.log.info(), store.letters.head()]);
+      if (signal.aborted) return undefined;
+      return await ledger.change((draft) => tryTaking(draft, { log: state.last_seq, letters }, state.first_seq));
+    } finally {
+      endLongRead?.();
+      endLongRead = undefined;
+    }
   }
-  return undefined;
+
+  for (;;) {
+    const { rings } = lookout.bell;
+    const taken = await look();
+    if (taken === 'needs a turn') endLongRead = await longReads.take(signal);
+    else if (typeof taken === 'number') await lookout.bell.after(rings, signal, taken - Date.now());
+    else return taken;
+  }
 }

@@ -1,22 +1,32 @@
 import { type Delivery, HEARTBEAT_MS, LEASE_GRACE_MS, type WorkerIdentity } from '../../../core/broker/delivery.js';
 import { TEMPORARY_LIFE_MS } from '../../../core/broker/subscriptions.js';
 import { resolveSettings } from '../../../core/subscriptions/settings.js';
+import { Turnstile } from '../../../core/time/turnstile.js';
 import { unlessAborted } from '../../../core/time/waiting.js';
-import { Bell } from './bells.js';
+import { Announcements, Bell } from './bells.js';
 import { claim, subscriptionOfToken } from './claim.js';
 import type { Store } from './layout.js';
 import type { Draft, Ledgers } from './ledger.js';
-import { Lookout } from './lookout.js';
+import { type Commons, Lookout } from './lookout.js';
+import { Pages } from './pages.js';
 import { settle } from './settle.js';
 import { firstUnfinished, returnLease, stateOf } from './sheet.js';
 
 export const SILENT_MS = 5 * HEARTBEAT_MS;
+/** A filtered read of a long backlog can take the server seconds. Many at once would leave it answering nobody. */
+const LONG_READS_AT_ONCE = 4;
 
 export function natsDelivery(store: Store, ledgers: Ledgers): Delivery {
   const lookouts = new Map<string, { lookout: Lookout; seenAt: number }>();
+  const commons: Commons = {
+    announcements: new Announcements(store.link),
+    recent: new Pages(store.log),
+    longReads: new Turnstile(LONG_READS_AT_ONCE),
+  };
   const forget = (id: string) => {
     lookouts.get(id)?.lookout.close();
     lookouts.delete(id);
+    if (lookouts.size === 0) commons.recent.close();
   };
   return {
     async claim(worker, limit, signal) {
@@ -24,7 +34,7 @@ export function natsDelivery(store: Store, ledgers: Ledgers): Delivery {
       // Behind `evt serve`, a worker may vanish without leaving.
       for (const [id, { seenAt }] of lookouts) if (performance.now() - seenAt > TEMPORARY_LIFE_MS) forget(id);
       const entry = {
-        lookout: lookouts.get(worker.id)?.lookout ?? new Lookout(ledger),
+        lookout: lookouts.get(worker.id)?.lookout ?? new Lookout(ledger, commons),
         seenAt: Number.POSITIVE_INFINITY,
       };
       lookouts.set(worker.id, entry);
@@ -38,7 +48,8 @@ export function natsDelivery(store: Store, ledgers: Ledgers): Delivery {
     settle: (token, outcomes, writes) => settle(ledgers(subscriptionOfToken(token)), token, outcomes, writes),
     renew: (worker, tokens) =>
       ledgers(worker.subscription).change((draft) => {
-        if (draft.sheet) lookouts.get(worker.id)?.lookout.catchUp(draft.sheet);
+        const { sheet } = draft;
+        if (sheet) sheet.cursors = lookouts.get(worker.id)?.lookout.caughtUp(sheet) ?? sheet.cursors;
         return renew(draft, worker, tokens);
       }),
     leave(worker) {
@@ -54,7 +65,7 @@ export function natsDelivery(store: Store, ledgers: Ledgers): Delivery {
     },
     async *watch(name, signal) {
       const ledger = ledgers(name);
-      const bell = new Bell(store.link, [ledger.bells.definition]);
+      const bell = new Bell(store.link, ledger.bells.definition);
       try {
         for (let revision: number | undefined = -1; ; ) {
           const { rings } = bell;

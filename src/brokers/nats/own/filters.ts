@@ -41,7 +41,15 @@ export async function filterFor(
   return (await hasKeyed(log, range)) ? undefined : typed;
 }
 
+const withoutKeyed = new WeakMap<Stream, Range>();
+
+/** Finding none takes the server a pass over the rest of the log, so the next search starts where that ended. */
 export async function hasKeyed(log: Stream, { after, through }: Range): Promise<boolean> {
-  const first = await log.next(after, `${KEYED}.>`);
-  return first !== undefined && first.seq <= through;
+  const last = withoutKeyed.get(log);
+  const known = last && last.after <= after && after <= last.through ? last : { after, through: after };
+  if (through <= known.through) return false;
+  const first = await log.next(known.through, `${KEYED}.>`);
+  if (first && first.seq <= through) return true;
+  withoutKeyed.set(log, { after: known.after, through });
+  return false;
 }

@@ -1,5 +1,6 @@
 import { EvtError } from '../../../core/errors.js';
 import { newId } from '../../../core/events/prepare.js';
+import { Turnstile } from '../../../core/time/turnstile.js';
 import { sleep } from '../../../core/time/waiting.js';
 import type { Message } from '../wire/message.js';
 import { type Store, tokenOf } from './layout.js';
@@ -63,7 +64,7 @@ export class Ledger {
   readonly bells: { work: string; definition: string };
   private readonly token: string;
   private known: { seq: number; body: Buffer; at: number } | undefined;
-  private turn: Promise<unknown> = Promise.resolve();
+  private readonly turns = new Turnstile();
 
   constructor(
     readonly store: Store,
@@ -87,9 +88,7 @@ export class Ledger {
    * other effect that is harmful twice.
    */
   change<Result>(edit: (draft: Draft) => Promise<Result> | Result): Promise<Result> {
-    const result = this.turn.then(() => this.commit(edit));
-    this.turn = result.catch(() => undefined);
-    return result;
+    return this.turns.run(() => this.commit(edit));
   }
 
   /** Like `change` for what only looks, without waiting for a turn. It tries a sheet that was just read first. */

@@ -1,25 +1,31 @@
-import { type Limit, PAGE } from '../../../core/broker/broker.js';
+import type { Limit } from '../../../core/broker/broker.js';
 import { selectionKey } from '../../../core/filters/selection.js';
+import { compilePatterns, type TypeMatcher } from '../../../core/patterns/match.js';
 import { LEVELS, type Range } from '../../../core/subscriptions/place.js';
+import type { Turnstile } from '../../../core/time/turnstile.js';
 import { type Scanned, Scanner } from '../wire/scanner.js';
-import { Bell, LOG_BELL } from './bells.js';
+import { type Announcements, Bell } from './bells.js';
 import { filterFor } from './filters.js';
 import type { Ledger } from './ledger.js';
 import { letterSubject } from './letter-format.js';
+import { Pages } from './pages.js';
 import type { Stretch } from './routing.js';
 import type { Sheet } from './sheet.js';
 
-/** A shorter stretch is read whole, rather than finding out which subjects it needs. */
+/** A shorter stretch is read whole, once for all the workers, rather than finding out which subjects it needs. */
 const WORTH_FILTERING = 2000;
 
-const KEPT: Limit = { count: 64, bytes: 6 * 1024 * 1024 };
+/** What the workers of one connection share. */
+export interface Commons {
+  announcements: Announcements;
+  /** The end of the log. */
+  recent: Pages;
+  longReads: Turnstile;
+}
 
 interface Lane extends Range {
   selection: string;
-  filter: string | undefined;
-  scanner: Scanner;
-  /** The latest that were read. */
-  pages: (Scanned & { after: number; bytes: number })[];
+  pages: Pages;
 }
 
 /** What one worker keeps between claims: its readers, and what it has found to hold nothing for it. */
@@ -29,51 +35,54 @@ export class Lookout {
   /** By priority levels. */
   private readonly lanes = new Map<string, Lane>();
   private readonly empty = new Map<string, Range & { revision: number }>();
+  private readonly stopListening: () => void;
+  private wanted: { revision: number; matches: TypeMatcher } | undefined;
 
-  constructor(private readonly ledger: Ledger) {
+  constructor(
+    private readonly ledger: Ledger,
+    readonly commons: Commons,
+  ) {
     const { store, name, bells } = ledger;
-    this.bell = new Bell(store.link, [LOG_BELL, bells.work]);
+    this.bell = new Bell(store.link, bells.work);
+    this.stopListening = commons.announcements.listen((types) => {
+      if (!types || !this.wanted || types.some(this.wanted.matches)) this.bell.ring();
+    });
     this.replays = new Scanner(store.letters, { filter: letterSubject('queued', name) });
+  }
+
+  /** From now on, only events of the sheet's patterns ring the bell. A change of them rings it anyway. */
+  watchFor({ revision, definition }: Sheet): void {
+    if (this.wanted?.revision !== revision) this.wanted = { revision, matches: compilePatterns(definition.patterns) };
+  }
+
+  /** Whether more of the log is still to be read than is read whole. */
+  isFarBehind(sheet: Sheet, head: number): boolean {
+    return head - Math.min(...this.caughtUp(sheet)) >= WORTH_FILTERING;
   }
 
   readReplays(range: Range, limit: Limit): Promise<Scanned> {
     return this.replays.read(range, limit);
   }
 
-  /** A claim that loses its compare-and-set reads the same pages again, and has to be quicker the second time. */
   async readLog(stretch: Stretch): Promise<Scanned> {
-    const { after } = stretch;
-    const lane = await this.laneFor(stretch);
-    const through = lane.filter === undefined ? stretch.through : Math.min(stretch.through, lane.through);
-    const known = lane.pages.find((page) => page.after <= after && after < page.reached);
-    if (known) {
-      const messages = known.messages.filter(({ seq }) => seq > after && seq <= through);
-      return { messages, reached: Math.min(known.reached, through) };
-    }
-    const page = await lane.scanner.read({ after, through }, PAGE);
-    lane.pages.push({ ...page, after, bytes: page.messages.reduce((sum, { size }) => sum + size, 0) });
-    while (lane.pages.length > KEPT.count || lane.pages.reduce((sum, { bytes }) => sum + bytes, 0) > KEPT.bytes)
-      lane.pages.shift();
-    return page;
-  }
-
-  /** A filter is only known to miss nothing in the range that it was chosen for. */
-  private async laneFor({ after, through, selection, levels }: Stretch): Promise<Lane> {
-    const { log } = this.ledger.store;
+    const { after, through, selection, levels } = stretch;
     const key = selectionKey(selection);
-    const old = this.lanes.get(String(levels));
-    if (old?.selection === key && after >= old.after && after < old.through) return old;
-    const range = { after, through };
-    const filter = through - after < WORTH_FILTERING ? undefined : await filterFor(log, selection, levels, range);
-    const isSame = old !== undefined && old.filter === filter;
-    if (!isSame) old?.scanner.close();
-    const lane = {
-      ...(isSame ? old : { filter, scanner: new Scanner(log, { filter }), pages: [] }),
-      ...range,
-      selection: key,
-    };
-    this.lanes.set(String(levels), lane);
-    return lane;
+    const { recent } = this.commons;
+    let lane = this.lanes.get(String(levels));
+    // A filter is only known to miss nothing in the range that it was chosen for.
+    if (lane?.selection !== key || after < lane.after || after >= lane.through) {
+      if (through - after < WORTH_FILTERING || recent.has(after)) return recent.read(stretch);
+      const { log } = this.ledger.store;
+      const filter = await filterFor(log, selection, levels, stretch);
+      const kept = lane?.pages.filter === filter ? lane?.pages : undefined;
+      if (!kept) lane?.pages.close();
+      lane = { after, through, selection: key, pages: kept ?? new Pages(log, filter) };
+      this.lanes.set(String(levels), lane);
+    }
+    return lane.pages.read({
+      after,
+      through: lane.pages.filter === undefined ? through : Math.min(through, lane.through),
+    });
   }
 
   /** Where a cursor can move to without reading anything. */
@@ -83,9 +92,8 @@ export class Lookout {
   }
 
   /** A claim that finds nothing stores nothing, so the heartbeat carries the cursors past what it has read. */
-  catchUp(sheet: Sheet): void {
-    const { cursors, revision } = sheet;
-    sheet.cursors = cursors.map((cursor, level) =>
+  caughtUp({ cursors, revision }: Sheet): number[] {
+    return cursors.map((cursor, level) =>
       Math.max(...[[level], LEVELS].map((lane) => this.pastEmpty(String(lane), revision, cursor))),
     );
   }
@@ -96,7 +104,8 @@ export class Lookout {
 
   close(): void {
     this.bell.stop();
+    this.stopListening();
     this.replays.close();
-    for (const { scanner } of this.lanes.values()) scanner.close();
+    for (const { pages } of this.lanes.values()) pages.close();
   }
 }

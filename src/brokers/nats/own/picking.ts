@@ -164,10 +164,18 @@ export class Picking {
   /** False if it stopped short of `through`. */
   private async takeLog(levels: number[], through: number): Promise<boolean> {
     const { sheet, now } = this;
-    const { lookout, settings } = this.chooser;
+    const { store, lookout, settings } = this.chooser;
     const start = sheet.cursors[levels[0] as number] as number;
     let reached = lookout.pastEmpty(String(levels), sheet.revision, start);
     let found = false;
+    if (settings.delayMs > 0 && reached < through) {
+      // While even the next event is held back, the server need not search for a wanted one.
+      const dueAt = ((await store.log.next(reached))?.time ?? 0) + settings.delayMs;
+      if (dueAt > now) {
+        this.wake(dueAt);
+        return false;
+      }
+    }
     reading: for (const stretch of stretchesOf(sheet, levels, { after: reached, through })) {
       while (reached < stretch.through) {
         if (this.room === 0) break reading;

@@ -34,6 +34,8 @@ export function resultOf({ seq, duplicate = false, resent = false }: Ack): Appen
 
 /** One JetStream stream. Lookups are answered by its leader. */
 export class Stream {
+  private unsentInfo: Promise<StreamInfo> | undefined;
+
   /** `advice` says what to do if it does not exist. */
   constructor(
     readonly link: Link,
@@ -48,8 +50,13 @@ export class Stream {
     return answer;
   }
 
+  /** Callers share a request that has yet to be sent, so the answer is never older than the call. */
   info(): Promise<StreamInfo> {
-    return this.call('read', `STREAM.INFO.${this.name}`);
+    this.unsentInfo ??= Promise.resolve().then(() => {
+      this.unsentInfo = undefined;
+      return this.call<StreamInfo>('read', `STREAM.INFO.${this.name}`);
+    });
+    return this.unsentInfo;
   }
 
   async head(): Promise<number> {

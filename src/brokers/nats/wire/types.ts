@@ -1,4 +1,5 @@
 import { RATE_WINDOW_MS, type Reader, type TypeSummary } from '../../../core/broker/log.js';
+import { Turnstile } from '../../../core/time/turnstile.js';
 import type { Message } from './message.js';
 import { scan } from './scanner.js';
 import type { Stream } from './stream.js';
@@ -112,10 +113,6 @@ function typeSummaries(stream: Stream, source: TypeSource): () => Promise<TypeSu
     return [...summaries.values()];
   }
 
-  let queue: Promise<unknown> = Promise.resolve();
-  return () => {
-    const summaries = queue.then(summarize);
-    queue = summaries.catch(() => undefined);
-    return summaries;
-  };
+  const turns = new Turnstile();
+  return () => turns.run(summarize);
 }

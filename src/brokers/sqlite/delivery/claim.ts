@@ -2,11 +2,13 @@ import type { Limit } from '../../../core/broker/broker.js';
 import { LEASE_GRACE_MS, type Lease, type WorkerIdentity } from '../../../core/broker/delivery.js';
 import { activePause } from '../../../core/broker/subscriptions.js';
 import { newId } from '../../../core/events/prepare.js';
+import { LEVELS } from '../../../core/subscriptions/place.js';
 import { RUNNING } from '../letters/states.js';
 import { hash32 } from '../log/hash.js';
 import type { Store } from '../storage/store.js';
 import { loadSubscription, type Placed } from '../subscriptions/subscription.js';
-import { isAbandoned, itemOf, leasesOf, putWaiting, returnLease } from './leases.js';
+import { holderOf, isAbandoned, itemOf, leasesOf, putWaiting, returnLease } from './leases.js';
+import { type Interest, type News, sightOf } from './news.js';
 import { Picking } from './picking.js';
 
 /** How often a waiting worker checks that the holders of other leases are alive. */
@@ -19,31 +21,41 @@ export function declineMark({ accepts }: WorkerIdentity): string {
 
 export async function claim(
   store: Store,
+  news: News,
   worker: WorkerIdentity,
   limit: Limit,
   signal: AbortSignal,
 ): Promise<Lease | undefined> {
   while (!signal.aborted) {
     const { rings } = store.doorbell;
-    const waitMs = await store.read(() => timeUntilWork(store, worker));
+    const { waitMs, interest } = await store.read(() => look(store, worker));
     const lease = waitMs <= 0 ? await store.write(() => takeLease(store, worker, limit)) : undefined;
     if (lease) return lease;
-    if (waitMs > 0) await store.doorbell.after(rings, signal, waitMs);
+    if (interest && rings === store.doorbell.rings) await news.wait(interest, signal);
+    else if (waitMs > 0) await store.doorbell.after(rings, signal, waitMs);
   }
   return undefined;
 }
 
-function timeUntilWork(store: Store, worker: WorkerIdentity): number {
+/** How long there is no work for at most. With an `interest`, nothing else in the store can bring any sooner. */
+function look(store: Store, worker: WorkerIdentity): { waitMs: number; interest?: Interest } {
   const now = Date.now();
   const placed = loadSubscription(store, worker.subscription);
-  if (!placed) return Number.POSITIVE_INFINITY;
-  const pause = activePause(placed.subscription.state.pause, now);
-  if (pause) return (pause.until ?? Number.POSITIVE_INFINITY) - now;
+  const pause = activePause(placed?.subscription.state.pause, now);
+  if (pause?.until !== undefined) return { waitMs: pause.until - now };
+  if (!placed || pause) return { waitMs: Number.POSITIVE_INFINITY, interest: sightOf(store) };
+  const { subscription } = placed;
   const leases = leasesOf(store, worker.subscription);
-  if (leases.some((lease) => isAbandoned(lease, now))) return 0;
-  if (leases.length > 0 && placed.subscription.settings.ordered) return LIVENESS_MS;
+  if (leases.some((lease) => isAbandoned(lease, now))) return { waitMs: 0 };
+  const holdsForMs = leases.length > 0 ? LIVENESS_MS : undefined;
+  if (holdsForMs && subscription.settings.ordered) return { waitMs: holdsForMs };
   const { changes, wakeAt } = new Picking(store, placed, declineMark(worker), { count: 1, bytes: 1 }, now);
-  return changes ? 0 : Math.min(wakeAt - now, leases.length > 0 ? LIVENESS_MS : Number.POSITIVE_INFINITY);
+  if (changes) return { waitMs: 0 };
+  const waitMs = Math.min(wakeAt - now, holdsForMs ?? Number.POSITIVE_INFINITY);
+  if (Number.isFinite(wakeAt) || leases.some((lease) => holderOf(lease).id !== worker.id)) return { waitMs };
+  const sight = sightOf(store);
+  const [next] = subscription.stretches(LEVELS, { after: sight.head, through: sight.head + 1 });
+  return { waitMs, interest: { ...sight, holdsForMs, wants: (kind) => next?.scope.includes(kind) === true } };
 }
 
 function takeLease(store: Store, worker: WorkerIdentity, limit: Limit): Lease | undefined {

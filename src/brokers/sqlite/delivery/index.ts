@@ -4,7 +4,8 @@ import type { Store } from '../storage/store.js';
 import { safePosition } from '../subscriptions/backlog.js';
 import { loadSubscription } from '../subscriptions/subscription.js';
 import { claim } from './claim.js';
-import { leasesOf, returnLease } from './leases.js';
+import { holderOf, leasesOf, returnLease } from './leases.js';
+import { News, sightOf } from './news.js';
 import { settle } from './settle.js';
 import { lastSeen, markSeen } from './workers.js';
 
@@ -12,24 +13,32 @@ import { lastSeen, markSeen } from './workers.js';
 const CLOCK_SLACK_MS = 5000;
 
 export function sqliteDelivery(store: Store): Delivery {
+  const news = new News(store);
   return {
-    claim: (worker, limit, signal) => claim(store, worker, limit, signal),
-    settle: (token, outcomes, writes) => store.write(() => settle(store, token, outcomes, writes)),
+    claim: (worker, limit, signal) => claim(store, news, worker, limit, signal),
+    async settle(token, outcomes, writes) {
+      const result = await store.write(() => settle(store, token, outcomes, writes));
+      if (outcomes.some(({ kind }) => kind === 'retry' || kind === 'release')) news.noteHandedBack();
+      return result;
+    },
     renew: (worker, tokens) => store.write(() => renew(store, worker, tokens), { quiet: true }),
     leave: (worker) =>
       store.write(() => {
         for (const lease of leasesOf(store, worker.subscription)) {
-          if ((JSON.parse(lease.worker) as WorkerIdentity).id === worker.id) returnLease(store, lease, false);
+          if (holderOf(lease).id === worker.id) returnLease(store, lease, false);
         }
         store.run('DELETE FROM workers WHERE id = ?', worker.id);
       }),
     async *watch(name, signal) {
       for (let revision: number | undefined = -1; !signal.aborted; ) {
         const { rings } = store.doorbell;
-        const state = await store.read(() => loadSubscription(store, name)?.subscription.state);
+        const { state, sight } = await store.read(() => ({
+          state: loadSubscription(store, name)?.subscription.state,
+          sight: sightOf(store),
+        }));
         if (state?.revision !== revision) yield state;
         revision = state?.revision;
-        await store.doorbell.after(rings, signal);
+        await (rings === store.doorbell.rings ? news.wait(sight, signal) : new Promise(setImmediate));
       }
     },
   };

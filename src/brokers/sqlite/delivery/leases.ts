@@ -44,8 +44,12 @@ export function leasedItems(store: Store, name: string): Item[] {
   return store.values<string>('SELECT items FROM leases WHERE subscription = ?', name).flatMap(openItems);
 }
 
-export function isAbandoned({ expiresAt, worker }: LeaseRow, now: number): boolean {
-  return expiresAt <= now || hasExited(JSON.parse(worker) as WorkerIdentity);
+export function holderOf({ worker }: Pick<LeaseRow, 'worker'>): WorkerIdentity {
+  return JSON.parse(worker) as WorkerIdentity;
+}
+
+export function isAbandoned(lease: LeaseRow, now: number): boolean {
+  return lease.expiresAt <= now || hasExited(holderOf(lease));
 }
 
 /** `retrying` is what holds an ordered subscription back until the item is due. */

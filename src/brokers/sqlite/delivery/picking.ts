@@ -8,11 +8,10 @@ import { aggregateAt, linesAt, scanLog } from '../log/scan.js';
 import type { Store } from '../storage/store.js';
 import type { Placed, Stretch } from '../subscriptions/subscription.js';
 import type { Item } from './leases.js';
+import { WORTH_STORING } from './news.js';
 
 /** One claim looks at no more of the log than this, however little of it is wanted. */
 const MOST_EXAMINED = 4000;
-/** A cursor that has only unwanted events before it is stored again once it can move this far. */
-const WORTH_STORING = 10_000;
 
 interface Beside {
   dueAt?: number;

@@ -1,11 +1,11 @@
-import type { Outcome, WorkerIdentity } from '../../../core/broker/delivery.js';
+import type { Outcome } from '../../../core/broker/delivery.js';
 import type { RecordWrite } from '../../../core/broker/records.js';
 import { bury, resolve } from '../letters/record.js';
 import { writeRecord } from '../records.js';
 import type { Store } from '../storage/store.js';
 import { requireSubscription } from '../subscriptions/subscription.js';
 import { declineMark } from './claim.js';
-import { itemOf, putWaiting, type Slot } from './leases.js';
+import { holderOf, itemOf, putWaiting, type Slot } from './leases.js';
 
 export function settle(store: Store, token: string, outcomes: Outcome[], writes: RecordWrite[] = []): 'ok' | 'lost' {
   const lease = store.row<{ subscription: string; open: number; worker: string; items: string }>(
@@ -41,7 +41,7 @@ export function settle(store: Store, token: string, outcomes: Outcome[], writes:
       case 'decline':
         putWaiting(store, name, {
           ...item,
-          declined: (item.declined ?? '') + declineMark(JSON.parse(lease.worker) as WorkerIdentity),
+          declined: (item.declined ?? '') + declineMark(holderOf(lease)),
         });
         break;
       case 'retry':

@@ -60,4 +60,6 @@ export function removeSubscription(store: Store, name: string): void {
   );
   store.run('DELETE FROM workers WHERE subscription = ?', name);
   store.run('DELETE FROM subscriptions WHERE name = ?', name);
+  // Its workers look again when the serial changes.
+  store.nextSerial();
 }
