@@ -1,19 +1,51 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
-import { beforeEach, describe, expect, it, onTestFinished } from 'vitest';
+import { beforeEach, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { MIGRATIONS } from '../../src/brokers/sqlite/storage/schema.js';
 import { connect } from '../../src/sdk/index.js';
 import { CARTS, EVENTS, MANIFEST } from '../fixtures/contents.js';
 import { evt, json, ok } from '../support/cli.js';
 import { linesInHome, ROOT, writeInHome } from '../support/files.js';
+import { NATS_SERVER, startNats } from '../support/nats.js';
 
 const fixture = (name: string) => readFileSync(join(ROOT, 'test/fixtures', name));
 
-describe.each(MIGRATIONS.map((_, index) => index + 1))('what format version %i stored', (version) => {
-  beforeEach(() => void writeInHome('evt.db', gunzipSync(fixture(`store-${version}.db.gz`))));
+const EMBEDDED_VERSIONS = MIGRATIONS.map((_, index) => index + 1);
+const NATS_VERSIONS = [1];
 
-  it('has its events, byte for byte, and knows their ids and causes', async () => {
+describe.each(EMBEDDED_VERSIONS)('what format version %i of the embedded store held', (version) => {
+  beforeEach(() => void writeInHome('evt.db', gunzipSync(fixture(`store-${version}.db.gz`))));
+  opensWhole();
+
+  it('knows its events again', async () => {
+    const { lines } = await ok('tail --no-follow');
+    await ok('publish --file -', { input: EVENTS.join('\n') });
+    expect((await ok('tail --no-follow')).lines).toEqual(lines);
+  });
+
+  it('exports its dead letter as it did, and another store imports that', async () => {
+    const input = fixture(`letters-${version}.jsonl`);
+    expect((await json('dlq export'))[0]).toMatchObject({
+      ...JSON.parse(input.toString()),
+      exportedFrom: expect.any(String),
+    });
+    await ok('dlq import --url sqlite:other.db --yes', { input });
+    expect((await ok('dlq list -o json --url sqlite:other.db')).stdout).toContain(EVENTS[2]);
+  });
+});
+
+describe.skipIf(!NATS_SERVER).each(NATS_VERSIONS)('what format version %i on NATS held', (version) => {
+  beforeEach(async () => {
+    const { url } = await startNats('', JSON.parse(gunzipSync(fixture(`nats-${version}.json.gz`)).toString()));
+    vi.stubEnv('EVT_URL', url);
+    return () => vi.unstubAllEnvs();
+  });
+  opensWhole();
+});
+
+function opensWhole() {
+  it('has its events, byte for byte, and knows their causes', async () => {
     const { lines, records } = await ok('tail --no-follow');
     expect(lines.slice(0, EVENTS.length)).toEqual(EVENTS);
     expect(records.slice(EVENTS.length).map(({ type }) => type)).toEqual([
@@ -21,8 +53,6 @@ describe.each(MIGRATIONS.map((_, index) => index + 1))('what format version %i s
       'Cart.itemAdded',
       'Cart.itemAdded',
     ]);
-    await ok('publish --file -', { input: EVENTS.join('\n') });
-    expect((await ok('tail --no-follow')).lines).toEqual(lines);
     expect((await ok('trace order-1')).stdout).toContain('Label.scanned');
   });
 
@@ -58,14 +88,4 @@ describe.each(MIGRATIONS.map((_, index) => index + 1))('what format version %i s
     await client.idle();
     expect(await carts.get('cart-7')).toEqual({ items: 7 });
   });
-
-  it('exports its dead letter as it did, and another store imports that', async () => {
-    const input = fixture(`letters-${version}.jsonl`);
-    expect((await json('dlq export'))[0]).toMatchObject({
-      ...JSON.parse(input.toString()),
-      exportedFrom: expect.any(String),
-    });
-    await ok('dlq import --url sqlite:other.db --yes', { input });
-    expect((await ok('dlq list -o json --url sqlite:other.db')).stdout).toContain(EVENTS[2]);
-  });
-});
+}

@@ -1,8 +1,8 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { connect } from '@nats-io/transport-node';
 import { onTestFinished } from 'vitest';
 import { openBroker } from '../../src/brokers/open.js';
@@ -12,10 +12,17 @@ import { findProgram, freePort } from './servers.js';
 /** Undefined where it is not installed: `describe.skipIf(!NATS_SERVER)`. */
 export const NATS_SERVER = process.env.EVT_TEST_NATS_SERVER ?? findProgram('nats-server');
 
-/** A JetStream server on loopback, which is killed when the test ends. `config` is more of its configuration file. */
-export async function startNats(config = '') {
+/**
+ * A JetStream server on loopback, which is killed when the test ends. `config` is more of its configuration file, and
+ * `files` are what it has stored, by path, in base64.
+ */
+export async function startNats(config = '', files: Record<string, string> = {}) {
   const folder = mkdtempSync(join(tmpdir(), 'evt-nats-'));
   const file = join(folder, 'server.conf');
+  for (const [path, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, path)), { recursive: true });
+    writeFileSync(join(folder, path), content, 'base64');
+  }
   let child: ReturnType<typeof spawn>;
   const server = {
     /** The server chooses it, so that no other test can take it first. */

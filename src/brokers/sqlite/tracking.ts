@@ -16,6 +16,8 @@ import { loadSubscriptions, type Placed } from './subscriptions/subscription.js'
 export function sqliteTracking(store: Store): Tracking {
   return {
     find: (attribute, values, count) => store.read(() => find(store, attribute, values, count)),
+    reply: (position) =>
+      store.read(() => store.value('SELECT value FROM replies WHERE position = ?', Number(position))),
     journeys: (positions) =>
       store.read(() => {
         const subscriptions = loadSubscriptions(store);
@@ -100,7 +102,7 @@ function journey(
     }
   }
   handled.sort((a, b) => (a.subscription < b.subscription ? -1 : 1));
-  return { handled, reply: store.value('SELECT value FROM replies WHERE position = ?', position) };
+  return { handled };
 }
 
 function unfinished(

@@ -7,6 +7,7 @@ import { groupLetters } from '../../core/dead-letters/groups.js';
 import { selectLetters } from '../../core/dead-letters/select.js';
 import { knownTypes } from '../../core/reading/types.js';
 import { listSchedules } from '../../core/schedules/list.js';
+import { outlineSubscriptions } from '../../core/subscriptions/find.js';
 import { unlessAborted } from '../../core/time/waiting.js';
 import { counted } from '../../views/words.js';
 
@@ -30,7 +31,7 @@ const OWN_BROKERS_ONLY = ['stream', 'group', 'letter'];
 
 const SOURCES = {
   subscription: async (broker) =>
-    ((await broker.subscriptions?.list()) ?? []).map(({ name, patterns }) => [name, patterns.join(', ')]),
+    (await outlineSubscriptions(broker)).map(({ name, patterns }) => [name, patterns.join(', ')]),
   type: async (broker) => (await knownTypes(broker)).map((type) => [type]),
   async pattern(broker) {
     const types = await knownTypes(broker);

@@ -5,7 +5,7 @@ import { isKind, quoted } from '../errors.js';
 import { type Selection, selectionKey, selectionOf } from '../filters/selection.js';
 import { deleteSubscription } from '../subscriptions/change.js';
 import { DEFAULTS_RECORD, definitionOf, orderProblem, reviseDefinition } from '../subscriptions/define.js';
-import { listSubscriptions, noSubscription } from '../subscriptions/find.js';
+import { listNamed, noSubscription, outlineSubscriptions } from '../subscriptions/find.js';
 import { flagOf, SETTING_RULES, type SettingLayers, type Settings } from '../subscriptions/settings.js';
 import type { DeclaredSubscription, Manifest } from './manifest.js';
 import { type Facts, leftoverOf, type Step, stepOf } from './step.js';
@@ -44,7 +44,7 @@ async function setLayers(broker: Broker, name: string, layers: SettingLayers): P
 }
 
 async function definitionsOf(broker: Broker): Promise<Definition[]> {
-  return (await listSubscriptions(broker)).flatMap(({ definition }) => definition ?? []);
+  return (await outlineSubscriptions(broker)).flatMap(({ definition }) => definition ?? []);
 }
 
 async function planDefaults(broker: Broker, manifest: Manifest, all: Definition[], prune: boolean): Promise<Step[]> {
@@ -128,14 +128,16 @@ function planLeftover(broker: Broker, { name, definition, pending }: Subscriptio
 
 export async function planSubscriptions(broker: Broker, manifest: Manifest, prune: boolean): Promise<Step[]> {
   methodOf(broker, 'subscriptions', 'put', 'apply a file');
-  const infos = await listSubscriptions(broker);
-  const definitions = infos.flatMap(({ definition }) => definition ?? []);
+  const definitions = await definitionsOf(broker);
   const byName = new Map(definitions.map((definition) => [definition.name, definition]));
   const steps = await planDefaults(broker, manifest, definitions, prune);
   for (const declared of manifest.subscriptions) {
     steps.push(await planDeclared(broker, declared, byName.get(declared.name)));
     byName.delete(declared.name);
   }
-  const leftovers = infos.filter(({ name }) => byName.get(name)?.layers.file);
+  const leftovers = await listNamed(
+    broker,
+    [...byName.values()].flatMap(({ name, layers }) => (layers.file ? [name] : [])),
+  );
   return [...steps, ...leftovers.map((info) => planLeftover(broker, info, prune))];
 }

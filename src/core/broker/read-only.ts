@@ -9,6 +9,7 @@ export const ACCESS: { [Name in keyof Parts]: Record<keyof Parts[Name], Access> 
   writer: { append: 'write' },
   subscriptions: {
     list: 'read',
+    definitions: 'read',
     get: 'read',
     previewSeek: 'read',
     put: 'write',
@@ -30,7 +31,7 @@ export const ACCESS: { [Name in keyof Parts]: Record<keyof Parts[Name], Access> 
   },
   delivery: { watch: 'read', claim: 'write', renew: 'write', settle: 'write', leave: 'write' },
   records: { get: 'read', list: 'read', write: 'write' },
-  tracking: { find: 'read', journeys: 'read' },
+  tracking: { find: 'read', journeys: 'read', reply: 'read' },
   streams: { list: 'read', get: 'read' },
   maintenance: { backup: 'read', prune: 'write', init: 'write' },
 };

@@ -82,6 +82,8 @@ export interface SeekPreview {
 export interface Subscriptions {
   /** All of them, or the one named. */
   list(name?: string): Promise<SubscriptionInfo[]>;
+  /** Of evt's own subscriptions, without counting anything. */
+  definitions?(): Promise<Definition[]>;
   get?(name: string): Promise<SubscriptionState | undefined>;
   /**
    * Creates it at `from`, or replaces the one at `revision`. False when someone else got there first. A changed

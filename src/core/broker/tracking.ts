@@ -23,8 +23,6 @@ export interface Handled {
 export interface Journey {
   /** Each subscription that the event belongs to. */
   handled: Handled[];
-  /** JSON text: the first value that a handler returned, if a reply was wanted. Kept for an hour. */
-  reply?: string | undefined;
 }
 
 export type IndexedAttribute = 'id' | 'correlationid' | 'causationid';
@@ -34,4 +32,6 @@ export interface Tracking {
   find(attribute: IndexedAttribute, values: string[], count: number): Promise<FoundEvent[]>;
   /** One for each position. */
   journeys(positions: Position[]): Promise<Journey[]>;
+  /** JSON text: the first value that a handler returned, if a reply was wanted. Kept for an hour. */
+  reply(position: Position): Promise<string | undefined>;
 }

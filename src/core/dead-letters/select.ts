@@ -4,7 +4,7 @@ import { EvtError, quoted } from '../errors.js';
 import { StoredEvent } from '../events/stored-event.js';
 import { compileSelection } from '../filters/selection.js';
 import { normalizePatterns } from '../patterns/pattern.js';
-import { findSubscription, listSubscriptions } from '../subscriptions/find.js';
+import { findSubscription, outlineSubscriptions } from '../subscriptions/find.js';
 import { resolveSettings } from '../subscriptions/settings.js';
 import { groupOf } from './cause.js';
 
@@ -80,11 +80,11 @@ export async function* selectLetters(
 
 /** A misspelt name must not pass for a subscription without dead letters. */
 export async function checkScopeName(broker: Broker, name: string | undefined): Promise<void> {
-  if (name === undefined || !broker.subscriptions || (await broker.subscriptions.get?.(name))) return;
-  const queues = (await listSubscriptions(broker)).map(
-    ({ definition }) => definition && resolveSettings(definition.layers).dlq,
+  if (name === undefined || !broker.subscriptions) return;
+  const isKnown = (await outlineSubscriptions(broker)).some(
+    ({ definition }) => definition && (definition.name === name || resolveSettings(definition.layers).dlq === name),
   );
-  if (!queues.includes(name)) await findSubscription(broker, name);
+  if (!isKnown) await findSubscription(broker, name);
 }
 
 /** One letter with its event and history, by its id or by its event's. */

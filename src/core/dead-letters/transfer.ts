@@ -2,7 +2,7 @@
 import { type Broker, methodOf } from '../broker/broker.js';
 import { operate } from '../operations/audit.js';
 import { createSubscription } from '../subscriptions/change.js';
-import { listSubscriptions } from '../subscriptions/find.js';
+import { outlineSubscriptions } from '../subscriptions/find.js';
 import { unlessAborted } from '../time/waiting.js';
 import type { ExportedLetter } from './exported.js';
 import { letterRecord } from './record.js';
@@ -17,7 +17,7 @@ export async function* exportLetters(
   leftOut: LeftOut,
   signal: AbortSignal,
 ): AsyncGenerator<object[]> {
-  const infos = broker.subscriptions ? await listSubscriptions(broker) : [];
+  const infos = await outlineSubscriptions(broker);
   const definitions = new Map(infos.map(({ name, definition }) => [name, definition]));
   for await (const letters of selectLetters(broker, selector, { detail: 'history', leftOut }, signal)) {
     yield letters.map((letter) => {

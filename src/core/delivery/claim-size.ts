@@ -2,7 +2,7 @@ import type { Limit } from '../broker/broker.js';
 import type { Settings } from '../subscriptions/settings.js';
 
 const WORK_MS = 100;
-const MOST: Limit = { count: 2000, bytes: 4 * 1024 * 1024 };
+const MOST: Limit = { count: 4000, bytes: 4 * 1024 * 1024 };
 
 interface Load {
   running: number;

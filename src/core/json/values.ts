@@ -3,12 +3,14 @@ import { invalid, messageOf } from '../errors.js';
 // Both directions use the native JSON functions, and pass what those would spoil through a marked string.
 const MARK = `\uE000${Math.random().toString(36).slice(2)}`;
 const MARKED = new RegExp(`"${MARK}(-?\\d+)"`, 'g');
+/** Spelt out, which V8 searches for several times faster. */
+const SIXTEEN_DIGITS = new RegExp('\\d'.repeat(16));
 const LONG_INTEGER = /(?:^|[:,[])\s*-?\d{16}/;
 const ESCAPE_QUOTE_OR_NUMBER = /\\.|"|-?\d[\d.eE+-]*/g;
 
 /** `JSON.parse`, but an integer whose digits a number would change becomes a bigint. */
 export function parseJson(text: string): unknown {
-  if (!LONG_INTEGER.test(text)) return JSON.parse(text);
+  if (!SIXTEEN_DIGITS.test(text) || !LONG_INTEGER.test(text)) return JSON.parse(text);
   let inString = false;
   const marked = text.replace(ESCAPE_QUOTE_OR_NUMBER, (token) => {
     if (token === '"') inString = !inString;

@@ -32,6 +32,11 @@ function literalPrefix(pattern: readonly Segment[]): string {
   return (wildcard === -1 ? pattern : pattern.slice(0, wildcard)).join('.');
 }
 
+/** Every type that fits one of the patterns begins with one of these. */
+export function prefixesOf(patterns: readonly string[]): string[] {
+  return patterns.length === 0 ? [''] : patterns.map((pattern) => literalPrefix(segmentsOf(pattern)));
+}
+
 export function matchesEverything(patterns: readonly string[]): boolean {
   return patterns.length === 0 || patterns.some((pattern) => pattern === '*' || pattern === '>' || pattern === '**');
 }

@@ -9,6 +9,9 @@ import { publish } from './publish.js';
 
 export const REQUEST_TIMEOUT_MS = 30_000;
 
+/** Asking every subscription how far it is costs more than looking for the reply, so it is done this often at most. */
+const REVIEW_MS = 20;
+
 const UNFINISHED: Handled['state'][] = ['pending', 'running', 'retrying', 'replaying'];
 
 export interface RequestOptions {
@@ -43,9 +46,15 @@ export async function awaitReply(
 ): Promise<string> {
   const tracking = partOf(broker, 'tracking', 'wait for replies');
   const deadline = performance.now() + timeoutMs;
+  let reviewAt = Math.min(deadline, performance.now() + REVIEW_MS);
   const reply = await poll(async () => {
+    const started = performance.now();
+    if (started < reviewAt) return tracking.reply(position);
     const journey = (await tracking.journeys([position]))[0] as Journey;
-    if (journey.reply !== undefined) return journey.reply;
+    reviewAt = Math.min(deadline, performance.now() + Math.max(REVIEW_MS, 3 * (performance.now() - started)));
+    // In this order, a subscription that is seen to have finished has stored its reply.
+    const answer = await tracking.reply(position);
+    if (answer !== undefined) return answer;
     const handled = journey.handled.filter(({ state }) => state !== 'skipped');
     const waiting = handled.filter(({ state }) => UNFINISHED.includes(state));
     if (waiting.length === 0) throw unanswered(type, handled);

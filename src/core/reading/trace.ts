@@ -41,6 +41,8 @@ class Flow {
   readonly byId = new Map<string, Node>();
   truncated = false;
   private bytes = 0;
+  /** How many of the nodes have had their journeys noted. */
+  private followed = 0;
   private readonly asked = new Set<string>();
 
   constructor(
@@ -55,14 +57,18 @@ class Flow {
     const values = wanted.filter(isNew);
     if (values.length === 0 || this.truncated) return [];
     const found = await this.tracking.find(attribute, values, MOST_TRACED + 1);
-    const added = found.flatMap((event) => this.add(event) ?? []);
-    if (added.length === 0) return added;
+    return found.flatMap((event) => this.add(event) ?? []);
+  }
+
+  /** Asks what became of the events that are new, all at once. */
+  private async noteJourneys(): Promise<void> {
+    const added = [...this.nodes.values()].slice(this.followed);
+    this.followed = this.nodes.size;
     const journeys = await this.tracking.journeys(added.map(({ position }) => position as Position));
     for (const [index, node] of added.entries()) {
       node.handled = journeys[index]?.handled ?? [];
       await this.noteEdits(node);
     }
-    return added;
   }
 
   private add({ json, position, receivedAt }: FoundEvent): Node | undefined {
@@ -89,8 +95,19 @@ class Flow {
     }
   }
 
-  /** Follows causes first, so that a trace that is cut short still has its root. */
+  /** An edit that comes to light may have caused more. */
   async spread(signal: AbortSignal): Promise<void> {
+    do {
+      await this.followLinks(signal);
+      if (this.followed === this.nodes.size) return;
+      const known = this.byId.size;
+      await this.noteJourneys();
+      if (this.byId.size === known) return;
+    } while (!signal.aborted);
+  }
+
+  /** Follows causes first, so that a trace that is cut short still has its root. */
+  private async followLinks(signal: AbortSignal): Promise<void> {
     const causes = (nodes: Node[]) => nodes.map(({ cause }) => cause);
     for (let size = 0; size < this.nodes.size && !signal.aborted; ) {
       for (let edge = [...this.nodes.values()]; edge.length > 0; ) edge = await this.find('id', causes(edge));

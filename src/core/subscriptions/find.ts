@@ -4,10 +4,23 @@ import { EvtError, quoted } from '../errors.js';
 
 const MOST_ASKED_SINGLY = 16;
 
+const byName = (a: Outline, b: Outline) => (a.name < b.name ? -1 : 1);
+
 /** In name order. */
 export async function listSubscriptions(broker: Broker): Promise<SubscriptionInfo[]> {
   const all = await partOf(broker, 'subscriptions', 'list subscriptions').list();
-  return all.sort((a, b) => (a.name < b.name ? -1 : 1));
+  return all.sort(byName);
+}
+
+export type Outline = Pick<SubscriptionInfo, 'name' | 'patterns' | 'definition'>;
+
+/** What there is, in name order, where no count is needed. */
+export async function outlineSubscriptions(broker: Broker): Promise<Outline[]> {
+  const definitions = await broker.subscriptions?.definitions?.();
+  if (!definitions) return broker.subscriptions ? listSubscriptions(broker) : [];
+  return definitions
+    .map((definition) => ({ name: definition.name, patterns: definition.patterns, definition }))
+    .sort(byName);
 }
 
 /** Those of the named subscriptions that exist, in name order. The backlogs of the others are not counted. */
@@ -23,7 +36,7 @@ export async function findSubscription(broker: Broker, name: string): Promise<Su
   if (found) return found;
   throw noSubscription(
     name,
-    (await listSubscriptions(broker)).map((other) => other.name),
+    (await outlineSubscriptions(broker)).map((other) => other.name),
   );
 }
 

@@ -94,6 +94,10 @@ export class GuardedPort {
     if (method === 'check' && first === 'publish') return target(...parameters);
     // The rules of the types are internal too. The server applies them.
     if (method === 'records.get' && first === TYPES_RECORD.space && second === TYPES_RECORD.key) return undefined;
+    if (method === 'tracking.reply') {
+      this.service.intake.assertMayHear(this.caller, first as Position);
+      return target(first);
+    }
     if (method !== 'tracking.journeys') {
       if (METHODS.get(method) === 'read') assertMayRead(this.caller);
       throw denial(this.caller, 'do anything but publish');
@@ -117,9 +121,8 @@ function spacesWritten(method: Method, [, , third]: unknown[]): unknown[] {
   return method === 'delivery.settle' ? ((third ?? []) as RecordWrite[]).map(({ space }) => space) : [];
 }
 
-function withoutStacks({ handled, reply }: Journey): Journey {
+function withoutStacks({ handled }: Journey): Journey {
   return {
-    reply,
     handled: handled.map((one) => ({ ...one, failures: one.failures.map(({ at, error }) => ({ at, error })) })),
   };
 }

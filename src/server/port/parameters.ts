@@ -129,6 +129,7 @@ export const PARAMETERS: Record<Method, Field[]> = {
     optional(either(whole(), oneOf('none', 'exists'))),
   ],
   'subscriptions.list': [maybeText],
+  'subscriptions.definitions': [],
   'subscriptions.get': [text],
   'subscriptions.put': [definition, either(object({ from: start }), object({ revision: whole() }))],
   'subscriptions.remove': [text],
@@ -154,6 +155,7 @@ export const PARAMETERS: Record<Method, Field[]> = {
   'records.write': [write],
   'tracking.find': [oneOf('id', 'correlationid', 'causationid'), texts, count],
   'tracking.journeys': [texts],
+  'tracking.reply': [text],
   'streams.list': [object({ category: maybeText, after: maybeText }), count],
   'streams.get': [text],
   'maintenance.prune': [

@@ -39,6 +39,7 @@ export function natsSubscriptions(store: Store, ledgers: Ledgers): Subscriptions
         sheets.filter((sheet) => sheet !== undefined).filter((sheet) => name !== undefined || !isExpired(sheet)),
       );
     },
+    definitions: async () => (await allSheets(store)).flatMap((sheet) => (isExpired(sheet) ? [] : [sheet.definition])),
     async get(name) {
       const sheet = await ledgers(name).read();
       return sheet && stateOf(sheet);

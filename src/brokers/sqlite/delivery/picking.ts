@@ -105,8 +105,8 @@ export class Picking {
 
   private takeReplays(): void {
     const queued = this.store.rows<{ letter: number; position: number }>(
-      `SELECT seq AS letter, position FROM letters INDEXED BY letters_by_state
-       WHERE state = ${QUEUED} AND subscription = ? AND expires_at = 0 ORDER BY seq LIMIT ?`,
+      `SELECT seq AS letter, position FROM letters INDEXED BY letters_queued
+       WHERE state = ${QUEUED} AND subscription = ? ORDER BY seq LIMIT ?`,
       this.name,
       this.room,
     );

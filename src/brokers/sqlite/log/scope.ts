@@ -1,5 +1,5 @@
 import type { Selection } from '../../../core/filters/selection.js';
-import { compilePatterns, type TypeMatcher } from '../../../core/patterns/match.js';
+import { compilePatterns, prefixesOf, type TypeMatcher } from '../../../core/patterns/match.js';
 import type { Store } from '../storage/store.js';
 
 export interface Kind {
@@ -10,7 +10,11 @@ export interface Kind {
   target: string;
   /** As of when this process first saw the kind: good for choosing a query plan only. */
   appended: number;
+  /** The same, of this kind and all those before it. */
+  appendedSoFar: number;
 }
+
+const WORTH_THE_INDEX = 500;
 
 const newKindList = (): Kind[] => [];
 
@@ -18,10 +22,10 @@ const newKindList = (): Kind[] => [];
 export function allKinds(store: Store): readonly Kind[] {
   const kinds = store.cached(newKindList);
   for (const kind of store.rows<Kind>(
-    'SELECT id, type, level, target, appended FROM kinds WHERE id > ? ORDER BY id',
+    'SELECT id, type, level, target, appended, 0 AS appendedSoFar FROM kinds WHERE id > ? ORDER BY id',
     kinds.length,
   ))
-    kinds.push(kind);
+    kinds.push(Object.assign(kind, { appendedSoFar: kind.appended + (kinds.at(-1)?.appendedSoFar ?? 0) }));
   return kinds;
 }
 
@@ -42,9 +46,10 @@ export class Scope {
   readonly stream: string | undefined;
   readonly category: string | undefined;
   private readonly matchesType: TypeMatcher;
+  private readonly patterns: string[];
   private readonly ids: number[] = [];
   private examined = 0;
-  private appended = { within: 0, all: 0 };
+  private appended = 0;
   private set: KindSet = { json: '[]', size: 0, complete: true, share: 0 };
 
   constructor(
@@ -52,6 +57,7 @@ export class Scope {
     private readonly admits: (kind: Kind) => boolean = () => true,
   ) {
     this.matchesType = compilePatterns(patterns);
+    this.patterns = patterns;
     this.stream = stream;
     this.category = category;
   }
@@ -63,11 +69,10 @@ export class Scope {
   kinds(store: Store): KindSet {
     const kinds = allKinds(store);
     if (this.examined === kinds.length) return this.set;
-    for (const kind of kinds.slice(this.examined)) {
-      this.appended.all += kind.appended;
+    for (const kind of this.candidates(store, kinds)) {
       if (!this.includes(kind)) continue;
       this.ids.push(kind.id);
-      this.appended.within += kind.appended;
+      this.appended += kind.appended;
     }
     this.examined = kinds.length;
     const size = this.ids.length;
@@ -79,8 +84,18 @@ export class Scope {
           ? JSON.stringify(kinds.filter((kind) => !this.includes(kind)).map(({ id }) => id))
           : undefined,
       complete: size === kinds.length,
-      share: this.appended.within / this.appended.all,
+      share: this.appended / (kinds.at(-1) as Kind).appendedSoFar,
     };
     return this.set;
+  }
+
+  /** The kinds that it has yet to examine. Of many, the index of types leaves only those that begin as a pattern does. */
+  private candidates(store: Store, kinds: readonly Kind[]): readonly Kind[] {
+    const prefixes = kinds.length - this.examined > WORTH_THE_INDEX ? prefixesOf(this.patterns) : [''];
+    if (prefixes.includes('')) return kinds.slice(this.examined);
+    // "/" is the character after ".".
+    const query = `SELECT id FROM kinds WHERE type >= @prefix AND type < @prefix || '/' AND +id > @examined`;
+    const ids = prefixes.flatMap((prefix) => store.values<number>(query, { prefix, examined: this.examined }));
+    return [...new Set(ids)].map((id) => kinds[id - 1] as Kind);
   }
 }

@@ -1,7 +1,7 @@
 import { closeSync, constants, type FSWatcher, openSync, watch, writeSync } from 'node:fs';
 import { Wakeup } from '../../../core/time/waiting.js';
 
-const POLL_MS = 250;
+const POLL_MS = 500;
 
 /** Tells waiters, in this process and in others, that the store has changed. A slow poll backs the file up. */
 export class Doorbell {

@@ -104,7 +104,7 @@ export const MIGRATIONS = [
     queue TEXT,
     position INTEGER NOT NULL,        -- 0 for an imported letter
     failed_at INTEGER NOT NULL,
-    expires_at INTEGER NOT NULL,      -- 0 unless dead, so the index gives replays in seq order
+    expires_at INTEGER NOT NULL,      -- 0 unless dead
     replayed_at INTEGER,
     replay_serial INTEGER
   );
@@ -137,5 +137,12 @@ export const MIGRATIONS = [
   CREATE INDEX taken_by_origin ON taken_letters (origin, subscription, queue, native_id);
 
   CREATE TABLE records (space TEXT NOT NULL, key TEXT NOT NULL, revision INTEGER NOT NULL, value TEXT NOT NULL, UNIQUE (space, key));
+  `,
+  `
+  -- One index for each state that is looked for, which makes a replay's entries smaller and a resolved letter's needless.
+  DROP INDEX letters_by_state;
+  CREATE INDEX letters_dead ON letters (subscription, expires_at) WHERE state = 0;
+  CREATE INDEX letters_queued ON letters (subscription) WHERE state = 1;
+  CREATE INDEX letters_running ON letters (subscription) WHERE state = 2;
   `,
 ];

@@ -10,6 +10,16 @@ import { type Placed, type Stretch, untaken } from './subscription.js';
 
 /** A filter is run over at most this much backlog. Beyond it the count is an upper bound. */
 const MOST_FILTERED = { count: 5000, bytes: 8 * 1024 * 1024 };
+/** And one list runs filters over about this many events in all, and then only over short backlogs. */
+const MOST_FILTERED_A_LIST = 50_000;
+const SHORT = 100;
+
+/** How many events filters may still be run over. */
+export interface Allowance {
+  left: number;
+}
+
+export const newAllowance = (): Allowance => ({ left: MOST_FILTERED_A_LIST });
 
 export interface Backlog {
   count: number;
@@ -18,13 +28,14 @@ export interface Backlog {
   first: number;
 }
 
-export function measure(store: Store, stretches: Stretch[]): Backlog {
+export function measure(store: Store, stretches: Stretch[], allowance = newAllowance()): Backlog {
   const total: Backlog = { count: 0, exact: true, first: Number.POSITIVE_INFINITY };
   for (const stretch of stretches) {
     let { count, exact } = countLog(store, stretch.scope, stretch);
     if (count === 0) continue;
     const { content, scope } = stretch;
-    const filters = content !== undefined && count <= MOST_FILTERED.count;
+    const filters = content !== undefined && count <= Math.min(MOST_FILTERED.count, Math.max(SHORT, allowance.left));
+    if (filters) allowance.left -= count;
     let { positions, rest } = scanLog(store, scope, stretch, filters ? MOST_FILTERED : { ...MOST_FILTERED, count: 1 });
     while (positions.length === 0 && rest.after < rest.through)
       ({ positions, rest } = scanLog(store, scope, rest, filters ? MOST_FILTERED : { ...MOST_FILTERED, count: 1 }));
@@ -59,10 +70,10 @@ export function safePosition(store: Store, { subscription, cursors }: Placed): n
   return Math.min(...cursors, firstUnfinished(store, subscription.name) - 1);
 }
 
-export function describe(store: Store, placed: Placed): SubscriptionInfo {
+export function describe(store: Store, placed: Placed, allowance: Allowance): SubscriptionInfo {
   const { name, state } = placed.subscription;
   const head = headOf(store);
-  const inLog = measure(store, untaken(placed, head));
+  const inLog = measure(store, untaken(placed, head), allowance);
   const counts = store.row(
     `SELECT (SELECT total(open) FROM leases WHERE subscription = @name) AS leased,
        (SELECT count(*) FROM waiting WHERE subscription = @name) AS waiting,

@@ -3,7 +3,7 @@ import { type Definition, TEMPORARY_LIFE_MS } from '../../../core/broker/subscri
 import { epochsAfterChange, LEVELS } from '../../../core/subscriptions/place.js';
 import { resolveSettings } from '../../../core/subscriptions/settings.js';
 import { voidLeases } from '../delivery/leases.js';
-import { DEAD, QUEUED, RUNNING } from '../letters/states.js';
+import { DEAD, QUEUED } from '../letters/states.js';
 import { headOf, resolveStart } from '../log/positions.js';
 import type { Store } from '../storage/store.js';
 import { loadSubscription } from './subscription.js';
@@ -54,7 +54,7 @@ export function removeSubscription(store: Store, name: string): void {
   if (!placed) return;
   voidLeases(store, name);
   store.run(
-    `UPDATE letters SET state = ${DEAD}, expires_at = failed_at + ? WHERE state IN (${QUEUED}, ${RUNNING}) AND subscription = ?`,
+    `UPDATE letters SET state = ${DEAD}, expires_at = failed_at + ? WHERE state = ${QUEUED} AND subscription = ?`,
     placed.subscription.settings.dlqRetentionMs,
     name,
   );

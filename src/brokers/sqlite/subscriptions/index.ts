@@ -1,7 +1,7 @@
 import type { Subscriptions } from '../../../core/broker/subscriptions.js';
 import { noSubscription } from '../../../core/subscriptions/find.js';
 import type { Store } from '../storage/store.js';
-import { describe } from './backlog.js';
+import { describe, newAllowance } from './backlog.js';
 import { createSubscription, removeSubscription, replaceDefinition } from './define.js';
 import { previewSeek, seek } from './seek.js';
 import { loadSubscription, loadSubscriptions } from './subscription.js';
@@ -9,11 +9,13 @@ import { loadSubscription, loadSubscriptions } from './subscription.js';
 export function sqliteSubscriptions(store: Store): Subscriptions {
   return {
     list: (name) =>
-      store.read(() =>
-        (name === undefined ? loadSubscriptions(store) : [loadSubscription(store, name)]).flatMap((placed) =>
-          placed ? [describe(store, placed)] : [],
-        ),
-      ),
+      store.read(() => {
+        const allowance = newAllowance();
+        const all = name === undefined ? loadSubscriptions(store) : [loadSubscription(store, name)];
+        return all.flatMap((placed) => (placed ? [describe(store, placed, allowance)] : []));
+      }),
+    definitions: () =>
+      store.read(() => loadSubscriptions(store).map(({ subscription }) => subscription.state.definition)),
     get: (name) => store.read(() => loadSubscription(store, name)?.subscription.state),
     put: (definition, when) =>
       store.write(() =>
