@@ -2,10 +2,11 @@ import fc from 'fast-check';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { storeOn } from '../../src/brokers/nats/own/layout.js';
 import { parseAddress } from '../../src/brokers/nats/wire/address.js';
+import { tallyOnServer } from '../../src/brokers/nats/wire/count.js';
 import { FilterTree } from '../../src/brokers/nats/wire/filter-tree.js';
 import { Link } from '../../src/brokers/nats/wire/link.js';
 import { subjectMatches } from '../../src/brokers/nats/wire/subjects.js';
-import { tallyAll, tallyInOnePass, tallyOnServer } from '../../src/brokers/nats/wire/tally.js';
+import { tallyAll, tallyInOnePass } from '../../src/brokers/nats/wire/tally.js';
 import { publish } from '../../src/core/publishing/publish.js';
 import { listSubscriptions } from '../../src/core/subscriptions/find.js';
 import { event, fill, killPending, open, subscribe } from '../support/broker.js';
@@ -49,8 +50,9 @@ describe.skipIf(!NATS_SERVER)('counting on NATS', () => {
       return [seqs.length, seqs[0]];
     });
     const fromServer = [];
-    for (const question of questions) fromServer.push(await tallyOnServer(log, question, 300));
-    const chosen = await tallyAll(log, (await log.info()).state, questions);
+    const { state } = await log.info();
+    for (const question of questions) fromServer.push(await tallyOnServer(log, state, question));
+    const chosen = await tallyAll(log, state, questions);
     for (const tallies of [fromServer, await tallyInOnePass(log, questions), chosen])
       expect(tallies.map(({ count, first }) => [count, first?.seq])).toEqual(expected);
   });
@@ -78,6 +80,23 @@ describe.skipIf(!NATS_SERVER)('counting on NATS', () => {
       const [listed, expected] = await Promise.all(brokers.map(listSubscriptions));
       const facts = ({ name, pending, pendingExact, dead, position }) => [name, pending, pendingExact, dead, position];
       expect(listed.map(facts)).toEqual(expected.map(facts));
+    }
+  });
+
+  it('counts a backlog of many rare types exactly, however often it is asked', async () => {
+    const url = await freshNats();
+    const broker = await open(url);
+    const types = fc.sample(fc.nat(599), { numRuns: 2400, seed: 3 }).map((n) => `${n < 60 ? 'Few' : 'Many'}.kind${n}`);
+    await publish(
+      broker,
+      types.map((type, index) => event(index, { type })),
+    );
+    const names = ['Few', 'Many'];
+    for (const name of names) await subscribe(broker, name, { patterns: [`${name}.*`], from: { after: '1500' } });
+    const expected = names.map((name) => [types.slice(1500).filter((type) => type.startsWith(name)).length, true]);
+    for (let again = 0; again < 8; again++) {
+      const listed = await listSubscriptions(await open(url));
+      expect(listed.map(({ pending, pendingExact }) => [pending, pendingExact])).toEqual(expected);
     }
   });
 

@@ -10,6 +10,7 @@ import { newId } from '../../../core/events/prepare.js';
 import { folders } from '../../home.js';
 import { resolveStart } from '../wire/reading.js';
 import type { Stream } from '../wire/stream.js';
+import { tallyAll } from '../wire/tally.js';
 import { filtersOf, requireConsumer } from './consumers.js';
 import { forgets } from './reader.js';
 
@@ -32,12 +33,17 @@ export async function checkSeek(stream: Stream, name: string): Promise<Caution> 
 
 export async function previewSeek(stream: Stream, name: string, start: Start): Promise<SeekPreview> {
   const { config, delivered, ack_floor, num_ack_pending: unacknowledged } = await requireConsumer(stream, name);
-  const to = await resolveStart(stream, start, await stream.head());
+  const { state } = await stream.info();
+  const to = await resolveStart(stream, start, state.last_seq);
+  let isBound = false;
   const between = async (after: number, through: number) => {
-    let count = 0;
-    for (const filter of after < through ? filtersOf(config) : [])
-      count += await stream.count(filter, { after, through });
-    return count;
+    const tallies = await tallyAll(
+      stream,
+      state,
+      filtersOf(config).map((filter) => ({ filter, after, through })),
+    );
+    isBound ||= tallies.some((tally) => tally.isBound);
+    return tallies.reduce((sum, { count }) => sum + count, 0);
   };
   const taken = delivered.stream_seq;
   // The server does not say which messages are unacknowledged, only that they lie between these two places.
@@ -48,7 +54,7 @@ export async function previewSeek(stream: Stream, name: string, start: Start): P
     to: { after: String(to) },
     skipped: (await between(taken, to)) + voided,
     replayed: await between(to, taken),
-    exact: !isAmongThem,
+    exact: !isAmongThem && !isBound,
   };
 }
 

@@ -1,10 +1,11 @@
 import type { StreamState } from '@nats-io/jetstream';
 import { compileContent } from '../../../core/filters/selection.js';
 import type { Range } from '../../../core/subscriptions/place.js';
+import type { Question, Tally } from '../wire/count.js';
 import { scan } from '../wire/scanner.js';
 import type { Stream } from '../wire/stream.js';
 import { coveringFilter, subjectsOverlap } from '../wire/subjects.js';
-import { type Question, type Tally, tallyAll } from '../wire/tally.js';
+import { tallyAll } from '../wire/tally.js';
 import { storedEvent } from './entries.js';
 import { EVERY_TYPE, hasKeyed, keyedFilter, typedFilters } from './filters.js';
 import { KEYED } from './layout.js';
@@ -44,7 +45,10 @@ export async function measure(log: Stream, state: StreamState, lists: Stretch[][
   );
   const parts = partsByList.flat();
   const long = parts.filter((part) => !isShort(part));
-  for (const [index, tally] of (await tallyAll(log, state, long)).entries()) Object.assign(long[index] as Part, tally);
+  for (const [index, tally] of (await tallyAll(log, state, long)).entries()) {
+    const part = Object.assign(long[index] as Part, tally);
+    part.exact &&= !tally.isBound;
+  }
   const unsure = parts.filter(({ exact, count }) => !exact && count > 0 && count <= MOST_READ.count);
   for (const alike of worthReading(unsure)) await readAndCount(log, alike);
   return partsByList.map(sumOf);

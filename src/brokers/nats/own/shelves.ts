@@ -1,7 +1,8 @@
 import type { StreamState } from '@nats-io/jetstream';
 import { resolveSettings } from '../../../core/subscriptions/settings.js';
+import type { Question, Tally } from '../wire/count.js';
 import type { Stream } from '../wire/stream.js';
-import { keyOf, type Question, type Tally, tallyAll } from '../wire/tally.js';
+import { keyOf, tallyAll } from '../wire/tally.js';
 import { letterSubject } from './letter-format.js';
 import type { Sheet } from './sheet.js';
 

@@ -2,7 +2,6 @@ import type { ConsumerConfig, ConsumerInfo, StreamInfo } from '@nats-io/jetstrea
 import type { AppendResult } from '../../../core/broker/log.js';
 import { EvtError, quoted } from '../../../core/errors.js';
 import { newId } from '../../../core/events/prepare.js';
-import type { Range } from '../../../core/subscriptions/place.js';
 import { apiRequest, CODES, callApi, listAll, refusal, streamNames } from './api.js';
 import type { Answer, ApiError, Link } from './link.js';
 import { Message, NO_BODY, type Outgoing } from './message.js';
@@ -183,19 +182,6 @@ export class Stream {
   /** Does not wait: the server removes it anyway in time. */
   stopLooking(consumer: string): void {
     this.link.tell(this.link.apiSubject(`CONSUMER.DELETE.${this.name}.${consumer}`), '', this.link.newInbox());
-  }
-
-  /** Counted by the server. Without `through`, to the end. */
-  async count(filter: string | undefined, { after, through }: Pick<Range, 'after'> & Partial<Range>): Promise<number> {
-    const past = async (seq: number) => {
-      if (!(await this.next(seq, filter))) return 0;
-      const { name, num_pending } = await this.look(filter, seq);
-      this.stopLooking(name);
-      return Math.max(1, num_pending);
-    };
-    // In this order, messages that arrive between the two can only make the count too high.
-    const beyond = through === undefined ? 0 : await past(through);
-    return Math.max(0, (await past(after)) - beyond);
   }
 
   async call<Fields>(verb: string, path: string, request?: object): Promise<Fields> {

@@ -1,6 +1,6 @@
 // Counting a stream's messages by subject filter, for many filters at once.
 import type { StreamState } from '@nats-io/jetstream';
-import type { Range } from '../../../core/subscriptions/place.js';
+import { type Question, type Tally, tallyOnServer } from './count.js';
 import { FilterTree } from './filter-tree.js';
 import { scan } from './scanner.js';
 import type { Stream } from './stream.js';
@@ -8,16 +8,8 @@ import type { Stream } from './stream.js';
 /** Roughly what a pass over headers takes. The server reads the bodies too. */
 const PASS = { startMs: 3, messagesPerMs: 400, bytesPerMs: 1e6 };
 
-export interface Question extends Range {
-  filter: string | undefined;
-}
-
-export interface Tally {
-  count: number;
-  first?: { seq: number; time: number } | undefined;
-  /** The server counted it, so messages that arrived meanwhile may be among them. */
-  runsOn?: boolean | undefined;
-}
+/** A pass that takes longer is not worth making a single upper bound exact. */
+const MOST_MS_FOR_EXACTNESS = 600;
 
 export const keyOf = ({ filter, after, through }: Question) => `${filter} ${after} ${through}`;
 
@@ -30,31 +22,22 @@ export async function tallyAll(stream: Stream, state: StreamState, questions: Qu
   const open = [...new Map(mayFind.map((question) => [keyOf(question), question])).values()];
   open.sort((a, b) => b.after - a.after);
   const tallies = new Map<string, Tally>();
+  const end = open.reduce((last, { through }) => Math.max(last, through), 0);
   const passMsEach = 1 / PASS.messagesPerMs + state.bytes / Math.max(1, state.messages) / PASS.bytesPerMs;
   // The first count may have had to load the stream from disk, and says little of the next.
   for (let timedFrom = 0; open.length > 0; timedFrom ||= performance.now()) {
     const question = open.at(-1) as Question;
     const countMs = tallies.size > 1 ? (performance.now() - timedFrom) / (tallies.size - 1) : 0;
-    const passMs = PASS.startMs + Math.min(state.messages, state.last_seq - question.after) * passMsEach;
+    const passMs = PASS.startMs + Math.min(state.messages, end - question.after) * passMsEach;
     if (passMs < countMs * open.length) break;
+    const tally = await tallyOnServer(stream, state, question);
+    if (tally.isBound && passMs < MOST_MS_FOR_EXACTNESS) break;
     open.pop();
-    tallies.set(keyOf(question), await tallyOnServer(stream, question, state.last_seq));
+    tallies.set(keyOf(question), tally);
   }
   for (const [index, tally] of (await tallyInOnePass(stream, open)).entries())
     tallies.set(keyOf(open[index] as Question), tally);
   return questions.map((question) => tallies.get(keyOf(question)) ?? { count: 0 });
-}
-
-export async function tallyOnServer(
-  stream: Stream,
-  { filter, after, through }: Question,
-  head: number,
-): Promise<Tally> {
-  const first = await stream.next(after, filter);
-  if (!first || first.seq > through) return { count: 0 };
-  const { seq, time } = first;
-  const count = await stream.count(filter, through < head ? { after: seq - 1, through } : { after: seq - 1 });
-  return count === 0 ? { count } : { count, first: { seq, time }, runsOn: true };
 }
 
 /** A place in the stream. Once it is passed, it has how many of a filter's messages came before, and the one after. */

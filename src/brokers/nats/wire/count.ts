@@ -1,0 +1,66 @@
+// Counting a stream's messages on the server, which tells a new consumer how many lie ahead of it.
+import type { StreamState } from '@nats-io/jetstream';
+import type { Range } from '../../../core/subscriptions/place.js';
+import type { Stream } from './stream.js';
+
+const MOST_SINGLY = 64;
+const AT_ONCE = 8;
+
+export interface Question extends Range {
+  filter: string | undefined;
+}
+
+export interface Tally {
+  count: number;
+  first?: { seq: number; time: number } | undefined;
+  /** The count is only an upper bound. */
+  isBound?: boolean | undefined;
+  /** The server counted it, so messages that arrived meanwhile may be among them. */
+  runsOn?: boolean | undefined;
+}
+
+export async function tallyOnServer(stream: Stream, state: StreamState, question: Question): Promise<Tally> {
+  const { filter, after, through } = question;
+  const next = await stream.next(after, filter);
+  if (!next || next.seq > through) return { count: 0 };
+  const found = { first: { seq: next.seq, time: next.time }, runsOn: true };
+  const count = (subject: string | undefined) => between(stream, subject, next.seq - 1, through, state.last_seq);
+  if (filter === undefined || !miscounts(stream, state, filter)) return { ...found, count: await count(filter) };
+
+  const subjects = await stream.subjects(filter);
+  const total = subjects.reduce((sum, [, messages]) => sum + messages, 0);
+  const isAll =
+    through >= state.last_seq && (after < state.first_seq || (await stream.next(0, filter))?.seq === next.seq);
+  if (isAll) return { ...found, count: total };
+  if (subjects.length > MOST_SINGLY) return { ...found, count: Math.min(total, through - next.seq + 1), isBound: true };
+  let sum = 0;
+  while (subjects.length > 0)
+    for (const one of await Promise.all(subjects.splice(0, AT_ONCE).map(([subject]) => count(subject)))) sum += one;
+  return { ...found, count: sum };
+}
+
+/**
+ * Early 2.9 servers count a wildcard too high or too low, by chance, if it starts between two messages of one of its
+ * subjects. They count a plain subject rightly.
+ */
+function miscounts({ link }: Stream, { num_subjects, messages }: StreamState, filter: string): boolean {
+  const hasWildcard = filter.split('.').some((token) => token === '*' || token === '>');
+  return hasWildcard && filter !== '>' && num_subjects !== messages && !link.isAtLeast(2, 10);
+}
+
+async function between(
+  stream: Stream,
+  filter: string | undefined,
+  after: number,
+  through: number,
+  head: number,
+): Promise<number> {
+  const past = async (seq: number) => {
+    const { name, num_pending } = await stream.look(filter, seq);
+    stream.stopLooking(name);
+    return num_pending;
+  };
+  // In this order, messages that arrive between the two can only make the count too high.
+  const beyond = through < head && (await stream.next(through, filter)) ? await past(through) : 0;
+  return Math.max(0, (await past(after)) - beyond);
+}
