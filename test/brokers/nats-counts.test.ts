@@ -1,10 +1,11 @@
 import fc from 'fast-check';
-import { describe, expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { storeOn } from '../../src/brokers/nats/own/layout.js';
 import { parseAddress } from '../../src/brokers/nats/wire/address.js';
 import { tallyOnServer } from '../../src/brokers/nats/wire/count.js';
 import { FilterTree } from '../../src/brokers/nats/wire/filter-tree.js';
 import { Link } from '../../src/brokers/nats/wire/link.js';
+import { scan } from '../../src/brokers/nats/wire/scanner.js';
 import { subjectMatches } from '../../src/brokers/nats/wire/subjects.js';
 import { tallyAll, tallyInOnePass } from '../../src/brokers/nats/wire/tally.js';
 import { publish } from '../../src/core/publishing/publish.js';
@@ -83,7 +84,7 @@ describe.skipIf(!NATS_SERVER)('counting on NATS', () => {
     }
   });
 
-  it('counts a backlog of many rare types exactly, however often it is asked', async () => {
+  it('counts and reads a backlog of many rare types, which early 2.9 servers miscount by chance', async () => {
     const url = await freshNats();
     const broker = await open(url);
     const types = fc.sample(fc.nat(599), { numRuns: 2400, seed: 3 }).map((n) => `${n < 60 ? 'Few' : 'Many'}.kind${n}`);
@@ -94,7 +95,17 @@ describe.skipIf(!NATS_SERVER)('counting on NATS', () => {
     const names = ['Few', 'Many'];
     for (const name of names) await subscribe(broker, name, { patterns: [`${name}.*`], from: { after: '1500' } });
     const expected = names.map((name) => [types.slice(1500).filter((type) => type.startsWith(name)).length, true]);
-    for (let again = 0; again < 8; again++) {
+    const link = await Link.open(parseAddress(url), {});
+    onTestFinished(() => link.close());
+    const { log } = storeOn(link);
+    const tell = vi.spyOn(link, 'tell');
+    for (let again = 1; again <= 8; again++) {
+      let read = 0;
+      for await (const { length } of scan(log, { after: 1500, through: 2400 }, { filter: 'evt.event.*.Few.>' }))
+        read += length;
+      // A second pull would find nothing, and might never be answered.
+      const pulls = tell.mock.calls.filter(([subject]) => subject.includes('.MSG.NEXT.'));
+      expect([read, pulls.length]).toEqual([expected[0][0], again]);
       const listed = await listSubscriptions(await open(url));
       expect(listed.map(({ pending, pendingExact }) => [pending, pendingExact])).toEqual(expected);
     }

@@ -17,6 +17,8 @@ const ENDINGS = /^NATS\/1\.0 (?:404|408|409 (?:Message Size Exceeds|Batch Comple
 export interface Tap {
   name: string;
   delivered: number;
+  /** Its latest pull found no more. */
+  isDry?: boolean;
 }
 
 export interface Pulled {
@@ -46,6 +48,7 @@ export async function pull(stream: Stream, tap: Tap, waitMs: number, signal?: Ab
   const stop = link.listenRaw(inbox, (message, line, from, to) => {
     if (outcome) return;
     const delivery = deliveryOf(message, line, from, to);
+    tap.isDry = delivery === undefined && (message.status === 404 || message.status === 408);
     if (delivery === undefined)
       return end(ENDINGS.test(message.headerText) ? 'whole' : message.status === NO_RESPONDERS ? 'unheard' : 'spoilt');
     if (delivery !== ++tap.delivered) return end('spoilt');

@@ -48,13 +48,13 @@ export class Scanner {
   async read({ after, through }: Range, limit: Limit = PAGE): Promise<Scanned> {
     if (after >= through) return { messages: [], reached: after };
     this.moveTo(after);
-    if (this.held.length === 0 && this.tap) await this.fillPast(after, through);
+    if (this.held.length === 0 && this.tap && !this.mayHang) await this.fillPast(after, through);
     if (this.held.length === 0) {
       if (through - after <= GETS_AT_ONCE) return within(await this.lookUp(after, through), limit);
       const first = await this.stream.next(after, this.options.filter);
       if (!first || first.seq > through) return this.nothingUpTo(after, through);
       const isLong = through - first.seq > WORTH_A_CONSUMER[this.stream.link.clustered ? 'cluster' : 'server'];
-      if (isLong && !this.tap && !this.options.lookupsOnly) await this.fillPast(after, through);
+      if (isLong && (!this.tap || this.mayHang) && !this.options.lookupsOnly) await this.fillPast(after, through);
       if (this.held.length === 0)
         return within(await this.lookUp(first.seq - 1, Math.min(through, first.seq + GETS_AT_ONCE - 1)), limit);
     }
@@ -78,6 +78,11 @@ export class Scanner {
     this.ahead = undefined;
   }
 
+  /** A 2.9 server that has miscounted a filter's messages leaves a pull unanswered when there are none. So ask first. */
+  private get mayHang(): boolean {
+    return this.options.filter !== undefined && this.tap?.isDry === true && !this.ahead;
+  }
+
   private moveTo(after: number): void {
     if (after < this.heldAfter || after > this.heldThrough + MOST_PASSED) {
       this.close();
@@ -89,9 +94,9 @@ export class Scanner {
   }
 
   private async fillPast(after: number, through: number): Promise<void> {
-    while (this.held.length === 0 && (await this.fill(after, 0)));
+    while ((await this.fill(after, 0)) && this.held.length === 0 && !this.mayHang);
     // The server sends the next messages while these are used.
-    if (this.tap && this.held.length > 0 && this.heldThrough < through) {
+    if (this.tap && this.held.length > 0 && this.heldThrough < through && !this.mayHang) {
       this.ahead = pull(this.stream, this.tap, 0);
       this.ahead.catch(() => undefined);
     }
