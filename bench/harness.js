@@ -172,6 +172,28 @@ export class Bench {
     return existsSync(file) ? Number(readFileSync(file, 'utf8')) / 1024 : Number.NaN;
   }
 
+  /** A row that compares the peak memory of `commandFor(count)` with that for a tenth as many. */
+  async memoryGrowth(work, count, commandFor, things = 'events') {
+    const peak = async (size) => this.peakMemory(await commandFor(size));
+    this.cheaper(`Peak memory of ${work}`, {
+      value: await peak(count),
+      unit: 'MiB',
+      baseline: `a tenth of the ${things}`,
+      baselineValue: await peak(Math.round(count / 10)),
+      target: 1.5,
+    });
+  }
+
+  /** The medians of two measures that take turns, as the machine's speed drifts. */
+  async inTurns(first, second, runs = this.runs) {
+    const [firsts, seconds] = [[], []];
+    for (let run = 0; run < runs; run++) {
+      firsts.push(await first());
+      seconds.push(await second());
+    }
+    return [median(firsts), median(seconds)];
+  }
+
   /** A row of rates: evt should be at least `target` times as fast as the peer. Without a target it is just shown. */
   faster(work, { count, seconds, peer, peerSeconds, target }) {
     const rate = (time) => `${Math.round(count / time).toLocaleString('en-US')}/s`;

@@ -44,11 +44,12 @@ async function manySubscriptions(bench) {
     await close();
     return (await bench.run(`${EVT} publish --url ${url} --file ${bench.events(count)}`)).seconds;
   };
+  const [value, baselineValue] = await bench.inTurns(publishWith(1000), publishWith(0), Math.max(7, bench.runs));
   bench.cheaper('`publish --file` with 1,000 subscriptions', {
-    value: await bench.repeat(publishWith(1000)),
+    value,
     unit: 's',
     baseline: 'with none',
-    baselineValue: await bench.repeat(publishWith(0)),
+    baselineValue,
     target: 1.2,
   });
 }
@@ -65,16 +66,7 @@ async function memory(bench, handler) {
       return `${EVT} sub run memory --url ${url} --module ${handler} --drain`;
     },
   };
-  const fewer = Math.round(bench.count / 10);
-  for (const [name, command] of Object.entries(commands)) {
-    bench.cheaper(`Peak memory of \`${name}\``, {
-      value: await bench.peakMemory(await command(bench.count)),
-      unit: 'MB',
-      baseline: 'a tenth of the events',
-      baselineValue: await bench.peakMemory(await command(fewer)),
-      target: 1.5,
-    });
-  }
+  for (const [name, command] of Object.entries(commands)) await bench.memoryGrowth(`\`${name}\``, bench.count, command);
 }
 
 async function idleness(bench, handler) {

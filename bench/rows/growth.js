@@ -3,16 +3,9 @@ import { EVT } from '../harness.js';
 
 const RUNS = 7;
 
-/** Looking at the end of the log, or at one thing in it, should not slow down as the log grows tenfold. */
-export default async function growth(bench) {
-  const sizes = [bench.count * 10, bench.count];
+/** `servers` hold the large log and the small one. */
+async function growthOn(bench, broker, servers) {
   const { correlationid } = JSON.parse(readFileSync(bench.events(10), 'utf8').split('\n')[5]);
-  for (const count of sizes) {
-    const url = await bench.store(count);
-    await bench.run(
-      `${EVT} sub create orders 'Order.*' --from beginning --url ${url} && ${EVT} sub create big '*' --where 'data.total > 900' --from beginning --url ${url}`,
-    );
-  }
   const commands = [
     'tail --last 20 --no-follow',
     'tail Payment.failed --last 20 --no-follow',
@@ -23,15 +16,38 @@ export default async function growth(bench) {
     'types',
   ];
   for (const words of commands) {
-    const times = [];
-    for (const count of sizes)
-      times.push(1000 * (await bench.time(`${EVT} ${words} --url ${await bench.store(count)}`, { runs: RUNS })));
-    bench.cheaper(`\`${words}\`, ${sizes[0].toLocaleString('en-US')} events`, {
-      value: times[0],
+    const timers = servers.map(
+      ({ url }) =>
+        async () =>
+          1000 * (await bench.run(`${EVT} ${words} --url ${url}`)).seconds,
+    );
+    const [value, baselineValue] = await bench.inTurns(...timers, RUNS);
+    bench.cheaper(`${broker}, ${(bench.count * 10).toLocaleString('en-US')} events: \`${words}\``, {
+      value,
       unit: 'ms',
       baseline: 'a tenth of the events',
-      baselineValue: times[1],
+      baselineValue,
       target: 1.5,
     });
   }
+  for (const server of servers) await server.stop?.();
+}
+
+async function subscribed(bench, server) {
+  for (const words of [`orders 'Order.*'`, `big '*' --where 'data.total > 900'`])
+    await bench.run(`${EVT} sub create ${words} --from beginning --url ${server.url}`);
+  return server;
+}
+
+/** Looking at the end of the log, or at one thing in it, should not slow down as the log grows tenfold. */
+export default async function growth(bench) {
+  const each = async (make) => [await make(bench.count * 10), await make(bench.count)];
+  await growthOn(bench, 'Embedded', await each(async (count) => subscribed(bench, { url: await bench.store(count) })));
+  await growthOn(bench, '`evt serve`', await each(async (count) => bench.serve(await bench.store(count))));
+  const onNats = async (count) => {
+    const server = await bench.evtOnNats();
+    await bench.run(`${EVT} publish --url ${server.url} --file ${bench.events(count)}`);
+    return subscribed(bench, server);
+  };
+  await growthOn(bench, 'NATS', await each(onNats));
 }

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { connect } from 'amqplib';
 import { freePort } from '../../test/support/free-port.js';
 import { DEBIAN_SCRIPTS, startRabbitMq } from '../../test/support/rabbitmq-server.js';
-import { EVT, median, script } from '../harness.js';
+import { EVT, script } from '../harness.js';
 
 const PEER = 'plain amqplib loop';
 
@@ -25,25 +25,28 @@ async function timeTail(bench, channel, bodies, command) {
   return (performance.now() - started) / 1000;
 }
 
-async function timeReplay(bench, channel, bodies, command) {
-  const count = async (queue) => (await channel.checkQueue(queue)).messageCount;
-  await channel.purgeQueue('billing');
+const countOf = async (channel, queue) => (await channel.checkQueue(queue)).messageCount;
+
+async function bury(channel, bodies) {
+  for (const queue of ['billing', 'billing.dead']) await channel.purgeQueue(queue);
   await flood(channel, '', 'billing', bodies, { expiration: 0, persistent: true });
-  while ((await count('billing.dead')) < bodies.length) await sleep(50);
+  while ((await countOf(channel, 'billing.dead')) < bodies.length) await sleep(50);
+}
+
+async function timeReplay(bench, channel, bodies, command) {
+  await bury(channel, bodies);
   const { seconds } = await bench.run(command);
-  const [home, dead] = [await count('billing'), await count('billing.dead')];
+  const [home, dead] = [await countOf(channel, 'billing'), await countOf(channel, 'billing.dead')];
   if (home !== bodies.length || dead !== 0) throw new Error(`${command} replayed ${home} and left ${dead}`);
   return seconds;
 }
 
-/** The two take turns, as the server's own speed drifts. */
 async function inTurns(bench, time, ours, theirs) {
-  const [mine, peers] = [[], []];
-  for (let run = 0; run < bench.runs; run++) {
-    peers.push(await time(theirs));
-    mine.push(await time(ours));
-  }
-  return { seconds: median(mine), peer: PEER, peerSeconds: median(peers), target: 1 };
+  const [peerSeconds, seconds] = await bench.inTurns(
+    () => time(theirs),
+    () => time(ours),
+  );
+  return { seconds, peer: PEER, peerSeconds, target: 1 };
 }
 
 export default async function rabbitmq(bench) {
@@ -87,6 +90,13 @@ export default async function rabbitmq(bench) {
       `${plain} replay ${dead.length}`,
     )),
   });
+  for (const words of ['groups', 'list -o json', 'replay --rate 1e9 --yes']) {
+    const command = async (letters) => {
+      await bury(channel, bodies.slice(0, letters));
+      return `${evt} dlq ${words} billing | wc -l`;
+    };
+    await bench.memoryGrowth(`\`dlq ${words.split(' ')[0]}\`, RabbitMQ`, count, command, 'letters');
+  }
   await connection.close();
   stop();
 }

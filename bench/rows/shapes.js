@@ -1,4 +1,5 @@
 import { writeFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { connect } from '../../dist/sdk.js';
 import { EVT, script } from '../harness.js';
 
@@ -15,13 +16,39 @@ function manyTypes(bench, count) {
   return file;
 }
 
-async function subscribeMany(bench, url) {
+/** Each is behind by a different amount, a tenth take every type, and a seventh have a filter. */
+async function subscribeMany(bench, url, events) {
   const { on, close } = connect({ url, apiKey: bench.env.EVT_API_KEY });
   const made = Array.from({ length: SUBSCRIPTIONS }, (_, n) =>
-    on(n % 10 ? `Team${n}.*` : '*', () => {}, { name: `s${n}`, from: 'beginning', delay: '1h' }),
+    on(n % 10 ? `Team${n}.*` : '*', () => {}, {
+      name: `s${n}`,
+      from: n % 2 ? String(((n * 104_729) % events) + 1) : 'beginning',
+      where: n % 7 ? undefined : 'data.total > 900',
+      delay: '1h',
+    }),
   );
   await Promise.all(made.map(({ ready }) => ready));
   await close();
+}
+
+/** The median milliseconds from a send to its handler, in a process that has a handler for each team. */
+async function sendAmongMany(bench, url) {
+  const { on, send, close } = connect({ url, apiKey: bench.env.EVT_API_KEY });
+  let heard;
+  const made = Array.from({ length: SUBSCRIPTIONS }, (_, n) => on(`Team${n}.*`, () => heard(), { name: `h${n}` }));
+  await Promise.all(made.map(({ ready }) => ready));
+  let sent = 0;
+  const value = await bench.repeat(async () => {
+    await sleep(50);
+    const started = performance.now();
+    const handled = new Promise((resolve) => {
+      heard = resolve;
+    });
+    await Promise.all([handled, send(`Team${(sent++ * 97) % SUBSCRIPTIONS}.asked`)]);
+    return performance.now() - started;
+  }, 41);
+  await close();
+  return value;
 }
 
 async function shapesOn(bench, broker, fresh) {
@@ -55,8 +82,12 @@ async function shapesOn(bench, broker, fresh) {
   const count = bench.scaled(200_000);
   await flow('10,000 types', manyTypes(bench, count), count);
   for (const words of ['types', "tail 'Team7.*' --no-follow"]) await cost('10,000 types', words);
-  await subscribeMany(bench, server.url);
+  await subscribeMany(bench, server.url, count);
   for (const words of ['sub list', 'status', 'trace 7']) await cost('and 1,000 subscriptions', words);
+  bench.cheaper(`${broker}, and 1,000 handlers: from \`send\` to one of them`, {
+    value: await sendAmongMany(bench, server.url),
+    unit: 'ms',
+  });
   await server.stop();
 }
 
