@@ -9,7 +9,7 @@ import { clip } from '../views/cells.js';
 import { inlineJson } from '../views/json.js';
 import { styleOf } from '../views/style.js';
 import type { Context } from './frame/context.js';
-import { openInput } from './frame/files.js';
+import { openInput, readStart } from './frame/files.js';
 import { DRY_RUN_FLAG, REASON_FLAG, type Verb } from './frame/verb.js';
 
 interface ApplyFlags {
@@ -38,23 +38,13 @@ export function define(program: Verb): void {
     .run(run);
 }
 
-/** Reads just past the limit, which is enough for the parser to refuse it. */
-async function readStart(path: string): Promise<Buffer> {
-  const chunks: Buffer[] = [];
-  let bytes = 0;
-  for await (const chunk of openInput(path).chunks()) {
-    chunks.push(chunk);
-    bytes += chunk.length;
-    if (bytes > MAX_YAML_BYTES) break;
-  }
-  return Buffer.concat(chunks);
-}
+const readYaml = (path: string) => readStart(openInput(path), MAX_YAML_BYTES);
 
 async function run(context: Context, flags: ApplyFlags): Promise<void> {
   const { io } = context;
   const { file = DEFAULT_FILE, dryRun } = flags;
   const name = file === '-' ? 'stdin' : file;
-  const manifest = await readManifest(await readStart(file), name, (path) => readStart(resolve(dirname(file), path)));
+  const manifest = await readManifest(await readYaml(file), name, (path) => readYaml(resolve(dirname(file), path)));
   const broker = await context.writableBroker(flags);
   const steps = await planApply(broker, manifest, flags);
   const removals = steps.filter(({ action }) => action === 'remove');

@@ -4,11 +4,8 @@ import { isoTime, parseTime } from '../core/time/instants.js';
 import { describeChange } from '../views/audit.js';
 import { formatMoment } from '../views/words.js';
 import type { Context } from './frame/context.js';
-import { type Listing, printList } from './frame/table.js';
+import { LIMIT_FLAG, type Listing, printLongList } from './frame/listing.js';
 import type { Verb } from './frame/verb.js';
-
-const TABLE_ROWS = 50;
-const ENTRIES_A_WRITE = 1000;
 
 export function define(program: Verb): void {
   program
@@ -16,7 +13,7 @@ export function define(program: Verb): void {
     .option('--action <words>', 'such as replay, or "sub pause"')
     .option('--by <operator>', "text in the operator's user@host")
     .flag('--since <time>', 'at this time, or this long ago, or later', (text) => parseTime(text))
-    .flag('--limit <n>', `only the newest n (default: ${TABLE_ROWS} in a table, and all as JSON)`, parseCount)
+    .flag(...LIMIT_FLAG, parseCount)
     .examples('evt audit', 'evt audit billing --since 1d', 'evt audit --action replay -o json')
     .run(run);
 }
@@ -42,13 +39,7 @@ async function run(
     ],
     record: (entry) => ({ ...entry, at: isoTime(entry.at) }),
     empty: 'No changes are recorded that match.',
+    leading: 'newest',
   };
-  const entries: AuditEntry[] = [];
-  let left = limit ?? (io.json ? Number.POSITIVE_INFINITY : TABLE_ROWS);
-  for await (const entry of readAudit(await context.broker(), { ...query, resource })) {
-    if (left-- === 0) break;
-    if (entries.push(entry) === ENTRIES_A_WRITE && io.json) await printList(io, entries.splice(0), listing);
-  }
-  await printList(io, entries, listing);
-  if (left < 0 && limit === undefined) io.remark(`Showing the newest ${TABLE_ROWS}. Use --limit for more.`);
+  await printLongList(io, readAudit(await context.broker(), { ...query, resource }), listing, limit);
 }

@@ -1,12 +1,12 @@
 import type { TypeSummary } from '../core/broker/log.js';
 import { normalizePatterns } from '../core/patterns/pattern.js';
 import { listTypes } from '../core/reading/types.js';
-import { isoTime } from '../core/time/instants.js';
+import { isoTimeOrNull } from '../core/time/instants.js';
 import { paintOfType } from '../views/style.js';
 import { formatAge, formatCount, formatRate } from '../views/words.js';
 import type { Context } from './frame/context.js';
+import { printList } from './frame/listing.js';
 import { hintAtPatterns } from './frame/pattern-hints.js';
-import { printList } from './frame/table.js';
 import type { Verb } from './frame/verb.js';
 
 export function define(program: Verb): void {
@@ -31,7 +31,7 @@ async function run(context: Context, written: string[]): Promise<void> {
       type,
       count,
       rate: perSecond,
-      lastAt: lastAt === null ? null : isoTime(lastAt),
+      lastAt: isoTimeOrNull(lastAt),
     }),
     empty:
       written.length > 0

@@ -1,4 +1,3 @@
-import { execFileSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { nkeys } from '@nats-io/transport-node';
 import { describe, expect, it } from 'vitest';
@@ -31,6 +30,7 @@ import { evt, json, ok, start } from '../support/cli.js';
 import { inHome } from '../support/files.js';
 import { freshNats, initNats, NATS_SERVER, natsClient, startNats } from '../support/nats.js';
 import { freePort } from '../support/servers.js';
+import { makeCertificate } from '../support/tls.js';
 
 describe.skipIf(!NATS_SERVER)('setting up NATS', () => {
   it('lists the streams that are there until evt init, which asks first and is harmless twice', async () => {
@@ -116,10 +116,7 @@ describe.skipIf(!NATS_SERVER)('setting up NATS', () => {
   });
 
   it('speaks TLS, and refuses a server that it cannot trust or that has none', async () => {
-    const [cert, key] = [inHome('cert.pem'), inHome('key.pem')];
-    const request =
-      'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1';
-    execFileSync('openssl', [...request.split(' '), '-keyout', key, '-out', cert], { stdio: 'ignore' });
+    const { cert, key } = makeCertificate();
     const url = (
       await startNats(`tls { cert_file: "${cert}", key_file: "${key}", ca_file: "${cert}", verify: true }`)
     ).url.replace('nats:', 'tls:');

@@ -1,6 +1,7 @@
-import { describe } from 'vitest';
+import { describe, it } from 'vitest';
 import { foreignContract } from '../contract/foreign.js';
 import { hasRabbitMq, QUORUM, useRabbitMq } from '../support/rabbitmq.js';
+import { expectTls } from '../support/tls.js';
 import { eventTests } from './rabbitmq/events.js';
 import { letterTests } from './rabbitmq/letters.js';
 import { takeTests } from './rabbitmq/take.js';
@@ -12,6 +13,14 @@ for (const [version, dlq] of [
 ] as const) {
   describe.skipIf(!hasRabbitMq(version))(`RabbitMQ ${version}`, () => {
     const fresh = useRabbitMq(version);
+    it('speaks TLS', async () => {
+      const rabbit = await fresh();
+      await rabbit.queue('email', {}, 'Order.*');
+      const urlFor = (authority: string) => rabbit.url.replace(/^amqp:\/\/[^/]+/, `amqps://${authority}`);
+      await expectTls(Number(new URL(rabbit.url).port), urlFor, 'publish Order.created --yes');
+      await rabbit.holds('email', 2);
+    });
+
     foreignContract(async () => {
       const rabbit = await fresh();
       await rabbit.billing({ dlq });

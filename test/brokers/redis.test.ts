@@ -11,6 +11,7 @@ import { evt, json, ok, start } from '../support/cli.js';
 import { inHome } from '../support/files.js';
 import { REDIS_SERVER, startRedis } from '../support/redis.js';
 import { freePort } from '../support/servers.js';
+import { expectTls } from '../support/tls.js';
 
 const idsOf = (entries) => entries.map(([id]) => id.toString());
 
@@ -353,4 +354,9 @@ describe.skipIf(!REDIS_SERVER)('Redis Streams', () => {
       expect((await evt(['sub', 'list', '--url', url])).code).toBe(3);
     });
   });
+});
+
+it.skipIf(!REDIS_SERVER)('speaks TLS to Redis', async () => {
+  const { port } = await startRedis();
+  await expectTls(port, (authority) => `rediss://${authority}?stream=orders`, 'publish Order.created --yes');
 });

@@ -1,4 +1,3 @@
-import { execFileSync } from 'node:child_process';
 import { readFileSync, statSync } from 'node:fs';
 import { pathToFileURL } from 'node:url';
 import { describe, expect, it } from 'vitest';
@@ -6,10 +5,9 @@ import { addSchedule } from '../../src/core/schedules/change.js';
 import { killPending, open, readIds } from '../support/broker.js';
 import { evt, json, ok, startProgram } from '../support/cli.js';
 import { inHome, ROOT, writeInHome } from '../support/files.js';
-import { findProgram, freePort } from '../support/servers.js';
+import { freePort } from '../support/servers.js';
+import { makeCertificate } from '../support/tls.js';
 import { serveCommand, serving, webhook } from './support.js';
-
-const OPENSSL = findProgram('openssl');
 
 describe('evt serve', () => {
   it('makes a key for its owner only, which local commands find and nothing prints', async () => {
@@ -71,10 +69,8 @@ describe('evt serve', () => {
     expect(await evt(`serve --port ${port}`)).toMatchObject({ code: 1, stderr: expect.stringContaining('in use') });
   });
 
-  it.skipIf(!OPENSSL)('speaks TLS, to clients that trust its certificate', async () => {
-    const words = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem';
-    const subject = '-subj /CN=evt -addext subjectAltName=IP:127.0.0.1';
-    execFileSync(OPENSSL, `${words} ${subject}`.split(' '), { cwd: inHome(), stdio: 'ignore' });
+  it('speaks TLS, to clients that trust its certificate', async () => {
+    makeCertificate();
     const { url } = await serveCommand('--port 0 --tls-cert cert.pem --tls-key key.pem');
     expect(await evt(`publish A.b --url ${url}`)).toMatchObject({
       code: 3,

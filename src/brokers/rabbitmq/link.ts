@@ -2,6 +2,7 @@ import type { Channel, ChannelModel, ConfirmChannel } from 'amqplib';
 import { connect } from 'amqplib';
 import { EvtError, isKind, messageOf } from '../../core/errors.js';
 import { Turnstile } from '../../core/time/turnstile.js';
+import { serverNameOf, trustHint } from '../tls.js';
 import type { Address } from './address.js';
 import { dropConnection, keepRawProperties } from './frames.js';
 import type { Queue } from './survey.js';
@@ -30,7 +31,7 @@ export function translate(error: unknown, { target }: Address): EvtError {
       hint: 'Check that it exists and that this user may use it.',
     });
   return new EvtError('unreachable', `Cannot reach ${target}: ${said}`, {
-    hint: 'Is the server running?',
+    hint: trustHint(said) ?? 'Is the server running?',
     cause: error,
   });
 }
@@ -109,7 +110,7 @@ export class Link {
     const { protocol, hostname, port, username, password, vhost, heartbeat } = this.address;
     const connection = await connect(
       { protocol, hostname, port, username, password, heartbeat, vhost: encodeURIComponent(vhost) },
-      { noDelay: true, timeout: CONNECT_MS, clientProperties: { connection_name: 'evt' } },
+      { ...serverNameOf(hostname), noDelay: true, timeout: CONNECT_MS, clientProperties: { connection_name: 'evt' } },
     );
     keepRawProperties(connection);
     const failAll = (error: unknown) => {

@@ -30,7 +30,6 @@ for (const [tags, size] of Object.entries({ V: 0, tbB: 1, su: 2, Iif: 4, D: 5, l
 export type Properties = Record<string, string | undefined>;
 
 export const bytesOf = (text: string) => (/^[ -~]*$/.test(text) ? text : Buffer.from(text).toString('latin1'));
-export const textOf = (bytes: string) => Buffer.from(bytes, 'latin1').toString();
 
 function numberAt(bytes: string, at: number, size: number): number {
   let number = 0;

@@ -5,7 +5,7 @@ import { noSubscription } from '../../core/subscriptions/find.js';
 import type { Binding, Queue, Routes } from './survey.js';
 
 /** The pattern for the types that a binding lets through. A key that no pattern can spell gives a wider one. */
-export function patternOf({ routing_key: key }: Binding, exchangeType: string | undefined): string {
+function patternOf({ routing_key: key }: Binding, exchangeType: string | undefined): string {
   if (exchangeType !== 'topic' && exchangeType !== 'direct') return '*';
   const wildcards = new Map(
     exchangeType === 'topic'

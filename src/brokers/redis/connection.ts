@@ -1,6 +1,7 @@
 import { Redis } from 'ioredis';
 import { EvtError, invalid, messageOf, quoted } from '../../core/errors.js';
 import { decodeUrlPart, hostOf, parseBrokerUrl } from '../operated/parameters.js';
+import { serverNameOf, trustHint } from '../tls.js';
 
 const CONNECT_MS = 10_000;
 /** A server that says nothing for this long, with a command waiting, is taken to be gone. */
@@ -48,7 +49,10 @@ function translate(cause: unknown, { target }: Address): EvtError {
   const code = refusalCode(cause);
   const text = messageOf(cause) || String((cause as NodeJS.ErrnoException).code);
   if (code === undefined || code === 'LOADING')
-    return new EvtError('unreachable', `Cannot reach ${target}: ${text}`, { hint: 'Is the server running?', cause });
+    return new EvtError('unreachable', `Cannot reach ${target}: ${text}`, {
+      hint: trustHint(text) ?? 'Is the server running?',
+      cause,
+    });
   if (code === 'NOAUTH' || code === 'WRONGPASS')
     return new EvtError('denied', `Redis at ${target} refused the login`, {
       hint: 'Give the password in the URL, or in REDISCLI_AUTH.',
@@ -114,7 +118,7 @@ export class Connection {
       port: Number(url.port || 6379),
       username: decodeUrlPart(url.username),
       password: decodeUrlPart(url.password) || (process.env.REDISCLI_AUTH ?? ''),
-      ...(url.protocol === 'rediss:' && { tls: {} }),
+      ...(url.protocol === 'rediss:' && { tls: serverNameOf(hostOf(url)) }),
       protocol: 2,
       lazyConnect: true,
       enableReadyCheck: false,

@@ -2,6 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
 import { WebSocket } from 'ws';
 import { EvtError } from '../../core/errors.js';
+import { trustHint } from '../tls.js';
 import { decode, type Hello, SUBPROTOCOL } from './protocol.js';
 
 const CONNECT_MS = 5000;
@@ -27,8 +28,7 @@ export function unreachable(url: string, why: string, hint?: string): EvtError {
 }
 
 function failure(url: string, { code = '', message }: NodeJS.ErrnoException): EvtError {
-  const trust = /certificate/i.test(message) ? 'To trust a private authority, set NODE_EXTRA_CA_CERTS.' : undefined;
-  const [why, hint] = PROBLEMS[code] ?? [message || code, trust];
+  const [why, hint] = PROBLEMS[code] ?? [message || code, trustHint(message)];
   return unreachable(url, why, hint);
 }
 

@@ -8,7 +8,7 @@ import {
 import { redactUrl } from '../../core/broker/redact.js';
 import type { Context } from '../frame/context.js';
 import type { Io } from '../frame/io.js';
-import { printList } from '../frame/table.js';
+import { printList } from '../frame/listing.js';
 import type { Verb } from '../frame/verb.js';
 
 type Row = [name: string, context: NamedContext];

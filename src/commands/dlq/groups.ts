@@ -2,7 +2,7 @@ import { groupLetters, type LetterGroup } from '../../core/dead-letters/groups.j
 import { isoTime } from '../../core/time/instants.js';
 import { counted, formatAge, formatCount } from '../../views/words.js';
 import type { Context } from '../frame/context.js';
-import { printList } from '../frame/table.js';
+import { printList } from '../frame/listing.js';
 import type { Verb } from '../frame/verb.js';
 import { assertFinished, remarkLeftOut, type SelectorFlags, selectorOf, withSelectorFlags } from './selector-flags.js';
 

@@ -4,11 +4,10 @@ import { selectLetters } from '../../core/dead-letters/select.js';
 import { StoredEvent } from '../../core/events/stored-event.js';
 import { formatAge, formatCount } from '../../views/words.js';
 import type { Context } from '../frame/context.js';
+import { TABLE_ROWS } from '../frame/listing.js';
 import { type Column, tableLines } from '../frame/table.js';
 import type { Verb } from '../frame/verb.js';
 import { assertFinished, remarkLeftOut, type SelectorFlags, selectorOf, withSelectorFlags } from './selector-flags.js';
-
-const TABLE_ROWS = 50;
 
 export function defineList(dlq: Verb): void {
   withSelectorFlags(dlq.verb('list [subscription]', 'list dead letters, oldest first').alias('ls'))

@@ -42,14 +42,22 @@ async function* fileChunks(descriptor: number, size: number): AsyncGenerator<Buf
   }
 }
 
-/** All of a small input. Indentation may make it longer than the event that it becomes. */
-export async function readWhole(input: Input): Promise<Buffer> {
+/** Reads just past `most` bytes, which is enough to refuse it. */
+export async function readStart(input: Input, most: number): Promise<Buffer> {
   const chunks: Buffer[] = [];
   let bytes = 0;
   for await (const chunk of input.chunks()) {
-    bytes += chunk.length;
-    if (bytes > 4 * MAX_EVENT_BYTES) throw invalid(`${input.name} is over the limit of 8 MiB`);
     chunks.push(chunk);
+    bytes += chunk.length;
+    if (bytes > most) break;
   }
   return Buffer.concat(chunks);
+}
+
+/** All of a small input. Indentation may make it longer than the event that it becomes. */
+export async function readWhole(input: Input): Promise<Buffer> {
+  const most = 4 * MAX_EVENT_BYTES;
+  const bytes = await readStart(input, most);
+  if (bytes.length > most) throw invalid(`${input.name} is over the limit of 8 MiB`);
+  return bytes;
 }

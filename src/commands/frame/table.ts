@@ -53,23 +53,6 @@ export function tableLines<Row>(io: Io, columns: Column<Row>[], rows: readonly R
   return lines;
 }
 
-export interface Listing<Row> {
-  columns: Column<Row>[];
-  record(row: Row): object;
-  /** Said on stderr when there are no rows. */
-  empty: string;
-}
-
-/** A table for people, or JSON Lines. */
-export async function printList<Row>(
-  io: Io,
-  rows: readonly Row[],
-  { columns, record, empty }: Listing<Row>,
-): Promise<void> {
-  if (io.json) return io.writeRecords(rows.map(record));
-  return rows.length === 0 ? io.remark(empty) : io.writeLines(tableLines(io, columns, rows));
-}
-
 /** Labels and values, one pair a line. */
 export function factLines(io: Io, facts: readonly (readonly [label: string, value: string])[]): string[] {
   const width = Math.max(...facts.map(([label]) => label.length));

@@ -2,7 +2,8 @@ import { listSchedules, type ScheduleInfo } from '../../core/schedules/list.js';
 import { formatDuration } from '../../core/time/durations.js';
 import { formatAge } from '../../views/words.js';
 import type { Context } from '../frame/context.js';
-import { type Column, printList } from '../frame/table.js';
+import { printList } from '../frame/listing.js';
+import type { Column } from '../frame/table.js';
 import type { Verb } from '../frame/verb.js';
 import { formatTick, idleWarning, scheduleRecord } from './record.js';
 

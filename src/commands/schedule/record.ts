@@ -1,14 +1,14 @@
 import { RawJson } from '../../core/json/values.js';
 import type { ScheduleInfo } from '../../core/schedules/list.js';
-import { isoTime } from '../../core/time/instants.js';
+import { isoTimeOrNull } from '../../core/time/instants.js';
 
 /** A schedule as `-o json` gives it. */
 export function scheduleRecord({ data, nextAt, lastAt, ...rest }: ScheduleInfo): object {
   return {
     ...rest,
     data: data === undefined ? undefined : new RawJson(data),
-    nextAt: nextAt === null ? null : isoTime(nextAt),
-    lastAt: lastAt === null ? null : isoTime(lastAt),
+    nextAt: isoTimeOrNull(nextAt),
+    lastAt: isoTimeOrNull(lastAt),
   };
 }
 

@@ -6,9 +6,8 @@ import { parseCount } from '../../core/subscriptions/settings.js';
 import { indentedJson, inlineJson } from '../../views/json.js';
 import { styleOf } from '../../views/style.js';
 import type { Context } from '../frame/context.js';
-import type { Listing } from '../frame/table.js';
+import { LIMIT_FLAG, type Listing, printLongList } from '../frame/listing.js';
 import type { Verb } from '../frame/verb.js';
-import { LIMIT_FLAG, printLongList } from './long-list.js';
 
 type Document = Pick<StoredRecord, 'key' | 'value'>;
 

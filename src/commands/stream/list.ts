@@ -2,12 +2,11 @@ import type { StreamSummary } from '../../core/broker/log.js';
 import { categoryOf } from '../../core/events/cloud-event.js';
 import { checkCategory, listStreams } from '../../core/streams/read.js';
 import { parseCount } from '../../core/subscriptions/settings.js';
-import { isoTime } from '../../core/time/instants.js';
+import { isoTimeOrNull } from '../../core/time/instants.js';
 import { formatAge } from '../../views/words.js';
 import type { Context } from '../frame/context.js';
-import type { Listing } from '../frame/table.js';
+import { LIMIT_FLAG, type Listing, printLongList } from '../frame/listing.js';
 import type { Verb } from '../frame/verb.js';
-import { LIMIT_FLAG, printLongList } from './long-list.js';
 
 export function defineList(stream: Verb): void {
   stream
@@ -31,7 +30,7 @@ async function run(context: Context, { category, limit }: { category?: string; l
       name,
       category: categoryOf(name),
       version,
-      lastAt: lastAt === null ? null : isoTime(lastAt),
+      lastAt: isoTimeOrNull(lastAt),
     }),
     empty:
       category === undefined

@@ -3,7 +3,7 @@ import { listSubscriptions } from '../../core/subscriptions/find.js';
 import { formatPending } from '../../views/subscription.js';
 import { formatAge, formatCount } from '../../views/words.js';
 import type { Context } from '../frame/context.js';
-import { printList } from '../frame/table.js';
+import { printList } from '../frame/listing.js';
 import type { Verb } from '../frame/verb.js';
 import { subscriptionRecord } from './record.js';
 

@@ -1,9 +1,7 @@
 import type { SubscriptionInfo } from '../../core/broker/subscriptions.js';
 import { selectionOf } from '../../core/filters/selection.js';
 import { originOf, resolveSettings, SETTING_RULES } from '../../core/subscriptions/settings.js';
-import { isoTime } from '../../core/time/instants.js';
-
-const timeOrNull = (time: number | null | undefined) => (time === null || time === undefined ? null : isoTime(time));
+import { isoTime, isoTimeOrNull } from '../../core/time/instants.js';
 
 /** A subscription as `-o json` gives it. */
 export function subscriptionRecord(info: SubscriptionInfo): object {
@@ -13,9 +11,9 @@ export function subscriptionRecord(info: SubscriptionInfo): object {
     subscriberId: definition?.subscriberId ?? name,
     ...(definition && selectionOf(definition)),
     patterns: info.patterns,
-    subscribedAt: timeOrNull(definition?.subscribedAt),
+    subscribedAt: isoTimeOrNull(definition?.subscribedAt),
     active: pause === undefined,
-    pause: pause && { ...pause, at: isoTime(pause.at), until: timeOrNull(pause.until) },
+    pause: pause && { ...pause, at: isoTime(pause.at), until: isoTimeOrNull(pause.until) },
     pending,
     pendingExact,
     inFlight,
@@ -23,7 +21,7 @@ export function subscriptionRecord(info: SubscriptionInfo): object {
     expired,
     handled,
     workers,
-    oldestPendingAt: timeOrNull(info.oldestPendingAt),
+    oldestPendingAt: isoTimeOrNull(info.oldestPendingAt),
     position: info.position,
     dropped: info.dropped,
     role: definition?.role,

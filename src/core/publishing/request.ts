@@ -7,7 +7,7 @@ import { formatDuration } from '../time/durations.js';
 import { poll } from '../time/waiting.js';
 import { publish } from './publish.js';
 
-export const REQUEST_TIMEOUT_MS = 30_000;
+const REQUEST_TIMEOUT_MS = 30_000;
 
 /** Asking every subscription how far it is costs more than looking for the reply, so it is done this often at most. */
 const REVIEW_MS = 20;

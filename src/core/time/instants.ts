@@ -49,3 +49,8 @@ export function parseTime(text: string, now = Date.now()): number {
 export function isoTime(time: number): string {
   return new Date(time).toISOString();
 }
+
+/** For JSON, where a time that is unknown is null. */
+export function isoTimeOrNull(time: number | null | undefined): string | null {
+  return time === null || time === undefined ? null : isoTime(time);
+}

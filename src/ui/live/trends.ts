@@ -34,7 +34,7 @@ export class Series {
 }
 
 /** Null if none of them is known. */
-export function total(numbers: (number | null)[]): number | null {
+function total(numbers: (number | null)[]): number | null {
   const known = numbers.filter((number) => number !== null);
   return known.length === 0 && numbers.length > 0 ? null : known.reduce((sum, number) => sum + number, 0);
 }

@@ -3,7 +3,7 @@ import { Wakeup } from '../../../core/time/waiting.js';
 import type { Link } from '../wire/link.js';
 
 /** Rings are not stored, so whoever waits for one looks anyway this often. */
-export const POLL_MS = 1000;
+const POLL_MS = 1000;
 
 /** Rung after an append, with the types in it as a JSON array, or with nothing where they are many. */
 const LOG_BELL = 'evt.bell.log';

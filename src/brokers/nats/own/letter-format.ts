@@ -114,7 +114,7 @@ export async function withEvents(store: Store, letters: StoredLetter[]): Promise
   for (const [index, letter] of bare.entries()) letter.json = found[index] && storedEvent(found[index]).json;
 }
 
-export function refOf(seq: number, { key, subscription }: StoredLetter): string {
+function refOf(seq: number, { key, subscription }: StoredLetter): string {
   return `${seq} ${tokenOf(subscription)} ${key}`;
 }
 

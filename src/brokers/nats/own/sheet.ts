@@ -91,7 +91,7 @@ export function itemOf(slot: Item | number): Item {
   return typeof slot === 'number' ? { position: slot } : slot;
 }
 
-export function openItems({ slots }: StoredLease): Item[] {
+function openItems({ slots }: StoredLease): Item[] {
   return slots.flatMap((slot) => (slot === null ? [] : [itemOf(slot)]));
 }
 

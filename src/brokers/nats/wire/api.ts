@@ -8,7 +8,6 @@ export const CODES = {
   noMessage: 10_037,
   noSequence: 10_043,
   deleteFailed: 10_057,
-  streamExists: 10_058,
   noStream: 10_059,
   wrongLastSequence: 10_071,
   /** The same, from a cluster that has another write to the subject under way. */

@@ -22,7 +22,7 @@ export interface LogView {
   render(messages: Message[]): Pick<Page, 'lines' | 'meta'>;
 }
 
-export function parsePosition(position: Position, head: number): number {
+function parsePosition(position: Position, head: number): number {
   return numberedPosition(position, head, {
     log: 'stream',
     hint: "On NATS a position is a message's sequence number in its stream. A time is like 15m.",
