@@ -2,7 +2,7 @@ import type { Channel, ChannelModel, ConfirmChannel } from 'amqplib';
 import { connect } from 'amqplib';
 import { EvtError, isKind, messageOf } from '../../core/errors.js';
 import { Turnstile } from '../../core/time/turnstile.js';
-import { serverNameOf, trustHint } from '../tls.js';
+import { trustHint } from '../tls.js';
 import type { Address } from './address.js';
 import { dropConnection, keepRawProperties } from './frames.js';
 import type { Queue } from './survey.js';
@@ -110,7 +110,7 @@ export class Link {
     const { protocol, hostname, port, username, password, vhost, heartbeat } = this.address;
     const connection = await connect(
       { protocol, hostname, port, username, password, heartbeat, vhost: encodeURIComponent(vhost) },
-      { ...serverNameOf(hostname), noDelay: true, timeout: CONNECT_MS, clientProperties: { connection_name: 'evt' } },
+      { noDelay: true, timeout: CONNECT_MS, clientProperties: { connection_name: 'evt' } },
     );
     keepRawProperties(connection);
     const failAll = (error: unknown) => {
