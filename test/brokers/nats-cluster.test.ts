@@ -83,7 +83,7 @@ describe.skipIf(!NATS_SERVER)('a cluster of three', () => {
     );
     await expect.poll(() => handled.size).toBeGreaterThan(500);
     await servers[Number(leader.slice(1))].kill();
-    enough = acknowledged.size + 1000;
+    enough = acknowledged.size + 2100;
     await Promise.all(publishers);
 
     await expect.poll(() => findSubscription(operator, 'billing')).toMatchObject({ pending: 0 });
@@ -94,6 +94,8 @@ describe.skipIf(!NATS_SERVER)('a cluster of three', () => {
     const stored = new Map(log.map(({ id, position }) => [id, position]));
     expect(stored.size).toBe(log.length);
     expect([...acknowledged].filter(([id, position]) => stored.get(id) !== position)).toEqual([]);
+    const found = await operator.tracking.find('id', [...stored.keys()], log.length);
+    expect(found.map(({ position }) => position)).toEqual([...stored.values()]);
     for (const positions of tails)
       await expect.poll(() => positions).toEqual(log.map(({ position }) => Number(position)));
   });

@@ -1,8 +1,10 @@
 import { expect, it } from 'vitest';
 import { PermanentError } from '../../src/core/delivery/failures.js';
+import { prepareEvent } from '../../src/core/events/prepare.js';
+import { compactJson } from '../../src/core/json/compact.js';
 import { publish } from '../../src/core/publishing/publish.js';
 import { request } from '../../src/core/publishing/request.js';
-import { drained, event, killPending, subscribe, testSignal, work } from '../support/broker.js';
+import { drained, event, idsTo, killPending, subscribe, testSignal, work } from '../support/broker.js';
 import type { Fresh } from './index.js';
 
 export function trackingContract(fresh: Fresh) {
@@ -21,6 +23,26 @@ export function trackingContract(fresh: Fresh) {
     expect(await find('id', ['3', '1', 'none'])).toEqual(['1', '3']);
     expect(await find('correlationid', ['flow'])).toEqual(['1', '2']);
     expect(await find('causationid', ['1', '2'], 1)).toEqual(['2']);
+  });
+
+  it('finds an attribute that is a number as it reads', async () => {
+    const broker = await fresh();
+    await publish(broker, [prepareEvent(compactJson('{"type":"A","correlationid":7.0}'))]);
+    expect(await broker.tracking.find('correlationid', ['7'], 10)).toHaveLength(1);
+  });
+
+  it('tells of the dead letters of many events at once', async () => {
+    const broker = await fresh();
+    await subscribe(broker, 'odd', { where: 'data.n % 2 = 1' });
+    const stored = await publish(
+      broker,
+      idsTo(40).map((n) => event(n, { data: { n: Number(n) } })),
+    );
+    await killPending(broker, 'odd', ({ stored: { id } }) => `failed ${id}`);
+    const journeys = await broker.tracking.journeys(stored.slice(0, 30).map(({ position }) => position));
+    expect(
+      journeys.map(({ handled }) => handled.map(({ state, failures }) => `${state}: ${failures[0].error}`)),
+    ).toEqual(idsTo(30).map((n) => (Number(n) % 2 ? [`dead: failed ${n}`] : [])));
   });
 
   it('tells what each subscription did with an event', async () => {

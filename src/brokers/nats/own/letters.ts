@@ -31,6 +31,7 @@ import {
   stateOfLetter,
   withEvents,
 } from './letter-format.js';
+import { lettersUnder } from './letter-search.js';
 
 const SHELVES = ['queued', 'dead', 'resolved'] as const;
 /** A batch of letters is moved once it holds this much. */
@@ -58,14 +59,6 @@ export function natsDeadLetters(store: Store, ledgers: Ledgers): DeadLetters {
     },
     put: (letters) => importLetters(store, ledgers, letters),
   };
-}
-
-/** In any state and of any subscription, oldest first. `key` may have a wildcard. */
-export async function lettersUnder({ letters }: Store, key: string): Promise<Message[]> {
-  const filter = letterSubject('*', undefined, key);
-  const found: Message[] = [];
-  for (let next = await letters.next(0, filter); next; next = await letters.next(next.seq, filter)) found.push(next);
-  return found;
 }
 
 async function* scanLetters(

@@ -2,19 +2,16 @@ import type { Handled, Journey, Tracking } from '../../../core/broker/tracking.j
 import { EvtError } from '../../../core/errors.js';
 import { LEVELS } from '../../../core/subscriptions/place.js';
 import type { Message } from '../wire/message.js';
-import { GETS_AT_ONCE } from '../wire/stream.js';
 import { storedEvent } from './entries.js';
 import { Finder } from './ids/finder.js';
 import type { Store } from './layout.js';
 import { type Draft, type Ledgers, storedSheets } from './ledger.js';
-import { letterId, letterSubject, readLetter, stateOfLetter } from './letter-format.js';
-import { lettersUnder } from './letters.js';
+import { letterId, readLetter, stateOfLetter } from './letter-format.js';
+import { lettersAt } from './letter-search.js';
 import { levelOfEvent, stretchesOf } from './routing.js';
 import { failuresOf, replySubject } from './settle.js';
 import { isExpired, leasedItems } from './sheet.js';
 import { waitingBetween } from './waiting.js';
-
-const MOST_SEARCHED_SINGLY = 8;
 
 export function natsTracking(store: Store, ledgers: Ledgers): Tracking {
   const finder = new Finder(store);
@@ -30,7 +27,7 @@ export function natsTracking(store: Store, ledgers: Ledgers): Tracking {
         const states = await ledgers(stored.sheet.definition.name).look(handledBy, stored);
         for (const [index, handled] of states.entries()) if (handled) bySheets[index]?.push(handled);
       }
-      const letters = await lettersAt(store, positions.map(Number));
+      const letters = await lettersAt(store, positions.map(Number), handledAsLetter);
       return positions.map((position, index): Journey => {
         const all = [...(bySheets[index] ?? []), ...(letters.get(Number(position)) ?? [])];
         const byName = new Map(all.map((handled) => [handled.subscription, handled]));
@@ -67,35 +64,6 @@ async function handledOn(draft: Draft, message: Message): Promise<Handled | unde
     };
   const isSkipped = sheet.skipped.some(({ after, through }) => position > after && position <= through);
   return { subscription, state: isSkipped ? 'skipped' : 'passed', failures: [] };
-}
-
-/** The server tries a wildcard on every letter, so for more than a few positions it is asked once for all subjects. */
-async function lettersAt(store: Store, positions: number[]): Promise<Map<number, Handled[]>> {
-  const wanted = new Set(positions);
-  const positionIn = (subject: string) => Number(subject.split('.').at(-2));
-  const filters =
-    wanted.size > MOST_SEARCHED_SINGLY
-      ? [letterSubject('*', undefined)]
-      : [...wanted].map((position) => letterSubject('*', undefined, `${position}.*`));
-  const subjects = (await Promise.all(filters.map((filter) => store.letters.subjects(filter)))).flat();
-  const own = subjects.filter(([subject]) => wanted.has(positionIn(subject)));
-  const found = new Map<number, (Handled & { seq: number })[]>();
-  const note = (message: Message) => {
-    const position = positionIn(message.subject);
-    found.set(position, [...(found.get(position) ?? []), { ...handledAsLetter(message), seq: message.seq }]);
-  };
-  while (own.length > 0) {
-    const some = own.splice(0, GETS_AT_ONCE).map(([subject]) => subject);
-    const messages = await store.letters.getAll(some.map((subject) => ({ last_by_subj: subject })));
-    for (const [index, message] of messages.entries()) {
-      if (message) note(message);
-      // It has moved to another shelf since.
-      else (await lettersUnder(store, `${positionIn(some[index] as string)}.*`)).forEach(note);
-    }
-  }
-  const oldestFirst = (all: (Handled & { seq: number })[]) =>
-    all.sort((a, b) => a.seq - b.seq).map(({ seq: _, ...handled }) => handled);
-  return new Map([...found].map(([position, all]) => [position, oldestFirst(all)]));
 }
 
 function handledAsLetter(message: Message): Handled {

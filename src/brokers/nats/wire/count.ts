@@ -3,6 +3,8 @@ import type { StreamState } from '@nats-io/jetstream';
 import type { Range } from '../../../core/subscriptions/place.js';
 import type { Stream } from './stream.js';
 
+/** Where the server miscounts, subjects are listed if the stream has this few, and counted singly if this few match. */
+const MOST_LISTED = 100_000;
 const MOST_SINGLY = 64;
 const AT_ONCE = 8;
 
@@ -27,12 +29,14 @@ export async function tallyOnServer(stream: Stream, state: StreamState, question
   const count = (subject: string | undefined) => between(stream, subject, next.seq - 1, through, state.last_seq);
   if (filter === undefined || !miscounts(stream, state, filter)) return { ...found, count: await count(filter) };
 
+  const width = through - next.seq + 1;
+  if ((state.num_subjects ?? 0) > MOST_LISTED) return { ...found, count: width, isBound: true };
   const subjects = await stream.subjects(filter);
   const total = subjects.reduce((sum, [, messages]) => sum + messages, 0);
   const isAll =
     through >= state.last_seq && (after < state.first_seq || (await stream.next(0, filter))?.seq === next.seq);
   if (isAll) return { ...found, count: total };
-  if (subjects.length > MOST_SINGLY) return { ...found, count: Math.min(total, through - next.seq + 1), isBound: true };
+  if (subjects.length > MOST_SINGLY) return { ...found, count: Math.min(total, width), isBound: true };
   let sum = 0;
   while (subjects.length > 0)
     for (const one of await Promise.all(subjects.splice(0, AT_ONCE).map(([subject]) => count(subject)))) sum += one;

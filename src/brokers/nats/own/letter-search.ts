@@ -1,0 +1,44 @@
+import type { Message } from '../wire/message.js';
+import { GETS_AT_ONCE } from '../wire/stream.js';
+import type { Store } from './layout.js';
+import { letterSubject } from './letter-format.js';
+
+const MOST_SEARCHED_SINGLY = 8;
+
+/** In any state and of any subscription, oldest first. `key` may have a wildcard. */
+export async function lettersUnder({ letters }: Store, key: string): Promise<Message[]> {
+  const filter = letterSubject('*', undefined, key);
+  const found: Message[] = [];
+  for (let next = await letters.next(0, filter); next; next = await letters.next(next.seq, filter)) found.push(next);
+  return found;
+}
+
+/**
+ * The letters of the events at these positions, oldest first, as `read` gives them. The server tries a wildcard on every
+ * letter, so for more than a few positions it lists them all, once.
+ */
+export async function lettersAt<Item>(
+  store: Store,
+  positions: number[],
+  read: (letter: Message) => Item,
+): Promise<Map<number, Item[]>> {
+  const wanted = new Set(positions);
+  const positionIn = (subject: string) => Number(subject.split('.').at(-2));
+  const keys = wanted.size > MOST_SEARCHED_SINGLY ? ['*.*'] : [...wanted].map((position) => `${position}.*`);
+  const listed = await Promise.all(keys.map((key) => store.letters.subjects(letterSubject('*', undefined, key))));
+  const subjects = listed.flat().flatMap(([subject]) => (wanted.has(positionIn(subject)) ? [subject] : []));
+  const found: { position: number; seq: number; item: Item }[] = [];
+  while (subjects.length > 0) {
+    const some = subjects.splice(0, GETS_AT_ONCE);
+    const messages = await store.letters.getAll(some.map((subject) => ({ last_by_subj: subject })));
+    for (const [index, message] of messages.entries()) {
+      const position = positionIn(some[index] as string);
+      // One that is gone may have moved to another shelf.
+      for (const letter of message ? [message] : await lettersUnder(store, `${position}.*`))
+        found.push({ position, seq: letter.seq, item: read(letter) });
+    }
+  }
+  const byPosition = new Map(positions.map((position): [number, Item[]] => [position, []]));
+  for (const { position, item } of found.sort((a, b) => a.seq - b.seq)) byPosition.get(position)?.push(item);
+  return byPosition;
+}
