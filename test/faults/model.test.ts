@@ -149,7 +149,7 @@ class Comparison {
 }
 
 describe.each(WHOLE_BROKERS)('%s agrees with a simple model', (_, freshUrl) => {
-  it.each([1, 2, 3])('over random steps, seed %i', async (seed) => {
+  it.each([1, 2, 3, 25])('over random steps, seed %i', async (seed) => {
     const broker = await open(await freshUrl());
     for (const [name, { wants: _, ...options }] of Object.entries(SUBSCRIPTIONS)) {
       await subscribe(broker, name, { ...options, settings: { ...options.settings, timeoutMs: 600_000 } });

@@ -1,6 +1,8 @@
 // How letters come to be, and how a replay's end is written into their history.
+
 import type { Round } from '../../../core/broker/dead-letters.js';
 import type { Failure } from '../../../core/broker/delivery.js';
+import { newId } from '../../../core/events/prepare.js';
 import type { Settings } from '../../../core/subscriptions/settings.js';
 import type { Outgoing } from '../wire/message.js';
 import { GETS_AT_ONCE } from '../wire/stream.js';
@@ -11,6 +13,7 @@ import {
   letterSubject,
   queueOf,
   readLetter,
+  type Shelf,
   type StoredLetter,
   withEvents,
 } from './letter-format.js';
@@ -35,11 +38,11 @@ export async function storeEndings(
   for (let at = 0; at < endings.length; at += GETS_AT_ONCE) {
     const some = endings.slice(at, at + GETS_AT_ONCE);
     const keyOf = ({ position }: Item) => keyFor(position, subscription);
-    const found = await store.letters.getAll(
-      some.map(({ item }) =>
-        item.letter ? { seq: item.letter } : { last_by_subj: letterSubject('dead', subscription, keyOf(item)) },
-      ),
-    );
+    const on = (shelf: Shelf, item: Item) => ({ last_by_subj: letterSubject(shelf, subscription, keyOf(item)) });
+    const [found, queued] = await Promise.all([
+      store.letters.getAll(some.map(({ item }) => (item.letter ? { seq: item.letter } : on('dead', item)))),
+      store.letters.getAll(some.map(({ item }) => on('queued', item))),
+    ]);
     const moves: [Ending, StoredLetter][] = [];
     const left: number[] = [];
     for (const [index, ending] of some.entries()) {
@@ -52,7 +55,8 @@ export async function storeEndings(
       const round: Round = { subscription, failures, ...replay, resolvedAt: resolved ? Date.now() : undefined };
       const { error, at: failedAt } = failures.at(-1) ?? { error: '', at: Date.now() };
       const death = {
-        key: known?.key ?? keyOf(item),
+        // After a seek it can die beside its own replay, which may be edited and must not be overwritten by this one's.
+        key: known?.key ?? (queued[index] ? keyFor(item.position, ending.id ?? newId()) : keyOf(item)),
         subscription,
         queue: queueOf(settings),
         retentionMs: settings.dlqRetentionMs,
