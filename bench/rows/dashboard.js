@@ -5,8 +5,9 @@ import { flood, withDashboard } from '../dashboard.js';
 import { EVT, median } from '../harness.js';
 
 const FLOOD = { rate: 50_000, seconds: 8 };
-const IDLE_SECONDS = 30;
-/** At first the ages of new dead letters still tick and V8 compacts the heap, which is not yet idling. */
+/** Long enough that V8's one compaction of the heap after opening does not pass for the cost of idling. */
+const IDLE_SECONDS = 120;
+/** At first the ages of new dead letters still tick each second, which is not yet idling. */
 const SETTLE_SECONDS = 20;
 
 const showsEvents = (screen) => /> \d\d:\d\d:\d\d\.\d{3}/.test(screen) && !screen.includes('Reading…');

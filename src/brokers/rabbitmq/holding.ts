@@ -8,8 +8,6 @@ import type { Queue } from './survey.js';
 
 /** After this long without a delivery, the queue is asked whether it has any more. */
 const QUIET_MS = 250;
-/** The client makes kilobytes of objects for each message. With more at once they outlive collections, and memory swells. */
-const MOST_A_PAGE = 300;
 
 /**
  * One pass over what a queue held when the pass began. RabbitMQ has no peek: each message is received and held without
@@ -35,7 +33,7 @@ export class Holding {
     private readonly consumes: boolean,
     limit: Limit,
   ) {
-    this.size = new PageSize({ ...limit, count: Math.min(limit.count, MOST_A_PAGE) });
+    this.size = new PageSize(limit);
   }
 
   get lost(): boolean {
