@@ -183,6 +183,19 @@ describe.skipIf(!NATS_SERVER)("evt's own model on NATS", () => {
     expect(seen).toEqual(ids);
   });
 
+  it('finds events in streams after the log was deleted and made again under an open connection', async () => {
+    const url = await freshNats();
+    const broker = await open(url);
+    await fill(broker, 100);
+    expect(await readIds(broker, { patterns: ['Rare.*'] })).toEqual([]);
+    await (await natsClient(url)).manager.streams.delete('EVT');
+    await initNats(url);
+    const other = await open(url);
+    await publish(other, [event('streamed', { type: 'Rare.a', stream: 's-1' })]);
+    await fill(other, 99);
+    expect(await readIds(broker, { patterns: ['Rare.*'] })).toEqual(['streamed']);
+  });
+
   it('warns when the log has dropped events that a subscription had yet to read', async () => {
     const url = await freshNats();
     const broker = await open(url);

@@ -41,15 +41,17 @@ export async function filterFor(
   return (await hasKeyed(log, range)) ? undefined : typed;
 }
 
-const withoutKeyed = new WeakMap<Stream, Range>();
+const withoutKeyed = new WeakMap<Stream, Range & Pick<Stream, 'created'>>();
 
 /** Finding none takes the server a pass over the rest of the log, so the next search starts where that ended. */
 export async function hasKeyed(log: Stream, { after, through }: Range): Promise<boolean> {
+  const { created } = log;
   const last = withoutKeyed.get(log);
-  const known = last && last.after <= after && after <= last.through ? last : { after, through: after };
+  const isReached = last && last.created === created && last.after <= after && after <= last.through;
+  const known = isReached ? last : { after, through: after };
   if (through <= known.through) return false;
   const first = await log.next(known.through, `${KEYED}.>`);
   if (first && first.seq <= through) return true;
-  withoutKeyed.set(log, { after: known.after, through });
+  withoutKeyed.set(log, { after: known.after, through, created });
   return false;
 }

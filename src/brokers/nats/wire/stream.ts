@@ -33,6 +33,8 @@ export function resultOf({ seq, duplicate = false, resent = false }: Ack): Appen
 
 /** One JetStream stream. Lookups are answered by its leader. */
 export class Stream {
+  /** As the latest `info` gave it. It changes when the stream is deleted and made again, which reuses its sequence numbers. */
+  created: string | undefined;
   private unsentInfo: Promise<StreamInfo> | undefined;
 
   /** `advice` says what to do if it does not exist. */
@@ -51,9 +53,11 @@ export class Stream {
 
   /** Callers share a request that has yet to be sent, so the answer is never older than the call. */
   info(): Promise<StreamInfo> {
-    this.unsentInfo ??= Promise.resolve().then(() => {
+    this.unsentInfo ??= Promise.resolve().then(async () => {
       this.unsentInfo = undefined;
-      return this.call<StreamInfo>('read', `STREAM.INFO.${this.name}`);
+      const info = await this.call<StreamInfo>('read', `STREAM.INFO.${this.name}`);
+      this.created = info.created;
+      return info;
     });
     return this.unsentInfo;
   }
