@@ -2,8 +2,6 @@ import { type Broker, partOf } from '../broker/broker.js';
 import type { SubscriptionInfo } from '../broker/subscriptions.js';
 import { EvtError, quoted } from '../errors.js';
 
-const MOST_ASKED_SINGLY = 16;
-
 const byName = (a: Outline, b: Outline) => (a.name < b.name ? -1 : 1);
 
 /** In name order. */
@@ -23,12 +21,13 @@ export async function outlineSubscriptions(broker: Broker): Promise<Outline[]> {
     .sort(byName);
 }
 
-/** Those of the named subscriptions that exist, in name order. The backlogs of the others are not counted. */
+/** Those of the named subscriptions that exist, in name order. Several come from one list, so that work cannot pass between them unseen. */
 export async function listNamed(broker: Broker, names: Iterable<string>): Promise<SubscriptionInfo[]> {
   const subscriptions = partOf(broker, 'subscriptions', 'list subscriptions');
   const wanted = new Set(names);
-  if (wanted.size > MOST_ASKED_SINGLY) return (await listSubscriptions(broker)).filter(({ name }) => wanted.has(name));
-  return (await Promise.all([...wanted].sort().map((name) => subscriptions.list(name)))).flat();
+  if (wanted.size > 1) return (await listSubscriptions(broker)).filter(({ name }) => wanted.has(name));
+  const [only] = wanted;
+  return only === undefined ? [] : subscriptions.list(only);
 }
 
 export async function findSubscription(broker: Broker, name: string): Promise<SubscriptionInfo> {
