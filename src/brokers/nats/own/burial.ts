@@ -39,10 +39,12 @@ export async function storeEndings(
     const some = endings.slice(at, at + GETS_AT_ONCE);
     const keyOf = ({ position }: Item) => keyFor(position, subscription);
     const on = (shelf: Shelf, item: Item) => ({ last_by_subj: letterSubject(shelf, subscription, keyOf(item)) });
+    const fromLog = some.filter(({ item }) => !item.letter);
     const [found, queued] = await Promise.all([
       store.letters.getAll(some.map(({ item }) => (item.letter ? { seq: item.letter } : on('dead', item)))),
-      store.letters.getAll(some.map(({ item }) => on('queued', item))),
+      store.letters.getAll(fromLog.map(({ item }) => on('queued', item))),
     ]);
+    const besideReplay = new Set(fromLog.filter((_, index) => queued[index]));
     const moves: [Ending, StoredLetter][] = [];
     const left: number[] = [];
     for (const [index, ending] of some.entries()) {
@@ -56,7 +58,7 @@ export async function storeEndings(
       const { error, at: failedAt } = failures.at(-1) ?? { error: '', at: Date.now() };
       const death = {
         // After a seek it can die beside its own replay, which may be edited and must not be overwritten by this one's.
-        key: known?.key ?? (queued[index] ? keyFor(item.position, ending.id ?? newId()) : keyOf(item)),
+        key: known?.key ?? (besideReplay.has(ending) ? keyFor(item.position, ending.id ?? newId()) : keyOf(item)),
         subscription,
         queue: queueOf(settings),
         retentionMs: settings.dlqRetentionMs,
