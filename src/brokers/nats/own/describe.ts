@@ -1,7 +1,6 @@
 import type { StreamState } from '@nats-io/jetstream';
 import { activePause, type SubscriptionInfo } from '../../../core/broker/subscriptions.js';
 import { hasExited } from '../../../core/delivery/process-identity.js';
-import { GETS_AT_ONCE } from '../wire/stream.js';
 import { type Backlog, measure, sumOf } from './backlog.js';
 import { SILENT_MS } from './delivery.js';
 import type { Store } from './layout.js';
@@ -36,9 +35,8 @@ export class Describer {
     const firsts = sheets.map((sheet, index) => firstPending(sheet, backlogs[index] as Backlog));
     const untimed = [...new Set(firsts.flatMap((first) => (first && first.time === undefined ? [first.seq] : [])))];
     const times = new Map<number, number | undefined>();
-    while (untimed.length > 0)
-      for (const message of await this.store.log.getAll(untimed.splice(0, GETS_AT_ONCE).map((seq) => ({ seq }))))
-        if (message) times.set(message.seq, message.time);
+    for await (const message of this.store.log.getEach(untimed.map((seq) => ({ seq }))))
+      if (message) times.set(message.seq, message.time);
     return sheets.map((sheet, index) => {
       const first = firsts[index];
       const { queued } = shelves[index] as Shelves;

@@ -1,5 +1,4 @@
 import type { Message } from '../wire/message.js';
-import { GETS_AT_ONCE } from '../wire/stream.js';
 import type { Store } from './layout.js';
 import { letterSubject } from './letter-format.js';
 
@@ -28,15 +27,12 @@ export async function lettersAt<Item>(
   const listed = await Promise.all(keys.map((key) => store.letters.subjects(letterSubject('*', undefined, key))));
   const subjects = listed.flat().flatMap(([subject]) => (wanted.has(positionIn(subject)) ? [subject] : []));
   const found: { position: number; seq: number; item: Item }[] = [];
-  while (subjects.length > 0) {
-    const some = subjects.splice(0, GETS_AT_ONCE);
-    const messages = await store.letters.getAll(some.map((subject) => ({ last_by_subj: subject })));
-    for (const [index, message] of messages.entries()) {
-      const position = positionIn(some[index] as string);
-      // One that is gone may have moved to another shelf.
-      for (const letter of message ? [message] : await lettersUnder(store, `${position}.*`))
-        found.push({ position, seq: letter.seq, item: read(letter) });
-    }
+  let index = 0;
+  for await (const message of store.letters.getEach(subjects.map((subject) => ({ last_by_subj: subject })))) {
+    const position = positionIn(subjects[index++] as string);
+    // One that is gone may have moved to another shelf.
+    for (const letter of message ? [message] : await lettersUnder(store, `${position}.*`))
+      found.push({ position, seq: letter.seq, item: read(letter) });
   }
   const byPosition = new Map(positions.map((position): [number, Item[]] => [position, []]));
   for (const { position, item } of found.sort((a, b) => a.seq - b.seq)) byPosition.get(position)?.push(item);

@@ -92,6 +92,12 @@ export class Stream {
     return found;
   }
 
+  /** As `getAll`, for messages that are too many to hold at once. */
+  async *getEach(lookups: readonly Lookup[]): AsyncGenerator<Message | undefined> {
+    for (let at = 0; at < lookups.length; at += GETS_AT_ONCE)
+      yield* await this.getAll(lookups.slice(at, at + GETS_AT_ONCE));
+  }
+
   async get(seq: number): Promise<Message | undefined> {
     return (await this.getAll([{ seq }]))[0];
   }

@@ -1,5 +1,4 @@
 import type { FoundEvent, IndexedAttribute } from '../../../../core/broker/tracking.js';
-import { GETS_AT_ONCE } from '../../wire/stream.js';
 import { metaOf, storedEvent } from '../entries.js';
 import type { Store } from '../layout.js';
 import {
@@ -43,12 +42,10 @@ export class Finder {
     for (const hash of hashes) byBucket.set(bucketOf(hash), [...(byBucket.get(bucketOf(hash)) ?? []), hash]);
     const found: FoundEvent[] = [];
     for await (const seqs of this.candidates({ attribute, hashes, byBucket, extent: await extentOf(this.store) })) {
-      for (let at = 0; at < seqs.length; at += GETS_AT_ONCE) {
-        for (const message of await this.store.log.getAll(seqs.slice(at, at + GETS_AT_ONCE).map((seq) => ({ seq })))) {
-          const event = message && storedEvent(message);
-          if (!event || !wanted.has(event.text(attribute))) continue;
-          if (found.push({ json: event.json, ...metaOf(message) }) >= count) return found;
-        }
+      for await (const message of this.store.log.getEach(seqs.map((seq) => ({ seq })))) {
+        const event = message && storedEvent(message);
+        if (!event || !wanted.has(event.text(attribute))) continue;
+        if (found.push({ json: event.json, ...metaOf(message) }) >= count) return found;
       }
     }
     return found;
