@@ -1,3 +1,4 @@
+import { Wakeup } from '../../../core/time/waiting.js';
 import { allKinds, type Kind } from '../log/scope.js';
 import type { Store } from '../storage/store.js';
 
@@ -35,25 +36,18 @@ export class News {
   constructor(private readonly store: Store) {}
 
   /** Resolves once the serial has changed, or a wanted event has arrived. */
-  wait(interest: Interest, signal: AbortSignal): Promise<void> {
-    if (signal.aborted) return Promise.resolve();
-    return new Promise((resolve) => {
-      const wake = () => {
-        signal.removeEventListener('abort', wake);
-        clearTimeout(timer);
-        this.sleepers.delete(sleeper);
-        if (this.sleepers.size === 0) {
-          this.watching?.abort();
-          this.watching = undefined;
-        }
-        resolve();
-      };
-      const sleeper = { ...interest, checked: interest.head, wake };
-      const timer = interest.holdsForMs === undefined ? undefined : setTimeout(wake, interest.holdsForMs);
-      signal.addEventListener('abort', wake);
-      this.sleepers.add(sleeper);
-      if (!this.watching) void this.watch();
-    });
+  async wait(interest: Interest, signal: AbortSignal): Promise<void> {
+    if (signal.aborted) return;
+    const wakeup = new Wakeup();
+    const sleeper = { ...interest, checked: interest.head, wake: () => wakeup.wake() };
+    const woken = wakeup.wait(signal, interest.holdsForMs);
+    this.sleepers.add(sleeper);
+    if (!this.watching) void this.watch();
+    await woken;
+    this.sleepers.delete(sleeper);
+    if (this.sleepers.size > 0) return;
+    this.watching?.abort();
+    this.watching = undefined;
   }
 
   noteHandedBack(): void {
