@@ -1,4 +1,4 @@
-import { redactUrl } from '../core/broker/redact.js';
+import { redactUrlsIn } from '../core/broker/redact.js';
 import { EvtError, messageOf } from '../core/errors.js';
 import { visible } from '../core/visible.js';
 import { clip, widthOf, wrap } from '../views/cells.js';
@@ -9,7 +9,7 @@ const SHOWN_MS = 10_000;
 /** A failure and its hint, as one safe line. */
 export function explain(error: unknown): string {
   const hint = error instanceof EvtError && error.hint ? `. ${error.hint}` : '';
-  return visible(`${messageOf(error)}${hint}`.slice(0, 2000).replace(/[a-z]:\/\/\S+/gi, redactUrl));
+  return visible(redactUrlsIn(`${messageOf(error)}${hint}`.slice(0, 2000)));
 }
 
 /** What the last action did. It stays until the next key, or for a few seconds. */

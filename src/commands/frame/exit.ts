@@ -1,4 +1,4 @@
-import { redactUrl } from '../../core/broker/redact.js';
+import { redactUrlsIn } from '../../core/broker/redact.js';
 import { type ErrorKind, EvtError, fileProblem, messageOf } from '../../core/errors.js';
 import { type Io, PipeClosed } from './io.js';
 
@@ -26,12 +26,11 @@ function explained(error: unknown): EvtError {
 export function report(error: unknown, io: Io): number {
   if (error instanceof PipeClosed) return 0;
   const { kind, message, hint, facts } = explained(error);
-  const withoutSecrets = (text: string) => text.replace(/[a-z]:\/\/\S+/gi, redactUrl);
   if (io.json)
-    io.remark(JSON.stringify({ ...facts, error: withoutSecrets(message), kind, hint: hint && withoutSecrets(hint) }));
+    io.remark(JSON.stringify({ ...facts, error: redactUrlsIn(message), kind, hint: hint && redactUrlsIn(hint) }));
   else {
-    io.remark(withoutSecrets(`evt: ${message}`), 'red');
-    if (hint) io.remark(withoutSecrets(hint));
+    io.remark(redactUrlsIn(`evt: ${message}`), 'red');
+    if (hint) io.remark(redactUrlsIn(hint));
   }
   if (process.env.EVT_DEBUG) console.error(error);
   return EXIT_CODES[kind];

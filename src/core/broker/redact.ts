@@ -6,3 +6,8 @@ export function redactUrl(url: string): string {
     `${scheme}${user.includes(':') ? `${user.split(':', 1)[0]}:` : ''}***@`;
   return url.replace(SECRET_PARAMETER, '$1***').replace(/(:\/\/|%3A%2F%2F)(.*)(?:@|%40)/is, credentials);
 }
+
+/** A text, such as an error's message, with each URL in it fit to show. */
+export function redactUrlsIn(text: string): string {
+  return text.replace(/[a-z]:\/\/\S+/gi, redactUrl);
+}

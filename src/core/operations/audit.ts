@@ -2,7 +2,7 @@ import { hostname, userInfo } from 'node:os';
 import type { Broker } from '../broker/broker.js';
 import { assertWritable } from '../broker/read-only.js';
 import { type Records, scanRecords } from '../broker/records.js';
-import { redactUrl } from '../broker/redact.js';
+import { redactUrlsIn } from '../broker/redact.js';
 import { messageOf } from '../errors.js';
 
 export const AUDIT_SPACE = 'audit';
@@ -42,7 +42,7 @@ function journalOf(broker: Broker): Records | undefined {
 let sequence = 0;
 
 function withoutSecrets(_: string, value: unknown): unknown {
-  return typeof value === 'string' ? value.replace(/[a-z]:\/\/\S+/gi, redactUrl) : value;
+  return typeof value === 'string' ? redactUrlsIn(value) : value;
 }
 
 export type EndEntry = (ending: Pick<AuditEntry, 'outcome' | 'result' | 'error'>) => Promise<unknown>;
