@@ -38,6 +38,12 @@ export async function announcing<Result>(broker: Broker, work: () => Result | Pr
   }
 }
 
+/** For events that are about to be stored: a refusal is announced. */
+export async function admitAll(broker: Broker, events: PreparedEvent[]): Promise<void> {
+  const admit = await admissionFor(broker);
+  await announcing(broker, () => events.forEach(admit));
+}
+
 /** Checks all the events, then stores them in one append. */
 export async function publish(
   broker: Broker,
@@ -45,8 +51,7 @@ export async function publish(
   expected?: ExpectedVersion,
 ): Promise<AppendResult[]> {
   const writer = partOf(broker, 'writer', 'publish');
-  const admit = await admissionFor(broker);
-  await announcing(broker, () => events.forEach(admit));
+  await admitAll(broker, events);
   return writer.append(events, expected);
 }
 

@@ -2,7 +2,7 @@ import { type Broker, partOf } from '../broker/broker.js';
 import type { AppendResult, ExpectedVersion, Position } from '../broker/log.js';
 import { invalid, isKind, quoted } from '../errors.js';
 import type { PreparedEvent } from '../events/prepare.js';
-import { admissionFor, announcing, publishAtomically } from '../publishing/publish.js';
+import { admitAll, publishAtomically } from '../publishing/publish.js';
 import { checkVersion, type StreamVersion } from './versions.js';
 
 export interface Appended {
@@ -32,8 +32,7 @@ export async function appendToStream(
     if (expected !== undefined) checkVersion(stream, expected, actual);
     return { version: actual ?? 'none', position: undefined, duplicates: 0 };
   }
-  const admit = await admissionFor(broker);
-  await announcing(broker, () => events.forEach(admit));
+  await admitAll(broker, events);
   // A server promises all or nothing only together with an expected version, so the current one stands in.
   const borrowsVersion = expected === undefined && events.length > 1 && !broker.traits.embedded;
   for (;;) {
