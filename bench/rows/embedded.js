@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { join } from 'node:path';
-import { EVT, median, ROOT } from '../harness.js';
+import { EVT, ROOT } from '../harness.js';
 import { stockPublish, stockTail } from '../peers/stock.js';
 
 export default async function embedded(bench) {
@@ -50,16 +50,16 @@ async function startUp(bench) {
     if (code !== 0) throw new Error(`${words.join(' ')} exited with ${code}`);
     return performance.now() - started;
   };
-  const [ours, bare] = [[], []];
-  for (let run = 0; run < 41; run++) {
-    ours.push(await milliseconds([join(ROOT, 'bin/evt.js'), 'publish', 'Order.created', '--data', '{"total":42}']));
-    bare.push(await milliseconds(['-e', '0']));
-  }
+  const [ours, bare] = await bench.inTurns(
+    () => milliseconds([join(ROOT, 'bin/evt.js'), 'publish', 'Order.created', '--data', '{"total":42}']),
+    () => milliseconds(['-e', '0']),
+    41,
+  );
   bench.cheaper('`publish` of one event', {
-    value: median(ours),
+    value: ours,
     unit: 'ms',
     baseline: '`node -e 0`',
-    baselineValue: median(bare),
+    baselineValue: bare,
     target: 2,
   });
 }
