@@ -1,8 +1,5 @@
 import { headers, TimeoutError } from '@nats-io/transport-node';
 import { describe, expect, it } from 'vitest';
-import { foreignBroker } from '../../src/brokers/nats/others/index.js';
-import { parseAddress } from '../../src/brokers/nats/wire/address.js';
-import { Link } from '../../src/brokers/nats/wire/link.js';
 import { foreignContract } from '../contract/foreign.js';
 import { open, read, readIds } from '../support/broker.js';
 import { evt, json, ok, start } from '../support/cli.js';
@@ -21,6 +18,7 @@ async function orders(config = {}) {
     url,
     connection,
     manager,
+    isAtLeast: (minor: number) => Number(connection.info.version.split('.')[1]) >= minor,
     words: (text: string, ...more: string[]) => [...text.split(' '), ...more, '--url', url],
     consumer: (name: string, more = {}) =>
       manager.consumers.add('ORDERS', { durable_name: name, ack_policy: 'explicit', max_deliver: 1, ...more }),
@@ -168,32 +166,18 @@ describe.skipIf(!NATS_SERVER)('a NATS stream that others made', () => {
     });
   });
 
-  it('pauses through the API of 2.11, and otherwise says why not', async () => {
+  it('pauses a consumer from NATS 2.11, and otherwise says why not', async () => {
     const at = await orders();
-    const link = await Link.open(parseAddress(at.url), {});
-    if (!link.isAtLeast(2, 11)) {
-      const refused = await evt(at.words('sub pause billing --yes'));
-      expect([refused.code, refused.stderr]).toEqual([2, expect.stringContaining('2.11')]);
-    }
-    // An older server leaves this subject unanswered, so the test stands in for it.
-    const requests = [];
-    at.connection.subscribe('stand-in.pause', {
-      callback(_, message) {
-        requests.push(message.json());
-        message.respond('{"type":"io.nats.jetstream.api.v1.consumer_pause_response","paused":true}');
-      },
-    });
-    await at.connection.flush();
-    const apiSubject = link.apiSubject.bind(link);
-    Object.assign(link, {
-      version: '2.11.0',
-      apiSubject: (path) => (path === 'CONSUMER.PAUSE.ORDERS.billing' ? 'stand-in.pause' : apiSubject(path)),
-    });
-    const broker = await foreignBroker(link, 'ORDERS');
-    await broker.subscriptions.pause('billing', { at: 0, by: 'me', until: 60_000 });
-    await broker.subscriptions.pause('billing', undefined);
-    await broker.close();
-    expect(requests).toEqual([{ pause_until: '1970-01-01T00:01:00.000Z' }, {}]);
+    await at.fill(1);
+    const paused = await evt(at.words('sub pause billing --yes'));
+    if (!at.isAtLeast(11)) return expect([paused.code, paused.stderr]).toEqual([2, expect.stringContaining('2.11')]);
+    expect(await at.drain('billing')).toEqual([]);
+    expect(await json(at.words('sub list'))).toMatchObject([{ active: false, pause: { until: null }, pending: 1 }]);
+    await ok(at.words('sub resume billing --yes'));
+    expect(await at.drain('billing')).toHaveLength(1);
+    await at.fill(1);
+    await ok(at.words('sub pause billing --for 1s --yes'));
+    await expect.poll(() => at.drain('billing')).toHaveLength(1);
   });
 
   it('calls dead letters unknown until they are captured, then groups them by consumer and subject', async () => {

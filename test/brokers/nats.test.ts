@@ -28,8 +28,8 @@ import {
 } from '../support/broker.js';
 import { evt, json, ok, start } from '../support/cli.js';
 import { inHome } from '../support/files.js';
+import { freePort } from '../support/free-port.js';
 import { freshNats, initNats, NATS_SERVER, natsClient, startNats } from '../support/nats.js';
-import { freePort } from '../support/servers.js';
 import { makeCertificate } from '../support/tls.js';
 
 describe.skipIf(!NATS_SERVER)('setting up NATS', () => {

@@ -9,8 +9,8 @@ import { foreignContract, replayInDashboard } from '../contract/foreign.js';
 import { letters, open, read, readIds, testSignal } from '../support/broker.js';
 import { evt, json, ok, start } from '../support/cli.js';
 import { inHome } from '../support/files.js';
+import { freePort } from '../support/free-port.js';
 import { REDIS_SERVER, startRedis } from '../support/redis.js';
-import { freePort } from '../support/servers.js';
 import { expectTls } from '../support/tls.js';
 
 const idsOf = (entries) => entries.map(([id]) => id.toString());

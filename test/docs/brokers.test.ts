@@ -4,6 +4,7 @@ import { MOTO, URL as SQS_URL, useMoto } from '../brokers/aws/moto.js';
 import { startKurrent } from '../brokers/kurrent/server.js';
 import { serveCommand } from '../serve/support.js';
 import { freshNats, NATS_SERVER, natsClient } from '../support/nats.js';
+import { USES_NEWEST } from '../support/programs.js';
 import { hasRabbitMq, useRabbitMq } from '../support/rabbitmq.js';
 import { REDIS_SERVER, startRedis } from '../support/redis.js';
 
@@ -31,7 +32,7 @@ const VERBS = [
 
 const row = (cells: string[]) => `| ${cells.join(' | ')} |`;
 
-describe.skipIf(!(NATS_SERVER && REDIS_SERVER && MOTO && hasRabbitMq(3)))('the table of brokers', () => {
+describe.skipIf(!(USES_NEWEST && NATS_SERVER && REDIS_SERVER && MOTO && hasRabbitMq(3)))('the table of brokers', () => {
   const freshAws = useMoto();
   const freshRabbit = useRabbitMq(3);
 
@@ -68,7 +69,7 @@ ${row(['', ...columns.map(([name]) => /\[(.*)]/.exec(name)[1])])}
 |---${'|:-:'.repeat(columns.length)}|
 ${VERBS.map(([verb, path]) => row([verb, ...brokers.map((broker) => (has(broker, path) ? 'yes' : '–'))])).join('\n')}
 
-The columns are for \`evt serve\` on an embedded store, and for NATS 2.9. From NATS 2.11, a stream's consumers can be paused.
+The columns are for \`evt serve\` on an embedded store, and for NATS 2.15. Before NATS 2.11, a stream's consumers cannot be paused.
 To tail on RabbitMQ, name an exchange; on AWS, an EventBridge bus.
 `;
     await expect(page).toMatchFileSnapshot('../../docs/brokers.md');

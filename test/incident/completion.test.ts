@@ -5,7 +5,7 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import { subscribe } from '../support/broker.js';
 import { EVT, ok } from '../support/cli.js';
 import { inHome, linesInHome, writeInHome } from '../support/files.js';
-import { findProgram } from '../support/servers.js';
+import { PROGRAMS } from '../support/programs.js';
 import { withDead } from './support.js';
 
 async function offered(line: string) {
@@ -43,7 +43,7 @@ const SHELLS = {
 };
 
 describe.each(Object.entries(SHELLS))('in %s', (shell, { words, load }) => {
-  const program = findProgram(shell);
+  const program = PROGRAMS[shell];
 
   it.skipIf(!program)('completes a name as one word, and runs nothing that is in it', async () => {
     const awkward = `night shift:$(touch pwned)'s`;

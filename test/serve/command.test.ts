@@ -5,7 +5,7 @@ import { addSchedule } from '../../src/core/schedules/change.js';
 import { killPending, open, readIds } from '../support/broker.js';
 import { evt, json, ok, startProgram } from '../support/cli.js';
 import { inHome, ROOT, writeInHome } from '../support/files.js';
-import { freePort } from '../support/servers.js';
+import { freePort } from '../support/free-port.js';
 import { makeCertificate } from '../support/tls.js';
 import { serveCommand, serving, webhook } from './support.js';
 

@@ -8,7 +8,7 @@ import { findSubscription } from '../../src/core/subscriptions/find.js';
 import { connect } from '../../src/sdk/index.js';
 import { drained, event, fill, gate, idsTo, open, readIds, subscribe, testSignal, work } from '../support/broker.js';
 import { start } from '../support/cli.js';
-import { freePort } from '../support/servers.js';
+import { freePort } from '../support/free-port.js';
 import { serveCommand, serving, unreliableLink } from './support.js';
 
 /** A lease that is stranded stays so for longer than any test runs. */

@@ -7,7 +7,7 @@ import { resumeSubscription } from '../../src/core/subscriptions/change.js';
 import { findSubscription } from '../../src/core/subscriptions/find.js';
 import { drained, event, fill, idsTo, letters, open, subscribe, testSignal } from '../support/broker.js';
 import { evt, ok, start } from '../support/cli.js';
-import { freePort } from '../support/servers.js';
+import { freePort } from '../support/free-port.js';
 import { serving, webhook } from './support.js';
 
 async function withBacklog(count: number, settings = {}) {

@@ -7,10 +7,11 @@ import { connect } from '@nats-io/transport-node';
 import { onTestFinished } from 'vitest';
 import { openBroker } from '../../src/brokers/open.js';
 import { poll } from '../../src/core/time/waiting.js';
-import { findProgram, freePort } from './servers.js';
+import { freePort } from './free-port.js';
+import { PROGRAMS, USES_NEWEST } from './programs.js';
 
 /** Undefined where it is not installed: `describe.skipIf(!NATS_SERVER)`. */
-export const NATS_SERVER = process.env.EVT_TEST_NATS_SERVER ?? findProgram('nats-server');
+export const NATS_SERVER = PROGRAMS[USES_NEWEST ? 'nats-server 2.15' : "the system's nats-server"];
 
 /**
  * A JetStream server on loopback, which is killed when the test ends. `config` is more of its configuration file, and

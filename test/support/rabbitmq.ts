@@ -1,26 +1,16 @@
-import { existsSync } from 'node:fs';
-import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { connect } from 'amqplib';
 import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
-import { DEBIAN_SCRIPTS, startRabbitMq } from './rabbitmq-server.js';
-import { freePort } from './servers.js';
+import { freePort } from './free-port.js';
+import { CACHE, PROGRAMS } from './programs.js';
+import { startRabbitMq } from './rabbitmq-server.js';
 
-const CONDA = process.env.EVT_TEST_RABBITMQ_4 ?? join(homedir(), '.cache/evt-ci/rabbitmq-4.2.5');
-
-/** By major version. These are not looked for on PATH, where Debian has a wrapper that runs the system's own node. */
 export const RABBITMQ = {
-  3: { program: join(DEBIAN_SCRIPTS, 'rabbitmq-server') },
-  4: { program: join(CONDA, 'lib/rabbitmq/sbin/rabbitmq-server'), erlang: join(CONDA, 'bin') },
+  3: { program: PROGRAMS['RabbitMQ 3'] },
+  4: { program: PROGRAMS['RabbitMQ 4'], erlang: join(CACHE, 'rabbitmq-4.2.5/bin') },
 };
 
-export function hasRabbitMq(version: 3 | 4) {
-  if (existsSync(RABBITMQ[version].program)) return true;
-  if (process.env.EVT_TEST_ALL_BROKERS)
-    throw new Error(`RabbitMQ ${version} is not installed, and its tests may not be skipped`);
-  console.warn(`RabbitMQ ${version} is not installed, so its tests are skipped`);
-  return false;
-}
+export const hasRabbitMq = (version: 3 | 4) => RABBITMQ[version].program !== undefined;
 
 export const QUORUM = { 'x-queue-type': 'quorum' };
 

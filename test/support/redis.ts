@@ -3,9 +3,10 @@ import { once } from 'node:events';
 import { tmpdir } from 'node:os';
 import { Redis } from 'ioredis';
 import { onTestFinished } from 'vitest';
-import { findProgram, freePort } from './servers.js';
+import { freePort } from './free-port.js';
+import { PROGRAMS, USES_NEWEST } from './programs.js';
 
-export const REDIS_SERVER = findProgram('redis-server');
+export const REDIS_SERVER = PROGRAMS[USES_NEWEST ? 'Redis 8.8' : "the system's redis-server"];
 
 /** A new server for one test, with its own client as an application would use it. */
 export async function startRedis(words: string[] = [], port?: number) {

@@ -1,15 +1,13 @@
 import { spawn } from 'node:child_process';
-import { homedir } from 'node:os';
-import { join } from 'node:path';
 import { EventBridge } from '@aws-sdk/client-eventbridge';
 import { SQS } from '@aws-sdk/client-sqs';
 import { afterAll, beforeAll, onTestFinished } from 'vitest';
 import { poll } from '../../../src/core/time/waiting.js';
-import { findProgram, freePort } from '../../support/servers.js';
+import { freePort } from '../../support/free-port.js';
+import { PROGRAMS } from '../../support/programs.js';
 import { ACCOUNT, REGION, startGateway } from './gateway.js';
 
-const cached = join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'evt-ci/moto/bin');
-export const MOTO = findProgram('moto_server', process.env.EVT_TEST_MOTO_DIR ?? cached);
+export const MOTO = PROGRAMS.moto;
 
 export const URL = `sqs://${REGION}`;
 export const queueArn = (name: string) => `arn:aws:sqs:${REGION}:${ACCOUNT}:${name}`;

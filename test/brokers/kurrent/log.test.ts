@@ -4,7 +4,7 @@ import { publish } from '../../../src/core/publishing/publish.js';
 import { tail } from '../../../src/core/reading/tail.js';
 import { event, open, read, testSignal } from '../../support/broker.js';
 import { evt, json, ok, start } from '../../support/cli.js';
-import { freePort } from '../../support/servers.js';
+import { freePort } from '../../support/free-port.js';
 import { startDouble, startKurrent, upTo } from './server.js';
 
 const numbersIn = (found) => found.map(({ json }) => JSON.parse(json).data.n);

@@ -33,8 +33,11 @@ export type Answer<Fields> = Fields & {
   resent?: boolean;
 };
 
-/** No leader, a stream or consumer that is offline, and a full inbound queue. */
-const PASSING = new Set([10_004, 10_008, 10_118, 10_119, 10_167]);
+/**
+ * These refusals pass by themselves: no leader, a stream or consumer that is offline, a message id whose first copy is
+ * still being replicated, and a full inbound queue.
+ */
+const PASSING = new Set([10_004, 10_008, 10_118, 10_119, 10_158, 10_167]);
 
 /** A connection on which requests go in batches, and are sent again until JetStream answers. */
 export class Link {
@@ -247,7 +250,9 @@ export class Link {
 /** Undefined when it is worth asking again. */
 function answerOf<Fields>(reply: Message): Answer<Fields> | undefined {
   if (reply.status !== 0) return undefined;
-  const answer = reply.json<Answer<Fields>>();
+  const answer = reply.json<Answer<Fields & { duplicate?: boolean; seq?: number }>>();
+  // A 2.10 cluster gives no position for a duplicate whose first copy is still being replicated.
+  if (answer.duplicate && answer.seq === 0) return undefined;
   return answer.error && PASSING.has(answer.error.err_code ?? 0) ? undefined : answer;
 }
 
