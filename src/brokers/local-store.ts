@@ -26,6 +26,7 @@ export function withLocalStore(broker: Broker, openLocal: () => Promise<Broker>)
     origins: async (refs) => (await kept()).origins(refs),
     messages: async (refs) => (await kept()).messages(refs),
     forget: async (refs) => (await kept()).forget(refs),
+    lock: async () => (await kept()).lock(),
   };
   return withTakenLetters({
     ...broker,

@@ -12,8 +12,11 @@ const BARE_VERB = 'dashboard';
 export async function buildProgram(argv: string[] = ['--help']): Promise<{ program: Verb; argv: string[] }> {
   const program = new Verb('evt')
     .description('See what flows through an event system, see what is stuck, and fix it without losing an event.')
-    .option('--url <url>', 'the broker (default: EVT_URL, the current context, or the embedded store)')
-    .option('--context <name>', 'a named target')
+    .addOption(
+      new Option('--url <url>', 'the broker (default: EVT_URL, the current context, or the embedded store)'),
+      true,
+    )
+    .addOption(new Option('--context <name>', 'a named target'), true)
     .option('--read-only', 'refuse every write')
     .option('-y, --yes', 'go ahead without asking')
     .addOption(new Option('-o, --output <format>', 'json prints one object a line').choices(['pretty', 'json', 'data']))
@@ -40,6 +43,11 @@ export async function buildProgram(argv: string[] = ['--help']): Promise<{ progr
       `evt publish Order.created --data '{"total":42}'`,
       'evt dlq replay billing',
     );
+  for (const flag of ['url', 'context'] as const)
+    program.on(`option:${flag}`, (value: string) => {
+      const given: string[] = program.getOptionValue(`${flag}s`) ?? [];
+      program.setOptionValue(`${flag}s`, [...new Set([...given, value])]);
+    });
   const { operands, unknown } = program.parseOptions(argv);
   const isBare = operands.length + unknown.length === 0;
   const [name = ''] = isBare ? [BARE_VERB] : operands;

@@ -167,11 +167,12 @@ async function store(
     if (signal.aborted) throw new EvtError('failed', 'Interrupted');
   } catch (error) {
     if (!(error instanceof EvtError)) throw error;
-    const { published, duplicates } = tally;
-    const hint = [`Before that: ${soFar()}.`, error.hint].filter(Boolean).join(' ');
+    const { published, duplicates, unconfirmed } = tally;
+    const doubt = unconfirmed && `Up to ${formatCount(unconfirmed)} more may have been stored.`;
+    const hint = [`Before that: ${soFar()}.`, doubt, error.hint].filter(Boolean).join(' ');
     throw new EvtError(error.kind, error.message, {
       hint,
-      facts: { ...error.facts, published, duplicates },
+      facts: { ...error.facts, batch: undefined, published, duplicates, unknown: unconfirmed || undefined },
       cause: error,
     });
   }

@@ -1,15 +1,25 @@
+import { readConfig } from '../brokers/contexts.js';
+import { redactUrl, redactUrlsIn } from '../core/broker/redact.js';
+import type { SubscriptionInfo } from '../core/broker/subscriptions.js';
+import { EvtError, invalid } from '../core/errors.js';
 import { type Alert, LEVELS, readStatus, type Status } from '../core/operations/status.js';
 import { findSubscription } from '../core/subscriptions/find.js';
 import { visible } from '../core/visible.js';
 import { describeAlert, LEVEL_PAINTS, nextStepOf } from '../views/status.js';
-import { formatPending } from '../views/subscription.js';
+import { type DeadCount, formatDead, formatPending, isDeadExact } from '../views/subscription.js';
 import { counted, formatAge, formatCount, formatRate } from '../views/words.js';
-import type { Context } from './frame/context.js';
+import { Context } from './frame/context.js';
+import { EXIT_CODES } from './frame/exit.js';
 import { tableLines } from './frame/table.js';
 import type { Verb } from './frame/verb.js';
 import { subscriptionRecord } from './sub/record.js';
 
 type Row = Status['subscriptions'][number];
+
+interface StatusFlags {
+  check?: boolean;
+  allContexts?: boolean;
+}
 
 const MOST_SHOWN = 30;
 
@@ -17,14 +27,34 @@ export function define(program: Verb): void {
   program
     .verb('status [subscription]', 'show the broker, its rate, backlogs and alerts, worst first')
     .option('--check', 'exit 0, 1 or 2 for ok, warning or critical')
-    .examples('evt status', 'evt status billing --check', 'evt status -o json | jq .alerts')
+    .option('--all-contexts', 'show every configured context; --url and --context can be repeated too')
+    .severalTargets()
+    .examples(
+      'evt status',
+      'evt status billing --check',
+      'evt status --all-contexts --check',
+      'evt status -o json | jq .alerts',
+    )
     .run(run);
 }
 
 /** Unknown if any part is. */
-function totalOf({ subscriptions }: Status, count: 'pending' | 'dead'): number | null {
-  const counts = subscriptions.map(({ info }) => info[count]);
+function pendingOf({ subscriptions }: Status): number | null {
+  const counts = subscriptions.map(({ info }) => info.pending);
   return counts.includes(null) ? null : (counts as number[]).reduce((sum, part) => sum + part, 0);
+}
+
+/** The subscriptions that share a dead-letter queue are counted by that queue's own row. */
+function deadOf({ subscriptions }: Status): DeadCount {
+  const names = new Set(subscriptions.map(({ info }) => info.name));
+  const all = subscriptions.map(({ info }) => info);
+  const isShared = ({ uncounted }: SubscriptionInfo) => names.has(uncounted?.countedIn as string);
+  const isUnknown = all.some((info) => info.dead === null && !isShared(info));
+  return {
+    dead: isUnknown ? null : all.reduce((sum, { dead }) => sum + (dead ?? 0), 0),
+    deadExact: all.every(({ deadExact }) => deadExact !== false),
+    uncounted: all.find((info) => info.uncounted && !isShared(info))?.uncounted,
+  };
 }
 
 function alertRecord(alert: Alert): object {
@@ -40,7 +70,7 @@ function* statusLines(context: Context, status: Status, where: string): Generato
   const { io } = context;
   const { style } = io;
   const { level, perSecond, subscriptions, alerts } = status;
-  const pending = totalOf(status, 'pending');
+  const pending = pendingOf(status);
   const isExact = pending === null || subscriptions.every(({ info }) => info.pendingExact);
   const paintOf = (of: Pick<Row, 'level'>) => style[LEVEL_PAINTS[of.level]];
   yield `${style.bold(paintOf(status)(level.toUpperCase()))}  ${visible(where)}`;
@@ -48,7 +78,7 @@ function* statusLines(context: Context, status: Status, where: string): Generato
     ...(perSecond === null ? [] : [`${formatRate(perSecond)} over the last minute`]),
     counted(subscriptions.length, 'subscription'),
     `${isExact ? '' : '≤'}${formatCount(pending)} pending`,
-    `${formatCount(totalOf(status, 'dead'))} dead`,
+    `${formatDead(deadOf(status))} dead`,
   ].join(', ');
   if (subscriptions.length === 0) return;
   yield '';
@@ -63,7 +93,7 @@ function* statusLines(context: Context, status: Status, where: string): Generato
         text: ({ info: { oldestPendingAt: at } }) => (at === null ? '-' : formatAge(at)),
         right: true,
       },
-      { title: 'DEAD', text: ({ info }) => formatCount(info.dead), right: true },
+      { title: 'DEAD', text: ({ info }) => formatDead(info), right: true },
       { title: 'WORKERS', text: ({ info }) => formatCount(info.workers), right: true },
     ],
     subscriptions.slice(0, MOST_SHOWN),
@@ -78,24 +108,71 @@ function* statusLines(context: Context, status: Status, where: string): Generato
   if (level !== 'ok') yield `${style.dim('Next:   ')}  ${context.suggest(...nextStepOf(alerts[0]))}`;
 }
 
-async function run(context: Context, name: string | undefined, { check }: { check?: boolean }): Promise<void> {
-  const { io } = context;
+/** What there is to print for one target, and the exit code that it calls for. */
+interface Report {
+  record: object;
+  lines: Iterable<string>;
+  exitCode: number;
+}
+
+async function reportOn(context: Context, name: string | undefined, { check }: StatusFlags): Promise<Report> {
   const broker = await context.broker();
   const status = await readStatus(broker, name === undefined ? undefined : [await findSubscription(broker, name)]);
-  if (check) context.exitCode = LEVELS.indexOf(status.level);
-  if (!io.json) return io.writeLines(statusLines(context, status, await context.where()));
-  await io.writeRecords([
-    {
+  const dead = deadOf(status);
+  return {
+    exitCode: check ? LEVELS.indexOf(status.level) : 0,
+    lines: statusLines(context, status, await context.where()),
+    record: {
       status: status.level,
       broker: broker.traits.name,
       target: broker.target,
       context: context.target.context ?? null,
       readOnly: broker.readOnly === true,
       perSecond: status.perSecond,
-      pending: totalOf(status, 'pending'),
-      dead: totalOf(status, 'dead'),
+      pending: pendingOf(status),
+      dead: dead.dead,
+      deadExact: isDeadExact(dead),
       alerts: status.alerts.map(alertRecord),
       subscriptions: status.subscriptions.map(({ info, level }) => ({ ...subscriptionRecord(info), status: level })),
     },
-  ]);
+  };
+}
+
+/** A target that fails is reported like any other, so that it hides none of them. */
+async function reportOnOneOfSeveral(context: Context, name: string | undefined, flags: StatusFlags): Promise<Report> {
+  try {
+    return await reportOn(context, name, flags);
+  } catch (error) {
+    if (!(error instanceof EvtError)) throw error;
+    const { url, context: contextName = null } = context.flags;
+    const [target, message] = [url === undefined ? null : redactUrl(url), redactUrlsIn(error.message)];
+    const { style } = context.io;
+    return {
+      exitCode: EXIT_CODES[error.kind],
+      lines: [`${style.bold(style.red('UNKNOWN'))}  ${visible(contextName ?? target ?? '')}`, visible(message)],
+      record: { status: 'unknown', target, context: contextName, error: message, kind: error.kind },
+    };
+  } finally {
+    await context.close();
+  }
+}
+
+function targetsOf({ repeatedTargets, flags }: Context, { allContexts }: StatusFlags): Context['repeatedTargets'] {
+  if (!allContexts) return repeatedTargets;
+  const names = new Set([...Object.keys(readConfig().contexts), ...(flags.contexts ?? [])]);
+  if (names.size === 0) throw invalid('No context is configured', 'Add one with: evt context add NAME URL');
+  return [...[...names].map((context) => ({ context })), ...(flags.urls ?? []).map((url) => ({ url }))];
+}
+
+async function run(context: Context, name: string | undefined, flags: StatusFlags): Promise<void> {
+  const { io } = context;
+  const { url: _, context: __, ...shared } = context.flags;
+  const reports = targetsOf(context, flags)?.map((target) =>
+    reportOnOneOfSeveral(new Context({ ...shared, ...target }), name, flags),
+  ) ?? [reportOn(context, name, flags)];
+  for (const [index, pending] of reports.entries()) {
+    const { record, lines, exitCode } = await pending;
+    context.exitCode = Math.max(context.exitCode, exitCode);
+    await (io.json ? io.writeRecords([record]) : io.writeLines(index === 0 ? lines : ['', ...lines]));
+  }
 }

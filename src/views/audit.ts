@@ -21,7 +21,7 @@ function* pairsOf(facts: unknown): Generator<string> {
 export function describeChange({ details, outcome, result, error }: AuditEntry): string {
   const endings = {
     started: 'still running, or cut off',
-    failed: `failed: ${error}`,
+    failed: [...pairsOf(result), `failed: ${error}`].join(' '),
     done: [...pairsOf(result)].join(' '),
   };
   return [[...pairsOf(details)].join(' '), endings[outcome]].filter(Boolean).join(' → ');

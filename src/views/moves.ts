@@ -1,17 +1,31 @@
 // Plain sentences about a replay or a purge. They hold names and errors, so they are not yet safe for a terminal.
 import type { MoveTally } from '../core/dead-letters/move.js';
+import type { ReplayPreview } from '../core/dead-letters/prepare.js';
+import type { LeftOut } from '../core/dead-letters/select.js';
 import { type Stop, TOLERATED_SHARE, type VerifyTally } from '../core/dead-letters/verify.js';
 import { counted, formatCount } from './words.js';
 
 export const VERIFY_NOTE = `1, then 10, then more while they succeed; it stops if over ${TOLERATED_SHARE * 100}% of a batch fail again.`;
 
-export function notTriedOf({ selected, moved, failed, stale }: MoveTally): number {
-  return selected - moved - failed - stale;
+/** Says who receives a replay, and how fast. */
+export function describeDestination({ to, receivers, allConsumers, rate }: ReplayPreview): string {
+  const receiver = to ?? (receivers.length === 1 ? receivers[0] : 'the subscription that failed');
+  return `${receiver}${allConsumers ? '' : ' only'}, oldest first${rate === undefined ? '' : `, at ${rate} a second`}`;
+}
+
+/** `allClear` is said only when the scan left nothing out. */
+export function describeNone({ omissions }: LeftOut, allClear: string): string {
+  return omissions.length === 0 ? allClear : 'Found no dead letter among the messages that could be checked.';
+}
+
+export function notTriedOf({ selected, moved, failed, stale, unconfirmed }: MoveTally): number {
+  return selected - moved - failed - stale - unconfirmed;
 }
 
 function leftovers(tally: MoveTally): (string | false)[] {
   return [
     tally.failed > 0 && `${formatCount(tally.failed)} could not be moved and stayed`,
+    tally.unconfirmed > 0 && `${formatCount(tally.unconfirmed)} with an unknown outcome`,
     tally.stale > 0 && `${formatCount(tally.stale)} had been moved by someone else`,
   ];
 }

@@ -19,6 +19,8 @@ export function describeAlert({ kind, level, subscription, count, threshold }: A
       return `${name} has no worker: ${backlog}${oldest}`;
     case 'dead':
       return `${name} has ${counted(count, 'dead letter')}${limit}`;
+    case 'uncounted':
+      return `${name}: ${subscription.uncounted?.why}`;
     case 'pending':
       return `${name} is behind: ${backlog}${limit}${oldest}`;
     case 'expired':

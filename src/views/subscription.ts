@@ -7,6 +7,17 @@ export function formatPending({ pending, pendingExact }: SubscriptionInfo): stri
   return (pendingExact || pending === null ? '' : '≤') + formatCount(pending);
 }
 
+export type DeadCount = Pick<SubscriptionInfo, 'dead' | 'deadExact' | 'uncounted'>;
+
+export function isDeadExact({ dead, deadExact, uncounted }: DeadCount): boolean {
+  return dead !== null && deadExact !== false && !uncounted;
+}
+
+/** `≥` marks a count that leaves something out, and `~` one that is an estimate. */
+export function formatDead({ dead, deadExact, uncounted }: DeadCount): string {
+  return (dead === null ? '' : deadExact === false ? '~' : uncounted ? '≥' : '') + formatCount(dead);
+}
+
 export function describePause({ at, by, reason, until }: Pause): string {
   return `paused by ${by} ${formatAge(at)} ago${until === undefined ? '' : `, until ${formatMoment(until)}`}${reason ? `: ${reason}` : ''}`;
 }
@@ -36,7 +47,8 @@ export function subscriptionFacts(info: SubscriptionInfo): [string, string][] {
     ],
     ['In flight', formatCount(info.inFlight)],
     ['Handled', info.handled === null ? undefined : formatCount(info.handled)],
-    ['Dead', formatCount(info.dead) + (info.expired ? `, and ${formatCount(info.expired)} expired` : '')],
+    ['Dead', formatDead(info) + (info.expired ? `, and ${formatCount(info.expired)} expired` : '')],
+    ['Not counted', info.uncounted?.why],
     ['Workers', workers?.length ? workers.join('; ') : formatCount(info.workers)],
     ['Position', info.position],
     ['Gap', describeDropped(info)],

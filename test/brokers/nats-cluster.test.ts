@@ -5,9 +5,45 @@ import { tail } from '../../src/core/reading/tail.js';
 import { findSubscription } from '../../src/core/subscriptions/find.js';
 import { sleep } from '../../src/core/time/waiting.js';
 import { event, letters, open, read, subscribe, testSignal, work } from '../support/broker.js';
+import { evt, json } from '../support/cli.js';
 import { initNats, NATS_SERVER, natsClient, startCluster } from '../support/nats.js';
 
 describe.skipIf(!NATS_SERVER)('a cluster of three', () => {
+  it('calls a repeated id in one file a duplicate', async () => {
+    const { url } = await startCluster();
+    await initNats(url);
+    const lines = Array.from({ length: 1000 }, (_, index) => `{"type":"A.b","id":"${index === 501 ? 500 : index}"}\n`);
+    expect(await json(['publish', '--file', '-', '--url', url], { input: lines.join('') })).toEqual([
+      { published: 999, duplicates: 1 },
+    ]);
+  });
+
+  it('lists the consumers that answer, and names as unknown those of a server that is down', async () => {
+    const { servers, url } = await startCluster();
+    await initNats(url);
+    const { manager, client } = await natsClient(url);
+    await manager.streams.add({ name: 'ORDERS', subjects: ['orders.>'], num_replicas: 3 });
+    await client.publish('orders.created', '{}');
+    const hosts = new Map<string, string>();
+    while (new Set(hosts.values()).size < 3) {
+      const { name, cluster } = await manager.consumers.add('ORDERS', {
+        durable_name: `c${hosts.size}`,
+        ack_policy: 'explicit',
+        num_replicas: 1,
+      });
+      hosts.set(name, cluster.leader);
+    }
+    await servers[2].kill();
+    const status = () => evt(['status', '--check', '-o', 'json', '--url', `${servers[0].url}?stream=ORDERS`]);
+    const pendingOf = ({ code, records }) => [
+      code,
+      Object.fromEntries(records[0]?.subscriptions.map(({ name, pending }) => [name, pending]) ?? []),
+    ];
+    await expect
+      .poll(() => status().then(pendingOf), { timeout: 90_000 })
+      .toEqual([1, Object.fromEntries([...hosts].map(([name, host]) => [name, host === 'n2' ? null : 1]))]);
+  });
+
   it('handles or keeps every acknowledged event, and tails without a gap, when the leader is killed', async () => {
     const { servers, url } = await startCluster();
     await initNats(url);

@@ -4,12 +4,13 @@ import { foreignContract } from '../contract/foreign.js';
 import { open, read, readIds } from '../support/broker.js';
 import { evt, json, ok, start } from '../support/cli.js';
 import { NATS_SERVER, natsClient, startNats } from '../support/nats.js';
+import { USES_NEWEST } from '../support/programs.js';
 
 const numbered = (count: number) => Array.from({ length: count }, (_, index) => `{"n":${index + 1}}`);
 
 /** A stream ORDERS with the consumer `billing`, which gives up after one delivery. */
-async function orders(config = {}) {
-  const server = await startNats();
+async function orders(config = {}, serverConfig = '') {
+  const server = await startNats(serverConfig);
   const { connection, client, manager } = await natsClient(server.url);
   await manager.streams.add({ name: 'ORDERS', subjects: ['orders.>'], ...config });
   const url = `${server.url}?stream=ORDERS`;
@@ -232,6 +233,113 @@ describe.skipIf(!NATS_SERVER)('a NATS stream that others made', () => {
       expect(await readIds(await open(at.url))).toEqual(['1', '2']);
     },
   );
+
+  it('says since when it has counted, and that messages ran out of deliveries before', async () => {
+    const at = await orders();
+    await at.manager.consumers.delete('ORDERS', 'billing');
+    await at.consumer('billing', { max_deliver: 2 });
+    await at.fill(40);
+    await expect
+      .poll(() => at.drain('billing', '-NAK').then(() => json(at.words('sub list'))))
+      .toMatchObject([{ pending: 0 }]);
+    expect(await evt(at.words('status --check'))).toMatchObject({
+      code: 1,
+      stdout: expect.stringContaining('not captured'),
+    });
+    await ok(at.words('dlq setup --yes'));
+    const { code, stdout } = await evt(at.words('status --check'));
+    expect([code, stdout]).toEqual([1, expect.stringMatching(/≥0 dead.*counted since 20.*at least 40 messages/s)]);
+    expect((await ok(at.words('dlq list'))).stderr).not.toContain('No dead letters');
+    await at.manager.streams.purge('ORDERS');
+    expect(await json(at.words('status --check'))).toMatchObject([{ dead: 0, deadExact: true }]);
+  });
+
+  it.skipIf(!USES_NEWEST).each([
+    ['orders.>', 'orders.eu.>', 'orders.eu.created'],
+    ['orders.*', 'p.{{partition(1,1)}}.{{wildcard(1)}}', 'p.0.created'],
+  ])('replays through the subject transform %s to %s', async (src, dest, stored) => {
+    const at = await orders({ subject_transform: { src, dest } });
+    await at.manager.consumers.update('ORDERS', 'billing', { filter_subject: stored });
+    await at.capture();
+    await at.fill(1);
+    await at.fail(1);
+    await ok(at.words('dlq replay --yes'));
+    expect(await at.drain('billing')).toHaveLength(1);
+  });
+
+  it('keeps the letters of a stream that only copies another, and asks before a copy gets a replay', async () => {
+    const at = await orders();
+    await at.manager.streams.add({ name: 'EU', sources: [{ name: 'ORDERS' }] });
+    await at.manager.consumers.add('EU', { durable_name: 'tax', ack_policy: 'explicit', max_deliver: 1 });
+    const onCopy = (text: string) => [...text.split(' '), '--url', `${at.server.url}?stream=EU`];
+    await at.capture();
+    await ok(onCopy('dlq setup --yes'));
+    await at.fill(1);
+    await at.fail(1);
+    const message = await at.connection.request('$JS.API.CONSUMER.MSG.NEXT.EU.tax', '1', {
+      noMux: true,
+      timeout: 30_000,
+    });
+    message.respond('+TERM');
+    await expect.poll(() => json(onCopy('dlq list'))).toHaveLength(1);
+    expect(await evt(onCopy('dlq replay --yes'))).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('only copies'),
+    });
+    expect(await evt(at.words('dlq replay --yes'))).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('consumers of stream EU would also'),
+    });
+  });
+
+  it('keeps a letter whose subject the account maps elsewhere', async () => {
+    const at = await orders({}, 'mappings { "orders.a": "orders.b", "orders.b": "orders.c" }');
+    await at.capture();
+    await at.send('{}', {}, 'orders.a');
+    await at.fail(1);
+    expect(await evt(at.words('dlq replay --yes'))).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('mapped its subject'),
+    });
+    expect(await json(at.words('dlq list'))).toHaveLength(1);
+  });
+
+  it('seeks without changing the settings that a program declares, or says that it will', async () => {
+    const at = await orders();
+    await at.fill(3);
+    const { stderr } = await ok(at.words('sub seek billing --to 2 --yes'));
+    expect(await at.drain('billing')).toHaveLength(1);
+    if (at.isAtLeast(14)) expect((await at.consumer('billing')).config.deliver_policy).toBe('all');
+    else expect(stderr).toContain('fails to start (error 10012)');
+  });
+
+  it('reads and counts without a consumer where an application may need the last one', async () => {
+    const at = await orders({ max_consumers: 2 });
+    await at.fill(300);
+    const tail = start(at.words('tail --from beginning --count 301'));
+    await expect.poll(() => tail.lines.length).toBe(300);
+    await at.consumer('shipping');
+    expect(await json(at.words('sub seek billing --to 100 --dry-run'))).toMatchObject([{ skipped: 100 }]);
+    await at.fill(1);
+    await tail.ended;
+    expect([tail.code, tail.lines.length]).toEqual([0, 301]);
+  });
+
+  it('says what a live tail cannot show', async () => {
+    const at = await orders();
+    await start(at.words('tail users.*')).said('ORDERS holds only orders.>');
+    await at.manager.streams.add({ name: 'JOBS', retention: 'workqueue', sources: [{ name: 'ORDERS' }] });
+    await start(['tail', '--url', `${at.server.url}?stream=JOBS`]).said('copies from ORDERS cannot be overheard');
+  });
+
+  it.skipIf(!USES_NEWEST)('tails a work queue by the subjects that its transform gives', async () => {
+    const at = await orders({ retention: 'workqueue', subject_transform: { src: 'orders.>', dest: 'eu.>' } });
+    const tail = start(at.words('tail eu.* --count 1'));
+    await tail.said('Tailing');
+    await at.fill(1);
+    await tail.ended;
+    expect(tail.records).toMatchObject([{ type: 'eu.created' }]);
+  });
 
   it('moves an exhausted message of a work queue, rather than copying it', async () => {
     const at = await orders({ retention: 'workqueue' });

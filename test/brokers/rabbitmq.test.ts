@@ -4,7 +4,9 @@ import { hasRabbitMq, QUORUM, useRabbitMq } from '../support/rabbitmq.js';
 import { expectTls } from '../support/tls.js';
 import { eventTests } from './rabbitmq/events.js';
 import { letterTests } from './rabbitmq/letters.js';
+import { replayTests, timeoutTests } from './rabbitmq/replay.js';
 import { takeTests } from './rabbitmq/take.js';
+import { topologyTests } from './rabbitmq/topologies.js';
 
 // The contract runs once on a queue that is listed in place, and once on one whose letters must be taken.
 for (const [version, dlq] of [
@@ -48,6 +50,11 @@ for (const [version, dlq] of [
     });
     describe('exchanges and queues', () => eventTests(fresh));
     describe('dead-letter queues', () => letterTests(fresh));
+    describe('topologies', () => topologyTests(fresh));
+    describe('replay', () => replayTests(fresh));
     describe('take', () => takeTests(fresh));
   });
+  describe.skipIf(!hasRabbitMq(version))(`RabbitMQ ${version} with a short consumer timeout`, () =>
+    timeoutTests(useRabbitMq(version, { consumerTimeoutMs: 3000 })),
+  );
 }

@@ -1,16 +1,13 @@
-import { describe, expect, it } from 'vitest';
+import { Cluster } from 'ioredis';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { compareIds } from '../../src/brokers/redis/ids.js';
-import { runPurge, runReplay } from '../../src/core/dead-letters/move.js';
-import { planLetters } from '../../src/core/dead-letters/plan.js';
 import { eventsOf } from '../../src/core/events/stored-event.js';
 import { tail } from '../../src/core/reading/tail.js';
 import { findSubscription } from '../../src/core/subscriptions/find.js';
-import { foreignContract, replayInDashboard } from '../contract/foreign.js';
-import { letters, open, read, readIds, testSignal } from '../support/broker.js';
+import { foreignContract } from '../contract/foreign.js';
+import { open, read, readIds, testSignal } from '../support/broker.js';
 import { evt, json, ok, start } from '../support/cli.js';
-import { inHome } from '../support/files.js';
-import { freePort } from '../support/free-port.js';
-import { REDIS_SERVER, startRedis } from '../support/redis.js';
+import { REDIS_SERVER, startRedis, startRedisCluster } from '../support/redis.js';
 import { expectTls } from '../support/tls.js';
 
 const idsOf = (entries) => entries.map(([id]) => id.toString());
@@ -80,6 +77,40 @@ describe.skipIf(!REDIS_SERVER)('Redis Streams', () => {
       for (const last of [1, 150, 900, 2000]) expect(await read(broker, { last })).toEqual(all.slice(-last));
       expect(await readIds(broker, { patterns: ['b'], start: { time: 600 }, until: 601 })).toEqual(['600-0', '601-0']);
       expect((await evt(redis.words('tail --from nonsense'))).code).toBe(2);
+    });
+
+    it('skips nothing when it resumes, whichever streams get entries of the same millisecond later', async () => {
+      const { client, url } = await startRedis();
+      const broker = await open(url);
+      const seen = [];
+      let start = 'beginning';
+      for (const [key, id] of [
+        ['m', '5-1'],
+        ['a', '5-0'],
+        ['z', '5-0'],
+        ['a', '5-1'],
+        ['m', '6-0'],
+        ['a', '6-0'],
+      ]) {
+        await client.xadd(key, id, 'data', `"${key} ${id}"`);
+        const events = await read(broker, { start });
+        seen.push(...events.map((event) => JSON.parse(event.json).data));
+        start = { after: events.at(-1).position };
+      }
+      expect(seen).toEqual(['m 5-1', 'a 5-0', 'z 5-0', 'a 5-1', 'm 6-0', 'a 6-0']);
+    });
+
+    it('skips nothing when it resumes from a live tail that had not yet noticed a new stream', async () => {
+      const redis = await startRedis();
+      await redis.add('old', 1);
+      const broker = await open(redis.url);
+      const pages = (await tail(broker, { meta: true }, testSignal()))[Symbol.asyncIterator]();
+      await redis.add('new', 1, 5);
+      await redis.add('old', 1, 9);
+      const { value } = await pages.next();
+      await pages.return();
+      const rest = await readIds(broker, { start: { after: value.meta.at(-1).position } });
+      expect([...eventsOf(value.lines).map(({ id }) => id), ...rest].sort()).toEqual(['5-0', '9-0']);
     });
 
     it('orders ids by number, at any size', () => {
@@ -183,6 +214,19 @@ describe.skipIf(!REDIS_SERVER)('Redis Streams', () => {
       });
     });
 
+    it('is 0 for a group that has read to the end past a trim', async () => {
+      const redis = await startRedis();
+      await redis.group('k', 'g');
+      await redis.add('k', 2);
+      await redis.client.xack('k', 'g', ...idsOf(await redis.read('k', 'g', '>')));
+      await redis.add('k', 8, 3);
+      await redis.client.xtrim('k', 'MAXLEN', 5);
+      await redis.client.xack('k', 'g', ...idsOf(await redis.read('k', 'g', '>')));
+      expect(await pendingOf(redis)).toEqual([0, true]);
+      await redis.add('k', 1, 11);
+      expect(await pendingOf(redis)).toEqual([1, true]);
+    });
+
     it('is an upper bound, marked as one, where counting would be slow', async () => {
       const redis = await startRedis();
       await redis.add('a/b', 15_000);
@@ -210,112 +254,27 @@ describe.skipIf(!REDIS_SERVER)('Redis Streams', () => {
     expect(idsOf(await redis.read('k', 'g', '>'))).toEqual(['6-0']);
   });
 
-  describe('stuck entries', () => {
-    async function stuck(count: number) {
-      const redis = await startRedis();
-      await redis.add('k', count);
-      await redis.group('k', 'g');
-      await redis.group('k', 'other', '$');
-      await redis.fail('k', 'g');
-      return redis;
+  it('reads, counts and replays on every node of a cluster, as a user who may not ask for INFO', async () => {
+    const nodes = await startRedisCluster();
+    const client = new Cluster([{ host: '127.0.0.1', port: nodes[0].port }], { redisOptions: { protocol: 2 } });
+    onTestFinished(() => client.disconnect());
+    for (const node of nodes) await node.client.acl('SETUSER', 'on-call', 'on', '>pw', '~*', '+@all', '-info');
+    const keys = [...'abcdef'].map((name) => `orders:${name}`);
+    for (const key of keys) {
+      await client.xadd(key, '1-0', 'data', '{}');
+      await client.xgroup('CREATE', key, 'g', '0');
+      await client.xreadgroup('GROUP', 'g', 'w', 'STREAMS', key, '>');
+      await client.xclaim(key, 'g', 'w', 0, '1-0', 'IDLE', 600_000, 'JUSTID');
     }
-
-    it('are those at the threshold, and looking does not count as a delivery', async () => {
-      const redis = await stuck(2);
-      await redis.add('k', 1, 3);
-      await redis.read('k', 'g', '>');
-      const before = await redis.pending('k', 'g');
-      expect(await letters(await open(redis.url))).toMatchObject([
-        { attempts: 3, position: '1-0' },
-        { position: '2-0' },
-      ]);
-      expect(await letters(await open(`${redis.url}?deadAfter=1`))).toHaveLength(3);
-      expect(await findSubscription(await open(redis.url), 'k/g')).toMatchObject({ pending: 1, dead: 2 });
-      expect(await redis.pending('k', 'g')).toEqual(before);
-    });
-
-    it('reach only workers that reclaim, which the preview says; --all-consumers adds them again', async () => {
-      const redis = await stuck(2);
-      expect((await ok(redis.words('dlq replay --id 1-0 --yes'))).stderr).toContain('XAUTOCLAIM');
-      expect([await redis.pending('k', 'g'), await redis.read('k', 'g', '>')]).toEqual([
-        [
-          ['1-0', 0],
-          ['2-0', 3],
-        ],
-        [],
-      ]);
-      expect((await ok(redis.words('dlq replay --all-consumers --yes'))).stderr).toContain('k/other included');
-      expect(await redis.pending('k', 'g')).toEqual([['1-0', 0]]);
-      for (const group of ['g', 'other'])
-        expect((await redis.read('k', group, '>'))[0][1].map(String)).toEqual(['data', '{"n":2}']);
-    });
-
-    it('are edited only once the operator accepts that other groups get the new entry', async () => {
-      const redis = await stuck(1);
-      await redis.client.xadd('k', '2-0', 'id', '9007199254740993', 'total', '1.10');
-      await redis.fail('k', 'g');
-      await redis.read('k', 'other', '>');
-      const edit = redis.words('dlq replay --set data.fixed=true --yes');
-      expect(await evt(edit)).toMatchObject({ code: 2, stderr: expect.stringContaining('k/other would receive') });
-      await ok([...edit, '--all-consumers']);
-      expect((await redis.read('k', 'g', '>')).map(([, fields]) => fields.map(String))).toEqual([
-        ['data', '{"n":1,"fixed":true}'],
-        ['id', '9007199254740993', 'total', '1.10', 'fixed', 'true'],
-      ]);
-    });
-
-    it('can be handed to another group of their stream, and to no other stream', async () => {
-      const redis = await stuck(1);
-      await redis.group('elsewhere', 'g');
-      expect((await evt(redis.words('dlq replay --to elsewhere/g --yes'))).code).toBe(2);
-      await ok(redis.words('dlq replay --to k/other --yes'));
-      expect([idsOf(await redis.reclaim('k', 'other')), await redis.pending('k', 'g')]).toEqual([['1-0'], []]);
-    });
-
-    it('stay listed when their data is gone, and a replay does not drop them', async () => {
-      const redis = await stuck(4);
-      await redis.client.xtrim('k', 'MAXLEN', 3);
-      await redis.client.xdel('k', '3-0');
-      expect((await json(redis.words('dlq list'))).map(({ event }) => event?.id ?? null)).toEqual([
-        null,
-        '2-0',
-        null,
-        '4-0',
-      ]);
-      const result = await evt(redis.words('dlq replay --yes -o json'));
-      expect([result.code, result.records]).toMatchObject([1, [{ selected: 4, replayed: 2, failed: 2 }]]);
-      expect(await redis.pending('k', 'g')).toEqual([
-        ['1-0', 3],
-        ['2-0', 0],
-        ['3-0', 3],
-        ['4-0', 0],
-      ]);
-    });
-
-    it('are skipped when acknowledged, replayed or discarded with their consumer after the preview', async () => {
-      const redis = await stuck(3);
-      const broker = await open(redis.url);
-      const plan = await planLetters(broker, {}, testSignal());
-      await redis.client.xack('k', 'g', '1-0');
-      expect(await runReplay(broker, plan, {}, testSignal())).toMatchObject({ moved: 2, stale: 1 });
-      expect(await runPurge(broker, plan, {}, testSignal())).toMatchObject({ moved: 0, stale: 3 });
-      await redis.client.xgroup('DELCONSUMER', 'k', 'g', 'worker-1');
-      expect(await runReplay(broker, plan, {}, testSignal())).toMatchObject({ moved: 0, stale: 3 });
-    });
-
-    it('are replayed from the dashboard', async () => {
-      const redis = await stuck(2);
-      await replayInDashboard(redis.url, 2);
-      expect(idsOf(await redis.reclaim('k', 'g'))).toEqual(['1-0', '2-0']);
-    });
-
-    it('are listed and replayed across pages', async () => {
-      const redis = await stuck(12_000);
-      const sparse = await letters(await open(redis.url), { where: 'data.n % 1000 = 0' });
-      expect(sparse).toHaveLength(12);
-      expect(await json(redis.words('dlq replay --yes --rate 1e9'))).toMatchObject([{ replayed: 12_000 }]);
-      expect(await redis.reclaim('k', 'g')).toHaveLength(12_000);
-    });
+    expect(await Promise.all(nodes.map((node) => node.client.dbsize()))).not.toContain(0);
+    const words = (text: string) => [...text.split(' '), '--url', nodes[0].url.replace('//', '//on-call:pw@')];
+    expect(await json(words('status'))).toMatchObject([{ dead: 6 }]);
+    const running = start(words('tail --from beginning --count 13'));
+    await expect.poll(() => running.lines.length).toBe(6);
+    expect(await json(words('dlq replay --yes'))).toMatchObject([{ replayed: 6 }]);
+    await ok(words('publish orders.new'));
+    await running.ended;
+    expect(new Set(running.records.map(({ type }) => type)).size).toBe(7);
   });
 
   describe('connecting', () => {
@@ -336,15 +295,12 @@ describe.skipIf(!REDIS_SERVER)('Redis Streams', () => {
 
     it('names what is wrong with a URL or a server', async () => {
       const { url, stop } = await startRedis();
-      const cluster = await startRedis(
-        ['--cluster-enabled', 'yes', '--cluster-port', await freePort(), '--dir', inHome()].map(String),
-      );
       for (const [wrong, code, text] of [
         [`${url}?deadafter=2`, 2, 'unknown parameter'],
         [`${url}?deadAfter=0`, 2, 'deadAfter'],
         [`${url}/orders`, 2, 'not a number'],
         [`${url}/99`, 1, 'out of range'],
-        [cluster.url, 2, 'Cluster'],
+        [`${url}?stuckAfter=5`, 2, 'not a duration'],
       ])
         expect(await evt(['sub', 'list', '--url', wrong])).toMatchObject({
           code,

@@ -30,6 +30,10 @@ describe('bad input', () => {
     ['types -o data', 'no -o data'],
     ['types --url kafka://user:s3cret@127.0.0.1', '"kafka://user:***@127.0.0.1" is not'],
     ['types --ulr=nats://user:s3cret@127.0.0.1', 'user:***@'],
+    ['dlq purge --error a --error b', '--error was given more than once'],
+    ['dlq replay --to a --to b', '--to was given more than once'],
+    ['types -o json -o pretty', '--output was given more than once'],
+    ['types --url memory: --url sqlite:a.db', 'Only evt status takes several'],
     ['types --context nope', 'no context "nope"'],
   ])('evt %s', async (words, message) => {
     const { code, stdout, stderr } = await evt(words);

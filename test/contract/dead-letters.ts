@@ -45,7 +45,7 @@ export function deadLetterContract(fresh: Fresh) {
     await drained(broker, 'billing');
     expect([billing.seen, attempts, audit.seen.length]).toEqual([['1', '2'], [1, 1], 2]);
     expect([await letters(broker), await readIds(broker)]).toEqual([[], ['1', '2']]);
-    expect(await broker.deadLetters.outcomes([letter.ref])).toEqual(['resolved']);
+    expect(await broker.verification.outcomes([letter.ref])).toEqual(['resolved']);
   });
 
   it('changes nothing by being listed and tailed 25 times', async () => {

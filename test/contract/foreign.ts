@@ -1,7 +1,8 @@
 // What a broker that evt only operates must do, through the real command, for whatever it declares it can.
 import { describe, expect, it } from 'vitest';
-import { open } from '../support/broker.js';
+import { letters, open } from '../support/broker.js';
 import { evt, json, ok, start } from '../support/cli.js';
+import { startProxy } from '../support/proxy.js';
 import { inTerminal } from '../support/terminal.js';
 
 export interface NativeMessage {
@@ -133,13 +134,7 @@ export function foreignContract(fresh: () => Promise<ForeignFixture>) {
     it('lists them 25 times without loss, then replays some to the failed consumer only, unchanged', async () => {
       const messages = numbered(5);
       const at = await withLetters(messages);
-      const look = async () => {
-        const ids = [];
-        const scope = { name: at.failing, detail: 'event' } as const;
-        const pages = at.broker.deadLetters.scan(scope, { count: 100, bytes: 1e6 }, new AbortController().signal);
-        for await (const page of pages) ids.push(...page.map(({ id }) => id));
-        return ids.sort();
-      };
+      const look = async () => (await letters(at.broker, { name: at.failing })).map(({ id }) => id).sort();
       const first = await look();
       expect(new Set(first).size).toBe(5);
       for (let again = 0; again < 24; again++) expect(await look()).toEqual(first);
@@ -179,6 +174,36 @@ export function foreignContract(fresh: () => Promise<ForeignFixture>) {
       const { code, stderr } = await evt(at.words('dlq purge --yes', at.failing, '--where', 'data.n = 2'));
       expect(code, stderr).toBe(at.broker.deadLetters.remove ? 0 : 2);
       expect((await at.listed()).sort()).toEqual(code === 0 ? [1, 3] : [1, 2, 3]);
+    });
+
+    it('sends an edit as it was typed, or refuses before anything moves', async ({ skip }) => {
+      if ((await fresh()).lacks?.includes('binary')) skip();
+      const at = await withLetters([{ body: Buffer.from('<o n="42"/>'), headers: {} }]);
+      expect((await evt(at.replay('--set', 'subject=elsewhere'))).code).toBe(2);
+      const { code, stderr } = await evt(at.replay('--set', 'data=<o n="43"/>'));
+      expect(code, stderr).toBe(at.lacks('editing') ? 2 : 0);
+      if (code === 0) expect(await at.gather(at.failing, 1)).toMatchObject([{ body: Buffer.from('<o n="43"/>') }]);
+    });
+
+    it('gives the tally so far, in JSON and in the audit, when the broker goes away', async ({ skip }) => {
+      const at = await withLetters(numbered(40));
+      // Taken letters belong to the port that they were taken through, and this test goes through another.
+      if (at.url.startsWith('amqp:') && (await at.broker.taken.counts(at.broker.origin)).length > 0) skip();
+      const url = new URL(at.url.startsWith('sqs:') ? process.env.AWS_ENDPOINT_URL : at.url);
+      const proxy = await startProxy(Number(url.port));
+      const through = (text: string) => text.replace(`:${url.port}`, `:${proxy.port}`);
+      const env = { AWS_ENDPOINT_URL: through(process.env.AWS_ENDPOINT_URL) };
+      const running = start(at.replay('--rate', '5', '-o', 'json').map(through), { env });
+      const received = await at.gather(at.failing, 2);
+      proxy.cut();
+      await running.ended;
+      const [{ selected, replayed, unknown = 0 }] = running.records;
+      const arrived = received.length + (await at.received(at.failing)).length;
+      expect([running.code, selected, replayed > 0, replayed + unknown >= arrived]).toEqual([3, 40, true, true]);
+      expect(JSON.parse(running.stderr.trim().split('\n').at(-1))).toMatchObject({ kind: 'unreachable', replayed });
+      expect(await json('audit')).toContainEqual(
+        expect.objectContaining({ outcome: 'failed', result: expect.objectContaining({ moved: replayed }) }),
+      );
     });
 
     it('loses nothing when a replay is killed midway and run again', async ({ skip }) => {

@@ -5,9 +5,10 @@ import { operate } from '../../src/core/operations/audit.js';
 import { alertsOf, readStatus } from '../../src/core/operations/status.js';
 import { pauseSubscription } from '../../src/core/subscriptions/change.js';
 import { describeAlert } from '../../src/views/status.js';
-import { fill, open, subscribe } from '../support/broker.js';
+import { fill, killPending, open, subscribe } from '../support/broker.js';
 import { evt, json, ok } from '../support/cli.js';
 import { inHome, writeInHome } from '../support/files.js';
+import { freePort } from '../support/free-port.js';
 import { withDead } from './support.js';
 
 describe('status', () => {
@@ -182,5 +183,27 @@ describe('contexts', () => {
   ])('name the slip in the config %s', (text, message) => {
     writeInHome('config.json', text);
     expect(() => resolveTarget({ context: 'prod' })).toThrow(message);
+  });
+});
+
+it('reports on each of several targets, and exits with the worst', async () => {
+  const [failing, down] = [`sqlite:${inHome('failing.db')}`, `redis://:hunter2@127.0.0.1:${await freePort()}`];
+  const broker = await open(failing);
+  await subscribe(broker, 'billing');
+  await fill(broker, 50);
+  await killPending(broker, 'billing');
+  const check = (...urls: string[]) =>
+    evt(['status', '--check', '-o', 'json', ...urls.flatMap((url) => ['--url', url])]);
+  expect(await check(failing, 'memory:')).toMatchObject({ code: 2, records: [{ dead: 50 }, { status: 'ok' }] });
+  const partly = await check(down, failing);
+  expect(partly).toMatchObject({
+    code: 3,
+    records: [{ status: 'unknown', kind: 'unreachable' }, { status: 'critical' }],
+  });
+  expect(partly.stdout).not.toContain('hunter2');
+  await ok(['context', 'add', 'prod', failing]);
+  expect(await evt('status --all-contexts --check')).toMatchObject({
+    code: 2,
+    stdout: expect.stringContaining('prod'),
   });
 });

@@ -77,7 +77,7 @@ describe('a verified replay', () => {
     await work(broker, 'billing');
     await pauseSubscription(broker, 'billing');
     await expect(verify(broker)).rejects.toThrow('billing is paused');
-    const forgetful = { ...broker, deadLetters: { ...broker.deadLetters, outcomes: undefined } };
+    const forgetful = { ...broker, verification: undefined };
     await expect(verify(forgetful)).rejects.toMatchObject({ kind: 'unsupported' });
     expect(await letters(broker)).toHaveLength(3);
   });

@@ -10,7 +10,7 @@ import { connect } from 'amqplib';
 export const DEBIAN_SCRIPTS = '/usr/lib/rabbitmq/bin';
 
 /** `program` is a rabbitmq-server script, and `erlang` the folder of the Erlang that it needs, if not the usual one. */
-export async function startRabbitMq({ program, erlang, freePort }) {
+export async function startRabbitMq({ program, erlang, freePort, consumerTimeoutMs }) {
   const folder = mkdtempSync(join(tmpdir(), 'evt-rabbitmq-'));
   chmodSync(folder, 0o700);
   const ports = new Set();
@@ -25,6 +25,7 @@ export async function startRabbitMq({ program, erlang, freePort }) {
     'management.tcp.ip = 127.0.0.1',
     `management.tcp.port = ${httpPort}`,
     'collect_statistics_interval = 500',
+    ...(consumerTimeoutMs ? [`consumer_timeout = ${consumerTimeoutMs}`] : []),
   ];
   const env = {
     PATH: [erlang, process.env.PATH].filter(Boolean).join(delimiter),
@@ -40,7 +41,7 @@ export async function startRabbitMq({ program, erlang, freePort }) {
     RABBITMQ_ENABLED_PLUGINS_FILE: file('plugins', '[rabbitmq_management].\n'),
     RABBITMQ_MNESIA_BASE: join(folder, 'data'),
     RABBITMQ_LOG_BASE: join(folder, 'log'),
-    RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS: '+S 1:1 +sbwt none +sbwtdcpu none +sbwtdio none',
+    RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS: `+S 1:1 +sbwt none +sbwtdcpu none +sbwtdio none${consumerTimeoutMs ? ' -rabbit channel_tick_interval 200' : ''}`,
   };
   // Each is a process group of its own, as the script starts Erlang as a child.
   const options = { env, cwd: folder, stdio: 'ignore', detached: true };

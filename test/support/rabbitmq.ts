@@ -15,11 +15,11 @@ export const hasRabbitMq = (version: 3 | 4) => RABBITMQ[version].program !== und
 export const QUORUM = { 'x-queue-type': 'quorum' };
 
 /** One server for a suite. The function that it gives makes a new virtual host for a test. */
-export function useRabbitMq(version: 3 | 4) {
+export function useRabbitMq(version: 3 | 4, settings = {}) {
   let server: Awaited<ReturnType<typeof startRabbitMq>>;
   let made = 0;
   beforeAll(async () => {
-    server = await startRabbitMq({ ...RABBITMQ[version], freePort });
+    server = await startRabbitMq({ ...RABBITMQ[version], ...settings, freePort });
   });
   afterAll(() => server?.stop());
 

@@ -2,7 +2,8 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { tmpdir } from 'node:os';
 import { Redis } from 'ioredis';
-import { onTestFinished } from 'vitest';
+import { expect, onTestFinished } from 'vitest';
+import { inHome } from './files.js';
 import { freePort } from './free-port.js';
 import { PROGRAMS, USES_NEWEST } from './programs.js';
 
@@ -29,6 +30,13 @@ export async function startRedis(words: string[] = [], port?: number) {
   const url = `redis://127.0.0.1:${port}`;
   const read = async (key: string, group: string, id: string) =>
     (await client.xreadgroupBuffer('GROUP', group, 'worker-1', 'COUNT', 100_000, 'STREAMS', key, id))?.[0][1] ?? [];
+  /** Makes a group's pending entries as idle as they would be after so long. */
+  const wait = async (key: string | Buffer, group: string, ms: number) => {
+    const pipeline = client.pipeline();
+    for (const [id, owner, idleMs] of await client.xpending(key, group, '-', '+', 200_000))
+      pipeline.xclaim(key, group, owner, 0, id, 'IDLE', idleMs + ms, 'JUSTID');
+    await pipeline.exec();
+  };
   return {
     client,
     port,
@@ -43,10 +51,12 @@ export async function startRedis(words: string[] = [], port?: number) {
       for (let n = first; n < first + count; n++) pipeline.xadd(key, `${n}-0`, 'data', `{"n":${n}}`);
       await pipeline.exec();
     },
-    /** Delivers what is new three times, with no acknowledgement. */
-    async fail(key: string, group: string) {
-      for (const id of ['>', '0', '0']) await read(key, group, id);
+    /** Delivers what is new so many times, with no acknowledgement, and lets ten minutes pass. */
+    async fail(key: string, group: string, deliveries = 3) {
+      for (let delivery = 1; delivery <= deliveries; delivery++) await read(key, group, delivery === 1 ? '>' : '0');
+      await wait(key, group, 600_000);
     },
+    wait,
     /** What a worker that reclaims entries idle for an hour gets now. */
     reclaim: async (key: string, group: string) =>
       (await client.xautoclaimBuffer(key, group, 'worker-2', 3_600_000, '0', 'COUNT', 100_000))[1],
@@ -54,4 +64,31 @@ export async function startRedis(words: string[] = [], port?: number) {
     pending: async (key: string, group: string) =>
       (await client.xpending(key, group, '-', '+', 100_000)).map(([id, , , count]) => [id, count]),
   };
+}
+
+/** Three primaries, each with a third of the slots. */
+export async function startRedisCluster() {
+  const nodes = [];
+  for (const [index, slots] of [
+    [0, 5460],
+    [5461, 10_922],
+    [10_923, 16_383],
+  ].entries()) {
+    const bus = await freePort();
+    const config = inHome(`nodes-${index}.conf`);
+    const node = await startRedis([
+      '--cluster-enabled',
+      'yes',
+      '--cluster-port',
+      String(bus),
+      '--cluster-config-file',
+      config,
+    ]);
+    await node.client.cluster('ADDSLOTSRANGE', ...slots);
+    await node.client.cluster('SET-CONFIG-EPOCH', index + 1);
+    for (const other of nodes) await other.client.cluster('MEET', '127.0.0.1', node.port, bus);
+    nodes.push(node);
+  }
+  for (const { client } of nodes) await expect.poll(() => client.cluster('INFO')).toContain('cluster_state:ok');
+  return nodes;
 }

@@ -2,7 +2,7 @@ import type { EventBridge } from '@aws-sdk/client-eventbridge';
 import type { Lambda } from '@aws-sdk/client-lambda';
 import type { SQS } from '@aws-sdk/client-sqs';
 import { loadOptional } from '../operated/optional.js';
-import { translate } from './errors.js';
+import { translate, unanswered } from './errors.js';
 
 /** Every request of these fails with an EvtError. Lambda's and EventBridge's clients load on first use. */
 export interface Clients {
@@ -19,6 +19,7 @@ const REQUEST_TIMEOUT_MS = 30_000;
 /** Longer than the longest run of a function. */
 export const INVOKE_TIMEOUT_MS = 16 * 60_000;
 const REQUESTS_AT_ONCE = 16;
+const DELIVERING = ['lambda:Invoke', 'sqs:SendMessageBatch', 'events:PutEvents'];
 
 const requestHandler = { connectionTimeout: 5000, requestTimeout: REQUEST_TIMEOUT_MS, throwOnRequestTimeout: true };
 
@@ -44,6 +45,16 @@ export async function openClients(region: string): Promise<Clients> {
             throw translate(error, action, resourceOf(request.input as Record<string, string>), `sqs://${region}`);
           }),
       { step: 'initialize', priority: 'high' },
+    );
+    // This runs inside the SDK's retries, and ends them where a second try could deliver a message twice.
+    (client as SQS).middlewareStack.add(
+      (next, { commandName = '' }) =>
+        (request) =>
+          next(request).catch((error: unknown) => {
+            const action = `${service}:${commandName.replace(/Command$/, '')}`;
+            throw (DELIVERING.includes(action) && unanswered(error, action)) || error;
+          }),
+      { step: 'finalizeRequest', priority: 'low' },
     );
     return client;
   }

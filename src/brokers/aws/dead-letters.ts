@@ -1,13 +1,13 @@
-import type { DeadLetters, LetterRef, LetterResults } from '../../core/broker/dead-letters.js';
 import { EvtError } from '../../core/errors.js';
+import type { NativeDeadLetters } from '../../core/operated/port.js';
 import { Turnstile } from '../../core/time/turnstile.js';
 import { forEachItem } from './clients.js';
-import { Courier } from './courier.js';
-import { Hand } from './hand.js';
-import { type Parcel, readLetter } from './letter.js';
-import { listingCaution, obstacleOf, pagesOf } from './listing.js';
-import { Queue, type Refusal } from './queue.js';
-import { taking } from './take.js';
+import { HiddenMessages } from './hidden-messages.js';
+import { type HeldLetter, readLetter } from './letter.js';
+import { listingCaution, obstacleOf, omissionsOf, pagesOf } from './listing.js';
+import { Queue } from './queue.js';
+import { Redelivery } from './redeliver.js';
+import { awsTakeover } from './take.js';
 import type { Region } from './topology.js';
 
 /** How long letters stay hidden after one step of a replay, in case another step follows. */
@@ -16,13 +16,10 @@ const LINGER_MS = 2000;
 const LETTERS_A_STEP = 50;
 const QUEUES_AT_ONCE = 4;
 
-/** Does its work on each letter, and gives why not for those that must stay. */
-type Step = (letters: { ref: LetterRef; parcel: Parcel }[]) => Promise<Refusal[]>;
-
-export function awsDeadLetters(region: Region): { deadLetters: DeadLetters; close(): Promise<void> } {
-  const courier = new Courier(region);
+export function awsDeadLetters(region: Region): { deadLetters: NativeDeadLetters<HeldLetter>; close(): Promise<void> } {
+  const redelivery = new Redelivery(region);
   /** By the queue's URL. */
-  const hands = new Map<string, Hand>();
+  const holding = new Map<string, HiddenMessages>();
   let lingering: NodeJS.Timeout | undefined;
   const turns = new Turnstile();
 
@@ -34,79 +31,56 @@ export function awsDeadLetters(region: Region): { deadLetters: DeadLetters; clos
     });
   }
 
-  async function letGo(): Promise<void> {
-    const open = [...hands.values()];
-    hands.clear();
-    await Promise.all(open.map((hand) => hand.close()));
+  async function releaseAll(): Promise<void> {
+    const open = [...holding.values()];
+    holding.clear();
+    await Promise.all(open.map((hidden) => hidden.close()));
   }
 
-  async function moveSome(url: string, ids: string[], step: Step, { stale, failed }: LetterResults): Promise<void> {
+  async function fetch(url: string, ids: string[], use: (letters: HeldLetter[]) => Promise<void>) {
     const topology = await region.topology();
-    const hand = hands.get(url) ?? new Hand(await Queue.at(region.clients.sqs, url));
-    hands.set(url, hand);
-    const refOf = (id: string) => `${url} ${id}`;
-    await hand.withSecured(ids, async (secured, othersHideSome) => {
-      for (const id of ids.filter((wanted) => !secured.includes(wanted))) {
-        if (othersHideSome) failed.push({ ref: refOf(id), reason: `Another reader of ${hand.queue.name} hides it` });
-        else stale.push(refOf(id));
-      }
-      const refusals = await step(
-        secured.map((id) => ({ ref: refOf(id), parcel: readLetter(hand.message(id), hand.queue, topology).parcel })),
-      );
-      // Deleted last: a crash before this leaves a duplicate, never a loss.
-      const done = secured.filter((_, index) => refusals[index] === undefined);
-      const kept = await hand.delete(done);
-      for (const [index, id] of secured.entries()) {
-        const notDeleted = kept[done.indexOf(id)];
-        const reason = refusals[index] ?? (notDeleted && `It could not be deleted afterwards: ${notDeleted}`);
-        if (reason !== undefined) failed.push({ ref: refOf(id), reason });
-      }
-    });
+    const hidden = holding.get(url) ?? new HiddenMessages(await Queue.at(region.clients.sqs, url));
+    holding.set(url, hidden);
+    for (let at = 0; at < ids.length; at += LETTERS_A_STEP)
+      await hidden.withSecured(ids.slice(at, at + LETTERS_A_STEP), async (secured) => {
+        if (secured.length > 0) await use(secured.map((id) => readLetter(hidden.message(id), hidden.queue, topology)));
+      });
+    return hidden.sawAll ? undefined : `SQS did not hand it out: another reader of ${hidden.queue.name} may hide it`;
   }
 
-  function move(refs: LetterRef[], step: Step): Promise<LetterResults> {
-    return inTurn(async () => {
-      const results: LetterResults = { stale: [], failed: [] };
-      try {
-        for (let at = 0; at < refs.length; at += LETTERS_A_STEP) {
-          const places = refs.slice(at, at + LETTERS_A_STEP).map((ref) => ref.split(' ') as [url: string, id: string]);
-          for (const url of new Set(places.map(([queue]) => queue))) {
-            const ids = places.flatMap(([queue, id]) => (queue === url ? [id] : []));
-            await moveSome(url, ids, step, results);
-          }
-        }
-        return results;
-      } finally {
-        lingering = setTimeout(() => inTurn(letGo), LINGER_MS);
-      }
-    });
-  }
-
-  const deadLetters: DeadLetters = {
-    async *scan(scope, limit, signal) {
-      const queues = await region.deadLetterQueues(scope.name);
-      const caution = listingCaution(queues, scope.name);
-      if (caution?.level === 'no') throw new EvtError('unsupported', caution.why, { hint: caution.hint });
-      const looking = queues.filter((queue) => !obstacleOf(queue)).map((queue) => new Hand(queue));
+  const deadLetters: NativeDeadLetters<HeldLetter> = {
+    async *scan(scope) {
+      const { name, signal, omit } = scope;
+      const queues = await region.deadLetterQueues(name);
+      const caution = listingCaution(queues, name);
+      if (caution) throw new EvtError('unsupported', caution.why, { hint: caution.hint });
+      const looking = queues.filter((queue) => !obstacleOf(queue)).map((queue) => new HiddenMessages(queue));
       try {
         await inTurn(async () => {
-          await letGo();
-          const look = (hand: Hand) => hand.gather(undefined, signal).finally(() => hand.release());
+          await releaseAll();
+          const look = (hidden: HiddenMessages) => hidden.gather(undefined, signal).finally(() => hidden.release());
           await forEachItem(looking, look, QUEUES_AT_ONCE);
         });
-        if (!signal.aborted) yield* pagesOf(looking, await region.topology(), scope, limit);
+        omissionsOf(queues, looking).forEach(omit);
+        if (!signal.aborted) yield* pagesOf(looking, await region.topology(), scope);
       } finally {
-        for (const hand of looking) await hand.close();
+        for (const hidden of looking) await hidden.close();
       }
     },
-    replay({ refs, edited, to }) {
-      const edits = new Map(edited?.map((json, index) => [refs[index], json]));
-      return move(refs, (letters) =>
-        courier.deliver(letters.map(({ ref, parcel }) => ({ parcel, to, edited: edits.get(ref) }))),
-      );
+    fetch: (url, ids, use) =>
+      inTurn(() =>
+        fetch(url, ids, use).finally(() => {
+          lingering = setTimeout(() => inTurn(releaseAll), LINGER_MS);
+        }),
+      ),
+    messageOf: ({ message }) => message,
+    send: (sendings, { to }) => redelivery.send(sendings, to),
+    async remove(letters) {
+      const hidden = holding.get((letters[0] as HeldLetter).location) as HiddenMessages;
+      const refusals = await hidden.delete(letters.map(({ key }) => key));
+      return refusals.map((reason) => (reason === undefined ? undefined : { reason }));
     },
-    remove: (refs) => move(refs, async () => []),
-    ...taking(region, courier),
+    takeover: awsTakeover(region),
   };
-  return { deadLetters, close: () => inTurn(letGo) };
+  return { deadLetters, close: () => inTurn(releaseAll) };
 }

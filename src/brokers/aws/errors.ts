@@ -10,6 +10,7 @@ interface AwsError extends NodeJS.ErrnoException {
 
 /** `action` is as IAM spells it, and `resource` is what the request named. */
 export function translate(cause: unknown, action: string, resource: string | undefined, place: string): EvtError {
+  if (cause instanceof EvtError) return cause;
   const { name, code, $metadata } = cause as AwsError;
   const status = $metadata?.httpStatusCode;
   const request = resource === undefined ? action : `${action} on ${resource}`;
@@ -37,3 +38,24 @@ export function translate(cause: unknown, action: string, resource: string | und
     });
   return new EvtError('failed', `AWS refuses ${request}: ${said}`, { cause });
 }
+
+/**
+ * For a request that must not be repeated: gives the error to end it with, if it may have taken effect. It has no cause,
+ * as the SDK would find a reason to retry there.
+ */
+export function unanswered(cause: unknown, action: string): EvtError | undefined {
+  const { code = '', name, message, $metadata } = cause as AwsError;
+  const status = $metadata?.httpStatusCode;
+  const neverLeft =
+    /^(?:ECONNREFUSED|ENOTFOUND|EAI_AGAIN|EHOSTUNREACH|ENETUNREACH)$/.test(code) || /ProviderError$/.test(name);
+  if (neverLeft || (status !== undefined && status >= 400 && status < 500)) return undefined;
+  return new EvtError(
+    'unreachable',
+    `AWS gave no clear answer to ${action}, which may have taken effect: ${message || code}`,
+    {
+      facts: { unanswered: true },
+    },
+  );
+}
+
+export const isUnanswered = (error: EvtError) => error.facts?.unanswered === true;

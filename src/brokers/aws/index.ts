@@ -1,11 +1,15 @@
 import type { Broker, Caution, Traits } from '../../core/broker/broker.js';
 import { EvtError, isKind } from '../../core/errors.js';
+import { operatedBroker } from '../../core/operated/broker.js';
 import { connectPatiently } from '../operated/patience.js';
 import type { OpenOptions } from '../options.js';
 import { parseAddress, serviceInArn } from './address.js';
 import { type Clients, openClients } from './clients.js';
 import { awsDeadLetters } from './dead-letters.js';
-import { listingCaution, sharingCaution } from './listing.js';
+import { invocationTypeOf } from './invoke.js';
+import { calledArn } from './letter.js';
+import { listingCaution } from './listing.js';
+import { SQS_BINDING } from './message.js';
 import { busReader, NO_BUS, tailCaution } from './reader.js';
 import { awsSubscriptions } from './subscriptions.js';
 import { Region } from './topology.js';
@@ -27,7 +31,7 @@ const TRAITS: Traits = {
     'subscriptions.previewSeek': NO_HISTORY,
     'subscriptions.seek': NO_HISTORY,
     subscriptions: NOT_EVTS,
-    'deadLetters.outcomes':
+    verification:
       "A queue records no outcome. A replay to a function needs no --verify: it waits for the function's result.",
     'deadLetters.put': 'Import them into the embedded broker, or publish their events with --to QUEUE.',
     delivery: "Consume with AWS's own clients. evt operates queues and functions, but runs no workers on them.",
@@ -57,7 +61,11 @@ async function replayCaution(region: Region, name: string): Promise<Caution | un
       hint: `Select one subscription's letters and name it with --to. The queue collects for ${owners.join(', ')}.`,
     };
   if (serviceInArn(consumer.arn) !== 'lambda') return undefined;
-  return { level: 'notice', why: `Function ${name} is invoked with each letter, which is deleted once it succeeds.` };
+  const why =
+    (await invocationTypeOf(region, calledArn(consumer))) === 'Event'
+      ? `Function ${name} has an on-success destination, so each letter is queued for it and deleted once Lambda has accepted it.`
+      : `Function ${name} is invoked with each letter, which is deleted once it succeeds.`;
+  return { level: 'notice', why };
 }
 
 export async function openAws(url: string, options: OpenOptions): Promise<Broker> {
@@ -79,7 +87,8 @@ export async function openAws(url: string, options: OpenOptions): Promise<Broker
   const region = new Region(clients, address);
   const letters = awsDeadLetters(region);
   const tailing = bus === undefined ? undefined : busReader(region, bus, options);
-  return {
+  return operatedBroker({
+    binding: SQS_BINDING,
     target: spell({ bus, queue, prefix, account }),
     // With the account, so that letters taken from staging are never sent to production's queue of the same name.
     origin: spell({ account }),
@@ -90,10 +99,7 @@ export async function openAws(url: string, options: OpenOptions): Promise<Broker
     deadLetters: letters.deadLetters,
     async check(verb, name) {
       if (verb === 'tail' && bus !== undefined) return tailCaution(bus);
-      if (verb === 'list-letters') {
-        const queues = await region.deadLetterQueues(name);
-        return listingCaution(queues, name) ?? sharingCaution(queues, await region.topology(), name);
-      }
+      if (verb === 'list-letters') return listingCaution(await region.deadLetterQueues(name), name);
       return verb === 'replay' && name !== undefined ? replayCaution(region, name) : undefined;
     },
     async close() {
@@ -103,5 +109,5 @@ export async function openAws(url: string, options: OpenOptions): Promise<Broker
         clients.close();
       }
     },
-  };
+  });
 }

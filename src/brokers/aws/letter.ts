@@ -1,7 +1,8 @@
 // Three services write to a dead-letter queue, each in its own way: SQS, EventBridge and Lambda.
-import type { Letter } from '../../core/broker/dead-letters.js';
+import type { Message } from '../../core/messages/message.js';
+import type { NativeLetter } from '../../core/operated/port.js';
 import { nameInArn, unqualified } from './address.js';
-import { type Attributes, eventOfSqsMessage } from './message.js';
+import { type Attributes, messageOf } from './message.js';
 import type { Queue, Received } from './queue.js';
 import type { Consumer, Topology } from './topology.js';
 
@@ -16,6 +17,14 @@ export interface Parcel {
   subscription: string;
   /** The queue or function to send it to, or why that needs `--to`. */
   home: { arn: string } | { problem: string };
+}
+
+export interface HeldLetter {
+  key: string;
+  /** The URL of its queue. */
+  location: string;
+  message: Message;
+  parcel: Parcel;
 }
 
 interface Reading extends Partial<Pick<Parcel, 'home' | 'groupId'>> {
@@ -56,28 +65,45 @@ function undelivered(text: (name: string) => string | undefined, owners: Consume
   };
 }
 
+/** SNS puts its notifications in a subscription's dead-letter queue, and Lambda its reports in an on-failure destination. */
+function otherSenderOf(body: string): string | undefined {
+  if (body.includes('"requestContext"') && body.includes('"requestPayload"'))
+    return "A Lambda function's report of a failed invocation";
+  return body.includes('"TopicArn"') && body.includes('"Type"')
+    ? 'A notification that SNS could not deliver'
+    : undefined;
+}
+
 function read({ Body, Attributes = {}, MessageAttributes = {} }: Received, queue: Queue, topology: Topology): Reading {
   const owners = topology.ownersOf(queue);
   const text = (name: string) => MessageAttributes[name]?.StringValue;
   const source = Attributes.DeadLetterQueueSourceArn;
   if (source) return redriven(topology.consumers.find(({ arn }) => arn === source) ?? named(source));
   if (text('TARGET_ARN') && text('ERROR_CODE')) return undelivered(text, owners);
+  const other = otherSenderOf(Body);
   if (text('RequestID') && (text('ErrorMessage') ?? text('ErrorCode'))) {
     const error = text('ErrorMessage') ?? `Status ${text('ErrorCode')}`;
-    return { owner: theOnly(topology.functionsFailingTo(queue)), error, attempts: null, isRecord: true };
+    // A function that SNS invokes gets each notification inside `Records`, and its own letter is that whole event.
+    const isFunctions = other === undefined || Body.includes('"Records"');
+    return {
+      owner: isFunctions ? theOnly(topology.functionsFailingTo(queue)) : undefined,
+      error,
+      attempts: null,
+      isRecord: true,
+    };
   }
-  const sources = owners.filter((owner) => owner.queue?.redrive?.arn === queue.arn);
-  const owner = theOnly(sources.length > 0 ? sources : owners);
-  // A function's failure destination writes a report around the event, which the function must not be handed.
-  const isReport = owner && !owner.queue && Body.includes('"requestContext"') && Body.includes('"requestPayload"');
-  return redriven(isReport ? undefined : owner);
+  if (other) return { owner: undefined, error: other, attempts: null };
+  // Where the server names no sources, only the receive count shows that a message was redriven.
+  const owner = theOnly(owners.filter((candidate) => candidate.queue?.redrive?.arn === queue.arn));
+  const wasRedriven = Number(Attributes.ApproximateReceiveCount) > (owner?.queue?.redrive?.receives ?? 0);
+  return redriven(wasRedriven && !queue.namesSources ? owner : undefined);
 }
 
 function named(arn: string): Consumer {
   return { name: nameInArn(arn), arn, feeds: [] };
 }
 
-export function readLetter(message: Received, queue: Queue, topology: Topology): { letter: Letter; parcel: Parcel } {
+export function readLetter(message: Received, queue: Queue, topology: Topology): NativeLetter & HeldLetter {
   const { MessageId, Body, Attributes = {}, MessageAttributes = {} } = message;
   const { owner, error, attempts, isRecord, groupId, home } = read(message, queue, topology);
   const consumer = owner ?? queue;
@@ -85,18 +111,19 @@ export function readLetter(message: Received, queue: Queue, topology: Topology):
   const attributes = isRecord ? {} : MessageAttributes;
   const found = owner ? { arn: calledArn(owner) } : { problem: `Nothing says whose letter in ${queue.name} this is` };
   return {
-    letter: {
-      id: MessageId,
-      ref: `${queue.url} ${MessageId}`,
-      subscription: consumer.name,
-      queue: queue.name,
-      state: 'dead',
-      error,
-      attempts,
-      failedAt: sentAt,
-      expiresAt: sentAt + queue.retentionMs,
-      json: eventOfSqsMessage({ id: MessageId, body: Body, attributes, sentAt, consumer }).json,
-    },
+    id: MessageId,
+    location: queue.url,
+    key: MessageId,
+    subscription: consumer.name,
+    queue: queue.name,
+    error,
+    attempts,
+    failedAt: sentAt,
+    expiresAt: sentAt + queue.retentionMs,
+    message: messageOf({
+      ...{ id: MessageId, source: consumer.arn, type: consumer.name, time: sentAt },
+      ...{ body: Body, attributes, groupId: Attributes.MessageGroupId },
+    }),
     parcel: {
       messageId: MessageId,
       body: Body,

@@ -1,10 +1,13 @@
-import type { Caution, Limit } from '../../core/broker/broker.js';
-import type { Letter, LetterScope } from '../../core/broker/dead-letters.js';
+import type { Caution } from '../../core/broker/broker.js';
+import type { Omission } from '../../core/broker/dead-letters.js';
+import type { NativeLetter, Scan } from '../../core/operated/port.js';
 import { nameInArn } from './address.js';
-import { type Hand, MOST_HELD } from './hand.js';
+import { type HiddenMessages, MOST_HELD } from './hidden-messages.js';
 import { readLetter } from './letter.js';
 import { type Queue, totalOf } from './queue.js';
 import type { Topology } from './topology.js';
+
+const takeHint = (name: string) => `Move them into the embedded store, where all can be listed: evt dlq take ${name}`;
 
 /** Why receiving a queue's messages and handing them back is no way to list them. */
 export function obstacleOf({ name, isFifo, redrive, depth }: Queue): string | undefined {
@@ -15,54 +18,60 @@ export function obstacleOf({ name, isFifo, redrive, depth }: Queue): string | un
   return undefined;
 }
 
-/** With no name, the queues that can be listed still are, and the operator is told of the rest. */
+/** Refuses a listing in which no queue that has messages can be read. */
 export function listingCaution(queues: Queue[], name: string | undefined): Caution | undefined {
   const filled = queues.filter(({ depth }) => totalOf(depth) > 0);
-  const blocked = filled.filter(obstacleOf);
-  const [first] = blocked;
-  if (first) {
-    const why = `${blocked.map(obstacleOf).join('. ')}.`;
-    const hint = `Move them into the embedded store, where all can be listed: evt dlq take ${name ?? first.name}`;
-    if (blocked.length === filled.length) return { level: 'no', why, hint };
-    return { level: 'notice', why: `Some letters are left out. ${why} ${hint}` };
-  }
-  const busy = filled.filter(({ depth }) => depth.hidden > 0);
-  if (busy.length === 0) return undefined;
-  const counts = busy.map((queue) => `about ${queue.depth.hidden} in ${queue.name}`).join(', ');
-  return { level: 'notice', why: `Another reader hides letters (${counts}). Any that it keeps are left out.` };
+  if (!filled[0] || !filled.every(obstacleOf)) return undefined;
+  return { level: 'no', why: `${filled.map(obstacleOf).join('. ')}.`, hint: takeHint(name ?? filled[0].name) };
 }
 
-/** Lambda's record of a failure names no function, so in a shared queue it cannot be listed under one. */
-export function sharingCaution(queues: Queue[], topology: Topology, name: string | undefined): Caution | undefined {
-  const shared = queues.find((queue) => {
-    const functions = topology.functionsFailingTo(queue).map((owner) => owner.name);
-    return totalOf(queue.depth) > 0 && functions.length > 1 && functions.some((owner) => owner === name);
+/** What a listing of these queues has not seen, once those that can be read have been. */
+export function omissionsOf(queues: Queue[], read: HiddenMessages[]): Omission[] {
+  const unread = queues.filter(obstacleOf).map((queue) => {
+    const hidesLetters = totalOf(queue.depth) > 0;
+    const next = hidesLetters
+      ? takeHint(queue.name)
+      : 'SQS counts no message in it, though that count can be a minute old.';
+    return { why: `Left out: ${obstacleOf(queue)}. ${next}`, hidesLetters };
   });
-  if (!shared) return undefined;
-  const why = `Functions share ${shared.name}, and Lambda does not say which one failed. See those letters with: evt dlq list ${shared.name}`;
-  return { level: 'notice', why };
+  const partly = read
+    .filter(({ sawAll }) => !sawAll)
+    .map(({ queue, held }) => ({
+      why: `The list is incomplete: SQS handed out ${held.size} messages of ${queue.name}, and counts about ${totalOf(queue.depth)}. Another reader may hide some, or the queue is still filling. Try again in a minute.`,
+      hidesLetters: true,
+    }));
+  return [...unread, ...partly];
 }
 
-function isInScope({ subscription, queue }: Pick<Letter, 'subscription' | 'queue'>, name: string | undefined) {
-  return name === undefined || name === subscription || name === queue;
-}
-
-/** The letters in these hands, oldest first. */
-export function* pagesOf(hands: Hand[], topology: Topology, scope: LetterScope, limit: Limit): Generator<Letter[]> {
-  const entries = hands.flatMap((hand) => [...hand.held].map(([id, { sentAt }]) => ({ hand, id, sentAt })));
-  let page: Letter[] = [];
+/** The letters that were read, oldest first. */
+export function* pagesOf(
+  read: HiddenMessages[],
+  topology: Topology,
+  { name, limit, omit }: Scan,
+): Generator<NativeLetter[]> {
+  const entries = read.flatMap((from) => [...from.held].map(([id, { sentAt }]) => ({ from, id, sentAt })));
+  const ownerless = new Map<string, number>();
+  let page: NativeLetter[] = [];
   let bytes = 0;
-  for (const { hand, id } of entries.sort((a, b) => a.sentAt - b.sentAt)) {
-    const { letter } = readLetter(hand.message(id), hand.queue, topology);
-    if (!isInScope(letter, scope.name)) continue;
-    const size = letter.json?.length ?? 0;
-    if (page.length > 0 && (page.length >= limit.count || bytes + size > limit.bytes)) {
+  for (const { from, id } of entries.sort((a, b) => a.sentAt - b.sentAt)) {
+    const { parcel, ...letter } = readLetter(from.message(id), from.queue, topology);
+    const { subscription, queue } = letter;
+    if (name !== undefined && name !== subscription && name !== queue) {
+      if (subscription === queue) ownerless.set(queue, (ownerless.get(queue) ?? 0) + 1);
+      continue;
+    }
+    if (page.length > 0 && (page.length >= limit.count || bytes + parcel.body.length > limit.bytes)) {
       yield page;
       page = [];
       bytes = 0;
     }
     page.push(letter);
-    bytes += size;
+    bytes += parcel.body.length;
   }
   if (page.length > 0) yield page;
+  for (const [queue, count] of ownerless)
+    omit({
+      why: `Left out: ${count} of the letters in ${queue} do not say whose they are. See them with: evt dlq list ${queue}`,
+      hidesLetters: false,
+    });
 }

@@ -79,6 +79,8 @@ export class Queue {
   readonly redrive: { arn: string; receives: number } | undefined;
   /** As it was last read. */
   depth: Depth;
+  /** Whether the server says where a redriven message came from. AWS does, and an emulator may not. */
+  namesSources: boolean;
 
   private constructor(
     private readonly sqs: SQS,
@@ -95,6 +97,7 @@ export class Queue {
       receives: Number(policy.maxReceiveCount ?? 10),
     };
     this.depth = depthOf(attributes);
+    this.namesSources = /\.amazonaws\.com(?:\.cn)?\//.test(url);
   }
 
   static async at(sqs: SQS, url: string): Promise<Queue> {
@@ -131,6 +134,7 @@ export class Queue {
       },
       { abortSignal },
     );
+    this.namesSources ||= Messages.some(({ Attributes }) => Attributes?.DeadLetterQueueSourceArn);
     return Messages as Received[];
   }
 

@@ -1,12 +1,12 @@
 import type { Caution } from '../../core/broker/broker.js';
-import type { Page, Reader, ReadQuery } from '../../core/broker/log.js';
+import type { ReadQuery } from '../../core/broker/log.js';
 import { EvtError } from '../../core/errors.js';
-import { linesOf } from '../../core/events/stored-event.js';
+import type { MessagePage, MessageReader } from '../../core/operated/port.js';
 import { unlessAborted } from '../../core/time/waiting.js';
 import { connectPatiently } from '../operated/patience.js';
 import type { OpenOptions } from '../options.js';
 import { forEachItem } from './clients.js';
-import { eventOfSqsMessage } from './message.js';
+import { messageOf } from './message.js';
 import { MESSAGES_A_REQUEST, type Queue, type Received } from './queue.js';
 import { openTap, sweepTaps, type Tap } from './tap.js';
 import type { Region } from './topology.js';
@@ -27,20 +27,13 @@ export function tailCaution(bus: string): Caution {
 
 const sentAtOf = ({ Attributes }: Received) => Number(Attributes?.SentTimestamp);
 
-function pageOf(messages: Received[], consumer: Queue, query: ReadQuery): Page {
-  const events = messages.map((message) =>
-    eventOfSqsMessage({
-      id: message.MessageId,
-      body: message.Body,
-      attributes: {},
-      sentAt: sentAtOf(message),
-      consumer,
-    }),
+function pageOf(messages: Received[], { arn: source, name: type }: Queue, query: ReadQuery): MessagePage {
+  const shown = messages.map((one) =>
+    messageOf({ id: one.MessageId, source, type, time: sentAtOf(one), body: one.Body, attributes: {} }),
   );
   const meta = messages.map((message) => ({ position: message.MessageId, receivedAt: sentAtOf(message) }));
   return {
-    lines: linesOf(events),
-    count: events.length,
+    messages: shown,
     last: meta.at(-1)?.position ?? '',
     meta: query.meta ? meta : undefined,
   };
@@ -51,7 +44,7 @@ async function* follow(
   query: ReadQuery,
   onConnection: OpenOptions['onConnection'],
   signal: AbortSignal,
-): AsyncGenerator<Page> {
+): AsyncGenerator<MessagePage> {
   const { until = Number.POSITIVE_INFINITY } = query;
   for (let receivers = 1; !signal.aborted; ) {
     const secondsLeft = Math.ceil((until - Date.now()) / 1000);
@@ -74,10 +67,10 @@ export function busReader(
   { clients }: Region,
   bus: string,
   { readOnly, onConnection }: OpenOptions,
-): { reader: Reader; close(): Promise<void> } {
+): { reader: MessageReader; close(): Promise<void> } {
   /** Those still being built too, so that closing leaves none behind. */
   const taps = new Set<Promise<Tap>>();
-  const reader: Reader = {
+  const reader: MessageReader = {
     async open(query, _limit, signal) {
       if (query.start !== 'end' || !query.follow)
         throw new EvtError('unsupported', 'EventBridge keeps no history to read', {

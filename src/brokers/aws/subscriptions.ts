@@ -11,12 +11,20 @@ function kindOf({ arn, queue }: Consumer, isDeadLetterQueue: boolean): string {
 }
 
 /** SQS counts a queue's messages, but not whose they are, so a shared queue's count stands on a row of its own. */
-function deadOf(topology: Topology, consumer: Consumer): number | null {
-  if (consumer.queue && topology.isLastStop(consumer)) return totalOf(consumer.queue.depth);
+function deadOf(topology: Topology, consumer: Consumer): Pick<SubscriptionInfo, 'dead' | 'deadExact' | 'uncounted'> {
+  if (consumer.queue && topology.isLastStop(consumer)) return { dead: totalOf(consumer.queue.depth), deadExact: false };
   const arns = deadLetterArnsOf(consumer);
-  if (arns.length === 0) return consumer.queue ? 0 : null;
-  if (arns.some((arn) => !topology.queues.has(arn) || topology.ownersOf({ arn }).length > 1)) return null;
-  return topology.deadLetterQueuesOf(consumer).reduce((sum, { depth }) => sum + totalOf(depth), 0);
+  if (arns.length === 0) return { dead: consumer.queue ? 0 : null };
+  const unreadable = arns.find((arn) => !topology.queues.has(arn));
+  if (unreadable)
+    return { dead: null, uncounted: { why: `its failures go to ${unreadable}, which is not a queue that exists` } };
+  const queues = topology.deadLetterQueuesOf(consumer);
+  const total = queues.reduce((sum, { depth }) => sum + totalOf(depth), 0);
+  const shared = queues.filter((queue) => topology.ownersOf(queue).length > 1);
+  if (!shared[0]) return { dead: total, deadExact: false };
+  const why = `its dead letters are among about ${total} in ${queues.map(({ name }) => name).join(' and ')}, which others share`;
+  const isAllShared = queues.every((queue) => shared.includes(queue) || totalOf(queue.depth) === 0);
+  return { dead: null, uncounted: { why, suspected: total, countedIn: isAllShared ? shared[0].name : undefined } };
 }
 
 function infoOf(topology: Topology, consumer: Consumer): SubscriptionInfo {
@@ -44,7 +52,7 @@ function infoOf(topology: Topology, consumer: Consumer): SubscriptionInfo {
     pending: depth ? totalOf(depth) : null,
     pendingExact: false,
     inFlight: depth?.hidden ?? null,
-    dead: deadOf(topology, consumer),
+    ...deadOf(topology, consumer),
     expired: 0,
     handled: null,
     oldestPendingAt: null,

@@ -1,38 +1,31 @@
-import type { DeadLetters } from '../../core/broker/dead-letters.js';
-import type { Homecoming, TakenLetter } from '../../core/broker/taken.js';
 import { EvtError } from '../../core/errors.js';
+import { StoredEvent } from '../../core/events/stored-event.js';
+import type { NativeTakeover } from '../../core/operated/port.js';
 import { noSubscription } from '../../core/subscriptions/find.js';
-import type { Courier } from './courier.js';
-import { HOLD_SECONDS } from './hand.js';
-import { type Parcel, pack, readLetter, unpack } from './letter.js';
+import { HOLD_SECONDS } from './hidden-messages.js';
+import { type HeldLetter, type Parcel, pack, readLetter, unpack } from './letter.js';
+import { messageOf } from './message.js';
 import { type Queue, type Received, totalOf } from './queue.js';
 import type { Region, Topology } from './topology.js';
 
-function takenOf(message: Received, queue: Queue, topology: Topology): TakenLetter {
-  const { letter, parcel } = readLetter(message, queue, topology);
-  const { subscription, error, attempts, failedAt } = letter;
+function takenOf(message: Received, queue: Queue, topology: Topology) {
+  const { parcel, ...letter } = readLetter(message, queue, topology);
   const { body, ...envelope } = parcel;
-  return {
-    ...{ subscription, error, attempts, failedAt },
-    queue: queue.name,
-    json: letter.json as string,
-    nativeId: message.MessageId,
-    body: Buffer.from(body),
-    envelope: pack(envelope),
-  };
+  return { ...letter, nativeId: message.MessageId, body: Buffer.from(body), envelope: pack(envelope) };
 }
 
-function consignmentOf({ body, envelope, subscription, edited }: Homecoming) {
-  return { parcel: { ...unpack<Parcel>(envelope), body: body.toString() }, edited, to: subscription };
-}
-
-export function taking(region: Region, courier: Courier): Pick<DeadLetters, 'takeable' | 'take' | 'sendHome'> {
+export function awsTakeover(region: Region): NativeTakeover<HeldLetter> {
   return {
     async takeable(name) {
       const topology = await region.topology();
       if (name !== undefined && !topology.find(name))
         throw noSubscription(name, topology.consumers.map((consumer) => consumer.name).sort());
-      return (await region.deadLetterQueues(name)).map((queue) => ({ queue: queue.name, count: totalOf(queue.depth) }));
+      // SQS's count can be a minute old, so a queue that it calls empty is asked all the same.
+      return (await region.deadLetterQueues(name)).map(({ name: queue, depth }) =>
+        totalOf(depth) > 0
+          ? { queue, count: totalOf(depth) }
+          : { queue, count: null, note: 'in which SQS counts none yet' },
+      );
     },
 
     async take({ queue: name, most }, keep, signal) {
@@ -62,6 +55,12 @@ export function taking(region: Region, courier: Courier): Pick<DeadLetters, 'tak
       }
     },
 
-    sendHome: (letters) => courier.deliver(letters.map(consignmentOf)),
+    restore({ ref, envelope, body, event }) {
+      const parcel = { ...unpack<Parcel>(envelope), body: body.toString() };
+      const shown = StoredEvent.of(event);
+      const standIns = { id: parcel.messageId, source: shown.text('source') as string, type: shown.type };
+      const time = Date.parse(shown.text('time') ?? '') || undefined;
+      return { key: ref, location: '', parcel, message: messageOf({ ...parcel, ...standIns, time }) };
+    },
   };
 }

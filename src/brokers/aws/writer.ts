@@ -1,14 +1,14 @@
 import type { PutEventsRequestEntry } from '@aws-sdk/client-eventbridge';
 import type { AppendResult, Writer } from '../../core/broker/log.js';
 import { EvtError, invalid, quoted } from '../../core/errors.js';
-import { bodyOfEvent } from '../../core/events/foreign.js';
 import { HEADER_PREFIX } from '../../core/events/headers.js';
 import type { PreparedEvent } from '../../core/events/prepare.js';
 import { StoredEvent } from '../../core/events/stored-event.js';
+import { ENVELOPE_EXTENSIONS } from '../../core/messages/envelope.js';
+import { bodyOfEvent } from '../../core/messages/event-json.js';
 import { forEachItem } from './clients.js';
-import { deduplicationId } from './courier.js';
-import { BUS_EXTENSIONS } from './message.js';
 import { inRequests, type Outgoing, Queue } from './queue.js';
+import { deduplicationId } from './redeliver.js';
 import type { Region } from './topology.js';
 
 type Sent = Awaited<ReturnType<Queue['send']>>;
@@ -17,7 +17,7 @@ const MOST_ATTRIBUTES = 10;
 const LONGEST_DELAY_SECONDS = 900;
 const WHOLE_EVENTS = 'Add format=cloudevents to the URL to send whole CloudEvents, if the consumers read those.';
 /** What the envelope has a place for, or fills in by itself. */
-const ON_THE_BUS = ['specversion', 'id', 'source', 'type', 'time', 'datacontenttype', ...BUS_EXTENSIONS];
+const ON_THE_BUS = ['specversion', 'id', 'source', 'type', 'time', 'datacontenttype', ...ENVELOPE_EXTENSIONS];
 
 function attributesOf(event: StoredEvent): [name: string, value: string][] {
   return Object.entries(event.parse()).flatMap(([name, value]) =>
@@ -128,7 +128,7 @@ export function awsWriter(region: Region): Writer {
             events.length > 1
               ? `Of the batch that it was in, ${others} more went in and ${refused.length} did not.`
               : undefined,
-          facts: { refusedIds: refused.map(({ id }) => id) },
+          facts: { refusedIds: refused.map(({ id }) => id), batch: { published: others, unconfirmed: 0 } },
         },
       );
     },

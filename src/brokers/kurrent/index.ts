@@ -1,12 +1,13 @@
 import type { Broker, Traits } from '../../core/broker/broker.js';
 import { isKind } from '../../core/errors.js';
 import { MAX_EVENT_BYTES } from '../../core/limits.js';
+import { operatedBroker } from '../../core/operated/broker.js';
 import { connectPatiently } from '../operated/patience.js';
 import type { OpenOptions } from '../options.js';
 import { connect } from './connection.js';
-import { scanParked } from './parked.js';
+import { KURRENT_BINDING } from './message.js';
 import { kurrentReader } from './reader.js';
-import { replayParked, reviewReplay } from './replay.js';
+import { parkedLetters } from './replay.js';
 import { kurrentStreams } from './streams.js';
 import { kurrentSubscriptions } from './subscriptions.js';
 import { kurrentWriter } from './writer.js';
@@ -26,7 +27,7 @@ const TRAITS: Traits = {
     subscriptions: "Manage persistent subscriptions with the server's own UI or client.",
     'deadLetters.remove':
       'Parked messages leave only by a replay. Have the consumer skip the ones it should not handle.',
-    'deadLetters.outcomes': 'The server records no outcome. A message that fails again is parked again.',
+    verification: 'The server records no outcome. A message that fails again is parked again.',
     'deadLetters.put': 'Only the server parks messages. Import them into the embedded broker.',
     deadLetters: 'Parked messages are read in place, with: evt dlq list',
     delivery:
@@ -43,18 +44,15 @@ export async function openKurrent(url: string, options: OpenOptions): Promise<Br
     await connectPatiently(async () => reader.head?.(), options).catch((error: unknown) => {
       if (!isKind(error, 'denied')) throw error;
     });
-  return {
+  return operatedBroker({
+    binding: KURRENT_BINDING,
     target: connection.target,
     traits: TRAITS,
     reader,
     writer: kurrentWriter(connection),
     streams: kurrentStreams(connection),
     subscriptions: kurrentSubscriptions(connection),
-    deadLetters: {
-      scan: (scope, limit, signal) => scanParked(connection, scope, limit, signal),
-      replay: (replay) => replayParked(connection, replay),
-    },
-    reviewMove: (move) => reviewReplay(connection, move),
+    deadLetters: parkedLetters(connection),
     close: () => connection.client.dispose(),
-  };
+  });
 }

@@ -1,14 +1,14 @@
-import type { Meta, Page, Reader, ReadQuery, Start } from '../../core/broker/log.js';
+import type { Meta, ReadQuery, Start } from '../../core/broker/log.js';
 import { EvtError, invalid, isKind } from '../../core/errors.js';
 import { categoryOf } from '../../core/events/cloud-event.js';
-import { linesOf, type StoredEvent } from '../../core/events/stored-event.js';
-import { compilePatterns } from '../../core/patterns/match.js';
+import type { Message } from '../../core/messages/message.js';
+import type { MessagePage, MessageReader } from '../../core/operated/port.js';
 import { sleep, unlessAborted } from '../../core/time/waiting.js';
 import { connectPatiently } from '../operated/patience.js';
 import type { OpenOptions } from '../options.js';
 import type { Connection } from './connection.js';
-import { eventOfRecorded } from './event.js';
 import { Log, type Mark } from './log.js';
+import { messageOf } from './message.js';
 import { comparePlaces, formatPlace, ORIGIN, parsePlace } from './position.js';
 import { ALL } from './subscriptions.js';
 import type { Entry } from './wire.js';
@@ -16,22 +16,19 @@ import type { Entry } from './wire.js';
 const RESUBSCRIBE_MS = 100;
 
 /** The server's own events and streams are shown only when one of those streams is named. */
-function pager({ patterns, stream, category, meta: wantsMeta }: ReadQuery): (entries: Entry[]) => Page {
-  const matchesType = compilePatterns(patterns);
+function pager({ stream, category, meta: wantsMeta }: ReadQuery): (entries: Entry[]) => MessagePage {
   return (entries) => {
-    const events: StoredEvent[] = [];
+    const messages: Message[] = [];
     const meta: Meta[] = [];
     for (const { own, event } of entries) {
       if (!event || (stream === undefined && (event.type.startsWith('$') || event.stream.startsWith('$')))) continue;
       if (category !== undefined && categoryOf(event.stream) !== category) continue;
-      const shown = eventOfRecorded(event);
-      if (!matchesType(shown.type)) continue;
-      events.push(shown);
+      messages.push(messageOf(event));
       if (wantsMeta)
         meta.push({ position: formatPlace(own.place), receivedAt: own.createdAt, streamVersion: own.revision });
     }
     const last = formatPlace(entries.at(-1)?.own.place ?? ORIGIN);
-    return { lines: linesOf(events), count: events.length, last, meta: wantsMeta ? meta : undefined, matched: true };
+    return { messages, last, meta: wantsMeta ? meta : undefined, scoped: true };
   };
 }
 
@@ -54,7 +51,7 @@ async function cursorAt(log: Log, start: Start, head: Mark | undefined): Promise
   return { mark, includes: 'at' in start && mark !== undefined && comparePlaces(mark.place, place) === 0 };
 }
 
-export function kurrentReader(connection: Connection, { onConnection }: OpenOptions): Reader {
+export function kurrentReader(connection: Connection, { onConnection }: OpenOptions): MessageReader {
   return {
     head: async () => formatPlace((await new Log(connection, {}).head())?.place ?? ORIGIN),
 
@@ -71,7 +68,7 @@ export function kurrentReader(connection: Connection, { onConnection }: OpenOpti
       const isAhead = ({ own }: Entry) => !cursor.mark || log.compare(own, cursor.mark) >= (cursor.includes ? 0 : 1);
       const isDue = ({ own }: Entry) => own.createdAt <= until;
 
-      async function* backward(from: Mark): AsyncGenerator<Page> {
+      async function* backward(from: Mark): AsyncGenerator<MessagePage> {
         for await (const entries of log.backward(from)) {
           const ahead = entries.filter(isAhead);
           yield pageOf(ahead.filter(isDue).reverse());
@@ -80,7 +77,7 @@ export function kurrentReader(connection: Connection, { onConnection }: OpenOpti
       }
 
       /** Moves the cursor through the entries. True when it stopped at one that is past the read's end. */
-      async function* advance(batches: AsyncIterable<Entry[]>, last?: Mark): AsyncGenerator<Page, boolean> {
+      async function* advance(batches: AsyncIterable<Entry[]>, last?: Mark): AsyncGenerator<MessagePage, boolean> {
         for await (const entries of batches) {
           const past = entries.findIndex((entry) => !isDue(entry) || (last && log.compare(entry.own, last) > 0));
           const wanted = (past === -1 ? entries : entries.slice(0, past)).filter(isAhead);
@@ -93,7 +90,7 @@ export function kurrentReader(connection: Connection, { onConnection }: OpenOpti
         return false;
       }
 
-      async function* live(): AsyncGenerator<Page> {
+      async function* live(): AsyncGenerator<MessagePage> {
         const stop = new AbortController();
         void unlessAborted(sleep(until - Date.now(), stop.signal), signal).then(() => stop.abort());
         try {
@@ -106,7 +103,7 @@ export function kurrentReader(connection: Connection, { onConnection }: OpenOpti
         if (!signal.aborted) yield* advance(log.forward(cursor.mark));
       }
 
-      async function* forward(): AsyncGenerator<Page> {
+      async function* forward(): AsyncGenerator<MessagePage> {
         const isLive = follow && query.through === undefined;
         while (!signal.aborted) {
           try {

@@ -1,16 +1,28 @@
 // The server replays a group's parked messages itself, from the oldest up to a number, to that group alone.
-import type { IntendedMove, LetterRef, LetterResults, MoveReview, Replay } from '../../core/broker/dead-letters.js';
-import { EvtError } from '../../core/errors.js';
+import { appendFileSync, mkdirSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { PAGE } from '../../core/broker/broker.js';
+import type { MoveOutcome, MoveReview } from '../../core/broker/dead-letters.js';
+import { EvtError, fileProblem } from '../../core/errors.js';
+import type { NativeDeadLetters, NativeMove } from '../../core/operated/port.js';
 import { poll } from '../../core/time/waiting.js';
+import { folders } from '../home.js';
 import type { Connection } from './connection.js';
-import { parkedStreamOf, parseRef } from './parked.js';
-import { ALL, type Group, listGroups } from './subscriptions.js';
-import { firstEntry, readEntries } from './wire.js';
+import { messageOf } from './message.js';
+import { letterOf, scanParked } from './parked.js';
+import { ALL, type Group, listGroups, oldestParked, parkedStreamOf } from './subscriptions.js';
+import { type Entry, readEntries } from './wire.js';
 
 const CONFIRM_MS = 30_000;
 
-function refuseChanges({ edited, to }: { edited: unknown; to?: string | undefined }, name: string): void {
-  if (!edited && (to === undefined || to === name)) return;
+interface Parked {
+  key: string;
+  group: Group;
+  entry: Entry;
+}
+
+function refuseChanges(isEdited: boolean, to: string | undefined, name: string): void {
+  if (!isEdited && (to === undefined || to === name)) return;
   throw new EvtError(
     'unsupported',
     'KurrentDB replays parked messages only as they are, to the group that parked them',
@@ -20,21 +32,16 @@ function refuseChanges({ edited, to }: { edited: unknown; to?: string | undefine
   );
 }
 
-async function oldestNumber(connection: Connection, group: Group): Promise<number> {
-  const oldest = await firstEntry(connection, { stream: parkedStreamOf(group), from: 'start' });
-  return oldest?.own.revision ?? Number.POSITIVE_INFINITY;
-}
-
 /** Refuses a selection that leaves out a letter older than one that it takes in, as the server would replay that too. */
-export async function reviewReplay(connection: Connection, move: IntendedMove): Promise<MoveReview> {
+async function reviewReplay(connection: Connection, move: NativeMove, record: string): Promise<MoveReview> {
   const groups = new Map((await listGroups(connection)).map((group) => [group.name, group]));
   const next = new Map<Group, number>();
-  for (const refs of move.refs)
-    for (const { name, number } of refs.map(parseRef)) {
-      refuseChanges(move, name);
-      const group = groups.get(name);
-      if (!group) continue;
-      const expected = next.get(group) ?? (await oldestNumber(connection, group));
+  for (const { location: name, keys } of move.pages) {
+    refuseChanges(move.edited, move.to, name);
+    const group = groups.get(name);
+    if (!group) continue;
+    for (const number of keys.map(Number)) {
+      const expected = next.get(group) ?? (await oldestParked(connection, group));
       if (number > expected)
         throw new EvtError(
           'unsupported',
@@ -43,60 +50,88 @@ export async function reviewReplay(connection: Connection, move: IntendedMove): 
         );
       next.set(group, Math.max(expected, number + 1));
     }
+  }
   const idle = [...next.keys()].filter(({ connections }) => connections.length === 0).map(({ name }) => name);
-  const notes = ['The server keeps them in memory until they are handled, and drops any whose event has been deleted.'];
+  const notes = [`The server keeps them only in memory until they are handled, so evt first records each in ${record}`];
   if (idle.length > 0)
     notes.push(`No consumer is connected to ${idle.join(', ')}: a server restart before one is would lose the replay.`);
-  return { notes };
+  return { notes, record };
 }
 
-async function replayGroup(connection: Connection, group: Group, refs: LetterRef[], results: LetterResults) {
-  const { eventSource, groupName } = group;
-  const wanted = new Map(refs.map((ref) => [parseRef(ref).number, ref]));
-  const due: LetterRef[] = [];
-  let stopAt = 0;
-  let firstUnwanted = Number.POSITIVE_INFINITY;
-  const oldest = { stream: parkedStreamOf(group), from: await oldestNumber(connection, group), count: refs.length };
-  for await (const entries of Number.isFinite(oldest.from) ? readEntries(connection, oldest) : [])
-    for (const { own, event } of entries) {
-      const ref = wanted.get(own.revision);
-      if (ref === undefined) firstUnwanted = Math.min(firstUnwanted, own.revision);
-      if (ref === undefined || own.revision > firstUnwanted) continue;
-      wanted.delete(own.revision);
-      (event ? due : results.stale).push(ref);
-      // Despite the client's documentation this is no count, but the first number that stays parked.
-      stopAt = own.revision + 1;
-    }
-  for (const [number, ref] of wanted) {
-    if (number < oldest.from) results.stale.push(ref);
-    else results.failed.push({ ref, reason: `An older message of ${group.name} is still parked` });
+/** Gives the wanted letters as far as they are the oldest of their group with no gap. */
+async function fetchOldest(
+  connection: Connection,
+  name: string,
+  keys: string[],
+  use: (letters: Parked[]) => Promise<void>,
+) {
+  const [group] = await listGroups(connection, name);
+  const from = group ? await oldestParked(connection, group) : Number.POSITIVE_INFINITY;
+  const wanted = new Set(keys.filter((key) => Number(key) >= from));
+  while (group && wanted.size > 0) {
+    const letters: Parked[] = [];
+    let bytes = 0;
+    const oldest = { stream: parkedStreamOf(group), from: await oldestParked(connection, group), count: wanted.size };
+    reading: for await (const entries of Number.isFinite(oldest.from) ? readEntries(connection, oldest) : [])
+      for (const entry of entries) {
+        const key = String(entry.own.revision);
+        if (bytes > 16 * PAGE.bytes || !wanted.delete(key)) break reading;
+        letters.push({ key, group, entry });
+        bytes += entry.event?.data.length ?? 0;
+      }
+    if (letters.length === 0)
+      return Number.isFinite(oldest.from) ? `An older message of ${name} is still parked` : undefined;
+    await use(letters);
   }
-  if (stopAt === 0) return;
-  await connection.ask(`replay the parked messages of ${group.name}`, (client) =>
+  return undefined;
+}
+
+async function replayThrough(connection: Connection, letters: Parked[]): Promise<MoveOutcome[]> {
+  const { group, entry: last } = letters.at(-1) as Parked;
+  const { eventSource, groupName, name } = group;
+  // Despite the client's documentation this is no count, but the first number that stays parked.
+  const stopAt = last.own.revision + 1;
+  await connection.ask(`replay the parked messages of ${name}`, (client) =>
     eventSource === ALL
       ? client.replayParkedMessagesToAll(groupName, { stopAt })
       : client.replayParkedMessagesToStream(eventSource, groupName, { stopAt }),
   );
   // The server answers before it has begun, and ignores the request while another replay runs.
-  const isDone = async () => (await oldestNumber(connection, group)) >= stopAt || undefined;
-  if (await poll(isDone, AbortSignal.timeout(CONFIRM_MS))) return;
-  const reason = `The server accepted the replay of ${group.name}, but had not carried it out after 30s`;
-  for (const ref of due) results.failed.push({ ref, reason });
+  const isDone = async () => (await oldestParked(connection, group)) >= stopAt || undefined;
+  if (!(await poll(isDone, AbortSignal.timeout(CONFIRM_MS))))
+    throw new EvtError('timeout', `The server accepted the replay of ${name}, but had not carried it out after 30s`);
+  const reason =
+    'its event was deleted. It is no longer parked: from 24.10 the server drops it, and before that it delivers the bare link';
+  return letters.map(({ entry }) => (entry.event ? undefined : { reason, unconfirmed: true }));
 }
 
-export async function replayParked(connection: Connection, { refs, edited, to }: Replay): Promise<LetterResults> {
-  const shares = new Map<string, LetterRef[]>();
-  for (const ref of refs) {
-    const { name } = parseRef(ref);
-    refuseChanges({ edited, to }, name);
-    if (!shares.get(name)?.push(ref)) shares.set(name, [ref]);
+function appendDurably(path: string, lines: string): void {
+  try {
+    mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+    appendFileSync(path, lines, { mode: 0o600, flush: true });
+  } catch (cause) {
+    throw new EvtError('failed', `Cannot record the replay in ${path}: ${fileProblem(cause)}`, { cause });
   }
-  const results: LetterResults = { stale: [], failed: [] };
-  const groups = await listGroups(connection);
-  for (const [name, share] of shares) {
-    const group = groups.find((candidate) => candidate.name === name);
-    if (group) await replayGroup(connection, group, share, results);
-    else results.stale.push(...share);
-  }
-  return results;
+}
+
+export function parkedLetters(connection: Connection): NativeDeadLetters<Parked> {
+  const name = `kurrentdb-${new Date().toISOString().replace(/:|\.\d+/g, '')}-${process.pid}.jsonl`;
+  const record = join(folders().data, 'replays', name);
+  return {
+    scan: (scope) => scanParked(connection, scope),
+    review: (move) => reviewReplay(connection, move, record),
+    fetch: (location, keys, use) => fetchOldest(connection, location, keys, use),
+    messageOf: ({ entry: { event } }) => event && messageOf(event),
+    record: { letterOf: ({ group, entry }) => letterOf(group, entry), append: (lines) => appendDurably(record, lines) },
+    send(sendings, { to }) {
+      const letters = sendings.map(({ letter }) => letter);
+      refuseChanges(
+        sendings.some(({ edited }) => edited),
+        to,
+        (letters[0] as Parked).group.name,
+      );
+      return replayThrough(connection, letters);
+    },
+    sendRemoves: true,
+  };
 }

@@ -1,9 +1,11 @@
 import type { KurrentDBClient, PersistentSubscriptionToStreamInfo } from '@kurrent/kurrentdb-client';
 import type { SubscriptionInfo, Subscriptions } from '../../core/broker/subscriptions.js';
+import { isKind } from '../../core/errors.js';
 import { formatDuration } from '../../core/time/durations.js';
 import type { Connection } from './connection.js';
 import { Log } from './log.js';
 import { formatPlace } from './position.js';
+import { firstEntry } from './wire.js';
 
 /** A persistent subscription, named `STREAM/GROUP`. */
 export type Group = Awaited<ReturnType<KurrentDBClient['listAllPersistentSubscriptions']>>[number] & { name: string };
@@ -22,6 +24,29 @@ export async function listGroups(connection: Connection, name?: string): Promise
   return groups
     .map((group) => ({ ...group, name: `${group.eventSource}/${group.groupName}` }))
     .filter((group) => name === undefined || group.name === name);
+}
+
+export function parkedStreamOf({ eventSource, groupName }: Group): string {
+  return `$persistentsubscription-${eventSource}::${groupName}-parked`;
+}
+
+/** The number of a group's oldest parked message, or infinity if it has none. */
+export async function oldestParked(connection: Connection, group: Group): Promise<number> {
+  const oldest = await firstEntry(connection, { stream: parkedStreamOf(group), from: 'start' });
+  return oldest?.own.revision ?? Number.POSITIVE_INFINITY;
+}
+
+/** The server's own count can be 0 after a restart although messages are parked, so the parked stream is measured. */
+async function parkedOf(connection: Connection, group: Group): Promise<Pick<SubscriptionInfo, 'dead' | 'uncounted'>> {
+  try {
+    const oldest = await oldestParked(connection, group);
+    const newest = await new Log(connection, { stream: parkedStreamOf(group) }).head();
+    return { dead: Math.max(0, (newest?.revision ?? -1) + 1 - oldest) };
+  } catch (error) {
+    if (!isKind(error, 'denied')) throw error;
+    const why = "this user may not read its parked messages, and the server's own count can be too low after a restart";
+    return { dead: Number(group.stats.parkedMessageCount), uncounted: { why, suspected: 0 } };
+  }
 }
 
 /** An upper bound, as checkpoints are written only now and then. Places in `$all` are offsets, and count nothing. */
@@ -52,7 +77,7 @@ async function infoOf(connection: Connection, group: Group): Promise<Subscriptio
     pending: await pendingOf(connection, group),
     pendingExact: false,
     inFlight: stats.totalInFlightMessages,
-    dead: Number(stats.parkedMessageCount),
+    ...(await parkedOf(connection, group)),
     expired: 0,
     handled: null,
     oldestPendingAt: null,

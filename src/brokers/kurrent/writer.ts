@@ -6,7 +6,7 @@ import { batchLength } from '../../core/publishing/publish.js';
 import { checkVersion, streamOf } from '../../core/streams/versions.js';
 import { assertPlainEvents } from '../operated/plain-events.js';
 import type { Connection } from './connection.js';
-import { proposedOf } from './event.js';
+import { proposedOf } from './message.js';
 import { formatPlace, ORIGIN } from './position.js';
 import { appendEvents } from './wire.js';
 

@@ -6,7 +6,3 @@ export function extensionName(property: string): string {
   const name = property.toLowerCase().replace(/[^a-z0-9]/g, '');
   return RESERVED.test(name) ? `meta${name}` : name;
 }
-
-export function extensionsOf<Value>(properties: [name: string, value: Value][]): [name: string, value: Value][] {
-  return properties.map(([name, value]) => [extensionName(name), value]);
-}

@@ -1,19 +1,20 @@
 import type { Limit } from '../../core/broker/broker.js';
-import type { Page } from '../../core/broker/log.js';
-import { EventLines } from '../../core/events/event-lines.js';
-import type { ForeignMessage } from '../../core/events/foreign.js';
-import { StoredEvent } from '../../core/events/stored-event.js';
+import type { Message } from '../../core/messages/message.js';
+import type { MessagePage } from '../../core/operated/port.js';
 import { sleep, Wakeup } from '../../core/time/waiting.js';
 
 /** The most that waits for a slow reader. */
 const BACKLOG: Limit = { count: 500_000, bytes: 128 * 1024 * 1024 };
+/** About what a message's objects take, beside its bytes. */
+const MESSAGE_OVERHEAD_BYTES = 500;
 /** After a page, events gather for this long, so that a flood is not printed a few events at a time. */
 const GATHER_MS = 4;
 
 /** Events that arrive whether or not anyone reads them. Past the backlog the oldest are dropped, and counted. */
 export class LiveFeed {
-  private readonly full: Page[] = [];
-  private readonly filling = new EventLines();
+  private readonly full: { page: MessagePage; bytes: number }[] = [];
+  private filling: Message[] = [];
+  private fillingBytes = 0;
   private times: number[] = [];
   private readonly waiting = { count: 0, bytes: 0 };
   private arrived = 0;
@@ -28,12 +29,12 @@ export class LiveFeed {
     private readonly backlog = BACKLOG,
   ) {}
 
-  push(event: StoredEvent | ForeignMessage): void {
+  /** `bytes` is the memory that the message keeps in use. */
+  push(message: Message, bytes: number): void {
     if (this.query.until !== undefined && Date.now() > this.query.until) return;
     if (this.query.meta) this.times.push(Date.now());
-    if (event instanceof StoredEvent) this.filling.addEvent(event);
-    else this.filling.addMessage(event);
-    if (this.filling.count >= this.limit.count || this.filling.length >= this.limit.bytes) this.seal();
+    this.fillingBytes += bytes + MESSAGE_OVERHEAD_BYTES;
+    if (this.filling.push(message) >= this.limit.count || this.fillingBytes >= this.limit.bytes) this.seal();
     this.wakeup.wake();
   }
 
@@ -48,10 +49,10 @@ export class LiveFeed {
     this.wakeup.wake();
   }
 
-  async *pages(signal: AbortSignal): AsyncGenerator<Page> {
+  async *pages(signal: AbortSignal): AsyncGenerator<MessagePage> {
     const { until = Number.POSITIVE_INFINITY } = this.query;
     while (!signal.aborted) {
-      if (this.full.length === 0 && (this.filling.count > 0 || this.notices.size > 0)) this.seal();
+      if (this.full.length === 0 && (this.filling.length > 0 || this.notices.size > 0)) this.seal();
       const page = this.shift();
       if (page) {
         if (this.dropped > 0)
@@ -70,23 +71,24 @@ export class LiveFeed {
   }
 
   private seal(): void {
-    const before = this.arrived;
-    const { count } = this.filling;
-    const lines = this.filling.take();
+    const { arrived: before, filling: messages, fillingBytes: bytes } = this;
     const meta = this.times.map((receivedAt, index) => ({ position: `live-${before + index + 1}`, receivedAt }));
-    this.arrived += count;
-    this.full.push({ lines, count, last: `live-${this.arrived}`, meta: this.query.meta ? meta : undefined });
-    this.times = [];
-    this.waiting.count += count;
-    this.waiting.bytes += lines.length;
+    this.arrived += messages.length;
+    this.full.push({
+      page: { messages, last: `live-${this.arrived}`, meta: this.query.meta ? meta : undefined },
+      bytes,
+    });
+    [this.filling, this.fillingBytes, this.times] = [[], 0, []];
+    this.waiting.count += messages.length;
+    this.waiting.bytes += bytes;
     while (this.full.length > 1 && (this.waiting.count > this.backlog.count || this.waiting.bytes > this.backlog.bytes))
-      this.dropped += (this.shift() as Page).count;
+      this.dropped += (this.shift() as MessagePage).messages.length;
   }
 
-  private shift(): Page | undefined {
-    const page = this.full.shift();
-    this.waiting.count -= page?.count ?? 0;
-    this.waiting.bytes -= page?.lines.length ?? 0;
+  private shift(): MessagePage | undefined {
+    const { page, bytes = 0 } = this.full.shift() ?? {};
+    this.waiting.count -= page?.messages.length ?? 0;
+    this.waiting.bytes -= bytes;
     return page;
   }
 }

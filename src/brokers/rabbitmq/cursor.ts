@@ -1,52 +1,63 @@
-// Finds previewed letters in their queue again. Batch after batch carries on in one pass.
+// One pass over a dead-letter queue, whose pages can wait on disk for whoever asks for them next.
+import { hash } from 'node:crypto';
 import type { Message } from 'amqplib';
 import { Spool } from '../../core/dead-letters/spool.js';
+import { type Failure, failingDeathOf, failureOf, replaysOf, routeOf, signOfFailure } from './failure.js';
 import { rawPropertiesOf } from './frames.js';
-import type { Holding } from './holding.js';
-import type { Returning } from './homeward.js';
-import { failureOf, fingerprintOf, firstRouteOf, hasOnlyExpired, replaysOf } from './message.js';
+import type { Republishable } from './republish.js';
+import type { UnackedScan } from './unacked-scan.js';
 
-export interface Held extends Returning {
+/** A message that evt has received and not acknowledged. */
+export interface Held extends Republishable {
+  /** A fingerprint, which is the same for as long as the message stays in its queue. */
+  key: string;
+  queue: string;
   tag: number;
-  fingerprint: string;
-  onlyExpired: boolean;
+  sign: ReturnType<typeof signOfFailure>;
+  failure?: Failure | undefined;
 }
 
-export function heldOf(message: Message, subscription: string): Held {
-  const { exchange, routingKey } = firstRouteOf(message);
+/** A queue, and whose its letters are when they do not say. */
+export interface Reading {
+  queue: string;
+  owner: string;
+  withFailures: boolean;
+}
+
+function heldOf(message: Message, { queue, owner, withFailures }: Reading): Held {
+  const { fields, content: body } = message;
+  const [death, properties] = [failingDeathOf(message), rawPropertiesOf(message)];
+  const subscription = death?.queue ?? owner;
+  const { exchange, routingKey } = routeOf(message, death);
+  const route = Buffer.from(
+    `${fields.exchange.length} ${fields.routingKey.length} ${fields.exchange}${fields.routingKey}`,
+  );
   return {
-    tag: message.fields.deliveryTag,
-    fingerprint: fingerprintOf(message),
-    onlyExpired: hasOnlyExpired(message),
+    key: hash('sha256', Buffer.concat([route, properties, body])).slice(0, 16),
+    queue,
+    tag: fields.deliveryTag,
+    sign: signOfFailure(message),
+    failure: withFailures ? failureOf(message, death, subscription) : undefined,
     subscription,
     exchange,
-    routingKey,
+    // An application that parks a message by the queue's name has replaced its key, and no consumer expects that one.
+    routingKey: exchange === '' && routingKey === queue ? subscription : routingKey,
     replays: replaysOf(message),
-    properties: rawPropertiesOf(message),
-    body: message.content,
+    properties,
+    body,
   };
 }
 
-type Packed = [number, string, boolean, string, string, string, number, number, number];
-
 function pack(page: Held[]): string {
-  const index = page.map(
-    (held): Packed => [
-      held.tag,
-      held.fingerprint,
-      held.onlyExpired,
-      held.subscription,
-      held.exchange,
-      held.routingKey,
-      held.replays,
-      held.properties.length,
-      held.body.length,
-    ],
-  );
-  return `${JSON.stringify(index)}\n${Buffer.concat(page.flatMap(({ properties, body }) => [properties, body])).toString('base64')}`;
+  const index = page.map((held) => [
+    ...[held.key, held.tag, held.sign, held.failure, held.subscription, held.exchange, held.routingKey, held.replays],
+    ...[held.properties.length, held.body.length],
+  ]);
+  const bytes = Buffer.concat(page.flatMap(({ properties, body }) => [properties, body]));
+  return `${JSON.stringify(index)}\n${bytes.toString('base64')}`;
 }
 
-function unpack(text: string): Held[] {
+function unpack(text: string, queue: string): Held[] {
   const split = text.indexOf('\n');
   const bytes = Buffer.from(text.slice(split + 1), 'base64');
   let at = 0;
@@ -54,54 +65,62 @@ function unpack(text: string): Held[] {
     at += length;
     return bytes.subarray(at - length, at);
   };
-  return (JSON.parse(text.slice(0, split)) as Packed[]).map(
-    ([tag, fingerprint, onlyExpired, subscription, exchange, routingKey, replays, propertyBytes, bodyBytes]) => ({
-      tag,
-      fingerprint,
-      onlyExpired,
-      subscription,
-      exchange,
-      routingKey,
-      replays,
-      properties: next(propertyBytes),
-      body: next(bodyBytes),
-    }),
+  const rows: never[][] = JSON.parse(text.slice(0, split));
+  return rows.map(
+    ([key, tag, sign, failure, subscription, exchange, routingKey, replays, propertyBytes, bodyBytes]) => {
+      const [properties, body] = [next(Number(propertyBytes)), next(Number(bodyBytes))];
+      return {
+        key,
+        queue,
+        tag,
+        sign,
+        failure,
+        subscription,
+        exchange,
+        routingKey,
+        replays,
+        properties,
+        body,
+      } as unknown as Held;
+    },
   );
 }
 
 export class Cursor {
-  private readonly spool = new Spool();
-  private readonly spooled = this.spool.read();
-  private page: Held[] = [];
-  /** Fingerprints that the pass has left behind, still held. */
+  /** The fingerprints that `find` has passed over. Their messages are still held. */
   readonly passed = new Set<string>();
+  private readonly spool = new Spool();
+  private spooled = 0;
+  private unspooled = 0;
+  private page: Held[] = [];
 
-  /** `owner` is whose a letter is when it does not say. */
   constructor(
-    readonly holding: Holding,
-    private readonly owner: string,
+    readonly scan: UnackedScan,
+    private readonly reading: Reading,
   ) {}
 
-  /** Reads a page ahead and sets it aside, so that a replay that follows at once need not receive it a second time. */
-  async preview(): Promise<Held[]> {
+  /** Receives a page and also sets it aside for `next`. It gives none at the end. */
+  async readAhead(): Promise<Held[]> {
     const page = await this.receive();
-    if (page.length > 0) this.spool.add(pack(page));
+    if (page.length > 0) this.spooled = this.spool.add(pack(page)) + 1;
     return page;
+  }
+
+  /** Gives the next page, or none at the end. */
+  async next(): Promise<Held[]> {
+    return this.unspooled < this.spooled ? unpack(this.spool.at(this.unspooled++), this.reading.queue) : this.receive();
   }
 
   /** Goes on to the next letters that `claim` accepts, until `count` are found or the page ends. Undefined at the end. */
   async find(claim: (held: Held) => boolean, count: number): Promise<Held[] | undefined> {
-    if (this.page.length === 0) {
-      const { value } = this.spooled.next();
-      this.page = value === undefined ? await this.receive() : unpack(value);
-      if (this.page.length === 0) return undefined;
-    }
+    if (this.page.length === 0) this.page = await this.next();
+    if (this.page.length === 0) return undefined;
     const found: Held[] = [];
     let read = 0;
     while (read < this.page.length && found.length < count) {
       const held = this.page[read++] as Held;
       if (claim(held)) found.push(held);
-      else this.passed.add(held.fingerprint);
+      else this.passed.add(held.key);
     }
     this.page = this.page.slice(read);
     return found;
@@ -109,10 +128,10 @@ export class Cursor {
 
   close(): Promise<void> {
     this.spool.close();
-    return this.holding.release();
+    return this.scan.release();
   }
 
   private async receive(): Promise<Held[]> {
-    return (await this.holding.next()).map((message) => heldOf(message, failureOf(message, this.owner).subscription));
+    return (await this.scan.next()).map((message) => heldOf(message, this.reading));
   }
 }

@@ -1,100 +1,123 @@
-import type { Message } from 'amqplib';
 import { type Limit, PAGE } from '../../core/broker/broker.js';
 import { Turnstile } from '../../core/time/turnstile.js';
 import { Cursor, type Held } from './cursor.js';
-import { Holding } from './holding.js';
 import type { Link } from './link.js';
-import type { Queue } from './survey.js';
-
-/** How long messages stay held for a next batch that may never come. Others cannot see them meanwhile. */
-const LINGER_MS = 1500;
+import type { Queue } from './resources.js';
+import type { Topology } from './topology.js';
+import { UnackedScan } from './unacked-scan.js';
 
 /** A queue, and whose its letters are when they do not say. */
-export interface Place {
+export interface OwnedQueue {
   queue: Queue;
   owner: string;
 }
 
-/** What this process does to one dead-letter queue. It takes turns, as one pass would hide messages from another. */
+export function ownedQueue({ sources }: Topology, queue: Queue): OwnedQueue {
+  const [source, another] = sources.get(queue.name) ?? [];
+  return { queue, owner: source !== undefined && another === undefined ? source : queue.name };
+}
+
+export interface PassOptions {
+  limit: Limit;
+  signal: AbortSignal;
+  /** Told at the end how many messages other readers kept from the pass. */
+  onHidden?(count: number): void;
+}
+
+/** What this process does to one dead-letter queue. Its passes take turns, as one would hide messages from another. */
 export class DeadLetterQueue {
   private readonly turns = new Turnstile();
   private cursor: Cursor | undefined;
-  private linger: NodeJS.Timeout | undefined;
+  private deadline: NodeJS.Timeout | undefined;
 
   constructor(private readonly link: Link) {}
 
-  /** A pass of its own, after which whatever was not removed goes back. */
-  async *pass(queue: Queue, limit: Limit, signal: AbortSignal, most?: number): AsyncGenerator<[Message[], Holding]> {
+  /** Gives every message. If the caller dawdles, the rest are read to disk so that the queue can have them back. */
+  async *list(owned: OwnedQueue, { limit, signal, onHidden }: PassOptions): AsyncGenerator<Held[]> {
     const end = await this.turns.take();
-    let holding: Holding | undefined;
     try {
-      await this.release();
-      holding = await Holding.open(this.link, queue, limit, most);
-      while (!signal.aborted) {
-        const messages = await holding.next();
-        if (messages.length === 0) return;
-        yield [messages, holding];
+      const cursor = await this.restart(owned, { limit, withFailures: true });
+      let finished: Promise<void> | undefined;
+      const finish = async () => {
+        while (!signal.aborted && (await cursor.readAhead()).length > 0);
+        if (!signal.aborted) onHidden?.(await cursor.scan.hiddenByOthers());
+        await cursor.scan.release();
+      };
+      for (let page = await cursor.next(); page.length > 0 && !signal.aborted; page = await cursor.next()) {
+        this.deadline = setTimeout(() => {
+          finished ??= finish();
+          finished.catch(() => undefined);
+        }, cursor.scan.timeLeftMs);
+        yield page;
+        clearTimeout(this.deadline);
+        await finished;
       }
+      await (finished ?? finish());
     } finally {
-      await holding?.release();
+      await this.release();
       end();
     }
   }
 
-  /** A pass whose messages stay held for a moment, for `move`. */
-  async *preview(place: Place, signal: AbortSignal): AsyncGenerator<Held[]> {
+  /** Gives every message, and keeps them held for a moment, so that a move that follows at once need not receive them again. */
+  async *preview(owned: OwnedQueue, { signal, onHidden }: PassOptions): AsyncGenerator<Held[]> {
     const end = await this.turns.take();
     try {
-      const cursor = await this.restart(place);
-      for (let page = await cursor.preview(); page.length > 0 && !signal.aborted; page = await cursor.preview())
+      const cursor = await this.restart(owned);
+      for (let page = await cursor.readAhead(); page.length > 0 && !signal.aborted; page = await cursor.readAhead())
+        yield page;
+      onHidden?.(await cursor.scan.hiddenByOthers());
+    } finally {
+      this.releaseInTime();
+      end();
+    }
+  }
+
+  /** Gives up to `most` messages to a caller that removes them as it goes. */
+  async *drain(owned: OwnedQueue, { limit, signal }: PassOptions, most: number): AsyncGenerator<Held[]> {
+    const end = await this.turns.take();
+    try {
+      const cursor = await this.restart(owned, { limit, most, withFailures: true });
+      for (let page = await cursor.next(); page.length > 0; page = signal.aborted ? [] : await cursor.next())
         yield page;
     } finally {
-      this.releaseSoon();
+      await this.release();
       end();
     }
   }
 
-  /**
-   * Finds a message for each fingerprint and removes those that `act` gives no reason for. `act` also gets each one's
-   * place among the fingerprints. Gives the places of those that are no longer in the queue.
-   */
-  move(
-    place: Place,
-    fingerprints: string[],
-    act: (found: Held[], places: number[]) => Promise<(string | undefined)[]>,
-  ): Promise<number[]> {
+  /** Finds a message for each fingerprint, carrying on from the last batch. It gives whether others may hold the missing ones. */
+  fetch(owned: OwnedQueue, keys: string[], use: (found: Held[]) => Promise<void>): Promise<boolean> {
     // Messages with one fingerprint are alike in every byte, so any of them will do.
-    const wanted = new Map<string, number[]>();
-    for (const [index, fingerprint] of fingerprints.entries())
-      if (!wanted.get(fingerprint)?.push(index)) wanted.set(fingerprint, [index]);
-    let left = fingerprints.length;
-    const places: number[] = [];
-    const claim = ({ fingerprint }: Held) => {
-      const index = wanted.get(fingerprint)?.shift();
-      return index !== undefined && places.push(index) > 0;
-    };
-    const carryOn = async (cursor: Cursor) => {
-      while (left > 0) {
-        const found = await cursor.find(claim, left);
-        if (!found) return;
-        if (found.length === 0) continue;
-        left -= found.length;
-        const reasons = await act(found, places.splice(0));
-        await cursor.holding.remove(found.filter((_, index) => reasons[index] === undefined).map(({ tag }) => tag));
-        for (const [index, { fingerprint }] of found.entries())
-          if (reasons[index] !== undefined) cursor.passed.add(fingerprint);
-      }
+    const wanted = new Map<string, number>();
+    for (const key of keys) wanted.set(key, (wanted.get(key) ?? 0) + 1);
+    let left = keys.length;
+    const claim = ({ key }: Held) => {
+      const count = wanted.get(key) ?? 0;
+      if (count > 0) wanted.set(key, count - 1);
+      return count > 0;
     };
     return this.turns.run(async () => {
-      clearTimeout(this.linger);
+      clearTimeout(this.deadline);
       try {
-        const earlier = this.cursor?.holding.lost ? undefined : this.cursor;
-        if (earlier) await carryOn(earlier);
-        const isBehind = ([fingerprint, waiting]: [string, number[]]) =>
-          waiting.length > 0 && earlier?.passed.has(fingerprint);
-        if (!earlier || (left > 0 && [...wanted].some(isBehind))) await carryOn(await this.restart(place));
-        this.releaseSoon();
-        return [...wanted.values()].flat();
+        let cursor = this.cursor;
+        let isFresh = false;
+        while (left > 0) {
+          if (!cursor || cursor.scan.timeLeftMs === 0) [cursor, isFresh] = [await this.restart(owned), true];
+          const found = await cursor.find(claim, left);
+          if (found?.length) await use(found);
+          left -= found?.length ?? 0;
+          if (found) continue;
+          const { passed, scan } = cursor;
+          if (isFresh || ![...wanted].some(([key, count]) => count > 0 && passed.has(key))) {
+            const mayBeHidden = (await scan.hiddenByOthers()) > 0;
+            this.releaseInTime();
+            return mayBeHidden;
+          }
+          cursor = undefined;
+        }
+        this.releaseInTime();
+        return false;
       } catch (error) {
         await this.release();
         throw error;
@@ -102,24 +125,46 @@ export class DeadLetterQueue {
     });
   }
 
+  /** Acknowledges messages of the pass that is under way. */
+  async remove(letters: Held[]): Promise<void> {
+    await (this.cursor as Cursor).scan.remove(letters.map(({ tag }) => tag));
+  }
+
   async release(): Promise<void> {
-    clearTimeout(this.linger);
+    clearTimeout(this.deadline);
     const { cursor } = this;
     this.cursor = undefined;
     await cursor?.close();
   }
 
-  private releaseSoon(): void {
+  private releaseInTime(): void {
     const { cursor } = this;
-    this.linger = setTimeout(
-      () => this.turns.run(async () => (this.cursor === cursor ? this.release() : undefined)),
-      LINGER_MS,
-    ).unref();
+    const release = () => this.turns.run(async () => (this.cursor === cursor ? this.release() : undefined));
+    this.deadline = setTimeout(release, cursor?.scan.timeLeftMs).unref();
   }
 
-  private async restart({ queue, owner }: Place): Promise<Cursor> {
+  private async restart(
+    { queue, owner }: OwnedQueue,
+    { limit = PAGE, most = Number.POSITIVE_INFINITY, withFailures = false } = {},
+  ): Promise<Cursor> {
     await this.release();
-    this.cursor = new Cursor(await Holding.open(this.link, queue, PAGE), owner);
+    const scan = await UnackedScan.open(this.link, queue, limit, most);
+    this.cursor = new Cursor(scan, { queue: queue.name, owner, withFailures });
     return this.cursor;
+  }
+}
+
+export class DeadLetterQueues {
+  private readonly byName = new Map<string, DeadLetterQueue>();
+
+  constructor(private readonly link: Link) {}
+
+  of(name: string): DeadLetterQueue {
+    if (!this.byName.has(name)) this.byName.set(name, new DeadLetterQueue(this.link));
+    return this.byName.get(name) as DeadLetterQueue;
+  }
+
+  async release(): Promise<void> {
+    await Promise.all([...this.byName.values()].map((dlq) => dlq.release()));
   }
 }

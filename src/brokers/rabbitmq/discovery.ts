@@ -1,21 +1,27 @@
 import type { Link } from './link.js';
-import { type Queue, surveyQueues, surveyRoutes } from './survey.js';
+import { isNamedDelay } from './queue-names.js';
+import { type Queue, readQueues, readRoutes } from './resources.js';
 import { Topology } from './topology.js';
 
 const FRESH_MS = 1000;
 
 /** Messages are meant to expire in a delay queue, and the queue that they then move to is at work, not dead. */
 async function isDelay(link: Link, topology: Topology, queue: Queue): Promise<boolean> {
-  if (queue.limit('message-ttl') === undefined || topology.dlqsOf(queue.name).length === 0) return false;
-  if ((await link.countsOf(queue)).consumers) return false;
-  for (const next of topology.nextOf(queue))
-    if (topology.takesTraffic(next) || (await link.countsOf(next)).consumers) return true;
+  const next = topology.nextOf(queue).filter((other) => other !== queue);
+  if (topology.isDeclaredDead(queue) || next.every((other) => topology.isDeclaredDead(other))) return false;
+  const hasTtl = queue.limit('message-ttl') !== undefined;
+  const isConsumed = async (one: Queue) => Boolean((await link.countsOf(one)).consumers);
+  if (isNamedDelay(queue.name)) return !(await isConsumed(queue));
+  // A work queue whose worker is down may have a time to live too, and a dead-letter queue or a retry queue behind it.
+  if (next.some((other) => topology.isDeclaredDead(other) || isNamedDelay(other.name))) return false;
+  if (!hasTtl || (await isConsumed(queue))) return false;
+  for (const other of next) if (topology.takesTraffic(other) || (await isConsumed(other))) return true;
   return false;
 }
 
-async function discover(link: Link): Promise<Topology> {
+export async function discover(link: Link): Promise<Topology> {
   const { address } = link;
-  const [queues, routes] = await Promise.all([surveyQueues(address), surveyRoutes(address)]);
+  const [queues, routes] = await Promise.all([readQueues(address), readRoutes(address)]);
   const draft = new Topology(queues, routes, address.namedDlqs);
   const delays = new Set<string>();
   for (const queue of queues.values()) if (await isDelay(link, draft, queue)) delays.add(queue.name);

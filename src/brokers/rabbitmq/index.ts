@@ -1,13 +1,14 @@
 import type { Broker } from '../../core/broker/broker.js';
 import { MAX_EVENT_BYTES } from '../../core/limits.js';
+import { operatedBroker } from '../../core/operated/broker.js';
 import { connectPatiently } from '../operated/patience.js';
 import type { OpenOptions } from '../options.js';
 import { parseAddress } from './address.js';
-import { topologyOf } from './discovery.js';
-import { homeward } from './homeward.js';
+import { discover, topologyOf } from './discovery.js';
 import { rabbitLetters } from './letters.js';
 import { Link } from './link.js';
 import { checkListing } from './listing.js';
+import { AMQP_BINDING } from './message.js';
 import { Sender } from './sender.js';
 import { rabbitSubscriptions } from './subscriptions.js';
 import { rabbitReader } from './tap.js';
@@ -22,7 +23,7 @@ const LACKS = {
   'subscriptions.pause': 'It cannot pause a queue. Stop the consumers: messages wait in the queue.',
   'subscriptions.previewSeek':
     'A queue keeps no history to go back in. Failed messages can be sent again with: evt dlq replay',
-  'deadLetters.outcomes': 'It records no outcome. A message that fails again returns to its dead-letter queue.',
+  verification: 'It records no outcome. A message that fails again returns to its dead-letter queue.',
   'deadLetters.put': 'Import into the embedded store, or publish the events with: evt publish --to QUEUE',
   'reader.types': NO_HISTORY,
   tracking: 'It keeps no record of what became of a message. Watch for what follows with: evt wait',
@@ -39,28 +40,23 @@ export async function openRabbitMq(url: string, options: OpenOptions): Promise<B
   await connectPatiently(() => link.connection(), options);
   const topology = topologyOf(link);
   const sender = new Sender(link);
-  const { deadLetters, release } = rabbitLetters(link, topology, homeward(link, sender, topology));
-  return {
+  const { deadLetters, close } = rabbitLetters(link, sender, topology);
+  return operatedBroker({
+    binding: AMQP_BINDING,
     target: address.target,
     origin: address.origin,
     traits: { name: 'RabbitMQ', foreign: true, maxEventBytes: MAX_EVENT_BYTES, readsBackward: false, lacks: LACKS },
     reader: rabbitReader(link, options),
     writer: rabbitWriter(address, sender),
-    subscriptions: rabbitSubscriptions(link, topology),
+    subscriptions: rabbitSubscriptions(link, () => discover(link)),
     deadLetters,
     async check(verb, name) {
       if (verb === 'tail') return checkTap(address, await routesIfKnown(address));
       return verb === 'list-letters' ? checkListing(link, await topology(), name) : undefined;
     },
-    reviewMove: async ({ verb }) => ({
-      notes:
-        verb === 'replay'
-          ? ["Consumers see their queue's name as the routing key; the first one is in the header x-evt-routing-key."]
-          : [],
-    }),
     async close() {
-      await release();
+      await close();
       await link.close();
     },
-  };
+  });
 }

@@ -5,7 +5,7 @@ import { Turnstile } from '../../core/time/turnstile.js';
 import { trustHint } from '../tls.js';
 import type { Address } from './address.js';
 import { dropConnection, keepRawProperties } from './frames.js';
-import type { Queue } from './survey.js';
+import type { Queue } from './resources.js';
 
 const CONNECT_MS = 10_000;
 const REFUSALS: Record<number, EvtError['kind']> = {
@@ -95,7 +95,7 @@ export class Link {
       if (!isKind(error, 'denied') && !isKind(error, 'not-found')) throw error;
     }
     return {
-      ready: queue.statistics.messages_ready ?? null,
+      ready: queue.totals.ready ?? null,
       consumers: queue.statistics.consumers ?? null,
       isLive: false,
     };

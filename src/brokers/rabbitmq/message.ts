@@ -1,114 +1,116 @@
-// A message as an event, and as a dead letter.
-import { hash } from 'node:crypto';
-import type { Message, XDeath } from 'amqplib';
-import type { Letter } from '../../core/broker/dead-letters.js';
+// An AMQP message in the shape that all operated brokers share, and the way back for one that was edited.
 import type { AttributeValue } from '../../core/events/cloud-event.js';
-import type { ForeignMessage } from '../../core/events/foreign.js';
-import { rawPropertiesOf } from './frames.js';
+import type { Binding, Header, Message } from '../../core/messages/message.js';
+import {
+  countHeader,
+  joinHeaders,
+  type Properties,
+  shortText,
+  splitHeaders,
+  splitProperties,
+  textHeader,
+} from './properties.js';
 
-export const ATTRIBUTE_HEADER = /^cloudEvents[_:](.+)$/;
-
-/** evt's own headers on a replayed message. RabbitMQ 3 and 4 disagree on what `x-death` keeps through a replay. */
-export const REPLAYS = 'x-evt-replays';
-export const FIRST_EXCHANGE = 'x-evt-exchange';
-export const FIRST_ROUTING_KEY = 'x-evt-routing-key';
-
-const REASONS = new Map([
-  ['rejected', 'Rejected by the consumer'],
-  ['expired', 'Expired in the queue'],
-  ['maxlen', 'Pushed out of the full queue'],
-  ['delivery_limit', 'Reached the delivery limit'],
-]);
-/** Where Spring AMQP, MassTransit and NServiceBus put the error when they move a message themselves. */
-const ERROR_HEADERS = ['x-exception-message', 'MT-Fault-Message', 'NServiceBus.ExceptionInfo.Message'];
+const ATTRIBUTE_HEADER = /^cloudEvents[_:](.+)$/;
 const LATEST_TIME = 8.64e15;
+const TEXT_PROPERTIES = [
+  'contentType',
+  'contentEncoding',
+  'correlationId',
+  'replyTo',
+  'expiration',
+  'messageId',
+  'type',
+  'userId',
+  'appId',
+];
+const NUMBER_PROPERTIES = ['deliveryMode', 'priority', 'timestamp'];
 
 export interface Route {
   exchange: string;
   routingKey: string;
 }
 
-const textOrUndefined = (value: unknown) => (typeof value === 'string' ? value : undefined);
-
-function deathsOf({ properties }: Message): XDeath[] {
-  const deaths = properties.headers?.['x-death'];
-  return Array.isArray(deaths) ? deaths.filter((death) => typeof death?.queue === 'string') : [];
-}
+export const AMQP_BINDING: Binding = {
+  attributesIn: (headers) => headers.map(({ name }) => ATTRIBUTE_HEADER.exec(String(name))?.[1]),
+  headerFor: (attribute, headers) =>
+    `cloudEvents${headers.some(({ name }) => String(name).startsWith('cloudEvents:')) ? ':' : '_'}${attribute}`,
+  properties: { id: 'messageId', datacontenttype: 'contentType', correlationid: 'correlationId' },
+  causeHeader: 'x-evt-causationid',
+};
 
 /** AMQP's timestamps are seconds, but many clients send milliseconds. */
-function timeOf(stamp: unknown): number | undefined {
+export function timeOf(stamp: unknown): number | undefined {
   if (typeof stamp !== 'number' || stamp <= 0 || stamp > LATEST_TIME) return undefined;
   return stamp < 1e11 ? stamp * 1000 : stamp;
 }
 
-/** How it was first published. */
-export function firstRouteOf(message: Message): Route {
-  const { headers = {} } = message.properties;
-  const deaths = deathsOf(message);
-  const first = deaths.find(({ queue }) => queue === headers['x-first-death-queue']) ?? deaths.at(-1);
-  const [exchange, routingKey] = first
-    ? [first.exchange, first['routing-keys']?.[0]]
-    : [headers['x-original-exchange'], headers['x-original-routingKey']];
-  return {
-    exchange: textOrUndefined(headers[FIRST_EXCHANGE] ?? exchange) ?? message.fields.exchange,
-    routingKey: textOrUndefined(headers[FIRST_ROUTING_KEY] ?? routingKey) ?? message.fields.routingKey,
-  };
+const unsigned = (bytes: Buffer) => BigInt(`0x${bytes.toString('hex')}`);
+
+function decode(type: string, bytes: Buffer): AttributeValue | undefined {
+  if (type === 't') return bytes[0] !== 0;
+  if (type === 'T') return new Date(timeOf(Number(unsigned(bytes))) ?? 0).toISOString();
+  if (type === 'f' || type === 'd') return String(type === 'f' ? bytes.readFloatBE() : bytes.readDoubleBE());
+  if (!'bBsuIilL'.includes(type)) return undefined;
+  const integer = 'bsIlL'.includes(type) ? BigInt.asIntN(8 * bytes.length, unsigned(bytes)) : unsigned(bytes);
+  return BigInt.asIntN(32, integer) === integer ? Number(integer) : String(integer);
 }
 
-/** The same for as long as the message stays in its queue. */
-export function fingerprintOf(message: Message): string {
-  return hash('sha256', Buffer.concat([rawPropertiesOf(message), message.content])).slice(0, 16);
+/** Values of these types start with their length. */
+const SIZED_TYPES = 'SxAF';
+
+function headerOf([name, tagged]: [string, string]): Header {
+  const type = tagged[0] as string;
+  const value = Buffer.from(tagged.slice(SIZED_TYPES.includes(type) ? 5 : 1), 'latin1');
+  return { name: Buffer.from(name, 'latin1'), value, type, decoded: decode(type, value) };
 }
 
-export function foreignOf(message: Message, { exchange, routingKey }: Route, otherId: string): ForeignMessage {
-  const { headers, messageId, correlationId, contentType, timestamp } = message.properties;
-  const attributes: [string, AttributeValue][] = [];
-  for (const header in headers) {
-    const name = ATTRIBUTE_HEADER.exec(header)?.[1];
-    const value = headers[header];
-    if (name === undefined) continue;
-    if (typeof value !== 'object') attributes.push([name, value]);
-    else if (value?.['!'] === 'timestamp') attributes.push([name, new Date(timeOf(value.value) ?? 0).toISOString()]);
+/** Gives a header's value as it goes on the wire. One without a type was written by an edit. */
+function taggedValueOf({ value, type, decoded }: Header): string {
+  const bytes = value.toString('latin1');
+  if (type !== undefined) return SIZED_TYPES.includes(type) ? type + textHeader(bytes).slice(1) : type + bytes;
+  if (typeof decoded === 'boolean') return decoded ? 't\x01' : 't\x00';
+  return typeof decoded === 'number' ? countHeader(decoded) : textHeader(bytes);
+}
+
+function readableProperties(wire: Properties): Record<string, string> {
+  const properties: Record<string, string> = {};
+  for (const name in wire) {
+    const bytes = wire[name] as string;
+    if (TEXT_PROPERTIES.includes(name)) properties[name] = Buffer.from(bytes, 'latin1').toString();
+    else if (NUMBER_PROPERTIES.includes(name)) properties[name] = String(unsigned(Buffer.from(bytes, 'latin1')));
   }
-  if (correlationId && attributes.length === 0) attributes.push(['correlationid', correlationId]);
+  return properties;
+}
+
+const NO_HEADERS: Header[] = [];
+let source = { exchange: '', text: '/rabbitmq/' };
+
+/** `id` stands in where the message has none. */
+export function messageOf({ exchange, routingKey }: Route, rawProperties: Buffer, body: Buffer, id: string): Message {
+  const wire = splitProperties(rawProperties);
+  const properties = readableProperties(wire);
+  if (source.exchange !== exchange) source = { exchange, text: `/rabbitmq/${encodeURIComponent(exchange)}` };
   return {
-    body: message.content,
-    id: messageId || otherId,
-    source: `/rabbitmq/${encodeURIComponent(exchange)}`,
+    route: routingKey,
+    headers: wire.headers ? Array.from(splitHeaders(wire.headers), headerOf) : NO_HEADERS,
+    properties,
+    body,
+    id,
+    source: source.text,
     type: routingKey || exchange || 'message',
-    time: timeOf(timestamp),
-    contentType: contentType || undefined,
-    attributes: attributes.length > 0 ? attributes : undefined,
+    time: timeOf(Number(properties.timestamp ?? 0)),
   };
 }
 
-/** `otherwise` is whose it is when the message does not say. */
-export function failureOf(
-  message: Message,
-  otherwise: string,
-): Pick<Letter, 'subscription' | 'error' | 'attempts' | 'failedAt' | 'rounds'> {
-  const { headers = {}, timestamp } = message.properties;
-  const deaths = deathsOf(message);
-  // The newest comes first, but after a retry loop that is the delay queue's, where messages are meant to expire.
-  const death = deaths.find(({ reason }) => reason !== 'expired') ?? deaths.at(-1);
-  const subscription = death?.queue ?? otherwise;
-  const told = ERROR_HEADERS.map((name) => textOrUndefined(headers[name])).find(Boolean);
-  const error = told ?? (death ? (REASONS.get(death.reason) ?? String(death.reason)) : 'No reason was recorded');
-  const failedAt = timeOf(death?.time?.value) ?? timeOf(timestamp) ?? Date.now();
-  const attempts = death?.reason === 'rejected' && typeof death.count === 'number' ? death.count : null;
-  const stack = textOrUndefined(headers['x-exception-stacktrace']);
-  const replays = replaysOf(message);
-  const failure = { at: failedAt, error: replays > 0 ? `${error}, after replay ${replays}` : error, stack };
-  return { subscription, error, attempts, failedAt, rounds: [{ subscription, failures: [failure] }] };
-}
-
-/** As has a message that has come through a delay queue, and has never failed. */
-export function hasOnlyExpired(message: Message): boolean {
-  const deaths = deathsOf(message);
-  return deaths.length > 0 && deaths.every(({ reason }) => reason === 'expired');
-}
-
-export function replaysOf({ properties }: Message): number {
-  const replays = properties.headers?.[REPLAYS];
-  return Number.isInteger(replays) && replays > 0 ? replays : 0;
+/** Gives the original's properties with an edit's changes. The others keep their bytes. */
+export function editedProperties(original: Properties, { headers, properties = {} }: Message): Properties {
+  const before = readableProperties(original);
+  const table = headers.map((header): [string, string] => [header.name.toString('latin1'), taggedValueOf(header)]);
+  const edited: Properties = { ...original, headers: joinHeaders(new Map(table)) };
+  for (const name of TEXT_PROPERTIES) {
+    const text = properties[name];
+    if (text !== before[name]) edited[name] = text === undefined ? undefined : shortText(text);
+  }
+  return edited;
 }

@@ -96,3 +96,4 @@ export function joinHeaders(headers: Map<string, string>): string {
 
 export const textHeader = (bytes: string) => `S${long(bytes.length)}${bytes}`;
 export const countHeader = (count: number) => `I${long(count)}`;
+export const listHeader = (items: string) => `A${long(items.length)}${items}`;

@@ -4,6 +4,9 @@ import { Turnstile } from '../../core/time/turnstile.js';
 import { type Outgoing, publishFrames, roomForProperties } from './frames.js';
 import type { Line, Link } from './link.js';
 
+/** A message was `returned` if no queue is bound for it, and `nacked` if one of its queues refused it. */
+export type Refusal = 'returned' | 'nacked' | { tooLarge: string } | undefined;
+
 /** Publishes with confirms. */
 export class Sender {
   private line: Line<ConfirmChannel> | undefined;
@@ -11,8 +14,8 @@ export class Sender {
 
   constructor(private readonly link: Link) {}
 
-  /** Gives, for each, undefined once a queue has it, or why none does. */
-  send(messages: Outgoing[]): Promise<(string | undefined)[]> {
+  /** Gives, for each, undefined once every queue that is bound for it has it. */
+  send(messages: Outgoing[]): Promise<Refusal[]> {
     return this.turns.run(async () => {
       if (!this.line || this.line.problem) this.line = await this.link.confirmLine();
       const room = roomForProperties(this.line.channel);
@@ -27,14 +30,14 @@ export class Sender {
           messages.filter((_, index) => !faults[index]),
         )
       ).values();
-      return faults.map((fault) => fault ?? reasons.next().value);
+      return faults.map((fault) => (fault ? { tooLarge: fault } : reasons.next().value));
     });
   }
 }
 
-async function confirmAll(line: Line<ConfirmChannel>, messages: Outgoing[]): Promise<(string | undefined)[]> {
+async function confirmAll(line: Line<ConfirmChannel>, messages: Outgoing[]): Promise<Refusal[]> {
   if (messages.length === 0) return [];
-  const reasons: (string | undefined)[] = new Array(messages.length).fill(undefined);
+  const reasons: Refusal[] = new Array(messages.length).fill(undefined);
   // A message that reached no queue is confirmed too. Only its return, which comes first, gives it away.
   const returned = new Set<string>();
   const onReturn = ({ fields }: Message) => returned.add(`${fields.exchange}\n${fields.routingKey}`);
@@ -43,19 +46,14 @@ async function confirmAll(line: Line<ConfirmChannel>, messages: Outgoing[]): Pro
     let left = messages.length;
     line.onProblem = resolve;
     publishFrames(line.channel, messages, (index, error) => {
-      if (error) reasons[index] = 'the queue refused it, as a full one does with overflow set to reject-publish';
+      if (error) reasons[index] = 'nacked';
       if (--left === 0) resolve();
     });
   });
   line.channel.off('return', onReturn);
   if (line.problem) throw line.problem;
   if (returned.size === 0) return reasons;
-  return messages.map(({ exchange, routingKey }, index) => {
-    if (!returned.has(`${exchange}\n${routingKey}`)) return reasons[index];
-    return exchange === '' ? noQueue(routingKey) : `no queue is bound to ${quoted(exchange)} for ${quoted(routingKey)}`;
-  });
-}
-
-export function noQueue(name: string): string {
-  return `queue ${quoted(name)} does not exist; declare it, or name another with --to`;
+  return messages.map(({ exchange, routingKey }, index) =>
+    returned.has(`${exchange}\n${routingKey}`) ? 'returned' : reasons[index],
+  );
 }

@@ -1,51 +1,97 @@
 import type { SubscriptionInfo, Subscriptions } from '../../core/broker/subscriptions.js';
 import type { Link } from './link.js';
-import type { Queue } from './survey.js';
+import { whyMixed } from './listing.js';
+import type { Binding, Queue } from './resources.js';
 import type { Topology } from './topology.js';
+
+/** The pattern for the types that a binding lets through. A key that no pattern can spell gives a wider one. */
+function patternOf({ routing_key: key, source }: Binding, { routes }: Topology): string {
+  const type = routes.exchanges.get(source)?.type;
+  if ((type !== 'topic' && type !== 'direct') || (type === 'topic' && key === '#')) return '*';
+  const wordOf = (word: string) => (type === 'topic' && word === '#' ? '**' : /^$|^[>$]$|[*[]/.test(word) ? '+' : word);
+  return key.split('.').map(wordOf).join('.');
+}
+
+/** A classic queue tells both its counts at one moment, so messages that another reader holds are never missed. */
+async function countOf(link: Link, queue: Queue) {
+  const { ready, consumers, isLive } = await link.countsOf(queue);
+  const { totals } = queue;
+  if (queue.type === 'classic' && totals.ready !== undefined) {
+    const inFlight = totals.unacknowledged ?? 0;
+    return { total: totals.ready + inFlight, inFlight, consumers, isExact: true };
+  }
+  const isIdle = isLive && consumers === 0 && !totals.unacknowledged;
+  const inFlight = isIdle ? 0 : (totals.unacknowledged ?? null);
+  return { total: ready === null ? null : ready + (inFlight ?? 0), inFlight, consumers, isExact: isIdle };
+}
+
+async function deadOf(link: Link, topology: Topology, { name }: Queue) {
+  const isDlq = topology.sources.has(name);
+  const { rivals } = topology.destinationsOf(name);
+  const found: Pick<SubscriptionInfo, 'dead' | 'deadExact' | 'uncounted'> = { dead: 0, deadExact: true };
+  let mostOfRivals = 0;
+  for (const dlq of topology.dlqsOf(name)) {
+    const { total, isExact } = await countOf(link, dlq);
+    if (total === 0) continue;
+    const sources = topology.sources.get(dlq.name) ?? [];
+    if (total === null) found.uncounted = { why: `${dlq.name} cannot be counted yet` };
+    // Only a look at each letter would tell whose those in a shared queue are.
+    else if (!isDlq && (sources.length !== 1 || sources[0] !== name))
+      found.uncounted = {
+        why: `its dead letters are among the ${total} in ${dlq.name}, which other queues share`,
+        suspected: total,
+        countedIn: sources.length === 1 ? sources[0] : dlq.name,
+      };
+    else if (rivals.includes(dlq)) mostOfRivals = Math.max(mostOfRivals, total);
+    else found.dead = (found.dead ?? 0) + total;
+    if (!isExact || !topology.isDeclaredDead(dlq) || topology.rivalsOf(dlq).length > 0) found.deadExact = false;
+  }
+  const suspected = topology.destinationsOf(name).mixed.reduce((sum, { totals }) => sum + (totals.ready ?? 0), 0);
+  if (suspected > 0) found.uncounted ??= { why: whyMixed(topology, name) as string, suspected };
+  const dead = (found.dead ?? 0) + mostOfRivals;
+  return found.uncounted && dead === 0 ? { dead: null, uncounted: found.uncounted } : { ...found, dead };
+}
 
 async function infoOf(link: Link, topology: Topology, queue: Queue): Promise<SubscriptionInfo> {
   const { name, type, statistics } = queue;
-  const { ready, consumers, isLive } = await link.countsOf(queue);
+  const { total, inFlight, consumers, isExact } = await countOf(link, queue);
   const isDlq = topology.sources.has(name);
-  const dlqs = topology.dlqsOf(name);
-  let dead: number | null = 0;
-  for (const dlq of dlqs) {
-    const count = dlq === queue ? ready : (await link.countsOf(dlq)).ready;
-    // Only a look at each letter would tell whose those in a shared queue are.
-    const isKnown = count === 0 || isDlq || topology.sources.get(dlq.name)?.length === 1;
-    dead = dead === null || count === null || !isKnown ? null : dead + count;
-  }
-  const inFlight = isLive && consumers === 0 ? 0 : (statistics.messages_unacknowledged ?? null);
-  const patterns = topology.patternsOf(name);
-  // A stream keeps what its consumers have read, and each of them has a place of its own.
-  const pending = ready === null || type === 'stream' ? null : ready + (inFlight ?? 0);
+  const patterns = [...new Set(topology.inboundOf(name).map((binding) => patternOf(binding, topology)))];
+  const dlqNames = topology.dlqsOf(name).map((dlq) => dlq.name);
   return {
     name,
     patterns: patterns.length > 0 ? patterns : [name],
-    pending: isDlq ? 0 : pending,
-    pendingExact: isDlq || (isLive && consumers === 0),
+    // A stream keeps what its consumers have read, and each of them has a place of its own.
+    pending: isDlq ? 0 : type === 'stream' ? null : total,
+    pendingExact: isDlq || isExact,
     inFlight,
-    dead,
+    ...(await deadOf(link, topology, queue)),
     expired: 0,
     handled: statistics.message_stats?.ack ?? null,
     oldestPendingAt: null,
-    workers: consumers,
+    // A delay queue is meant to have no consumer.
+    workers: topology.delays.has(name) ? null : consumers,
     details: {
-      'Queue type': type,
+      'Queue type': topology.delays.has(name) ? `${type}, used as a delay queue` : type,
       ...(isDlq
         ? { 'Collects from': topology.sources.get(name)?.join(', ') || 'its publishers' }
-        : { 'Dead letters go to': dlqs.map((dlq) => dlq.name).join(', ') || 'no queue that keeps them' }),
+        : { 'Dead letters go to': dlqNames.join(', ') || 'no dead-letter queue' }),
     },
   };
 }
 
+/** `topology` must read the server anew, as it also holds the counts. */
 export function rabbitSubscriptions(link: Link, topology: () => Promise<Topology>): Subscriptions {
   return {
     async list(name) {
       const known = await topology();
       // A dead-letter queue with one source is counted in that source's row.
+      const isCountedElsewhere = ({ name: dlq }: Queue) => {
+        const [source, another] = known.sources.get(dlq) ?? [];
+        return source !== undefined && another === undefined && !known.sources.has(source);
+      };
       const queues = [...known.queues.values()].filter((queue) =>
-        name === undefined ? known.sources.get(queue.name)?.length !== 1 : queue.name === name,
+        name === undefined ? !isCountedElsewhere(queue) : queue.name === name,
       );
       const infos: SubscriptionInfo[] = [];
       for (const queue of queues) infos.push(await infoOf(link, known, queue));

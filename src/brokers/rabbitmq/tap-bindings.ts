@@ -2,7 +2,7 @@
 import type { Caution } from '../../core/broker/broker.js';
 import { EvtError, isKind, quoted } from '../../core/errors.js';
 import type { Address } from './address.js';
-import { type Binding, type Resource, type Routes, surveyRoutes } from './survey.js';
+import { type Binding, type Resource, type Routes, readRoutes } from './resources.js';
 import { NAME_AN_EXCHANGE } from './writer.js';
 
 export type TapBinding = Pick<Binding, 'source' | 'routing_key' | 'arguments'>;
@@ -16,7 +16,7 @@ function copiesToAll(exchange: Resource): boolean {
 /** Without the management API there are none. */
 export async function routesIfKnown(address: Address): Promise<Routes | undefined> {
   try {
-    return await surveyRoutes(address);
+    return await readRoutes(address);
   } catch (error) {
     if (isKind(error, 'unsupported') || isKind(error, 'unreachable') || isKind(error, 'denied')) return undefined;
     throw error;
@@ -50,7 +50,23 @@ export function checkTap({ exchange: name, tapsAll }: Address, routes: Routes | 
   return tapsAll ? { level: 'side-effects', why: `With tap=all, while this tail runs, ${harm}.` } : undefined;
 }
 
-/** Those of the exchange and, for what they do not let through, of its alternate exchanges. */
+/** The exchanges that an exchange passes messages on to. */
+function onwardFrom(name: string, { exchanges, bindings }: Routes): string[] {
+  const alternate = exchanges.get(name)?.setting('alternate-exchange');
+  const bound = (bindings.get(name) ?? []).filter(({ destination_type }) => destination_type === 'exchange');
+  return [...bound.map(({ destination }) => destination), ...(alternate ? [String(alternate)] : [])];
+}
+
+function reachableFrom(start: string, routes: Routes): Set<string> {
+  const reached = new Set([start]);
+  for (const name of reached) for (const next of onwardFrom(name, routes)) reached.add(next);
+  return reached;
+}
+
+/**
+ * A message counts as routed only if it reaches a queue. So a binding is copied only where all that it lets through does
+ * reach one, and elsewhere the bindings of the next exchange are.
+ */
 export function tapBindings(
   { exchange: name = '', tapsAll }: Address,
   routes: Routes | undefined,
@@ -62,13 +78,27 @@ export function tapBindings(
     const exact = patterns.filter((pattern) => !/[*+>]/.test(pattern) && Buffer.byteLength(pattern) < 256);
     for (const key of ['#', ...exact]) bindings.push({ source: name, routing_key: key, arguments: {} });
   }
-  const seen = new Set<Resource>();
-  for (let exchange = routes?.exchanges.get(name); exchange && copiesToAll(exchange) && !seen.has(exchange); ) {
-    seen.add(exchange);
-    for (const { source, routing_key, arguments: given } of routes?.bindings.get(exchange.name) ?? [])
-      bindings.push({ source, routing_key, arguments: given });
+  if (!routes) return bindings;
+  const storesAll = (exchange: Resource | undefined) =>
+    exchange !== undefined &&
+    (exchange.type === 'fanout' || !copiesToAll(exchange)) &&
+    routes.bindings.get(exchange.name)?.some(({ destination_type }) => destination_type === 'queue');
+  const tapped = new Set([name]);
+  for (const source of tapped) {
+    const exchange = routes.exchanges.get(source);
+    if (!exchange || !copiesToAll(exchange)) continue;
+    for (const { destination, destination_type, routing_key, arguments: given } of routes.bindings.get(source) ?? []) {
+      if (destination_type === 'queue' || storesAll(routes.exchanges.get(destination)))
+        bindings.push({ source, routing_key, arguments: given });
+      else tapped.add(destination);
+    }
     const alternate = exchange.setting('alternate-exchange');
-    exchange = alternate ? routes?.exchanges.get(String(alternate)) : undefined;
+    if (alternate) tapped.add(String(alternate));
   }
   return bindings;
+}
+
+/** The exchanges whose messages pass through the tapped one. A tap on a later exchange hears those of others too. */
+export function feedersOf({ exchange: name = '' }: Address, routes: Routes): Set<string> {
+  return new Set([...routes.exchanges.keys()].filter((other) => reachableFrom(other, routes).has(name)));
 }

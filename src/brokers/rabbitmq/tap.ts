@@ -1,14 +1,16 @@
 import type { Message } from 'amqplib';
-import type { Page, Reader, ReadQuery } from '../../core/broker/log.js';
+import type { ReadQuery } from '../../core/broker/log.js';
 import { EvtError, isKind } from '../../core/errors.js';
+import type { MessagePage, MessageReader } from '../../core/operated/port.js';
 import { sleep, Wakeup } from '../../core/time/waiting.js';
 import { LiveFeed } from '../operated/live-feed.js';
 import { connectPatiently } from '../operated/patience.js';
 import type { OpenOptions } from '../options.js';
+import { rawPropertiesOf } from './frames.js';
 import { type Line, type Link, translate } from './link.js';
-import { foreignOf } from './message.js';
-import { type Routes, TAP_PREFIX } from './survey.js';
-import { checkTap, routesIfKnown, type TapBinding, tapBindings } from './tap-bindings.js';
+import { messageOf } from './message.js';
+import { type Routes, TAP_PREFIX } from './resources.js';
+import { checkTap, feedersOf, routesIfKnown, type TapBinding, tapBindings } from './tap-bindings.js';
 
 const REFRESH_MS = 2000;
 /** The most that waits on the server for an evt that has stopped reading. */
@@ -70,7 +72,7 @@ function assertLive({ start, follow, through }: ReadQuery): void {
   });
 }
 
-export function rabbitReader(link: Link, options: OpenOptions): Reader {
+export function rabbitReader(link: Link, options: OpenOptions): MessageReader {
   const { address } = link;
   return {
     async open(query, limit, signal) {
@@ -80,7 +82,17 @@ export function rabbitReader(link: Link, options: OpenOptions): Reader {
       const stopped = AbortSignal.any([signal, ended.signal]);
       const changed = new Wakeup();
       let routes: Routes | undefined;
+      /** Exchanges that the tap hears although their messages do not pass through the tapped one. */
+      let strangers = new Set<string>();
       let received = 0;
+
+      const bind = async (tap: Tap) => {
+        const feeders = routes && feedersOf(address, routes);
+        strangers = new Set([...(routes?.exchanges.keys() ?? [])].filter((name) => !feeders?.has(name)));
+        const bindings = tapBindings(address, routes, query.patterns);
+        await tap.bind(bindings);
+        return bindings;
+      };
 
       const start = async () => {
         const tap = new Tap(await link.line());
@@ -90,12 +102,16 @@ export function rabbitReader(link: Link, options: OpenOptions): Reader {
           const caution = checkTap(address, routes);
           if (caution?.level === 'no') throw new EvtError('unsupported', caution.why, caution);
           await tap.start((message) => {
-            if (message) feed.push(foreignOf(message, message.fields, `${tap.name}.${++received}`));
-            else feed.fail(new EvtError('failed', `Somebody deleted the tap's queue, ${tap.name}`));
+            if (!message) return feed.fail(new EvtError('failed', `Somebody deleted the tap's queue, ${tap.name}`));
+            const { fields, content } = message;
+            const properties = rawPropertiesOf(message);
+            if (!strangers.has(fields.exchange))
+              feed.push(
+                messageOf(fields, properties, content, `${tap.name}.${++received}`),
+                properties.length + content.length,
+              );
           });
-          const bindings = tapBindings(address, routes, query.patterns);
-          await tap.bind(bindings);
-          if (bindings.length === 0)
+          if ((await bind(tap)).length === 0)
             feed.tell(
               `No queue is bound to ${address.exchange}, so nothing shows until one is. With &tap=all everything does.`,
             );
@@ -109,7 +125,7 @@ export function rabbitReader(link: Link, options: OpenOptions): Reader {
       const refresh = async (tap: Tap) => {
         routes = (routes && (await routesIfKnown(address))) ?? routes;
         if (stopped.aborted) return;
-        await tap.bind(tapBindings(address, routes, query.patterns));
+        await bind(tap);
         if (await tap.hasDropped())
           feed.tell('RabbitMQ dropped events from this tail, which fell behind. It does not say how many.');
       };
@@ -132,7 +148,7 @@ export function rabbitReader(link: Link, options: OpenOptions): Reader {
       };
 
       keepUp(await start()).catch((error: unknown) => feed.fail(error));
-      return (async function* (): AsyncGenerator<Page> {
+      return (async function* (): AsyncGenerator<MessagePage> {
         try {
           yield* feed.pages(signal);
         } finally {

@@ -1,36 +1,40 @@
-// Which queues are dead-letter queues, and whose.
+// Which queues are dead-letter queues, and whose. Where there is doubt, a queue is not one.
 import { EvtError, quoted } from '../../core/errors.js';
-import { compilePatterns } from '../../core/patterns/match.js';
 import { noSubscription } from '../../core/subscriptions/find.js';
-import type { Binding, Queue, Routes } from './survey.js';
+import { isNamedCopy, isNamedDead, isNamedDelay } from './queue-names.js';
+import type { Binding, Queue, Routes } from './resources.js';
+import { ANY_KEY, deadLetterPaths, keysOfBinding, literalKey, mayTakeBoth, type Path } from './routing.js';
 
-/** The pattern for the types that a binding lets through. A key that no pattern can spell gives a wider one. */
-function patternOf({ routing_key: key }: Binding, exchangeType: string | undefined): string {
-  if (exchangeType !== 'topic' && exchangeType !== 'direct') return '*';
-  const wildcards = new Map(
-    exchangeType === 'topic'
-      ? [
-          ['#', '**'],
-          ['*', '+'],
-        ]
-      : [],
-  );
-  const names = key.split('.').map((name) => wildcards.get(name) ?? (/^$|^[>$]$|[*[]/.test(name) ? '+' : name));
-  return key === '#' ? '*' : names.join('.');
+/** Where one queue's failures end up. */
+export interface Destinations {
+  dlqs: Queue[];
+  /** Dead-letter queues among those that may get the same letters, with nothing to say which of them is the copy. */
+  rivals: Queue[];
+  /** Queues that get copies of letters that are also in a dead-letter queue. */
+  copies: Queue[];
+  /** Queues that get its failures and ordinary messages too. */
+  mixed: Queue[];
 }
 
+const hasTtl = (queue: Queue) => queue.limit('message-ttl') !== undefined;
+
 export class Topology {
-  /** By the queue that failed. */
-  private readonly dlqs = new Map<string, Queue[]>();
   /** By dead-letter queue: the queues whose failures it collects. */
   readonly sources = new Map<string, string[]>();
+  private readonly destinations = new Map<string, Destinations>();
   private readonly inbound = new Map<string, Binding[]>();
+  private readonly paths = new Map<Queue, Path[]>();
+  /** The exchanges that only dead-lettering, or a lack of bindings, sends messages to. */
+  private readonly failureExchanges = new Set<unknown>();
+  /** The exchanges that feed a work queue, even if they carry dead letters too. */
+  private readonly workExchanges = new Set<string>();
 
+  /** `named` are the URL's dead-letter queues, and `delays` the queues in which messages are meant to expire. */
   constructor(
     readonly queues: Map<string, Queue>,
     readonly routes: Routes,
     private readonly named: string[],
-    delays = new Set<string>(),
+    readonly delays = new Set<string>(),
   ) {
     for (const binding of [...routes.bindings.values()].flat())
       if (binding.destination_type === 'queue' && !this.inbound.get(binding.destination)?.push(binding))
@@ -40,74 +44,139 @@ export class Topology {
         throw new EvtError('not-found', `There is no queue ${quoted(name)}, which the URL names in dlq=`);
       this.sources.set(name, []);
     }
+    this.sortExchanges();
     for (const queue of queues.values()) {
-      const ends = this.isEnd(queue) || delays.has(queue.name) ? [] : this.endsOf(queue);
-      this.dlqs.set(queue.name, ends);
-      for (const { name } of ends) if (!this.sources.get(name)?.push(queue.name)) this.sources.set(name, [queue.name]);
+      const found = this.findDestinations(queue);
+      this.destinations.set(queue.name, found);
+      for (const { name } of found.dlqs)
+        if (!this.sources.get(name)?.push(queue.name)) this.sources.set(name, [queue.name]);
     }
   }
 
   /** The dead-letter queues that may hold letters of a subscription, or the one of that name, or all. */
   dlqsOf(name: string | undefined): Queue[] {
-    if (name === undefined) return [...this.sources.keys()].sort().map((dlq) => this.queues.get(dlq) as Queue);
+    if (name === undefined) return this.queuesNamed([...this.sources.keys()].sort());
     const queue = this.queues.get(name);
     if (!queue) throw noSubscription(name, [...this.queues.keys()].sort());
     if (this.sources.has(name)) return [queue];
-    return [...new Set([...(this.dlqs.get(name) ?? []), ...this.named.map((dlq) => this.queues.get(dlq) as Queue)])];
+    return [...new Set([...this.destinationsOf(name).dlqs, ...this.queuesNamed(this.named)])];
   }
 
-  patternsOf(queue: string): string[] {
-    const bindings = this.inbound.get(queue) ?? [];
-    return [...new Set(bindings.map((binding) => patternOf(binding, this.routes.exchanges.get(binding.source)?.type)))];
+  destinationsOf(name: string): Destinations {
+    return this.destinations.get(name) ?? { dlqs: [], rivals: [], copies: [], mixed: [] };
   }
 
-  /** Whether publishers feed it, through an exchange that is nobody's dead-letter or alternate exchange. */
-  takesTraffic({ name }: Queue): boolean {
-    const isFallback = (exchange: string) =>
-      [...this.queues.values()].some((queue) => queue.setting('dead-letter-exchange') === exchange) ||
-      [...this.routes.exchanges.values()].some((other) => other.setting('alternate-exchange') === exchange);
-    return this.inbound.get(name)?.some(({ source }) => !isFallback(source)) ?? false;
+  /** The queues that may hold the same letters as this one, itself included. There are none where that is settled. */
+  rivalsOf(dlq: Queue): Queue[] {
+    const sets = (this.sources.get(dlq.name) ?? []).map((source) => this.destinationsOf(source).rivals);
+    return [...new Set(sets.filter((rivals) => rivals.includes(dlq)).flat())];
+  }
+
+  isNamed({ name }: Queue): boolean {
+    return this.named.includes(name);
+  }
+
+  /** Whether the URL or the queue's own name says that it holds dead letters. */
+  isDeclaredDead(queue: Queue): boolean {
+    return this.isNamed(queue) || isNamedDead(queue.name);
+  }
+
+  inboundOf(name: string): Binding[] {
+    return this.inbound.get(name) ?? [];
+  }
+
+  /** Whether publishers feed the queue through an exchange. */
+  takesTraffic(queue: Queue): boolean {
+    return this.inboundOf(queue.name).some(
+      ({ source }) =>
+        !this.failureExchanges.has(source) || (this.workExchanges.has(source) && !isNamedDead(queue.name)),
+    );
   }
 
   /** The queues that a queue's failures go to first. */
   nextOf(queue: Queue): Queue[] {
-    const exchange = queue.setting('dead-letter-exchange');
-    if (typeof exchange !== 'string') return [];
-    const key = queue.setting('dead-letter-routing-key') as string | undefined;
-    const inbound = this.inbound.get(queue.name) ?? [];
-    // Without a key of its own a letter keeps the one that it came with, which only direct bindings tell.
-    const isDirect = inbound.every(({ source }) => this.routes.exchanges.get(source)?.type === 'direct');
-    const arrivals = isDirect ? [queue.name, ...inbound.map(({ routing_key }) => routing_key)] : undefined;
-    const keys = key === undefined ? arrivals : [key];
-    const names = exchange === '' ? (keys ?? []) : this.reachedFrom(exchange, keys, new Set());
-    return [...new Set(names)].flatMap((name) => this.queues.get(name) ?? []);
+    return this.queuesNamed([...new Set(this.pathsOf(queue).map((path) => path.queue))]);
+  }
+
+  private queuesNamed(names: string[]): Queue[] {
+    return names.flatMap((name) => this.queues.get(name) ?? []);
+  }
+
+  private pathsOf(queue: Queue): Path[] {
+    let paths = this.paths.get(queue);
+    if (!paths) {
+      const arrivals = this.inboundOf(queue.name).map((binding) => keysOfBinding(binding, this.routes));
+      paths = deadLetterPaths(this.routes, queue, [literalKey(queue.name), ...arrivals]);
+      // A queue that has been unbound still has letters with the keys that it used to get.
+      if (paths.length === 0 && arrivals.length === 0) paths = deadLetterPaths(this.routes, queue, [ANY_KEY]);
+      this.paths.set(queue, paths);
+    }
+    return paths;
+  }
+
+  private sortExchanges(): void {
+    const { failureExchanges: failure, routes } = this;
+    for (const queue of this.queues.values()) {
+      failure.add(queue.setting('dead-letter-exchange'));
+      if (this.isEnd(queue) || hasTtl(queue) || isNamedDelay(queue.name) || isNamedDead(queue.name)) continue;
+      for (const { source } of this.inboundOf(queue.name)) this.workExchanges.add(source);
+    }
+    for (const exchange of routes.exchanges.values()) failure.add(exchange.setting('alternate-exchange'));
+    for (const name of failure)
+      for (const binding of routes.bindings.get(name as string) ?? [])
+        if (binding.destination_type === 'exchange') failure.add(binding.destination);
   }
 
   /**
-   * A queue that dead-letters onwards is a stage of a retry or a delay, and what waits in it is alive. One that only
-   * leads back to itself, as under a policy for all queues, is an end.
+   * A queue that dead-letters onwards is a stage of a retry or a delay, and what waits in it is alive. One that is bound
+   * to its own dead-letter exchange, as under a policy for all queues, is an end.
    */
   private isEnd(queue: Queue): boolean {
-    return this.named.includes(queue.name) || this.nextOf(queue).every((next) => next === queue);
+    const next = this.nextOf(queue);
+    if (this.isNamed(queue) || next.every((other) => other === queue)) return true;
+    return next.includes(queue) && !hasTtl(queue) && !isNamedDelay(queue.name) && this.feedsNoRetry(queue, next);
   }
 
-  private endsOf(start: Queue): Queue[] {
+  /** A work queue whose exchange is also its dead-letter exchange is bound to it too, but has a retry queue beside it. */
+  private feedsNoRetry(queue: Queue, next: Queue[]): boolean {
+    return isNamedDead(queue.name) || !next.some((other) => hasTtl(other) && !isNamedDead(other.name));
+  }
+
+  private findDestinations(start: Queue): Destinations {
+    const found: Destinations = { dlqs: [], rivals: [], copies: [], mixed: [] };
+    if (this.isEnd(start) || this.delays.has(start.name)) return found;
     const seen = new Set([start]);
-    for (const queue of seen)
-      if (queue === start || !this.isEnd(queue)) for (const next of this.nextOf(queue)) seen.add(next);
-    return [...seen].filter((queue) => queue !== start && this.isEnd(queue));
+    for (const stage of seen) {
+      if (stage !== start && this.isEnd(stage)) continue;
+      const next = this.nextOf(stage);
+      // A retry goes back through an exchange that other work queues are bound to as well.
+      const isRetry = stage !== start && next.includes(start);
+      const reached = next.filter((queue) => !seen.has(queue) && (!isRetry || this.isDeclaredDead(queue)));
+      for (const queue of reached) seen.add(queue);
+      const keeps = (queue: Queue) =>
+        this.isEnd(queue) || (isNamedDead(queue.name) && !(hasTtl(queue) && this.nextOf(queue).includes(start)));
+      const ends = reached.filter(keeps);
+      const isMixed = (queue: Queue) => !this.isNamed(queue) && this.takesTraffic(queue);
+      const candidates = ends.filter((queue) => !isMixed(queue));
+      if (candidates.length === 0 || ends.some((queue) => isMixed(queue) && isNamedDead(queue.name)))
+        found.mixed.push(...ends.filter(isMixed));
+      this.sortCopies(stage, candidates, found);
+    }
+    return found;
   }
 
-  private reachedFrom(name: string, keys: string[] | undefined, seen: Set<string>): string[] {
-    const exchange = this.routes.exchanges.get(name);
-    if (!exchange || seen.has(name)) return [];
-    seen.add(name);
-    const reached = (this.routes.bindings.get(name) ?? [])
-      .filter((binding) => !keys || keys.some(compilePatterns([patternOf(binding, exchange.type)])))
-      .flatMap(({ destination, destination_type: kind }) =>
-        kind === 'queue' ? [destination] : this.reachedFrom(destination, keys, seen),
+  /** Where one failure may reach several queues, only one of them is its dead-letter queue. */
+  private sortCopies(stage: Queue, candidates: Queue[], found: Destinations): void {
+    const pathsTo = ({ name }: Queue) => this.pathsOf(stage).filter((path) => path.queue === name);
+    const rank = (queue: Queue) =>
+      this.isNamed(queue) ? 3 : isNamedCopy(queue.name) ? 0 : isNamedDead(queue.name) ? 2 : 1;
+    const sharing = (queue: Queue, among: Queue[]) =>
+      among.filter(
+        (other) => other !== queue && pathsTo(queue).some((a) => pathsTo(other).some((b) => mayTakeBoth(a, b))),
       );
-    const alternate = exchange.setting('alternate-exchange');
-    return reached.length === 0 && typeof alternate === 'string' ? this.reachedFrom(alternate, keys, seen) : reached;
+    const kept = candidates.filter((queue) => sharing(queue, candidates).every((other) => rank(other) <= rank(queue)));
+    found.dlqs.push(...kept);
+    found.copies.push(...candidates.filter((queue) => !kept.includes(queue)));
+    found.rivals.push(...kept.filter((queue) => !this.isNamed(queue) && sharing(queue, kept).length > 0));
   }
 }

@@ -1,12 +1,20 @@
 import type { Writer } from '../../core/broker/log.js';
-import { EvtError } from '../../core/errors.js';
+import { EvtError, quoted } from '../../core/errors.js';
+import type { PreparedEvent } from '../../core/events/prepare.js';
 import { assertPlainEvents } from '../operated/plain-events.js';
 import type { Address } from './address.js';
 import { joinProperties, shortText } from './properties.js';
-import type { Sender } from './sender.js';
+import type { Refusal, Sender } from './sender.js';
 
 const PERSISTENT = '\x02';
 export const NAME_AN_EXCHANGE = 'Name one in the URL, as in amqp://host?exchange=events.';
+
+function describeRefusal(refusal: Refusal, { target, type }: PreparedEvent, exchange: string): string | undefined {
+  if (refusal === 'nacked') return 'a queue refused it, as a full one does with overflow set to reject-publish';
+  if (refusal !== 'returned') return refusal?.tooLarge;
+  if (target !== undefined) return `queue ${quoted(target)} does not exist; declare it, or name another with --to`;
+  return `no queue is bound to ${quoted(exchange)} for ${quoted(type)}`;
+}
 
 /** Each event is one persistent, structured CloudEvent, whose routing key is its type. */
 export function rabbitWriter({ exchange }: Address, sender: Sender): Writer {
@@ -30,12 +38,26 @@ export function rabbitWriter({ exchange }: Address, sender: Sender): Writer {
           }),
         })),
       );
-      const refused = reasons.filter((reason) => reason !== undefined);
-      if (refused.length === 0) return events.map(() => ({ position: `sent-${++published}`, duplicate: false }));
-      const which = events.length === 1 ? 'the event' : `${refused.length} of a batch of ${events.length} events`;
-      throw new EvtError('failed', `RabbitMQ did not store ${which}: ${refused[0]}`, {
-        hint: refused.length < events.length ? 'The rest of that batch was stored.' : undefined,
-      });
+      const first = reasons.findIndex((reason) => reason !== undefined);
+      if (first === -1) return events.map(() => ({ position: `sent-${++published}`, duplicate: false }));
+      const stored = reasons.filter((reason) => reason === undefined).length;
+      const unconfirmed = events.filter(
+        ({ target }, index) => reasons[index] === 'nacked' && target === undefined,
+      ).length;
+      const which =
+        events.length === 1 ? 'the event' : `${events.length - stored} of a batch of ${events.length} events`;
+      const why = describeRefusal(reasons[first], events[first] as PreparedEvent, exchange as string);
+      throw new EvtError(
+        'failed',
+        `RabbitMQ ${unconfirmed > 0 ? 'did not confirm' : 'did not store'} ${which}: ${why}`,
+        {
+          hint:
+            unconfirmed > 0
+              ? 'Some of the other bound queues may have it, and publishing again would repeat it there.'
+              : undefined,
+          facts: { batch: { published: stored, unconfirmed } },
+        },
+      );
     },
   };
 }

@@ -1,43 +1,13 @@
-import { Redis } from 'ioredis';
-import { EvtError, invalid, messageOf, quoted } from '../../core/errors.js';
-import { decodeUrlPart, hostOf, parseBrokerUrl } from '../operated/parameters.js';
+import { Cluster, Redis, type RedisOptions } from 'ioredis';
+import { EvtError, messageOf } from '../../core/errors.js';
+import { escapeBytes, hasEscapes, unescapeBytes } from '../../core/escaped-bytes.js';
+import { decodeUrlPart, hostOf } from '../operated/parameters.js';
 import { serverNameOf, trustHint } from '../tls.js';
+import type { Address } from './address.js';
 
 const CONNECT_MS = 10_000;
 /** A server that says nothing for this long, with a command waiting, is taken to be gone. */
 const SILENCE_MS = 30_000;
-
-export interface Address {
-  url: URL;
-  database: number;
-  /** A pending entry is a dead letter once it has been delivered this many times. */
-  deadAfter: number;
-  /** The one stream to read and publish to, for events that carry their own types. */
-  stream: string | undefined;
-  /** The field that a published event goes in. */
-  field: string;
-  target: string;
-}
-
-export function parseAddress(text: string): Address {
-  const url = parseBrokerUrl(text, ['deadAfter', 'stream', 'field'], 'redis://:password@host:6379/0');
-  const database = url.pathname.slice(1) || '0';
-  if (!/^\d{1,9}$/.test(database))
-    throw invalid(`The URL's database, ${quoted(database)}, is not a number`, 'To name one stream, write ?stream=KEY');
-  const deadAfter = url.searchParams.get('deadAfter') ?? '3';
-  if (!/^[1-9]\d{0,8}$/.test(deadAfter))
-    throw invalid(`deadAfter=${quoted(deadAfter)} is not a number of deliveries, 1 or more`);
-  const stream = url.searchParams.get('stream') ?? undefined;
-  const place = `${url.protocol}//${url.hostname}:${url.port || 6379}${Number(database) === 0 ? '' : `/${database}`}`;
-  return {
-    url,
-    database: Number(database),
-    deadAfter: Number(deadAfter),
-    stream,
-    field: url.searchParams.get('field') ?? 'event',
-    target: stream === undefined ? place : `${place}?stream=${stream}`,
-  };
-}
 
 /** The first word of a refusal from the server, such as `WRONGTYPE`. */
 export function refusalCode(error: unknown): string | undefined {
@@ -48,7 +18,7 @@ export function refusalCode(error: unknown): string | undefined {
 function translate(cause: unknown, { target }: Address): EvtError {
   const code = refusalCode(cause);
   const text = messageOf(cause) || String((cause as NodeJS.ErrnoException).code);
-  if (code === undefined || code === 'LOADING')
+  if (code === undefined || code === 'LOADING' || code === 'CLUSTERDOWN')
     return new EvtError('unreachable', `Cannot reach ${target}: ${text}`, {
       hint: trustHint(text) ?? 'Is the server running?',
       cause,
@@ -60,7 +30,7 @@ function translate(cause: unknown, { target }: Address): EvtError {
   // A server that does not know a command repeats its arguments, which may be a password.
   const said = text.replace(/, with args beginning with:.*/s, '');
   return new EvtError(
-    code === 'NOPERM' || code === 'READONLY' ? 'denied' : 'failed',
+    code === 'NOPERM' || code === 'READONLY' || /can't run this command|ACL failure/.test(said) ? 'denied' : 'failed',
     `Redis at ${target} refused: ${said}`,
     { cause },
   );
@@ -68,12 +38,21 @@ function translate(cause: unknown, { target }: Address): EvtError {
 
 type Argument = string | number | Buffer;
 
-const flat = (words: (Argument | Argument[])[]) => ([] as Argument[]).concat(...words);
+/** Text arguments are names, which may have escapes for bytes that are not UTF-8. */
+function flat(words: (Argument | Argument[])[]): Argument[] {
+  return words.flat().map((word) => (typeof word === 'string' && hasEscapes(word) ? unescapeBytes(word) : word));
+}
 
-/** One connection, made again on the first use after it is lost. No command is ever sent twice. */
+function withNames(reply: unknown): unknown {
+  return Array.isArray(reply) ? reply.map(withNames) : Buffer.isBuffer(reply) ? escapeBytes(reply) : reply;
+}
+
+/** One connection to a server or a cluster, made again on the first use after it is lost. No command is ever sent twice. */
 export class Connection {
-  private connecting: Promise<Redis> | undefined;
-  private client: Redis | undefined;
+  /** Whether the server is a node of a cluster. It is known once the connection is ready. */
+  isCluster = false;
+  private connecting: Promise<Redis | Cluster> | undefined;
+  private client: Redis | Cluster | undefined;
   private closed = false;
 
   constructor(readonly address: Address) {}
@@ -88,15 +67,36 @@ export class Connection {
     return this.answer((await this.ready()).callBuffer(command, flat(words)));
   }
 
-  /** Sends the commands in one write. Gives each one's reply, or its error. */
+  /** Text in the reply comes as names that can be used in further commands. */
+  async callForNames<Reply>(command: string, ...words: (Argument | Argument[])[]): Promise<Reply> {
+    return withNames(await this.callForBytes(command, ...words)) as Reply;
+  }
+
+  /** Gives the keys that SCAN finds with these options, a few at a time, from every primary of a cluster. */
+  async *scan(options: Argument[]): AsyncGenerator<string[]> {
+    const client = await this.ready();
+    for (const node of client instanceof Cluster ? client.nodes('master') : [client])
+      for (let cursor: string | undefined; cursor !== '0'; ) {
+        const reply = await this.answer(node.callBuffer('scan', [cursor ?? '0', ...options]));
+        const [next, keys] = withNames(reply) as [string, string[]];
+        cursor = next;
+        yield keys;
+      }
+  }
+
+  /** Sends the commands together. Gives each one's reply, or its error. */
   async pipeline(commands: [string, ...Argument[]][]): Promise<unknown[]> {
-    const pipeline = (await this.ready()).pipeline();
-    for (const [command, ...words] of commands) pipeline.call(command, words);
+    const client = await this.ready();
+    // A cluster's pipeline must stay on one node.
+    if (client instanceof Cluster)
+      return Promise.all(commands.map(([command, ...words]) => this.call(command, words).catch((error) => error)));
+    const pipeline = client.pipeline();
+    for (const [command, ...words] of commands) pipeline.call(command, flat(words));
     const results = await this.answer<[Error | null, unknown][]>(pipeline.exec());
     return results.map(([error, reply]) => (error ? translate(error, this.address) : reply));
   }
 
-  ready(): Promise<Redis> {
+  ready(): Promise<Redis | Cluster> {
     if (this.closed) return Promise.reject(new EvtError('invalid', 'The connection is closed'));
     this.connecting ??= this.connect();
     return this.connecting;
@@ -111,36 +111,60 @@ export class Connection {
     return (reply as Promise<Reply>).catch((error: unknown) => Promise.reject(translate(error, this.address)));
   }
 
-  private async connect(): Promise<Redis> {
+  private async connect(): Promise<Redis | Cluster> {
     const { url, database } = this.address;
-    const client = new Redis({
-      host: hostOf(url),
-      port: Number(url.port || 6379),
+    const node = { host: hostOf(url), port: Number(url.port || 6379) };
+    const redisOptions = {
       username: decodeUrlPart(url.username),
       password: decodeUrlPart(url.password) || (process.env.REDISCLI_AUTH ?? ''),
-      ...(url.protocol === 'rediss:' && { tls: serverNameOf(hostOf(url)) }),
+      ...(url.protocol === 'rediss:' && { tls: serverNameOf(node.host) }),
       protocol: 2,
-      lazyConnect: true,
       enableReadyCheck: false,
       disableClientInfo: true,
-      retryStrategy: null,
       connectTimeout: CONNECT_MS,
       socketTimeout: SILENCE_MS,
       disconnectTimeout: 0,
+    } satisfies RedisOptions;
+    const single = new Redis({ ...node, ...redisOptions, lazyConnect: true, retryStrategy: null });
+    await this.start(single, async () => {
+      // ioredis carries on in database 0 when its own SELECT is refused.
+      if (database !== 0) await single.select(database);
+      // Every user may say HELLO, while INFO and CLUSTER INFO can be denied.
+      const hello = (await single.call('hello', '2').catch((error: unknown) => {
+        // A proxy in front of one server may not know the command.
+        return refusalCode(error) === 'ERR' ? [] : Promise.reject(error);
+      })) as unknown[];
+      this.isCluster = hello[hello.indexOf('mode') + 1] === 'cluster';
     });
+    if (!this.isCluster) return single;
+    const cluster = new Cluster([node], {
+      redisOptions,
+      lazyConnect: true,
+      enableReadyCheck: false,
+      clusterRetryStrategy: null,
+      retryDelayOnFailover: 0,
+      retryDelayOnClusterDown: 0,
+      dnsLookup: (host, found) => found(null, host),
+    });
+    const started = this.start(cluster);
+    single.disconnect();
+    await started;
+    return cluster;
+  }
+
+  private async start(client: Redis | Cluster, check?: () => Promise<void>): Promise<void> {
     this.client = client;
     let problem: unknown;
     const forget = () => {
       if (this.client === client) this.connecting = undefined;
     };
-    client.on('close', forget).on('error', (error) => {
-      problem ??= error;
+    client.on('close', forget);
+    client.on('error', (error: Error & { lastNodeError?: unknown }) => {
+      problem ??= error.lastNodeError ?? error;
     });
     try {
       await client.connect();
-      // ioredis carries on in database 0 when its own SELECT is refused.
-      if (database !== 0) await client.select(database);
-      return client;
+      await check?.();
     } catch (error) {
       forget();
       if (client.status !== 'end') client.disconnect();

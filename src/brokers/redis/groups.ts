@@ -21,7 +21,7 @@ export type Pending = [id: string, owner: string, idleMs: number, deliveries: nu
 const PENDING_A_PAGE = 1000;
 
 export async function groupsOf(redis: Connection, key: string): Promise<Group[]> {
-  const replies = (await unlessGone(redis.call<unknown[][]>('xinfo', 'GROUPS', key))) ?? [];
+  const replies = (await unlessGone(redis.callForNames<unknown[][]>('xinfo', 'GROUPS', key))) ?? [];
   return replies.map((reply) => {
     const info = recordOf<{
       name: string;

@@ -1,9 +1,6 @@
-// Entry ids, and positions: an id and its key, which together order the entries of many streams.
-import type { Position, Start } from '../../core/broker/log.js';
-import { invalid, quoted } from '../../core/errors.js';
-
+// Entry ids: a millisecond and a sequence number.
 export const BEFORE_ALL = '0-0';
-const LAST_SEQUENCE = 2n ** 64n - 1n;
+export const LAST_SEQUENCE = 2n ** 64n - 1n;
 
 /** By the digits, as either half may be too large for a number. */
 export function compareIds(a: string, b: string): number {
@@ -28,24 +25,6 @@ export function timeOfId(id: string): number {
 
 export const lastIdAt = (time: number) => (time < 0 ? BEFORE_ALL : `${Math.floor(time)}-${LAST_SEQUENCE}`);
 
-export const positionOf = (id: string, key: string): Position => `${id}@${key}`;
+export const millisecondOf = (id: string) => id.slice(0, id.indexOf('-'));
 
-/** The last id of a stream that is not past the position, or with `before`, that is before it. */
-export function idAt(position: Position, key: string, before = false): string {
-  const [, time, sequence = '0', own = key] = /^(\d{1,20})(?:-(\d{1,20}))?(?:@(.*))?$/s.exec(position) ?? [];
-  if (time === undefined || BigInt(time) > LAST_SEQUENCE || BigInt(sequence) > LAST_SEQUENCE)
-    throw invalid(
-      `${quoted(position)} is not a position on Redis`,
-      "Give an entry's id, such as 1700000000000-0, or a position from --meta.",
-    );
-  const id = `${BigInt(time)}-${BigInt(sequence)}`;
-  return key > own || (before && key === own) ? idBefore(id) : id;
-}
-
-/** The id that a stream is read after. `lastId` is its newest. */
-export function idOfStart(start: Start, key: string, lastId: string): string {
-  if (start === 'beginning') return BEFORE_ALL;
-  if (start === 'end') return lastId;
-  if ('time' in start) return lastIdAt(start.time - 1);
-  return 'after' in start ? idAt(start.after, key) : idAt(start.at, key, true);
-}
+export const earliest = (ids: (string | undefined)[]) => ids.filter((id) => id !== undefined).sort(compareIds)[0];

@@ -1,6 +1,7 @@
 // Finding streams, and what Redis says about one.
 
 import { PAGE } from '../../core/broker/broker.js';
+import { hasEscapes } from '../../core/escaped-bytes.js';
 import { compilePatterns } from '../../core/patterns/match.js';
 import { segmentsOf } from '../../core/patterns/pattern.js';
 import { PageSize } from '../operated/page-size.js';
@@ -14,7 +15,7 @@ export const typeOfKey = (key: string) => key.replaceAll(':', '.');
 
 /** A glob that lets through at least every key that the patterns match. */
 function globOf(patterns: readonly string[]): string {
-  if (patterns.length !== 1) return '*';
+  if (patterns.length !== 1 || hasEscapes(patterns[0] as string)) return '*';
   const segments = segmentsOf(patterns[0] as string);
   const wild = segments.findIndex((segment) => typeof segment !== 'string');
   const names = (wild === -1 ? segments : segments.slice(0, wild)) as string[];
@@ -32,13 +33,10 @@ export async function findStreams(
   const patterns = written.map(typeOfKey);
   const matches = compilePatterns(patterns);
   const keys = new Set<string>();
-  let cursor = '0';
-  do {
-    const words = [cursor, 'MATCH', globOf(patterns), 'COUNT', KEYS_A_STEP, 'TYPE', 'stream'];
-    const [next, found] = await redis.call<[string, string[]]>('scan', words);
+  for await (const found of redis.scan(['MATCH', globOf(patterns), 'COUNT', KEYS_A_STEP, 'TYPE', 'stream'])) {
     for (const key of found) if (matches(typeOfKey(key))) keys.add(key);
-    cursor = next;
-  } while (cursor !== '0' && !signal?.aborted);
+    if (signal?.aborted) break;
+  }
   return [...keys].sort();
 }
 
@@ -103,20 +101,22 @@ export async function countBetween(
   { key, length, firstId, lastId }: StreamInfo,
   after: string,
   through = lastId,
-): Promise<{ count: number; exact: boolean }> {
-  if (firstId === undefined || compareIds(after, through) >= 0) return { count: 0, exact: true };
-  if (compareIds(after, firstId) < 0 && compareIds(through, lastId) >= 0) return { count: length, exact: true };
+): Promise<{ count: number; exact: boolean; atLeast: number }> {
+  const exactly = (count: number) => ({ count, exact: true, atLeast: count });
+  if (firstId === undefined || compareIds(after, through) >= 0) return exactly(0);
+  if (compareIds(after, firstId) < 0 && compareIds(through, lastId) >= 0) return exactly(length);
   const size = new PageSize(PAGE);
-  for (let count = 0, bytes = 0, from = after; count < MOST_COUNTED && bytes < 16 * PAGE.bytes; ) {
+  let count = 0;
+  for (let bytes = 0, from = after; count < MOST_COUNTED && bytes < 16 * PAGE.bytes; ) {
     const wanted = size.count;
     const entries = await redis.callForBytes<Entry[]>('xrange', key, `(${from}`, through, 'COUNT', wanted);
     count += entries.length;
     from = entries.at(-1)?.[0].toString() ?? through;
-    if (entries.length < wanted || from === through) return { count, exact: true };
+    if (entries.length < wanted || from === through) return exactly(count);
     bytes += bytesOf(entries);
     size.saw(entries.length, bytesOf(entries));
   }
-  return { count: length, exact: false };
+  return { count: length, exact: false, atLeast: count };
 }
 
 /** One for each id, or undefined where the entry has been removed. `ids` are in order. */

@@ -1,12 +1,13 @@
 // Reads many streams as one log, in the order of their ids.
 import type { Limit } from '../../core/broker/broker.js';
-import type { Page, ReadQuery } from '../../core/broker/log.js';
-import { EventLines } from '../../core/events/event-lines.js';
+import type { Meta, ReadQuery } from '../../core/broker/log.js';
+import type { MessagePage } from '../../core/operated/port.js';
 import { PageSize } from '../operated/page-size.js';
 import type { Connection } from './connection.js';
 import { bytesOf, type Entry, messageOfEntry, type Stream, streamOf } from './entries.js';
-import { compareIds, idBefore, positionOf, timeOfId } from './ids.js';
+import { compareIds, idBefore, timeOfId } from './ids.js';
 import { unlessGone } from './keys.js';
+import { positionOf, type ReadProgress } from './positions.js';
 
 /** One stream's share of a read: the entries after one id, through another. */
 export class Lane {
@@ -48,19 +49,26 @@ export interface Item {
 export const compareItems = (a: Item, b: Item) =>
   compareIds(a.id, b.id) || (a.lane.key < b.lane.key ? -1 : a.lane.key > b.lane.key ? 1 : 0);
 
-const lines = new EventLines();
-
-/** `items` are oldest first. */
-export function pageOf(items: Item[], { meta, backward }: ReadQuery, notices: (string | undefined)[]): Page {
-  for (const { lane, id, fields } of items) lines.addMessage(messageOfEntry(lane.stream, id, fields));
-  const edge = items.at(backward ? 0 : -1);
+/** `items` are oldest first. `unsettled` is as for `ReadProgress.positionAfter`. */
+export function pageOf(
+  items: Item[],
+  reading: Reading,
+  notices: (string | undefined)[],
+  unsettled?: string,
+): MessagePage {
+  const { query, progress } = reading;
+  const positionAt = ({ id, lane }: Item) =>
+    progress?.positionAfter(id, lane.key, unsettled) ?? positionOf(id, lane.key);
+  const meta: Meta[] | undefined = query.meta ? [] : undefined;
+  for (const item of items) {
+    progress?.note(item.lane.key, item.id);
+    meta?.push({ position: positionAt(item), receivedAt: timeOfId(item.id) });
+  }
+  const edge = items.at(query.backward ? 0 : -1);
   return {
-    lines: lines.take(),
-    count: items.length,
-    last: edge ? positionOf(edge.id, edge.lane.key) : '0-0',
-    meta: meta
-      ? items.map(({ lane, id }) => ({ position: positionOf(id, lane.key), receivedAt: timeOfId(id) }))
-      : undefined,
+    messages: items.map(({ lane, id, fields }) => messageOfEntry(lane.stream, id, fields)),
+    last: edge ? positionAt(edge) : '0-0',
+    meta,
     notice: notices.filter(Boolean).join(' ') || undefined,
   };
 }
@@ -68,12 +76,17 @@ export function pageOf(items: Item[], { meta, backward }: ReadQuery, notices: (s
 /** Asks again while the connection is lost, where the reader is patient. */
 export type Persist = <Reply>(ask: () => Promise<Reply>) => Promise<Reply>;
 
-export async function* readHistory(
-  redis: Connection,
-  lanes: Lane[],
-  query: ReadQuery,
-  { limit, persist, signal }: { limit: Limit; persist: Persist; signal: AbortSignal },
-): AsyncGenerator<Page> {
+export interface Reading {
+  query: ReadQuery;
+  limit: Limit;
+  persist: Persist;
+  signal: AbortSignal;
+  /** A read of one named stream needs none. */
+  progress: ReadProgress | undefined;
+}
+
+export async function* readHistory(redis: Connection, lanes: Lane[], reading: Reading): AsyncGenerator<MessagePage> {
+  const { query, limit, persist, signal } = reading;
   const { backward } = query;
   const order = backward ? (a: Item, b: Item) => compareItems(b, a) : compareItems;
   const size = new PageSize(limit);
@@ -114,6 +127,6 @@ export async function* readHistory(
     fetching = refill();
     fetching.catch(() => undefined);
     await new Promise(setImmediate);
-    if (items.length > 0 || notices.some(Boolean)) yield pageOf(items, query, notices);
+    if (items.length > 0 || notices.some(Boolean)) yield pageOf(items, reading, notices);
   }
 }

@@ -1,88 +1,117 @@
-// A dead letter is a pending entry that has been delivered too often.
+// Stuck pending entries as dead letters.
 import { hash } from 'node:crypto';
-import type { Limit } from '../../core/broker/broker.js';
-import type { DeadLetters, Letter, LetterScope } from '../../core/broker/dead-letters.js';
-import { eventOfMessage } from '../../core/events/foreign.js';
+import { type Limit, PAGE } from '../../core/broker/broker.js';
+import type { NativeDeadLetters, NativeLetter, Scan } from '../../core/operated/port.js';
 import { PageSize } from '../operated/page-size.js';
 import type { Connection } from './connection.js';
-import { bytesOf, type Entry, messageOfEntry, streamOf } from './entries.js';
+import { bytesOf, messageOfEntry, streamOf } from './entries.js';
 import { findGroups, type Group, type Pending, pendingPages } from './groups.js';
 import { fetchEntries } from './keys.js';
-import { acknowledge, refStartOf, replay } from './moves.js';
+import { acknowledge, replay, reviewMove, type StuckEntry } from './replay.js';
+import { awaitsReclaim, HANDLER_MS, idleMsOf, idOfKey, isDead, keyOfDead, MOST_DELIVERIES } from './stuck.js';
 
-async function* deadPages(
-  redis: Connection,
-  name: string | undefined,
-  signal: AbortSignal,
-): AsyncGenerator<[Group, Pending[]]> {
-  for (const group of await findGroups(redis, name))
+async function* deadPages(redis: Connection, { name, signal, omit }: Scan): AsyncGenerator<[Group, Pending[]]> {
+  const { address } = redis;
+  for (const group of await findGroups(redis, name)) {
+    let retrying = 0;
     for await (const page of group.pending === 0 ? [] : pendingPages(redis, group)) {
       if (signal.aborted) return;
-      const dead = page.filter(([, , , deliveries]) => deliveries >= redis.address.deadAfter);
+      const dead: Pending[] = [];
+      for (const entry of page) {
+        if (isDead(entry, address)) dead.push(entry);
+        else if (entry[3] >= address.deadAfter) retrying++;
+      }
       if (dead.length > 0) yield [group, dead];
     }
+    if (retrying > 0)
+      omit({
+        why: `Left out: ${retrying} of ${group.name} that keep failing, as they were delivered again within the last ${HANDLER_MS / 1000}s and a handler may be running.`,
+        hidesLetters: false,
+      });
+  }
 }
 
-async function* scan(
+/** Gives the items in pages of bounded size, each item with the fields of its entry unless that is gone. */
+async function* withFields<Item>(
   redis: Connection,
-  { name, detail }: LetterScope,
-  limit: Limit,
-  signal: AbortSignal,
-): AsyncGenerator<Letter[]> {
+  { key }: Group,
+  items: Item[],
+  idOf: (item: Item) => string,
+  size: PageSize,
+): AsyncGenerator<[Item, Buffer[] | undefined][]> {
+  for (let at = 0; at < items.length; ) {
+    const page = items.slice(at, at + size.count);
+    const entries = await fetchEntries(redis, key, page.map(idOf));
+    size.saw(entries.length, bytesOf(entries.filter((entry) => entry !== undefined)));
+    at += page.length;
+    yield page.map((item, index) => [item, entries[index]?.[1]]);
+  }
+}
+
+function errorOf(entry: Pending): string {
+  const deliveries = entry[3];
+  if (awaitsReclaim(entry)) return 'Replayed, and not reclaimed by any worker';
+  if (deliveries >= MOST_DELIVERIES) return 'Rejected by the consumer as fatal';
+  return `Not acknowledged after ${deliveries} ${deliveries === 1 ? 'delivery' : 'deliveries'}`;
+}
+
+async function* scan(redis: Connection, scope: Scan): AsyncGenerator<NativeLetter[]> {
+  const { detail, limit, signal } = scope;
   const size = new PageSize(limit);
-  for await (const [group, dead] of deadPages(redis, name, signal)) {
-    const { name: subscription, key } = group;
-    const [stream, refStart, idEnd, now] = [
-      streamOf(key),
-      refStartOf(group),
-      hash('sha256', subscription).slice(0, 6),
-      Date.now(),
-    ];
-    while (dead.length > 0 && !signal.aborted) {
-      const page = dead.splice(0, detail === 'summary' ? limit.count : size.count);
-      const entries =
-        detail === 'summary'
-          ? []
-          : await fetchEntries(
-              redis,
-              key,
-              page.map(([id]) => id),
-            );
-      size.saw(entries.length, bytesOf(entries.filter((entry): entry is Entry => entry !== undefined)));
-      yield page.map(([id, owner, idleMs, attempts], index) => {
-        const fields = entries[index]?.[1];
-        const error = `Not acknowledged after ${attempts} deliveries`;
-        const failedAt = Math.floor((now - idleMs) / 1000) * 1000;
-        return {
-          id: `${id}-${idEnd}`,
-          ref: refStart + id,
-          subscription,
-          state: 'dead',
-          error,
-          attempts,
-          failedAt,
-          position: id,
-          json: fields && eventOfMessage(messageOfEntry(stream, id, fields)).json,
-          rounds:
-            detail === 'history'
-              ? [{ subscription, failures: [{ at: failedAt, error: `${error}, the last to ${owner}` }] }]
-              : undefined,
-        };
-      });
+  for await (const [group, dead] of deadPages(redis, scope)) {
+    const { name: subscription } = group;
+    const [stream, idEnd, now] = [streamOf(group.key), hash('sha256', subscription).slice(0, 6), Date.now()];
+    const letterOf = ([entry, fields]: [Pending, Buffer[]?]): NativeLetter => {
+      const [id, owner, , deliveries] = entry;
+      const [error, failedAt] = [errorOf(entry), Math.floor((now - idleMsOf(entry)) / 1000) * 1000];
+      const failures = [{ at: failedAt, error: owner ? `${error}, the last to ${owner}` : error }];
+      return {
+        id: `${id}-${idEnd}`,
+        location: subscription,
+        key: keyOfDead(entry),
+        subscription,
+        error,
+        attempts: deliveries < MOST_DELIVERIES ? deliveries : null,
+        failedAt,
+        position: id,
+        message: fields && messageOfEntry(stream, id, fields),
+        rounds: detail === 'history' ? [{ subscription, failures }] : undefined,
+      };
+    };
+    const pages =
+      detail === 'summary' ? withoutFields(dead, limit) : withFields(redis, group, dead, ([id]) => id, size);
+    for await (const page of pages) {
+      if (signal.aborted) return;
+      yield page.map((pair) => letterOf(pair as [Pending, Buffer[]?]));
     }
   }
 }
 
-export function redisLetters(redis: Connection): DeadLetters {
+function* withoutFields(entries: Pending[], { count }: Limit): Generator<[Pending][]> {
+  for (let at = 0; at < entries.length; at += count) yield entries.slice(at, at + count).map((entry) => [entry]);
+}
+
+export function redisLetters(redis: Connection): NativeDeadLetters<StuckEntry> {
+  const size = new PageSize(PAGE);
   return {
-    scan: (scope, limit, signal) => scan(redis, scope, limit, signal),
-    async *refs(name, _limit, signal) {
-      for await (const [group, dead] of deadPages(redis, name, signal)) {
-        const refStart = refStartOf(group);
-        yield { subscription: group.name, refs: dead.map(([id]) => refStart + id), expired: 0 };
-      }
+    scan: (scope) => scan(redis, scope),
+    async *keys(scope) {
+      for await (const [{ name }, dead] of deadPages(redis, scope))
+        yield { subscription: name, location: name, keys: dead.map(keyOfDead) };
     },
-    replay: (request) => replay(redis, request),
-    remove: (refs) => acknowledge(redis, refs),
+    review: (move) => reviewMove(redis, move),
+    // The scripts tell which letters are stale, so nothing needs to be read unless there is an edit.
+    async fetch(location, keys, use, { withMessages }) {
+      const [group] = await findGroups(redis, location);
+      if (group && !withMessages) await use(keys.map((key) => ({ key, group })));
+      if (group && withMessages)
+        for await (const page of withFields(redis, group, keys, idOfKey, size))
+          await use(page.map(([key, fields]) => ({ key, group, fields })));
+      return undefined;
+    },
+    messageOf: ({ key, group, fields }) => fields && messageOfEntry(streamOf(group.key), idOfKey(key), fields),
+    send: (sendings, destination) => replay(redis, sendings, destination),
+    sendRemoves: true,
+    remove: (letters) => acknowledge(redis, letters),
   };
 }

@@ -1,43 +1,61 @@
 import type { Start } from '../../core/broker/log.js';
-import type { SubscriptionInfo, Subscriptions } from '../../core/broker/subscriptions.js';
+import type { SubscriptionInfo, Subscriptions, Uncounted } from '../../core/broker/subscriptions.js';
 import { noSubscription } from '../../core/subscriptions/find.js';
 import type { Connection } from './connection.js';
 import type { Entry } from './entries.js';
 import { consumersOf, findGroups, type Group, pendingPages, requireGroup } from './groups.js';
-import { compareIds, idOfStart, timeOfId } from './ids.js';
+import { compareIds, timeOfId } from './ids.js';
 import { countBetween, type StreamInfo, streamInfo, typeOfKey } from './keys.js';
+import { idOfStart } from './positions.js';
+import { awaitsReclaim, isDead, isReleased } from './stuck.js';
 
 /** Redis never forgets a consumer, so one counts as a worker only if it has been heard from this lately. */
 const ALIVE_MS = 60_000;
-/** Past this many pending entries, the dead among them are not counted. */
+/** Only this many of a group's oldest pending entries are checked for being dead. */
 const MOST_SORTED = 100_000;
 
-/** Redis's own figure is used only where no removed entry can have spoilt it. */
+/** Once an entry has been trimmed or deleted, Redis's own lag can stay too high for good, so it is then only a bound. */
 async function lagOf(redis: Connection, stream: StreamInfo, { lag, deliveredId }: Group) {
-  const { firstId, deletedId, length } = stream;
-  const isBehindRemovals = [firstId, deletedId].some((id) => id === undefined || compareIds(deliveredId, id) < 0);
-  if (lag !== null && lag >= 0 && lag <= length && !isBehindRemovals) return { count: lag, exact: true };
-  return countBetween(redis, stream, deliveredId);
+  if (lag !== null && lag >= 0 && lag <= stream.length && !stream.hasLost) return { count: lag, exact: true };
+  const { count, exact, atLeast } = await countBetween(redis, stream, deliveredId);
+  return { count: !exact && lag !== null && lag >= atLeast ? Math.min(lag, count) : count, exact };
 }
 
-async function sortPending(
-  redis: Connection,
-  group: Group,
-): Promise<{ dead: number | null; oldestLive?: string | undefined }> {
-  if (group.pending > MOST_SORTED) return { dead: null };
-  let dead = 0;
+async function sortPending(redis: Connection, group: Group) {
+  const counts = { sorted: 0, dead: 0, retrying: 0, waiting: 0 };
   let oldestLive: string | undefined;
-  for await (const page of group.pending === 0 ? [] : pendingPages(redis, group))
-    for (const [id, , , deliveries] of page) {
-      if (deliveries >= redis.address.deadAfter) dead++;
-      else oldestLive ??= id;
+  let isWhole = true;
+  for await (const page of group.pending === 0 ? [] : pendingPages(redis, group)) {
+    isWhole = counts.sorted < MOST_SORTED;
+    if (!isWhole) break;
+    counts.sorted += page.length;
+    for (const entry of page) {
+      if (isDead(entry, redis.address)) {
+        counts.dead++;
+        continue;
+      }
+      oldestLive ??= entry[0];
+      if (entry[3] >= redis.address.deadAfter) counts.retrying++;
+      else if (awaitsReclaim(entry) || isReleased(entry)) counts.waiting++;
     }
-  return { dead: Math.min(dead, group.pending), oldestLive };
+  }
+  const { sorted, dead, retrying, waiting } = counts;
+  let uncounted: Uncounted | undefined;
+  if (!isWhole)
+    uncounted = { why: `only the oldest ${sorted} of its ${group.pending} unacknowledged entries were checked` };
+  else if (retrying > 0)
+    uncounted = {
+      why: `${retrying} of its entries have been delivered ${redis.address.deadAfter} times or more, and are still being retried`,
+      suspected: retrying,
+    };
+  else if (waiting > 0)
+    uncounted = { why: `${waiting} of its entries wait for a worker to reclaim them`, suspected: 0 };
+  return { dead: Math.min(dead, group.pending), oldestLive, uncounted, isWhole };
 }
 
 async function infoOf(redis: Connection, group: Group): Promise<SubscriptionInfo[]> {
   const { name, key, deliveredId, read } = group;
-  const [stream, { dead, oldestLive }, consumers] = await Promise.all([
+  const [stream, { dead, oldestLive, uncounted, isWhole }, consumers] = await Promise.all([
     streamInfo(redis, key),
     sortPending(redis, group),
     consumersOf(redis, group),
@@ -50,15 +68,16 @@ async function infoOf(redis: Connection, group: Group): Promise<SubscriptionInfo
       : await redis.callForBytes<Entry[]>('xrange', key, `(${deliveredId}`, '+', 'COUNT', 1);
   const oldest = oldestLive ?? next?.[0].toString();
   const alive = consumers.filter(({ idle }) => idle < ALIVE_MS).length;
-  const unfinished = group.pending - (dead ?? 0);
+  const unfinished = group.pending - dead;
   return [
     {
       name,
       patterns: [typeOfKey(key)],
       pending: lag.count + unfinished,
-      pendingExact: lag.exact && dead !== null,
-      inFlight: dead === null ? null : unfinished,
+      pendingExact: lag.exact && isWhole,
+      inFlight: isWhole ? unfinished : null,
       dead,
+      uncounted,
       expired: 0,
       handled: read === null ? null : Math.max(0, read - group.pending),
       oldestPendingAt: oldest === undefined ? null : timeOfId(oldest),

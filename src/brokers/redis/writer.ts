@@ -1,8 +1,8 @@
 import type { Writer } from '../../core/broker/log.js';
-import { EvtError, invalid, quoted } from '../../core/errors.js';
+import { EvtError, invalid, isKind, quoted } from '../../core/errors.js';
 import { assertPlainEvents } from '../operated/plain-events.js';
 import type { Connection } from './connection.js';
-import { positionOf } from './ids.js';
+import { positionOf } from './positions.js';
 
 const REMEMBERED_TYPES = 10_000;
 /** Up to this many separators, every mix of `.` and `:` is tried. */
@@ -51,8 +51,10 @@ export function redisWriter(redis: Connection): Writer {
         }));
       const { kind, message, hint } = ids[failed] as EvtError;
       const stored = ids.filter((id) => typeof id === 'string').length;
+      const unconfirmed = ids.filter((id) => isKind(id, 'unreachable')).length;
       throw new EvtError(kind, `Cannot add to ${quoted(targets[failed] as string)}: ${message}`, {
-        hint: stored > 0 ? `${stored} other events of that batch were stored.` : hint,
+        hint,
+        facts: { batch: { published: stored, unconfirmed } },
       });
     },
   };

@@ -8,13 +8,13 @@ import { addressOf } from './address.js';
 import type { Question } from './connection.js';
 import { guardLeases } from './delivery.js';
 import { Link } from './link.js';
-import { METHODS, type Method } from './protocol.js';
+import { METHODS, type Method, portPathOf } from './protocol.js';
 import { itemsOf, openPages } from './reading.js';
 
 const YIELDING: Method[] = ['deadLetters.scan', 'deadLetters.refs', 'delivery.watch'];
 const LACKS = {
   'maintenance.backup': "A backup is a file beside the store: run evt backup on the server's machine.",
-  'deadLetters.takeable': "Letters are taken into a local store: run evt dlq take on the server's machine.",
+  takeover: "Letters are taken into a local store: run evt dlq take on the server's machine.",
 };
 
 /** A method of the port, called on the server. A signal is always the last parameter, and stays here. */
@@ -57,7 +57,7 @@ export async function openRemote(url: string, options: OpenOptions): Promise<Bro
   });
   const parts: Record<string, object> = {};
   for (const method of hello.methods.filter((offered) => METHODS.has(offered))) {
-    const [part, name] = method.split('.') as [string, string?];
+    const [part, name] = portPathOf(method);
     parts[part] = name ? { ...parts[part], [name]: proxy(link, method) } : proxy(link, method);
   }
   const { traits, readOnly } = hello;

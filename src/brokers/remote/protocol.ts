@@ -11,17 +11,28 @@ export const WINDOW = 8;
 type PartMethod = { [Name in keyof Parts]: `${Name}.${keyof Parts[Name] & string}` }[keyof Parts];
 
 /** These write files on the broker's machine, or move letters to and from the caller's own store. */
-const LOCAL_ONLY = ['maintenance.backup', 'deadLetters.takeable', 'deadLetters.take', 'deadLetters.sendHome'] as const;
+const LOCAL_ONLY = /^(?:maintenance\.backup$|takeover\.|taken\.)/;
+type LocalOnly = 'maintenance.backup' | `takeover.${string}` | `taken.${string}`;
 
-export type Method = Exclude<PartMethod, (typeof LOCAL_ONLY)[number]> | 'check' | 'reviewMove';
+/** The protocol names this one method differently from the port. */
+const OUTCOMES = { wire: 'deadLetters.outcomes', port: 'verification.outcomes' } as const;
+
+export type Method =
+  Exclude<PartMethod, LocalOnly | typeof OUTCOMES.port> | typeof OUTCOMES.wire | 'check' | 'reviewMove';
 
 export const METHODS = new Map<string, Access>([
   ['check', 'read'],
   ['reviewMove', 'read'],
   ...Object.entries(ACCESS)
     .flatMap(([part, methods]) => Object.entries(methods).map(([name, access]) => [`${part}.${name}`, access] as const))
-    .filter(([method]) => !LOCAL_ONLY.some((local) => local === method)),
+    .filter(([method]) => !LOCAL_ONLY.test(method))
+    .map(([method, access]) => [method === OUTCOMES.port ? OUTCOMES.wire : method, access] as const),
 ]) as ReadonlyMap<Method, Access>;
+
+/** Gives the part of the port that has a method, and its name there. A method of the broker itself has no part. */
+export function portPathOf(method: Method): [partOrName: string, name?: string] {
+  return (method === OUTCOMES.wire ? OUTCOMES.port : method).split('.') as [string, string?];
+}
 
 export interface Hello {
   type: 'hello';

@@ -2,7 +2,7 @@ import type { Broker } from '../../core/broker/broker.js';
 import { MAX_EVENT_BYTES } from '../../core/limits.js';
 import { sqliteDelivery } from './delivery/index.js';
 import { housekeeping } from './housekeeping.js';
-import { sqliteDeadLetters } from './letters/index.js';
+import { sqliteDeadLetters, sqliteVerification } from './letters/index.js';
 import { sqliteTakenLetters } from './letters/taken.js';
 import { append } from './log/append.js';
 import { sqliteReader } from './log/reader.js';
@@ -30,7 +30,8 @@ export async function openSqlite(path?: string): Promise<Broker> {
     writer: { append: (events, expected) => store.write(() => append(store, events, expected)) },
     subscriptions: sqliteSubscriptions(store),
     deadLetters: sqliteDeadLetters(store),
-    taken: sqliteTakenLetters(store),
+    verification: sqliteVerification(store),
+    taken: sqliteTakenLetters(store, path),
     delivery: sqliteDelivery(store),
     records: sqliteRecords(store),
     tracking: sqliteTracking(store),

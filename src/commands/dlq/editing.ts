@@ -52,7 +52,8 @@ export async function editingOf(context: Context, selector: LetterSelector, flag
       view,
       ['id', 'causationid', 'correlationid'].filter(isIdentity(before)),
     );
-    const ids = `event ${StoredEvent.of(before).id} becomes ${StoredEvent.of(json).id}`;
+    const [was, becomes] = [StoredEvent.of(before).id, StoredEvent.of(json).id];
+    const ids = `event ${was} ${was === becomes ? 'is sent as a new message' : `becomes ${becomes}`}`;
     shown.push([
       `${edited.id}: ${ids}`,
       ...(lines.length > 0 ? lines : ['no value changes']).map((line) => `  ${line}`),

@@ -1,4 +1,5 @@
 import { closeSync, fchmodSync, fstatSync, fsyncSync, openSync, rmSync, writeFileSync } from 'node:fs';
+import { nothingLeftOut } from '../../core/dead-letters/select.js';
 import { exportLetters } from '../../core/dead-letters/transfer.js';
 import { fileProblem, invalid } from '../../core/errors.js';
 import { stringifyRecord } from '../../core/json/values.js';
@@ -49,7 +50,7 @@ async function run(
   await context.approve('list-letters', name);
   const file = path === undefined ? undefined : create(path);
   if (file === undefined) closeStdoutToOthers(context);
-  const leftOut = { expired: 0 };
+  const leftOut = nothingLeftOut();
   let exported = 0;
   try {
     for await (const records of exportLetters(broker, selectorOf(name, flags), leftOut, signal)) {
@@ -67,7 +68,7 @@ async function run(
   } finally {
     if (file !== undefined) closeSync(file);
   }
-  remarkLeftOut(io, leftOut);
+  remarkLeftOut(context, leftOut);
   const sentence = `Exported ${counted(exported, 'dead letter')}`;
   if (path === undefined) io.remark(sentence);
   else await io.result({ exported, file: path }, `${sentence} to ${path}`);

@@ -1,5 +1,6 @@
 import { groupLetters, type LetterGroup } from '../../core/dead-letters/groups.js';
 import { isoTime } from '../../core/time/instants.js';
+import { describeNone } from '../../views/moves.js';
 import { counted, formatAge, formatCount } from '../../views/words.js';
 import type { Context } from '../frame/context.js';
 import { printList } from '../frame/listing.js';
@@ -37,11 +38,11 @@ async function run(context: Context, name: string | undefined, flags: SelectorFl
       lastAt: isoTime(lastAt),
       latest: { id: sampleId, error: sampleError },
     }),
-    empty: 'No dead letters.',
+    empty: describeNone(leftOut, 'No dead letters.'),
   });
   if (groups.length > shown.length)
     io.remark(`Showing the largest ${TABLE_ROWS} of ${formatCount(groups.length)} groups. Use -o json for all.`);
   if (ungrouped > 0)
     io.remark(`${counted(ungrouped, 'dead letter')} with still other causes left out; narrow the selection.`, 'yellow');
-  remarkLeftOut(io, leftOut);
+  remarkLeftOut(context, leftOut);
 }

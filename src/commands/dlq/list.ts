@@ -1,7 +1,8 @@
 import type { Letter } from '../../core/broker/dead-letters.js';
 import { letterRecord } from '../../core/dead-letters/record.js';
-import { selectLetters } from '../../core/dead-letters/select.js';
+import { nothingLeftOut, selectLetters } from '../../core/dead-letters/select.js';
 import { StoredEvent } from '../../core/events/stored-event.js';
+import { describeNone } from '../../views/moves.js';
 import { formatAge, formatCount } from '../../views/words.js';
 import type { Context } from '../frame/context.js';
 import { TABLE_ROWS } from '../frame/listing.js';
@@ -23,7 +24,7 @@ async function run(context: Context, name: string | undefined, flags: SelectorFl
   const { io, signal } = context;
   const broker = await context.broker();
   await context.approve('list-letters', name);
-  const leftOut = { expired: 0 };
+  const leftOut = nothingLeftOut();
   const shown: Letter[] = [];
   let total = 0;
   for await (const letters of selectLetters(broker, selectorOf(name, flags), { detail: 'event', leftOut }, signal)) {
@@ -40,13 +41,14 @@ async function run(context: Context, name: string | undefined, flags: SelectorFl
       { title: 'TRIES', text: ({ attempts }) => formatCount(attempts), right: true },
       { title: 'ERROR', text: ({ error }) => error, paint: () => io.style.red, shrinks: true },
     ];
-    if (total === 0) io.remark('No dead letters.');
-    else await io.writeLines(tableLines(io, columns, shown));
+    if (total === 0) {
+      if (!signal.aborted) io.remark(describeNone(leftOut, 'No dead letters.'));
+    } else await io.writeLines(tableLines(io, columns, shown));
     if (total > shown.length)
       io.remark(
         `Showing the oldest ${shown.length} of ${formatCount(total)}. Use --limit for more, -o json for all, or dlq groups for their causes.`,
       );
   }
-  remarkLeftOut(io, leftOut);
+  remarkLeftOut(context, leftOut);
   assertFinished(signal);
 }

@@ -1,12 +1,10 @@
 // What replay and purge share: select, preview, ask, act and report.
-import type { MoveReview } from '../../core/broker/dead-letters.js';
-import type { MoveTally } from '../../core/dead-letters/move.js';
+import { type MoveTally, tallyOf } from '../../core/dead-letters/move.js';
 import { type LetterEditor, type LetterPlan, planLetters } from '../../core/dead-letters/plan.js';
-import { reviewMove } from '../../core/dead-letters/review.js';
 import type { LetterSelector } from '../../core/dead-letters/select.js';
 import { EvtError } from '../../core/errors.js';
 import { visible } from '../../core/visible.js';
-import { describeMoves, notTriedOf } from '../../views/moves.js';
+import { describeMoves, describeNone, notTriedOf } from '../../views/moves.js';
 import { counted, formatCount } from '../../views/words.js';
 import type { Context } from '../frame/context.js';
 import { remarkLeftOut, type SelectorFlags } from './selector-flags.js';
@@ -14,18 +12,14 @@ import { remarkLeftOut, type SelectorFlags } from './selector-flags.js';
 export interface MoveFlags extends SelectorFlags {
   dryRun?: boolean;
   reason?: string;
-  to?: string;
-  verify?: boolean;
-  allConsumers?: boolean;
 }
 
 export interface Move {
   verb: 'replay' | 'purge';
   selector: LetterSelector;
   edit?: LetterEditor | undefined;
-  /** Gives what the preview says below the counts, or throws to refuse. */
-  explain(plan: LetterPlan, review: MoveReview): Promise<string[]>;
-  run(plan: LetterPlan, review: MoveReview): Promise<void>;
+  /** Gives what the preview says below the counts and the function that moves and reports, or throws to refuse. */
+  prepare(plan: LetterPlan): Promise<{ lines: string[]; run(): Promise<void> }>;
 }
 
 const WORDS = {
@@ -48,18 +42,17 @@ export async function moveLetters(context: Context, flags: MoveFlags, move: Move
   const plan = await planLetters(broker, selector, signal, move.edit);
   try {
     if (signal.aborted) throw new EvtError('failed', 'Interrupted. Nothing was changed.');
-    remarkLeftOut(io, plan.leftOut);
+    remarkLeftOut(context, plan.leftOut);
     const nothingYet = { selected: plan.count, [key]: 0, failed: 0, dryRun: flags.dryRun };
     if (plan.count === 0) {
       if (flags.id && !flags.dryRun) context.exitCode = 1;
-      return await io.result(nothingYet, 'No dead letters match.');
+      return await io.result(nothingYet, describeNone(plan.leftOut, 'No dead letters match.'));
     }
-    const review = await reviewMove(broker, plan, { ...flags, verb });
+    const { lines, run } = await move.prepare(plan);
     const preview = [
       `${ask} ${counted(plan.count, 'dead letter')} on ${await context.where()}`,
       ...shareLines(plan),
-      ...(await move.explain(plan, review)),
-      ...review.notes,
+      ...lines,
     ]
       .map(visible)
       .join('\n  ');
@@ -70,10 +63,19 @@ export async function moveLetters(context: Context, flags: MoveFlags, move: Move
     }
     io.remark(preview);
     await context.confirm(`${ask} ${formatCount(plan.count)}?`);
-    await move.run(plan, review);
+    await run().catch((error: unknown) => reportPartial(context, verb, error));
   } finally {
     plan.close();
   }
+}
+
+/** A move that its broker cut short still prints its tally, and its error repeats the numbers. */
+async function reportPartial(context: Context, verb: Move['verb'], error: unknown): Promise<never> {
+  const tally = tallyOf(error);
+  if (!tally || !(error instanceof EvtError)) throw error;
+  await printMoves(context, verb, tally);
+  const facts = { ...error.facts, tally: undefined, ...moveRecord(verb, tally) };
+  throw new EvtError(error.kind, error.message, { hint: error.hint, facts, cause: error });
 }
 
 export function showProgress({ io }: Context, verb: Move['verb']): (tally: MoveTally) => void {
@@ -81,17 +83,25 @@ export function showProgress({ io }: Context, verb: Move['verb']): (tally: MoveT
     io.progress(() => `${WORDS[verb].done} ${formatCount(moved)} of ${formatCount(selected)}`);
 }
 
-export function remarkOnReasons({ io }: Context, { reasons }: MoveTally): void {
-  for (const [reason, count] of Object.entries(reasons)) io.remark(`${formatCount(count)} failed: ${reason}`, 'red');
+export function remarkOnReasons({ io }: Context, { reasons, failed }: MoveTally): void {
+  const state = failed > 0 ? 'failed' : 'unknown';
+  for (const [reason, count] of Object.entries(reasons)) io.remark(`${formatCount(count)} ${state}: ${reason}`, 'red');
+}
+
+function moveRecord(verb: Move['verb'], tally: MoveTally): object {
+  const { selected, moved, failed, stale, unconfirmed } = tally;
+  return {
+    selected,
+    [WORDS[verb].key]: moved,
+    failed,
+    skipped: stale || undefined,
+    unknown: unconfirmed || undefined,
+    notTried: notTriedOf(tally) || undefined,
+  };
 }
 
 export async function printMoves(context: Context, verb: Move['verb'], tally: MoveTally): Promise<void> {
-  const { selected, moved, failed, stale } = tally;
-  const notTried = notTriedOf(tally);
   remarkOnReasons(context, tally);
-  await context.io.result(
-    { selected, [WORDS[verb].key]: moved, failed, skipped: stale || undefined, notTried: notTried || undefined },
-    describeMoves(WORDS[verb].done, tally),
-  );
-  if (failed + notTried > 0) context.exitCode = 1;
+  await context.io.result(moveRecord(verb, tally), describeMoves(WORDS[verb].done, tally));
+  if (tally.moved + tally.stale < tally.selected) context.exitCode = 1;
 }

@@ -1,5 +1,5 @@
 import { methodOf } from '../../core/broker/broker.js';
-import { runPurge } from '../../core/dead-letters/move.js';
+import { preparePurge } from '../../core/dead-letters/prepare.js';
 import type { Context } from '../frame/context.js';
 import { DRY_RUN_FLAG, REASON_FLAG, type Verb } from '../frame/verb.js';
 import { type MoveFlags, moveLetters, printMoves, showProgress } from './moving.js';
@@ -20,10 +20,12 @@ async function run(context: Context, name: string | undefined, flags: MoveFlags)
   await moveLetters(context, flags, {
     verb: 'purge',
     selector: selectorOf(name, flags),
-    explain: async () => ['They can never be replayed afterwards. To keep a copy, use dlq export first.'],
-    async run(plan) {
-      const options = { reason: flags.reason, onProgress: showProgress(context, 'purge') };
-      await printMoves(context, 'purge', await runPurge(broker, plan, options, context.signal));
+    async prepare(plan) {
+      const { preview, run: purge } = await preparePurge(broker, plan, flags.reason);
+      return {
+        lines: preview.notes,
+        run: async () => printMoves(context, 'purge', await purge(context.signal, showProgress(context, 'purge'))),
+      };
     },
   });
 }

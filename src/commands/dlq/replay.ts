@@ -1,13 +1,11 @@
-import type { Broker } from '../../core/broker/broker.js';
-import { replayRate, runReplay } from '../../core/dead-letters/move.js';
-import { checkReceiver } from '../../core/dead-letters/receiver.js';
-import { checkVerifiable, runVerifiedReplay, type Verdict } from '../../core/dead-letters/verify.js';
+import { assertConsented, prepareReplay } from '../../core/dead-letters/prepare.js';
+import { checkVerifiable, isVerified, type Verdict } from '../../core/dead-letters/verify.js';
 import { invalid } from '../../core/errors.js';
 import { parseAssignment } from '../../core/json/edit.js';
-import { findSubscription, listNamed } from '../../core/subscriptions/find.js';
+import { listNamed } from '../../core/subscriptions/find.js';
 import { parseDuration } from '../../core/time/durations.js';
 import { visible } from '../../core/visible.js';
-import { describeStop, describeVerified, notTriedOf, VERIFY_NOTE } from '../../views/moves.js';
+import { describeDestination, describeStop, describeVerified, notTriedOf, VERIFY_NOTE } from '../../views/moves.js';
 import type { Context } from '../frame/context.js';
 import { DRY_RUN_FLAG, parseRate, REASON_FLAG, type Verb } from '../frame/verb.js';
 import { type EditFlags, editingOf } from './editing.js';
@@ -15,6 +13,8 @@ import { type MoveFlags, moveLetters, printMoves, remarkOnReasons, showProgress 
 import { selectorOf, withSelectorFlags } from './selector-flags.js';
 
 interface ReplayFlags extends MoveFlags, EditFlags {
+  verify?: boolean;
+  allConsumers?: boolean;
   rate?: number;
   timeout?: number;
 }
@@ -47,7 +47,7 @@ export function defineReplay(dlq: Verb): void {
 
 async function run(context: Context, name: string | undefined, flags: ReplayFlags): Promise<void> {
   const { io, signal } = context;
-  const { to, reason, verify, allConsumers } = flags;
+  const { verify } = flags;
   if (flags.timeout !== undefined && !verify) throw invalid('--timeout needs --verify');
   const broker = await context.writableBroker(flags);
   if (verify) await checkVerifiable(broker);
@@ -57,42 +57,29 @@ async function run(context: Context, name: string | undefined, flags: ReplayFlag
     verb: 'replay',
     selector,
     edit,
-    async explain(plan, { foreign }) {
-      if (to !== undefined && staysHere(broker, foreign)) {
-        await findSubscription(broker, to);
-        if (!plan.edited) await checkReceiver(broker, selector, to, signal);
-      }
-      if (verify && !flags.dryRun) await checkVerifiable(broker, plan, to);
-      const rate = replayRate(broker, flags.rate, foreign);
-      const receiver = `${to ?? 'the subscription that failed'}${allConsumers ? '' : ' only'}`;
-      return [
-        `They go to ${receiver}, oldest first${rate === undefined ? '' : `, at ${rate} a second`}.`,
-        ...(verify ? [VERIFY_NOTE] : []),
-        ...differences(plan.count),
-      ];
-    },
-    async run(plan, { foreign }) {
-      const options = { to, reason, allConsumers, rate: replayRate(broker, flags.rate, foreign) };
-      if (verify) {
-        const verdict = await runVerifiedReplay(
-          broker,
-          plan,
-          { ...options, timeoutMs: flags.timeout, onProgress: (tally) => io.progress(() => describeVerified(tally)) },
-          signal,
-        );
-        return printVerdict(context, verdict);
-      }
-      const tally = await runReplay(broker, plan, { ...options, onProgress: showProgress(context, 'replay') }, signal);
-      await printMoves(context, 'replay', tally);
-      if (tally.moved > 0 && staysHere(broker, foreign))
-        await remarkOnReceivers(context, to === undefined ? [...plan.bySubscription.keys()] : [to]);
+    async prepare(plan) {
+      const prepared = await prepareReplay(broker, plan, { ...flags, timeoutMs: flags.timeout }, signal);
+      assertConsented(prepared);
+      const { preview } = prepared;
+      const showMoves = showProgress(context, 'replay');
+      return {
+        lines: [
+          `They go to ${describeDestination(preview)}.`,
+          ...(verify ? [VERIFY_NOTE] : []),
+          ...differences(plan.count),
+          ...preview.notes,
+        ],
+        async run() {
+          const tally = await prepared.run(signal, (soFar) =>
+            isVerified(soFar) ? io.progress(() => describeVerified(soFar)) : showMoves(soFar),
+          );
+          if ('causes' in tally) return printVerdict(context, tally);
+          await printMoves(context, 'replay', tally);
+          if (tally.moved > 0) await remarkOnReceivers(context, preview.receivers);
+        },
+      };
     },
   });
-}
-
-/** Letters that were taken from another broker go back to subscriptions there, which this one knows nothing of. */
-function staysHere({ traits }: Broker, foreign: boolean | undefined): boolean {
-  return traits.foreign || !foreign;
 }
 
 async function printVerdict(context: Context, verdict: Verdict): Promise<void> {
@@ -111,14 +98,14 @@ async function printVerdict(context: Context, verdict: Verdict): Promise<void> {
       failed: failed + failedAgain,
       succeeded,
       failedAgain,
-      unknown,
+      unknown: unknown + verdict.unconfirmed,
       skipped: stale,
       notTried,
       stopped: stopped?.why ?? null,
     },
     describeVerified(verdict),
   );
-  if (failed + failedAgain + unknown + notTried > 0) context.exitCode = 1;
+  if (failed + failedAgain + unknown + verdict.unconfirmed + notTried > 0) context.exitCode = 1;
 }
 
 /** A replay that nobody is there to handle looks like success, so it is pointed out. */

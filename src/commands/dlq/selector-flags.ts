@@ -1,10 +1,10 @@
-import type { LeftOut, LetterSelector } from '../../core/dead-letters/select.js';
+import { isIncomplete, type LeftOut, type LetterSelector } from '../../core/dead-letters/select.js';
 import { EvtError, invalid } from '../../core/errors.js';
 import { normalizePattern } from '../../core/patterns/pattern.js';
 import { parseCount } from '../../core/subscriptions/settings.js';
 import { parseTime } from '../../core/time/instants.js';
 import { counted } from '../../views/words.js';
-import type { Io } from '../frame/io.js';
+import type { Context } from '../frame/context.js';
 import { WHERE_FLAG } from '../frame/selection-flags.js';
 import type { Verb } from '../frame/verb.js';
 
@@ -49,6 +49,11 @@ export function assertFinished(signal: AbortSignal): void {
   if (signal.aborted) throw new EvtError('failed', 'Interrupted before all the dead letters were read');
 }
 
-export function remarkLeftOut(io: Io, { expired }: LeftOut): void {
+/** A result that some dead letters are missing from exits 1. */
+export function remarkLeftOut(context: Context, leftOut: LeftOut): void {
+  const { io } = context;
+  const { expired, omissions } = leftOut;
   if (expired > 0) io.remark(`${counted(expired, 'expired dead letter')} left out; --expired selects those.`, 'yellow');
+  for (const { why } of omissions) io.remark(why, 'yellow');
+  if (isIncomplete(leftOut)) context.exitCode = 1;
 }

@@ -37,9 +37,14 @@ async function run(context: Context, name: string | undefined, flags: TakeFlags)
   if (flags.dryRun) return io.result(nothingYet, `${preview}\nDry run: nothing was changed.`);
   io.remark(preview);
   await context.confirm('Take them?');
-  const onProgress = (count: number) => io.progress(() => `Took ${formatCount(count)} of ${formatCount(selected)}`);
-  const { taken } = await runTake(broker, plan, { reason: flags.reason, onProgress }, signal);
-  await io.result({ selected, taken }, `Took ${counted(taken, 'dead letter')}`);
+  let taken = 0;
+  const onProgress = (count: number) => {
+    taken = count;
+    io.progress(() => `Took ${formatCount(count)} of ${formatCount(selected)}`);
+  };
+  await runTake(broker, plan, { reason: flags.reason, onProgress }, signal).finally(() =>
+    io.result({ selected, taken }, `Took ${counted(taken, 'dead letter')}`),
+  );
   if (signal.aborted) {
     io.remark('Interrupted. The rest are still on the broker.', 'yellow');
     context.exitCode = 1;

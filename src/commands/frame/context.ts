@@ -14,6 +14,9 @@ import { type Format, Io } from './io.js';
 export interface GlobalFlags {
   url?: string;
   context?: string;
+  /** Every value of --url, and of --context. */
+  urls?: string[];
+  contexts?: string[];
   readOnly?: boolean;
   yes?: boolean;
   output?: Format;
@@ -39,6 +42,13 @@ export class Context {
 
   constructor(readonly flags: GlobalFlags) {
     this.io = new Io(flags.output, flags.yes === true);
+  }
+
+  /** The targets that the flags name, if --url or --context was repeated. */
+  get repeatedTargets(): Pick<GlobalFlags, 'url' | 'context'>[] | undefined {
+    const { urls = [], contexts = [] } = this.flags;
+    if (urls.length < 2 && contexts.length < 2) return undefined;
+    return [...urls.map((url) => ({ url })), ...contexts.map((context) => ({ context }))];
   }
 
   get target(): Target {

@@ -2,7 +2,7 @@ import { redactUrlsIn } from '../../core/broker/redact.js';
 import { type ErrorKind, EvtError, fileProblem, messageOf } from '../../core/errors.js';
 import { type Io, PipeClosed } from './io.js';
 
-const EXIT_CODES: Record<ErrorKind, number> = {
+export const EXIT_CODES: Record<ErrorKind, number> = {
   failed: 1,
   invalid: 2,
   'not-found': 2,

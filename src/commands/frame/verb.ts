@@ -9,11 +9,25 @@ type Run = (context: Context, ...parameters: never[]) => Promise<void>;
 export class Verb extends Command {
   exampleLines: string[] = [];
   formats: Format[] = ['pretty', 'json'];
+  takesSeveralTargets = false;
   /** Set on the root. */
   context: Context | undefined;
 
   override createCommand(name?: string): Verb {
     return new Verb(name);
+  }
+
+  /** Commander would keep only the last of a repeated flag, and quietly drop what the others say. */
+  override addOption(option: Option, mayRepeat = false): this {
+    const { parseArg } = option;
+    let first: string | undefined;
+    if (option.required && !mayRepeat)
+      option.argParser((text, previous) => {
+        first ??= text;
+        if (text !== first) throw invalid(`${option.long} was given more than once`, 'It takes one value.');
+        return parseArg ? parseArg.call(option, text, previous) : text;
+      });
+    return super.addOption(option);
   }
 
   /** `usage` is as for commander: `show <name>`. */
@@ -26,7 +40,7 @@ export class Verb extends Command {
     return this.addHelpText('after', `\nExamples:\n${lines.map((line) => `  ${line}`).join('\n')}`);
   }
 
-  /** A flag whose value is checked and converted. An error names the flag. */
+  /** A flag whose value is checked and converted. An error names the flag. It may repeat if `parse` takes the previous value. */
   flag<Value>(flags: string, about: string, parse: (text: string, previous: Value | undefined) => Value): this {
     const option = new Option(flags, about);
     return this.addOption(
@@ -37,17 +51,24 @@ export class Verb extends Command {
           throw error instanceof EvtError ? error.at(option.long as string) : error;
         }
       }),
+      parse.length > 1,
     );
   }
 
   /** A flag that may be given many times. */
   repeated<Value>(flags: string, about: string, parse: (text: string) => Value | Value[]): this {
-    return this.flag<Value[]>(flags, `${about} (repeatable)`, (text, previous = []) => previous.concat(parse(text)));
+    return this.flag<Value[]>(flags, `${about} (repeatable)`, (text, previous) => (previous ?? []).concat(parse(text)));
   }
 
   /** Allows `-o data` too. */
   printsData(): this {
     this.formats = [...this.formats, 'data'];
+    return this;
+  }
+
+  /** Allows `--url` and `--context` to be repeated. */
+  severalTargets(): this {
+    this.takesSeveralTargets = true;
     return this;
   }
 
@@ -57,6 +78,8 @@ export class Verb extends Command {
       while (root.parent) root = root.parent as Verb;
       const context = root.context as Context;
       context.allowFormats(...this.formats);
+      if (context.repeatedTargets && !this.takesSeveralTargets)
+        throw invalid('--url or --context was given more than once', 'Only evt status takes several targets.');
       return action(context, ...(parameters.slice(0, -1) as never[]));
     });
   }

@@ -1,6 +1,6 @@
 import type { SubscriptionInfo } from '../../core/broker/subscriptions.js';
 import { listSubscriptions } from '../../core/subscriptions/find.js';
-import { formatPending } from '../../views/subscription.js';
+import { formatDead, formatPending } from '../../views/subscription.js';
 import { formatAge, formatCount } from '../../views/words.js';
 import type { Context } from '../frame/context.js';
 import { printList } from '../frame/listing.js';
@@ -17,7 +17,8 @@ export function defineList(sub: Verb): void {
 
 async function run(context: Context): Promise<void> {
   const { style } = context.io;
-  await printList<SubscriptionInfo>(context.io, await listSubscriptions(await context.broker()), {
+  const broker = await context.broker();
+  await printList<SubscriptionInfo>(context.io, await listSubscriptions(broker), {
     columns: [
       { title: 'NAME', text: ({ name }) => name, paint: () => style.bold },
       { title: 'PATTERNS', text: ({ patterns }) => patterns.join(' '), shrinks: true },
@@ -35,7 +36,7 @@ async function run(context: Context): Promise<void> {
       { title: 'IN FLIGHT', text: ({ inFlight }) => formatCount(inFlight), right: true },
       {
         title: 'DEAD',
-        text: ({ dead }) => formatCount(dead),
+        text: formatDead,
         paint: ({ dead }) => (dead ? style.red : undefined),
         right: true,
       },
@@ -47,6 +48,8 @@ async function run(context: Context): Promise<void> {
       },
     ],
     record: subscriptionRecord,
-    empty: `No subscriptions yet. Create one: ${context.suggest('sub', 'create', 'billing', 'Order.*')}`,
+    empty: broker.subscriptions?.put
+      ? `No subscriptions yet. Create one: ${context.suggest('sub', 'create', 'billing', 'Order.*')}`
+      : 'No subscriptions.',
   });
 }

@@ -1,6 +1,6 @@
-import { sideEffectsOf } from '../../core/broker/broker.js';
 import { pauseSubscription, resumeSubscription } from '../../core/subscriptions/change.js';
 import { findSubscription } from '../../core/subscriptions/find.js';
+import { pauseWarning } from '../../core/subscriptions/pause.js';
 import { parseDuration } from '../../core/time/durations.js';
 import { formatPending } from '../../views/subscription.js';
 import { formatMoment } from '../../views/words.js';
@@ -22,13 +22,11 @@ export function definePause(sub: Verb): void {
     .run(resume);
 }
 
-/** Pausing is instant on evt's own subscriptions. One that belongs to another system is asked about first. */
 async function brokerFor(context: Context, action: string, name: string) {
   const broker = await context.writableBroker();
-  if (!broker.traits.foreign || !broker.subscriptions?.pause) return broker;
-  await findSubscription(broker, name);
-  const sideEffects = await sideEffectsOf(broker, 'pause', name);
-  if (sideEffects) context.io.remark(sideEffects, 'yellow');
+  const warning = await pauseWarning(broker, name);
+  if (warning === undefined) return broker;
+  context.io.remark(warning, 'yellow');
   await context.confirm(`${action} ${name} on ${await context.where()}?`);
   return broker;
 }

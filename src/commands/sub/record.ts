@@ -2,6 +2,7 @@ import type { SubscriptionInfo } from '../../core/broker/subscriptions.js';
 import { selectionOf } from '../../core/filters/selection.js';
 import { originOf, resolveSettings, SETTING_RULES } from '../../core/subscriptions/settings.js';
 import { isoTime, isoTimeOrNull } from '../../core/time/instants.js';
+import { isDeadExact } from '../../views/subscription.js';
 
 /** A subscription as `-o json` gives it. */
 export function subscriptionRecord(info: SubscriptionInfo): object {
@@ -18,6 +19,8 @@ export function subscriptionRecord(info: SubscriptionInfo): object {
     pendingExact,
     inFlight,
     dead,
+    deadExact: isDeadExact(info),
+    uncounted: info.uncounted?.why,
     expired,
     handled,
     workers,

@@ -1,11 +1,11 @@
 import { EvtError } from '../errors.js';
-import type { DeadLetters, IntendedMove, MoveReview } from './dead-letters.js';
+import type { DeadLetters, IntendedMove, MoveReview, Verification } from './dead-letters.js';
 import type { Delivery } from './delivery.js';
 import type { Reader, Streams, Writer } from './log.js';
 import type { Maintenance } from './maintenance.js';
 import type { Records } from './records.js';
 import type { Subscriptions } from './subscriptions.js';
-import type { TakenLetters } from './taken.js';
+import type { TakenLetters, Takeover } from './taken.js';
 import type { Tracking } from './tracking.js';
 
 /** What a broker may have. Core decides outcomes; these store them, in batches. */
@@ -14,6 +14,9 @@ export interface Parts {
   writer: Writer;
   subscriptions: Subscriptions;
   deadLetters: DeadLetters;
+  verification: Verification;
+  takeover: Takeover;
+  taken: TakenLetters;
   delivery: Delivery;
   records: Records;
   tracking: Tracking;
@@ -39,11 +42,8 @@ export type Verb = 'tail' | 'publish' | 'list-letters' | 'replay' | 'purge' | 'p
 
 /** What a verb would do to a resource besides its job, or why it cannot be done. */
 export interface Caution {
-  /**
-   * `notice` is safe, but the operator should know. `all-consumers` is for a replay that others would receive too:
-   * `why` names them, and it goes ahead only with `allConsumers`.
-   */
-  level: 'notice' | 'side-effects' | 'all-consumers' | 'no';
+  /** `notice` is safe, but the operator should know. */
+  level: 'notice' | 'side-effects' | 'no';
   why: string;
   hint?: string;
 }
@@ -55,10 +55,8 @@ export interface Broker extends Partial<Parts> {
   readOnly?: boolean;
   /** Where operator changes are recorded, for a broker without `records`. */
   auditRecords?: Records;
-  /** For a broker that has `take`: its own URL in one fixed spelling, with no user, password or key. */
+  /** For a broker that has `takeover`: its own URL in one fixed spelling, with no user, password or key. */
   origin?: string;
-  /** Where letters taken from other brokers are kept. */
-  taken?: TakenLetters;
   /** Throws to refuse a selection as a whole. */
   reviewMove?(move: IntendedMove): Promise<MoveReview | undefined>;
   /** Undefined means safe. A broker on which every verb is safe leaves this out. */

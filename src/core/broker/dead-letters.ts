@@ -1,7 +1,7 @@
+import { EvtError } from '../errors.js';
 import type { Limit } from './broker.js';
 import type { Failure } from './delivery.js';
 import type { Position } from './log.js';
-import type { Homecoming, Takeable, TakenLetter } from './taken.js';
 
 export type LetterState = 'dead' | 'replaying' | 'resolved';
 
@@ -37,6 +37,8 @@ export interface Letter {
   position?: Position | undefined;
   /** Compact CloudEvents JSON. Left out when the scope says so, and when the broker no longer has the event. */
   json?: string | undefined;
+  /** On an operated broker, the native message as `packMessage` gives it. It is left out unless the scope asks for history. */
+  message?: string | undefined;
   /** Oldest first. Left out unless the scope asks. */
   rounds?: Round[] | undefined;
 }
@@ -71,8 +73,36 @@ export interface Replay {
 export interface LetterResults {
   /** No longer as they were listed: someone else replayed or purged them. */
   stale: LetterRef[];
-  /** Still dead letters. */
-  failed: { ref: LetterRef; reason: string }[];
+  /** Still dead letters or, with `unconfirmed`, letters of which nobody knows whether they were delivered. */
+  failed: { ref: LetterRef; reason: string; unconfirmed?: boolean | undefined }[];
+}
+
+/**
+ * How one step of a move ended for one letter. Undefined means that the step is done, and `stale` that someone else has
+ * moved the letter. Otherwise the reason says why the step failed or, with `unconfirmed`, why nobody knows whether it did.
+ */
+export type MoveOutcome = undefined | 'stale' | { reason: string; unconfirmed?: boolean };
+
+/** How far a batch had got when its broker failed. The letters in none of these counts were not tried. */
+export type BatchCounts = Record<'moved' | 'failed' | 'stale' | 'unconfirmed', number>;
+
+/** Something that a scan could not see or chose to leave out. */
+export interface Omission {
+  /** Whole sentences, with what to do about it. */
+  why: string;
+  /** Whether dead letters are missing, rather than messages that are probably not dead letters. */
+  hidesLetters: boolean;
+}
+
+/** A scan that left something out ends with an error, so that no caller can take its letters for all of them. */
+export function endScan(omissions: Omission[]): void {
+  if (omissions.length > 0)
+    throw new EvtError('failed', omissions.map(({ why }) => why).join(' '), { facts: { omissions } });
+}
+
+export interface Edit extends Pick<Letter, 'id' | 'ref' | 'message'> {
+  /** The event that the operator wants delivered. */
+  edited: string;
 }
 
 export type ImportedLetter = Pick<Letter, 'subscription' | 'error' | 'attempts' | 'failedAt'> & {
@@ -81,7 +111,7 @@ export type ImportedLetter = Pick<Letter, 'subscription' | 'error' | 'attempts' 
 };
 
 export interface DeadLetters {
-  /** Letters in the state `dead`, expired or not, oldest failure first. Later failures are left out. */
+  /** Letters in the state `dead`, expired or not, oldest failure first. Later failures are left out. See `endScan`. */
   scan(scope: LetterScope, limit: Limit, signal: AbortSignal): AsyncIterable<Letter[]>;
   /** A quicker scan of the unexpired letters, oldest first within each subscription. */
   refs?(name: string | undefined, limit: Limit, signal: AbortSignal): AsyncIterable<RefPage>;
@@ -89,21 +119,17 @@ export interface DeadLetters {
   get?(id: string): Promise<Letter | undefined>;
   /** Delivers each letter to one subscription, with fresh attempts. */
   replay(replay: Replay): Promise<LetterResults>;
-  /** What became of replayed letters: `dead` means that one failed again. */
-  outcomes?(refs: LetterRef[]): Promise<LetterState[]>;
+  /** Gives each edited event as its consumer would get it. It throws if the message cannot carry one of the edits. */
+  previewEdits?(edits: Edit[]): Promise<string[]>;
   remove?(refs: LetterRef[]): Promise<LetterResults>;
   /** Stores letters from elsewhere, outside the log. Gives how many were new. */
   put?(letters: ImportedLetter[]): Promise<number>;
-  /** The queues that `take` would empty for a subscription or a queue, or all. It touches no message. */
-  takeable?(name: string | undefined): Promise<Takeable[]>;
-  /** Takes up to `most` letters out of a queue, oldest first. A batch is removed only once `keep` has resolved. */
-  take?(
-    from: { queue: string; most: number },
-    keep: (letters: TakenLetter[]) => Promise<void>,
-    signal: AbortSignal,
-  ): Promise<void>;
-  /** Sends taken letters to one subscription each. Gives, for each, undefined once the broker has it, or why not. */
-  sendHome?(letters: Homecoming[]): Promise<(string | undefined)[]>;
+}
+
+/** The part of a broker that can tell how a replay ends. */
+export interface Verification {
+  /** What became of replayed letters: `dead` means that one failed again. */
+  outcomes(refs: LetterRef[]): Promise<LetterState[]>;
 }
 
 /** A whole selection, before any of it moves. */
@@ -122,4 +148,8 @@ export interface MoveReview {
   notes: string[];
   /** Whether letters go to another system's consumers, so that the careful rate applies. */
   foreign?: boolean | undefined;
+  /** Names the consumers that did not fail the letters and would receive them too, in a sentence without its full stop. */
+  otherConsumers?: string | undefined;
+  /** The file in which the replayed letters are recorded, on a broker that can lose a replay. */
+  record?: string | undefined;
 }

@@ -24,6 +24,8 @@ export interface Page {
   meta?: Meta[] | undefined;
   /** Set when every line is known to fit the query's patterns, stream and category. Otherwise core checks. */
   matched?: boolean | undefined;
+  /** Set when every line is known to fit the query's stream and category, as the links in a stream of links do. */
+  scoped?: boolean | undefined;
   /** Something that the reader must be told, such as a gap or a number of dropped events. */
   notice?: string | undefined;
 }
@@ -80,7 +82,8 @@ export interface AppendResult {
 export interface Writer {
   /**
    * Resolves once every event is stored. `expected` is for events of one stream, which then go in all together or,
-   * with a `conflict` error whose facts hold `actualVersion`, not at all.
+   * with a `conflict` error whose facts hold `actualVersion`, not at all. Where other events went in before an
+   * error, its `facts.batch` is `{ published, duplicates, unconfirmed }`.
    */
   append(events: PreparedEvent[], expected?: ExpectedVersion): Promise<AppendResult[]>;
 }

@@ -38,6 +38,16 @@ export interface WorkerInfo {
   processSpace?: string | undefined;
 }
 
+/** Failures that evt cannot count, and that must therefore not pass for none. */
+export interface Uncounted {
+  /** A sentence without its full stop. */
+  why: string;
+  /** How many dead letters there are signs of. Without a number, there may be any number. */
+  suspected?: number | undefined;
+  /** The shared dead-letter queue whose own row counts them. */
+  countedIn?: string | undefined;
+}
+
 /** A number that the broker cannot tell is null, never 0. */
 export interface SubscriptionInfo {
   name: string;
@@ -53,6 +63,10 @@ export interface SubscriptionInfo {
   inFlight: number | null;
   /** Dead letters that have not expired. */
   dead: number | null;
+  /** False when `dead` is an estimate. */
+  deadExact?: boolean | undefined;
+  /** What the counts may leave out. */
+  uncounted?: Uncounted | undefined;
   expired: number | null;
   /** A running total of finished events. */
   handled: number | null;
@@ -77,6 +91,8 @@ export interface SeekPreview {
   /** Events that would be delivered again, or for the first time. */
   replayed: number | null;
   exact: boolean;
+  /** What this seek does besides moving the subscription, where that depends on the place. */
+  sideEffects?: string | undefined;
 }
 
 export interface Subscriptions {

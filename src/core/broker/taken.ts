@@ -1,6 +1,6 @@
 // Dead letters that cannot be listed where they are, and so are taken into the embedded store.
 import type { Limit } from './broker.js';
-import type { Letter, LetterRef, LetterScope } from './dead-letters.js';
+import type { Letter, LetterRef, LetterScope, MoveOutcome } from './dead-letters.js';
 
 export interface Takeable {
   queue: string;
@@ -9,15 +9,15 @@ export interface Takeable {
   note?: string | undefined;
 }
 
-/** A message as its broker had it. */
-export interface NativeMessage {
+/** A message as the embedded store keeps it. */
+export interface StoredMessage {
   body: Buffer;
-  /** Its headers and whatever else sending it home needs, in the adapter's own spelling. Never a password. */
+  /** Its headers and whatever else sending it back needs, in the adapter's own spelling. It never holds a password. */
   envelope: string;
 }
 
 export interface TakenLetter
-  extends NativeMessage,
+  extends StoredMessage,
     Pick<Letter, 'subscription' | 'error' | 'attempts' | 'failedAt' | 'rounds'> {
   queue: string;
   json: string;
@@ -25,22 +25,34 @@ export interface TakenLetter
   nativeId?: string | undefined;
 }
 
-export interface Homecoming extends NativeMessage {
-  /** The one that failed, unless the operator named another. */
-  subscription: string;
-  /** The edited event to send instead of the body. */
-  edited?: string | undefined;
-}
-
-export interface KeptMessage extends NativeMessage {
+export interface KeptMessage extends StoredMessage {
   ref: LetterRef;
   origin: string;
   subscription: string;
+  /** The event that the letter is listed with. */
+  event: string;
+}
+
+/** The part of a broker whose dead letters can be taken out and sent back later. */
+export interface Takeover {
+  /** The queues that `take` would empty for a subscription or a queue, or all. It touches no message. */
+  takeable(name: string | undefined): Promise<Takeable[]>;
+  /** Takes up to `most` letters out of a queue, oldest first. A batch is removed only once `keep` has resolved. */
+  take(
+    from: { queue: string; most: number },
+    keep: (letters: TakenLetter[]) => Promise<void>,
+    signal: AbortSignal,
+  ): Promise<void>;
+  /** Gives each taken letter's message in the form of `Letter.message`. */
+  messagesOf(letters: KeptMessage[]): Promise<string[]>;
+  /** Sends each taken letter, or its edited event, to the subscription that failed or to the one named. */
+  sendBack(letters: (KeptMessage & { edited?: string | undefined })[], to: string | undefined): Promise<MoveOutcome[]>;
 }
 
 /** Starts the id of a taken letter, which is also its ref. */
 export const TAKEN_PREFIX = 'taken-';
 
+/** The part of the embedded store that keeps letters taken from other brokers. */
 export interface TakenLetters {
   /** Resolves once they are on disk. */
   keep(origin: string, letters: TakenLetter[]): Promise<void>;
@@ -58,4 +70,6 @@ export interface TakenLetters {
   messages(refs: LetterRef[]): Promise<{ messages: KeptMessage[]; read: number }>;
   /** Gives those that were already gone. */
   forget(refs: LetterRef[]): Promise<LetterRef[]>;
+  /** Waits until no other process is moving taken letters. It gives the function that lets the others go on. */
+  lock(): Promise<() => void>;
 }

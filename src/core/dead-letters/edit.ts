@@ -49,8 +49,15 @@ function withNewIdentity(edited: string, letter: Letter): string {
   return Object.entries(identity).reduce((text, [name, id]) => setValue(text, [name], JSON.stringify(id)), edited);
 }
 
+/** Gives each edited event as its consumer would get it, which on an operated broker depends on its message. */
+async function asDelivered(broker: Broker, letters: Letter[], events: string[]): Promise<string[]> {
+  const edits = letters.map(({ id, ref, message }, index) => ({ id, ref, message, edited: events[index] as string }));
+  const isNative = letters.some(({ message, origin }) => message !== undefined || origin !== undefined);
+  return (isNative && (await broker.deadLetters?.previewEdits?.(edits))) || events;
+}
+
 /** An edited event passes what a published one must, and stays one that the receiving subscription takes. */
-export async function editCheckFor(broker: Broker, to?: string): Promise<EditCheck> {
+async function eventCheckFor(broker: Broker, to?: string): Promise<EditCheck> {
   const admit = await admissionFor(broker);
   const checks = new Map<string, ReturnType<typeof receiverCheck>>();
   return async (letter, text) => {
@@ -64,9 +71,15 @@ export async function editCheckFor(broker: Broker, to?: string): Promise<EditChe
   };
 }
 
+/** For an editor that lets the operator correct one letter's edit before it is planned. */
+export async function editCheckFor(broker: Broker, to?: string): Promise<EditCheck> {
+  const check = await eventCheckFor(broker, to);
+  return async (letter, text) => (await asDelivered(broker, [letter], [await check(letter, text)]))[0] as string;
+}
+
 export interface EditOptions {
   to?: string | undefined;
-  /** Told of each edit, for a preview. */
+  /** Told of each edit as its consumer will get it, for a preview. */
   onEdit?: ((letter: Letter, edited: string) => void) | undefined;
 }
 
@@ -76,7 +89,7 @@ export async function letterEditor(
   rewrite: Rewrite,
   { to, onEdit }: EditOptions = {},
 ): Promise<LetterEditor> {
-  const check = await editCheckFor(broker, to);
+  const check = await eventCheckFor(broker, to);
   return async (letters) => {
     const events: string[] = [];
     for (const letter of letters) {
@@ -86,8 +99,9 @@ export async function letterEditor(
       } catch (error) {
         throw error instanceof EvtError && error.kind === 'invalid' ? error.at(letter.id) : error;
       }
-      onEdit?.(letter, events.at(-1) as string);
     }
+    for (const [index, json] of (await asDelivered(broker, letters, events)).entries())
+      onEdit?.(letters[index] as Letter, json);
     return events;
   };
 }

@@ -1,7 +1,7 @@
 import type { Broker } from '../broker/broker.js';
 import type { Letter } from '../broker/dead-letters.js';
 import { groupOf } from './cause.js';
-import { type LeftOut, type LetterSelector, selectLetters } from './select.js';
+import { type LeftOut, type LetterSelector, nothingLeftOut, selectLetters } from './select.js';
 
 /** Errors that hold names or prose can make a group of every letter. */
 export const MOST_GROUPS = 10_000;
@@ -38,7 +38,7 @@ function newGroup(letter: Letter): LetterGroup {
 /** The selected letters by subscription and cause, in one pass that keeps no letter. */
 export async function groupLetters(broker: Broker, selector: LetterSelector, signal: AbortSignal): Promise<Grouping> {
   const groups = new Map<string, LetterGroup>();
-  const leftOut = { expired: 0 };
+  const leftOut = nothingLeftOut();
   let total = 0;
   let ungrouped = 0;
   for await (const letters of selectLetters(broker, selector, { detail: 'summary', leftOut }, signal)) {

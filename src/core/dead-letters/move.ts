@@ -1,5 +1,6 @@
 import { type Broker, methodOf, partOf } from '../broker/broker.js';
-import type { LetterResults } from '../broker/dead-letters.js';
+import type { BatchCounts, LetterResults } from '../broker/dead-letters.js';
+import { EvtError } from '../errors.js';
 import { type Change, operate } from '../operations/audit.js';
 import { isoTime } from '../time/instants.js';
 import { Pace } from '../time/pace.js';
@@ -19,6 +20,8 @@ export interface MoveTally {
   failed: number;
   /** Replayed or purged by someone else since they were selected. */
   stale: number;
+  /** Letters for which the broker's answer never came, so that they may or may not have moved. */
+  unconfirmed: number;
   /** Why letters failed, and how many for each reason. */
   reasons: Record<string, number>;
 }
@@ -35,23 +38,72 @@ export interface ReplayOptions extends MoveOptions {
   allConsumers?: boolean | undefined;
   /** Letters a second. */
   rate?: number | undefined;
+  /** For the audit: the file in which the broker's adapter records what is replayed. */
+  record?: string | undefined;
 }
 
 export function newTally({ count }: LetterPlan): MoveTally {
-  return { selected: count, moved: 0, failed: 0, stale: 0, reasons: {} };
+  return { selected: count, moved: 0, failed: 0, stale: 0, unconfirmed: 0, reasons: {} };
 }
 
-export function countMoves(tally: MoveTally, { refs }: LetterBatch, { stale, failed }: LetterResults): void {
+function countMoves(tally: MoveTally, { refs }: LetterBatch, { stale, failed }: LetterResults): void {
   tally.moved += refs.length - stale.length - failed.length;
   tally.stale += stale.length;
-  tally.failed += failed.length;
-  for (const { reason } of failed) {
+  for (const { reason, unconfirmed } of failed) {
+    tally[unconfirmed ? 'unconfirmed' : 'failed']++;
     const key =
       Object.hasOwn(tally.reasons, reason) || Object.keys(tally.reasons).length < MOST_REASONS
         ? reason
         : 'other reasons';
     tally.reasons[key] = (tally.reasons[key] ?? 0) + 1;
   }
+}
+
+/** Moves one batch and counts it, as far as it got if the broker fails. */
+export async function moveCounted(
+  broker: Broker,
+  tally: MoveTally,
+  batch: LetterBatch,
+  move: (batch: LetterBatch) => Promise<LetterResults>,
+): Promise<LetterResults> {
+  try {
+    const results = await move(batch);
+    countMoves(tally, batch, results);
+    return results;
+  } catch (error) {
+    const { batch: counts, ...facts } = (error instanceof EvtError && error.facts) || {};
+    // The embedded broker moves a batch in one transaction, so there a failure has moved nothing.
+    const reached = (counts as BatchCounts) ?? { unconfirmed: broker.traits.embedded ? 0 : batch.refs.length };
+    for (const name of ['moved', 'failed', 'stale', 'unconfirmed'] as const) tally[name] += reached[name] ?? 0;
+    if (!(error instanceof EvtError)) throw error;
+    throw new EvtError(error.kind, error.message, { hint: error.hint, facts, cause: error });
+  }
+}
+
+/** Runs an audited move. An error that ends it has the tally so far as `facts.tally`. */
+export async function operateMove<Tally extends MoveTally>(
+  broker: Broker,
+  change: Change,
+  tally: Tally,
+  run: () => Promise<void>,
+): Promise<Tally> {
+  const counting = () =>
+    run().then(
+      () => tally,
+      (error: unknown) => {
+        if (!(error instanceof EvtError)) throw error;
+        throw new EvtError(error.kind, error.message, {
+          hint: error.hint,
+          facts: { ...error.facts, tally },
+          cause: error,
+        });
+      },
+    );
+  return operate(broker, change, counting, tally);
+}
+
+export function tallyOf(error: unknown): MoveTally | undefined {
+  return error instanceof EvtError ? (error.facts?.tally as MoveTally | undefined) : undefined;
 }
 
 /** `foreign` is from the review of the move, where there is one. */
@@ -81,22 +133,24 @@ export function changeOf(action: string, plan: LetterPlan, reason: string | unde
   };
 }
 
-async function moveAll(
+function moveAll(
+  broker: Broker,
   plan: LetterPlan,
+  change: Change,
   move: (batch: LetterBatch) => Promise<LetterResults>,
-  { rate, onProgress }: ReplayOptions,
-  signal: AbortSignal,
+  { rate, onProgress, signal }: ReplayOptions & { signal: AbortSignal },
 ): Promise<MoveTally> {
   const tally = newTally(plan);
-  const pace = new Pace(rate);
-  const take = plan.reader();
-  for (let batch = take(pace.step(MOST_A_BATCH)); batch; batch = take(pace.step(MOST_A_BATCH))) {
-    await pace.admit(batch.refs.length, signal);
-    if (signal.aborted) break;
-    countMoves(tally, batch, await move(batch));
-    onProgress?.(tally);
-  }
-  return tally;
+  return operateMove(broker, change, tally, async () => {
+    const pace = new Pace(rate);
+    const take = plan.reader();
+    for (let batch = take(pace.step(MOST_A_BATCH)); batch; batch = take(pace.step(MOST_A_BATCH))) {
+      await pace.admit(batch.refs.length, signal);
+      if (signal.aborted) return;
+      await moveCounted(broker, tally, batch, move);
+      onProgress?.(tally);
+    }
+  });
 }
 
 /** Sends each letter to the subscription that failed, and to no other. On abort it stops, and the rest stay dead. */
@@ -107,11 +161,11 @@ export function runReplay(
   signal: AbortSignal,
 ): Promise<MoveTally> {
   const deadLetters = partOf(broker, 'deadLetters', 'replay dead letters');
-  const { to, reason, allConsumers } = options;
+  const { to, reason, allConsumers, record } = options;
   const rate = replayRate(broker, options.rate);
-  return operate(broker, changeOf('dlq replay', plan, reason, { to, rate, allConsumers }), () =>
-    moveAll(plan, (batch) => deadLetters.replay({ ...batch, to, allConsumers }), { ...options, rate }, signal),
-  );
+  const change = changeOf('dlq replay', plan, reason, { to, rate, allConsumers, record });
+  const replay = (batch: LetterBatch) => deadLetters.replay({ ...batch, to, allConsumers });
+  return moveAll(broker, plan, change, replay, { ...options, rate, signal });
 }
 
 export function runPurge(
@@ -121,7 +175,6 @@ export function runPurge(
   signal: AbortSignal,
 ): Promise<MoveTally> {
   const remove = methodOf(broker, 'deadLetters', 'remove', 'purge dead letters');
-  return operate(broker, changeOf('dlq purge', plan, options.reason), () =>
-    moveAll(plan, ({ refs }) => remove(refs), options, signal),
-  );
+  const change = changeOf('dlq purge', plan, options.reason);
+  return moveAll(broker, plan, change, ({ refs }) => remove(refs), { ...options, signal });
 }

@@ -1,6 +1,6 @@
 import { type Broker, partOf } from '../broker/broker.js';
 import type { Letter, LetterRef } from '../broker/dead-letters.js';
-import { checkScopeName, type LeftOut, type LetterSelector, selectLetters } from './select.js';
+import { checkScopeName, type LetterSelector, nothingLeftOut, notingOmissions, selectLetters } from './select.js';
 import { Spool } from './spool.js';
 
 const REFS_A_PAGE = { count: 5000, bytes: 1024 * 1024 };
@@ -14,7 +14,7 @@ export interface LetterBatch {
 export class LetterPlan {
   count = 0;
   readonly bySubscription = new Map<string, number>();
-  readonly leftOut: LeftOut = { expired: 0 };
+  readonly leftOut = nothingLeftOut();
   /** Whether the letters carry edited events. */
   edited = false;
   private readonly spool = new Spool();
@@ -80,7 +80,8 @@ export async function planLetters(
       !edit &&
       Object.values(narrowing).every((value) => value === undefined || value === false)
     ) {
-      for await (const { subscription, refs, expired } of deadLetters.refs(name, REFS_A_PAGE, signal)) {
+      const pages = notingOmissions(deadLetters.refs(name, REFS_A_PAGE, signal), plan.leftOut);
+      for await (const { subscription, refs, expired } of pages) {
         if (refs.length > 0) plan.add(subscription, { refs });
         plan.leftOut.expired += expired;
       }

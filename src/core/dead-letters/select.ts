@@ -1,5 +1,5 @@
 import { type Broker, partOf } from '../broker/broker.js';
-import type { Letter, LetterScope } from '../broker/dead-letters.js';
+import type { Letter, LetterScope, Omission } from '../broker/dead-letters.js';
 import { EvtError, quoted } from '../errors.js';
 import { StoredEvent } from '../events/stored-event.js';
 import { compileSelection } from '../filters/selection.js';
@@ -34,13 +34,30 @@ export interface LetterSelector {
 export interface LeftOut {
   /** Letters that would have been selected, had they not expired. */
   expired: number;
+  omissions: Omission[];
+}
+
+export const nothingLeftOut = (): LeftOut => ({ expired: 0, omissions: [] });
+
+/** Whether some dead letters could not be seen, so that no result may pass for the whole. */
+export const isIncomplete = ({ omissions }: LeftOut) => omissions.some(({ hidesLetters }) => hidesLetters);
+
+/** Gives the pages of a scan, and notes what the scan says at its end that it left out. */
+export async function* notingOmissions<Page>(pages: AsyncIterable<Page>, leftOut: LeftOut): AsyncGenerator<Page> {
+  try {
+    yield* pages;
+  } catch (error) {
+    const omissions = error instanceof EvtError && (error.facts?.omissions as Omission[] | undefined);
+    if (!omissions) throw error;
+    leftOut.omissions = omissions;
+  }
 }
 
 /** The selected letters, oldest first, in pages. */
 export async function* selectLetters(
   broker: Broker,
   selector: LetterSelector,
-  { detail, leftOut }: { detail: LetterScope['detail']; leftOut?: LeftOut | undefined },
+  { detail, leftOut = nothingLeftOut() }: { detail: LetterScope['detail']; leftOut?: LeftOut | undefined },
   signal: AbortSignal,
 ): AsyncGenerator<Letter[]> {
   const deadLetters = partOf(broker, 'deadLetters', 'list dead letters');
@@ -63,12 +80,12 @@ export async function* selectLetters(
   };
   let left = selector.limit ?? Number.POSITIVE_INFINITY;
   let scanned = 0;
-  for await (const page of deadLetters.scan(scope, LETTERS_A_PAGE, signal)) {
+  for await (const page of notingOmissions(deadLetters.scan(scope, LETTERS_A_PAGE, signal), leftOut)) {
     scanned += page.length;
     const selected = page.filter((letter) => {
       if (left === 0 || !matches(letter)) return false;
       const isExpired = letter.expiresAt !== undefined && letter.expiresAt <= now;
-      if (isExpired && !expired && leftOut) leftOut.expired++;
+      if (isExpired && !expired) leftOut.expired++;
       if (isExpired === expired) left--;
       return isExpired === expired;
     });
@@ -92,15 +109,25 @@ export async function findLetter(broker: Broker, id: string, signal: AbortSignal
   const found = await partOf(broker, 'deadLetters', 'show dead letters').get?.(id);
   if (found) return found;
   const letters: Letter[] = [];
+  const leftOut = nothingLeftOut();
   for (const expired of [false, true]) {
-    for await (const page of selectLetters(broker, { ids: [id], expired, limit: 10 }, { detail: 'history' }, signal))
+    for await (const page of selectLetters(
+      broker,
+      { ids: [id], expired, limit: 10 },
+      { detail: 'history', leftOut },
+      signal,
+    ))
       letters.push(...page);
     if (letters.length > 0) break;
   }
   const exact = letters.find((letter) => letter.id === id) ?? (letters.length === 1 ? letters[0] : undefined);
   if (exact) return exact;
-  if (letters.length === 0)
-    throw new EvtError('not-found', `There is no dead letter ${quoted(id)}`, { hint: 'See them with: evt dlq list' });
+  if (letters.length === 0) {
+    const hint = leftOut.omissions.map(({ why }) => why).join(' ') || 'See them with: evt dlq list';
+    if (isIncomplete(leftOut))
+      throw new EvtError('failed', `${quoted(id)} is not among the dead letters in sight`, { hint });
+    throw new EvtError('not-found', `There is no dead letter ${quoted(id)}`, { hint });
+  }
   const hint = `Name one of them: ${letters.map((letter) => `${letter.id} (${letter.subscription})`).join(', ')}`;
   throw new EvtError('invalid', `Event ${quoted(id)} has several dead letters`, { hint });
 }

@@ -1,5 +1,5 @@
-import { type Broker, methodOf } from '../broker/broker.js';
-import type { Takeable, TakenLetter, TakenLetters } from '../broker/taken.js';
+import { type Broker, methodOf, partOf } from '../broker/broker.js';
+import type { Takeable, TakenLetter } from '../broker/taken.js';
 import { operate } from '../operations/audit.js';
 
 export interface TakePlan {
@@ -18,7 +18,7 @@ export interface TakeOptions {
 export async function planTake(broker: Broker, name: string | undefined, limit?: number): Promise<TakePlan> {
   let left = limit ?? Number.POSITIVE_INFINITY;
   const queues: Takeable[] = [];
-  for (const { count, ...queue } of await methodOf(broker, 'deadLetters', 'takeable', 'take dead letters')(name)) {
+  for (const { count, ...queue } of await methodOf(broker, 'takeover', 'takeable', 'take dead letters')(name)) {
     if (count === 0 || left === 0) continue;
     queues.push({ ...queue, count: count && Math.min(count, left) });
     left -= Math.min(count ?? 0, left);
@@ -33,18 +33,19 @@ export function runTake(
   { reason, onProgress }: TakeOptions,
   signal: AbortSignal,
 ): Promise<{ taken: number }> {
-  const take = methodOf(broker, 'deadLetters', 'take', 'take dead letters');
-  return operate(broker, { action: 'dlq take', resource: name, reason, details: { queues } }, async () => {
-    let taken = 0;
-    const keep = async (letters: TakenLetter[]) => {
-      await (broker.taken as TakenLetters).keep(broker.origin as string, letters);
-      taken += letters.length;
-      onProgress?.(taken);
-    };
+  const take = methodOf(broker, 'takeover', 'take', 'take dead letters');
+  const tally = { taken: 0 };
+  const keep = async (letters: TakenLetter[]) => {
+    await partOf(broker, 'taken', 'take dead letters').keep(broker.origin as string, letters);
+    tally.taken += letters.length;
+    onProgress?.(tally.taken);
+  };
+  const takeAll = async () => {
     for (const { queue, count } of queues) {
-      const most = Math.min(count ?? Number.POSITIVE_INFINITY, limit - taken);
+      const most = Math.min(count ?? Number.POSITIVE_INFINITY, limit - tally.taken);
       if (most > 0 && !signal.aborted) await take({ queue, most }, keep, signal);
     }
-    return { taken };
-  });
+    return tally;
+  };
+  return operate(broker, { action: 'dlq take', resource: name, reason, details: { queues } }, takeAll, tally);
 }

@@ -82,11 +82,16 @@ export async function importLetters(
     tally.duplicates += letters.length - imported;
     onProgress?.();
   };
-  await operate(broker, { action: 'dlq import', resource: to, reason }, async () => {
-    for await (const batch of untilAborted(batches, signal))
-      while (batch.length > 0 && !signal.aborted) await store(batch.splice(0, LETTERS_A_COMMIT));
-    return tally;
-  });
+  await operate(
+    broker,
+    { action: 'dlq import', resource: to, reason },
+    async () => {
+      for await (const batch of untilAborted(batches, signal))
+        while (batch.length > 0 && !signal.aborted) await store(batch.splice(0, LETTERS_A_COMMIT));
+      return tally;
+    },
+    tally,
+  );
 }
 
 /** A pipe that has gone quiet must not hold up an interrupt. */

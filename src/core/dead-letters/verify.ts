@@ -7,13 +7,20 @@ import type { DeadLetters, LetterRef, LetterState } from '../broker/dead-letters
 import { LEASE_GRACE_MS } from '../broker/delivery.js';
 import type { SubscriptionInfo } from '../broker/subscriptions.js';
 import { EvtError } from '../errors.js';
-import { operate } from '../operations/audit.js';
 import { findSubscription } from '../subscriptions/find.js';
 import { backoffMs, resolveSettings } from '../subscriptions/settings.js';
 import { Pace } from '../time/pace.js';
 import { poll } from '../time/waiting.js';
 import { groupLetters, type LetterGroup } from './groups.js';
-import { changeOf, countMoves, type MoveTally, newTally, type ReplayOptions, replayRate } from './move.js';
+import {
+  changeOf,
+  type MoveTally,
+  moveCounted,
+  newTally,
+  operateMove,
+  type ReplayOptions,
+  replayRate,
+} from './move.js';
 import type { LetterBatch, LetterPlan } from './plan.js';
 
 /** The last size repeats. */
@@ -39,6 +46,8 @@ export interface VerifyTally extends MoveTally {
   stopped?: Stop | undefined;
 }
 
+export const isVerified = (tally: MoveTally): tally is VerifyTally => 'succeeded' in tally;
+
 export interface Verdict extends VerifyTally {
   /** The commonest causes of failure since the run began, if a letter failed again. */
   causes: LetterGroup[];
@@ -56,7 +65,7 @@ function absenceOf({ pause, workers }: SubscriptionInfo): 'paused' | 'no-worker'
 
 /** Refuses, with nothing moved, unless a handler is there to show how each replay ends. Without a plan, asks the broker only. */
 export async function checkVerifiable(broker: Broker, plan?: LetterPlan, to?: string): Promise<void> {
-  if (!broker.deadLetters?.outcomes) {
+  if (!broker.verification) {
     throw new EvtError('unsupported', `Cannot verify a replay on ${broker.traits.name}, which records no outcome`, {
       hint: 'Replay one with --limit 1, see that it does not come back, then replay the rest.',
     });
@@ -96,7 +105,7 @@ class Ramp {
     private readonly signal: AbortSignal,
   ) {
     this.deadLetters = partOf(broker, 'deadLetters', 'replay dead letters');
-    this.outcomes = methodOf(broker, 'deadLetters', 'outcomes', 'verify a replay');
+    this.outcomes = methodOf(broker, 'verification', 'outcomes', 'verify a replay');
   }
 
   async run(take: (most: number) => LetterBatch | undefined, pace: Pace): Promise<Stop | undefined> {
@@ -123,8 +132,9 @@ class Ramp {
 
   private async send(batch: LetterBatch): Promise<void> {
     const { to, allConsumers } = this.options;
-    const results = await this.deadLetters.replay({ ...batch, to, allConsumers });
-    countMoves(this.tally, batch, results);
+    const results = await moveCounted(this.broker, this.tally, batch, (all) =>
+      this.deadLetters.replay({ ...all, to, allConsumers }),
+    );
     const stayed = new Set([...results.stale, ...results.failed.map(({ ref }) => ref)]);
     this.open.push(...batch.refs.filter((ref) => !stayed.has(ref)));
     this.tried += batch.refs.length - results.stale.length;
@@ -176,13 +186,13 @@ export async function runVerifiedReplay(
   const rate = replayRate(broker, options.rate);
   const since = Date.now();
   const tally: VerifyTally = { ...newTally(plan), succeeded: 0, failedAgain: 0, unknown: 0 };
-  await operate(broker, changeOf('dlq replay', plan, reason, { to, rate, allConsumers, verify: true }), async () => {
+  const change = changeOf('dlq replay', plan, reason, { to, rate, allConsumers, verify: true });
+  await operateMove(broker, change, tally, async () => {
     const pace = new Pace(rate);
     for (const name of plan.bySubscription.keys()) {
       tally.stopped = await new Ramp(broker, to ?? name, tally, options, signal).run(plan.reader(name), pace);
       if (tally.stopped) break;
     }
-    return tally;
   });
   if (tally.failedAgain === 0) return { ...tally, causes: [] };
   const { groups } = await groupLetters(broker, { name: to ?? plan.selector.name, since }, signal);

@@ -1,8 +1,8 @@
 import { STATUS_CODES } from 'node:http';
 import { isKind, messageOf } from '../errors.js';
-import { bodyOfEvent } from '../events/foreign.js';
 import { headersOfEvent } from '../events/headers.js';
 import { MAX_EVENT_BYTES } from '../limits.js';
+import { bodyOfEvent } from '../messages/event-json.js';
 import { formatDuration } from '../time/durations.js';
 import type { Handler } from './attempt.js';
 import { replyOf } from './exec-handler.js';

@@ -10,7 +10,7 @@ export function encodeHeaderValue(value: string): string {
 }
 
 /** Decodes once. A `%` that starts no escape is itself, as senders that do not encode write it. */
-function decodeHeaderValue(value: string): string {
+export function decodeHeaderValue(value: string): string {
   const unquoted = /^".*"$/s.test(value) ? value.slice(1, -1).replace(/\\(.)/gs, '$1') : value;
   try {
     return unquoted.replace(/(?:%[0-9a-f]{2})+/gi, decodeURIComponent);

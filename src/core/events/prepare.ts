@@ -4,7 +4,7 @@ import { type CompactJson, compactJson } from '../json/compact.js';
 import { setValue } from '../json/edit.js';
 import { stringAt } from '../json/navigate.js';
 import { MAX_EVENT_BYTES } from '../limits.js';
-import { isTimestamp } from '../time/instants.js';
+import { isEventTime } from '../time/instants.js';
 import { levelOf, NORMAL_LEVEL } from './priority.js';
 
 export const DEFAULT_SOURCE = '/evt';
@@ -147,7 +147,7 @@ function readSpecAttribute(name: string, value: string, event: PreparedEvent): v
   else if (name === 'type') event.type = value;
   else if (name === 'specversion' && value !== '1.0')
     throw invalid(`"specversion" is ${quoted(value)}; evt takes CloudEvents 1.0`);
-  else if (name === 'time' && !isTimestamp(value)) {
+  else if (name === 'time' && !isEventTime(value)) {
     throw invalid(
       `"time" is ${quoted(value)}, which is not an RFC 3339 time`,
       'Write it like 2027-01-31T09:00:00Z, with an offset.',

@@ -13,3 +13,26 @@ export function membersOf(json: Buffer): Map<string | number, Buffer> | undefine
   }
   return members;
 }
+
+/** A member of an object: its name, and its value as exact JSON text. */
+export type Member = readonly [name: string, json: string];
+
+/** The members of a compact object in order, repeated names included. Any other value gives undefined. */
+export function memberList(json: Buffer): Member[] | undefined {
+  if (json[0] !== OPEN_OBJECT) return undefined;
+  let nameStart = 1;
+  return childrenAt(json, 0).map((start) => {
+    const name = stringAt(json, nameStart);
+    nameStart = skipValue(json, start) + 1;
+    return [name, json.toString('utf8', start, nameStart - 1)];
+  });
+}
+
+export function objectOf(members: Iterable<Member>): string {
+  return `{${Array.from(members, ([name, json]) => `${JSON.stringify(name)}:${json}`).join(',')}}`;
+}
+
+/** The text of a JSON string, or the JSON itself for any other value. */
+export function textOfJson(json: string): string {
+  return json.startsWith('"') ? (JSON.parse(json) as string) : json;
+}

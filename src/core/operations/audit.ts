@@ -63,22 +63,30 @@ export async function beginEntry(broker: Broker, by: string, change: Change): Pr
 export async function finishEntry<Result>(
   end: EndEntry,
   run: () => Promise<Result>,
-  { keepResult = true } = {},
+  { keepResult = true, progress }: { keepResult?: boolean; progress?: object | undefined } = {},
 ): Promise<Result> {
   try {
     const result = await run();
     await end({ outcome: 'done', result: keepResult ? result : undefined }).catch(() => undefined);
     return result;
   } catch (error) {
-    await end({ outcome: 'failed', error: messageOf(error) }).catch(() => undefined);
+    await end({ outcome: 'failed', result: progress, error: messageOf(error) }).catch(() => undefined);
     throw error;
   }
 }
 
-/** Every operator change goes through here. It is recorded before it starts, so that a crash cannot hide it. */
-export async function operate<Result>(broker: Broker, change: Change, run: () => Promise<Result>): Promise<Result> {
+/**
+ * Every operator change goes through here. It is recorded before it starts, so that a crash cannot hide it. `progress`
+ * is kept up to date by the change, and is recorded if the change fails partway.
+ */
+export async function operate<Result>(
+  broker: Broker,
+  change: Change,
+  run: () => Promise<Result>,
+  progress?: object,
+): Promise<Result> {
   assertWritable(broker);
-  return finishEntry(await beginEntry(broker, currentOperator(), change), run);
+  return finishEntry(await beginEntry(broker, currentOperator(), change), run, { progress });
 }
 
 /** Everything given must hold. */

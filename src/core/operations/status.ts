@@ -11,7 +11,7 @@ export type Level = (typeof LEVELS)[number];
 const NO_WORKER_GRACE_MS = 60_000;
 
 /** Within one level, what explains the others comes first. */
-const KINDS = ['dropped', 'no-worker', 'dead', 'pending', 'expired', 'paused'] as const;
+const KINDS = ['dropped', 'no-worker', 'dead', 'uncounted', 'pending', 'expired', 'paused'] as const;
 
 /** At level `ok`, it is worth knowing and no cause for alarm. */
 export interface Alert {
@@ -39,9 +39,9 @@ function worstFirst(a: Alert, b: Alert): number {
   return severity(b) - severity(a) || KINDS.indexOf(a.kind) - KINDS.indexOf(b.kind) || (b.count ?? 0) - (a.count ?? 0);
 }
 
-/** Worst first. A number that the broker cannot tell raises nothing. */
+/** Worst first. */
 export function alertsOf(subscription: SubscriptionInfo, now = Date.now()): Alert[] {
-  const { pending, dead, expired, dropped, pause, workers, oldestPendingAt } = subscription;
+  const { pending, dead, uncounted, expired, dropped, pause, workers, oldestPendingAt } = subscription;
   const settings = resolveSettings(subscription.definition?.layers ?? {});
   const alerts: Alert[] = [];
   const measure = (kind: 'pending' | 'dead', count: number | null): Level => {
@@ -52,6 +52,16 @@ export function alertsOf(subscription: SubscriptionInfo, now = Date.now()): Aler
     return level;
   };
   measure('dead', dead);
+  if (uncounted) {
+    const { suspected = Number.POSITIVE_INFINITY } = uncounted;
+    const mayMatter = suspected > 0 && (dead ?? 0) + suspected >= Math.min(settings.deadWarning, settings.deadCritical);
+    alerts.push({
+      kind: 'uncounted',
+      level: mayMatter ? 'warning' : 'ok',
+      subscription,
+      count: uncounted.suspected ?? null,
+    });
+  }
   const backlog = measure('pending', pending);
   if (pending && workers === 0 && !pause) {
     const isOverdue = oldestPendingAt === null || now - oldestPendingAt >= NO_WORKER_GRACE_MS + settings.delayMs;
@@ -66,7 +76,13 @@ export function alertsOf(subscription: SubscriptionInfo, now = Date.now()): Aler
 
 /** Judges subscriptions that are already listed. */
 export function statusOf(infos: SubscriptionInfo[], perSecond: number | null = null, now = Date.now()): Status {
-  const judged = infos.map((info) => ({ info, alerts: alertsOf(info, now) }));
+  const names = new Set(infos.map(({ name }) => name));
+  const isCountedElsewhere = ({ kind, subscription }: Alert) =>
+    kind === 'uncounted' && names.has(subscription.uncounted?.countedIn as string);
+  const judged = infos.map((info) => ({
+    info,
+    alerts: alertsOf(info, now).filter((alert) => !isCountedElsewhere(alert)),
+  }));
   const alerts = judged.flatMap((one) => one.alerts).sort(worstFirst);
   const subscriptions = judged
     .map(({ info, alerts: [worst] }) => ({ info, level: worst?.level ?? 'ok' }))

@@ -1,5 +1,6 @@
 import { type Broker, partOf } from '../broker/broker.js';
 import type { AppendResult } from '../broker/log.js';
+import { EvtError } from '../errors.js';
 import type { PreparedEvent } from '../events/prepare.js';
 import { Pace } from '../time/pace.js';
 import { unlessAborted } from '../time/waiting.js';
@@ -9,6 +10,8 @@ import { APPEND, batchLength } from './publish.js';
 export interface PublishTally {
   published: number;
   duplicates: number;
+  /** Events of a batch that failed, which the broker may have stored all the same. */
+  unconfirmed?: number;
   latest?: { id: string; result: AppendResult };
 }
 
@@ -35,6 +38,19 @@ export async function publishAll(
   const writer = partOf(broker, 'writer', 'publish');
   const pace = new Pace(rate);
   const limit = { ...APPEND, count: pace.step(APPEND.count) };
+  const countFailure = (error: unknown, events: PreparedEvent[]): never => {
+    const { kind, facts } = error instanceof EvtError ? error : { kind: 'failed', facts: undefined };
+    const storedNone = broker.traits.embedded || kind === 'invalid' || kind === 'unsupported';
+    const {
+      published = 0,
+      duplicates = 0,
+      unconfirmed = storedNone ? 0 : events.length,
+    } = (facts?.batch ?? {}) as Partial<PublishTally>;
+    tally.published += published;
+    tally.duplicates += duplicates;
+    tally.unconfirmed = unconfirmed;
+    throw error;
+  };
   const store = async (waiting: PreparedEvent[]) => {
     while (waiting.length > 0) {
       const events = waiting.splice(
@@ -43,7 +59,7 @@ export async function publishAll(
       );
       await pace.admit(events.length, signal);
       if (signal.aborted) return;
-      countResults(tally, events, await writer.append(events));
+      countResults(tally, events, await writer.append(events).catch((error: unknown) => countFailure(error, events)));
       onProgress?.();
     }
   };

@@ -50,7 +50,8 @@ type Selector = (page: Page) => Page;
 function selector(selection: Selection): Selector {
   const whole = compileSelection(selection);
   const content = compileContent(selection);
-  return (page) => keep(page, page.matched ? content : whole);
+  const unscoped = compileSelection({ ...selection, stream: undefined, category: undefined });
+  return (page) => keep(page, page.matched ? content : page.scoped ? unscoped : whole);
 }
 
 function keep(page: Page, test: EventTest | undefined): Page {

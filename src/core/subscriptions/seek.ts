@@ -29,7 +29,7 @@ export async function planSeek(broker: Broker, name: string, to: Start): Promise
       'Rebuild it with --to beginning.',
     );
   }
-  return { ...plan, name, rebuilds: isProjector && to === 'beginning', sideEffects };
+  return { ...plan, name, rebuilds: isProjector && to === 'beginning', sideEffects: plan.sideEffects ?? sideEffects };
 }
 
 export async function runSeek(broker: Broker, plan: SeekPlan, reason?: string): Promise<void> {

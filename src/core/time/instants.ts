@@ -3,7 +3,10 @@ import { readDuration } from './durations.js';
 
 const DATE = String.raw`\d{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])`;
 const HOUR_MINUTE = String.raw`(?:[01]\d|2[0-3]):[0-5]\d`;
-const RFC_3339 = new RegExp(String.raw`^${DATE}T${HOUR_MINUTE}:(?:[0-5]\d|60)(?:\.\d+)?(?:Z|[+-]${HOUR_MINUTE})$`, 'i');
+const WITH_OFFSET = new RegExp(
+  String.raw`^${DATE}[T ]${HOUR_MINUTE}(?::(?:[0-5]\d|60)(?:[.,]\d+)?)?(?:Z|[+-](?:[01]\d|2[0-3])(?::?[0-5]\d)?)$`,
+  'i',
+);
 const ISO_8601 = new RegExp(
   String.raw`^(${DATE})(?:[T ](${HOUR_MINUTE})(?::([0-5]\d|60)(?:[.,](\d+))?)? ?(Z|[+-]\d\d(?::?\d\d)?)?)?$`,
   'i',
@@ -14,9 +17,12 @@ function dayExists(text: string): boolean {
   return day <= 28 || new Date(text.slice(0, 10)).getUTCDate() === day;
 }
 
-/** Whether `text` is what CloudEvents allows in `time`. */
-export function isTimestamp(text: string): boolean {
-  return RFC_3339.test(text) && dayExists(text);
+/**
+ * Whether `text` names one instant, as an event's `time` must. Beside RFC 3339, producers write other ISO 8601 times
+ * with an offset, such as one without seconds.
+ */
+export function isEventTime(text: string): boolean {
+  return WITH_OFFSET.test(text) && dayExists(text);
 }
 
 /** Nanoseconds since 1970 for ISO 8601 text. Text without an offset is read in `zone`. */

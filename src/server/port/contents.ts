@@ -1,15 +1,15 @@
 // A broker trusts core to have checked what it stores. A client may be anything, so the server checks again.
 import type { Method } from '../../brokers/remote/protocol.js';
 import type { Limit } from '../../core/broker/broker.js';
-import type { ImportedLetter, Replay } from '../../core/broker/dead-letters.js';
+import type { Edit, ImportedLetter, Replay } from '../../core/broker/dead-letters.js';
 import type { Outcome } from '../../core/broker/delivery.js';
 import type { Definition } from '../../core/broker/subscriptions.js';
 import { EvtError, invalid } from '../../core/errors.js';
-import { structuredEvent } from '../../core/events/foreign.js';
 import { type Handling, type PreparedEvent, prepareEvent } from '../../core/events/prepare.js';
 import { eventsOf } from '../../core/events/stored-event.js';
 import { NEWLINE } from '../../core/json/characters.js';
 import { compactJson } from '../../core/json/compact.js';
+import { structuredEvent } from '../../core/messages/event-json.js';
 import { checkSelection } from '../../core/subscriptions/define.js';
 import { checkName, SETTING_RULES } from '../../core/subscriptions/settings.js';
 import { LIMIT, PARAMETERS } from './parameters.js';
@@ -30,6 +30,9 @@ const CHECKS: Partial<Record<Method, (...parameters: never[]) => void>> = {
   },
   'deadLetters.put'(letters: ImportedLetter[]) {
     for (const { json } of letters) checkEvent(json);
+  },
+  'deadLetters.previewEdits'(edits: Edit[]) {
+    for (const { edited } of edits) checkEvent(edited);
   },
   'deadLetters.replay'({ refs, edited }: Replay) {
     if (edited && edited.length !== refs.length) throw invalid('A replay needs one edited event for each ref');

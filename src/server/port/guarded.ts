@@ -1,4 +1,4 @@
-import { METHODS, type Method } from '../../brokers/remote/protocol.js';
+import { METHODS, type Method, portPathOf } from '../../brokers/remote/protocol.js';
 import type { Broker } from '../../core/broker/broker.js';
 import type { LetterScope } from '../../core/broker/dead-letters.js';
 import type { ExpectedVersion, Position } from '../../core/broker/log.js';
@@ -21,8 +21,8 @@ type Callable = (...parameters: unknown[]) => unknown;
 const AUDITED = /^(?:subscriptions\.(?:remove|pause|seek)|deadLetters\.|maintenance\.)/;
 
 function find(broker: Broker, method: Method): Callable | undefined {
-  const [part, name] = method.split('.') as [keyof Broker, string?];
-  const owner = (name ? broker[part] : broker) as Record<string, Callable | undefined> | undefined;
+  const [part, name] = portPathOf(method);
+  const owner = (name ? broker[part as keyof Broker] : broker) as Record<string, Callable | undefined> | undefined;
   return owner?.[name ?? part]?.bind(owner);
 }
 

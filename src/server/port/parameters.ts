@@ -1,7 +1,7 @@
 // What each method takes on the wire. A signal is never sent, and events follow the first line.
 import type { Method } from '../../brokers/remote/protocol.js';
 import type { Limit } from '../../core/broker/broker.js';
-import type { ImportedLetter, IntendedMove, LetterScope, Replay, Round } from '../../core/broker/dead-letters.js';
+import type { Edit, ImportedLetter, IntendedMove, LetterScope, Replay, Round } from '../../core/broker/dead-letters.js';
 import type { Failure, WorkerIdentity } from '../../core/broker/delivery.js';
 import type { ReadQuery } from '../../core/broker/log.js';
 import type { PruneScope } from '../../core/broker/maintenance.js';
@@ -139,6 +139,7 @@ export const PARAMETERS: Record<Method, Field[]> = {
   'deadLetters.scan': [scope, limit],
   'deadLetters.refs': [maybeText, limit],
   'deadLetters.get': [text],
+  'deadLetters.previewEdits': [list(object<Edit>({ id: text, ref: text, message: maybeText, edited: text }))],
   'deadLetters.outcomes': [texts],
   'deadLetters.replay': [
     object<Replay>({ refs: texts, edited: optional(texts), to: maybeText, allConsumers: maybeFlag }),

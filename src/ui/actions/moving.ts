@@ -1,13 +1,14 @@
 // What replay and discard share: select, preview and show progress.
-import type { MoveTally } from '../../core/dead-letters/move.js';
+import { type MoveTally, tallyOf } from '../../core/dead-letters/move.js';
 import { type LetterEditor, type LetterPlan, planLetters } from '../../core/dead-letters/plan.js';
-import type { LetterSelector } from '../../core/dead-letters/select.js';
+import type { LeftOut, LetterSelector } from '../../core/dead-letters/select.js';
 import { visible } from '../../core/visible.js';
-import { notTriedOf } from '../../views/moves.js';
+import { describeNone, notTriedOf } from '../../views/moves.js';
 import { counted, formatCount } from '../../views/words.js';
 import type { Desk } from '../desk.js';
 import { working } from '../dialogs/working.js';
 import { progressBar } from '../frame/marks.js';
+import { explain } from '../message.js';
 import type { Fact } from '../panes/facts.js';
 import { approve } from './approve.js';
 
@@ -34,11 +35,14 @@ export function someOf(texts: string[], separator = ', '): string {
   return visible([...texts.slice(0, MOST_NAMED).map((text) => text.slice(0, 160)), ...more].join(separator));
 }
 
+export const omissionsOf = ({ omissions }: LeftOut) => visible(omissions.map(({ why }) => why).join(' '));
+
 export function planFacts({ bySubscription, leftOut }: LetterPlan, { errors }: About): Fact[] {
   return [
     ['Letters', someOf([...bySubscription].map(([name, count]) => `${formatCount(count)} from ${name}`))],
     ['Cause', someOf(errors, '; ')],
     ['Left out', leftOut.expired > 0 && counted(leftOut.expired, 'expired dead letter')],
+    ['Not seen', omissionsOf(leftOut)],
   ];
 }
 
@@ -57,7 +61,11 @@ export async function withPlan(
       plan = await planLetters(session.broker, selector, signal, edit);
       return plan;
     });
-    if (whole?.count === 0) desk.message.say('None of them is a dead letter any more.', 'yellow');
+    if (whole?.count === 0)
+      desk.message.say(
+        `${describeNone(whole.leftOut, 'None of them is a dead letter any more.')} ${omissionsOf(whole.leftOut)}`.trim(),
+        'yellow',
+      );
     else if (whole) await use(whole);
   } finally {
     plan?.close();
@@ -65,15 +73,15 @@ export async function withPlan(
   }
 }
 
-/** Runs a move under a progress bar. A move that is stopped still gives its tally. */
-export async function withProgress<Tally extends MoveTally, Result>(
+/** Runs a move under a progress bar. A move that is stopped, or that its broker cuts short, still gives its tally. */
+export async function withProgress<Tally extends MoveTally>(
   desk: Desk,
   title: string,
-  describe: (tally: Tally) => string,
-  run: (onProgress: (tally: Tally) => void, signal: AbortSignal) => Promise<Result>,
-): Promise<Result> {
-  let latest: Tally | undefined;
-  const onProgress = (tally: Tally) => {
+  describe: (tally: MoveTally) => string,
+  run: (signal: AbortSignal, onProgress: (tally: MoveTally) => void) => Promise<Tally>,
+): Promise<{ tally: Tally | MoveTally; failure?: string }> {
+  let latest: MoveTally | undefined;
+  const onProgress = (tally: MoveTally) => {
     latest = tally;
     desk.changed();
   };
@@ -81,7 +89,14 @@ export async function withProgress<Tally extends MoveTally, Result>(
     desk.style.cyan(progressBar(latest ? 1 - notTriedOf(latest) / latest.selected : 0, width)),
     latest ? describe(latest) : 'Starting…',
   ];
-  return (await working(desk, title, (signal) => run(onProgress, signal), { lines, keepsPartial: true })) as Result;
+  try {
+    const tally = await working(desk, title, (signal) => run(signal, onProgress), { lines, keepsPartial: true });
+    return { tally: tally as Tally };
+  } catch (error) {
+    const tally = tallyOf(error);
+    if (!tally) throw error;
+    return { tally, failure: explain(error) };
+  }
 }
 
 export function reasonsOf({ reasons }: MoveTally): string {

@@ -25,8 +25,8 @@ export async function repair(desk: Desk, name: string | undefined, letter: Lette
       const { json } = data;
       if (json === undefined) throw invalid('The data is empty', 'For none, write null.');
       const edited = setValue(original, ['data'], json);
-      await (await editCheckFor(broker))(letter, edited);
-      const changes = differenceLines(original, edited, desk.json);
+      const delivered = await (await editCheckFor(broker))(letter, edited);
+      const changes = differenceLines(original, delivered, desk.json, ['id', 'causationid', 'correlationid']);
       const facts = changes.map((line, at): Fact => [at === 0 ? 'Changes' : '', line]);
       return {
         facts: [['Failed', desk.style.red(visible(letter.error.slice(0, 160)))], ...facts],

@@ -1,15 +1,15 @@
-import { type MoveTally, replayRate, runReplay } from '../../core/dead-letters/move.js';
+import type { MoveTally } from '../../core/dead-letters/move.js';
 import type { LetterBatch, LetterEditor } from '../../core/dead-letters/plan.js';
 import { LetterPlan } from '../../core/dead-letters/plan.js';
-import { reviewMove } from '../../core/dead-letters/review.js';
+import { prepareReplay } from '../../core/dead-letters/prepare.js';
 import type { LetterSelector } from '../../core/dead-letters/select.js';
-import { checkVerifiable, runVerifiedReplay } from '../../core/dead-letters/verify.js';
-import { EvtError } from '../../core/errors.js';
+import { isVerified } from '../../core/dead-letters/verify.js';
 import { visible } from '../../core/visible.js';
-import { describeMoves, describeStop, describeVerified, VERIFY_NOTE } from '../../views/moves.js';
+import { describeDestination, describeMoves, describeStop, describeVerified, VERIFY_NOTE } from '../../views/moves.js';
 import { counted, formatCount } from '../../views/words.js';
 import type { Desk } from '../desk.js';
 import { choose } from '../dialogs/choice.js';
+import { working } from '../dialogs/working.js';
 import { ageOf } from '../frame/marks.js';
 import type { Fact } from '../panes/facts.js';
 import { type About, planFacts, reasonsOf, selectorWords, someOf, withPlan, withProgress } from './moving.js';
@@ -29,6 +29,8 @@ interface Outcome {
   summary: string;
   isGood: boolean;
   causes: string;
+  /** Whether the operator has agreed that other consumers receive these letters. */
+  allConsumers?: boolean;
 }
 
 /** The oldest letter, and all the others. */
@@ -42,57 +44,52 @@ function split(plan: LetterPlan): [LetterPlan, LetterPlan] {
   return [one, rest];
 }
 
-/** Why nobody could tell how a replay ends, if so. */
-async function obstacleTo(desk: Desk, plan: LetterPlan): Promise<string | undefined> {
-  try {
-    await checkVerifiable(desk.session.broker, plan);
-    return undefined;
-  } catch (error) {
-    if (!(error instanceof EvtError) || error.kind === 'unreachable') throw error;
-    const { reason, subscription } = error.facts ?? {};
-    if (reason === 'paused') return `${subscription} is paused, so they wait until it is resumed.`;
-    return reason ? `${subscription} has no worker running, so they wait for one.` : `${error.message}.`;
-  }
+type Prepared = Awaited<ReturnType<typeof prepareReplay>>;
+
+/** Gives undefined if the operator stops it or withholds a consent. */
+async function prepare(desk: Desk, plan: LetterPlan, allConsumers?: boolean): Promise<Prepared | undefined> {
+  const prepared = await working(desk, 'Checking the replay', (signal) =>
+    prepareReplay(desk.session.broker, plan, { verify: 'if-possible', allConsumers }, signal),
+  );
+  const consent = prepared?.consents[0];
+  if (!consent) return prepared;
+  const agreed = await choose(desk, {
+    title: 'Let other consumers receive this replay too?',
+    facts: [['Careful', desk.style.yellow(visible(`${consent.why}. Go on only if repeats do them no harm.`))]],
+    buttons: [['Include them', true]],
+    tone: 'yellow',
+  });
+  return agreed ? prepare(desk, plan, true) : undefined;
 }
 
-async function send(desk: Desk, plan: LetterPlan, verify: boolean, rate: number | undefined): Promise<Outcome> {
-  const { broker } = desk.session;
+async function send(desk: Desk, plan: LetterPlan, { run }: Prepared): Promise<Outcome> {
   const title = `Replaying ${counted(plan.count, 'dead letter')} on ${desk.where}`;
-  if (!verify) {
-    const tally = await withProgress(
-      desk,
-      title,
-      ({ moved }: MoveTally) => `${formatCount(moved)} replayed`,
-      (onProgress, signal) => runReplay(broker, plan, { rate, onProgress }, signal),
-    );
-    return {
-      summary: `${describeMoves('Replayed', tally)}.`,
-      isGood: tally.moved === tally.selected,
-      causes: reasonsOf(tally),
-    };
+  const describe = (soFar: MoveTally) =>
+    isVerified(soFar) ? describeVerified(soFar) : `${formatCount(soFar.moved)} replayed`;
+  const { tally, failure } = await withProgress(desk, title, describe, run);
+  if (!('causes' in tally)) {
+    const isGood = tally.moved === tally.selected;
+    return { summary: `${describeMoves('Replayed', tally)}.`, isGood, causes: failure ?? reasonsOf(tally) };
   }
-  const verdict = await withProgress(desk, title, describeVerified, (onProgress, signal) =>
-    runVerifiedReplay(broker, plan, { rate, onProgress }, signal),
-  );
   const causes = someOf(
-    verdict.causes.map(({ count, error }) => `${formatCount(count)}: ${error}`),
+    tally.causes.map(({ count, error }) => `${formatCount(count)}: ${error}`),
     '; ',
   );
   return {
-    summary: `${verdict.stopped ? describeStop(verdict.stopped) : 'Replayed:'} ${describeVerified(verdict)}.`,
-    isGood: verdict.succeeded === verdict.selected,
-    causes: causes || reasonsOf(verdict),
+    summary: `${tally.stopped ? describeStop(tally.stopped) : 'Replayed:'} ${describeVerified(tally)}.`,
+    isGood: tally.succeeded === tally.selected,
+    causes: causes || reasonsOf(tally),
   };
 }
 
 async function offer(desk: Desk, plan: LetterPlan, about: About, edit?: Edit, tried?: Outcome): Promise<void> {
   const { style, session } = desk;
-  const obstacle = await obstacleTo(desk, plan);
-  const verify = obstacle === undefined;
-  const { notes, foreign } = await reviewMove(session.broker, plan, { verb: 'replay', verify });
-  const rate = replayRate(session.broker, undefined, foreign);
+  const prepared = await prepare(desk, plan, tried?.allConsumers);
+  if (!prepared) return;
+  const { verify, unverifiable: obstacle, allConsumers, notes } = prepared.preview;
+  const flags = [...(verify ? ['--verify'] : []), ...(allConsumers ? ['--all-consumers'] : [])];
   const commandWith = (words: string[] = []) =>
-    desk.command('dlq', 'replay', ...selectorWords(plan.selector), ...words, ...(verify ? ['--verify'] : []));
+    desk.command('dlq', 'replay', ...selectorWords(plan.selector), ...words, ...flags);
   const [command, exactCommand] = [commandWith(edit?.words), commandWith(edit?.exactWords)];
   const { lastAt = 0 } = about;
   const isRecent = !tried && Date.now() - lastAt < RECENT_MS;
@@ -101,9 +98,7 @@ async function offer(desk: Desk, plan: LetterPlan, about: About, edit?: Edit, tr
     isRecent && `This error last happened ${ageOf(lastAt)} ago, so its cause may still be there.`,
     ...notes,
   ];
-  const receiver = plan.bySubscription.size === 1 ? [...plan.bySubscription.keys()][0] : 'the subscription that failed';
-  const pace =
-    plan.count === 1 ? '' : `, oldest first${rate ? `, ${rate} a second` : ''}${verify ? `. ${VERIFY_NOTE}` : ''}`;
+  const destination = describeDestination(prepared.preview) + (verify && plan.count > 1 ? `. ${VERIFY_NOTE}` : '');
   const all: [string, 'all'] = [`Replay ${formatCount(plan.count)}`, 'all'];
   const choice = await choose<'one' | 'all'>(desk, {
     title: `Replay ${counted(plan.count, 'dead letter')} on ${desk.where}?`,
@@ -111,7 +106,7 @@ async function offer(desk: Desk, plan: LetterPlan, about: About, edit?: Edit, tr
       ['Tried one', tried && style[tried.isGood ? 'green' : 'red'](`${visible(tried.summary)} ${tried.causes}`)],
       ...planFacts(plan, about),
       ...(edit?.facts ?? []),
-      ['Goes to', visible(`${receiver} only${pace}`)],
+      ['Goes to', visible(destination)],
       ['Careful', style.yellow(visible(cautions.filter(Boolean).join(' ')))],
     ],
     command,
@@ -121,14 +116,16 @@ async function offer(desk: Desk, plan: LetterPlan, about: About, edit?: Edit, tr
   if (choice === 'one') {
     const [one, rest] = split(plan);
     try {
-      const outcome = await send(desk, one, verify, rate);
+      const first = await prepare(desk, one, allConsumers);
+      if (!first) return;
+      const outcome = await send(desk, one, first);
       session.refresh();
-      await offer(desk, rest, about, edit, outcome);
+      await offer(desk, rest, about, edit, { ...outcome, allConsumers });
     } finally {
       rest.close();
     }
   } else if (choice === 'all') {
-    const { summary, isGood, causes } = await send(desk, plan, verify, rate);
+    const { summary, isGood, causes } = await send(desk, plan, prepared);
     session.refresh();
     if (isGood) return desk.message.say(`${summary} ${obstacle ?? ''}`.trim(), 'green', command, exactCommand);
     const facts: Fact[] = [

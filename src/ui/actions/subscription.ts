@@ -1,7 +1,8 @@
-import { methodOf, sideEffectsOf } from '../../core/broker/broker.js';
+import { methodOf } from '../../core/broker/broker.js';
 import { invalid } from '../../core/errors.js';
 import { parseStart } from '../../core/reading/start.js';
 import { pauseSubscription, resumeSubscription } from '../../core/subscriptions/change.js';
+import { pauseWarning } from '../../core/subscriptions/pause.js';
 import { planSeek, runSeek } from '../../core/subscriptions/seek.js';
 import { visible } from '../../core/visible.js';
 import { describeSeek } from '../../views/subscription.js';
@@ -12,17 +13,15 @@ import { prompt } from '../dialogs/prompt.js';
 import { working } from '../dialogs/working.js';
 import type { Fact } from '../panes/facts.js';
 
-/** At once on evt's own subscriptions. One that belongs to another system is asked about first. */
 export async function setPaused(desk: Desk, name: string, paused: boolean): Promise<void> {
   const { session } = desk;
   const { broker } = session;
   const [verb, done] = paused ? ['Pause', 'Paused'] : ['Resume', 'Resumed'];
   const command = desk.command('sub', verb.toLowerCase(), name);
-  methodOf(broker, 'subscriptions', 'pause', 'pause or resume subscriptions');
-  const sideEffects = await sideEffectsOf(broker, 'pause', name);
-  if (broker.traits.foreign || sideEffects !== undefined) {
+  const warning = await pauseWarning(broker, name);
+  if (warning !== undefined) {
     const title = `${verb} ${visible(name)} on ${desk.where}?`;
-    const facts: Fact[] = [['Careful', visible(sideEffects ?? 'It belongs to another system.')]];
+    const facts: Fact[] = [['Careful', visible(warning)]];
     if (!(await choose(desk, { title, facts, command, buttons: [[verb, true]], tone: 'yellow' }))) return;
   }
   await (paused ? pauseSubscription(broker, name) : resumeSubscription(broker, name));

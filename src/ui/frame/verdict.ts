@@ -36,7 +36,7 @@ export function verdictOf({ board, style }: Desk): string {
     return style.green('No alerts') + style.dim(` in ${counted(subscriptions.length, 'subscription')}${aside}`);
   }
   const paint = style[worst.level === 'ok' ? 'yellow' : LEVEL_PAINTS[worst.level]];
-  const key = worst.kind === 'dead' || worst.kind === 'expired' ? 2 : 1;
+  const key = ['dead', 'uncounted', 'expired'].includes(worst.kind) ? 2 : 1;
   const others = alerts.length > 1 ? `; ${counted(alerts.length - 1, 'more alert')}` : '';
   return paint(style.bold(visible(sentenceOf(worst, trends)))) + style.dim(`  press ${key}${others}`);
 }

@@ -1,10 +1,12 @@
 import { type Grouping, groupLetters, type LetterGroup } from '../../core/dead-letters/groups.js';
-import type { LetterSelector } from '../../core/dead-letters/select.js';
+import { isIncomplete, type LetterSelector } from '../../core/dead-letters/select.js';
 import type { Status } from '../../core/operations/status.js';
 import { visible } from '../../core/visible.js';
+import { wrap } from '../../views/cells.js';
 import { counted, formatCount, formatMoment } from '../../views/words.js';
 import { approve } from '../actions/approve.js';
 import { discard } from '../actions/discard.js';
+import { omissionsOf } from '../actions/moving.js';
 import { replay } from '../actions/replay.js';
 import type { Desk } from '../desk.js';
 import { working } from '../dialogs/working.js';
@@ -16,11 +18,14 @@ import { factLines } from './facts.js';
 import { openLetters } from './letters.js';
 import { List } from './list.js';
 
+/** A pane's empty text is not wrapped, and the narrowest pane has room for this many cells. */
+const OMISSIONS_WIDTH = 50;
+
 /** A group, or all of one subscription's letters for as long as they have not been listed. */
 type Pile = LetterGroup | { id?: undefined; subscription: string; error: string; count: number | null; lastAt: null };
 
 function pilesOf(status: Status): Pile[] {
-  const infos = status.subscriptions.map(({ info }) => info).filter(({ dead }) => dead !== 0);
+  const infos = status.subscriptions.map(({ info }) => info).filter(({ dead, uncounted }) => dead !== 0 || uncounted);
   const error = 'not listed yet: R finds the causes';
   return infos.map(({ name, dead }) => ({ subscription: name, error, count: dead, lastAt: null }));
 }
@@ -89,6 +94,7 @@ export function groupsPane(desk: Desk, session: Session): List<Pile> {
   const request = async () => {
     if (!(await approve(desk, 'list-letters'))) return;
     const found = await working(desk, 'Listing dead letters', (signal) => groupLetters(broker, {}, signal));
+    if (found?.leftOut.omissions.length) desk.message.say(omissionsOf(found.leftOut), 'yellow');
     if (found) requested = { grouping: found, at: Date.now(), counts: counts(), revision: session.revision };
   };
   const open = (pile: Pile) =>
@@ -101,6 +107,7 @@ export function groupsPane(desk: Desk, session: Session): List<Pile> {
       return [
         found.total > 0 && `${formatCount(found.total)} in ${counted(found.groups.length, 'group')}`,
         found.leftOut.expired > 0 && `${formatCount(found.leftOut.expired)} expired`,
+        isIncomplete(found.leftOut) && 'incomplete',
         found === requested?.grouping &&
           (requested.counts === counts() ? `listed ${ageOf(requested.at)} ago` : 'out of date: R'),
       ]
@@ -112,6 +119,7 @@ export function groupsPane(desk: Desk, session: Session): List<Pile> {
     empty() {
       const found = current();
       if (!found) return ['They are listed only on request here: press 2, then R.'];
+      if (found.leftOut.omissions.length > 0) return [...wrap(omissionsOf(found.leftOut), OMISSIONS_WIDTH)];
       const expired = `Only expired ones: ${style.cyan(desk.command('dlq', 'list', '--expired'))}`;
       return [found.leftOut.expired > 0 ? expired : style.dim('None. An event that fails every attempt ends up here.')];
     },

@@ -1,6 +1,12 @@
 import type { Broker } from '../../core/broker/broker.js';
 import type { Letter } from '../../core/broker/dead-letters.js';
-import { type LetterSelector, selectLetters } from '../../core/dead-letters/select.js';
+import {
+  isIncomplete,
+  type LeftOut,
+  type LetterSelector,
+  nothingLeftOut,
+  selectLetters,
+} from '../../core/dead-letters/select.js';
 import { StoredEvent } from '../../core/events/stored-event.js';
 import { visible } from '../../core/visible.js';
 import { attributeText } from '../../views/event.js';
@@ -9,6 +15,7 @@ import { paintOfType } from '../../views/style.js';
 import { formatCount } from '../../views/words.js';
 import { approve } from '../actions/approve.js';
 import { discard } from '../actions/discard.js';
+import { omissionsOf } from '../actions/moving.js';
 import { repair } from '../actions/repair.js';
 import { replay } from '../actions/replay.js';
 import { copy, writeOut } from '../actions/share.js';
@@ -27,19 +34,26 @@ const MOST = { letters: 10_000, bytes: 32 * 1024 * 1024 };
 interface Listing {
   letters: Letter[];
   isWhole: boolean;
+  leftOut: LeftOut;
 }
 
 async function list(broker: Broker, selector: LetterSelector, limit: number, signal: AbortSignal): Promise<Listing> {
   const letters: Letter[] = [];
+  const leftOut = nothingLeftOut();
   let bytes = 0;
-  for await (const page of selectLetters(broker, { ...selector, limit: limit + 1 }, { detail: 'history' }, signal)) {
+  for await (const page of selectLetters(
+    broker,
+    { ...selector, limit: limit + 1 },
+    { detail: 'history', leftOut },
+    signal,
+  )) {
     for (const letter of page) {
-      if (letters.length === limit || bytes > MOST.bytes) return { letters, isWhole: false };
+      if (letters.length === limit || bytes > MOST.bytes) return { letters, isWhole: false, leftOut };
       letters.push(letter);
-      bytes += letter.json?.length ?? 0;
+      bytes += (letter.json?.length ?? 0) + (letter.message?.length ?? 0);
     }
   }
-  return { letters, isWhole: true };
+  return { letters, isWhole: true, leftOut };
 }
 
 const events = new WeakMap<Letter, StoredEvent>();
@@ -102,8 +116,9 @@ export async function openLetters(desk: Desk, selector: LetterSelector, label: s
   const view: List<Letter> = new List<Letter>(desk, {
     title: `Dead letters of ${visible(label)}`,
     note() {
-      const { letters = [], isWhole = true } = listing.last ?? {};
-      return `${isWhole ? '' : `the oldest ${formatCount(letters.length)}`}${isFree ? '' : '  R lists again'}`.trim();
+      const { letters = [], isWhole = true, leftOut = nothingLeftOut() } = listing.last ?? {};
+      const extent = isWhole ? '' : `the oldest ${formatCount(letters.length)}`;
+      return `${isIncomplete(leftOut) ? 'incomplete' : extent}${isFree ? '' : '  R lists again'}`.trim();
     },
     items() {
       if (isFree && revision !== session.revision) listing.expire();
@@ -112,7 +127,7 @@ export async function openLetters(desk: Desk, selector: LetterSelector, label: s
       return listing.value?.letters;
     },
     error: () => listing.error,
-    empty: () => ['None is left. Esc goes back.'],
+    empty: () => [(listing.last && omissionsOf(listing.last.leftOut)) || 'None is left. Esc goes back.'],
     keyOf: ({ id }) => id,
     columns: [
       { title: 'ID', text: ({ id }) => id, least: 12 },

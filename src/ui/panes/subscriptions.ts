@@ -2,7 +2,7 @@ import type { SubscriptionInfo } from '../../core/broker/subscriptions.js';
 import { type Alert, alertsOf, type Status } from '../../core/operations/status.js';
 import { visible } from '../../core/visible.js';
 import { describeAlert, LEVEL_PAINTS } from '../../views/status.js';
-import { formatPending, settingFacts, subscriptionFacts } from '../../views/subscription.js';
+import { formatDead, formatPending, settingFacts, subscriptionFacts } from '../../views/subscription.js';
 import { formatCount, formatRate } from '../../views/words.js';
 import { seek, setPaused } from '../actions/subscription.js';
 import type { Desk } from '../desk.js';
@@ -20,6 +20,7 @@ const STATES: Record<Alert['kind'], string> = {
   'no-worker': 'no worker',
   dead: 'failing',
   pending: 'behind',
+  uncounted: 'uncounted',
   expired: 'expired',
   paused: 'paused',
 };
@@ -94,7 +95,7 @@ export function subscriptionsPane(desk: Desk, { status, trends, broker }: Sessio
       },
       { title: 'OLDEST', text: ({ info }) => ageOf(info.oldestPendingAt), right: true, from: 38 },
       { title: 'HANDLED', text: rateOf, right: true, from: 92 },
-      { title: 'DEAD', text: ({ info }) => formatCount(info.dead), right: true, from: 66 },
+      { title: 'DEAD', text: ({ info }) => formatDead(info), right: true, from: 66 },
       { title: 'WORKERS', text: ({ info }) => formatCount(info.workers), right: true, from: 82 },
       { title: 'STATE', text: ({ info }) => stateOf(info), paint: paintOf },
     ],

@@ -47,6 +47,35 @@ describe.skipIf(!MOTO)('EventBridge and Lambda', () => {
   const invoked = (aws) => aws.sent('Invoke').map(({ FunctionName, Payload }) => [FunctionName, Payload]);
 
   describe("a function's dead letters", () => {
+    it('invokes once, and calls the outcome unknown, when the connection drops after the request', async () => {
+      const aws = await fresh();
+      await subscription(aws, 'billing');
+      await aws.send('billing-dlq', [fromLambda(1)]);
+      aws.onInvoke = () => Promise.reject(new Error('the connection drops'));
+      const { code, records } = await evt(onBus('dlq replay --yes -o json'));
+      expect([code, records, invoked(aws).length]).toEqual([
+        1,
+        [{ selected: 1, replayed: 0, failed: 0, unknown: 1 }],
+        1,
+      ]);
+      expect(await aws.depth('billing-dlq')).toEqual([1, 0]);
+    });
+
+    it('queues the invocation for an on-success destination, or refuses where a second failure would be lost', async () => {
+      const aws = await fresh();
+      const rule = await subscription(aws, 'billing');
+      aws.destinations.billing = { OnSuccess: { Destination: queueArn('receipts') } };
+      await aws.send('billing-dlq', [fromRule(1, rule, functionArn('billing'))]);
+      aws.functions.billing = undefined;
+      expect(await evt(onBus('dlq replay --yes'))).toMatchObject({
+        code: 2,
+        stderr: expect.stringContaining('on-success destination'),
+      });
+      aws.functions.billing = queueArn('billing-dlq');
+      await ok(onBus('dlq replay --yes'));
+      expect(aws.sent('Invoke')).toMatchObject([{ InvocationType: 'Event' }]);
+    });
+
     it('shows both kinds of record 25 times, and replays them to that function alone', async () => {
       const aws = await fresh();
       const rule = await subscription(aws, 'billing');

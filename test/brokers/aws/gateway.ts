@@ -19,6 +19,8 @@ export const refusal = (type: string, message: string, status = 400): Answer => 
   body: { __type: type, message },
 });
 
+const LAMBDA_ACTIONS = { invocations: 'Invoke', 'event-invoke-config': 'GetFunctionEventInvokeConfig' };
+
 const md5 = (text: string) => createHash('md5').update(text).digest('hex');
 
 export async function startGateway(motoUrl: string) {
@@ -33,6 +35,8 @@ export async function startGateway(motoUrl: string) {
     requests: [] as { action: string; input }[],
     /** Function names, and the ARN of each one's dead-letter queue. */
     functions: {} as Record<string, string | undefined>,
+    /** By function: where Lambda sends the results of its queued invocations. */
+    destinations: {} as Record<string, object>,
     /** What a function throws, if anything. */
     onInvoke: (_name: string, _payload: string): string | undefined | Promise<string | undefined> => undefined,
     /** May answer in AWS's place. `pass` gives AWS's own answer, to any input. */
@@ -55,6 +59,12 @@ export async function startGateway(motoUrl: string) {
     }
     const name = input.FunctionName.split(':')[6];
     if (!(name in gateway.functions)) return refusal('ResourceNotFoundException', 'Function not found', 404);
+    if (action === 'GetFunctionEventInvokeConfig') {
+      const DestinationConfig = gateway.destinations[name];
+      return DestinationConfig
+        ? { body: { DestinationConfig } }
+        : refusal('ResourceNotFoundException', 'No config', 404);
+    }
     const errorMessage = await gateway.onInvoke(name, input.Payload);
     if (errorMessage === undefined) return { body: null };
     return { headers: { 'x-amz-function-error': 'Unhandled' }, body: { errorType: 'Error', errorMessage } };
@@ -110,7 +120,7 @@ export async function startGateway(motoUrl: string) {
     const text = Buffer.concat(await request.toArray().catch(() => [])).toString();
     const { pathname, searchParams } = new URL(request.url, gateway.url);
     const target = request.headers['x-amz-target'] as string | undefined;
-    const action = target?.split('.')[1] ?? (pathname.endsWith('/invocations') ? 'Invoke' : 'ListFunctions');
+    const action = target?.split('.')[1] ?? LAMBDA_ACTIONS[pathname.split('/')[4]] ?? 'ListFunctions';
     const input = target
       ? JSON.parse(text || '{}')
       : {

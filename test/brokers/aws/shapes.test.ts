@@ -3,18 +3,21 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { parseAddress } from '../../../src/brokers/aws/address.js';
-import { editedMessage, eventOfSqsMessage } from '../../../src/brokers/aws/message.js';
+import { messageOf, SQS_BINDING } from '../../../src/brokers/aws/message.js';
 import { patternsOfRule, ruleForPatterns } from '../../../src/brokers/aws/rules.js';
 import { prepareEvent } from '../../../src/core/events/prepare.js';
 import { StoredEvent } from '../../../src/core/events/stored-event.js';
 import { compactJson } from '../../../src/core/json/compact.js';
 import { setValue } from '../../../src/core/json/edit.js';
+import { eventOfMessage } from '../../../src/core/messages/decode.js';
+import { encodeEdit } from '../../../src/core/messages/encode-edit.js';
 import { compilePatterns } from '../../../src/core/patterns/match.js';
 import { evt } from '../../support/cli.js';
 import { CONFORMANCE_DIR } from '../../support/files.js';
 
-const shown = (body: string, attributes = {}) =>
-  eventOfSqsMessage({ id: 'm-1', body, attributes, sentAt: 0, consumer: { name: 'billing', arn: 'arn:billing' } });
+const message = (body: string, attributes = {}) =>
+  messageOf({ id: 'm-1', body, attributes, time: 0, type: 'billing', source: 'arn:billing' });
+const shown = (body: string, attributes = {}) => eventOfMessage(message(body, attributes), SQS_BINDING);
 
 describe('an sqs:// URL', () => {
   it.each([
@@ -69,7 +72,7 @@ describe('a message as an event', () => {
     ['a CloudEvent in an envelope', `{"id":"1","source":"s","detail-type":"T","detail":${whole}}`],
   ])('puts an edit back into %s', (_, body) => {
     const edited = StoredEvent.of(setValue(shown(body).json, ['data'], '"new"'));
-    expect(editedMessage({ body, attributes: {} }, edited).body).toBe(body.replace('old', 'new'));
+    expect(String(encodeEdit(message(body), edited, SQS_BINDING).body)).toBe(body.replace('old', 'new'));
   });
 });
 

@@ -1,6 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { runReplay } from '../../../src/core/dead-letters/move.js';
 import { planLetters } from '../../../src/core/dead-letters/plan.js';
+import { sleep } from '../../../src/core/time/waiting.js';
 import { gate, letters, open, testSignal } from '../../support/broker.js';
 import { evt, json, ok, start } from '../../support/cli.js';
 import { refusal } from './gateway.js';
@@ -55,9 +56,9 @@ describe.skipIf(!MOTO)('dead letters of a standard queue', () => {
     aws.requests.length = 0;
     const refused = await evt(on('dlq list billing --yes'));
     expect([refused.code, refused.stderr]).toEqual([2, expect.stringMatching(/to parked.*dlq take billing/s)]);
-    const all = await ok(on('dlq list -o json'));
-    expect(all.records).toMatchObject([{ subscription: 'mailer' }]);
-    expect(all.stderr).toContain('left out');
+    const all = await evt(on('dlq list -o json'));
+    expect([all.code, all.records]).toMatchObject([1, [{ subscription: 'mailer' }]]);
+    expect(all.stderr).toContain('Left out: retry');
     expect(aws.sent('ReceiveMessage').map(({ QueueUrl }) => QueueUrl)).not.toContain(aws.urlOf('retry'));
   });
 
@@ -148,8 +149,67 @@ describe.skipIf(!MOTO)('dead letters of a standard queue', () => {
     const aws = await fresh();
     await aws.failed('billing', numbered(2));
     await aws.receive('billing-dlq');
-    const caution = await (await open(URL)).check('list-letters', 'billing');
-    expect(caution).toMatchObject({ level: 'notice', why: expect.stringContaining('about 2 in billing-dlq') });
+    const { code, stderr } = await evt(on('dlq list billing'));
+    expect([code, stderr]).toEqual([
+      1,
+      expect.stringMatching(/handed out 0 messages of billing-dlq, and counts about 2/),
+    ]);
+    expect(stderr).not.toContain('No dead letters');
+  });
+
+  it('lists every letter when SQS hands out one at a time, slowly', async () => {
+    const aws = await fresh();
+    await aws.failed('billing', numbered(60));
+    let turn = Promise.resolve();
+    aws.intercept = async (action, input, pass) => {
+      if (action !== 'ReceiveMessage') return undefined;
+      turn = turn.then(() => sleep(150));
+      await turn;
+      return pass({ ...input, MaxNumberOfMessages: 1 });
+    };
+    expect(await json(on('dlq list'))).toHaveLength(60);
+  });
+
+  it('lists, replays and takes every letter while the count lags at 0', async () => {
+    const aws = await fresh();
+    await aws.failed('billing', numbered(120));
+    aws.intercept = async (action, input, pass) => {
+      // A short poll asks only some of the servers.
+      if (action === 'ReceiveMessage' && !input.WaitTimeSeconds) return { body: {} };
+      if (action !== 'GetQueueAttributes') return undefined;
+      const answer = await pass();
+      Object.assign(answer.body.Attributes, {
+        ApproximateNumberOfMessages: '0',
+        ApproximateNumberOfMessagesNotVisible: '0',
+      });
+      return answer;
+    };
+    expect(await json(on('dlq list'))).toHaveLength(120);
+    expect(await json(on('dlq replay --yes --limit 110 --rate 1000'))).toEqual([
+      { selected: 110, replayed: 110, failed: 0 },
+    ]);
+    expect(await json(on('dlq take billing --yes'))).toEqual([{ selected: null, taken: 10 }]);
+  });
+
+  it('sends to the source queue only the letters that came from it', async () => {
+    const aws = await fresh();
+    await aws.failed('billing', numbered(1));
+    await aws.send('billing-dlq', [
+      '{"Type":"Notification","TopicArn":"arn:aws:sns:us-east-1:123456789012:orders","Message":"{}"}',
+      '{"requestContext":{"condition":"RetriesExhausted"},"requestPayload":{}}',
+      'a raw delivery of SNS',
+    ]);
+    for (let look = 0; look < 2; look++)
+      expect((await json(on('dlq list'))).map(({ subscription, error }) => `${subscription}: ${error}`).sort()).toEqual(
+        [
+          "billing-dlq: A Lambda function's report of a failed invocation",
+          'billing-dlq: A notification that SNS could not deliver',
+          'billing-dlq: The message records no error',
+          'billing: Not deleted by its consumer within the allowed receives',
+        ],
+      );
+    expect((await ok(on('dlq replay billing --yes'))).stderr).toContain('3 of the letters in billing-dlq do not say');
+    expect([await aws.bodies('billing'), await aws.depth('billing-dlq')]).toEqual([numbered(1), [3, 0]]);
   });
 
   it('sends each letter of a shared queue to its own source', async () => {

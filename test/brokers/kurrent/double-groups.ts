@@ -10,6 +10,8 @@ export class DoubleGroups {
   /** The `stopAt` of each request to replay. */
   readonly replays: number[] = [];
   /** A replay is carried out once this resolves, which is after the server has answered. */
+  /** After a restart, the server counts nothing for a group that has no checkpoint. */
+  forgetsParkedCounts = false;
   beforeReplay = () => new Promise((resolve) => setTimeout(resolve, 5));
 
   constructor(private readonly log: DoubleLog) {
@@ -86,7 +88,7 @@ export class DoubleGroups {
       .setNamedConsumerStrategy('RoundRobin')
       .setRetryBufferCount(group.retries.length)
       .setTotalInFlightMessages(group.outstanding.size)
-      .setParkedMessageCount(String(this.log.eventsOf(group.parked).length));
+      .setParkedMessageCount(String(this.forgetsParkedCounts ? 0 : this.log.eventsOf(group.parked).length));
   }
 
   service() {

@@ -81,7 +81,21 @@ describe('parked messages', () => {
     const { client, stream, parked, replay } = await withParked(1);
     await client.deleteStream(stream);
     expect(await parked()).toEqual([undefined]);
-    expect(await json(replay())).toEqual([{ selected: 1, replayed: 0, failed: 0, skipped: 1 }]);
+    const { records, stderr } = await evt(replay('-o', 'json'));
+    expect([records, stderr]).toEqual([
+      [{ selected: 1, replayed: 0, failed: 0, unknown: 1 }],
+      expect.stringContaining('24.10'),
+    ]);
+  });
+
+  it('records what it replays, in an export that the audit names', async () => {
+    const { replay, on } = await withParked(3);
+    await ok(replay('--limit', '2'));
+    const [{ details }] = await json(on('audit'));
+    await ok(['dlq', 'import', details.record, '--to', 'billing']);
+    expect(await json('dlq list')).toMatchObject(
+      [1, 2].map((n) => ({ error: 'card declined', event: { data: { n } } })),
+    );
   });
 
   it('works on a group of $all, whose backlog is unknown', async () => {
@@ -117,6 +131,13 @@ describe('parked messages, on the double', () => {
     await running.ended;
     expect([running.records, groups.replays]).toEqual([[{ selected: 3, replayed: 3, failed: 0 }], [1, 2, 3]]);
     await expect.poll(() => billing.numbers).toEqual([1, 2, 3]);
+  });
+
+  it('counts parked messages where the server has forgotten their number', async () => {
+    const { groups, broker, billing, replay } = await withParked(3, startDouble);
+    await ok(replay('--limit', '1'));
+    groups.forgetsParkedCounts = true;
+    expect(await broker.subscriptions.list(billing.name)).toMatchObject([{ dead: 2 }]);
   });
 
   it('warns that a replay with no consumer waits in memory', async () => {

@@ -50,6 +50,29 @@ export function eventTests(fresh) {
     await expect.poll(() => seen.events).toMatchObject([{ id: 'u-1', type: 'com.shop.user', data: { n: 1 } }]);
   });
 
+  it('leaves mandatory returns alone where an exchange passes messages on to another', async () => {
+    const rabbit = await fresh();
+    await rabbit.channel.assertExchange('onward', 'topic');
+    await rabbit.channel.bindExchange('onward', 'events', '#');
+    await rabbit.queue('billing', {}, 'Order.#', 'onward');
+    const seen = await tapped(rabbit.url);
+    const returned = once(rabbit.channel, 'return');
+    await rabbit.send(1, { mandatory: true }, 'User.created');
+    expect((await returned)[0].fields.routingKey).toBe('User.created');
+    rabbit.channel.publish('onward', 'Order.elsewhere', Buffer.from('{}'));
+    await rabbit.send(1);
+    await expect.poll(() => seen.events).toMatchObject([{ type: 'Order.created' }]);
+  });
+
+  it('says that other queues may have an event that one full queue refused', async () => {
+    const rabbit = await fresh();
+    await rabbit.queue('full', { 'x-max-length': 0, 'x-overflow': 'reject-publish' }, '#');
+    await rabbit.queue('email', {}, '#');
+    const { code, stderr } = await evt(rabbit.words('publish Order.created --yes'));
+    expect([code, stderr]).toEqual([1, expect.stringMatching(/did not confirm.*other bound queues may have it/s)]);
+    await rabbit.holds('email', 1);
+  });
+
   it("caps the tap, keeps its drops out of others' dead-letter queues, and says that it dropped", async () => {
     const rabbit = await fresh();
     await rabbit.billing({ settings: { 'x-message-ttl': 0, 'x-dead-letter-exchange': 'nowhere' } });
@@ -109,7 +132,7 @@ export function eventTests(fresh) {
     await expect(publish(broker, [event(0, { type: 'User.created' })])).rejects.toThrow('no queue is bound');
     await expect(publish(broker, [event(0, { type: 'x'.repeat(256) })])).rejects.toThrow('255 bytes');
     await publish(broker, [small, large]);
-    await expect(publish(broker, [event(3)])).rejects.toThrow('the queue refused it');
+    await expect(publish(broker, [event(3)])).rejects.toThrow('a queue refused it');
     const [first, second] = await rabbit.drain('billing');
     expect(first.properties).toMatchObject({
       messageId: 'é',
@@ -119,7 +142,7 @@ export function eventTests(fresh) {
     expect([first.content.equals(small.bytes), second.content.equals(large.bytes)]).toEqual([true, true]);
   });
 
-  it('gives the ready count at once, and unacknowledged messages as they are reported', async () => {
+  it('counts ready and unacknowledged messages at once', async () => {
     const rabbit = await fresh();
     await rabbit.billing();
     await rabbit.channel.assertQueue('private', { exclusive: true });
@@ -129,7 +152,7 @@ export function eventTests(fresh) {
     const broker = await open(rabbit.url);
     expect(await listSubscriptions(broker)).toMatchObject([
       { name: 'billing', patterns: ['Order.**'], pending: 5, pendingExact: true, dead: 2, workers: 0 },
-      { name: 'private', pendingExact: false },
+      { name: 'private', pending: 0 },
     ]);
     const held = [];
     await rabbit.channel.prefetch(2);

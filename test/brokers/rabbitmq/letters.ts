@@ -6,7 +6,7 @@ import { planLetters } from '../../../src/core/dead-letters/plan.js';
 import { listSubscriptions } from '../../../src/core/subscriptions/find.js';
 import { replayInDashboard } from '../../contract/foreign.js';
 import { letters, open, testSignal } from '../../support/broker.js';
-import { evt, ok } from '../../support/cli.js';
+import { ok } from '../../support/cli.js';
 import { numbersOf } from '../../support/rabbitmq.js';
 
 export async function replay(url: string | undefined, selector = {}, options = {}) {
@@ -126,9 +126,7 @@ export function letterTests(fresh) {
     await rabbit.queue('later', { 'x-dead-letter-exchange': '', 'x-dead-letter-routing-key': 'email' });
     rabbit.channel.sendToQueue('later', Buffer.from('{}'), { expiration: 1 });
     await rabbit.holds('email', 1);
-    const refused = await evt(rabbit.words('dlq purge later --yes'));
-    expect(refused.code).toBe(1);
-    expect(refused.stdout + refused.stderr).toContain('later has no consumer, so it may be a delay queue');
+    expect((await ok(rabbit.words('dlq purge later --yes'))).stderr).toContain('later is a delay queue');
     await rabbit.holds('email', 1);
     await ok(['dlq', 'purge', 'later', '--yes', '--url', `${rabbit.url}&dlq=email`]);
     await rabbit.holds('email', 0);
@@ -166,7 +164,7 @@ export function letterTests(fresh) {
     const message = await (await watcher.createChannel()).get('billing');
     expect([message.properties, await rabbit.count('audit')]).toMatchObject([{ ...kept, userId: undefined }, 1]);
     expect(Object.keys(message.properties.headers).sort()).toEqual(
-      [...Object.keys(exact), 'x-evt-exchange', 'x-evt-replays', 'x-evt-routing-key', 'x-evt-user-id'].sort(),
+      [...Object.keys(exact), 'CC', 'x-evt-exchange', 'x-evt-replays', 'x-evt-routing-key', 'x-evt-user-id'].sort(),
     );
     for (const bytes of [
       'bigl\0\x20\0\0\0\0\0\x01',

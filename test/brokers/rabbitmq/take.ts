@@ -32,8 +32,12 @@ export function takeTests(fresh) {
     const local = await open();
     await subscribe(local, 'billing');
     expect(await json(rabbit.words('dlq take --limit 3 --yes'))).toMatchObject([{ selected: 3, taken: 3 }]);
-    const there = await ok(rabbit.words('dlq list billing -o json'));
-    expect([there.records.length, there.stderr]).toEqual([3, expect.stringContaining('Only letters already taken')]);
+    const there = await evt(rabbit.words('dlq list billing -o json'));
+    expect([there.code, there.records.length, there.stderr]).toEqual([
+      1,
+      3,
+      expect.stringContaining('Only letters already taken'),
+    ]);
     expect(await findSubscription(await open(rabbit.url), 'billing')).toMatchObject({ dead: 4 });
     expect(await json('dlq groups')).toMatchObject([{ subscription: 'billing', count: 3 }]);
     expect((await ok('dlq export')).records).toHaveLength(3);

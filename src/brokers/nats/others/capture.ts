@@ -7,7 +7,7 @@ import type { Message } from '../wire/message.js';
 import { scan } from '../wire/scanner.js';
 import { Stream } from '../wire/stream.js';
 import { forgets } from './reader.js';
-import { takesSubject } from './writer.js';
+import { publishSubjectOf } from './subject-transform.js';
 
 const ADVISORIES = '$JS.EVENT.ADVISORY.CONSUMER';
 const REASONS: Record<string, string> = { MAX_DELIVERIES: 'Out of deliveries', MSG_TERMINATED: 'Terminated' };
@@ -82,10 +82,8 @@ export class Capture {
     return createStreams(source.link, [plan], { dryRun, replicas: replicas ?? config.num_replicas });
   }
 
-  /** By consumer. Undefined when they are not captured, or too many to read. */
-  async counts(): Promise<Map<string, number> | undefined> {
-    const info = await this.info();
-    if (!info) return undefined;
+  /** By consumer. Undefined when they are too many to read, or some name no consumer. */
+  async counts(info: StreamInfo): Promise<Map<string, number> | undefined> {
     const counts = new Map<string, number>();
     const add = (consumer: string, count: number) => counts.set(consumer, (counts.get(consumer) ?? 0) + count);
     if (info.config.subjects?.every((subject) => subject.startsWith('$JS.EVENT.'))) {
@@ -174,7 +172,7 @@ export class Capture {
       reason: error ?? 'Dead-lettered',
       hasErrorText: error !== undefined,
       message,
-      subject: candidates.find((subject) => takesSubject(source, subject)),
+      subject: candidates.find((subject) => publishSubjectOf(source, subject) !== undefined),
     };
   }
 }

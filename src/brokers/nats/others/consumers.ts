@@ -2,22 +2,49 @@ import type { ConsumerConfig, ConsumerInfo } from '@nats-io/jetstream';
 import type { Pause, SubscriptionInfo } from '../../../core/broker/subscriptions.js';
 import { noSubscription } from '../../../core/subscriptions/find.js';
 import { isNatsName } from '../wire/address.js';
-import { CODES, callApi, listAll } from '../wire/api.js';
-import { LOOKING, type Stream } from '../wire/stream.js';
+import { CODES, callApi } from '../wire/api.js';
+import { LOOKING, LOOKING_PREFIX, type Stream } from '../wire/stream.js';
 import { subjectMatches } from '../wire/subjects.js';
 
 /** JetStream's pauses all have an end, so one without is given an end this far off. */
 const INDEFINITELY_MS = 100 * 365 * 86_400_000;
 
-export async function listConsumers(stream: Stream): Promise<ConsumerInfo[]> {
-  const all = await listAll(
-    (offset) =>
-      stream.call<{ consumers?: ConsumerInfo[] | null; total?: number }>('read', `CONSUMER.LIST.${stream.name}`, {
-        offset,
-      }),
-    ({ consumers }) => consumers,
-  );
-  return all.filter(({ config }) => config.description !== LOOKING);
+export interface ConsumerList {
+  consumers: ConsumerInfo[];
+  /** The names of those whose servers did not answer. */
+  missing: string[];
+}
+
+interface ListAnswer {
+  consumers?: ConsumerInfo[] | null;
+  missing?: string[];
+  total: number;
+  limit: number;
+}
+
+export async function listConsumers(stream: Stream): Promise<ConsumerList> {
+  const list: ConsumerList = { consumers: [], missing: [] };
+  for (let offset = 0, total = 1; offset < total; ) {
+    const answer = await callApi<ListAnswer>(
+      stream.link,
+      `CONSUMER.LIST.${stream.name}`,
+      { offset },
+      { gathers: true },
+    );
+    if (answer.error) throw await stream.problem('read', answer.error);
+    // A 2.9 cluster leaves an empty entry for each consumer that is missing.
+    list.consumers.push(...(answer.consumers ?? []).filter((one) => one?.name && one.config.description !== LOOKING));
+    list.missing.push(...(answer.missing ?? []).filter((name) => !name.startsWith(LOOKING_PREFIX)));
+    total = answer.total;
+    offset += answer.limit || total;
+  }
+  return list;
+}
+
+export function describeMissing(name: string): SubscriptionInfo {
+  const unknown = { pending: null, inFlight: null, dead: null, expired: null, handled: null, workers: null };
+  const uncounted = { why: 'its server did not answer, so its backlog is unknown and it may be delivering nothing' };
+  return { name, patterns: [], ...unknown, pendingExact: false, oldestPendingAt: null, uncounted };
 }
 
 export async function findConsumer(stream: Stream, name: string): Promise<ConsumerInfo | undefined> {
@@ -59,11 +86,10 @@ function pauseOf({ paused, config, ts }: ConsumerInfo): Pause | undefined {
   };
 }
 
-/** `dead` is null where dead letters are not captured. */
 export async function describeConsumer(
   stream: Stream,
   consumer: ConsumerInfo,
-  dead: number | null,
+  { dead, uncounted }: Pick<SubscriptionInfo, 'dead' | 'uncounted'>,
 ): Promise<SubscriptionInfo> {
   const { name, config, num_pending, num_ack_pending, num_redelivered, num_waiting, ack_floor, delivered, push_bound } =
     consumer;
@@ -82,6 +108,7 @@ export async function describeConsumer(
     pendingExact: true,
     inFlight: num_ack_pending,
     dead,
+    uncounted,
     expired: dead === null ? null : 0,
     handled: null,
     oldestPendingAt: times.length > 0 ? Math.min(...times) : null,
@@ -93,7 +120,6 @@ export async function describeConsumer(
       maxDeliver: (config.max_deliver ?? -1) > 0 ? (config.max_deliver as number) : 'unlimited',
       redelivered: num_redelivered,
       waitingPulls: num_waiting,
-      ...(dead === null && { deadLetters: 'not captured; see evt dlq setup' }),
     },
   };
 }

@@ -1,14 +1,24 @@
+import type { ConsumerInfo } from '@nats-io/jetstream';
 import type { Broker, Caution, Verb } from '../../../core/broker/broker.js';
 import type { Subscriptions } from '../../../core/broker/subscriptions.js';
 import { MAX_EVENT_BYTES } from '../../../core/limits.js';
+import { operatedBroker } from '../../../core/operated/broker.js';
 import { HEADER_ROOM } from '../own/entries.js';
 import type { Link } from '../wire/link.js';
 import { Stream } from '../wire/stream.js';
 import { Capture } from './capture.js';
-import { describeConsumer, findConsumer, listConsumers, pauseConsumer } from './consumers.js';
+import {
+  type ConsumerList,
+  describeConsumer,
+  describeMissing,
+  findConsumer,
+  listConsumers,
+  pauseConsumer,
+} from './consumers.js';
+import { earlierFailures } from './earlier-failures.js';
 import { foreignDeadLetters, notCaptured } from './letters.js';
+import { NATS_BINDING } from './message.js';
 import { foreignReader, forgets } from './reader.js';
-import { reviewMove } from './replay.js';
 import { checkSeek, previewSeek, seek } from './seek.js';
 import { foreignWriter, notTaken, takesSubject } from './writer.js';
 
@@ -17,7 +27,7 @@ const LACKS = {
   'subscriptions.put': 'Consumers belong to their programs. Create or change one with: nats consumer add',
   'subscriptions.get': 'Consumers belong to their programs. Create or change one with: nats consumer add',
   'subscriptions.remove': 'Consumers belong to their programs. Delete one with: nats consumer rm',
-  'deadLetters.outcomes': 'JetStream records no success. A replay that fails again becomes a new dead letter.',
+  verification: 'JetStream records no success. A replay that fails again becomes a new dead letter.',
   'deadLetters.put': "Import them into evt's own streams or the embedded broker.",
   'maintenance.prune': 'Trim it with: nats stream purge',
   'maintenance.backup': 'Back it up with: nats stream backup',
@@ -36,14 +46,38 @@ export async function foreignBroker(link: Link, name: string): Promise<Broker> {
   const canPause = link.isAtLeast(2, 11);
   const noPause = `Pausing a consumer needs NATS 2.11, and this server is ${link.version}. The ways around that lose messages or use up deliveries, so stop the consumer's program instead.`;
 
+  /** A cluster never answers for one consumer whose server is down, but its list names that consumer. */
+  async function consumersNamed(wanted: string | undefined): Promise<ConsumerList> {
+    if (wanted !== undefined && !link.clustered)
+      return { consumers: [(await findConsumer(stream, wanted)) ?? []].flat(), missing: [] };
+    const { consumers, missing } = await listConsumers(stream);
+    const isWanted = (name: string) => wanted === undefined || name === wanted;
+    return { consumers: consumers.filter((one) => isWanted(one.name)), missing: missing.filter(isWanted) };
+  }
+
   const subscriptions: Subscriptions = {
     async list(wanted) {
-      const consumers =
-        wanted === undefined ? await listConsumers(stream) : [(await findConsumer(stream, wanted)) ?? []].flat();
-      const dead = await capture.counts();
-      return Promise.all(
-        consumers.map((consumer) => describeConsumer(stream, consumer, dead ? (dead.get(consumer.name) ?? 0) : null)),
+      const [{ consumers, missing }, info, captured] = await Promise.all([
+        consumersNamed(wanted),
+        stream.info(),
+        capture.info(),
+      ]);
+      const counts = captured && (await capture.counts(captured));
+      const deadOf = (consumer: ConsumerInfo) => {
+        if (counts)
+          return { dead: counts.get(consumer.name) ?? 0, uncounted: earlierFailures(consumer, info, captured) };
+        const why = captured
+          ? `the letters in ${capture.kept.name} are too many to count, or do not name their consumers; see evt dlq groups`
+          : 'dead letters are not captured; see evt dlq setup';
+        // A consumer that has delivered nothing, or takes no acknowledgements, cannot have given up on a message.
+        const isHarmless =
+          !captured && (consumer.delivered.consumer_seq === 0 || consumer.config.ack_policy === 'none');
+        return { dead: null, uncounted: { why, suspected: isHarmless ? 0 : captured?.state.messages } };
+      };
+      const known = await Promise.all(
+        consumers.map((consumer) => describeConsumer(stream, consumer, deadOf(consumer))),
       );
+      return [...known, ...missing.map(describeMissing)];
     },
     previewSeek: (consumer, to) => previewSeek(stream, consumer, to),
     seek: (consumer, to) => seek(stream, consumer, to),
@@ -66,7 +100,8 @@ export async function foreignBroker(link: Link, name: string): Promise<Broker> {
     };
   }
 
-  return {
+  return operatedBroker({
+    binding: NATS_BINDING,
     target,
     traits: {
       name: `NATS stream ${name}`,
@@ -85,7 +120,6 @@ export async function foreignBroker(link: Link, name: string): Promise<Broker> {
     deadLetters: foreignDeadLetters(capture),
     maintenance: { init: (options) => capture.setUp(options) },
     check,
-    reviewMove: (move) => reviewMove(capture, move),
     close: () => link.close(),
-  };
+  });
 }

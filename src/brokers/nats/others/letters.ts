@@ -1,11 +1,15 @@
-import type { DeadLetters, Letter } from '../../../core/broker/dead-letters.js';
 import { EvtError } from '../../../core/errors.js';
+import type { NativeDeadLetters, NativeLetter } from '../../../core/operated/port.js';
 import { GETS_AT_ONCE } from '../wire/stream.js';
 import type { Capture, Report } from './capture.js';
-import { eventOf } from './events.js';
-import { replayLetters } from './replay.js';
+import { type ConsumerList, listConsumers } from './consumers.js';
+import { earlierFailures } from './earlier-failures.js';
+import { messageOf } from './message.js';
+import { republish, reviewMove } from './replay.js';
 
 const ID = /^dl-(\d{1,15})$/;
+
+type HeldReport = Report & { key: string };
 
 export function notCaptured({ source }: Capture): { why: string; hint: string } {
   return {
@@ -14,41 +18,37 @@ export function notCaptured({ source }: Capture): { why: string; hint: string } 
   };
 }
 
-export function foreignDeadLetters(capture: Capture): DeadLetters {
-  const letterOf = ({
-    seq,
-    failedAt,
-    consumer,
-    attempts,
-    reason,
-    hasErrorText,
-    original,
-    message,
-    subject,
-  }: Report): Letter => {
+export function foreignDeadLetters(capture: Capture): NativeDeadLetters<HeldReport> {
+  const { source, kept } = capture;
+  const messageOfReport = ({ message, subject }: Report) => message && messageOf(message, source.name, subject);
+  /** A cluster with a node down takes seconds to list its consumers, so one batch asks once. */
+  let consumers: Promise<ConsumerList> | undefined;
+
+  function letterOf(report: Report): NativeLetter {
+    const { seq, failedAt, consumer, attempts, reason, hasErrorText, original, message, subject } = report;
     const where = message ? ` on ${subject ?? message.subject}` : ' (payload gone)';
     const error = hasErrorText ? reason : reason + where;
     return {
       id: `dl-${seq}`,
-      ref: String(seq),
+      location: kept.name,
+      key: String(seq),
       subscription: consumer,
-      state: 'dead',
       error,
       attempts,
       failedAt,
       position: original?.toString(),
-      json: message && eventOf(message, capture.source.name, subject).json,
+      message: messageOfReport(report),
       rounds: [{ subscription: consumer, failures: [{ at: failedAt, error }] }],
     };
-  };
+  }
+
   return {
-    async *scan({ name }, _limit, signal) {
+    async *scan({ name, signal, omit }) {
       const info = await capture.info();
       if (!info) throw new EvtError('unsupported', notCaptured(capture).why, notCaptured(capture));
+      const isMeant = (consumer: string) => name === undefined || consumer === name || name === kept.name;
       for await (const all of capture.reports(info)) {
-        const reports = all.filter(
-          ({ consumer }) => name === undefined || consumer === name || name === capture.kept.name,
-        );
+        const reports = all.filter(({ consumer }) => isMeant(consumer));
         while (reports.length > 0 && !signal.aborted) {
           const page = reports.splice(0, GETS_AT_ONCE);
           await capture.complete(page);
@@ -56,17 +56,41 @@ export function foreignDeadLetters(capture: Capture): DeadLetters {
         }
         if (signal.aborted) return;
       }
+      const [sourceInfo, list] = await Promise.all([source.info(), listConsumers(source)]);
+      for (const consumer of list.consumers.filter((one) => isMeant(one.name))) {
+        const earlier = earlierFailures(consumer, sourceInfo, info);
+        if (earlier) omit({ why: `${consumer.name}: ${earlier.why}.`, hidesLetters: false });
+      }
     },
     async get(id) {
       const seq = ID.exec(id)?.[1];
       if (seq === undefined || !(await capture.info())) return undefined;
-      const [report] = await capture.fetch([Number(seq)], (await capture.source.info()).config);
+      const [report] = await capture.fetch([Number(seq)], (await source.info()).config);
       return report && letterOf(report);
     },
-    replay: (replay) => replayLetters(capture, replay),
-    async remove(refs) {
-      const deleted = await capture.kept.delete(refs.map(Number));
-      return { stale: refs.filter((_, index) => !deleted[index]), failed: [] };
+    review: (move) => reviewMove(capture, move),
+    async fetch(_location, keys, use) {
+      consumers = undefined;
+      const { config } = await source.info();
+      for (let at = 0; at < keys.length; at += GETS_AT_ONCE) {
+        const reports = await capture.fetch(keys.slice(at, at + GETS_AT_ONCE).map(Number), config);
+        const found = reports.flatMap((report) => (report ? [{ ...report, key: String(report.seq) }] : []));
+        if (found.length > 0) await use(found);
+      }
+      return undefined;
+    },
+    messageOf: messageOfReport,
+    async send(sendings, destination) {
+      consumers ??= listConsumers(source);
+      return republish(source, await consumers, sendings, destination);
+    },
+    async remove(reports, after) {
+      const deleted = await kept.delete(reports.map(({ seq }) => seq));
+      const config = after === 'replay' ? (await source.info()).config : undefined;
+      // A work queue keeps an exhausted message for good, and would give it to the next consumer that is created.
+      if (config?.retention === 'workqueue' && !config.deny_delete)
+        await source.delete(reports.flatMap(({ original }) => original ?? []));
+      return deleted.map((wasThere) => (wasThere ? undefined : 'stale'));
     },
   };
 }

@@ -2,30 +2,45 @@
 import { createHash } from 'node:crypto';
 import type { StreamConfig } from '@nats-io/jetstream';
 import type { Limit } from '../../../core/broker/broker.js';
-import type { Page, ReadQuery } from '../../../core/broker/log.js';
-import type { StoredEvent } from '../../../core/events/stored-event.js';
+import type { ReadQuery } from '../../../core/broker/log.js';
+import type { MessagePage } from '../../../core/operated/port.js';
 import { LiveFeed } from '../../operated/live-feed.js';
 import { Message } from '../wire/message.js';
 import { type LogView, openPages } from '../wire/reading.js';
 import { scan } from '../wire/scanner.js';
-import { eventOf } from './events.js';
+import { messageOf } from './message.js';
+import { storedSubjectOf } from './subject-transform.js';
 
-/** A stream may drop or add headers, so they are no part of it. */
-function fingerprint({ subject, body }: Message): string {
-  return createHash('sha1').update(`${subject}\n`).update(body).digest('base64');
+/** A stream may change a message's subject and its headers, so they are no part of it. */
+function fingerprint({ body }: Message): string {
+  return createHash('sha1').update(body).digest('base64');
 }
 
 export async function followQueue(
-  view: LogView,
-  { subjects = [] }: StreamConfig,
+  view: LogView<Pick<MessagePage, 'messages' | 'meta'>>,
+  config: StreamConfig,
   query: ReadQuery,
   limit: Limit,
   signal: AbortSignal,
-): Promise<AsyncIterable<Page>> {
+): Promise<AsyncIterable<MessagePage>> {
   const { stream } = view;
   const { link } = stream;
   const feed = new LiveFeed(limit, query);
-  const show = (message: Message): StoredEvent => eventOf(message, stream.name).detach();
+  const { subjects = [], sources, mirror, subject_transform: transform } = config;
+  const show = (message: Message) => {
+    const subject = storedSubjectOf(config, message.subject);
+    if (subject === undefined)
+      feed.tell(
+        `Only the server can apply the transform to ${transform?.dest}, so new messages are shown with the subjects that they were published on.`,
+      );
+    // The copy keeps the connection's larger buffer from staying in memory.
+    feed.push({ ...messageOf(message, stream.name, subject), body: Buffer.from(message.body) }, message.size);
+  };
+  const copied = [mirror, ...(sources ?? [])].flatMap((source) => source?.name ?? []);
+  if (copied.length > 0)
+    feed.tell(
+      `New messages that ${stream.name} copies from ${copied.join(', ')} cannot be overheard, and are missing from this tail. Tail them there, or see the unfinished ones with --no-follow.`,
+    );
   const before = await stream.head();
   let early: Message[] | undefined = [];
   // The publisher's reply subject is never answered: the stream does that.
@@ -36,7 +51,7 @@ export async function followQueue(
         const message = Message.of(received);
         message.time = Date.now();
         if (early) early.push(message);
-        else feed.push(show(message));
+        else show(message);
       },
       (error) => feed.fail(error),
     ),
@@ -66,7 +81,7 @@ export async function followQueue(
     const history = await openPages(view, { ...query, start, follow: false, through: String(head) }, limit, signal);
     for (const message of early) {
       const at = stored.length === 0 ? -1 : stored.indexOf(fingerprint(message));
-      if (at === -1) feed.push(show(message));
+      if (at === -1) show(message);
       else stored.splice(at, 1);
     }
     early = undefined;

@@ -1,11 +1,10 @@
 import type { StreamConfig } from '@nats-io/jetstream';
-import type { Reader } from '../../../core/broker/log.js';
-import { linesOf } from '../../../core/events/stored-event.js';
-import type { Message } from '../wire/message.js';
+import type { MessagePage, MessageReader } from '../../../core/operated/port.js';
 import { type LogView, openPages } from '../wire/reading.js';
 import type { Stream } from '../wire/stream.js';
+import { filterOf, subjectMatches, subjectsOverlap } from '../wire/subjects.js';
 import { typeReader } from '../wire/types.js';
-import { eventOf } from './events.js';
+import { messageOf } from './message.js';
 import { followQueue } from './queue-tap.js';
 
 /** A work queue or an interest stream: what it keeps depends on its consumers, so evt must not add one. */
@@ -13,26 +12,43 @@ export function forgets({ retention }: StreamConfig): boolean {
   return retention !== 'limits';
 }
 
-export function foreignReader(stream: Stream): Reader {
+/** Says which patterns fit none of the stream's subjects. A stream that copies others may hold any subject. */
+function patternNotice({ name, subjects = [], subject_transform, sources, mirror }: StreamConfig, patterns: string[]) {
+  if (sources?.length || mirror) return undefined;
+  const transformed = subject_transform?.dest.replace(/\{\{\s*(?:wildcard|partition)[^}]*\}\}|\$\d+/gi, '*');
+  if (transformed?.includes('{{')) return undefined;
+  const isAllTransformed = subjects.every((subject) => subjectMatches(subject_transform?.src || '>', subject));
+  const held = transformed ? [transformed, ...(isAllTransformed ? [] : subjects)] : subjects;
+  const strays = patterns.filter(
+    (pattern) => !held.some((subject) => subjectsOverlap(subject, filterOf(pattern, String).filter)),
+  );
+  if (strays.length === 0) return undefined;
+  return `${name} holds only ${held.join(' and ')}, so ${strays.join(' and ')} can match only CloudEvents that carry such a type.`;
+}
+
+export function foreignReader(stream: Stream): MessageReader {
   return {
     async open(query, limit, signal) {
       const { config } = await stream.info();
       const options = { lookupsOnly: forgets(config) };
-      const view: LogView = {
+      const view: LogView<Pick<MessagePage, 'messages' | 'meta'>> = {
         stream,
         history: async () => options,
         live: options,
         render: (messages) => ({
-          lines: linesOf(messages.map((message) => eventOf(message, stream.name))),
-          meta: query.meta
-            ? messages.map(({ seq, time }: Message) => ({ position: String(seq), receivedAt: time }))
-            : undefined,
+          messages: messages.map((message) => messageOf(message, stream.name)),
+          meta: query.meta ? messages.map(({ seq, time }) => ({ position: String(seq), receivedAt: time })) : undefined,
         }),
       };
       const isLive = query.follow && query.through === undefined;
-      return options.lookupsOnly && isLive
+      const pages = await (options.lookupsOnly && isLive
         ? followQueue(view, config, query, limit, signal)
-        : openPages(view, query, limit, signal);
+        : openPages(view, query, limit, signal));
+      const notice = isLive ? patternNotice(config, query.patterns) : undefined;
+      return (async function* () {
+        if (notice) yield { messages: [], last: '0', notice };
+        yield* pages;
+      })();
     },
     head: async () => String(await stream.head()),
     ...typeReader(stream, {

@@ -1,21 +1,24 @@
 // JetStream cannot hand a message to one consumer, so a replay publishes it again on its subject.
-import type { ConsumerInfo, StreamConfig } from '@nats-io/jetstream';
-import type { IntendedMove, LetterRef, LetterResults, MoveReview, Replay } from '../../../core/broker/dead-letters.js';
-import { EvtError, invalid } from '../../../core/errors.js';
-import { bodyAfterEdit } from '../../../core/events/foreign.js';
-import { StoredEvent } from '../../../core/events/stored-event.js';
-import { headerLines, type Message, type Outgoing, payloadSize } from '../wire/message.js';
-import { GETS_AT_ONCE } from '../wire/stream.js';
+import type { StreamConfig, StreamInfo } from '@nats-io/jetstream';
+import type { MoveOutcome, MoveReview } from '../../../core/broker/dead-letters.js';
+import { sendAccepted } from '../../../core/dead-letters/move-engine.js';
+import { EvtError, invalid, isKind } from '../../../core/errors.js';
+import type { Message } from '../../../core/messages/message.js';
+import type { Destination, NativeMove, Sending } from '../../../core/operated/port.js';
+import { callApi, listAll } from '../wire/api.js';
+import { headerLines, type Outgoing, payloadSize } from '../wire/message.js';
+import { type Ack, GETS_AT_ONCE, type Stream } from '../wire/stream.js';
+import { subjectMatches } from '../wire/subjects.js';
 import type { Capture, Report } from './capture.js';
-import { listConsumers, receives } from './consumers.js';
+import { type ConsumerList, listConsumers, receives } from './consumers.js';
+import { headerLinesOf, messageOf } from './message.js';
 import { Room } from './room.js';
-import { attributeHeaders, takesSubject } from './writer.js';
-
-/** These give orders to the server, such as to drop a duplicate or to erase a subject. */
-const SERVER_HEADER = /^nats-/i;
+import { publishSubjectOf } from './subject-transform.js';
 
 interface Route {
-  message: Outgoing;
+  outgoing: Outgoing;
+  /** The subject that the stream must store it under. */
+  subject: string;
   /** The consumers that would receive it and did not fail it. */
   others: string[];
 }
@@ -24,71 +27,82 @@ interface Route {
 function routeOf(
   report: Report,
   config: StreamConfig,
-  consumers: ConsumerInfo[],
-  to: string | undefined,
-  edited?: string,
+  list: ConsumerList,
+  to?: string,
+  edited?: Message,
 ): Route | string {
   const { message, subject, seq, failedAt } = report;
   if (!message) return `${config.name} no longer has the message`;
-  if (subject === undefined || !takesSubject(config, subject)) return `${config.name} does not take its subject`;
-  const receivers = consumers.filter((consumer) => receives(consumer, subject)).map(({ name }) => name);
+  const published = subject && publishSubjectOf(config, subject);
+  if (!subject || !published)
+    return config.subjects?.length
+      ? `no subject that ${config.name} takes is stored as this one`
+      : `${config.name} only copies other streams, so nothing can be published to it`;
+  const receivers = list.consumers.filter((consumer) => receives(consumer, subject)).map(({ name }) => name);
   const meant = to ?? (report.namesConsumer ? report.consumer : undefined);
   if (meant === undefined ? receivers.length === 0 : !receivers.includes(meant))
     return meant === undefined
       ? 'no consumer receives its subject'
-      : `there is no consumer ${meant} that receives its subject`;
+      : `no consumer ${meant} is known to receive its subject`;
+  const { headers, body } = edited ?? messageOf(message, config.name);
   // The id comes from the letter, so a replay that is cut short and run again is a duplicate.
-  const orders = headerLines({ 'Nats-Msg-Id': `evt-replay-${seq}-${failedAt}` });
-  const { headers, body } = contentOf(message, edited);
+  const id = headerLines({ 'Nats-Msg-Id': `evt-replay-${seq}-${failedAt}` });
   const others = meant === undefined && receivers.length === 1 ? [] : receivers.filter((name) => name !== meant);
-  return { message: { subject, headers: headers + orders, body }, others };
-}
-
-function contentOf(message: Message, edited: string | undefined): { headers: string; body: Buffer } {
-  const lines = message.headerText
-    .split('\r\n')
-    .slice(1)
-    .filter((line) => line !== '' && !SERVER_HEADER.test(line));
-  const join = (kept: string[]) => kept.map((line) => `${line}\r\n`).join('');
-  if (edited === undefined) return { headers: join(lines), body: message.body };
-  const event = StoredEvent.of(edited);
-  const isBinary = message.header('ce-specversion') !== undefined;
   return {
-    headers: isBinary ? join(lines.filter((line) => !/^ce-/i.test(line))) + attributeHeaders(event) : join(lines),
-    body: bodyAfterEdit(message.body, event),
+    outgoing: { subject: published, headers: headerLinesOf(headers) + id, body: body as Buffer },
+    subject,
+    others: [...others, ...list.missing],
   };
 }
 
-function* inBatches(refs: LetterRef[]): Generator<[refs: LetterRef[], offset: number]> {
-  for (let at = 0; at < refs.length; at += GETS_AT_ONCE) yield [refs.slice(at, at + GETS_AT_ONCE), at];
+/** Gives a function that names the streams whose consumers get a copy of what this stream stores under a subject. */
+async function copiersOf({ link, name }: Stream): Promise<(subject: string) => string[]> {
+  const streams = await listAll(
+    (offset) =>
+      callApi<{ streams?: StreamInfo[] | null; total?: number }>(link, 'STREAM.LIST', { offset }, { gathers: true }),
+    (answer) => answer.streams,
+  ).catch((error: unknown): StreamInfo[] | Promise<never> => (isKind(error, 'denied') ? [] : Promise.reject(error)));
+  const copying = streams.flatMap(({ config, state }) =>
+    [config.mirror, ...(config.sources ?? [])]
+      .filter((source) => source?.name === name && state.consumer_count > 0)
+      .map((source) => ({
+        stream: config.name,
+        filters: source?.subject_transforms?.map(({ src }) => src || '>') ?? [source?.filter_subject || '>'],
+      })),
+  );
+  return (subject) =>
+    copying
+      .filter(({ filters }) => filters.some((filter) => subjectMatches(filter, subject)))
+      .map(({ stream }) => `the consumers of stream ${stream}`);
 }
 
-/** Refuses a whole selection that would reach other consumers unasked, or push messages out of the stream. */
-export async function reviewMove(capture: Capture, move: IntendedMove): Promise<MoveReview> {
+/** Refuses a whole selection that cannot move, or that would push messages out of the stream. */
+export async function reviewMove(capture: Capture, move: NativeMove): Promise<MoveReview> {
   const { source, kept } = capture;
   const keeping = (await capture.info())?.config;
   if (keeping?.deny_delete || keeping?.sealed)
     throw new EvtError('unsupported', `Stream ${kept.name} does not allow deletes, so its letters cannot be moved`);
   if (move.verb === 'purge')
     return { notes: [`They are deleted from stream ${kept.name}; ${source.name} is left as it is.`] };
-  const [info, consumers] = await Promise.all([source.info(), listConsumers(source)]);
+  const [info, consumers, copiers] = await Promise.all([source.info(), listConsumers(source), copiersOf(source)]);
+  const { config } = info;
   const room = new Room(source, info);
   const others = new Set<string>();
   const stuck = new Map<string, number>();
   let fitting = 0;
-  for (const page of move.refs) {
-    for (const [refs] of inBatches(page)) {
-      for (const report of await capture.fetch(refs.map(Number), info.config)) {
-        const route = report && routeOf(report, info.config, consumers, move.to);
+  for (const { keys } of move.pages)
+    for (let at = 0; at < keys.length; at += GETS_AT_ONCE)
+      for (const report of await capture.fetch(keys.slice(at, at + GETS_AT_ONCE).map(Number), config)) {
+        const route = report && routeOf(report, config, consumers, move.to);
         if (typeof route === 'string') stuck.set(route, (stuck.get(route) ?? 0) + 1);
         if (typeof route !== 'object') continue;
-        for (const name of route.others) others.add(name);
-        const limit = await room.take(route.message);
+        for (const name of [...route.others, ...copiers(route.subject)]) others.add(name);
+        if (config.republish && subjectMatches(config.republish.src || '>', route.subject))
+          others.add(`the subscribers of ${config.republish.dest}`);
+        const limit = await room.take({ ...route.outgoing, subject: route.subject });
         if (limit) {
           const effect =
-            info.config.discard === 'new' && !limit.includes('subject')
-              ? 'would not fit in'
-              : 'would push messages out of';
+            config.discard === 'new' && !limit.includes('subject') ? 'would not fit in' : 'would push messages out of';
           throw invalid(
             `This replay ${effect} ${source.name}, which has a ${limit}`,
             `There is room for ${fitting}. Raise the limit, or replay fewer with --limit.`,
@@ -96,55 +110,58 @@ export async function reviewMove(capture: Capture, move: IntendedMove): Promise<
         }
         fitting++;
       }
-    }
-  }
-  const notes = [
-    `They are published to ${source.name} again, on their own subjects.`,
-    ...[...stuck].map(([why, count]) => `${count} will stay dead: ${why}.`),
-  ];
-  if (others.size === 0) return { notes };
-  const warning = `${[...others].sort().join(', ')} would also receive this replay, as JetStream cannot send a message to one consumer`;
-  if (!move.allConsumers) throw invalid(warning, 'If repeats do them no harm, add --all-consumers.');
-  return { notes: [...notes, `${warning}.`] };
+  if (fitting === 0 && stuck.size > 0)
+    throw new EvtError('unsupported', `None of these letters can be replayed: ${[...stuck.keys()].join('; ')}`);
+  return {
+    notes: [
+      `They are published to ${source.name} again, on their own subjects. A plain subscriber to those subjects sees them too.`,
+      ...[...stuck].map(([why, count]) => `${count} will stay dead: ${why}.`),
+    ],
+    otherConsumers:
+      others.size > 0
+        ? `${[...others].sort().join(', ')} would also receive this replay, as JetStream cannot send a message to one consumer`
+        : undefined,
+  };
 }
 
-export async function replayLetters(
-  capture: Capture,
-  { refs: all, edited, to, allConsumers }: Replay,
-): Promise<LetterResults> {
-  const { source, kept } = capture;
-  const results: LetterResults = { stale: [], failed: [] };
-  const consumers = await listConsumers(source);
-  for (const [refs, offset] of inBatches(all)) {
-    // The stream has gone on filling since the review.
-    const info = await source.info();
-    const room = new Room(source, info);
-    const obstacle = async ({ message, others }: Route) => {
-      if (others.length > 0 && !allConsumers) return `${others.join(', ')} would also receive it; add --all-consumers`;
-      if (payloadSize(message) > source.link.maxPayload) return "it is over the server's max_payload";
-      const limit = await room.take(message);
-      return limit && `${source.name} is at its ${limit}`;
+/** An account's subject mapping is invisible to clients, so one message of each subject is looked up after it is sent. */
+async function outcomesOf(source: Stream, routes: Route[], acks: Ack[]): Promise<MoveOutcome[]> {
+  const samples = new Map(
+    routes.flatMap(({ subject }, index) => (acks[index]?.seq ? [[subject, acks[index].seq]] : [])),
+  );
+  const stored = await source.getAll([...samples.values()].map((seq) => ({ seq })));
+  const storedAs = new Map([...samples.keys()].map((subject, index) => [subject, stored[index]?.subject ?? subject]));
+  return routes.map(({ subject }, index) => {
+    const { error, stream } = acks[index] as Ack & { stream?: string };
+    if (error) return { reason: error.description };
+    if (stream === source.name && storedAs.get(subject) === subject) return undefined;
+    return {
+      reason: `the server mapped its subject, and stored the copy elsewhere than under ${subject} in ${source.name}`,
     };
-    const going: { report: Report; message: Outgoing }[] = [];
-    for (const [index, report] of (await capture.fetch(refs.map(Number), info.config)).entries()) {
-      const ref = refs[index] as LetterRef;
-      const route = report && routeOf(report, info.config, consumers, to, edited?.[offset + index]);
-      const reason = typeof route === 'object' ? await obstacle(route) : route;
-      if (!report) results.stale.push(ref);
-      else if (reason) results.failed.push({ ref, reason });
-      else going.push({ report, message: (route as Route).message });
-    }
-    const acks = await source.offer(going.map(({ message }) => message));
-    const sent = going.flatMap(({ report }, index) => {
-      const reason = acks[index]?.error?.description;
-      if (reason !== undefined) results.failed.push({ ref: String(report.seq), reason });
-      return reason === undefined ? [report] : [];
-    });
-    // Send first: a crash between these lines leaves a duplicate, never a loss.
-    await kept.delete(sent.map(({ seq }) => seq));
-    // A work queue keeps an exhausted message for good, and would give it to the next consumer that is created.
-    if (info.config.retention === 'workqueue' && !info.config.deny_delete)
-      await source.delete(sent.flatMap(({ original }) => original ?? []));
+  });
+}
+
+export async function republish(
+  source: Stream,
+  consumers: ConsumerList,
+  sendings: Sending<Report>[],
+  { to, allConsumers }: Destination,
+): Promise<MoveOutcome[]> {
+  // The stream has gone on filling since the review.
+  const info = await source.info();
+  const room = new Room(source, info);
+  const obstacleTo = async ({ outgoing, subject, others }: Route) => {
+    if (others.length > 0 && !allConsumers) return `${others.join(', ')} would also receive it; add --all-consumers`;
+    if (payloadSize(outgoing) > source.link.maxPayload) return "it is over the server's max_payload";
+    const limit = await room.take({ ...outgoing, subject });
+    return limit && `${source.name} is at its ${limit}`;
+  };
+  const routes: (Route | string)[] = [];
+  for (const { letter, edited } of sendings) {
+    const route = routeOf(letter, info.config, consumers, to, edited);
+    routes.push(typeof route === 'string' ? route : ((await obstacleTo(route)) ?? route));
   }
-  return results;
+  return sendAccepted(routes, async (going) =>
+    outcomesOf(source, going, await source.offer(going.map(({ outgoing }) => outgoing))),
+  );
 }

@@ -1,4 +1,4 @@
-// JetStream cannot move a consumer, so a seek deletes it and creates it again with the same configuration.
+// From NATS 2.14 a seek resets the consumer. Where that is not possible, it deletes the consumer and creates it again.
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { ConsumerConfig, ConsumerInfo } from '@nats-io/jetstream';
@@ -14,7 +14,7 @@ import { tallyAll } from '../wire/tally.js';
 import { filtersOf, requireConsumer } from './consumers.js';
 import { forgets } from './reader.js';
 
-export async function checkSeek(stream: Stream, name: string): Promise<Caution> {
+export async function checkSeek(stream: Stream, name: string): Promise<Caution | undefined> {
   const { config } = await stream.info();
   if (forgets(config)) {
     return {
@@ -25,10 +25,15 @@ export async function checkSeek(stream: Stream, name: string): Promise<Caution> 
   }
   if (!(await requireConsumer(stream, name)).config.durable_name)
     return { level: 'no', why: `Cannot seek ${name}: it is ephemeral, and belongs to the program that made it` };
-  return {
-    level: 'side-effects',
-    why: `${name} is deleted and created again with the same settings. Its delivery counts start over, and its running clients may stall for a minute or need a restart.`,
-  };
+  return undefined;
+}
+
+/** The server resets a consumer only to where its own deliver policy could have started it. */
+async function canReset(stream: Stream, config: ConsumerConfig, after: number): Promise<boolean> {
+  const { deliver_policy: policy, opt_start_seq: first = 0, opt_start_time: time = '' } = config;
+  if (!stream.link.isAtLeast(2, 14)) return false;
+  if (policy === 'by_start_time') return after >= (await stream.before(Date.parse(time)));
+  return policy === 'all' || (policy === 'by_start_sequence' && after + 1 >= first);
 }
 
 export async function previewSeek(stream: Stream, name: string, start: Start): Promise<SeekPreview> {
@@ -55,14 +60,21 @@ export async function previewSeek(stream: Stream, name: string, start: Start): P
     skipped: (await between(taken, to)) + voided,
     replayed: await between(to, taken),
     exact: !isAmongThem && !isBound,
+    sideEffects: (await canReset(stream, config, to))
+      ? `${name} keeps its settings, and its delivery counts start over.`
+      : `${name} is deleted and created again with the deliver policy by_start_sequence. A program that declares it with its old settings then fails to start (error 10012), and running clients may stall for a minute.`,
   };
 }
 
 export async function seek(stream: Stream, name: string, start: Start): Promise<void> {
-  const { level, why, hint } = await checkSeek(stream, name);
-  if (level === 'no') throw new EvtError('unsupported', why, { hint });
+  const refusal = await checkSeek(stream, name);
+  if (refusal) throw new EvtError('unsupported', refusal.why, { hint: refusal.hint });
   const consumer = await requireConsumer(stream, name);
   const to = await resolveStart(stream, start, await stream.head());
+  if (await canReset(stream, consumer.config, to)) {
+    await stream.call('reset a consumer of', `CONSUMER.RESET.${stream.name}.${name}`, { seq: to + 1 });
+    return;
+  }
   const saved = save(stream, startingAfter(consumer.config, to));
   try {
     // Writing its own configuration back changes nothing, and shows that this user may create it.

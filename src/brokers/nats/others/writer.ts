@@ -1,10 +1,10 @@
 import type { StreamConfig } from '@nats-io/jetstream';
 import type { Writer } from '../../../core/broker/log.js';
 import { invalid, quoted } from '../../../core/errors.js';
-import { bodyOfEvent } from '../../../core/events/foreign.js';
 import { encodeHeaderValue, HEADER_PREFIX } from '../../../core/events/headers.js';
 import type { PreparedEvent } from '../../../core/events/prepare.js';
 import { StoredEvent } from '../../../core/events/stored-event.js';
+import { bodyOfEvent } from '../../../core/messages/event-json.js';
 import { assertPlainEvents } from '../../operated/plain-events.js';
 import { idOf } from '../own/entries.js';
 import { isNatsName } from '../wire/address.js';
@@ -30,7 +30,7 @@ export function notTaken({ name, subjects = [] }: StreamConfig, subject: string)
 }
 
 /** An event's attributes as the headers of a message whose body is its data. */
-export function attributeHeaders(event: StoredEvent): string {
+function attributeHeaders(event: StoredEvent): string {
   const { data: _, data_base64: __, ...attributes } = event.parse();
   const given = Object.entries(attributes).filter(([name, value]) => value !== null && /^[\w-]+$/.test(name));
   return headerLines(

@@ -2,7 +2,8 @@
 import type { Meta } from '../../../core/broker/log.js';
 import type { Handling, PreparedEvent } from '../../../core/events/prepare.js';
 import { linesOf, StoredEvent } from '../../../core/events/stored-event.js';
-import { eventOf } from '../others/events.js';
+import { eventOfMessage } from '../../../core/messages/decode.js';
+import { messageOf, NATS_BINDING } from '../others/message.js';
 import type { Message } from '../wire/message.js';
 import { STREAMS, tokenOf } from './layout.js';
 
@@ -46,7 +47,8 @@ export function storedEvent(message: Message): StoredEvent {
   const { bytes, bodyStart, end } = message;
   const isOurs = isPlain(message) || message.headerText.includes(`\r\n${ID}`);
   if (isOurs && Buffer.isBuffer(bytes)) return new StoredEvent(bytes, bodyStart, end);
-  return isOurs ? new StoredEvent(message.body) : eventOf(message, STREAMS.log.name, typeOfStray(message.subject));
+  if (isOurs) return new StoredEvent(message.body);
+  return eventOfMessage(messageOf(message, STREAMS.log.name, typeOfStray(message.subject)), NATS_BINDING);
 }
 
 function typeOfStray(subject: string): string {

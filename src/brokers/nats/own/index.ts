@@ -8,7 +8,7 @@ import { HEADER_ROOM } from './entries.js';
 import { Indexer } from './ids/indexer.js';
 import { STREAMS, storeOn } from './layout.js';
 import { ledgersOf } from './ledger.js';
-import { natsDeadLetters } from './letters.js';
+import { natsDeadLetters, replayOutcomes } from './letters.js';
 import { natsReader, natsStreams } from './reader.js';
 import { natsRecords } from './records.js';
 import { natsSubscriptions } from './subscriptions.js';
@@ -40,6 +40,7 @@ export function ownBroker(link: Link): Broker {
     writer: { append: (events, expected) => append(store, indexer, events, expected) },
     subscriptions: natsSubscriptions(store, ledgers),
     deadLetters: natsDeadLetters(store, ledgers),
+    verification: { outcomes: (refs) => replayOutcomes(store, refs) },
     delivery: natsDelivery(store, ledgers),
     records: natsRecords(store),
     tracking: natsTracking(store, ledgers),

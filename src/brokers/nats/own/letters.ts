@@ -52,7 +52,6 @@ export function natsDeadLetters(store: Store, ledgers: Ledgers): DeadLetters {
       return letterOf(message, stored, sheet && resolveSettings(sheet.definition.layers).dlqRetentionMs);
     },
     replay: (replay) => queueReplays(store, ledgers, replay),
-    outcomes: (refs) => outcomes(store, refs),
     async remove(refs) {
       const deleted = await store.letters.delete(refs.map(seqOf));
       return { stale: refs.filter((_, index) => !deleted[index]), failed: [] };
@@ -143,7 +142,7 @@ async function queueReplays(store: Store, ledgers: Ledgers, { refs, edited, to }
 }
 
 /** A letter is stored as ended before it leaves the queue, so looking in the queue first cannot miss it. */
-async function outcomes(store: Store, refs: LetterRef[]): Promise<LetterState[]> {
+export async function replayOutcomes(store: Store, refs: LetterRef[]): Promise<LetterState[]> {
   const states: LetterState[] = [];
   for (let at = 0; at < refs.length; at += GETS_AT_ONCE) {
     const places = refs.slice(at, at + GETS_AT_ONCE).map((ref) => ref.split(' ') as [string, string, string]);

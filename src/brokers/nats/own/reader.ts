@@ -1,4 +1,4 @@
-import { RATE_WINDOW_MS, type Reader, type StreamSummary, type Streams } from '../../../core/broker/log.js';
+import { type Page, RATE_WINDOW_MS, type Reader, type StreamSummary, type Streams } from '../../../core/broker/log.js';
 import { LEVELS } from '../../../core/subscriptions/place.js';
 import type { Message } from '../wire/message.js';
 import { type LogView, openPages } from '../wire/reading.js';
@@ -12,12 +12,13 @@ import { NameIndex } from './names.js';
 export function natsReader({ log }: Store): Reader {
   return {
     open(query, limit, signal) {
-      const view: LogView = {
+      const view: LogView<Pick<Page, 'lines' | 'count' | 'meta'>> = {
         stream: log,
         history: async (range) => ({ filter: await filterFor(log, query, LEVELS, range) }),
         live: { filter: keyedFilter(query) },
         render: (messages) => ({
           lines: linesOfEntries(messages),
+          count: messages.length,
           meta: query.meta ? messages.map(metaOf) : undefined,
         }),
       };

@@ -18,8 +18,18 @@ export function apiRequest(link: Link, path: string, request?: object): Outgoing
   return { subject: link.apiSubject(path), body: request ? Buffer.from(JSON.stringify(request)) : NO_BODY };
 }
 
-export async function callApi<Fields>(link: Link, path: string, request?: object): Promise<Answer<Fields>> {
-  return (await link.ask<Fields>([apiRequest(link, path, request)]))[0] as Answer<Fields>;
+/** A cluster waits four seconds for each server's part of a list, and then answers with what it has. */
+const GATHER_MS = 6000;
+
+/** `gathers` is for a request that the server answers only once it has asked all the others. */
+export async function callApi<Fields>(
+  link: Link,
+  path: string,
+  request?: object,
+  { gathers = false } = {},
+): Promise<Answer<Fields>> {
+  const silenceMs = gathers && link.clustered ? GATHER_MS : undefined;
+  return (await link.ask<Fields>([apiRequest(link, path, request)], undefined, silenceMs))[0] as Answer<Fields>;
 }
 
 /** `action` completes "Cannot ...". */

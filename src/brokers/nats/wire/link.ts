@@ -135,12 +135,19 @@ export class Link {
    * JetStream's answer to each message. Sending twice must be harmless. `onNoResponders` may throw, to say that nobody
    * ever will.
    */
-  async ask<Fields>(messages: readonly Outgoing[], onNoResponders?: () => Promise<void>): Promise<Answer<Fields>[]> {
+  async ask<Fields>(
+    messages: readonly Outgoing[],
+    onNoResponders?: () => Promise<void>,
+    silenceMs = SILENCE_MS,
+  ): Promise<Answer<Fields>[]> {
     const answers = new Array<Answer<Fields>>(messages.length);
     const unanswered = new Set<number>();
     const deadline = performance.now() + PATIENCE_MS;
     for (let open = [...messages.keys()]; open.length > 0; ) {
-      const replies = await this.exchange(open.map((index) => messages[index] as Outgoing));
+      const replies = await this.exchange(
+        open.map((index) => messages[index] as Outgoing),
+        silenceMs,
+      );
       open = open.filter((index, at) => {
         const reply = replies[at];
         if (!reply) unanswered.add(index);
@@ -189,7 +196,7 @@ export class Link {
     );
   }
 
-  private async exchange(messages: Outgoing[], silenceMs = SILENCE_MS): Promise<(Message | undefined)[]> {
+  private async exchange(messages: Outgoing[], silenceMs: number): Promise<(Message | undefined)[]> {
     for (const message of messages) {
       // The server would drop the whole connection.
       if (payloadSize(message) > this.maxPayload)

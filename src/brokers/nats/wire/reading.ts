@@ -13,14 +13,17 @@ const LIVE_WAIT_MS = 2000;
 const RETRY_MS = 500;
 const MOST_PAGES_HELD = 16;
 
-export interface LogView {
+/** `Content` is what a page holds: lines of events, or messages. */
+export interface LogView<Content> {
   stream: Stream;
   /** How to read what the stream holds now. */
   history(range: Range): Promise<ScanOptions>;
   /** How to read what arrives later. */
   live: ScanOptions;
-  render(messages: Message[]): Pick<Page, 'lines' | 'meta'>;
+  render(messages: Message[]): Content;
 }
+
+type PageOf<Content> = Content & Pick<Page, 'last' | 'notice'>;
 
 function parsePosition(position: Position, head: number): number {
   return numberedPosition(position, head, {
@@ -37,12 +40,12 @@ export async function resolveStart(stream: Stream, start: Start, head: number): 
 }
 
 /** Everything past the start is stored before it is read, so nothing can be missed once this has found the start. */
-export async function openPages(
-  view: LogView,
+export async function openPages<Content>(
+  view: LogView<Content>,
   query: ReadQuery,
   limit: Limit,
   signal: AbortSignal,
-): Promise<AsyncIterable<Page>> {
+): Promise<AsyncIterable<PageOf<Content>>> {
   const { stream } = view;
   const { first_seq, last_seq: head } = (await stream.info()).state;
   const after = await resolveStart(stream, query.start, head);
@@ -63,18 +66,18 @@ export async function openPages(
   );
 }
 
-function pageOf(view: LogView, { messages, reached }: Scanned): Page {
-  return { ...view.render(messages), count: messages.length, last: String(reached) };
+function pageOf<Content>(view: LogView<Content>, { messages, reached }: Scanned): PageOf<Content> {
+  return { ...view.render(messages), last: String(reached) };
 }
 
-async function* forward(
-  view: LogView,
+async function* forward<Content>(
+  view: LogView<Content>,
   { follow, until = Number.POSITIVE_INFINITY, start }: ReadQuery,
   { after, through }: Range,
   options: ScanOptions,
   limit: Limit,
   signal: AbortSignal,
-): AsyncGenerator<Page> {
+): AsyncGenerator<PageOf<Content>> {
   const { stream } = view;
   const since = typeof start === 'object' && 'time' in start ? start.time : 0;
   const history = new Scanner(stream, options);
@@ -141,13 +144,13 @@ async function gapNotice(stream: Stream, after: number): Promise<string | undefi
 }
 
 /** Steps back in windows, which grow while they hold little. */
-async function* backward(
-  view: LogView,
+async function* backward<Content>(
+  view: LogView<Content>,
   whole: Range,
   options: ScanOptions,
   limit: Limit,
   signal: AbortSignal,
-): AsyncGenerator<Page> {
+): AsyncGenerator<PageOf<Content>> {
   for (let { through } = whole, width = 32; through > whole.after && !signal.aborted; ) {
     const after = Math.max(whole.after, through - width);
     const pages: Message[][] = [];

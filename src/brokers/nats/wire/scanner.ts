@@ -11,6 +11,8 @@ const MOST_PASSED = 4000;
 /** Fewer messages than this are looked up. On a cluster, every server has to hear of a new consumer. */
 const WORTH_A_CONSUMER = { server: 64, cluster: 1000 };
 const LAG_MS = 20;
+/** How often a stream that is followed without a consumer is asked for its end. */
+const POLL_MS = 100;
 
 export interface Scanned {
   messages: Message[];
@@ -54,7 +56,7 @@ export class Scanner {
       const first = await this.stream.next(after, this.options.filter);
       if (!first || first.seq > through) return this.nothingUpTo(after, through);
       const isLong = through - first.seq > WORTH_A_CONSUMER[this.stream.link.clustered ? 'cluster' : 'server'];
-      if (isLong && (!this.tap || this.mayHang) && !this.options.lookupsOnly) await this.fillPast(after, through);
+      if (isLong && (!this.tap || this.mayHang) && (await this.mayUseConsumer())) await this.fillPast(after, through);
       if (this.held.length === 0)
         return within(await this.lookUp(first.seq - 1, Math.min(through, first.seq + GETS_AT_ONCE - 1)), limit);
     }
@@ -66,6 +68,11 @@ export class Scanner {
 
   /** The next messages, however new. With none there it waits a while for one. */
   async follow(after: number, limit: Limit, waitMs: number, signal: AbortSignal): Promise<Scanned> {
+    if (!(await this.mayUseConsumer())) {
+      const head = await this.stream.head();
+      if (head <= after) await sleep(Math.min(waitMs, POLL_MS), signal);
+      return this.read({ after, through: head }, limit);
+    }
     this.moveTo(after);
     if (this.held.length === 0 && !(await this.fill(after, 0))) await this.fill(after, waitMs, signal);
     return within({ messages: this.held, reached: this.held.at(-1)?.seq ?? after }, limit);
@@ -81,6 +88,10 @@ export class Scanner {
   /** A 2.9 server that has miscounted a filter's messages leaves a pull unanswered when there are none. So ask first. */
   private get mayHang(): boolean {
     return this.options.filter !== undefined && this.tap?.isDry === true && !this.ahead;
+  }
+
+  private async mayUseConsumer(): Promise<boolean> {
+    return this.tap !== undefined || (!this.options.lookupsOnly && (await this.stream.hasSpareConsumers()));
   }
 
   private moveTo(after: number): void {

@@ -1,6 +1,6 @@
-import type { ConsumerConfig, ConsumerInfo, StreamInfo } from '@nats-io/jetstream';
+import type { AccountLimits, ConsumerConfig, ConsumerInfo, StreamInfo } from '@nats-io/jetstream';
 import type { AppendResult } from '../../../core/broker/log.js';
-import { EvtError, quoted } from '../../../core/errors.js';
+import { EvtError, isKind, quoted } from '../../../core/errors.js';
 import { newId } from '../../../core/events/prepare.js';
 import { apiRequest, CODES, callApi, listAll, refusal, streamNames } from './api.js';
 import type { Answer, ApiError, Link } from './link.js';
@@ -8,11 +8,13 @@ import { Message, NO_BODY, type Outgoing } from './message.js';
 
 /** Names the consumers through which evt looks, so that lists can leave them out. */
 export const LOOKING = 'evt is reading';
+export const LOOKING_PREFIX = 'evt-look-';
 /** The server removes a consumer whose process was killed after this long. */
 const ABANDONED_NS = 30e9;
 /** Requests that may each be answered with a whole message go this many at a time. */
 export const GETS_AT_ONCE = 32;
 const DELETES_AT_ONCE = 200;
+const SPARE_CONSUMERS = 100;
 
 export type Lookup = { seq: number; next_by_subj?: string } | { last_by_subj: string };
 
@@ -35,6 +37,8 @@ export function resultOf({ seq, duplicate = false, resent = false }: Ack): Appen
 export class Stream {
   /** As the latest `info` gave it. It changes when the stream is deleted and made again, which reuses its sequence numbers. */
   created: string | undefined;
+  private latestInfo: StreamInfo | undefined;
+  private accountLimit: Promise<number> | undefined;
   private unsentInfo: Promise<StreamInfo> | undefined;
 
   /** `advice` says what to do if it does not exist. */
@@ -57,6 +61,7 @@ export class Stream {
       this.unsentInfo = undefined;
       const info = await this.call<StreamInfo>('read', `STREAM.INFO.${this.name}`);
       this.created = info.created;
+      this.latestInfo = info;
       return info;
     });
     return this.unsentInfo;
@@ -162,6 +167,17 @@ export class Stream {
     if (through > 0) await this.call('delete from', `STREAM.PURGE.${this.name}`, { seq: through + 1 });
   }
 
+  /** Whether a consumer of evt's would leave applications plenty of places under every limit on their number. */
+  async hasSpareConsumers(): Promise<boolean> {
+    this.accountLimit ??= readConsumerLimit(this.link);
+    this.accountLimit.catch(() => {
+      this.accountLimit = undefined;
+    });
+    const [{ config, state }, accountLimit] = await Promise.all([this.latestInfo ?? this.info(), this.accountLimit]);
+    const limits = [config.max_consumers, accountLimit].filter((limit) => limit > 0);
+    return limits.every((limit) => limit - state.consumer_count >= SPARE_CONSUMERS);
+  }
+
   /** A consumer that acknowledges nothing and keeps nothing on disk. Not for work queues or interest streams. */
   async look(filter: string | undefined, after: number, headersOnly = false): Promise<ConsumerInfo> {
     const config = {
@@ -179,7 +195,7 @@ export class Stream {
     // A cluster may place a consumer on a server that is down, and then never answers. Another name is placed anew.
     const answer = await this.link.askAfresh<ConsumerInfo>(() => {
       if (name) this.stopLooking(name);
-      name = `evt-${newId()}`;
+      name = LOOKING_PREFIX + newId();
       return apiRequest(this.link, `CONSUMER.CREATE.${this.name}.${name}`, {
         stream_name: this.name,
         config: { ...config, name },
@@ -211,6 +227,16 @@ export class Stream {
       facts: { streams: names },
     });
   }
+}
+
+/** The lowest limit that the account puts on a stream's consumers, or 0. A user who may not ask is taken to have none. */
+async function readConsumerLimit(link: Link): Promise<number> {
+  type Tier = { limits?: AccountLimits };
+  const account = await callApi<Tier & { tiers?: Record<string, Tier> }>(link, 'INFO').catch((error: unknown) =>
+    isKind(error, 'denied') ? undefined : Promise.reject(error),
+  );
+  const limits = [account, ...Object.values(account?.tiers ?? {})].map((tier) => tier?.limits?.max_consumers ?? 0);
+  return limits.filter((limit) => limit > 0).sort((a, b) => a - b)[0] ?? 0;
 }
 
 function isGone({ err_code, description }: ApiError): boolean {

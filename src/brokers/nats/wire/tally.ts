@@ -24,8 +24,9 @@ export async function tallyAll(stream: Stream, state: StreamState, questions: Qu
   const tallies = new Map<string, Tally>();
   const end = open.reduce((last, { through }) => Math.max(last, through), 0);
   const passMsEach = 1 / PASS.messagesPerMs + state.bytes / Math.max(1, state.messages) / PASS.bytesPerMs;
+  const mayAskServer = open.length > 0 && (await stream.hasSpareConsumers());
   // The first count may have had to load the stream from disk, and says little of the next.
-  for (let timedFrom = 0; open.length > 0; timedFrom ||= performance.now()) {
+  for (let timedFrom = 0; mayAskServer && open.length > 0; timedFrom ||= performance.now()) {
     const question = open.at(-1) as Question;
     const countMs = tallies.size > 1 ? (performance.now() - timedFrom) / (tallies.size - 1) : 0;
     const passMs = PASS.startMs + Math.min(state.messages, end - question.after) * passMsEach;

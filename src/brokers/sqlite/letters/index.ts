@@ -1,4 +1,4 @@
-import type { DeadLetters, LetterRef, LetterResults, Replay } from '../../../core/broker/dead-letters.js';
+import type { DeadLetters, LetterRef, LetterResults, Replay, Verification } from '../../../core/broker/dead-letters.js';
 import { quoted } from '../../../core/errors.js';
 import { StoredEvent } from '../../../core/events/stored-event.js';
 import type { Store } from '../storage/store.js';
@@ -12,19 +12,23 @@ function seqsOf(refs: LetterRef[]): string {
   return JSON.stringify(refs.map(Number));
 }
 
+const stateOf = (store: Store, ref: LetterRef) =>
+  store.value<number | undefined>('SELECT state FROM letters WHERE seq = ?', Number(ref));
+
+export function sqliteVerification(store: Store): Verification {
+  // A letter that died again has a new seq, so its old one is gone.
+  return { outcomes: (refs) => store.read(() => refs.map((ref) => stateName(stateOf(store, ref) ?? DEAD))) };
+}
+
 export function sqliteDeadLetters(store: Store): DeadLetters {
-  const stateOf = (ref: LetterRef) =>
-    store.value<number | undefined>('SELECT state FROM letters WHERE seq = ?', Number(ref));
   return {
     scan: (scope, limit, signal) => scanLetters(store, scope, limit, signal),
     refs: (name, limit, signal) => scanRefs(store, name, limit, signal),
     get: (id) => store.read(() => getLetter(store, id)),
     replay: (replay) => store.write(() => queueReplays(store, replay)),
-    // A letter that died again has a new seq, so its old one is gone.
-    outcomes: (refs) => store.read(() => refs.map((ref) => stateName(stateOf(ref) ?? DEAD))),
     remove: (refs) =>
       store.write(() => {
-        const stale = refs.filter((ref) => stateOf(ref) !== DEAD);
+        const stale = refs.filter((ref) => stateOf(store, ref) !== DEAD);
         const dead = `FROM letters WHERE ${IN_REFS} AND +state = ${DEAD}`;
         store.run(`DELETE FROM letter_details WHERE id IN (SELECT id ${dead})`, { refs: seqsOf(refs) });
         store.run(`DELETE ${dead}`, { refs: seqsOf(refs) });

@@ -1,6 +1,7 @@
 import { PAGE } from '../../../core/broker/broker.js';
 import type { Letter, LetterRef } from '../../../core/broker/dead-letters.js';
 import { type KeptMessage, TAKEN_PREFIX, type TakenLetters } from '../../../core/broker/taken.js';
+import { lockFile } from '../storage/file-lock.js';
 import type { Store } from '../storage/store.js';
 import { inPages } from './scan.js';
 
@@ -23,8 +24,9 @@ function letterOf({ id, origin, subscription, queue, letter, event }: Row): Lett
   return { id: ref, ref, subscription, queue, origin, state: 'dead', json: event ?? undefined, ...JSON.parse(letter) };
 }
 
-export function sqliteTakenLetters(store: Store): TakenLetters {
+export function sqliteTakenLetters(store: Store, path: string | undefined): TakenLetters {
   return {
+    lock: async () => (path === undefined ? () => {} : lockFile(`${path}-taken-lock`)),
     keep: (origin, letters) =>
       store.write(() => {
         for (const { subscription, queue, nativeId = null, envelope, json, body, ...failure } of letters) {
@@ -83,7 +85,7 @@ export function sqliteTakenLetters(store: Store): TakenLetters {
         for (let bytes = 0; read < refs.length && bytes < PAGE.bytes; read++) {
           const ref = refs[read] as LetterRef;
           const row = store.row<Omit<KeptMessage, 'ref'>>(
-            'SELECT origin, subscription, envelope, body FROM taken_letters WHERE id = ?',
+            'SELECT origin, subscription, envelope, event, body FROM taken_letters WHERE id = ?',
             numberOf(ref),
           );
           if (!row) continue;

@@ -12,6 +12,8 @@ export const MOST_HELD = 100_000;
 const MESSAGES_A_SECOND = 100;
 const MOST_RECEIVERS = 8;
 const RENEW_MS = 1500;
+/** A search ends after this many more messages than twice the count, so that a queue that keeps filling cannot keep it running. */
+const UNCOUNTED_ALLOWANCE = 1000;
 
 interface Held {
   page: number;
@@ -25,11 +27,13 @@ interface Held {
  * The messages of one queue that this process has received and keeps hidden. SQS hands out messages in no order and
  * cannot fetch one by id, so reaching one means holding those that come before it. Bodies wait on disk.
  */
-export class Hand {
+export class HiddenMessages {
   readonly held = new Map<string, Held>();
   private readonly spool = new Spool();
-  /** A search that came up short has read the whole queue, so it also answers for the next few. */
-  private lastMiss = { sawAll: true, until: 0 };
+  /** Whether the last search either found what it wanted or saw as many messages as SQS counts. */
+  sawAll = true;
+  /** A search that came up short has read the whole queue, so until this time it also answers for the next ones. */
+  private searchedUntil = 0;
 
   constructor(readonly queue: Queue) {}
 
@@ -37,52 +41,52 @@ export class Hand {
     return unpack(this.spool.at((this.held.get(id) as Held).page));
   }
 
-  /** Receives until it has the wanted messages, or all. False when others hide some that it waited for in vain. */
-  async gather(wanted: string[] | undefined, signal?: AbortSignal): Promise<boolean> {
+  /** Receives until it has the wanted messages, or all. SQS's count can lag, so only an empty long poll ends a search. */
+  async gather(wanted: string[] | undefined, signal?: AbortSignal): Promise<void> {
     const seen = new Set(this.stillHidden());
     let expected = totalOf(await this.queue.measure());
-    // A queue that keeps filling must not keep this running.
-    const most = Math.min(MOST_HELD, 2 * expected + 100);
+    const most = Math.min(MOST_HELD, 2 * expected + UNCOUNTED_ALLOWANCE);
     const hideSeconds = HOLD_SECONDS + Math.floor(expected / MESSAGES_A_SECOND);
     let lastNewAt = performance.now();
+    this.sawAll = false;
     while (!signal?.aborted && !wanted?.every((id) => seen.has(id))) {
-      if (seen.size >= most) return expected <= MOST_HELD;
+      if (seen.size >= most) return;
+      // However slowly SQS answers, a message that came back into sight would only be received again.
+      await this.renew(this.stillHidden(), RENEW_MS * 1.5, hideSeconds);
       const before = seen.size;
       const missing = expected - before;
       const receivers = Math.max(1, Math.min(MOST_RECEIVERS, Math.floor(missing / MESSAGES_A_REQUEST)));
+      let received = 0;
       await forEachItem(Array.from({ length: receivers }), async () => {
         const until = performance.now() + hideSeconds * 1000;
-        // Only a long poll asks all of SQS's servers.
-        for (const message of await this.queue.receive({ hideSeconds, waitSeconds: missing > 0 || wanted ? 1 : 0 })) {
+        for (const message of await this.queue.receive({ hideSeconds, waitSeconds: 1 })) {
           this.keep(message, until);
           seen.add(message.MessageId);
+          received++;
         }
       });
       if (seen.size > before) lastNewAt = performance.now();
-      else if (missing <= 0) break;
-      else if (performance.now() - lastNewAt > (HOLD_SECONDS + 1) * 1000) return false;
+      else if (received === 0 && missing <= 0) break;
+      else if (performance.now() - lastNewAt > (HOLD_SECONDS + 1) * 1000) return;
       else expected = totalOf(await this.queue.measure());
     }
-    return true;
+    this.sawAll = true;
   }
 
   /** Makes sure that these messages are there and hidden from others, and keeps them so while `work` runs. */
-  async withSecured<Result>(
-    ids: string[],
-    work: (secured: string[], othersHideSome: boolean) => Promise<Result>,
-  ): Promise<Result> {
+  async withSecured<Result>(ids: string[], work: (secured: string[]) => Promise<Result>): Promise<Result> {
     const isSafe = (id: string) => this.isHidden(id);
     await this.renew(ids.filter(isSafe));
-    const isKnownAbsent = (id: string) => !this.held.has(id) && performance.now() < this.lastMiss.until;
+    const isKnownAbsent = (id: string) => !this.held.has(id) && performance.now() < this.searchedUntil;
     if (!ids.every((id) => isSafe(id) || isKnownAbsent(id))) {
-      const sawAll = await this.gather(ids);
-      if (!ids.every(isSafe)) this.lastMiss = { sawAll, until: performance.now() + HOLD_SECONDS * 1000 };
+      await this.gather(ids);
+      if (!ids.every(isSafe)) this.searchedUntil = performance.now() + HOLD_SECONDS * 1000;
     }
     const secured = ids.filter(isSafe);
     await this.renew(secured);
     const renewing = setInterval(() => this.renew(secured).catch(() => undefined), RENEW_MS);
     try {
-      return await work(secured.filter(isSafe), !this.lastMiss.sawAll);
+      return await work(secured.filter(isSafe));
     } finally {
       clearInterval(renewing);
     }
@@ -119,13 +123,13 @@ export class Hand {
   }
 
   /** Extends the holds that would soon run out. */
-  private async renew(ids: string[]): Promise<void> {
+  private async renew(ids: string[], withinMs = 2.5 * RENEW_MS, seconds = HOLD_SECONDS): Promise<void> {
     const now = performance.now();
-    const due = ids.filter((id) => (this.held.get(id)?.until ?? Number.POSITIVE_INFINITY) < now + 2.5 * RENEW_MS);
-    const refusals = await this.queue.hide(this.handlesOf(due), HOLD_SECONDS);
+    const due = ids.filter((id) => (this.held.get(id)?.until ?? Number.POSITIVE_INFINITY) < now + withinMs);
+    const refusals = await this.queue.hide(this.handlesOf(due), seconds);
     for (const [index, id] of due.entries()) {
       const held = this.held.get(id);
-      if (held) held.until = refusals[index] === undefined ? now + HOLD_SECONDS * 1000 : 0;
+      if (held) held.until = refusals[index] === undefined ? now + seconds * 1000 : 0;
     }
   }
 

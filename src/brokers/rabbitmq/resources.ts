@@ -13,12 +13,13 @@ interface Listed {
   effective_policy_definition?: Settings;
   auto_delete: boolean;
   exclusive?: boolean;
+  messages_ready?: number;
+  messages_unacknowledged?: number;
 }
 
 /** Seconds old, and absent for a new queue. */
 interface Statistics extends Pick<Listed, 'name' | 'policy' | 'effective_policy_definition'> {
   messages_ready?: number;
-  messages_unacknowledged?: number;
   message_bytes_ready?: number;
   consumers?: number;
   message_stats?: { ack?: number };
@@ -36,8 +37,12 @@ export interface Resource {
 export interface Queue extends Resource {
   autoDelete: boolean;
   exclusive: boolean;
+  /** A classic queue's totals are live. Those of other types are seconds old. */
+  totals: Totals;
   statistics: Partial<Statistics>;
 }
+
+export type Totals = Record<'ready' | 'unacknowledged', number | undefined>;
 
 export interface Binding {
   source: string;
@@ -49,15 +54,19 @@ export interface Binding {
 
 export interface Routes {
   exchanges: Map<string, Resource>;
-  /** By source. The default exchange's and those of evt's taps are left out. */
+  /** By source. The default exchange's and those of evt's own taps and replays are left out. */
   bindings: Map<string, Binding[]>;
 }
 
 export const TAP_PREFIX = 'evt.tap.';
+export const REPLAY_PREFIX = 'evt.replay.';
+
+const isEvtsOwn = (name: string) => name.startsWith(TAP_PREFIX) || name.startsWith(REPLAY_PREFIX);
 
 const LIVE = '?disable_stats=true';
+const LIVE_WITH_TOTALS = `${LIVE}&enable_queue_totals=true`;
 const STATISTICS =
-  '?columns=name,policy,effective_policy_definition,messages_ready,messages_unacknowledged,message_bytes_ready,consumers,message_stats.ack';
+  '?columns=name,policy,effective_policy_definition,messages_ready,message_bytes_ready,consumers,message_stats.ack';
 
 /** Older servers, and all exchanges, give only a policy's name, and not every user may read policies. */
 async function policiesFor(address: Address, listed: Listed[]): Promise<Map<string | null | undefined, Settings>> {
@@ -91,7 +100,7 @@ function resourceOf({ name, type, arguments: given }: Listed, ...policies: (Sett
   };
 }
 
-export async function surveyRoutes(address: Address): Promise<Routes> {
+export async function readRoutes(address: Address): Promise<Routes> {
   const [listed, all] = await Promise.all([
     askManagement<Listed[]>(address, 'exchanges', LIVE),
     askManagement<Binding[]>(address, 'bindings'),
@@ -99,19 +108,31 @@ export async function surveyRoutes(address: Address): Promise<Routes> {
   const policies = await policiesFor(address, listed);
   const bindings = new Map<string, Binding[]>();
   for (const binding of all) {
-    if (binding.source === '' || binding.destination.startsWith(TAP_PREFIX)) continue;
+    if (binding.source === '' || isEvtsOwn(binding.source) || isEvtsOwn(binding.destination)) continue;
     if (!bindings.get(binding.source)?.push(binding)) bindings.set(binding.source, [binding]);
   }
-  const exchanges = listed.filter(({ name }) => !name.startsWith(TAP_PREFIX));
+  const exchanges = listed.filter(({ name }) => !isEvtsOwn(name));
   return {
     exchanges: new Map(exchanges.map((one) => [one.name, resourceOf(one, policies.get(one.policy))])),
     bindings,
   };
 }
 
-export async function surveyQueues(address: Address): Promise<Map<string, Queue>> {
+const totalsOf = (listed: Listed | undefined): Totals => ({
+  ready: listed?.messages_ready,
+  unacknowledged: listed?.messages_unacknowledged,
+});
+
+/** RabbitMQ 3 gives live totals only in the list of all queues. */
+export async function readTotals(address: Address, queue: string): Promise<Totals> {
+  const columns = '&columns=name,messages_ready,messages_unacknowledged';
+  const listed = await askManagement<Listed[]>(address, 'queues', LIVE_WITH_TOTALS + columns);
+  return totalsOf(listed.find(({ name }) => name === queue));
+}
+
+export async function readQueues(address: Address): Promise<Map<string, Queue>> {
   const [listed, counted] = await Promise.all([
-    askManagement<Listed[]>(address, 'queues', LIVE),
+    askManagement<Listed[]>(address, 'queues', LIVE_WITH_TOTALS),
     askManagement<Statistics[]>(address, 'queues', STATISTICS),
   ]);
   const policies = await policiesFor(address, listed);
@@ -128,6 +149,7 @@ export async function surveyQueues(address: Address): Promise<Map<string, Queue>
       ...resourceOf(one, ...applied),
       autoDelete: one.auto_delete,
       exclusive: one.exclusive === true,
+      totals: totalsOf(one),
       statistics,
     });
   }

@@ -1,0 +1,60 @@
+// Hands one dead letter to a Lambda function.
+import type { MoveOutcome } from '../../core/broker/dead-letters.js';
+import { EvtError, isKind } from '../../core/errors.js';
+import { nameInArn, unqualified } from './address.js';
+import { INVOKE_TIMEOUT_MS } from './clients.js';
+import { isUnanswered } from './errors.js';
+import { unlessGone } from './queue.js';
+import type { Region } from './topology.js';
+
+export type InvocationType = 'RequestResponse' | 'Event';
+
+/**
+ * Waiting for the result keeps a letter that fails again, but Lambda tells an on-success destination only of a queued
+ * invocation. So a function that has one is queued for, provided that Lambda would keep a second failure.
+ */
+export async function invocationTypeOf(region: Region, arn: string): Promise<InvocationType> {
+  const lambda = await region.clients.lambda();
+  const config = await unlessGone(lambda.getFunctionEventInvokeConfig({ FunctionName: arn }));
+  const { OnSuccess, OnFailure } = config?.DestinationConfig ?? {};
+  if (!OnSuccess?.Destination) return 'RequestResponse';
+  const consumer = (await region.topology()).consumers.find((one) => one.arn === unqualified(arn));
+  if (OnFailure?.Destination || consumer?.deadLetterArn) return 'Event';
+  throw new EvtError(
+    'unsupported',
+    `Cannot replay to ${nameInArn(arn)}: it has an on-success destination, and nothing would keep a second failure`,
+    {
+      hint: 'Give the function a dead-letter queue or an on-failure destination.',
+    },
+  );
+}
+
+function functionError(payload: string): string {
+  try {
+    const { errorType, errorMessage } = JSON.parse(payload);
+    return [errorType, errorMessage].filter(Boolean).join(': ') || payload;
+  } catch {
+    return payload;
+  }
+}
+
+export async function invoke(
+  region: Region,
+  arn: string,
+  InvocationType: InvocationType,
+  body: string,
+): Promise<MoveOutcome> {
+  const lambda = await region.clients.lambda();
+  try {
+    const { FunctionError, Payload } = await lambda.invoke(
+      { FunctionName: arn, InvocationType, Payload: Buffer.from(body) },
+      { requestTimeout: INVOKE_TIMEOUT_MS },
+    );
+    if (!FunctionError) return undefined;
+    const error = functionError(Payload?.transformToString() ?? FunctionError);
+    return { reason: `${nameInArn(arn)} failed again: ${error.slice(0, 300)}` };
+  } catch (error) {
+    if (!(error instanceof EvtError) || isKind(error, 'denied')) throw error;
+    return { reason: (error as EvtError).message, unconfirmed: isUnanswered(error) };
+  }
+}

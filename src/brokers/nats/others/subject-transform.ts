@@ -1,0 +1,47 @@
+// A stream can store a message under another subject than the one that it was published on.
+import type { StreamConfig } from '@nats-io/jetstream';
+import { subjectMatches } from '../wire/subjects.js';
+import { takesSubject } from './writer.js';
+
+const WILDCARD = /^(?:\{\{\s*wildcard\s*\(\s*(\d+)\s*\)\s*\}\}|\$(\d+))$/i;
+const PARTITION = /^\{\{\s*partition\s*\(.*\)\s*\}\}$/i;
+
+/** Gives a pattern's tokens with each wildcard spelt `$1`, `$2` and so on. */
+function sourceTokens(pattern: string): string[] {
+  let count = 0;
+  return pattern.split('.').map((token) => (token === '*' ? `$${++count}` : token));
+}
+
+function destinationTokens(pattern: string): string[] {
+  return pattern.split('.').map((token) => token.replace(WILDCARD, (_, long, short) => `$${long ?? short}`));
+}
+
+/** Gives undefined unless the subject fits `from` and every token of `to` is known from it. */
+function rewrite(subject: string, from: string[], to: string[]): string | undefined {
+  const isVariable = (token: string) => token === '>' || /^\$\d+$/.test(token);
+  const filter = from.map((token) => (token !== '>' && (isVariable(token) || PARTITION.test(token)) ? '*' : token));
+  if (!subjectMatches(filter.join('.'), subject)) return undefined;
+  const tokens = subject.split('.');
+  const values = new Map(
+    from.map((token, index) => [token, token === '>' ? tokens.slice(index).join('.') : tokens[index]]),
+  );
+  const rewritten = to.map((token) =>
+    isVariable(token) ? values.get(token) : token.includes('{{') ? undefined : token,
+  );
+  return rewritten.includes(undefined) ? undefined : rewritten.join('.');
+}
+
+/** The subject that a published message is stored under, or undefined where only the server can work that out. */
+export function storedSubjectOf({ subject_transform: transform }: StreamConfig, published: string): string | undefined {
+  const source = transform?.src || '>';
+  if (!transform || !subjectMatches(source, published)) return published;
+  return rewrite(published, sourceTokens(source), destinationTokens(transform.dest));
+}
+
+/** The subject to publish on so that the stream stores a message under this one, if there is any. */
+export function publishSubjectOf(config: StreamConfig, stored: string): string | undefined {
+  const { subject_transform: transform } = config;
+  const before = transform && rewrite(stored, destinationTokens(transform.dest), sourceTokens(transform.src || '>'));
+  if (before && takesSubject(config, before)) return before;
+  return takesSubject(config, stored) && storedSubjectOf(config, stored) === stored ? stored : undefined;
+}

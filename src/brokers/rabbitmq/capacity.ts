@@ -1,0 +1,56 @@
+// A full queue drops its oldest message or dead-letters the new one, so a replay must know beforehand what fits.
+import { poll } from '../../core/time/waiting.js';
+import type { Link } from './link.js';
+import type { Queue } from './resources.js';
+import type { Topology } from './topology.js';
+
+/** The management API tells a queue's bytes this much later at most, with the server's default settings. */
+const STATISTICS_MS = 7000;
+
+interface Contents {
+  ready: number;
+  bytes: number;
+}
+
+export class Capacity {
+  /** What each queue held after the last batch, for the queues that limit their bytes. */
+  private readonly known = new Map<string, Contents>();
+
+  constructor(
+    private readonly link: Link,
+    private readonly topology: () => Promise<Topology>,
+  ) {}
+
+  /** Gives a function that takes room for one body, and says whether there was any. */
+  async of(queue: Queue): Promise<(body: Buffer) => boolean> {
+    const [most = Number.POSITIVE_INFINITY, mostBytes] = [queue.limit('max-length'), queue.limit('max-length-bytes')];
+    if (queue.type === 'stream' || (!Number.isFinite(most) && mostBytes === undefined)) return () => true;
+    const ready = await this.readyIn(queue);
+    const contents = { ready, bytes: mostBytes === undefined ? 0 : await this.bytesIn(queue, ready) };
+    this.known.set(queue.name, contents);
+    return ({ length }) => {
+      if (contents.ready >= most || contents.bytes + length > (mostBytes ?? Number.POSITIVE_INFINITY)) return false;
+      contents.ready++;
+      contents.bytes += length;
+      return true;
+    };
+  }
+
+  private async readyIn(queue: Queue): Promise<number> {
+    return queue.exclusive ? (queue.totals.ready ?? 0) : (await this.link.counts(queue.name)).ready;
+  }
+
+  /** It waits for statistics that agree with the live count. A queue too busy for that is reckoned by its usual size. */
+  private async bytesIn({ name }: Queue, ready: number): Promise<number> {
+    if (ready === 0) return 0;
+    let sample = this.known.get(name);
+    if (!sample?.ready)
+      await poll(async () => {
+        const { messages_ready = 0, message_bytes_ready = 0 } =
+          (await this.topology()).queues.get(name)?.statistics ?? {};
+        sample = { ready: messages_ready, bytes: message_bytes_ready };
+        return messages_ready === ready || undefined;
+      }, AbortSignal.timeout(STATISTICS_MS));
+    return sample?.ready ? (ready * sample.bytes) / sample.ready : Number.POSITIVE_INFINITY;
+  }
+}

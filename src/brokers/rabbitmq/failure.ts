@@ -1,0 +1,78 @@
+// What a message in a dead-letter queue says about how it failed.
+import type { Message, XDeath } from 'amqplib';
+import type { Letter } from '../../core/broker/dead-letters.js';
+import { type Route, timeOf } from './message.js';
+import { REPLAY_PREFIX } from './resources.js';
+
+/** evt's own headers on a replayed message. RabbitMQ 3 and 4 disagree on what `x-death` keeps through a replay. */
+export const REPLAYS = 'x-evt-replays';
+export const FIRST_EXCHANGE = 'x-evt-exchange';
+export const FIRST_ROUTING_KEY = 'x-evt-routing-key';
+
+const REASONS = new Map([
+  ['rejected', 'Rejected by the consumer'],
+  ['expired', 'Expired in the queue'],
+  ['maxlen', 'Pushed out of the full queue'],
+  ['delivery_limit', 'Reached the delivery limit'],
+]);
+/** Where Spring AMQP, MassTransit and NServiceBus put the error when they move a message themselves. */
+const ERROR_HEADERS = ['x-exception-message', 'MT-Fault-Message', 'NServiceBus.ExceptionInfo.Message'];
+
+export type Failure = Pick<Letter, 'error' | 'attempts' | 'failedAt' | 'rounds'>;
+
+const textOrUndefined = (value: unknown) => (typeof value === 'string' ? value : undefined);
+
+/** Newest first. */
+function deathsOf({ properties }: Message): XDeath[] {
+  const deaths = properties.headers?.['x-death'];
+  return Array.isArray(deaths) ? deaths.filter((death) => typeof death?.queue === 'string') : [];
+}
+
+/** After a retry loop the newest death is the delay queue's, where messages are meant to expire. */
+export function failingDeathOf(message: Message): XDeath | undefined {
+  const deaths = deathsOf(message);
+  return deaths.find(({ reason }) => reason !== 'expired') ?? deaths.at(-1);
+}
+
+const errorHeaderOf = ({ properties: { headers = {} } }: Message) =>
+  ERROR_HEADERS.map((name) => textOrUndefined(headers[name])).find(Boolean);
+
+/**
+ * Whether the message says that a failure brought it here. A message that expired may instead have been delayed on
+ * purpose, so for that one the queue in which it expired is given.
+ */
+export function signOfFailure(message: Message): boolean | { expiredIn: string } {
+  const [newest] = deathsOf(message);
+  if (!newest) return errorHeaderOf(message) !== undefined;
+  return newest.reason !== 'expired' || { expiredIn: newest.queue };
+}
+
+/** The route with which the consumer that failed it first received it. */
+export function routeOf(message: Message, death: XDeath | undefined): Route {
+  const { headers = {} } = message.properties;
+  const exchange = textOrUndefined(death ? death.exchange : headers['x-original-exchange']);
+  const routingKey = textOrUndefined(death ? death['routing-keys']?.[0] : headers['x-original-routingKey']);
+  const wasReplayed = !exchange || exchange.startsWith(REPLAY_PREFIX);
+  const first = (name: string) => (wasReplayed ? textOrUndefined(headers[name]) : undefined);
+  return {
+    exchange: first(FIRST_EXCHANGE) ?? exchange ?? message.fields.exchange,
+    routingKey: first(FIRST_ROUTING_KEY) ?? routingKey ?? message.fields.routingKey,
+  };
+}
+
+export function failureOf(message: Message, death: XDeath | undefined, subscription: string): Failure {
+  const { headers = {}, timestamp } = message.properties;
+  const error =
+    errorHeaderOf(message) ?? (death ? (REASONS.get(death.reason) ?? String(death.reason)) : 'No reason was recorded');
+  const failedAt = timeOf(death?.time?.value) ?? timeOf(timestamp) ?? Date.now();
+  const attempts = death?.reason === 'rejected' && typeof death.count === 'number' ? death.count : null;
+  const stack = textOrUndefined(headers['x-exception-stacktrace']);
+  const replays = replaysOf(message);
+  const failure = { at: failedAt, error: replays > 0 ? `${error}, after replay ${replays}` : error, stack };
+  return { error, attempts, failedAt, rounds: [{ subscription, failures: [failure] }] };
+}
+
+export function replaysOf({ properties }: Message): number {
+  const replays = properties.headers?.[REPLAYS];
+  return Number.isInteger(replays) && replays > 0 ? replays : 0;
+}

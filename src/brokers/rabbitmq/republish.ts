@@ -1,0 +1,197 @@
+// Sends a dead letter to one queue with the routing key that it had, so that its consumer and a second failure both
+// treat it as before.
+import type { Channel } from 'amqplib';
+import type { MoveOutcome } from '../../core/broker/dead-letters.js';
+import { sendAccepted } from '../../core/dead-letters/move-engine.js';
+import { EvtError, isKind, quoted } from '../../core/errors.js';
+import type { Sending } from '../../core/operated/port.js';
+import { Capacity } from './capacity.js';
+import { FIRST_EXCHANGE, FIRST_ROUTING_KEY, REPLAYS } from './failure.js';
+import type { Outgoing } from './frames.js';
+import { type Link, translate } from './link.js';
+import { editedProperties, type Route } from './message.js';
+import {
+  bytesOf,
+  countHeader,
+  joinHeaders,
+  joinProperties,
+  listHeader,
+  splitHeaders,
+  splitProperties,
+  textHeader,
+} from './properties.js';
+import { type Queue, REPLAY_PREFIX } from './resources.js';
+import { deadLetterPaths, literalKey } from './routing.js';
+import type { Sender } from './sender.js';
+import type { Topology } from './topology.js';
+
+export interface Republishable extends Route {
+  subscription: string;
+  replays: number;
+  properties: Buffer;
+  body: Buffer;
+}
+
+/** These would count against its fresh attempts, or have it dropped as a repeat. */
+const SPENT_HEADER =
+  /^(?:BCC|x-(?:death|(?:first|last)-death-.*|(?:delivery|acquired|retry)-count|retries|deduplication-header))$/;
+
+/** The names of the queues that a message with all of these keys would pass through, if it failed in a queue. */
+function queuesAfterFailure(topology: Topology, start: Queue, keys: string[]): string[] {
+  const seen = new Set([start]);
+  const passed: string[] = [];
+  for (const queue of seen) {
+    const paths = deadLetterPaths(topology.routes, queue, keys.map(literalKey), true);
+    const next = [...new Set(paths.flatMap((path) => topology.queues.get(path.queue) ?? []))];
+    passed.push(...next.map(({ name }) => name).sort());
+    if (queue.setting('dead-letter-routing-key') === undefined) for (const other of next) seen.add(other);
+  }
+  return passed;
+}
+
+/**
+ * The default exchange takes a message to the queue that its BCC header names, and needs no right to configure. But the
+ * routing key may name a queue too, and the server keeps the BCC as a second key through a later failure.
+ */
+function isBlindCopySafe(topology: Topology, target: Queue, key: string): boolean {
+  if (key === target.name) return true;
+  const after = (...keys: string[]) => queuesAfterFailure(topology, target, keys).join('\n');
+  return !topology.queues.has(key) && after(key) === after(key, target.name);
+}
+
+function whyNoTarget(topology: Topology, name: string): string | undefined {
+  const queue = topology.queues.get(name);
+  if (!queue) return noQueue(name);
+  if (topology.sources.has(name))
+    return `it would only return to the dead-letter queue ${quoted(name)}; name its own queue with --to`;
+  if (topology.delays.has(name) && queue.limit('message-ttl') === undefined)
+    return `it would wait for ever in the delay queue ${quoted(name)}; name its own queue with --to`;
+  return undefined;
+}
+
+const noQueue = (name: string) => `queue ${quoted(name)} does not exist; declare it, or name another with --to`;
+
+export class Republisher {
+  private readonly capacity: Capacity;
+  /** By queue: a fanout exchange that is bound to it alone, or why there is none. */
+  private readonly exchanges = new Map<string, string | EvtError>();
+  private readonly login: string;
+
+  constructor(
+    private readonly link: Link,
+    private readonly sender: Sender,
+    private readonly topology: () => Promise<Topology>,
+  ) {
+    this.capacity = new Capacity(link, topology);
+    this.login = bytesOf(link.address.username);
+  }
+
+  async send(sendings: Sending<Republishable>[], to: string | undefined): Promise<MoveOutcome[]> {
+    const outcomes: MoveOutcome[] = [];
+    const targetOf = ({ letter }: Sending<Republishable>) => to ?? letter.subscription;
+    for (const name of new Set(sendings.map(targetOf))) {
+      const share = (
+        await this.sendTo(
+          name,
+          sendings.filter((one) => targetOf(one) === name),
+        )
+      ).values();
+      for (const [index, one] of sendings.entries()) if (targetOf(one) === name) outcomes[index] = share.next().value;
+    }
+    return outcomes;
+  }
+
+  async close(): Promise<void> {
+    for (const exchange of this.exchanges.values())
+      if (typeof exchange === 'string')
+        await this.configure((channel) => channel.deleteExchange(exchange)).catch(() => {});
+  }
+
+  private async sendTo(name: string, sendings: Sending<Republishable>[]): Promise<MoveOutcome[]> {
+    const topology = await this.topology();
+    const reason = whyNoTarget(topology, name);
+    if (reason) return sendings.map(() => ({ reason }));
+    const target = topology.queues.get(name) as Queue;
+    const hasRoom = await this.capacity.of(target);
+    const safeKeys = new Map<string, boolean>();
+    const messages: (Outgoing | string)[] = [];
+    for (const sending of sendings) {
+      const { routingKey: key, properties } = sending.letter;
+      if (!safeKeys.has(key)) safeKeys.set(key, isBlindCopySafe(topology, target, key));
+      // A fanout exchange ignores a CC header, which can then stay and steer a second failure as it did the first.
+      const hasCopies = properties.includes('\x02CCA');
+      const exchange = safeKeys.get(key) && !hasCopies ? '' : await this.exchangeFor(name);
+      const canDoWithout = () => safeKeys.get(key) && queuesAfterFailure(topology, target, [key]).length > 0;
+      if (typeof exchange !== 'string' && !canDoWithout())
+        messages.push(
+          `it can reach ${name} alone with the key ${quoted(key)} only through an exchange ${REPLAY_PREFIX}*, and ${exchange.message}`,
+        );
+      else if (!hasRoom(sending.edited?.body ?? sending.letter.body)) messages.push(`queue ${quoted(name)} is full`);
+      else messages.push(this.outgoingOf(sending, name, typeof exchange === 'string' ? exchange : ''));
+    }
+    return sendAccepted(messages, async (accepted) =>
+      (await this.sender.send(accepted)).map((refusal) => {
+        if (refusal === 'returned') return { reason: noQueue(name) };
+        return (
+          refusal && {
+            reason: refusal === 'nacked' ? `queue ${quoted(name)} refused it, as a full one does` : refusal.tooLarge,
+          }
+        );
+      }),
+    );
+  }
+
+  private outgoingOf({ letter, edited }: Sending<Republishable>, target: string, exchange: string): Outgoing {
+    const original = splitProperties(letter.properties);
+    const properties = edited ? editedProperties(original, edited) : original;
+    const headers = splitHeaders(properties.headers);
+    for (const name of headers.keys()) if (SPENT_HEADER.test(name)) headers.delete(name);
+    if (exchange === '') headers.delete('CC');
+    if (exchange === '' && letter.routingKey !== target) headers.set('BCC', listHeader(textHeader(bytesOf(target))));
+    headers.set(REPLAYS, countHeader(letter.replays + 1));
+    headers.set(FIRST_EXCHANGE, textHeader(bytesOf(letter.exchange)));
+    headers.set(FIRST_ROUTING_KEY, textHeader(bytesOf(letter.routingKey)));
+    // The server closes the channel of whoever claims to be another user.
+    if (properties.userId !== undefined && properties.userId !== this.login) {
+      headers.set('x-evt-user-id', textHeader(properties.userId));
+      properties.userId = undefined;
+    }
+    properties.headers = joinHeaders(headers);
+    return {
+      exchange,
+      routingKey: letter.routingKey,
+      properties: joinProperties(properties),
+      body: edited?.body ?? letter.body,
+    };
+  }
+
+  private async exchangeFor(queue: string): Promise<string | EvtError> {
+    if (!this.exchanges.has(queue)) {
+      const exchange = REPLAY_PREFIX + crypto.randomUUID().slice(0, 8);
+      try {
+        await this.configure(async (channel) => {
+          await channel.assertExchange(exchange, 'fanout', { durable: false, autoDelete: true });
+          await channel.bindQueue(queue, exchange, '');
+        });
+        this.exchanges.set(queue, exchange);
+      } catch (error) {
+        if (!(error instanceof EvtError) || isKind(error, 'unreachable')) throw error;
+        await this.configure((channel) => channel.deleteExchange(exchange)).catch(() => {});
+        this.exchanges.set(queue, error);
+      }
+    }
+    return this.exchanges.get(queue) as string | EvtError;
+  }
+
+  /** A refusal closes its channel, so each change gets one of its own. */
+  private async configure(change: (channel: Channel) => Promise<unknown>): Promise<void> {
+    const line = await this.link.line();
+    try {
+      await change(line.channel);
+    } catch (error) {
+      throw translate(error, this.link.address);
+    } finally {
+      await line.close();
+    }
+  }
+}

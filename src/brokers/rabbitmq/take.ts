@@ -1,0 +1,78 @@
+// Takes letters out of a queue for the embedded store, and makes them ready to be sent back.
+import { PAGE } from '../../core/broker/broker.js';
+import type { Takeable } from '../../core/broker/taken.js';
+import { EvtError, quoted } from '../../core/errors.js';
+import type { NativeTakeover } from '../../core/operated/port.js';
+import type { Held } from './cursor.js';
+import { type DeadLetterQueues, ownedQueue } from './dead-letter-queue.js';
+import type { Failure } from './failure.js';
+import type { Link } from './link.js';
+import { isListable, isTakeable, LetterSieve, nameInUrl, whyContested } from './listing.js';
+import { messageOf } from './message.js';
+import type { Topology } from './topology.js';
+
+/** Each delivery from a quorum queue counts, so a take that is cut off should have touched few. */
+const TAKE_PAGE = { count: 500, bytes: PAGE.bytes };
+
+function takenOf(held: Held) {
+  const { key, queue, subscription, exchange, routingKey, replays, properties, body } = held;
+  return {
+    ...(held.failure as Failure),
+    ...{ id: key, location: queue, key, subscription, body },
+    message: messageOf(held, properties, body, key),
+    envelope: JSON.stringify({ exchange, routingKey, replays, properties: properties.toString('base64') }),
+  };
+}
+
+export function rabbitTakeover(
+  link: Link,
+  dlqs: DeadLetterQueues,
+  topology: () => Promise<Topology>,
+): NativeTakeover<Held> {
+  return {
+    async takeable(name) {
+      const known = await topology();
+      const queues = known.dlqsOf(name).filter(isTakeable);
+      const takeable: Takeable[] = [];
+      // Unless it is named, a queue that can be listed is left where it is.
+      for (const queue of name === undefined ? queues.filter((one) => !isListable(one)) : queues) {
+        const { ready, consumers } = await link.counts(queue.name);
+        const mayBeAtWork =
+          !isListable(queue) &&
+          !known.isDeclaredDead(queue) &&
+          (consumers > 0 || queue.limit('delivery-limit') !== undefined);
+        const doubt = mayBeAtWork
+          ? `${queue.name} may be a work queue, and looking would count as a delivery. If it holds only dead letters, ${nameInUrl(queue)}.`
+          : whyContested(known, queue, name);
+        if (doubt && ready > 0) throw new EvtError('unsupported', `Cannot take: ${doubt}`);
+        const others =
+          name === undefined || name === queue.name
+            ? []
+            : (known.sources.get(queue.name) ?? []).filter((source) => source !== name);
+        takeable.push({
+          queue: queue.name,
+          count: ready,
+          note: others.length > 0 ? `with those of ${others.join(', ')}` : undefined,
+        });
+      }
+      return takeable;
+    },
+    async take({ queue: name, most }, keep, signal) {
+      const known = await topology();
+      const queue = known.queues.get(name);
+      if (!queue) throw new EvtError('not-found', `There is no queue ${quoted(name)}`);
+      const [dlq, sieve] = [dlqs.of(name), new LetterSieve(link, known, queue)];
+      for await (const page of dlq.drain(ownedQueue(known, queue), { limit: TAKE_PAGE, signal }, most)) {
+        const letters = await sieve.lettersAmong(page);
+        await keep(letters.map(takenOf));
+        await dlq.remove(letters);
+        if (sieve.doubt && !isListable(queue)) break;
+      }
+      if (sieve.doubt) throw new EvtError('failed', `Not all were taken: ${sieve.doubt}`);
+    },
+    restore({ ref, envelope, body, subscription }) {
+      const kept = JSON.parse(envelope);
+      return { ...kept, key: ref, subscription, body, properties: Buffer.from(kept.properties, 'base64') };
+    },
+  };
+}

@@ -1,0 +1,42 @@
+import { invalid, quoted } from '../../core/errors.js';
+import { readDuration } from '../../core/time/durations.js';
+import { parseBrokerUrl } from '../operated/parameters.js';
+
+export interface Address {
+  url: URL;
+  database: number;
+  /** A pending entry that has been delivered this many times is a dead letter as soon as no handler is running. */
+  deadAfter: number;
+  /** Any pending entry is a dead letter once it has been idle for this long. */
+  stuckAfterMs: number;
+  /** The one stream to read and publish to, for events that carry their own types. */
+  stream: string | undefined;
+  /** The field that a published event goes in. */
+  field: string;
+  target: string;
+}
+
+export function parseAddress(text: string): Address {
+  const url = parseBrokerUrl(text, ['deadAfter', 'stuckAfter', 'stream', 'field'], 'redis://:password@host:6379/0');
+  const database = url.pathname.slice(1) || '0';
+  if (!/^\d{1,9}$/.test(database))
+    throw invalid(`The URL's database, ${quoted(database)}, is not a number`, 'To name one stream, write ?stream=KEY');
+  const deadAfter = url.searchParams.get('deadAfter') ?? '3';
+  if (!/^[1-9]\d{0,8}$/.test(deadAfter))
+    throw invalid(`deadAfter=${quoted(deadAfter)} is not a number of deliveries, 1 or more`);
+  const stuckAfter = url.searchParams.get('stuckAfter') ?? '5m';
+  const stuckAfterMs = readDuration(stuckAfter);
+  if (stuckAfterMs === undefined)
+    throw invalid(`stuckAfter=${quoted(stuckAfter)} is not a duration`, 'Give a unit, as in stuckAfter=90s.');
+  const stream = url.searchParams.get('stream') ?? undefined;
+  const place = `${url.protocol}//${url.hostname}:${url.port || 6379}${Number(database) === 0 ? '' : `/${database}`}`;
+  return {
+    url,
+    database: Number(database),
+    deadAfter: Number(deadAfter),
+    stuckAfterMs: Math.round(stuckAfterMs),
+    stream,
+    field: url.searchParams.get('field') ?? 'event',
+    target: stream === undefined ? place : `${place}?stream=${stream}`,
+  };
+}

@@ -1,0 +1,79 @@
+// A position is an entry's id and its stream's key. Streams number their entries separately, so where several are read
+// together, a position also says how far each of the others had been read.
+import { hash } from 'node:crypto';
+import type { Position, ReadQuery, Start } from '../../core/broker/log.js';
+import { invalid, quoted } from '../../core/errors.js';
+import { BEFORE_ALL, compareIds, earliest, idBefore, LAST_SEQUENCE, lastIdAt, millisecondOf } from './ids.js';
+
+/** `ID@KEY~SINCE~ID:TAG…`: streams with a tag were read through that id, and all others up to the millisecond SINCE. */
+const POSITION = /^(\d{1,20})(?:-(\d{1,20}))?(?:@(.*?)(?:~(\d{1,20})((?:~\d+-\d+:[0-9a-f]{12})*)~)?)?$/s;
+/** Past this many, the other streams are not named, and a resumed read repeats some of their entries. */
+const MOST_TAGGED = 32;
+
+const tagOf = (key: string) => hash('sha256', key).slice(0, 12);
+
+export const positionOf = (id: string, key: string): Position => `${id}@${key}`;
+
+function parse(position: Position) {
+  const [, time, sequence = '0', key, since = time, tags = ''] = POSITION.exec(position) ?? [];
+  if (time === undefined || BigInt(time) > LAST_SEQUENCE || BigInt(sequence) > LAST_SEQUENCE)
+    throw invalid(
+      `${quoted(position)} is not a position on Redis`,
+      "Give an entry's id, such as 1700000000000-0, or a position from --meta.",
+    );
+  return { id: `${BigInt(time)}-${BigInt(sequence)}`, key, since, tags };
+}
+
+/** The last id of a stream that is not past the position in the order of ids and keys, or with `before`, that is before it. */
+function idAt(position: Position, key: string, before = false): string {
+  const { id, key: own = key } = parse(position);
+  return key > own || (before && key === own) ? idBefore(id) : id;
+}
+
+/** The last id of a stream that the query lets through, if it sets one. */
+export function boundOf({ through, until }: ReadQuery, key: string): string | undefined {
+  return earliest([through && idAt(through, key), until === undefined ? undefined : lastIdAt(until)]);
+}
+
+/** The id through which a stream had been read at a position. */
+function idReadAt(position: Position, key: string): string {
+  const { id, key: own = key, since, tags } = parse(position);
+  if (key === own) return id;
+  return new RegExp(`~(\\d+-\\d+):${tagOf(key)}`).exec(tags)?.[1] ?? idBefore(`${since}-0`);
+}
+
+/** The id that a stream is read after. `lastId` is its newest. */
+export function idOfStart(start: Start, key: string, lastId: string): string {
+  if (start === 'beginning') return BEFORE_ALL;
+  if (start === 'end') return lastId;
+  if ('time' in start) return lastIdAt(start.time - 1);
+  return 'after' in start ? idReadAt(start.after, key) : idAt(start.at, key, true);
+}
+
+/** Follows a forward read of several streams, so that resuming from any of its positions skips nothing. */
+export class ReadProgress {
+  /** The last id given of each stream that has had an entry lately. */
+  private readonly given = new Map<string, string>();
+  private readonly tags = new Map<string, string>();
+
+  note(key: string, id: string): void {
+    this.given.set(key, id);
+  }
+
+  /** `unsettled` is an id from whose millisecond on there may be entries that have not been given yet. */
+  positionAfter(id: string, key: string, unsettled = id): Position {
+    const since = millisecondOf(compareIds(unsettled, id) < 0 ? unsettled : id);
+    const others: string[] = [];
+    for (const [other, last] of this.given) {
+      if (compareIds(last, `${since}-0`) < 0) this.given.delete(other);
+      else if (other !== key && others.length < MOST_TAGGED) others.push(`~${last}:${this.tagOf(other)}`);
+    }
+    const isPlain = others.length === 0 && since === millisecondOf(id);
+    return positionOf(id, key) + (isPlain ? '' : `~${since}${others.sort().join('')}~`);
+  }
+
+  private tagOf(key: string): string {
+    if (!this.tags.has(key)) this.tags.set(key, tagOf(key));
+    return this.tags.get(key) as string;
+  }
+}

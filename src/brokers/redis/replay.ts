@@ -1,0 +1,159 @@
+// Replaying and purging pending entries.
+import type { MoveOutcome, MoveReview } from '../../core/broker/dead-letters.js';
+import { EvtError } from '../../core/errors.js';
+import type { Destination, NativeMove, Sending } from '../../core/operated/port.js';
+import { poll } from '../../core/time/waiting.js';
+import type { Connection } from './connection.js';
+import type { Entry } from './entries.js';
+import { type Group, groupsOf, requireGroup } from './groups.js';
+import { compareIds } from './ids.js';
+import { streamInfo } from './keys.js';
+import { ACKNOWLEDGE, ADD_AGAIN, ANSWERS, RESET } from './scripts.js';
+import { idOfKey, wasReclaimed } from './stuck.js';
+
+/** How long to wait for another group to read to the end of the stream. */
+const CATCH_UP_MS = 3000;
+const LETTERS_A_SCRIPT = 1000;
+
+const OUTCOMES: Record<string, MoveOutcome> = {
+  [ANSWERS.stale]: 'stale',
+  [ANSWERS.gone]: { reason: 'its entry was trimmed or deleted, so it can only be purged' },
+};
+
+export interface StuckEntry {
+  key: string;
+  group: Group;
+  /** They are read only for an edit. */
+  fields?: Buffer[] | undefined;
+}
+
+type Words = (string | number | Buffer)[];
+
+/** Runs a script until it has answered for every letter, or has named a group that stays behind. */
+async function runScript(
+  redis: Connection,
+  script: string,
+  sendings: Sending<StuckEntry>[],
+  wordsFor: (part: Sending<StuckEntry>[]) => Words = () => [],
+): Promise<MoveOutcome[]> {
+  const outcomes: MoveOutcome[] = [];
+  while (outcomes.length < sendings.length) {
+    const part = sendings.slice(outcomes.length, outcomes.length + LETTERS_A_SCRIPT);
+    const { key, group } = (part[0] as Sending<StuckEntry>).letter.group;
+    const keys = Buffer.from(part.map(({ letter }) => letter.key).join('\n'));
+    let behind: string | undefined;
+    const answers = await poll(async () => {
+      const answer = await redis.call<string | [string]>('eval', script, 1, key, group, keys, wordsFor(part));
+      if (typeof answer === 'string') return answer;
+      [behind] = answer;
+      return undefined;
+    }, AbortSignal.timeout(CATCH_UP_MS));
+    if (answers === undefined) {
+      const reason = `${key}/${behind} has not read to the end of the stream, so it would receive the replay too`;
+      return sendings.map((_, index) => (index < outcomes.length ? outcomes[index] : { reason }));
+    }
+    for (const answer of answers) outcomes.push(OUTCOMES[answer]);
+  }
+  return outcomes;
+}
+
+export function acknowledge(redis: Connection, letters: StuckEntry[]): Promise<MoveOutcome[]> {
+  return runScript(
+    redis,
+    ACKNOWLEDGE,
+    letters.map((letter) => ({ letter })),
+  );
+}
+
+async function reset(redis: Connection, group: Group, sendings: Sending<StuckEntry>[]): Promise<MoveOutcome[]> {
+  const { firstId, deletedId } = (await streamInfo(redis, group.key)) ?? {};
+  const oldest = idOfKey((sendings[0] as Sending<StuckEntry>).letter.key);
+  const areAllThere = firstId && deletedId && compareIds(oldest, firstId) >= 0 && compareIds(oldest, deletedId) > 0;
+  return runScript(redis, RESET, sendings, () => [areAllThere ? 'trust' : 'check']);
+}
+
+async function targetOf(redis: Connection, group: Group, to: string | undefined): Promise<Group> {
+  const target = to === undefined ? group : await requireGroup(redis, to);
+  if (target.key === group.key) return target;
+  throw new EvtError('unsupported', `Cannot replay from ${group.name} to ${to}, a group of another stream`, {
+    hint: 'An entry can be handed only to another group of its own stream.',
+  });
+}
+
+const staysInPlace = (key: string, group: Group, { to = group.name, allConsumers }: Destination) =>
+  wasReclaimed(key) && to === group.name && !allConsumers;
+
+export async function replay(
+  redis: Connection,
+  sendings: Sending<StuckEntry>[],
+  destination: Destination,
+): Promise<MoveOutcome[]> {
+  const { group } = (sendings[0] as Sending<StuckEntry>).letter;
+  const target = await targetOf(redis, group, destination.to);
+  const inPlace = sendings.map(({ letter, edited }) => !edited && staysInPlace(letter.key, group, destination));
+  const [resetting, adding] = [sendings.filter((_, at) => inPlace[at]), sendings.filter((_, at) => !inPlace[at])];
+  const wordsFor = (part: Sending<StuckEntry>[]): Words => [
+    target.group,
+    destination.allConsumers ? 'all' : 'one',
+    ...part.flatMap(({ edited }) => {
+      const words = edited?.headers.flatMap(({ name, value }) => [name, value]) ?? [];
+      return [words.length, ...words];
+    }),
+  ];
+  const ofReset = (resetting.length > 0 ? await reset(redis, group, resetting) : []).values();
+  const ofAdded = (await runScript(redis, ADD_AGAIN, adding, wordsFor)).values();
+  return inPlace.map((isReset) => (isReset ? ofReset : ofAdded).next().value);
+}
+
+/** Gives the other groups of the target's stream, and those among them that do not read to its end within a moment. */
+async function otherGroups(redis: Connection, target: Group, waits: boolean) {
+  let [others, behind]: [Group[], Group[]] = [[], []];
+  await poll(async () => {
+    others = (await groupsOf(redis, target.key)).filter(({ name }) => name !== target.name);
+    const unread = await Promise.all(
+      others.map(({ key, deliveredId }) =>
+        redis.callForBytes<Entry[]>('xrange', key, `(${deliveredId}`, '+', 'COUNT', 1),
+      ),
+    );
+    behind = others.filter((_, index) => unread[index]?.length !== 0);
+    return behind.length === 0 || !waits || undefined;
+  }, AbortSignal.timeout(CATCH_UP_MS));
+  return { others, behind };
+}
+
+export async function reviewMove(redis: Connection, move: NativeMove): Promise<MoveReview> {
+  const { verb, pages, edited, to, allConsumers } = move;
+  if (verb === 'purge') return { notes: ['Each is acknowledged for its group. The entry stays in the stream.'] };
+  const shares = new Map<string, { group: Group; reset: number; added: number }>();
+  for (const { location, keys } of pages) {
+    const share = shares.get(location) ?? { group: await requireGroup(redis, location), reset: 0, added: 0 };
+    shares.set(location, share);
+    for (const key of keys) share[!edited && staysInPlace(key, share.group, move) ? 'reset' : 'added']++;
+  }
+  const notes: string[] = [];
+  const reached = new Set<string>();
+  for (const { group, reset: inPlace, added } of shares.values()) {
+    const target = await targetOf(redis, group, to);
+    if (inPlace > 0)
+      notes.push(
+        `${group.name} has reclaimed ${inPlace} of them before, so those stay pending until it does so again (XAUTOCLAIM, XCLAIM or XREADGROUP 0). Any that it leaves become dead letters again.`,
+      );
+    if (added === 0) continue;
+    if ((await streamInfo(redis, group.key))?.lastId.startsWith('0-'))
+      throw new EvtError(
+        'unsupported',
+        `The producers of ${group.key} number its entries, and a replay would take their next id`,
+      );
+    const { others, behind } = await otherGroups(redis, target, !allConsumers);
+    for (const { name } of allConsumers ? others : behind) reached.add(name);
+    const readers = allConsumers
+      ? 'Every reader receives those'
+      : 'Other groups skip those, but a plain XREAD sees them';
+    notes.push(`${added} of them will be added to ${group.key} again, with new ids. ${readers}.`);
+  }
+  const why = allConsumers ? '' : ', as only a group that has read to the end of the stream can skip a new entry';
+  return {
+    notes,
+    otherConsumers: reached.size > 0 ? `${[...reached].join(', ')} would also receive this replay${why}` : undefined,
+  };
+}

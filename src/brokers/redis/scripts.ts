@@ -1,0 +1,108 @@
+// Each move checks an entry and changes it in one script, so that no worker and no other operator can come in between.
+import { MOST_DELIVERIES, REPLAYED_IDLE_MS } from './stuck.js';
+
+/** What a script answers for each letter, as one character. It may stop early, and then gives fewer. */
+export const ANSWERS = { done: '.', stale: 's', gone: 'g' } as const;
+
+/** A script stops once it has copied this many bytes, so that it never holds the server up for long. */
+const MOST_BYTES = 4 * 1024 * 1024;
+
+/** KEYS[1] is the stream, ARGV[1] the group, and ARGV[2] the letters' keys, one a line. */
+const START = `
+local stream, group = KEYS[1], ARGV[1]
+local answers, bytes = {}, 0
+local function letters() return string.gmatch(ARGV[2], '(%S+) (%S+) (%S+)') end
+local function ownerIfUntouched(id, deliveries, idle)
+  local found = redis.call('XPENDING', stream, group, id, id, '1')[1]
+  if found and math.min(found[4], ${MOST_DELIVERIES}) == tonumber(deliveries) and found[3] >= tonumber(idle) then
+    return found[2]
+  end
+end
+local function fieldsOf(id)
+  local entry = redis.call('XRANGE', stream, id, id)[1]
+  if not entry then return nil end
+  for _, field in ipairs(entry[2]) do bytes = bytes + #field end
+  return entry[2]
+end
+local function recordOf(list)
+  local record = {}
+  for at = 1, #list, 2 do record[list[at]] = list[at + 1] end
+  return record
+end
+`;
+
+export const ACKNOWLEDGE = `${START}
+for id, deliveries, idle in letters() do
+  local owner = ownerIfUntouched(id, deliveries, idle)
+  if owner then redis.call('XACK', stream, group, id) end
+  answers[#answers + 1] = owner and '${ANSWERS.done}' or '${ANSWERS.stale}'
+end
+return table.concat(answers)`;
+
+/**
+ * Gives each entry no deliveries and a long idle time, so that its group's next reclaim takes it. Claiming an entry
+ * whose data is gone would drop it from the pending list, so that is checked first where ARGV[3] says that any may be.
+ */
+export const RESET = `${START}
+local byOwner = {}
+for id, deliveries, idle in letters() do
+  local owner = ownerIfUntouched(id, deliveries, idle)
+  if not owner then answers[#answers + 1] = '${ANSWERS.stale}'
+  elseif ARGV[3] == 'check' and not fieldsOf(id) then answers[#answers + 1] = '${ANSWERS.gone}'
+  else
+    if owner == '' then owner = 'evt' end
+    byOwner[owner] = byOwner[owner] or {}
+    table.insert(byOwner[owner], id)
+    answers[#answers + 1] = '${ANSWERS.done}'
+  end
+  if bytes > ${MOST_BYTES} then break end
+end
+for owner, words in pairs(byOwner) do
+  for _, option in ipairs({ 'IDLE', '${REPLAYED_IDLE_MS}', 'RETRYCOUNT', '0', 'JUSTID' }) do table.insert(words, option) end
+  redis.call('XCLAIM', stream, group, owner, '0', unpack(words))
+end
+return table.concat(answers)`;
+
+/**
+ * Adds each entry again and acknowledges the old one. ARGV[3] is the group to receive it. Unless ARGV[4] is `all`, every
+ * other group is moved past the new entries; if one has not read to the end, nothing is done and its name is the answer,
+ * in a list. The rest of ARGV gives, for each letter, the number of words of its edited fields and then those words.
+ */
+export const ADD_AGAIN = `${START}
+local others = {}
+for _, list in ipairs(ARGV[4] == 'all' and {} or redis.call('XINFO', 'GROUPS', stream)) do
+  local other = recordOf(list)
+  if other.name ~= ARGV[3] then
+    if redis.call('XRANGE', stream, '(' .. other['last-delivered-id'], '+', 'COUNT', '1')[1] then return { other.name } end
+    table.insert(others, other.name)
+  end
+end
+local info = recordOf(redis.call('XINFO', 'STREAM', stream))
+local time, sequence = string.match(info['last-generated-id'], '(%d+)-(%d+)')
+-- A user who may not move a group must be refused before anything is added, so each is first set to where it is.
+local function moveOthers(id, added)
+  local read = info['entries-added'] and { 'ENTRIESREAD', string.format('%d', info['entries-added'] + added) } or {}
+  for _, name in ipairs(others) do redis.call('XGROUP', 'SETID', stream, name, id, unpack(read)) end
+end
+moveOthers(info['last-generated-id'], 0)
+local at, last, added = 5, nil, 0
+local finished, problem = pcall(function()
+  for id, deliveries, idle in letters() do
+    local count = tonumber(ARGV[at] or '0')
+    local owner = ownerIfUntouched(id, deliveries, idle)
+    local fields = owner and fieldsOf(id)
+    if fields then
+      if count > 0 then fields = { unpack(ARGV, at + 1, at + count) } end
+      -- Where producers number the entries themselves, an id from the clock would make their next one too small.
+      last = redis.call('XADD', stream, #time >= 13 and '*' or string.format('%s-%d', time, sequence + added + 1), unpack(fields))
+      added = added + 1
+      redis.call('XACK', stream, group, id)
+    end
+    answers[#answers + 1] = fields and '${ANSWERS.done}' or owner and '${ANSWERS.gone}' or '${ANSWERS.stale}'
+    at = at + 1 + count
+    if bytes > ${MOST_BYTES} then break end
+  end
+end)
+if last then moveOthers(last, added) end
+if not finished and #answers == 0 then return redis.error_reply(type(problem) == 'table' and problem.err or problem) end
+return table.concat(answers)`;

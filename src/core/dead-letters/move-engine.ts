@@ -1,0 +1,128 @@
+// Moves one batch of dead letters on any broker that evt operates: fetch, send, and only then remove.
+import type { BatchCounts, LetterRef, LetterResults, MoveOutcome } from '../broker/dead-letters.js';
+import { EvtError } from '../errors.js';
+
+export interface Fetching<Held> {
+  /**
+   * Calls `use` with those of the letters that are still dead, some at a time, and keeps each from other readers until
+   * that call ends. Letters that it never gives are stale, unless it resolves to another reason why they are missing.
+   */
+  fetch(
+    location: string,
+    keys: string[],
+    use: (letters: Held[]) => Promise<void>,
+    options: { withMessages: boolean },
+  ): Promise<string | undefined>;
+}
+
+interface Steps<Held> extends Fetching<Held> {
+  withMessages?: boolean;
+  /** `indexes` are the letters' places in the batch. A purge has no such step. */
+  send?(letters: Held[], indexes: number[]): Promise<MoveOutcome[]>;
+  remove: ((letters: Held[]) => Promise<MoveOutcome[]>) | undefined;
+}
+
+/** The `@` keeps a queue's name from passing for the start of a taken letter's reference. */
+export const refStartOf = (location: string) => `@${encodeURIComponent(location)} `;
+
+/** Groups references by location. A reference that names no location is its own key. */
+export function refsByLocation(refs: LetterRef[]): { location: string; keys: string[]; indexes: number[] }[] {
+  const groups = new Map<string, { location: string; keys: string[]; indexes: number[] }>();
+  for (let index = 0; index < refs.length; ) {
+    const first = refs[index] as LetterRef;
+    const start = first.slice(0, first.indexOf(' ') + 1);
+    const group = groups.get(start) ?? { location: decodeURIComponent(start.slice(1, -1)), keys: [], indexes: [] };
+    groups.set(start, group);
+    do {
+      group.keys.push((refs[index] as LetterRef).slice(start.length));
+      group.indexes.push(index);
+    } while (refs[++index]?.startsWith(start) && start !== '');
+  }
+  return [...groups.values()];
+}
+
+/** Sends the items that are not already refusals, and gives an outcome for every item in order. */
+export async function sendAccepted<Item extends object>(
+  items: (Item | string)[],
+  send: (accepted: Item[]) => Promise<MoveOutcome[]>,
+): Promise<MoveOutcome[]> {
+  const accepted = items.filter((item) => typeof item !== 'string');
+  const outcomes = accepted.length === 0 ? [] : await send(accepted);
+  let next = 0;
+  return items.map((item) => (typeof item === 'string' ? { reason: item } : outcomes[next++]));
+}
+
+type State = MoveOutcome | 'untried' | 'under-way';
+
+function countsOf(states: State[]): BatchCounts {
+  const counts = { moved: 0, failed: 0, stale: 0, unconfirmed: 0 };
+  for (const state of states) {
+    if (state === undefined) counts.moved++;
+    else if (state === 'stale') counts.stale++;
+    else if (state === 'under-way') counts.unconfirmed++;
+    else if (state !== 'untried') counts[state.unconfirmed ? 'unconfirmed' : 'failed']++;
+  }
+  return counts;
+}
+
+/** If the broker fails partway, the error's `facts.batch` counts what had happened to the batch by then. */
+export async function moveBatch<Held extends { key: string }>(
+  refs: LetterRef[],
+  { fetch, send, remove, withMessages = false }: Steps<Held>,
+): Promise<LetterResults> {
+  const states = new Array<State>(refs.length).fill('untried');
+
+  async function move(letters: Held[], indexes: number[]): Promise<void> {
+    for (const index of indexes) states[index] = 'under-way';
+    const outcomes = send ? await send(letters, indexes) : [];
+    // A letter is removed only once it has been sent, so a crash in between leaves a duplicate and never a loss.
+    const isDue = (_: unknown, at: number) => remove !== undefined && outcomes[at] === undefined;
+    for (let at = 0; at < indexes.length; at++) if (!isDue(undefined, at)) states[indexes[at] as number] = outcomes[at];
+    const due = indexes.filter(isDue);
+    const removals = remove && due.length > 0 ? await remove(letters.filter(isDue)) : [];
+    for (const [at, index] of due.entries()) {
+      const outcome = removals[at];
+      const wasSent = send && typeof outcome === 'object';
+      states[index] = wasSent ? { reason: `it was sent, but could not be removed: ${outcome.reason}` } : outcome;
+    }
+  }
+
+  try {
+    for (const { location, keys, indexes } of refsByLocation(refs)) {
+      const indexOf = indexFinder(keys, indexes);
+      const use = (letters: Held[]) => move(letters, letters.map(indexOf));
+      const reason = await fetch(location, keys, use, { withMessages });
+      for (const index of indexes) if (states[index] === 'untried') states[index] = reason ? { reason } : 'stale';
+    }
+  } catch (error) {
+    if (!(error instanceof EvtError)) throw error;
+    throw new EvtError(error.kind, error.message, {
+      hint: error.hint,
+      facts: { ...error.facts, batch: countsOf(states) },
+      cause: error,
+    });
+  }
+  const results: LetterResults = { stale: [], failed: [] };
+  for (const [index, state] of states.entries()) {
+    if (state === 'stale') results.stale.push(refs[index] as LetterRef);
+    else if (typeof state === 'object') results.failed.push({ ref: refs[index] as LetterRef, ...state });
+  }
+  return results;
+}
+
+/** Gives each fetched letter its place in the batch. Letters mostly come in order, so a map is built only when one does not. */
+function indexFinder(keys: string[], indexes: number[]): (letter: { key: string }) => number {
+  let next = 0;
+  let waiting: Map<string, number[]> | undefined;
+  return ({ key }) => {
+    if (!waiting && keys[next] === key) return indexes[next++] as number;
+    if (!waiting) {
+      waiting = new Map();
+      for (let at = next; at < keys.length; at++) {
+        const [other, index] = [keys[at] as string, indexes[at] as number];
+        if (!waiting.get(other)?.push(index)) waiting.set(other, [index]);
+      }
+    }
+    return waiting.get(key)?.shift() as number;
+  };
+}

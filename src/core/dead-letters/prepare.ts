@@ -1,0 +1,141 @@
+// Prepares a replay or a purge. The command and the dashboard show its preview, ask, and run it.
+import { type Broker, cautionOf } from '../broker/broker.js';
+import type { IntendedMove, LetterRef, MoveReview } from '../broker/dead-letters.js';
+import { EvtError, invalid } from '../errors.js';
+import { findSubscription } from '../subscriptions/find.js';
+import { type MoveOptions, type MoveTally, replayRate, runPurge, runReplay } from './move.js';
+import type { LetterPlan } from './plan.js';
+import { checkReceiver } from './receiver.js';
+import { checkVerifiable, runVerifiedReplay, type Verdict } from './verify.js';
+
+const REFS_A_PAGE = 5000;
+
+/** Something that the operator must agree to, beyond the move itself. */
+export interface Consent {
+  kind: 'all-consumers';
+  why: string;
+}
+
+export interface PreparedMove<Preview, Result> {
+  preview: Preview;
+  /** The move refuses to run while any is left. To give one, prepare the move again with its option. */
+  consents: Consent[];
+  run(signal: AbortSignal, onProgress?: MoveOptions['onProgress']): Promise<Result>;
+}
+
+export interface ReplayRequest {
+  to?: string | undefined;
+  allConsumers?: boolean | undefined;
+  rate?: number | undefined;
+  /** With `if-possible`, a replay that cannot be verified is a plain one, and its preview says why. */
+  verify?: boolean | 'if-possible' | undefined;
+  timeoutMs?: number | undefined;
+  reason?: string | undefined;
+  /** A dry run may be previewed while no worker is there to verify it. */
+  dryRun?: boolean | undefined;
+}
+
+export interface ReplayPreview {
+  /** The subscriptions of this broker that receive the letters. Taken letters that go back elsewhere have none. */
+  receivers: string[];
+  to: string | undefined;
+  allConsumers: boolean;
+  rate: number | undefined;
+  verify: boolean;
+  /** Why a replay that was to be verified if possible will not be. */
+  unverifiable: string | undefined;
+  notes: string[];
+}
+
+function* refsOf(plan: LetterPlan): Generator<LetterRef[]> {
+  const take = plan.reader();
+  for (let batch = take(REFS_A_PAGE); batch; batch = take(REFS_A_PAGE)) yield batch.refs;
+}
+
+/** Puts the selection to the broker, which throws if it refuses it. */
+async function review(
+  broker: Broker,
+  plan: LetterPlan,
+  move: Omit<IntendedMove, 'refs' | 'edited'>,
+): Promise<MoveReview> {
+  const notes = new Set<string>();
+  for (const subscription of move.to === undefined ? plan.bySubscription.keys() : [move.to]) {
+    const caution = await cautionOf(broker, move.verb, subscription);
+    if (caution) notes.add(caution.why);
+  }
+  const refs = { [Symbol.iterator]: () => refsOf(plan) };
+  const found = await broker.reviewMove?.({ ...move, refs, edited: plan.edited });
+  return { ...found, notes: [...notes, ...(found?.notes ?? [])], foreign: broker.traits.foreign || found?.foreign };
+}
+
+async function whyUnverifiable(broker: Broker, plan: LetterPlan, to: string | undefined): Promise<string | undefined> {
+  try {
+    await checkVerifiable(broker, plan, to);
+    await review(broker, plan, { verb: 'replay', to, verify: true });
+    return undefined;
+  } catch (error) {
+    if (!(error instanceof EvtError) || error.kind === 'unreachable') throw error;
+    const { reason, subscription } = error.facts ?? {};
+    if (reason === 'paused') return `${subscription} is paused, so they wait until it is resumed.`;
+    return reason ? `${subscription} has no worker running, so they wait for one.` : `${error.message}.`;
+  }
+}
+
+export function assertConsented({ consents: [consent] }: Pick<PreparedMove<unknown, unknown>, 'consents'>): void {
+  if (consent) throw invalid(consent.why, 'If repeats do them no harm, add --all-consumers.');
+}
+
+export async function prepareReplay(
+  broker: Broker,
+  plan: LetterPlan,
+  request: ReplayRequest,
+  signal: AbortSignal,
+): Promise<PreparedMove<ReplayPreview, MoveTally | Verdict>> {
+  const { to, allConsumers, reason, timeoutMs } = request;
+  const unverifiable = request.verify === 'if-possible' ? await whyUnverifiable(broker, plan, to) : undefined;
+  const verify = Boolean(request.verify) && unverifiable === undefined;
+  const { notes, foreign, otherConsumers, record } = await review(broker, plan, {
+    verb: 'replay',
+    to,
+    verify,
+    allConsumers,
+  });
+  const staysHere = broker.traits.foreign || !foreign;
+  if (to !== undefined && staysHere) {
+    await findSubscription(broker, to);
+    if (!plan.edited) await checkReceiver(broker, plan.selector, to, signal);
+  }
+  if (request.verify === true && !request.dryRun) await checkVerifiable(broker, plan, to);
+  const rate = replayRate(broker, request.rate, foreign);
+  const consents: Consent[] = otherConsumers && !allConsumers ? [{ kind: 'all-consumers', why: otherConsumers }] : [];
+  return {
+    preview: {
+      receivers: !staysHere ? [] : to === undefined ? [...plan.bySubscription.keys()] : [to],
+      to,
+      allConsumers: allConsumers === true,
+      rate,
+      verify,
+      unverifiable,
+      notes: otherConsumers && allConsumers ? [...notes, `${otherConsumers}.`] : notes,
+    },
+    consents,
+    async run(runSignal, onProgress) {
+      assertConsented({ consents });
+      const options = { to, allConsumers, reason, rate, timeoutMs, record, onProgress };
+      return (verify ? runVerifiedReplay : runReplay)(broker, plan, options, runSignal);
+    },
+  };
+}
+
+export async function preparePurge(
+  broker: Broker,
+  plan: LetterPlan,
+  reason?: string,
+): Promise<PreparedMove<{ notes: string[] }, MoveTally>> {
+  const { notes } = await review(broker, plan, { verb: 'purge' });
+  return {
+    preview: { notes: ['They can never be replayed afterwards. To keep a copy, use dlq export first.', ...notes] },
+    consents: [],
+    run: (signal, onProgress) => runPurge(broker, plan, { reason, onProgress }, signal),
+  };
+}

@@ -1,0 +1,140 @@
+// Turns an edited event back into its message. Whatever the edit does not name keeps its bytes and its place.
+import { isUtf8 } from 'node:buffer';
+import { invalid } from '../errors.js';
+import type { AttributeValue } from '../events/cloud-event.js';
+import { encodeHeaderValue } from '../events/headers.js';
+import type { StoredEvent } from '../events/stored-event.js';
+import { compactJson, jsonOrUndefined } from '../json/compact.js';
+import { type Member, memberList, objectOf, textOfJson } from '../json/members.js';
+import { bodyOf, eventOfMessage, headerAttributes, partsOf } from './decode.js';
+import { ENVELOPE_MEMBERS, envelopeOf } from './envelope.js';
+import { dataIsJson, isStructured } from './event-json.js';
+import { bodyFieldOf, fieldsOfJson } from './fields.js';
+import { type Binding, type Header, type Message, textHeader } from './message.js';
+
+/** The new JSON text of each member that an edit changes, or undefined for a member that it removes. */
+type Changes = Map<string, string | undefined>;
+
+const isData = (name: string) => name === 'data' || name === 'data_base64';
+const membersOf = (json: Buffer | string) => memberList(compactJson(json).bytes) ?? [];
+
+function changesOf(before: StoredEvent, after: StoredEvent): Changes {
+  const [old, now] = [new Map(membersOf(before.json)), new Map(membersOf(after.json))];
+  const names = [...new Set([...now.keys(), ...old.keys()])];
+  return new Map(names.filter((name) => old.get(name) !== now.get(name)).map((name) => [name, now.get(name)]));
+}
+
+function patched(json: Buffer, changes: Changes): string {
+  const members = membersOf(json);
+  const added = [...changes].filter(([name]) => !members.some(([other]) => other === name));
+  const all = [...members.map(([name, value]) => [name, changes.has(name) ? changes.get(name) : value]), ...added];
+  return objectOf(all.filter(([, value]) => value !== undefined) as unknown as Member[]);
+}
+
+/** A body that was not JSON takes a string as it was typed, without JSON's quotes. */
+function dataBytes(event: StoredEvent, asJson: boolean): Buffer {
+  const json = event.dataJson;
+  if (json === undefined) return Buffer.from(event.text('data_base64') ?? '', 'base64');
+  return Buffer.from(asJson ? json : textOfJson(json));
+}
+
+function withBody(message: Message, body: Buffer): Message {
+  if (message.body) return { ...message, body };
+  const at = bodyFieldOf(message.headers);
+  return { ...message, headers: message.headers.with(at, { ...(message.headers[at] as Header), value: body }) };
+}
+
+function editedHeader(name: Buffer, json: string, binding: Binding, original?: Header): Header {
+  const text = textOfJson(json);
+  const value = Buffer.from(binding.percentEncoded ? encodeHeaderValue(text) : text);
+  const keepsType = original?.decoded !== undefined && typeof original.decoded === typeof JSON.parse(json);
+  return { name, value, decoded: keepsType ? (JSON.parse(json) as AttributeValue) : undefined };
+}
+
+/** Writes each attribute where the message carries it. An attribute that has no place there is left as it was. */
+function withAttributes(message: Message, changes: Changes, binding: Binding): Message {
+  const carried = headerAttributes(message, binding);
+  const isEvent = carried.includes('specversion');
+  const isBytes = ({ value, decoded }: Header) =>
+    decoded === undefined ? !isUtf8(value) : typeof decoded === 'string';
+  const headers = message.headers.flatMap((header, index) => {
+    const name = carried[index];
+    if (name === undefined || !changes.has(name)) return [header];
+    const json = changes.get(name);
+    if (json === undefined) return [];
+    return [isBytes(header) ? header : editedHeader(header.name, json, binding, header)];
+  });
+  const properties = { ...message.properties };
+  for (const [name, json] of changes) {
+    if (isData(name)) continue;
+    const property = binding.properties?.[name];
+    if (property !== undefined && json === undefined) delete properties[property];
+    else if (property !== undefined && (name !== 'correlationid' || isEvent || json !== changes.get('causationid')))
+      properties[property] = textOfJson(json as string);
+    if (json === undefined || carried.includes(name)) continue;
+    if (isEvent && (property === undefined || name === 'correlationid'))
+      headers.push(editedHeader(Buffer.from(binding.headerFor(name, message.headers)), json, binding));
+    else if (name === 'causationid' && binding.causeHeader)
+      headers.push(textHeader(binding.causeHeader, textOfJson(json)));
+  }
+  return { ...message, headers, properties };
+}
+
+/** Gives the message that its consumer would read as the edited event, as far as the message has places for the changes. */
+export function encodeEdit(message: Message, edited: StoredEvent, binding: Binding): Message {
+  const changes = changesOf(eventOfMessage(message, binding), edited);
+  const changesData = [...changes.keys()].some(isData);
+  if (!message.body && bodyFieldOf(message.headers) === -1)
+    return changesData ? { ...message, headers: fieldsOfJson(edited.dataJson, message.headers) } : message;
+  const body = bodyOf(message);
+  const envelope = binding.envelopes && envelopeOf(body);
+  if (envelope) {
+    const outer: Changes = new Map();
+    for (const [name, member] of ENVELOPE_MEMBERS) if (changes.has(name)) outer.set(member, changes.get(name));
+    if (envelope.holdsEvent) outer.set('detail', patched(envelope.detail, changes));
+    else if (changesData) outer.set('detail', edited.dataJson ?? '{}');
+    return withBody(message, Buffer.from(patched(body, outer)));
+  }
+  const parts = partsOf(message, binding);
+  if (isStructured(parts)) {
+    const id = binding.properties?.id;
+    const properties = id ? { ...message.properties, [id]: edited.id } : message.properties;
+    return withBody({ ...message, properties }, Buffer.from(patched(body, changes)));
+  }
+  const changed = changesData ? withBody(message, dataBytes(edited, dataIsJson(parts))) : message;
+  return withAttributes(changed, changes, binding);
+}
+
+/** A broker that keeps only text gives the number 5 back as "5", and text that is JSON comes back parsed. */
+function isSame(asked: string | undefined, got: string | undefined): boolean {
+  if (asked === got || asked === undefined || got === undefined) return asked === got;
+  const [left, right] = [asked, got].map((json) => jsonOrUndefined(textOfJson(json)) ?? json) as [string, string];
+  if (left === right) return true;
+  const [ours, theirs] = [memberList(Buffer.from(left)), memberList(Buffer.from(right))];
+  if (!ours || ours.length !== theirs?.length) return false;
+  return ours.every(([name, value], index) => theirs[index]?.[0] === name && isSame(value, theirs[index]?.[1]));
+}
+
+/** An edited event gets these from evt, and only as far as its message has places for them. */
+const IDENTITY = ['id', 'causationid', 'correlationid'];
+
+/** Encodes an edit and decodes it again. It gives the event that the consumer will get, or throws if that is not the one asked for. */
+export function previewEdit(message: Message, edited: StoredEvent, binding: Binding): StoredEvent {
+  const result = eventOfMessage(encodeEdit(message, edited, binding), binding);
+  const isOperators = (name: string) =>
+    !IDENTITY.includes(name) || (name === 'correlationid' && edited.text(name) !== edited.text('causationid'));
+  const [asked, got] = [new Map(membersOf(edited.json)), new Map(membersOf(result.json))];
+  const [lost] = [...changesOf(edited, result).keys()].filter(
+    (name) => !isData(name) && isOperators(name) && !isSame(asked.get(name), got.get(name)),
+  );
+  if (lost !== undefined) {
+    throw invalid(
+      `This edit cannot be sent: the message has no place for a changed ${lost}`,
+      'The broker gives that attribute, or the message does not carry it. Change the data, or publish a new event.',
+    );
+  }
+  const sameBytes = dataBytes(edited, false).equals(dataBytes(result, false));
+  if (!sameBytes && !(edited.dataJson !== undefined && isSame(edited.dataJson, result.dataJson)))
+    throw invalid('This edit cannot be sent: the consumer would not read the data as it was written');
+  return result;
+}

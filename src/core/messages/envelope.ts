@@ -1,0 +1,49 @@
+// EventBridge puts an envelope around each event that it delivers.
+import { StoredEvent } from '../events/stored-event.js';
+import { jsonOrUndefined } from '../json/compact.js';
+import { ABSENT, memberLocator, textAt } from '../json/navigate.js';
+import { type EventParts, structuredEvent } from './event-json.js';
+
+/** These members of the envelope are shown as extensions. EventBridge fills them in itself. */
+export const ENVELOPE_EXTENSIONS = ['account', 'region', 'resources'];
+
+/** The member of the envelope that carries each attribute that an edit can change. */
+export const ENVELOPE_MEMBERS = new Map([
+  ['id', 'id'],
+  ['source', 'source'],
+  ['type', 'detail-type'],
+  ['time', 'time'],
+]);
+
+export interface Envelope {
+  members: StoredEvent;
+  detail: Buffer;
+  /** Whether the detail is a whole CloudEvent. */
+  holdsEvent: boolean;
+}
+
+const locateDetail = memberLocator('detail');
+
+export function envelopeOf(body: Buffer): Envelope | undefined {
+  const json = body.includes('"detail-type"') ? jsonOrUndefined(body) : undefined;
+  const members = json?.startsWith('{') ? StoredEvent.of(json) : undefined;
+  const has = (name: string) => typeof members?.attribute(name) === 'string';
+  if (!members || !has('detail-type') || !has('source') || has('specversion')) return undefined;
+  const at = locateDetail(members.bytes, 0);
+  const detail = Buffer.from(at === ABSENT ? '' : textAt(members.bytes, at));
+  return { members, detail, holdsEvent: structuredEvent(detail)?.type === members.text('detail-type') };
+}
+
+export function partsOfEnvelope({ members, detail, holdsEvent }: Envelope, messageId: string): EventParts {
+  const given = ['time', ...ENVELOPE_EXTENSIONS].map((name) => [name, members.text(name) ?? ''] as const);
+  return {
+    id: members.id || messageId,
+    source: members.text('source') || '/aws',
+    type: members.text('detail-type') || 'event',
+    contentType: 'application/json',
+    body: detail,
+    attributes: holdsEvent
+      ? undefined
+      : new Map([['specversion', '1.0'], ...given.filter(([, value]) => value !== '')]),
+  };
+}

@@ -1,0 +1,126 @@
+// Writes the JSON of the CloudEvent that a body and some attributes make.
+import { isUtf8 } from 'node:buffer';
+import { isJsonContent, isTextContent, payloadMember } from '../events/build.js';
+import type { AttributeValue } from '../events/cloud-event.js';
+import { StoredEvent } from '../events/stored-event.js';
+import { type CompactJson, compactJson } from '../json/compact.js';
+import { objectOf, textOfJson } from '../json/members.js';
+import { isoTime } from '../time/instants.js';
+import type { Message } from './message.js';
+import { kindOfJson, validEvent } from './valid-event.js';
+
+export interface EventParts extends Pick<Message, 'id' | 'source' | 'type' | 'time' | 'contentType' | 'isBinary'> {
+  body: Buffer;
+  /** The attributes that the message carries beside its body. They replace the stand-ins above. */
+  attributes: Map<string, AttributeValue> | undefined;
+}
+
+/** An event is `opening`, `json` and a closing brace or, with no opening, `json` alone. */
+export interface Pieces {
+  opening: string;
+  json: Buffer;
+}
+
+/** A failed parse is slow, so a body that cannot start a JSON value is not tried. */
+const JSON_STARTS = new Set(Buffer.from('{["-0123456789tfn \t\r\n\ufeff'));
+
+function jsonOf(body: Buffer): CompactJson | undefined {
+  try {
+    return JSON_STARTS.has(body[0] as number) ? compactJson(body) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** The body itself, made compact, if it is a CloudEvent. */
+export function structuredEvent(body: Buffer): StoredEvent | undefined {
+  const json = jsonOf(body);
+  return json && kindOfJson(json) !== 'no-event' ? new StoredEvent(json.bytes) : undefined;
+}
+
+/** Neighbours in a stream mostly share all but their id and millisecond, so that text is kept ready. */
+let last:
+  | { message: Pick<EventParts, 'source' | 'type' | 'contentType'>; second: number | undefined; text: string }
+  | undefined;
+const MILLISECONDS: string[] = [];
+
+function sharedMembers({ source, type, contentType, time }: EventParts): string {
+  const second = time === undefined ? undefined : Math.floor(time / 1000);
+  const before = last?.message;
+  if (
+    !last ||
+    second !== last.second ||
+    before?.source !== source ||
+    before.type !== type ||
+    before.contentType !== contentType
+  ) {
+    const members = JSON.stringify({
+      source,
+      type,
+      datacontenttype: contentType,
+      time: time === undefined ? undefined : isoTime(time),
+    });
+    // Joined, as that gives one flat string, which is quicker to copy.
+    const text = [',', members.slice(1, time === undefined ? -1 : -'000Z"}'.length)].join('');
+    last = { message: { source, type, contentType }, second, text };
+  }
+  if (time === undefined) return last.text;
+  const millisecond = Math.floor(time) - (second as number) * 1000;
+  MILLISECONDS[millisecond] ??= `${String(millisecond).padStart(3, '0')}Z"`;
+  return last.text + MILLISECONDS[millisecond];
+}
+
+/** The event as far as its attributes go, with no closing brace. */
+function openingOf(parts: EventParts): string {
+  const { id, source, type, time, contentType, attributes } = parts;
+  if (!attributes) return `{"specversion":"1.0","id":${JSON.stringify(id)}${sharedMembers(parts)}`;
+  const arrival = time === undefined || attributes.has('specversion') ? undefined : isoTime(time);
+  const all = new Map<string, AttributeValue | undefined>([
+    ...Object.entries({ specversion: '1.0', id, source, type, datacontenttype: contentType, time: arrival }),
+    ...attributes,
+  ]);
+  const members = [...all].filter(([name, value]) => value !== undefined && name !== 'data' && name !== 'data_base64');
+  const json = compactJson(objectOf(members.map(([name, value]) => [name, JSON.stringify(value)])));
+  return validEvent(json, parts).toString().slice(0, -1);
+}
+
+const contentTypeOf = ({ attributes, contentType }: EventParts) =>
+  attributes?.get('datacontenttype')?.toString() ?? contentType;
+
+function mayBeJson(parts: EventParts): boolean {
+  const contentType = contentTypeOf(parts);
+  return !parts.isBinary && (contentType === undefined || isJsonContent(contentType));
+}
+
+/** Whether the body is a whole CloudEvent. A binary-mode event may have one as its data. */
+export function isStructured({ body, attributes }: EventParts): boolean {
+  return !attributes?.has('specversion') && structuredEvent(body) !== undefined;
+}
+
+/** Whether the body is shown as the JSON that it is, rather than as text or as bytes. */
+export function dataIsJson(parts: EventParts): boolean {
+  return mayBeJson(parts) && jsonOf(parts.body) !== undefined;
+}
+
+const NOTHING = Buffer.alloc(0);
+
+/** A body that is not what its content type says is still shown, as text or as bytes. */
+export function piecesOf(parts: EventParts): Pieces {
+  const { body, attributes } = parts;
+  const json = jsonOf(body);
+  const kind = json && !attributes?.has('specversion') ? kindOfJson(json) : 'no-event';
+  if (json && kind !== 'no-event')
+    return { opening: '', json: kind === 'ordinary' ? json.bytes : validEvent(json, parts) };
+  const opening = openingOf(parts);
+  if (json && mayBeJson(parts)) return { opening: `${opening},"data":`, json: json.bytes };
+  const isText = (mayBeJson(parts) || isTextContent(contentTypeOf(parts) ?? '')) && isUtf8(body);
+  const payload = isText ? { json: JSON.stringify(body.toString()) } : { bytes: body };
+  return { opening: body.length === 0 ? opening : opening + payloadMember(payload), json: NOTHING };
+}
+
+/** An event's data as the body of a new message or of a webhook's request. */
+export function bodyOfEvent(event: StoredEvent): Buffer {
+  const json = event.dataJson;
+  if (json === undefined) return Buffer.from(event.text('data_base64') ?? '', 'base64');
+  return Buffer.from(isJsonContent(event.text('datacontenttype') ?? 'application/json') ? json : textOfJson(json));
+}

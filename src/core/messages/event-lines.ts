@@ -1,0 +1,25 @@
+import { CLOSE_OBJECT, NEWLINE } from '../json/characters.js';
+import { piecesOfMessage } from './decode.js';
+import type { Binding, Message } from './message.js';
+
+/** Turns pages of messages into JSON Lines in one reused buffer, with no buffer for each event. */
+export class EventLines {
+  private bytes = Buffer.allocUnsafe(4096);
+
+  constructor(private readonly binding: Binding) {}
+
+  of(messages: readonly Message[]): Buffer {
+    let length = 0;
+    for (const message of messages) {
+      const { opening, json } = piecesOfMessage(message, this.binding);
+      const needed = length + 3 * opening.length + json.length + 2;
+      if (needed > this.bytes.length) this.bytes = Buffer.concat([this.bytes.subarray(0, length)], 2 * needed);
+      if (opening) length += this.bytes.write(opening, length);
+      this.bytes.set(json, length);
+      length += json.length;
+      if (opening) this.bytes[length++] = CLOSE_OBJECT;
+      this.bytes[length++] = NEWLINE;
+    }
+    return Buffer.from(this.bytes.subarray(0, length));
+  }
+}

@@ -1,0 +1,43 @@
+// An entry of a Redis stream is a list of fields with no body as such. This file decides what its body is.
+import { isUtf8 } from 'node:buffer';
+import { invalid } from '../errors.js';
+import { escapeBytes, unescapeBytes } from '../escaped-bytes.js';
+import { OPEN_OBJECT } from '../json/characters.js';
+import { type Member, memberList, objectOf, textOfJson } from '../json/members.js';
+import type { Header } from './message.js';
+
+const BODY_FIELD = /^(?:data|payload|body)$/;
+const JSON_BODY_FIELD = /^(?:event|message|json|value)$/;
+
+/** Gives the index of the field that is the body, or -1 when the fields together are the data. */
+export function bodyFieldOf(fields: readonly Header[]): number {
+  if (fields.length === 1 && fields[0]?.value[0] === OPEN_OBJECT) return 0;
+  return fields.findIndex(
+    ({ name, value }) =>
+      BODY_FIELD.test(String(name)) || (JSON_BODY_FIELD.test(String(name)) && value[0] === OPEN_OBJECT),
+  );
+}
+
+function memberOf({ name, value }: Header): Member {
+  return [escapeBytes(name), JSON.stringify(isUtf8(value) ? value.toString() : { base64: value.toString('base64') })];
+}
+
+export function fieldsAsJson(fields: readonly Header[]): Buffer {
+  return Buffer.from(objectOf(fields.map(memberOf)));
+}
+
+/** Gives the fields for edited data. A field that the edit leaves alone keeps its bytes. */
+export function fieldsOfJson(json: string | undefined, original: readonly Header[]): Header[] {
+  const members = memberList(Buffer.from(json ?? ''));
+  if (!members?.length) throw invalid("The data must be an object of the entry's fields");
+  const unchanged = new Map(original.map((field) => [objectOf([memberOf(field)]), field]));
+  return members.map(([name, value]) => {
+    const base64 = /^\{"base64":"([\w+/=]*)"\}$/.exec(value)?.[1];
+    return (
+      unchanged.get(objectOf([[name, value]])) ?? {
+        name: unescapeBytes(name),
+        value: base64 === undefined ? Buffer.from(textOfJson(value)) : Buffer.from(base64, 'base64'),
+      }
+    );
+  });
+}

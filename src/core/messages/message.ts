@@ -1,0 +1,74 @@
+// The one shape in which operated brokers give and take messages.
+import type { AttributeValue } from '../events/cloud-event.js';
+
+/** A header, or one field of an entry. */
+export interface Header {
+  name: Buffer;
+  value: Buffer;
+  /** The broker's own name for the value's type, where its headers have types. */
+  type?: string | undefined;
+  /** What the value means, where its bytes are not text: a number or a time, for example. */
+  decoded?: AttributeValue | undefined;
+}
+
+export interface Message {
+  /** The subject, routing key or stream key. */
+  route: string;
+  /** What the broker orders it by, such as a message group or an event stream. */
+  key?: string | undefined;
+  /** Headers keep their order, and a name may repeat. */
+  headers: readonly Header[];
+  properties?: Record<string, string> | undefined;
+  /** An entry that consists only of fields has no body. */
+  body: Buffer | undefined;
+  /** Whether the broker says that the body is bytes, which must then not pass for JSON. */
+  isBinary?: boolean | undefined;
+
+  // These stand in for the CloudEvents attributes that the message does not carry itself.
+  id: string;
+  source: string;
+  type: string;
+  time?: number | undefined;
+  contentType?: string | undefined;
+}
+
+/** A protocol binding says where a broker's messages keep CloudEvents attributes. */
+export interface Binding {
+  /** Gives the attribute that each header carries, or undefined for a header that carries none. */
+  attributesIn(headers: readonly Header[]): (string | undefined)[];
+  /** Gives the header that would carry an attribute that a binary-mode CloudEvent does not have yet. */
+  headerFor(attribute: string, headers: readonly Header[]): string;
+  percentEncoded?: boolean;
+  /** The property that carries each attribute when no header does. */
+  properties?: Record<string, string>;
+  /** The attribute that shows the message's key. */
+  keyAttribute?: string;
+  /** The header in which an edited message names its original, where the message is not a CloudEvent. */
+  causeHeader?: string;
+  /** Whether a body may be the envelope that EventBridge puts around an event. */
+  envelopes?: boolean;
+}
+
+export function textHeader(name: string, value: string): Header {
+  return { name: Buffer.from(name), value: Buffer.from(value) };
+}
+
+/** Gives a message as JSON text, in which it can travel with a dead letter. */
+export function packMessage({ headers, body, ...rest }: Message): string {
+  const packed = headers.map((header) => ({
+    ...header,
+    name: header.name.toString('base64'),
+    value: header.value.toString('base64'),
+  }));
+  return JSON.stringify({ ...rest, headers: packed, body: body?.toString('base64') });
+}
+
+export function unpackMessage(json: string): Message {
+  const { headers, body, ...rest } = JSON.parse(json);
+  const unpacked = (headers as { name: string; value: string }[]).map((header) => ({
+    ...header,
+    name: Buffer.from(header.name, 'base64'),
+    value: Buffer.from(header.value, 'base64'),
+  }));
+  return { ...rest, headers: unpacked, body: body === undefined ? undefined : Buffer.from(body, 'base64') };
+}
