@@ -17,7 +17,7 @@ async function flood(channel, exchange, key, bodies, options) {
 async function timeTail(bench, channel, bodies, command) {
   const child = bench.start('bash', ['-c', `${command} | wc -l`], { stdio: ['ignore', 'pipe', 'pipe'] });
   const printed = child.stdout.toArray();
-  await once(child.stderr, 'data');
+  for (let said = ''; !said.includes('Tailing'); ) said += (await once(child.stderr, 'data'))[0];
   const started = performance.now();
   await flood(channel, 'events', 'Order.created', bodies);
   const lines = Number((await printed).join(''));
@@ -58,12 +58,10 @@ export default async function rabbitmq(bench) {
   const connection = await connect(url);
   const channel = await connection.createChannel();
   await channel.assertExchange('events', 'topic');
-  await channel.assertExchange('onward', 'fanout');
-  // A binding for the tap to copy, with no queue to slow the server.
-  await channel.bindExchange('onward', 'events', '#');
   await channel.assertQueue('billing.dead');
   await channel.assertQueue('billing', { deadLetterExchange: '', deadLetterRoutingKey: 'billing.dead' });
-  const evt = `${EVT} --url '${url}?exchange=events&management=${management}'`;
+  // No queue is bound that could slow the server, so evt binds its tap to everything, as the peer does.
+  const evt = `${EVT} --yes --url '${url}?exchange=events&tap=all&management=${management}'`;
   const plain = `${script('peers/rabbitmq-plain.js')} ${url}`;
 
   const count = bench.scaled(100_000);

@@ -17,7 +17,7 @@ async function fill(client, file) {
   await pipeline.exec();
 }
 
-/** A new group, whose first entries have each been delivered three times. */
+/** A new group, whose first entries have each been delivered three times, ten minutes ago. */
 async function strand(client, count) {
   await client.xgroup('DESTROY', 'events', 'billing');
   await client.xgroup('CREATE', 'events', 'billing', '0');
@@ -32,7 +32,18 @@ async function strand(client, count) {
       'events',
       '>',
     );
-    await client.xclaim('events', 'billing', 'worker', 0, ...entries.map(([id]) => id), 'RETRYCOUNT', 3, 'JUSTID');
+    await client.xclaim(
+      'events',
+      'billing',
+      'worker',
+      0,
+      ...entries.map(([id]) => id),
+      'RETRYCOUNT',
+      3,
+      'IDLE',
+      600_000,
+      'JUSTID',
+    );
   }
 }
 

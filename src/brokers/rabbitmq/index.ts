@@ -7,7 +7,7 @@ import { parseAddress } from './address.js';
 import { discover, topologyOf } from './discovery.js';
 import { rabbitLetters } from './letters.js';
 import { Link } from './link.js';
-import { checkListing } from './listing.js';
+import { checkListing, checkReplay } from './listing.js';
 import { AMQP_BINDING } from './message.js';
 import { Sender } from './sender.js';
 import { rabbitSubscriptions } from './subscriptions.js';
@@ -52,6 +52,7 @@ export async function openRabbitMq(url: string, options: OpenOptions): Promise<B
     deadLetters,
     async check(verb, name) {
       if (verb === 'tail') return checkTap(address, await routesIfKnown(address));
+      if (verb === 'replay' && name !== undefined) return checkReplay(await topology(), name);
       return verb === 'list-letters' ? checkListing(link, await topology(), name) : undefined;
     },
     async close() {

@@ -27,6 +27,16 @@ export function whyMixed(topology: Topology, name: string): string | undefined {
   );
 }
 
+/** Says why a queue's failures may be missing from every dead-letter queue that evt knows of. */
+export function whyUntraceable({ routes }: Topology, queue: Queue): string | undefined {
+  const exchange = queue.setting('dead-letter-exchange');
+  if (typeof exchange === 'string' && !routes.exchanges.has(exchange))
+    return `its dead-letter exchange, ${exchange}, does not exist, so RabbitMQ drops what it rejects`;
+  if (exchange === undefined && queue.unreadPolicy)
+    return `its policy ${queue.unreadPolicy} cannot be read yet, and may send its dead letters anywhere`;
+  return undefined;
+}
+
 function whyUnlistable({ name, type, exclusive }: Queue): string {
   if (exclusive) return `${name} is exclusive to another connection.`;
   if (type === 'stream') return `${name} is a stream, from which no message can be removed.`;
@@ -79,6 +89,12 @@ export async function listingOf(link: Link, topology: Topology, name: string | u
 export function refusalOf({ omissions, hasMessages }: Listing): string | undefined {
   const reasons = omissions.filter(({ hidesLetters }) => hidesLetters).map(({ why }) => why.replace('Left out: ', ''));
   return hasMessages || reasons.length === 0 ? undefined : `Cannot list: ${reasons.join(' ')}`;
+}
+
+/** Warns of a replay to a queue from which a second failure would not come back. */
+export function checkReplay(topology: Topology, name: string): Caution | undefined {
+  if (!topology.queues.has(name) || topology.dlqsOf(name).length > 0) return undefined;
+  return { level: 'notice', why: `${name} has no dead-letter queue, so a letter that fails there is not kept.` };
 }
 
 export async function checkListing(

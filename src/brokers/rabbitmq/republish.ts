@@ -62,6 +62,7 @@ function isBlindCopySafe(topology: Topology, target: Queue, key: string): boolea
 function whyNoTarget(topology: Topology, name: string): string | undefined {
   const queue = topology.queues.get(name);
   if (!queue) return noQueue(name);
+  if (queue.unreadPolicy) return `the limits of ${quoted(name)} are unknown until its policy can be read; try again`;
   if (topology.sources.has(name))
     return `it would only return to the dead-letter queue ${quoted(name)}; name its own queue with --to`;
   if (topology.delays.has(name) && queue.limit('message-ttl') === undefined)

@@ -37,6 +37,8 @@ export interface Resource {
 export interface Queue extends Resource {
   autoDelete: boolean;
   exclusive: boolean;
+  /** The name of its policy, while this user cannot see what that policy says. */
+  unreadPolicy: string | undefined;
   /** A classic queue's totals are live. Those of other types are seconds old. */
   totals: Totals;
   statistics: Partial<Statistics>;
@@ -149,6 +151,7 @@ export async function readQueues(address: Address): Promise<Map<string, Queue>> 
       ...resourceOf(one, ...applied),
       autoDelete: one.auto_delete,
       exclusive: one.exclusive === true,
+      unreadPolicy: one.policy && applied.every((policy) => !policy) ? one.policy : undefined,
       totals: totalsOf(one),
       statistics,
     });

@@ -1,6 +1,6 @@
 import type { SubscriptionInfo, Subscriptions } from '../../core/broker/subscriptions.js';
 import type { Link } from './link.js';
-import { whyMixed } from './listing.js';
+import { whyMixed, whyUntraceable } from './listing.js';
 import type { Binding, Queue } from './resources.js';
 import type { Topology } from './topology.js';
 
@@ -25,7 +25,10 @@ async function countOf(link: Link, queue: Queue) {
   return { total: ready === null ? null : ready + (inFlight ?? 0), inFlight, consumers, isExact: isIdle };
 }
 
-async function deadOf(link: Link, topology: Topology, { name }: Queue) {
+async function deadOf(link: Link, topology: Topology, queue: Queue) {
+  const { name } = queue;
+  const untraceable = whyUntraceable(topology, queue);
+  if (untraceable && !topology.sources.has(name)) return { dead: null, uncounted: { why: untraceable } };
   const isDlq = topology.sources.has(name);
   const { rivals } = topology.destinationsOf(name);
   const found: Pick<SubscriptionInfo, 'dead' | 'deadExact' | 'uncounted'> = { dead: 0, deadExact: true };

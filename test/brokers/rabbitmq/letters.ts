@@ -77,7 +77,7 @@ export function letterTests(fresh) {
       ['all.dead', 4],
       ['billing', null],
       ['email', null],
-      ['lossy', 0],
+      ['lossy', null],
     ]);
     expect(await broker.check('list-letters', 'lossy')).toMatchObject({
       why: expect.stringContaining('typo, does not exist'),
@@ -216,7 +216,8 @@ export function letterTests(fresh) {
   it('replays an edited letter to another queue, in the form that it had', async () => {
     const rabbit = await withLetters(1);
     await rabbit.queue('repairs');
-    await ok(rabbit.words('dlq replay --set data.fixed=1.10 --to repairs --yes'));
+    const { stderr } = await ok(rabbit.words('dlq replay --set data.fixed=1.10 --to repairs --yes'));
+    expect(stderr).toContain('repairs has no dead-letter queue');
     const [{ content, properties }] = await rabbit.drain('repairs');
     expect([content.toString(), properties.headers['x-evt-causationid']]).toEqual([
       '{"n":1,"fixed":1.10}',
