@@ -53,7 +53,7 @@ describe('a message as an event', () => {
     });
     fc.assert(
       fc.property(fc.array(any), (messages) => {
-        const events = eventsOf(new EventLines(NATS_BINDING).of(messages));
+        const events = eventsOf(new EventLines(NATS_BINDING).of(messages).lines);
         expect(events.map(({ json }) => json)).toEqual(messages.map((one) => eventOfMessage(one, NATS_BINDING).json));
         for (const [index, { id, source, type, time, contentType, body }] of messages.entries()) {
           const shown = JSON.parse(events[index].json);

@@ -10,9 +10,11 @@ const MESSAGE_OVERHEAD_BYTES = 500;
 /** After a page, events gather for this long, so that a flood is not printed a few events at a time. */
 const GATHER_MS = 4;
 
+type LivePage = MessagePage & { messages: Message[] };
+
 /** Events that arrive whether or not anyone reads them. Past the backlog the oldest are dropped, and counted. */
 export class LiveFeed {
-  private readonly full: { page: MessagePage; bytes: number }[] = [];
+  private readonly full: { page: LivePage; bytes: number }[] = [];
   private filling: Message[] = [];
   private fillingBytes = 0;
   private times: number[] = [];
@@ -82,10 +84,10 @@ export class LiveFeed {
     this.waiting.count += messages.length;
     this.waiting.bytes += bytes;
     while (this.full.length > 1 && (this.waiting.count > this.backlog.count || this.waiting.bytes > this.backlog.bytes))
-      this.dropped += (this.shift() as MessagePage).messages.length;
+      this.dropped += (this.shift() as LivePage).messages.length;
   }
 
-  private shift(): MessagePage | undefined {
+  private shift(): LivePage | undefined {
     const { page, bytes = 0 } = this.full.shift() ?? {};
     this.waiting.count -= page?.messages.length ?? 0;
     this.waiting.bytes -= bytes;

@@ -40,7 +40,9 @@ type Argument = string | number | Buffer;
 
 /** Text arguments are names, which may have escapes for bytes that are not UTF-8. */
 function flat(words: (Argument | Argument[])[]): Argument[] {
-  return words.flat().map((word) => (typeof word === 'string' && hasEscapes(word) ? unescapeBytes(word) : word));
+  return ([] as Argument[])
+    .concat(...words)
+    .map((word) => (typeof word === 'string' && hasEscapes(word) ? unescapeBytes(word) : word));
 }
 
 function withNames(reply: unknown): unknown {

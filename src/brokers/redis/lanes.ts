@@ -1,6 +1,7 @@
 // Reads many streams as one log, in the order of their ids.
 import type { Limit } from '../../core/broker/broker.js';
 import type { Meta, ReadQuery } from '../../core/broker/log.js';
+import type { Message } from '../../core/messages/message.js';
 import type { MessagePage } from '../../core/operated/port.js';
 import { PageSize } from '../operated/page-size.js';
 import type { Connection } from './connection.js';
@@ -49,6 +50,10 @@ export interface Item {
 export const compareItems = (a: Item, b: Item) =>
   compareIds(a.id, b.id) || (a.lane.key < b.lane.key ? -1 : a.lane.key > b.lane.key ? 1 : 0);
 
+function* messagesOf(items: Item[]): Generator<Message> {
+  for (const { lane, id, fields } of items) yield messageOfEntry(lane.stream, id, fields);
+}
+
 /** `items` are oldest first. `unsettled` is as for `ReadProgress.positionAfter`. */
 export function pageOf(
   items: Item[],
@@ -66,7 +71,7 @@ export function pageOf(
   }
   const edge = items.at(query.backward ? 0 : -1);
   return {
-    messages: items.map(({ lane, id, fields }) => messageOfEntry(lane.stream, id, fields)),
+    messages: messagesOf(items),
     last: edge ? positionAt(edge) : '0-0',
     meta,
     notice: notices.filter(Boolean).join(' ') || undefined,

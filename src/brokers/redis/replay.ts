@@ -43,7 +43,16 @@ async function runScript(
     const keys = Buffer.from(part.map(({ letter }) => letter.key).join('\n'));
     let behind: string | undefined;
     const answers = await poll(async () => {
-      const answer = await redis.call<string | [string]>('eval', script, 1, key, group, keys, wordsFor(part));
+      const answer = await redis.call<string | [string]>(
+        'eval',
+        script,
+        1,
+        key,
+        group,
+        keys,
+        part.length,
+        wordsFor(part),
+      );
       if (typeof answer === 'string') return answer;
       [behind] = answer;
       return undefined;
@@ -69,7 +78,13 @@ async function reset(redis: Connection, group: Group, sendings: Sending<StuckEnt
   const { firstId, deletedId } = (await streamInfo(redis, group.key)) ?? {};
   const oldest = idOfKey((sendings[0] as Sending<StuckEntry>).letter.key);
   const areAllThere = firstId && deletedId && compareIds(oldest, firstId) >= 0 && compareIds(oldest, deletedId) > 0;
-  return runScript(redis, RESET, sendings, () => [areAllThere ? 'trust' : 'check']);
+  // The order does not matter here, so the server runs one script while the next is put together.
+  const parts: Promise<MoveOutcome[]>[] = [];
+  for (let at = 0; at < sendings.length; at += LETTERS_A_SCRIPT)
+    parts.push(
+      runScript(redis, RESET, sendings.slice(at, at + LETTERS_A_SCRIPT), () => [areAllThere ? 'trust' : 'check']),
+    );
+  return ([] as MoveOutcome[]).concat(...(await Promise.all(parts)));
 }
 
 async function targetOf(redis: Connection, group: Group, to: string | undefined): Promise<Group> {
@@ -91,6 +106,7 @@ export async function replay(
   const { group } = (sendings[0] as Sending<StuckEntry>).letter;
   const target = await targetOf(redis, group, destination.to);
   const inPlace = sendings.map(({ letter, edited }) => !edited && staysInPlace(letter.key, group, destination));
+  if (!inPlace.includes(false)) return reset(redis, group, sendings);
   const [resetting, adding] = [sendings.filter((_, at) => inPlace[at]), sendings.filter((_, at) => !inPlace[at])];
   const wordsFor = (part: Sending<StuckEntry>[]): Words => [
     target.group,

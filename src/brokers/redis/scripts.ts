@@ -7,14 +7,17 @@ export const ANSWERS = { done: '.', stale: 's', gone: 'g' } as const;
 /** A script stops once it has copied this many bytes, so that it never holds the server up for long. */
 const MOST_BYTES = 4 * 1024 * 1024;
 
-/** KEYS[1] is the stream, ARGV[1] the group, and ARGV[2] the letters' keys, one a line. */
+/** KEYS[1] is the stream, ARGV[1] the group, ARGV[2] the letters' keys, one a line, and ARGV[3] their number. */
 const START = `
 local stream, group = KEYS[1], ARGV[1]
-local answers, bytes = {}, 0
+local answers, bytes, min = {}, 0, math.min
 local function letters() return string.gmatch(ARGV[2], '(%S+) (%S+) (%S+)') end
+-- Failures come in runs, and then one call finds them all.
+local run, inRun = redis.call('XPENDING', stream, group, string.match(ARGV[2], '%S+'), '+', ARGV[3]), 1
 local function ownerIfUntouched(id, deliveries, idle)
-  local found = redis.call('XPENDING', stream, group, id, id, '1')[1]
-  if found and math.min(found[4], ${MOST_DELIVERIES}) == tonumber(deliveries) and found[3] >= tonumber(idle) then
+  local found = run[inRun]
+  if found and found[1] == id then inRun = inRun + 1 else found = redis.call('XPENDING', stream, group, id, id, '1')[1] end
+  if found and min(found[4], ${MOST_DELIVERIES}) == deliveries + 0 and found[3] >= idle + 0 then
     return found[2]
   end
 end
@@ -41,38 +44,37 @@ return table.concat(answers)`;
 
 /**
  * Gives each entry no deliveries and a long idle time, so that its group's next reclaim takes it. Claiming an entry
- * whose data is gone would drop it from the pending list, so that is checked first where ARGV[3] says that any may be.
+ * whose data is gone would drop it from the pending list, so that is checked first where ARGV[4] says that any may be.
  */
 export const RESET = `${START}
-local byOwner = {}
+local byOwner, checksData, count = {}, ARGV[4] == 'check', 0
 for id, deliveries, idle in letters() do
   local owner = ownerIfUntouched(id, deliveries, idle)
-  if not owner then answers[#answers + 1] = '${ANSWERS.stale}'
-  elseif ARGV[3] == 'check' and not fieldsOf(id) then answers[#answers + 1] = '${ANSWERS.gone}'
+  count = count + 1
+  if not owner then answers[count] = '${ANSWERS.stale}'
+  elseif checksData and not fieldsOf(id) then answers[count] = '${ANSWERS.gone}'
   else
-    if owner == '' then owner = 'evt' end
-    byOwner[owner] = byOwner[owner] or {}
-    table.insert(byOwner[owner], id)
-    answers[#answers + 1] = '${ANSWERS.done}'
+    local ids = byOwner[owner] or {}
+    byOwner[owner], ids[#ids + 1], answers[count] = ids, id, '${ANSWERS.done}'
   end
   if bytes > ${MOST_BYTES} then break end
 end
 for owner, words in pairs(byOwner) do
   for _, option in ipairs({ 'IDLE', '${REPLAYED_IDLE_MS}', 'RETRYCOUNT', '0', 'JUSTID' }) do table.insert(words, option) end
-  redis.call('XCLAIM', stream, group, owner, '0', unpack(words))
+  redis.call('XCLAIM', stream, group, owner == '' and 'evt' or owner, '0', unpack(words))
 end
 return table.concat(answers)`;
 
 /**
- * Adds each entry again and acknowledges the old one. ARGV[3] is the group to receive it. Unless ARGV[4] is `all`, every
+ * Adds each entry again and acknowledges the old one. ARGV[4] is the group to receive it. Unless ARGV[5] is `all`, every
  * other group is moved past the new entries; if one has not read to the end, nothing is done and its name is the answer,
  * in a list. The rest of ARGV gives, for each letter, the number of words of its edited fields and then those words.
  */
 export const ADD_AGAIN = `${START}
 local others = {}
-for _, list in ipairs(ARGV[4] == 'all' and {} or redis.call('XINFO', 'GROUPS', stream)) do
+for _, list in ipairs(ARGV[5] == 'all' and {} or redis.call('XINFO', 'GROUPS', stream)) do
   local other = recordOf(list)
-  if other.name ~= ARGV[3] then
+  if other.name ~= ARGV[4] then
     if redis.call('XRANGE', stream, '(' .. other['last-delivered-id'], '+', 'COUNT', '1')[1] then return { other.name } end
     table.insert(others, other.name)
   end
@@ -85,7 +87,7 @@ local function moveOthers(id, added)
   for _, name in ipairs(others) do redis.call('XGROUP', 'SETID', stream, name, id, unpack(read)) end
 end
 moveOthers(info['last-generated-id'], 0)
-local at, last, added = 5, nil, 0
+local at, last, added = 6, nil, 0
 local finished, problem = pcall(function()
   for id, deliveries, idle in letters() do
     local count = tonumber(ARGV[at] or '0')

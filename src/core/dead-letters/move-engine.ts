@@ -78,8 +78,9 @@ export async function moveBatch<Held extends { key: string }>(
     // A letter is removed only once it has been sent, so a crash in between leaves a duplicate and never a loss.
     const isDue = (_: unknown, at: number) => remove !== undefined && outcomes[at] === undefined;
     for (let at = 0; at < indexes.length; at++) if (!isDue(undefined, at)) states[indexes[at] as number] = outcomes[at];
+    if (!remove) return;
     const due = indexes.filter(isDue);
-    const removals = remove && due.length > 0 ? await remove(letters.filter(isDue)) : [];
+    const removals = due.length > 0 ? await remove(letters.filter(isDue)) : [];
     for (const [at, index] of due.entries()) {
       const outcome = removals[at];
       const wasSent = send && typeof outcome === 'object';
@@ -103,7 +104,8 @@ export async function moveBatch<Held extends { key: string }>(
     });
   }
   const results: LetterResults = { stale: [], failed: [] };
-  for (const [index, state] of states.entries()) {
+  for (let index = 0; index < states.length; index++) {
+    const state = states[index];
     if (state === 'stale') results.stale.push(refs[index] as LetterRef);
     else if (typeof state === 'object') results.failed.push({ ref: refs[index] as LetterRef, ...state });
   }

@@ -13,7 +13,7 @@ export interface CompactJson {
 
 /** Takes the value that `scan` covers out of `source`, copying it only to drop white space. */
 export function takeCompact(source: Buffer, start: number, scan: Scan): CompactJson {
-  const bytes = source.subarray(start, scan.end);
+  const bytes = start === 0 && scan.end === source.length ? source : source.subarray(start, scan.end);
   if (!isUtf8(bytes)) throw new JsonFault('the text is not UTF-8', start);
   if (!scan.spaced) return { bytes, scan, offset: start };
   const copy = Buffer.allocUnsafe(bytes.length);

@@ -8,8 +8,9 @@ export class EventLines {
 
   constructor(private readonly binding: Binding) {}
 
-  of(messages: readonly Message[]): Buffer {
+  of(messages: Iterable<Message>): { lines: Buffer; count: number } {
     let length = 0;
+    let count = 0;
     for (const message of messages) {
       const { opening, json } = piecesOfMessage(message, this.binding);
       const needed = length + 3 * opening.length + json.length + 2;
@@ -19,7 +20,8 @@ export class EventLines {
       length += json.length;
       if (opening) this.bytes[length++] = CLOSE_OBJECT;
       this.bytes[length++] = NEWLINE;
+      count++;
     }
-    return Buffer.from(this.bytes.subarray(0, length));
+    return { lines: Buffer.from(this.bytes.subarray(0, length)), count };
   }
 }

@@ -7,6 +7,8 @@ import { isEventTime } from '../time/instants.js';
 
 const REQUIRED = ['"specversion":', '"id":', '"source":', '"type":'];
 const ALL_REQUIRED = 2 ** REQUIRED.length - 1;
+const [DATA, TIME, DATA_BASE64] = [REQUIRED.length, REQUIRED.length + 1, REQUIRED.length + 2];
+const NAMES = [...REQUIRED, '"data":', '"time":', '"data_base64":'];
 
 function hasAt(bytes: Buffer, at: number, text: string): boolean {
   let same = 0;
@@ -14,45 +16,65 @@ function hasAt(bytes: Buffer, at: number, text: string): boolean {
   return same === text.length;
 }
 
-function repeatsEarlierName({ bytes, scan: { members }, offset }: CompactJson, member: number): boolean {
-  const start = (members[member] as number) - offset;
-  const length = (members[member + 1] as number) - offset - start;
-  for (let earlier = 0; earlier < member; earlier += 3) {
-    const other = (members[earlier] as number) - offset;
-    let same = 1;
-    while (same < length && bytes[other + same] === bytes[start + same]) same++;
-    if (same === length) return true;
+/** What the names of an object's members are. Neighbours in a stream mostly have the same, so the last is kept. */
+interface Layout {
+  /** Each name as it is written, with its quotes and its colon. */
+  names: Buffer[];
+  /** For each name, its index in NAMES or -1. */
+  roles: number[];
+  hasRepeats: boolean;
+}
+
+let layout: Layout = { names: [], roles: [], hasRepeats: false };
+
+function layoutOf({ bytes, scan: { members }, offset }: CompactJson): Layout {
+  let isSame = members.length === 3 * layout.names.length;
+  for (let index = 0; isSame && index < layout.names.length; index++) {
+    const [name, at] = [layout.names[index] as Buffer, (members[3 * index] as number) - offset];
+    for (let byte = 1; isSame && byte < name.length - 1; byte++) isSame = bytes[at + byte] === name[byte];
   }
-  return false;
+  if (isSame) return layout;
+  const names: string[] = [];
+  for (let member = 0; member < members.length; member += 3)
+    names.push(
+      bytes.toString('latin1', (members[member] as number) - offset, (members[member + 1] as number) - offset),
+    );
+  layout = {
+    names: names.map((name) => Buffer.from(name, 'latin1')),
+    roles: names.map((name) => NAMES.indexOf(name)),
+    hasRepeats: new Set(names).size < names.length,
+  };
+  return layout;
 }
 
 /**
- * Tells in one pass over the bytes whether JSON is a CloudEvent. An `ordinary` event has only text attributes and is
- * certainly valid. An `unusual` one needs the full check of `validEvent`.
+ * Tells from the bytes whether JSON is a CloudEvent. An `ordinary` event has only text attributes and is certainly
+ * valid. An `unusual` one needs the full check of `validEvent`.
  */
 export function kindOfJson(json: CompactJson): 'ordinary' | 'unusual' | 'no-event' {
   const { bytes, scan, offset } = json;
   const { members } = scan;
-  if (bytes[0] !== OPEN_OBJECT || members.length < 3 * REQUIRED.length) return 'no-event';
+  if (bytes[0] !== OPEN_OBJECT || !hasSpecVersion(json)) return 'no-event';
+  const { roles, hasRepeats } = layoutOf(json);
   let found = 0;
-  for (let member = 0; member < members.length; member += 3) {
-    const name = (members[member] as number) - offset;
-    if (bytes[(members[member + 1] as number) - offset] !== QUOTE) continue;
-    for (let index = 0; index < REQUIRED.length; index++)
-      if (hasAt(bytes, name, REQUIRED[index] as string)) found |= 1 << index;
+  let isOrdinary = !hasRepeats;
+  for (let index = 0; index < roles.length; index++) {
+    const role = roles[index] as number;
+    if (role === DATA) continue;
+    const start = (members[3 * index + 1] as number) - offset;
+    const end = (members[3 * index + 2] as number) - offset;
+    if (bytes[start] === QUOTE && role >= 0 && role < DATA) found |= 1 << role;
+    if (bytes[start] !== QUOTE || end - start === 2 || role === DATA_BASE64) isOrdinary = false;
+    else if (role === 0) isOrdinary &&= hasAt(bytes, start, '"1.0"');
+    else if (role === TIME) isOrdinary &&= isEventTime(bytes.toString('latin1', start + 1, end - 1));
   }
-  if (found !== ALL_REQUIRED) return 'no-event';
-  for (let member = 0; member < members.length; member += 3) {
-    const name = (members[member] as number) - offset;
-    const start = (members[member + 1] as number) - offset;
-    const end = (members[member + 2] as number) - offset;
-    if (repeatsEarlierName(json, member)) return 'unusual';
-    if (hasAt(bytes, name, '"data":')) continue;
-    if (bytes[start] !== QUOTE || end - start === 2 || hasAt(bytes, name, '"data_')) return 'unusual';
-    if (hasAt(bytes, name, '"specversion":') && !hasAt(bytes, start, '"1.0"')) return 'unusual';
-    if (hasAt(bytes, name, '"time":') && !isEventTime(bytes.toString('latin1', start + 1, end - 1))) return 'unusual';
-  }
-  return 'ordinary';
+  return found !== ALL_REQUIRED ? 'no-event' : isOrdinary ? 'ordinary' : 'unusual';
+}
+
+function hasSpecVersion({ bytes, scan: { members }, offset }: CompactJson): boolean {
+  for (let member = 0; member < members.length; member += 3)
+    if (hasAt(bytes, (members[member] as number) - offset, '"specversion":')) return true;
+  return false;
 }
 
 function isValid(json: CompactJson): boolean {

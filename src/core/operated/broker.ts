@@ -12,8 +12,7 @@ function eventReader(reader: MessageReader, binding: Binding): Reader {
       const pages = await reader.open(query, limit, signal);
       const lines = new EventLines(binding);
       return (async function* () {
-        for await (const { messages, ...page } of pages)
-          yield { ...page, lines: lines.of(messages), count: messages.length };
+        for await (const { messages, ...page } of pages) yield { ...page, ...lines.of(messages) };
       })();
     },
   };

@@ -15,7 +15,8 @@ import type { Fetching } from '../dead-letters/move-engine.js';
 import type { Binding, Message } from '../messages/message.js';
 
 export interface MessagePage extends Omit<Page, 'lines' | 'count'> {
-  messages: Message[];
+  /** They are read once, so an adapter may make each only when it is asked for. */
+  messages: Iterable<Message>;
 }
 
 export interface MessageReader extends Omit<Reader, 'open'> {

@@ -89,11 +89,16 @@ function pauseOf({ paused, config, ts }: ConsumerInfo): Pause | undefined {
 export async function describeConsumer(
   stream: Stream,
   consumer: ConsumerInfo,
+  lastSequence: number,
   { dead, uncounted }: Pick<SubscriptionInfo, 'dead' | 'uncounted'>,
 ): Promise<SubscriptionInfo> {
   const { name, config, num_pending, num_ack_pending, num_redelivered, num_waiting, ack_floor, delivered, push_bound } =
     consumer;
-  const pending = num_pending + num_ack_pending;
+  const isAtEnd = delivered.stream_seq >= lastSequence;
+  // Early 2.9 servers count a wildcard too high or too low.
+  const mayMiscount =
+    !stream.link.isAtLeast(2, 10) && filtersOf(config).some((filter) => /(?:^|\.)[*>](?:\.|$)/.test(filter ?? ''));
+  const pending = (isAtEnd && mayMiscount ? 0 : num_pending) + num_ack_pending;
   const done = num_ack_pending > 0 ? ack_floor.stream_seq : delivered.stream_seq;
   const oldest =
     pending === 0
@@ -105,7 +110,7 @@ export async function describeConsumer(
     patterns: filtersOf(config).map(patternOf),
     pause: pauseOf(consumer),
     pending,
-    pendingExact: true,
+    pendingExact: isAtEnd || !mayMiscount,
     inFlight: num_ack_pending,
     dead,
     uncounted,

@@ -75,7 +75,7 @@ export async function foreignBroker(link: Link, name: string): Promise<Broker> {
         return { dead: null, uncounted: { why, suspected: isHarmless ? 0 : captured?.state.messages } };
       };
       const known = await Promise.all(
-        consumers.map((consumer) => describeConsumer(stream, consumer, deadOf(consumer))),
+        consumers.map((consumer) => describeConsumer(stream, consumer, info.state.last_seq, deadOf(consumer))),
       );
       return [...known, ...missing.map(describeMissing)];
     },
