@@ -1,5 +1,5 @@
-// npm run bench -- [ROWS...] [--scale 0.1] [--runs 3] [--seed 1] [--generator PROGRAM]
-// ROWS are names of files in bench/rows. PROGRAM takes COUNT SEED PAD and prints events.
+// npm run bench -- [SCENARIOS...] [--scale 0.1] [--runs 3] [--seed 1] [--generator PROGRAM]
+// SCENARIOS are names of files in bench/scenarios. PROGRAM takes COUNT SEED PAD and prints events.
 import { readdirSync } from 'node:fs';
 import { cpus, totalmem } from 'node:os';
 import { join } from 'node:path';
@@ -11,9 +11,9 @@ const { values, positionals } = parseArgs({
   allowPositionals: true,
   options: { scale: option('1'), runs: option('3'), seed: option('1'), generator: option('') },
 });
-const known = readdirSync(join(import.meta.dirname, 'rows')).map((file) => file.replace(/\.js$/, ''));
+const known = readdirSync(join(import.meta.dirname, 'scenarios')).map((file) => file.replace(/\.js$/, ''));
 const unknown = positionals.find((name) => !known.includes(name));
-if (unknown) throw new Error(`There are no rows named ${unknown}. There are ${known.join(', ')}.`);
+if (unknown) throw new Error(`There is no scenario named ${unknown}. There are ${known.join(', ')}.`);
 
 const bench = new Bench({
   ...values,
@@ -27,7 +27,7 @@ console.log(
 );
 for (const name of positionals.length > 0 ? positionals : known) {
   console.log(`\n${name}\n\n| Work | evt | Against | Ratio | Target | |\n|---|--:|---|--:|--:|---|`);
-  await (await import(`./rows/${name}.js`)).default(bench).catch((error) => {
+  await (await import(`./scenarios/${name}.js`)).default(bench).catch((error) => {
     console.log(`Not measured: ${error.message}`);
     process.exitCode = 1;
   });

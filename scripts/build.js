@@ -62,7 +62,7 @@ const command = {
     // Its emoji tables take as long to load as Node takes to start, and ASCII text never needs them.
     replacing('string-width', /src.views/, `export default (text) => require('string-width').default(text);`),
     // So that cells are measured one way. Its own, older measure compiles two regular expressions for each call.
-    replacing('string-width', /cli-table3/, `module.exports = require('./src/views/cells.ts').widthOf;`),
+    replacing('string-width', /cli-table3/, `module.exports = require('./src/views/text-width.ts').widthOf;`),
   ],
 };
 const sdk = {

@@ -3,14 +3,14 @@ import { planApply, runApply } from '../core/apply/apply.js';
 import { readManifest } from '../core/apply/manifest.js';
 import type { Difference, Step } from '../core/apply/step.js';
 import { invalid } from '../core/errors.js';
-import { visible } from '../core/visible.js';
+import { escapeTerminal } from '../core/escape-terminal.js';
 import { MAX_YAML_BYTES } from '../core/yaml.js';
-import { clip } from '../views/cells.js';
 import { inlineJson } from '../views/json.js';
 import { styleOf } from '../views/style.js';
-import type { Context } from './frame/context.js';
-import { openInput, readStart } from './frame/files.js';
-import { DRY_RUN_FLAG, REASON_FLAG, type Verb } from './frame/verb.js';
+import { clip } from '../views/text-width.js';
+import type { Context } from './runtime/context.js';
+import { openInput, readStart } from './runtime/files.js';
+import { DRY_RUN_FLAG, REASON_FLAG, type Verb } from './runtime/verb.js';
 
 interface ApplyFlags {
   file?: string;
@@ -52,7 +52,7 @@ async function run(context: Context, flags: ApplyFlags): Promise<void> {
   if (isAsked) {
     io.remark(`Remove from ${await context.where()}`);
     for (const step of removals)
-      io.remark([titleOf(step), ...step.notes].map((line) => `  ${visible(line)}`).join('\n  '));
+      io.remark([titleOf(step), ...step.notes].map((line) => `  ${escapeTerminal(line)}`).join('\n  '));
     await context.confirm(`Apply ${name}, and remove these?`);
   }
   if (!dryRun) await runApply(broker, steps, name, flags.reason);
@@ -60,10 +60,10 @@ async function run(context: Context, flags: ApplyFlags): Promise<void> {
   if (io.json) await io.writeRecords(steps.map(({ run: _, ...step }) => ({ ...step, dryRun })));
   else await io.writeLines([...steps.flatMap((step) => stepLines(context, step)), summaryOf(steps, dryRun)]);
   for (const { action, notes } of steps)
-    if (action !== 'remove' || !isAsked) for (const note of notes) io.remark(visible(note), 'yellow');
+    if (action !== 'remove' || !isAsked) for (const note of notes) io.remark(escapeTerminal(note), 'yellow');
   const leftovers = steps.filter(({ action }) => action === 'leftover').map(titleOf);
   if (leftovers.length > 0)
-    io.remark(visible(`Not in ${name}, and kept: ${leftovers.join(', ')}. Remove them with --prune.`), 'yellow');
+    io.remark(escapeTerminal(`Not in ${name}, and kept: ${leftovers.join(', ')}. Remove them with --prune.`), 'yellow');
 }
 
 function titleOf({ kind, name }: Step): string {
@@ -77,15 +77,15 @@ function stepLines({ io, view }: Context, step: Step): string[] {
   const describe = ({ key, from, to }: Difference) => {
     const show = (value: string | undefined) => {
       if (value === undefined) return '(unset)';
-      if (key !== 'data') return clip(visible(value), LONGEST_VALUE);
+      if (key !== 'data') return clip(escapeTerminal(value), LONGEST_VALUE);
       const data = { bytes: Buffer.from(value), start: 0, names: ['data'] };
       return inlineJson(data, { mask: view.mask, style: styleOf(false) }, LONGEST_VALUE);
     };
-    return `    ${io.style.dim(`${visible(key)}:`)} ${action === 'create' ? '' : `${show(from)} -> `}${show(to)}`;
+    return `    ${io.style.dim(`${escapeTerminal(key)}:`)} ${action === 'create' ? '' : `${show(from)} -> `}${show(to)}`;
   };
   const more = differences.length - MOST_DIFFERENCES;
   return [
-    io.style[colour](`${sign} ${visible(titleOf(step))}`),
+    io.style[colour](`${sign} ${escapeTerminal(titleOf(step))}`),
     ...differences.slice(0, MOST_DIFFERENCES).map(describe),
     ...(more > 0 ? [`    and ${more} more, which -o json shows`] : []),
   ];

@@ -2,10 +2,10 @@ import { type AuditEntry, type AuditQuery, readAudit } from '../core/operations/
 import { parseCount } from '../core/subscriptions/settings.js';
 import { isoTime, parseTime } from '../core/time/instants.js';
 import { describeChange } from '../views/audit.js';
-import { formatMoment } from '../views/words.js';
-import type { Context } from './frame/context.js';
-import { LIMIT_FLAG, type Listing, printLongList } from './frame/listing.js';
-import type { Verb } from './frame/verb.js';
+import { formatMoment } from '../views/format.js';
+import type { Context } from './runtime/context.js';
+import { LIMIT_FLAG, type Listing, printLongList } from './runtime/listing.js';
+import type { Verb } from './runtime/verb.js';
 
 export function define(program: Verb): void {
   program
@@ -27,14 +27,14 @@ async function run(
   const listing: Listing<AuditEntry> = {
     columns: [
       { title: 'WHEN', text: ({ at }) => formatMoment(at) },
-      { title: 'WHO', text: ({ by }) => by, shrinks: true },
+      { title: 'WHO', text: ({ by }) => by, minWidth: 12 },
       { title: 'WHAT', text: (entry) => `${entry.action} ${entry.resource ?? ''}`.trim() },
-      { title: 'WHY', text: ({ reason }) => reason ?? '', shrinks: true },
+      { title: 'WHY', text: ({ reason }) => reason ?? '', minWidth: 12 },
       {
         title: 'DETAILS',
         text: describeChange,
         paint: ({ outcome }) => (outcome === 'done' ? undefined : io.style.red),
-        shrinks: true,
+        minWidth: 12,
       },
     ],
     record: (entry) => ({ ...entry, at: isoTime(entry.at) }),

@@ -1,8 +1,8 @@
 import { methodOf } from '../core/broker/broker.js';
 import { formatBytes } from '../views/bytes.js';
 import { commandLine } from '../views/shell.js';
-import type { Context } from './frame/context.js';
-import type { Verb } from './frame/verb.js';
+import type { Context } from './runtime/context.js';
+import type { Verb } from './runtime/verb.js';
 
 export function define(program: Verb): void {
   program

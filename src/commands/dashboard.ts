@@ -5,10 +5,10 @@ import { normalizePatterns } from '../core/patterns/pattern.js';
 import type { runDashboard } from '../ui/index.js';
 import { maskOf } from '../views/mask.js';
 import { wantsColour } from '../views/style.js';
-import type { Context } from './frame/context.js';
-import { loadModule } from './frame/load.js';
-import { WHERE_FLAG } from './frame/selection-flags.js';
-import type { Verb } from './frame/verb.js';
+import type { Context } from './runtime/context.js';
+import { loadModule } from './runtime/load.js';
+import { WHERE_FLAG } from './runtime/selection-flags.js';
+import type { Verb } from './runtime/verb.js';
 
 export function define(program: Verb): void {
   program

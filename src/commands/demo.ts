@@ -6,10 +6,10 @@ import { planLetters } from '../core/dead-letters/plan.js';
 import { EvtError, invalid } from '../core/errors.js';
 import { findSubscription, listSubscriptions } from '../core/subscriptions/find.js';
 import { OPENING_ORDERS, startShop } from '../demo/run.js';
-import { counted, formatCount } from '../views/words.js';
+import { counted, formatCount } from '../views/format.js';
 import { showDashboard } from './dashboard.js';
-import { Context } from './frame/context.js';
-import type { Verb } from './frame/verb.js';
+import { Context } from './runtime/context.js';
+import type { Verb } from './runtime/verb.js';
 
 const TRIED_LETTERS = 3;
 
@@ -31,7 +31,7 @@ async function run({ flags }: Context, { shopOnly }: { shopOnly?: boolean }): Pr
     if (context.target.url !== embeddedUrl('demo.db'))
       throw invalid('Your config has its own context named demo', 'Rename it to run the demo.');
     await context.writableBroker();
-    await (shopOnly ? keepShop : terminal.in && terminal.out ? underDashboard : inPlainText)(context);
+    await (shopOnly ? runShop : terminal.in && terminal.out ? underDashboard : inPlainText)(context);
   } finally {
     await context.close();
     await context.io.flush();
@@ -39,7 +39,7 @@ async function run({ flags }: Context, { shopOnly }: { shopOnly?: boolean }): Pr
 }
 
 /** It stops with the dashboard, however that ends, because its stdin then closes. */
-async function keepShop(context: Context): Promise<void> {
+async function runShop(context: Context): Promise<void> {
   const orphaned = new AbortController();
   process.stdin.on('close', () => orphaned.abort()).resume();
   const shop = await startShop(context.target.url, await context.broker());

@@ -2,8 +2,8 @@ import { methodOf } from '../core/broker/broker.js';
 import { invalid } from '../core/errors.js';
 import { operate } from '../core/operations/audit.js';
 import { parseCount } from '../core/subscriptions/settings.js';
-import type { Context } from './frame/context.js';
-import { DRY_RUN_FLAG, type Verb } from './frame/verb.js';
+import type { Context } from './runtime/context.js';
+import { DRY_RUN_FLAG, type Verb } from './runtime/verb.js';
 
 export interface CreateFlags {
   dryRun?: boolean;

@@ -1,7 +1,7 @@
 import { CommanderError } from 'commander';
-import { Context, type GlobalFlags } from './frame/context.js';
-import { report } from './frame/exit.js';
 import { buildProgram, version } from './program.js';
+import { Context, type GlobalFlags } from './runtime/context.js';
+import { report } from './runtime/exit.js';
 
 /** Runs one command and gives its exit code. */
 async function run(typed: string[]): Promise<number> {

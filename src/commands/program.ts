@@ -1,7 +1,7 @@
 import { Option } from 'commander';
 import { invalid } from '../core/errors.js';
-import { Verb } from './frame/verb.js';
-import { VERBS } from './verbs.js';
+import { Verb } from './runtime/verb.js';
+import { VERB_GROUPS } from './verbs.js';
 
 declare const EVT_VERSION: string;
 
@@ -23,7 +23,7 @@ export async function buildProgram(argv: string[] = ['--help']): Promise<{ progr
     .option('--reveal', 'show passwords, tokens and other masked values')
     .option('-V, --version', 'print the version')
     .helpOption('-h, --help', 'show help, with examples')
-    .configureHelp({ showGlobalOptions: true })
+    .configureHelp({ showGlobalOptions: true, subcommandTerm: (command) => command.name() })
     .configureOutput({
       outputError(message) {
         const [problem = '', ...advice] = message
@@ -51,8 +51,12 @@ export async function buildProgram(argv: string[] = ['--help']): Promise<{ progr
   const { operands, unknown } = program.parseOptions(argv);
   const isBare = operands.length + unknown.length === 0;
   const [name = ''] = isBare ? [BARE_VERB] : operands;
-  const wanted = Object.hasOwn(VERBS, name) ? [name] : Object.keys(VERBS);
-  for (const verb of wanted) (await VERBS[verb]?.())?.define(program);
+  const isKnown = Object.values(VERB_GROUPS).some((verbs) => Object.hasOwn(verbs, name));
+  for (const [heading, verbs] of Object.entries(VERB_GROUPS)) {
+    program.commandsGroup(`${heading}:`);
+    for (const [verb, load] of Object.entries(verbs)) if (!isKnown || verb === name) (await load()).define(program);
+  }
+  program.helpCommand('help [command]', 'show help for a command');
   return { program, argv: isBare ? [...argv, BARE_VERB] : argv };
 }
 

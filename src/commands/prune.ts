@@ -5,10 +5,10 @@ import { matchesEverything } from '../core/patterns/match.js';
 import { normalizePatterns } from '../core/patterns/pattern.js';
 import { parseTime } from '../core/time/instants.js';
 import { formatBytes } from '../views/bytes.js';
-import { counted, formatCount, formatMoment } from '../views/words.js';
-import type { Context } from './frame/context.js';
-import { hintAtPatterns } from './frame/pattern-hints.js';
-import { DRY_RUN_FLAG, REASON_FLAG, type Verb } from './frame/verb.js';
+import { counted, formatCount, formatMoment } from '../views/format.js';
+import type { Context } from './runtime/context.js';
+import { hintAtPatterns } from './runtime/pattern-hints.js';
+import { DRY_RUN_FLAG, REASON_FLAG, type Verb } from './runtime/verb.js';
 
 interface PruneFlags {
   before?: number;

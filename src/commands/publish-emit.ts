@@ -1,8 +1,8 @@
 // Tells a Serverless Workflow `emit` block from CloudEvents by how the input starts, so that a pipe still flows.
-import { lineageFromEnvironment } from '../core/delivery/cause.js';
+import { lineageFromEnvironment } from '../core/delivery/lineage.js';
 import type { PreparedEvent } from '../core/events/prepare.js';
-import type { Context } from './frame/context.js';
-import type { Input } from './frame/files.js';
+import type { Context } from './runtime/context.js';
+import type { Input } from './runtime/files.js';
 import type { WorkflowFlags } from './workflow-file.js';
 
 const HEAD_BYTES = 4096;
@@ -37,7 +37,7 @@ async function peek(input: Input): Promise<{ head: string; input: Input }> {
 }
 
 /** Gives the event of an emit block, or else the input to read events from. */
-export async function sortOut(
+export async function readEmitOrEvents(
   context: Context,
   opened: Input,
   flags: WorkflowFlags & { delay?: number },

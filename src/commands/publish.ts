@@ -1,19 +1,19 @@
 import type { Broker } from '../core/broker/broker.js';
 import type { ExpectedVersion } from '../core/broker/log.js';
-import { lineageFromEnvironment } from '../core/delivery/cause.js';
+import { lineageFromEnvironment } from '../core/delivery/lineage.js';
 import { EvtError, invalid, quoted } from '../core/errors.js';
 import { buildEvent, type Draft } from '../core/events/build.js';
 import type { PreparedEvent } from '../core/events/prepare.js';
-import { type Recipe, readEvents } from '../core/publishing/input.js';
+import { type EventTemplate, readEvents } from '../core/publishing/input.js';
 import { type Admission, admissionFor, announcing, publishAtomically } from '../core/publishing/publish.js';
 import { countResults, type PublishTally, publishAll } from '../core/publishing/publish-all.js';
 import { checkTarget } from '../core/publishing/target.js';
 import { flagOf, parseCount } from '../core/subscriptions/settings.js';
-import { counted, formatCount } from '../views/words.js';
-import type { Context } from './frame/context.js';
-import { draftOf, type EventFlags, withEventFlags } from './frame/event-flags.js';
-import { type Input, openInput } from './frame/files.js';
-import { parseRate, type Verb } from './frame/verb.js';
+import { counted, formatCount } from '../views/format.js';
+import type { Context } from './runtime/context.js';
+import { draftOf, type EventFlags, withEventFlags } from './runtime/event-flags.js';
+import { type Input, openInput } from './runtime/files.js';
+import { parseRate, type Verb } from './runtime/verb.js';
 
 interface PublishFlags extends EventFlags {
   file?: string;
@@ -87,7 +87,7 @@ async function run(context: Context, type: string | undefined, flags: PublishFla
   const opened = file === undefined ? undefined : openInput(file);
   const { input, emitted } =
     opened && type === undefined
-      ? await (await import('./publish-emit.js')).sortOut(context, opened, flags)
+      ? await (await import('./publish-emit.js')).readEmitOrEvents(context, opened, flags)
       : { input: opened };
   const draft =
     type === undefined
@@ -127,7 +127,7 @@ async function run(context: Context, type: string | undefined, flags: PublishFla
   await printTally(context, tally, (draft ?? emitted)?.type);
 }
 
-async function checkFile({ io }: Context, input: Input, recipe: Recipe, admit: Admission): Promise<number> {
+async function checkFile({ io }: Context, input: Input, recipe: EventTemplate, admit: Admission): Promise<number> {
   let total = 0;
   for await (const events of readEvents({ name: input.name, chunks: input.chunks() }, recipe, admit)) {
     total += events.length;

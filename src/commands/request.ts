@@ -2,9 +2,9 @@ import { request } from '../core/publishing/request.js';
 import { checkTarget } from '../core/publishing/target.js';
 import { parseDuration } from '../core/time/durations.js';
 import { indentedJson } from '../views/json.js';
-import type { Context } from './frame/context.js';
-import { draftOf, type EventFlags, withEventFlags } from './frame/event-flags.js';
-import type { Verb } from './frame/verb.js';
+import type { Context } from './runtime/context.js';
+import { draftOf, type EventFlags, withEventFlags } from './runtime/event-flags.js';
+import type { Verb } from './runtime/verb.js';
 
 export function define(program: Verb): void {
   withEventFlags(program.verb('request <type>', "publish an event, and print its handler's return value"))

@@ -4,8 +4,8 @@ import { EvtError, fileProblem, invalid, messageOf, quoted } from '../core/error
 import { parseDuration } from '../core/time/durations.js';
 import { Wakeup } from '../core/time/waiting.js';
 import { type Key, ROLES, type Role } from '../server/keys.js';
-import type { Context } from './frame/context.js';
-import type { Verb } from './frame/verb.js';
+import type { Context } from './runtime/context.js';
+import type { Verb } from './runtime/verb.js';
 
 interface ServeFlags {
   host?: string;

@@ -2,16 +2,16 @@ import { readConfig } from '../brokers/contexts.js';
 import { redactUrl, redactUrlsIn } from '../core/broker/redact.js';
 import type { SubscriptionInfo } from '../core/broker/subscriptions.js';
 import { EvtError, invalid } from '../core/errors.js';
+import { escapeTerminal } from '../core/escape-terminal.js';
 import { type Alert, LEVELS, readStatus, type Status } from '../core/operations/status.js';
 import { findSubscription } from '../core/subscriptions/find.js';
-import { visible } from '../core/visible.js';
+import { counted, formatAge, formatCount, formatRate } from '../views/format.js';
 import { describeAlert, LEVEL_PAINTS, nextStepOf } from '../views/status.js';
 import { type DeadCount, formatDead, formatPending, isDeadExact } from '../views/subscription.js';
-import { counted, formatAge, formatCount, formatRate } from '../views/words.js';
-import { Context } from './frame/context.js';
-import { EXIT_CODES } from './frame/exit.js';
-import { tableLines } from './frame/table.js';
-import type { Verb } from './frame/verb.js';
+import { Context } from './runtime/context.js';
+import { EXIT_CODES } from './runtime/exit.js';
+import { tableLines } from './runtime/table.js';
+import type { Verb } from './runtime/verb.js';
 import { subscriptionRecord } from './sub/record.js';
 
 type Row = Status['subscriptions'][number];
@@ -73,7 +73,7 @@ function* statusLines(context: Context, status: Status, where: string): Generato
   const pending = pendingOf(status);
   const isExact = pending === null || subscriptions.every(({ info }) => info.pendingExact);
   const paintOf = (of: Pick<Row, 'level'>) => style[LEVEL_PAINTS[of.level]];
-  yield `${style.bold(paintOf(status)(level.toUpperCase()))}  ${visible(where)}`;
+  yield `${style.bold(paintOf(status)(level.toUpperCase()))}  ${escapeTerminal(where)}`;
   yield [
     ...(perSecond === null ? [] : [`${formatRate(perSecond)} over the last minute`]),
     counted(subscriptions.length, 'subscription'),
@@ -103,7 +103,7 @@ function* statusLines(context: Context, status: Status, where: string): Generato
   if (alerts[0] === undefined) return;
   yield '';
   for (const alert of alerts.slice(0, MOST_SHOWN))
-    yield `${alert.level === 'ok' ? style.dim('note    ') : paintOf(alert)(alert.level.padEnd(8))}  ${visible(describeAlert(alert))}`;
+    yield `${alert.level === 'ok' ? style.dim('note    ') : paintOf(alert)(alert.level.padEnd(8))}  ${escapeTerminal(describeAlert(alert))}`;
   if (alerts.length > MOST_SHOWN) yield style.dim(`and ${counted(alerts.length - MOST_SHOWN, 'more alert')}`);
   if (level !== 'ok') yield `${style.dim('Next:   ')}  ${context.suggest(...nextStepOf(alerts[0]))}`;
 }
@@ -149,7 +149,10 @@ async function reportOnOneOfSeveral(context: Context, name: string | undefined, 
     const { style } = context.io;
     return {
       exitCode: EXIT_CODES[error.kind],
-      lines: [`${style.bold(style.red('UNKNOWN'))}  ${visible(contextName ?? target ?? '')}`, visible(message)],
+      lines: [
+        `${style.bold(style.red('UNKNOWN'))}  ${escapeTerminal(contextName ?? target ?? '')}`,
+        escapeTerminal(message),
+      ],
       record: { status: 'unknown', target, context: contextName, error: message, kind: error.kind },
     };
   } finally {

@@ -6,11 +6,11 @@ import { tail } from '../core/reading/tail.js';
 import { parseCount } from '../core/subscriptions/settings.js';
 import { parseTime } from '../core/time/instants.js';
 import { unlessAborted } from '../core/time/waiting.js';
-import type { Context } from './frame/context.js';
-import { eventPrinter } from './frame/event-printer.js';
-import { hintAtPatterns } from './frame/pattern-hints.js';
-import { WHERE_FLAG } from './frame/selection-flags.js';
-import type { Verb } from './frame/verb.js';
+import type { Context } from './runtime/context.js';
+import { eventPrinter } from './runtime/event-printer.js';
+import { hintAtPatterns } from './runtime/pattern-hints.js';
+import { WHERE_FLAG } from './runtime/selection-flags.js';
+import type { Verb } from './runtime/verb.js';
 
 interface TailFlags {
   where?: string;

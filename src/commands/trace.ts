@@ -1,9 +1,9 @@
-import { failureRecord, optionalTime } from '../core/dead-letters/record.js';
+import { failureRecord, optionalTime } from '../core/dead-letters/json-record.js';
 import { RawJson } from '../core/json/values.js';
 import { type TraceStep, trace } from '../core/reading/trace.js';
 import { TRUNCATED, traceLines } from '../views/trace.js';
-import type { Context } from './frame/context.js';
-import type { Verb } from './frame/verb.js';
+import type { Context } from './runtime/context.js';
+import type { Verb } from './runtime/verb.js';
 
 export function define(program: Verb): void {
   program

@@ -2,12 +2,12 @@ import type { TypeSummary } from '../core/broker/log.js';
 import { normalizePatterns } from '../core/patterns/pattern.js';
 import { listTypes } from '../core/reading/types.js';
 import { isoTimeOrNull } from '../core/time/instants.js';
+import { formatAge, formatCount, formatRate } from '../views/format.js';
 import { paintOfType } from '../views/style.js';
-import { formatAge, formatCount, formatRate } from '../views/words.js';
-import type { Context } from './frame/context.js';
-import { printList } from './frame/listing.js';
-import { hintAtPatterns } from './frame/pattern-hints.js';
-import type { Verb } from './frame/verb.js';
+import type { Context } from './runtime/context.js';
+import { printList } from './runtime/listing.js';
+import { hintAtPatterns } from './runtime/pattern-hints.js';
+import type { Verb } from './runtime/verb.js';
 
 export function define(program: Verb): void {
   program
@@ -22,7 +22,7 @@ async function run(context: Context, written: string[]): Promise<void> {
   const broker = await context.broker();
   await printList<TypeSummary>(io, await listTypes(broker, patterns), {
     columns: [
-      { title: 'TYPE', text: ({ type }) => type, paint: ({ type }) => paintOfType(io.style, type), shrinks: true },
+      { title: 'TYPE', text: ({ type }) => type, paint: ({ type }) => paintOfType(io.style, type), minWidth: 12 },
       { title: 'COUNT', text: ({ count }) => formatCount(count), right: true },
       { title: 'RATE', text: ({ perSecond }) => formatRate(perSecond), right: true },
       { title: 'LAST', text: ({ lastAt }) => (lastAt === null ? '?' : `${formatAge(lastAt)} ago`), right: true },

@@ -1,26 +1,36 @@
-import type { Verb } from './frame/verb.js';
+import type { Verb } from './runtime/verb.js';
 
-/** In the order of the help. Only the verb that is asked for is loaded. */
-export const VERBS: Record<string, () => Promise<{ define(program: Verb): void }>> = {
-  dashboard: () => import('./dashboard.js'),
-  demo: () => import('./demo.js'),
-  status: () => import('./status.js'),
-  tail: () => import('./tail.js'),
-  publish: () => import('./publish.js'),
-  request: () => import('./request.js'),
-  wait: () => import('./wait.js'),
-  trace: () => import('./trace.js'),
-  types: () => import('./types.js'),
-  sub: () => import('./sub/index.js'),
-  dlq: () => import('./dlq/index.js'),
-  stream: () => import('./stream/index.js'),
-  schedule: () => import('./schedule/index.js'),
-  apply: () => import('./apply.js'),
-  serve: () => import('./serve.js'),
-  init: () => import('./init.js'),
-  context: () => import('./context/index.js'),
-  audit: () => import('./audit.js'),
-  prune: () => import('./prune.js'),
-  backup: () => import('./backup.js'),
-  completion: () => import('./completion.js'),
+/** The commands under their headings, in the order of the help. Only the command that is asked for is loaded. */
+export const VERB_GROUPS: Record<string, Record<string, () => Promise<{ define(program: Verb): void }>>> = {
+  'Everyday work': {
+    dashboard: () => import('./dashboard.js'),
+    status: () => import('./status.js'),
+    tail: () => import('./tail.js'),
+    publish: () => import('./publish.js'),
+    dlq: () => import('./dlq/index.js'),
+    sub: () => import('./sub/index.js'),
+  },
+  Investigate: {
+    trace: () => import('./trace.js'),
+    types: () => import('./types.js'),
+    stream: () => import('./stream/index.js'),
+    audit: () => import('./audit.js'),
+  },
+  Automate: {
+    request: () => import('./request.js'),
+    wait: () => import('./wait.js'),
+    schedule: () => import('./schedule/index.js'),
+    apply: () => import('./apply.js'),
+  },
+  'Run a broker': {
+    init: () => import('./init.js'),
+    serve: () => import('./serve.js'),
+    prune: () => import('./prune.js'),
+    backup: () => import('./backup.js'),
+  },
+  'Get started': {
+    demo: () => import('./demo.js'),
+    context: () => import('./context/index.js'),
+    completion: () => import('./completion/index.js'),
+  },
 };

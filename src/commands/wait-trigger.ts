@@ -1,9 +1,9 @@
 import { spawn } from 'node:child_process';
-import { lineageVariables } from '../core/delivery/cause.js';
+import { lineageVariables } from '../core/delivery/lineage.js';
 import { EvtError } from '../core/errors.js';
 import { formatDuration } from '../core/time/durations.js';
 import { Wakeup } from '../core/time/waiting.js';
-import type { Context } from './frame/context.js';
+import type { Context } from './runtime/context.js';
 
 const STDERR = 2;
 

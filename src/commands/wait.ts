@@ -11,12 +11,12 @@ import { parseTime } from '../core/time/instants.js';
 import { correlated, expecting } from '../core/waiting/condition.js';
 import { type Arrival, describeCondition, WAIT_TIMEOUT_MS, wait } from '../core/waiting/wait.js';
 import { compileListen, type Listen } from '../core/workflow/listen.js';
-import type { Context } from './frame/context.js';
-import { dataOf, eventPrinter } from './frame/event-printer.js';
-import { openInput } from './frame/files.js';
-import { hintAtPatterns } from './frame/pattern-hints.js';
-import { WHERE_FLAG } from './frame/selection-flags.js';
-import type { Verb } from './frame/verb.js';
+import type { Context } from './runtime/context.js';
+import { dataOf, eventPrinter } from './runtime/event-printer.js';
+import { openInput } from './runtime/files.js';
+import { hintAtPatterns } from './runtime/pattern-hints.js';
+import { WHERE_FLAG } from './runtime/selection-flags.js';
+import type { Verb } from './runtime/verb.js';
 import { startTrigger, type Trigger } from './wait-trigger.js';
 import { readTask, type WorkflowFlags } from './workflow-file.js';
 

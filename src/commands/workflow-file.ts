@@ -1,7 +1,7 @@
 // What `wait --file` and `publish --file` share.
 import { type FoundTask, findTask } from '../core/workflow/tasks.js';
-import type { Context } from './frame/context.js';
-import { type Input, openInput, readWhole } from './frame/files.js';
+import type { Context } from './runtime/context.js';
+import { type Input, openInput, readWhole } from './runtime/files.js';
 
 export interface WorkflowFlags {
   input?: string;

@@ -1,4 +1,4 @@
-import { causes, lineageFromEnvironment, lineageOf } from '../core/delivery/cause.js';
+import { causes, lineageFromEnvironment, lineageOf } from '../core/delivery/lineage.js';
 import { EvtError, invalid } from '../core/errors.js';
 import type { AttributeValue, CloudEvent } from '../core/events/cloud-event.js';
 import { formatPath, parsePath } from '../core/json/edit.js';
@@ -68,13 +68,13 @@ export interface EmitBlock {
 }
 
 /** The events that met the condition, in its order. */
-export interface Heard<Data> extends Promise<CloudEvent<Data>[]> {
+export interface ListenResult<Data> extends Promise<CloudEvent<Data>[]> {
   /** Resolves once no other process's event can be missed. This process's never are. */
   ready: Promise<void>;
 }
 
 export interface Listening {
-  listen<Data = unknown>(what: Named | ListenTo | ListenBlock, options?: ListenOptions): Heard<Data>;
+  listen<Data = unknown>(what: Named | ListenTo | ListenBlock, options?: ListenOptions): ListenResult<Data>;
   emit(block: EmitBlock, options?: EmitOptions): Promise<Sent>;
 }
 
@@ -123,7 +123,7 @@ async function gather<Data>(batches: AsyncIterable<Arrival[]>): Promise<CloudEve
   return events;
 }
 
-function listen<Data>(session: Session, what: unknown, options: ListenOptions): Heard<Data> {
+function listen<Data>(session: Session, what: unknown, options: ListenOptions): ListenResult<Data> {
   const stopped = new AbortController();
   let opened = () => {};
   const isOpen = new Promise<void>((resolve) => {

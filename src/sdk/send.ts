@@ -1,4 +1,4 @@
-import { causes, inherit, lineageFromEnvironment, lineageOf } from '../core/delivery/cause.js';
+import { causes, inherit, lineageFromEnvironment, lineageOf } from '../core/delivery/lineage.js';
 import { invalid } from '../core/errors.js';
 import { buildEvent, type Draft, payloadOfValue } from '../core/events/build.js';
 import type { PreparedEvent } from '../core/events/prepare.js';

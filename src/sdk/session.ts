@@ -2,10 +2,10 @@ import { isReadOnlyEnvironment } from '../brokers/environment.js';
 import { openBroker } from '../brokers/open.js';
 import type { Broker } from '../core/broker/broker.js';
 import { invalid, messageOf } from '../core/errors.js';
+import { escapeTerminal } from '../core/escape-terminal.js';
 import { Publisher } from '../core/publishing/publisher.js';
 import { runScheduler } from '../core/schedules/scheduler.js';
 import { unlessAborted } from '../core/time/waiting.js';
-import { visible } from '../core/visible.js';
 import { CLIENT_OPTIONS, type ClientOptions, checkOptions } from './options.js';
 
 /** A connection to a server is closed after this long unused, which lets the process exit. */
@@ -59,7 +59,7 @@ export class Session {
   }
 
   log(message: string): void {
-    (this.options.log ?? ((text) => console.error(`evt: ${text}`)))(visible(message));
+    (this.options.log ?? ((text) => console.error(`evt: ${text}`)))(escapeTerminal(message));
   }
 
   /** Runs `work` on the broker, once every subscription made so far would see what it publishes. */

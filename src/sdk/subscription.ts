@@ -1,7 +1,7 @@
 import type { Broker } from '../core/broker/broker.js';
 import { activePause, type Definition } from '../core/broker/subscriptions.js';
 import type { Handler } from '../core/delivery/attempt.js';
-import { causes } from '../core/delivery/cause.js';
+import { causes } from '../core/delivery/lineage.js';
 import { Worker, type WorkerOptions } from '../core/delivery/worker.js';
 import { messageOf } from '../core/errors.js';
 import { selectionOf } from '../core/filters/selection.js';

@@ -6,8 +6,8 @@ import { compactJson } from '../core/json/compact.js';
 import { APPEND, admissionFor, announcing, batchLength } from '../core/publishing/publish.js';
 import { parseStart } from '../core/reading/start.js';
 import { tail } from '../core/reading/tail.js';
-import { type Channel, CLOSE } from './channel.js';
-import { checkParameters } from './http/answer.js';
+import { type BoundedSocket, CLOSE } from './bounded-socket.js';
+import { checkParameters } from './http/response.js';
 import { assertMayRead, type Caller } from './keys.js';
 import type { Service } from './service.js';
 
@@ -32,7 +32,12 @@ export async function openPlainTail(
   );
 }
 
-export function servePlain(service: Service, caller: Caller, channel: Channel, pages?: AsyncIterable<Page>): void {
+export function servePlain(
+  service: Service,
+  caller: Caller,
+  channel: BoundedSocket,
+  pages?: AsyncIterable<Page>,
+): void {
   const { webSocket, socket } = channel;
   // A slow reader answers a ping only once it has read all that came before, so here TCP decides who is gone.
   const pings = setInterval(() => socket.writableNeedDrain || webSocket.ping(), service.policy.heartbeatMs).unref();
@@ -41,30 +46,30 @@ export function servePlain(service: Service, caller: Caller, channel: Channel, p
   receiveEvents(service, caller, channel);
 }
 
-function closeWith(service: Service, channel: Channel, error: unknown): void {
+function closeWith(service: Service, channel: BoundedSocket, error: unknown): void {
   const { kind, message } = service.explain(error);
   channel.close(kind === 'invalid' ? CLOSE.invalid : kind === 'denied' ? CLOSE.policy : CLOSE.fault, message);
 }
 
-async function sendPages(channel: Channel, pages: AsyncIterable<Page>): Promise<void> {
+async function sendPages(channel: BoundedSocket, pages: AsyncIterable<Page>): Promise<void> {
   for await (const { lines } of pages) {
     channel.socket.cork();
     for (const { start, end } of eventsOf(lines)) channel.send(lines.subarray(start, end), false);
     channel.socket.uncork();
-    await channel.room();
+    await channel.drained();
   }
   channel.close(CLOSE.done, 'there are no more events');
 }
 
 /** The binding has no answers. So, like a pipe, it stores what came before a bad event, and ends by naming that one. */
-function receiveEvents(service: Service, caller: Caller, channel: Channel): void {
-  const { broker, intake } = service;
+function receiveEvents(service: Service, caller: Caller, channel: BoundedSocket): void {
+  const { broker, appender } = service;
   const waiting: { message: Buffer; release(): void }[] = [];
   let stored = 0;
   let state: 'idle' | 'storing' | 'failed' = 'idle';
 
   const store = async (messages: Buffer[]) => {
-    const [permit, admit] = [await intake.permissionOf(caller), await admissionFor(broker)];
+    const [permit, admit] = [await appender.permissionOf(caller), await admissionFor(broker)];
     const events: PreparedEvent[] = [];
     try {
       for (const message of messages) {
@@ -74,7 +79,7 @@ function receiveEvents(service: Service, caller: Caller, channel: Channel): void
         events.push(event);
       }
     } finally {
-      stored += (await intake.publish(caller, events)).length;
+      stored += (await appender.publish(caller, events)).length;
     }
   };
 

@@ -1,9 +1,9 @@
 import { setMaxListeners } from 'node:events';
 import type { Broker, Verb } from '../core/broker/broker.js';
 import { EvtError, messageOf } from '../core/errors.js';
-import { Intake } from './intake.js';
+import { EventAppender } from './append-events.js';
 import { Keyring } from './keys.js';
-import { Journal } from './port/journal.js';
+import { ClientAudit } from './port/client-audit.js';
 
 export interface Policy {
   /** Whether callers without a key may look. */
@@ -21,8 +21,8 @@ export interface Policy {
 /** What all of one server's requests and connections share. */
 export class Service {
   readonly keys = new Keyring();
-  readonly intake: Intake;
-  readonly journal: Journal;
+  readonly appender: EventAppender;
+  readonly audit: ClientAudit;
   readonly counts = { connections: 0, refused: 0, bodyBytes: 0, callbacks: 0 };
   private readonly stopper = new AbortController();
   private readonly running = new Set<Promise<unknown>>();
@@ -31,8 +31,8 @@ export class Service {
     readonly broker: Broker,
     readonly policy: Policy,
   ) {
-    this.intake = new Intake(broker);
-    this.journal = new Journal(broker);
+    this.appender = new EventAppender(broker);
+    this.audit = new ClientAudit(broker);
     setMaxListeners(0, this.stopping);
   }
 

@@ -3,9 +3,9 @@ import type { Socket } from 'node:net';
 import { WebSocketServer } from 'ws';
 import { SUBPROTOCOL } from '../brokers/remote/protocol.js';
 import { MAX_EVENT_BYTES } from '../core/limits.js';
-import { Channel } from './channel.js';
-import { callerOf, checkOrigin, urlOf } from './door.js';
-import { type Answer, httpError, refusalOf } from './http/answer.js';
+import { callerOf, checkOrigin, urlOf } from './authenticate.js';
+import { BoundedSocket } from './bounded-socket.js';
+import { type HttpResponse, httpError, refusalOf } from './http/response.js';
 import { openPlainTail, PLAIN_SUBPROTOCOL, servePlain } from './plain-socket.js';
 import { servePort } from './port/session.js';
 import type { Service } from './service.js';
@@ -27,7 +27,7 @@ export class WebSocketAwareRequest extends IncomingMessage {
   set upgrade(_offered: boolean) {}
 }
 
-function refuse(socket: Socket, { status, headers, body = '' }: Answer): void {
+function refuse(socket: Socket, { status, headers, body = '' }: HttpResponse): void {
   const all = { ...headers, 'content-length': Buffer.byteLength(body), connection: 'close' };
   const lines = Object.entries(all).map(([name, value]) => `${name}: ${value}\r\n`);
   socket.end(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\n${lines.join('')}\r\n${body}`, () => socket.destroy());
@@ -40,13 +40,13 @@ export async function upgrade(service: Service, request: IncomingMessage, socket
   socket.on('error', abort).on('close', abort).setKeepAlive(true, 30_000);
   service.stopping.addEventListener('abort', abort, { signal: gone.signal });
 
-  const accept = (subprotocol: string, maxPayload: number, serve: (channel: Channel) => void) => {
+  const accept = (subprotocol: string, maxPayload: number, serve: (channel: BoundedSocket) => void) => {
     const handleProtocols = () => subprotocol;
     const handshake = new WebSocketServer({ noServer: true, autoPong: false, maxPayload, handleProtocols });
     handshake.handleUpgrade(request, socket, head, (webSocket) => {
       service.counts.connections++;
       webSocket.on('close', () => service.counts.connections--);
-      serve(new Channel(webSocket, socket, service.stopping));
+      serve(new BoundedSocket(webSocket, socket, service.stopping));
     });
   };
 

@@ -1,17 +1,18 @@
 import { render } from 'ink';
 import { App } from './components/app.js';
-import { Desk } from './desk.js';
-import { Painter } from './frame/painter.js';
+import { Dashboard } from './dashboard-state.js';
 import type { DashboardOptions } from './options.js';
+import { OverviewPanes } from './panes/overview.js';
+import { RenderScheduler } from './screen/render-scheduler.js';
 
 /** Resolves when the operator quits. However it ends, the terminal is as it was before anything is reported. */
 export async function runDashboard(options: DashboardOptions): Promise<void> {
-  const desk = new Desk(options);
-  const painter = new Painter(desk, process.stdout);
-  const crash = (error: unknown) => desk.end(error);
+  const dashboard: Dashboard = new Dashboard(options, (session) => new OverviewPanes(dashboard, session));
+  const scheduler = new RenderScheduler(dashboard, process.stdout);
+  const crash = (error: unknown) => dashboard.end(error);
   process.on('uncaughtException', crash);
-  await desk.begin();
-  const ink = render(<App desk={desk} painter={painter} />, {
+  await dashboard.begin();
+  const ink = render(<App dashboard={dashboard} scheduler={scheduler} />, {
     alternateScreen: true,
     incrementalRendering: true,
     exitOnCtrlC: false,
@@ -19,15 +20,15 @@ export async function runDashboard(options: DashboardOptions): Promise<void> {
     interactive: true,
     // The painter decides when to draw, and a key must not wait behind a second limit.
     maxFps: 1000,
-    onRender: () => painter.painted(),
+    onRender: () => scheduler.rendered(),
   });
-  ink.waitUntilExit().then(() => desk.end(), crash);
+  ink.waitUntilExit().then(() => dashboard.end(), crash);
   try {
-    await desk.ended;
+    await dashboard.ended;
   } finally {
-    painter.stop();
+    scheduler.stop();
     ink.unmount();
-    await desk.close();
+    await dashboard.close();
     process.off('uncaughtException', crash);
   }
 }

@@ -1,4 +1,5 @@
 import type { Actions } from './keys.js';
+import type { Session } from './live/session.js';
 
 export interface Size {
   width: number;
@@ -13,7 +14,7 @@ export interface Drawing {
 }
 
 /** One thing in full, such as an event or a subscription. */
-export interface Sheet {
+export interface Detail {
   /** The same for as long as it is about the same thing. */
   key: string;
   title: string;
@@ -29,7 +30,7 @@ export interface View {
   draw(size: Size, focused: boolean): Drawing;
   actions(): Actions;
   /** The chosen row, for the Detail pane. */
-  sheet?(): Sheet | undefined;
+  detail?(): Detail | undefined;
 }
 
 /** Lies over the views and takes every key. It draws only as many lines as it needs. */
@@ -39,4 +40,15 @@ export interface Dialog extends View {
   tone?: 'red' | 'yellow' | undefined;
   /** For one that takes text: typed or pasted, it comes here and is never a key. */
   insert?(text: string): void;
+}
+
+/** The first screen, with its four panes. */
+export interface Overview {
+  session: Session;
+  panes: readonly View[];
+  focus: number;
+  focused: View;
+  choose(pane: number): void;
+  /** The rows that the Subscriptions and Dead letters panes need. */
+  rowCounts(): [number, number];
 }

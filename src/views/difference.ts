@@ -1,10 +1,10 @@
+import { escapeTerminal } from '../core/escape-terminal.js';
 import { formatPath } from '../core/json/edit.js';
 import { membersOf } from '../core/json/members.js';
 import type { Path } from '../core/json/navigate.js';
-import { visible } from '../core/visible.js';
+import { counted } from './format.js';
 import { inlineJson, type JsonView } from './json.js';
 import { styleOf } from './style.js';
-import { counted } from './words.js';
 
 const MOST_CHANGES = 30;
 const LONGEST_VALUE = 200;
@@ -43,7 +43,7 @@ export function differenceLines(
     ({ path }) => !ignored.includes(String(path[0])),
   );
   const line = (sign: string, path: Path, bytes: Buffer) =>
-    `${sign} ${visible(formatPath(path))}: ${inlineJson({ bytes, start: 0, names: namesOf(path) }, { mask, style: PLAIN }, LONGEST_VALUE)}`;
+    `${sign} ${escapeTerminal(formatPath(path))}: ${inlineJson({ bytes, start: 0, names: namesOf(path) }, { mask, style: PLAIN }, LONGEST_VALUE)}`;
   const lines = changes
     .slice(0, MOST_CHANGES)
     .flatMap(({ path, before: old, after: fresh }) => [

@@ -1,10 +1,10 @@
 import type { Meta } from '../core/broker/log.js';
+import { escapeTerminal } from '../core/escape-terminal.js';
 import type { StoredEvent } from '../core/events/stored-event.js';
 import { ABSENT, eventLocator } from '../core/json/navigate.js';
-import { visible } from '../core/visible.js';
+import { counted, formatClock, formatDate } from './format.js';
 import { inlineJson, type JsonView } from './json.js';
 import { paintOfType } from './style.js';
-import { counted, formatClock, formatDate } from './words.js';
 
 const DATA_LENGTH = 4000;
 const locateData = eventLocator(['data']);
@@ -26,7 +26,7 @@ export function attributeText(event: StoredEvent, name: string, { mask }: JsonVi
     ? undefined
     : mask([name])
       ? '••••••'
-      : visible(text.length > 500 ? `${text.slice(0, 500)}…` : text);
+      : escapeTerminal(text.length > 500 ? `${text.slice(0, 500)}…` : text);
 }
 
 /** Makes one line an event: arrival, type, subject, data and id. Columns widen as longer values come by. */
@@ -48,7 +48,7 @@ export function eventLiner(
       meta?.streamVersion === undefined ? '' : `${attributeText(event, 'stream', view) ?? ''}@${meta.streamVersion}`;
     return [
       style.dim(arrival),
-      positions && meta ? style.dim(`#${visible(meta.position)}`) : '',
+      positions && meta ? style.dim(`#${escapeTerminal(meta.position)}`) : '',
       paintOfType(style, type)(column('type', type)),
       column('subject', [version, attributeText(event, 'subject', view)].filter(Boolean).join(' ')),
       dataSummary(event, view, DATA_LENGTH),

@@ -1,6 +1,6 @@
+import { escapeTerminal } from '../core/escape-terminal.js';
 import { CLOSE_ARRAY, CLOSE_OBJECT, COLON, COMMA, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from '../core/json/characters.js';
 import { skipString, skipValue, stringAt } from '../core/json/navigate.js';
-import { visible } from '../core/visible.js';
 import type { Mask } from './mask.js';
 import type { Style } from './style.js';
 
@@ -35,7 +35,7 @@ export function* jsonTokens(
   const path = [...names];
   const open: number[] = [];
   const textOf = (from: number, to: number) =>
-    visible(
+    escapeTerminal(
       to - from > longest
         ? `${bytes.toString('utf8', from, from + longest).replace(/\uFFFD$/, '')}…`
         : bytes.toString('utf8', from, to),

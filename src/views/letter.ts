@@ -1,9 +1,9 @@
 import type { Letter, Round } from '../core/broker/dead-letters.js';
+import { escapeTerminal } from '../core/escape-terminal.js';
 import { StoredEvent } from '../core/events/stored-event.js';
 import { formatDuration } from '../core/time/durations.js';
-import { visible } from '../core/visible.js';
+import { formatCount, formatMoment } from './format.js';
 import { indentedJson, type JsonView } from './json.js';
-import { formatCount, formatMoment } from './words.js';
 
 function* roundLines(
   { subscription, failures, replayedAt, resolvedAt, editedId }: Round,
@@ -11,7 +11,7 @@ function* roundLines(
 ): Generator<string> {
   const edit = editedId === undefined ? '' : `, edited as ${editedId}`;
   yield style.bold(
-    visible(
+    escapeTerminal(
       replayedAt === undefined
         ? `Delivered to ${subscription}`
         : `Replayed to ${subscription} at ${formatMoment(replayedAt)}${edit}`,
@@ -19,10 +19,10 @@ function* roundLines(
   );
   for (const [index, { at, error, stack, durationMs }] of failures.entries()) {
     const took = durationMs === undefined ? '' : ` after ${formatDuration(durationMs, 2)}`;
-    yield `  ${style.dim(`Attempt ${index + 1}, ${formatMoment(at)}${took}:`)} ${style.red(visible(error))}`;
+    yield `  ${style.dim(`Attempt ${index + 1}, ${formatMoment(at)}${took}:`)} ${style.red(escapeTerminal(error))}`;
     // A stack that the next attempt repeats is shown once, with the last of them.
     if (stack && stack !== failures[index + 1]?.stack)
-      for (const line of stack.split('\n')) yield style.dim(`    ${visible(line)}`);
+      for (const line of stack.split('\n')) yield style.dim(`    ${escapeTerminal(line)}`);
   }
   if (resolvedAt !== undefined) yield style.green(`  Succeeded at ${formatMoment(resolvedAt)}`);
 }
@@ -37,8 +37,8 @@ export function* letterLines(letter: Letter, view: JsonView, longest?: number): 
   const queue =
     (letter.queue === undefined ? '' : `, in queue ${letter.queue}`) +
     (letter.origin === undefined ? '' : `, taken from ${letter.origin}`);
-  yield `${style.bold(visible(letter.id))}  ${visible(`${letter.state}, from ${letter.subscription}${queue}${letter.state === 'dead' ? expiry : ''}`)}`;
-  yield `${style.red(visible(letter.error))}  ${style.dim(`(${formatMoment(letter.failedAt)}, attempts: ${formatCount(letter.attempts)})`)}`;
+  yield `${style.bold(escapeTerminal(letter.id))}  ${escapeTerminal(`${letter.state}, from ${letter.subscription}${queue}${letter.state === 'dead' ? expiry : ''}`)}`;
+  yield `${style.red(escapeTerminal(letter.error))}  ${style.dim(`(${formatMoment(letter.failedAt)}, attempts: ${formatCount(letter.attempts)})`)}`;
   yield '';
   if (letter.json === undefined) yield style.dim('The broker no longer has this event.');
   else yield* indentedJson(StoredEvent.of(letter.json), view, longest);

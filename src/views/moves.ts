@@ -3,7 +3,7 @@ import type { MoveTally } from '../core/dead-letters/move.js';
 import type { ReplayPreview } from '../core/dead-letters/prepare.js';
 import type { LeftOut } from '../core/dead-letters/select.js';
 import { type Stop, TOLERATED_SHARE, type VerifyTally } from '../core/dead-letters/verify.js';
-import { counted, formatCount } from './words.js';
+import { counted, formatCount } from './format.js';
 
 export const VERIFY_NOTE = `1, then 10, then more while they succeed; it stops if over ${TOLERATED_SHARE * 100}% of a batch fail again.`;
 

@@ -1,11 +1,11 @@
 import { redactUrl } from '../core/broker/redact.js';
-import { visible } from '../core/visible.js';
+import { escapeTerminal } from '../core/escape-terminal.js';
 
 /** One shell word that means exactly this text, in bash and zsh, and holds no control character. */
 export function shellWord(text: string): string {
   if (/^[\w@%+:,./-][\w@%+=:,./-]*$/.test(text)) return text;
-  if (visible(text) === text) return `'${text.replaceAll("'", `'\\''`)}'`;
-  return `$'${visible(text.replace(/['\\]/g, '\\$&'))}'`;
+  if (escapeTerminal(text) === text) return `'${text.replaceAll("'", `'\\''`)}'`;
+  return `$'${escapeTerminal(text.replace(/['\\]/g, '\\$&'))}'`;
 }
 
 /** An evt command that can be pasted. Secrets in a URL are left out. */

@@ -1,8 +1,8 @@
 import type { Pause } from '../core/broker/subscriptions.js';
 import type { Alert, Level } from '../core/operations/status.js';
+import { counted, formatAge, formatCount } from './format.js';
 import type { Style } from './style.js';
 import { describeDropped, describePause, formatPending } from './subscription.js';
-import { counted, formatAge, formatCount } from './words.js';
 
 export const LEVEL_PAINTS = { ok: 'green', warning: 'yellow', critical: 'red' } satisfies Record<Level, keyof Style>;
 

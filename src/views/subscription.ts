@@ -1,7 +1,7 @@
 import type { Pause, SubscriptionInfo } from '../core/broker/subscriptions.js';
 import type { SeekPlan } from '../core/subscriptions/seek.js';
 import { flagOf, originOf, resolveSettings, SETTING_RULES } from '../core/subscriptions/settings.js';
-import { counted, formatAge, formatCount, formatMoment } from './words.js';
+import { counted, formatAge, formatCount, formatMoment } from './format.js';
 
 export function formatPending({ pending, pendingExact }: SubscriptionInfo): string {
   return (pendingExact || pending === null ? '' : '≤') + formatCount(pending);

@@ -1,12 +1,12 @@
 import type { Handled } from '../core/broker/tracking.js';
+import { escapeTerminal } from '../core/escape-terminal.js';
 import { MOST_TRACED, type Trace, type TraceStep } from '../core/reading/trace.js';
 import { formatDuration } from '../core/time/durations.js';
-import { visible } from '../core/visible.js';
-import { clip } from './cells.js';
 import { attributeText } from './event.js';
+import { counted, formatClock, formatCount, formatDate } from './format.js';
 import type { JsonView } from './json.js';
 import { paintOfType, type Style } from './style.js';
-import { counted, formatClock, formatCount, formatDate } from './words.js';
+import { clip } from './text-width.js';
 
 export const TRUNCATED = `There is more: a trace holds ${formatCount(MOST_TRACED)} events, or 64 MiB.`;
 
@@ -39,10 +39,10 @@ export function describeHandled({ state, failures, dueAt, letterId }: Handled, n
 
 function* handledLines(handled: Handled, since: (time: number) => string, style: Style): Generator<string> {
   const { subscription, state, failures, replayedAt, resolvedAt } = handled;
-  yield `${visible(subscription)}: ${style[PAINTS[state]](visible(describeHandled(handled)))}`;
+  yield `${escapeTerminal(subscription)}: ${style[PAINTS[state]](escapeTerminal(describeHandled(handled)))}`;
   const moments = failures.map(({ at, error, durationMs }, index): [number, string] => {
     const took = durationMs === undefined ? '' : ` in ${formatSpan(durationMs)}`;
-    return [at, `attempt ${index + 1} failed${took}: ${clip(visible(error.slice(0, 1000)), LONGEST_ERROR)}`];
+    return [at, `attempt ${index + 1} failed${took}: ${clip(escapeTerminal(error.slice(0, 1000)), LONGEST_ERROR)}`];
   });
   if (replayedAt !== undefined)
     moments.splice(failures.filter(({ at }) => at < replayedAt).length, 0, [replayedAt, 'replayed']);
@@ -53,7 +53,7 @@ function* handledLines(handled: Handled, since: (time: number) => string, style:
 function headline(step: TraceStep, arrival: string, view: JsonView): string {
   const { style } = view;
   const { event, depth } = step;
-  const id = clip(visible(step.id), 200);
+  const id = clip(escapeTerminal(step.id), 200);
   if (!event) return style.yellow(`${id} is not in the log`);
   const type = attributeText(event, 'type', view) ?? '';
   return [

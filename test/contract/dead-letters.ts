@@ -17,14 +17,14 @@ import {
   testSignal,
   work,
 } from '../support/broker.js';
-import type { Fresh } from './index.js';
+import type { FreshBroker } from './fresh-broker.js';
 
 const eventIds = (found) => found.map(({ json }) => JSON.parse(json).id);
 const plan = (broker, selector = {}) => planLetters(broker, selector, testSignal());
 const replay = async (broker, selector = {}, options = {}) =>
   runReplay(broker, await plan(broker, selector), options, testSignal());
 
-export function deadLetterContract(fresh: Fresh) {
+export function deadLetterContract(fresh: FreshBroker) {
   async function withLetters(count: number, settings = {}) {
     const broker = await fresh();
     await subscribe(broker, 'billing', { settings: { ordered: true, ...settings } });

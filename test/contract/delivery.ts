@@ -4,12 +4,12 @@ import { publish } from '../../src/core/publishing/publish.js';
 import { pauseSubscription, resumeSubscription, updateSubscription } from '../../src/core/subscriptions/change.js';
 import { findSubscription } from '../../src/core/subscriptions/find.js';
 import { drained, event, fill, gate, idsTo, letters, subscribe, work } from '../support/broker.js';
-import type { Fresh } from './index.js';
+import type { FreshBroker } from './fresh-broker.js';
 
 const QUICK = { initialDelayMs: 5 };
 const byNumber = (ids: string[]) => ids.toSorted((a, b) => Number(a) - Number(b));
 
-export function deliveryContract(fresh: Fresh) {
+export function deliveryContract(fresh: FreshBroker) {
   async function withSubscription(options = {}) {
     const broker = await fresh();
     await subscribe(broker, 's', options);

@@ -1,9 +1,10 @@
-// What a broker that evt only operates must do, through the real command, for whatever it declares it can.
+// What every foreign broker must do through the real command, for the capabilities that its own test states.
 import { describe, expect, it } from 'vitest';
 import { letters, open } from '../support/broker.js';
 import { evt, json, ok, start } from '../support/cli.js';
 import { startProxy } from '../support/proxy.js';
 import { inTerminal } from '../support/terminal.js';
+import { type Capability, capabilityContract } from './capabilities.js';
 
 export interface NativeMessage {
   body: Buffer;
@@ -26,6 +27,8 @@ export interface ForeignFixture {
   received(consumer: string): Promise<NativeMessage[]>;
   /** For brokers that leave a count unknown, or keep bodies or headers to themselves. */
   lacks?: ('pending' | 'binary' | 'headers' | 'picking' | 'editing')[];
+  /** Whether the letters cannot be listed where they are, so that `evt dlq take` must come first. */
+  needsTake?: boolean;
   /** More words for `evt dlq replay`. */
   replayFlags?: string[];
 }
@@ -37,7 +40,11 @@ const numbered = (count: number): NativeMessage[] =>
   }));
 const numbersOf = (messages: NativeMessage[]) => messages.map(({ body }) => JSON.parse(body.toString()).n);
 
-export function foreignContract(fresh: () => Promise<ForeignFixture>) {
+/** `column` is the broker's heading in the manual's table of capabilities. */
+export function foreignContract(column: string, capabilities: Capability[], fresh: () => Promise<ForeignFixture>) {
+  const can = (capability: Capability) => capabilities.includes(capability);
+  capabilityContract(column, capabilities, async () => open((await fresh()).url));
+
   async function setUp() {
     const fixture = await fresh();
     const broker = await open(fixture.url);
@@ -69,7 +76,7 @@ export function foreignContract(fresh: () => Promise<ForeignFixture>) {
     const at = await setUp();
     await at.fill(messages);
     await at.fail(messages.length);
-    if ((await at.broker.check?.('list-letters', at.failing))?.level === 'no') {
+    if (at.needsTake) {
       for (let look = 0; look < 25; look++)
         expect((await at.broker.check('list-letters', at.failing)).level).toBe('no');
       const refused = await evt(at.words('dlq list --yes', at.failing));
@@ -84,7 +91,7 @@ export function foreignContract(fresh: () => Promise<ForeignFixture>) {
     it('tails a native message as a CloudEvent, exactly, and leaves it to its consumers', async () => {
       const at = await setUp();
       const tail = start(at.words('tail --yes --count 2', at.type));
-      if (!at.broker.reader) return expect(await tail.ended.then(() => tail.code)).toBe(2);
+      if (!can('tail')) return expect(await tail.ended.then(() => tail.code)).toBe(2);
       await tail.said('Tailing');
       await at.fill(numbered(2));
       await tail.ended;
@@ -96,8 +103,8 @@ export function foreignContract(fresh: () => Promise<ForeignFixture>) {
     it('publishes an event that each consumer receives', async () => {
       const at = await setUp();
       const result = await evt(at.words('publish --yes', at.type, '--data', '{"big":9007199254740993}'));
-      expect(result.code, result.stderr).toBe(at.broker.writer ? 0 : 2);
-      for (const consumer of at.broker.writer ? [at.failing, at.healthy] : [])
+      expect(result.code, result.stderr).toBe(can('publish') ? 0 : 2);
+      for (const consumer of can('publish') ? [at.failing, at.healthy] : [])
         expect((await at.gather(consumer, 1)).map(({ body }) => body.toString())).toEqual([
           expect.stringContaining('{"big":9007199254740993}'),
         ]);
@@ -118,12 +125,12 @@ export function foreignContract(fresh: () => Promise<ForeignFixture>) {
 
     it('says what there is instead of a verb that it lacks', async () => {
       const at = await setUp();
-      for (const [method, words] of [
-        ['pause', at.words('sub pause --yes', at.failing)],
-        ['seek', at.words('sub seek --yes --to beginning', at.failing)],
-        ['put', at.words('sub create --yes fresh', at.type)],
+      for (const [capability, words] of [
+        ['sub pause', at.words('sub pause --yes', at.failing)],
+        ['sub seek', at.words('sub seek --yes --to beginning', at.failing)],
+        ['sub create', at.words('sub create --yes fresh', at.type)],
       ] as const) {
-        if (at.broker.subscriptions[method]) continue;
+        if (can(capability)) continue;
         const { code, stderr } = await evt(words);
         expect([code, stderr.trim().split('\n').length > 1], stderr).toEqual([2, true]);
       }
@@ -172,7 +179,7 @@ export function foreignContract(fresh: () => Promise<ForeignFixture>) {
     it('purges only the chosen ones, or refuses', async () => {
       const at = await withLetters(numbered(3));
       const { code, stderr } = await evt(at.words('dlq purge --yes', at.failing, '--where', 'data.n = 2'));
-      expect(code, stderr).toBe(at.broker.deadLetters.remove ? 0 : 2);
+      expect(code, stderr).toBe(can('dlq purge') ? 0 : 2);
       expect((await at.listed()).sort()).toEqual(code === 0 ? [1, 3] : [1, 2, 3]);
     });
 
@@ -188,7 +195,7 @@ export function foreignContract(fresh: () => Promise<ForeignFixture>) {
     it('gives the tally so far, in JSON and in the audit, when the broker goes away', async ({ skip }) => {
       const at = await withLetters(numbered(40));
       // Taken letters belong to the port that they were taken through, and this test goes through another.
-      if (at.url.startsWith('amqp:') && (await at.broker.taken.counts(at.broker.origin)).length > 0) skip();
+      if (at.url.startsWith('amqp:') && at.needsTake) skip();
       const url = new URL(at.url.startsWith('sqs:') ? process.env.AWS_ENDPOINT_URL : at.url);
       const proxy = await startProxy(Number(url.port));
       const through = (text: string) => text.replace(`:${url.port}`, `:${proxy.port}`);

@@ -6,7 +6,7 @@ import { publish } from '../../src/core/publishing/publish.js';
 import { tail } from '../../src/core/reading/tail.js';
 import { listTypes } from '../../src/core/reading/types.js';
 import { event, fill, idsTo, read, readIds, testSignal } from '../support/broker.js';
-import type { Fresh } from './index.js';
+import type { FreshBroker } from './fresh-broker.js';
 
 const TYPES = [
   'Order.created',
@@ -18,7 +18,7 @@ const TYPES = [
   'Order.created',
 ];
 
-export function logContract(fresh: Fresh) {
+export function logContract(fresh: FreshBroker) {
   it('gives an event back byte for byte', async () => {
     const broker = await fresh();
     const texts = [

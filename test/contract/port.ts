@@ -7,12 +7,12 @@ import { pauseSubscription, resumeSubscription } from '../../src/core/subscripti
 import { findSubscription } from '../../src/core/subscriptions/find.js';
 import { planSeek, runSeek } from '../../src/core/subscriptions/seek.js';
 import { event, fill, idsTo, subscribe, testSignal, work } from '../support/broker.js';
-import type { Fresh } from './index.js';
+import type { FreshBroker } from './fresh-broker.js';
 
 const worker = (id: string) => ({ id, subscription: 's', accepts: '', host: 'elsewhere', pid: 1, startedAt: 0 });
 const idsOf = (lease) => eventsOf(lease.lines).map(({ id }) => id);
 
-export function portContract(fresh: Fresh) {
+export function portContract(fresh: FreshBroker) {
   async function withEvents(count: number, settings = {}) {
     const broker = await fresh();
     await subscribe(broker, 's', { settings });

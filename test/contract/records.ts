@@ -1,8 +1,8 @@
 import { expect, it } from 'vitest';
 import { drained, fill, subscribe, work } from '../support/broker.js';
-import type { Fresh } from './index.js';
+import type { FreshBroker } from './fresh-broker.js';
 
-export function recordsContract(fresh: Fresh) {
+export function recordsContract(fresh: FreshBroker) {
   it('lets one of two writers at a revision win', async () => {
     const { records } = await fresh();
     const write = (value, ifRevision) => records.write({ space: 's', key: 'k', value, ifRevision });

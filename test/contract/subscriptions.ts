@@ -11,9 +11,9 @@ import {
 import { findSubscription, listSubscriptions } from '../../src/core/subscriptions/find.js';
 import { planSeek, runSeek } from '../../src/core/subscriptions/seek.js';
 import { drained, event, fill, killPending, letters, read, subscribe, work } from '../support/broker.js';
-import type { Fresh } from './index.js';
+import type { FreshBroker } from './fresh-broker.js';
 
-export function subscriptionContract(fresh: Fresh) {
+export function subscriptionContract(fresh: FreshBroker) {
   it('begins at the end unless told otherwise, and counts only what matches', async () => {
     const broker = await fresh();
     await fill(broker, 3);

@@ -5,9 +5,9 @@ import { compactJson } from '../../src/core/json/compact.js';
 import { publish } from '../../src/core/publishing/publish.js';
 import { request } from '../../src/core/publishing/request.js';
 import { drained, event, idsTo, killPending, subscribe, testSignal, work } from '../support/broker.js';
-import type { Fresh } from './index.js';
+import type { FreshBroker } from './fresh-broker.js';
 
-export function trackingContract(fresh: Fresh) {
+export function trackingContract(fresh: FreshBroker) {
   const ask = (broker, options = {}, draft = {}) =>
     request(broker, { type: 'Price.quote', ...draft }, options, testSignal());
 

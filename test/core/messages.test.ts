@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { SQS_BINDING } from '../../src/brokers/aws/message.js';
-import { NATS_BINDING } from '../../src/brokers/nats/others/message.js';
+import { NATS_BINDING } from '../../src/brokers/nats/foreign/message.js';
 import { AMQP_BINDING } from '../../src/brokers/rabbitmq/message.js';
 import { REDIS_BINDING } from '../../src/brokers/redis/entries.js';
 import { assigning } from '../../src/core/dead-letters/edit.js';

@@ -4,7 +4,7 @@ import { parseStart } from '../../src/core/reading/start.js';
 import { backoffMs, resolveSettings } from '../../src/core/subscriptions/settings.js';
 import { formatDuration, parseDuration } from '../../src/core/time/durations.js';
 import { parseTime } from '../../src/core/time/instants.js';
-import { Turnstile } from '../../src/core/time/turnstile.js';
+import { Semaphore } from '../../src/core/time/semaphore.js';
 
 it('reads durations, and wants a unit', () => {
   expect(['500ms', '30s', '1h30m', '5 minutes', '7d', '0', '1.5s'].map(parseDuration)).toEqual([
@@ -57,20 +57,20 @@ it.each([
 ])('hides the secret in %s', (url, shown) => expect(redactUrl(url)).toBe(shown));
 
 it('lets so many through a turnstile, in order, and passes over one that gives up', async () => {
-  const turnstile = new Turnstile(2);
-  const [first, second] = [turnstile.tryTake(), turnstile.tryTake()];
+  const turnstile = new Semaphore(2);
+  const [first, second] = [turnstile.tryAcquire(), turnstile.tryAcquire()];
   const quitting = new AbortController();
   const through = [];
   const waits = [quitting.signal, undefined, undefined].map((signal, index) =>
-    turnstile.take(signal).then((end) => through.push(index) && end),
+    turnstile.acquire(signal).then((end) => through.push(index) && end),
   );
   quitting.abort();
   (await waits[0])();
   first();
   first();
   await waits[1];
-  expect([through, turnstile.tryTake()]).toEqual([[0, 1], undefined]);
+  expect([through, turnstile.tryAcquire()]).toEqual([[0, 1], undefined]);
   second();
   (await waits[2])();
-  expect(turnstile.tryTake()).toBeDefined();
+  expect(turnstile.tryAcquire()).toBeDefined();
 });

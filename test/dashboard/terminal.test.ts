@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { expect, it } from 'vitest';
 import { publish } from '../../src/core/publishing/publish.js';
 import { KEY_TABLE } from '../../src/ui/keys.js';
-import { widthOf } from '../../src/views/cells.js';
+import { widthOf } from '../../src/views/text-width.js';
 import { event, killPending, open, subscribe } from '../support/broker.js';
 import { EVT, evt, start } from '../support/cli.js';
 import { inTerminal } from '../support/terminal.js';

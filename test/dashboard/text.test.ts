@@ -3,16 +3,16 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import stringWidth from 'string-width';
 import { expect, it } from 'vitest';
-import { visible } from '../../src/core/visible.js';
+import { escapeTerminal } from '../../src/core/escape-terminal.js';
 import { splitFilter } from '../../src/ui/actions/filter.js';
 import { KEY_TABLE } from '../../src/ui/keys.js';
-import { clip, fit, unpainted, wrap } from '../../src/views/cells.js';
 import { styleOf } from '../../src/views/style.js';
+import { clip, fit, unpainted, wrap } from '../../src/views/text-width.js';
 import { ROOT } from '../support/files.js';
 
 const style = styleOf(true);
 const piece = fc.constantFrom('a', 'word', ' ', '注', '📦', 'é', 'e\u0301', '👩‍👩‍👧', '…', '▇', '1️⃣', '®');
-const plain = fc.array(piece, { maxLength: 8 }).map((pieces) => visible(pieces.join('')));
+const plain = fc.array(piece, { maxLength: 8 }).map((pieces) => escapeTerminal(pieces.join('')));
 const painted = fc
   .array(fc.tuple(plain, fc.constantFrom(String, style.red, style.dim)))
   .map((runs) => runs.map(([text, paint]) => paint(text)).join(''));
@@ -58,7 +58,7 @@ it.each([
 });
 
 it('has the same keys in the manual as in the program', () => {
-  const manual = readFileSync(join(ROOT, 'docs/dashboard.md'), 'utf8');
+  const manual = readFileSync(join(ROOT, 'docs/guides/dashboard.md'), 'utf8');
   const rows = Object.entries(KEY_TABLE).flatMap(([section, bindings]) =>
     bindings.map(({ keys, does, writes }, at) => {
       const cells = [

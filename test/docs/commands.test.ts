@@ -49,5 +49,5 @@ it('has a command reference that is generated from the code', async () => {
       .filter((verb) => verb.name() !== 'help')
       .flatMap((verb) => sections(verb, 'evt')),
   ];
-  await expect(`${page.join('\n\n')}\n`).toMatchFileSnapshot('../../docs/commands.md');
+  await expect(`${page.join('\n\n')}\n`).toMatchFileSnapshot('../../docs/reference/commands.md');
 });

@@ -5,6 +5,6 @@ import { METHODS } from '../../src/brokers/remote/protocol.js';
 import { ROOT } from '../support/files.js';
 
 it('documents every method of the protocol', () => {
-  const page = readFileSync(join(ROOT, 'docs/protocol.md'), 'utf8');
+  const page = readFileSync(join(ROOT, 'docs/reference/protocol.md'), 'utf8');
   expect([...METHODS.keys()].filter((method) => !page.includes(`\`${method}\``))).toEqual([]);
 });

@@ -1,5 +1,5 @@
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { reconnectDelayMs } from '../../src/brokers/remote/link.js';
+import { reconnectDelayMs } from '../../src/brokers/remote/reconnecting-client.js';
 import { eventsOf } from '../../src/core/events/stored-event.js';
 import { publish } from '../../src/core/publishing/publish.js';
 import { tail } from '../../src/core/reading/tail.js';

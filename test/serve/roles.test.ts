@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { get } from 'node:http';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { METHODS } from '../../src/brokers/remote/protocol.js';
-import { PAGE } from '../../src/core/broker/broker.js';
+import { PAGE } from '../../src/core/broker/limit.js';
 import { readOnly } from '../../src/core/broker/read-only.js';
 import { operate, readAudit } from '../../src/core/operations/audit.js';
 import { publish } from '../../src/core/publishing/publish.js';

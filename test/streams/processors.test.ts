@@ -8,7 +8,7 @@ import { gate, idsTo, open } from '../support/broker.js';
 import { evt, json, ok, startProgram } from '../support/cli.js';
 import { freshNats, NATS_SERVER } from '../support/nats.js';
 import { installPackage } from '../support/package.js';
-import { application, client } from './client.js';
+import { application, client } from '../support/sdk-client.js';
 
 const added = (n) => ({ type: 'Cart.added', data: { n } });
 const totals = {

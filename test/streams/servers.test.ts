@@ -5,7 +5,7 @@ import { planSeek, runSeek } from '../../src/core/subscriptions/seek.js';
 import { serving } from '../serve/support.js';
 import { idsTo, open, read } from '../support/broker.js';
 import { freshNats, NATS_SERVER } from '../support/nats.js';
-import { client } from './client.js';
+import { client } from '../support/sdk-client.js';
 
 const added = (n) => ({ type: 'Cart.added', data: { n } });
 const FILE = `

@@ -4,7 +4,7 @@ import { appendToStream } from '../../src/core/streams/append.js';
 import { TYPES_RECORD } from '../../src/core/validation/event-types.js';
 import { idsTo, open, testSignal } from '../support/broker.js';
 import { evt, json, ok, start } from '../support/cli.js';
-import { client } from './client.js';
+import { client } from '../support/sdk-client.js';
 
 const added = (n) => ({ type: 'Cart.added', data: { n } });
 const sum = { initialState: () => 0, evolve: (total, { data }) => total + data.n };

@@ -1,5 +1,5 @@
 import { invalid, quoted } from '../../core/errors.js';
-import { parseBrokerUrl } from '../operated/parameters.js';
+import { parseBrokerUrl } from '../foreign/broker-url.js';
 
 /** What an `sqs://REGION?...` URL says. */
 export interface Address {

@@ -1,7 +1,7 @@
 import type { EventBridge } from '@aws-sdk/client-eventbridge';
 import type { Lambda } from '@aws-sdk/client-lambda';
 import type { SQS } from '@aws-sdk/client-sqs';
-import { loadOptional } from '../operated/optional.js';
+import { loadOptionalDriver } from '../foreign/optional-driver.js';
 import { translate, unanswered } from './errors.js';
 
 /** Every request of these fails with an EvtError. Lambda's and EventBridge's clients load on first use. */
@@ -29,7 +29,7 @@ function resourceOf(input: Record<string, string | undefined>): string | undefin
 
 export async function openClients(region: string): Promise<Clients> {
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
-  const load = <Driver>(driver: () => Promise<Driver>) => loadOptional('AWS', PACKAGES, driver);
+  const load = <Driver>(driver: () => Promise<Driver>) => loadOptionalDriver('AWS', PACKAGES, driver);
   const { SQS } = await load(() => import('@aws-sdk/client-sqs'));
   // A queue's URL names a public host even behind a private endpoint, and the SDK would send requests there.
   const sqs = new SQS({ region, requestHandler, useQueueUrlAsEndpoint: false });

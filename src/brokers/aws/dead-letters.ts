@@ -1,6 +1,6 @@
 import { EvtError } from '../../core/errors.js';
-import type { NativeDeadLetters } from '../../core/operated/port.js';
-import { Turnstile } from '../../core/time/turnstile.js';
+import type { NativeDeadLetters } from '../../core/foreign/port.js';
+import { Semaphore } from '../../core/time/semaphore.js';
 import { forEachItem } from './clients.js';
 import { HiddenMessages } from './hidden-messages.js';
 import { type HeldLetter, readLetter } from './letter.js';
@@ -21,7 +21,7 @@ export function awsDeadLetters(region: Region): { deadLetters: NativeDeadLetters
   /** By the queue's URL. */
   const holding = new Map<string, HiddenMessages>();
   let lingering: NodeJS.Timeout | undefined;
-  const turns = new Turnstile();
+  const turns = new Semaphore();
 
   /** What one piece of work holds is hidden from another, so they take turns. */
   function inTurn<Result>(work: () => Promise<Result>): Promise<Result> {

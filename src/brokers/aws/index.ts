@@ -1,7 +1,7 @@
 import type { Broker, Caution, Traits } from '../../core/broker/broker.js';
 import { EvtError, isKind } from '../../core/errors.js';
-import { operatedBroker } from '../../core/operated/broker.js';
-import { connectPatiently } from '../operated/patience.js';
+import { foreignBroker } from '../../core/foreign/broker.js';
+import { connectWithRetry } from '../foreign/connect-retry.js';
 import type { OpenOptions } from '../options.js';
 import { parseAddress, serviceInArn } from './address.js';
 import { type Clients, openClients } from './clients.js';
@@ -54,7 +54,7 @@ async function replayCaution(region: Region, name: string): Promise<Caution | un
   const consumer = topology.find(name);
   if (!consumer) return undefined;
   const owners = topology.ownersOf(consumer).map((owner) => owner.name);
-  if (topology.isLastStop(consumer))
+  if (topology.isFinalDeadLetterQueue(consumer))
     return {
       level: 'no',
       why: `${name} is a dead-letter queue, and evt cannot tell which subscription these letters should go to`,
@@ -71,7 +71,7 @@ async function replayCaution(region: Region, name: string): Promise<Caution | un
 export async function openAws(url: string, options: OpenOptions): Promise<Broker> {
   const address = parseAddress(url);
   const clients = await openClients(address.region);
-  const account = await connectPatiently(() => accountOf(clients), options);
+  const account = await connectWithRetry(() => accountOf(clients), options);
   if (address.account !== undefined && address.account !== account) {
     const actual =
       account === undefined ? 'no queue shows which account this is' : `the credentials are for ${account}`;
@@ -87,7 +87,7 @@ export async function openAws(url: string, options: OpenOptions): Promise<Broker
   const region = new Region(clients, address);
   const letters = awsDeadLetters(region);
   const tailing = bus === undefined ? undefined : busReader(region, bus, options);
-  return operatedBroker({
+  return foreignBroker({
     binding: SQS_BINDING,
     target: spell({ bus, queue, prefix, account }),
     // With the account, so that letters taken from staging are never sent to production's queue of the same name.

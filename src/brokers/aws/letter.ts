@@ -1,13 +1,14 @@
 // Three services write to a dead-letter queue, each in its own way: SQS, EventBridge and Lambda.
+
+import type { NativeLetter } from '../../core/foreign/port.js';
 import type { Message } from '../../core/messages/message.js';
-import type { NativeLetter } from '../../core/operated/port.js';
 import { nameInArn, unqualified } from './address.js';
 import { type Attributes, messageOf } from './message.js';
 import type { Queue, Received } from './queue.js';
 import type { Consumer, Topology } from './topology.js';
 
 /** What is sent again. */
-export interface Parcel {
+export interface Resendable {
   messageId: string;
   body: string;
   /** The sender's own, without the record of the failure. */
@@ -16,7 +17,7 @@ export interface Parcel {
   traceHeader?: string | undefined;
   subscription: string;
   /** The queue or function to send it to, or why that needs `--to`. */
-  home: { arn: string } | { problem: string };
+  origin: { arn: string } | { problem: string };
 }
 
 export interface HeldLetter {
@@ -24,10 +25,10 @@ export interface HeldLetter {
   /** The URL of its queue. */
   location: string;
   message: Message;
-  parcel: Parcel;
+  resendable: Resendable;
 }
 
-interface Reading extends Partial<Pick<Parcel, 'home' | 'groupId'>> {
+interface Reading extends Partial<Pick<Resendable, 'origin' | 'groupId'>> {
   owner: Consumer | undefined;
   error: string;
   attempts: number | null;
@@ -38,7 +39,7 @@ interface Reading extends Partial<Pick<Parcel, 'home' | 'groupId'>> {
 const theOnly = <Item>(items: Item[]) => (items.length === 1 ? items[0] : undefined);
 
 /** The version or alias that its rules call, if they agree on one. */
-export function calledArn({ arn, feeds }: Consumer): string {
+export function calledArn({ arn, ruleTargets: feeds }: Consumer): string {
   return theOnly([...new Set(feeds.map(({ targetArn }) => targetArn))]) ?? arn;
 }
 
@@ -52,7 +53,7 @@ function undelivered(text: (name: string) => string | undefined, owners: Consume
   const arn = text('TARGET_ARN') as string;
   // Any sender can write this attribute, so it is believed only of a target that is wired to this queue.
   const owner = owners.find((candidate) => candidate.arn === unqualified(arn));
-  const feed = owner?.feeds.find(({ ruleArn, targetArn }) => ruleArn === text('RULE_ARN') && targetArn === arn);
+  const feed = owner?.ruleTargets.find(({ ruleArn, targetArn }) => ruleArn === text('RULE_ARN') && targetArn === arn);
   const retries = Number.parseInt(text('RETRY_ATTEMPTS') ?? '', 10);
   const reshaped = feed?.reshapes && `Rule ${feed.ruleName} reshapes events, and evt can only send the letter as it is`;
   return {
@@ -61,7 +62,7 @@ function undelivered(text: (name: string) => string | undefined, owners: Consume
     attempts: Number.isNaN(retries) ? null : retries + 1,
     isRecord: true,
     groupId: feed?.groupId,
-    home: owner ? (reshaped ? { problem: reshaped } : { arn }) : { problem: `${arn} no longer uses this queue` },
+    origin: owner ? (reshaped ? { problem: reshaped } : { arn }) : { problem: `${arn} no longer uses this queue` },
   };
 }
 
@@ -100,12 +101,12 @@ function read({ Body, Attributes = {}, MessageAttributes = {} }: Received, queue
 }
 
 function named(arn: string): Consumer {
-  return { name: nameInArn(arn), arn, feeds: [] };
+  return { name: nameInArn(arn), arn, ruleTargets: [] };
 }
 
 export function readLetter(message: Received, queue: Queue, topology: Topology): NativeLetter & HeldLetter {
   const { MessageId, Body, Attributes = {}, MessageAttributes = {} } = message;
-  const { owner, error, attempts, isRecord, groupId, home } = read(message, queue, topology);
+  const { owner, error, attempts, isRecord, groupId, origin } = read(message, queue, topology);
   const consumer = owner ?? queue;
   const sentAt = Number(Attributes.SentTimestamp);
   const attributes = isRecord ? {} : MessageAttributes;
@@ -124,20 +125,20 @@ export function readLetter(message: Received, queue: Queue, topology: Topology):
       ...{ id: MessageId, source: consumer.arn, type: consumer.name, time: sentAt },
       ...{ body: Body, attributes, groupId: Attributes.MessageGroupId },
     }),
-    parcel: {
+    resendable: {
       messageId: MessageId,
       body: Body,
       attributes,
       groupId: Attributes.MessageGroupId ?? groupId,
       traceHeader: Attributes.AWSTraceHeader,
       subscription: consumer.name,
-      home: home ?? found,
+      origin: origin ?? found,
     },
   };
 }
 
 /** JSON in which the bytes of binary attributes survive. */
-export function pack(value: Received | Omit<Parcel, 'body'>): string {
+export function pack(value: Received | Omit<Resendable, 'body'>): string {
   return JSON.stringify(value, function (this: Record<string, unknown>, key, member) {
     const original = this[key];
     return original instanceof Uint8Array ? Buffer.from(original).toString('base64') : member;

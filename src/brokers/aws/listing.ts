@@ -1,6 +1,6 @@
 import type { Caution } from '../../core/broker/broker.js';
 import type { Omission } from '../../core/broker/dead-letters.js';
-import type { NativeLetter, Scan } from '../../core/operated/port.js';
+import type { NativeLetter, Scan } from '../../core/foreign/port.js';
 import { nameInArn } from './address.js';
 import { type HiddenMessages, MOST_HELD } from './hidden-messages.js';
 import { readLetter } from './letter.js';
@@ -54,19 +54,19 @@ export function* pagesOf(
   let page: NativeLetter[] = [];
   let bytes = 0;
   for (const { from, id } of entries.sort((a, b) => a.sentAt - b.sentAt)) {
-    const { parcel, ...letter } = readLetter(from.message(id), from.queue, topology);
+    const { resendable, ...letter } = readLetter(from.message(id), from.queue, topology);
     const { subscription, queue } = letter;
     if (name !== undefined && name !== subscription && name !== queue) {
       if (subscription === queue) ownerless.set(queue, (ownerless.get(queue) ?? 0) + 1);
       continue;
     }
-    if (page.length > 0 && (page.length >= limit.count || bytes + parcel.body.length > limit.bytes)) {
+    if (page.length > 0 && (page.length >= limit.count || bytes + resendable.body.length > limit.bytes)) {
       yield page;
       page = [];
       bytes = 0;
     }
     page.push(letter);
-    bytes += parcel.body.length;
+    bytes += resendable.body.length;
   }
   if (page.length > 0) yield page;
   for (const [queue, count] of ownerless)

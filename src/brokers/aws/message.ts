@@ -2,7 +2,7 @@
 import type { MessageAttributeValue } from '@aws-sdk/client-sqs';
 import { HEADER_PREFIX } from '../../core/events/headers.js';
 import type { Binding, Header, Message } from '../../core/messages/message.js';
-import { extensionName } from '../operated/extensions.js';
+import { extensionName } from '../foreign/extension-names.js';
 
 export type Attributes = Record<string, MessageAttributeValue>;
 

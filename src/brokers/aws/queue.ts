@@ -5,7 +5,7 @@ import type {
   SendMessageBatchRequestEntry,
   SQS,
 } from '@aws-sdk/client-sqs';
-import type { Limit } from '../../core/broker/broker.js';
+import type { Limit } from '../../core/broker/limit.js';
 import { isKind } from '../../core/errors.js';
 import { batchLength } from '../../core/publishing/publish.js';
 import { nameInArn } from './address.js';

@@ -1,14 +1,14 @@
 import type { Caution } from '../../core/broker/broker.js';
 import type { ReadQuery } from '../../core/broker/log.js';
 import { EvtError } from '../../core/errors.js';
-import type { MessagePage, MessageReader } from '../../core/operated/port.js';
+import type { MessagePage, MessageReader } from '../../core/foreign/port.js';
 import { unlessAborted } from '../../core/time/waiting.js';
-import { connectPatiently } from '../operated/patience.js';
+import { connectWithRetry } from '../foreign/connect-retry.js';
 import type { OpenOptions } from '../options.js';
 import { forEachItem } from './clients.js';
 import { messageOf } from './message.js';
 import { MESSAGES_A_REQUEST, type Queue, type Received } from './queue.js';
-import { openTap, sweepTaps, type Tap } from './tap.js';
+import { openTap, removeAbandonedTaps, type Tap } from './tap.js';
 import type { Region } from './topology.js';
 
 const MOST_RECEIVERS = 8;
@@ -55,7 +55,7 @@ async function* follow(
       await queue.delete(received.map(({ ReceiptHandle }) => ReceiptHandle)).finally(() => messages.push(...received));
     };
     const round = () => unlessAborted(forEachItem(Array.from({ length: receivers }), receive), signal);
-    await unlessAborted(connectPatiently(round, { patient: true, onConnection, signal }), signal);
+    await unlessAborted(connectWithRetry(round, { patient: true, onConnection, signal }), signal);
     receivers = Math.min(MOST_RECEIVERS, 1 + Math.floor(messages.length / MESSAGES_A_REQUEST));
     const due = messages.filter((message) => sentAtOf(message) <= until).sort((a, b) => sentAtOf(a) - sentAtOf(b));
     if (due.length > 0) yield pageOf(due, queue, query);
@@ -77,7 +77,7 @@ export function busReader(
           hint: 'Leave out --from, --since, --last and --no-follow to see new events.',
         });
       if (readOnly) throw new EvtError('denied', `Tailing bus ${bus} needs a temporary rule, and it is read-only here`);
-      const swept = await sweepTaps(clients);
+      const swept = await removeAbandonedTaps(clients);
       const opening = openTap(clients, bus, query.patterns);
       taps.add(opening);
       const tap = await opening;

@@ -3,11 +3,11 @@ import { isUtf8 } from 'node:buffer';
 import { createHash } from 'node:crypto';
 import type { MoveOutcome } from '../../core/broker/dead-letters.js';
 import { isKind } from '../../core/errors.js';
-import type { Sending } from '../../core/operated/port.js';
+import type { Sending } from '../../core/foreign/port.js';
 import { serviceInArn } from './address.js';
 import { forEachItem } from './clients.js';
 import { type InvocationType, invocationTypeOf, invoke } from './invoke.js';
-import { calledArn, type Parcel } from './letter.js';
+import { calledArn, type Resendable } from './letter.js';
 import { attributesOf } from './message.js';
 import { type Outgoing, Queue } from './queue.js';
 import type { Region } from './topology.js';
@@ -20,7 +20,7 @@ export function deduplicationId(...parts: string[]): string {
 }
 
 /** It adds no attribute of evt's own: a message may already have the ten that SQS allows. */
-function outgoing({ messageId, body, attributes, groupId, traceHeader }: Parcel, { isFifo }: Queue): Outgoing {
+function outgoing({ messageId, body, attributes, groupId, traceHeader }: Resendable, { isFifo }: Queue): Outgoing {
   return {
     MessageBody: body,
     MessageAttributes: Object.keys(attributes).length > 0 ? attributes : undefined,
@@ -39,23 +39,28 @@ export class Redelivery {
 
   constructor(private readonly region: Region) {}
 
-  async send(sendings: Sending<{ parcel: Parcel }>[], to: string | undefined): Promise<MoveOutcome[]> {
+  async send(sendings: Sending<{ resendable: Resendable }>[], to: string | undefined): Promise<MoveOutcome[]> {
     const outcomes: MoveOutcome[] = [];
-    const shares = new Map<string, { index: number; parcel: Parcel }[]>();
+    const shares = new Map<string, { index: number; resendable: Resendable }[]>();
     for (const [index, { letter, edited }] of sendings.entries()) {
-      const { parcel } = letter;
+      const { resendable } = letter;
       const home =
-        to === undefined || (to === parcel.subscription && 'arn' in parcel.home) ? parcel.home : await this.find(to);
+        to === undefined || (to === resendable.subscription && 'arn' in resendable.origin)
+          ? resendable.origin
+          : await this.find(to);
       if ('problem' in home) outcomes[index] = { reason: `${home.problem}. Name a queue or a function with --to` };
       else if (edited && !isUtf8(edited.body as Buffer)) outcomes[index] = { reason: 'SQS takes only text as a body' };
       else {
-        const changes = edited && { body: String(edited.body), attributes: attributesOf(edited, parcel.attributes) };
-        const item = { index, parcel: { ...parcel, ...changes } };
+        const changes = edited && {
+          body: String(edited.body),
+          attributes: attributesOf(edited, resendable.attributes),
+        };
+        const item = { index, resendable: { ...resendable, ...changes } };
         if (!shares.get(home.arn)?.push(item)) shares.set(home.arn, [item]);
       }
     }
     for (const [arn, share] of shares) {
-      const parcels = share.map(({ parcel }) => parcel);
+      const parcels = share.map(({ resendable }) => resendable);
       const results = await this.sendTo(arn, parcels).catch((error: unknown) => {
         if (!isKind(error, 'not-found') && !isKind(error, 'unsupported')) throw error;
         return share.map(() => ({ reason: error.message }));
@@ -65,15 +70,15 @@ export class Redelivery {
     return outcomes;
   }
 
-  private async find(name: string): Promise<Parcel['home']> {
+  private async find(name: string): Promise<Resendable['origin']> {
     const topology = await this.region.topology();
     const consumer = topology.find(name);
     if (!consumer) return { problem: `There is no subscription ${name}` };
-    if (topology.isLastStop(consumer)) return { problem: `${name} is a dead-letter queue` };
+    if (topology.isFinalDeadLetterQueue(consumer)) return { problem: `${name} is a dead-letter queue` };
     return { arn: calledArn(consumer) };
   }
 
-  private async sendTo(arn: string, parcels: Parcel[]): Promise<MoveOutcome[]> {
+  private async sendTo(arn: string, parcels: Resendable[]): Promise<MoveOutcome[]> {
     const { region } = this;
     const service = serviceInArn(arn);
     if (service === 'lambda') {
@@ -85,7 +90,7 @@ export class Redelivery {
       return parcels.map(() => ({ reason: `${arn} is neither a queue nor a function. Name one with --to` }));
     const queue = this.queues.get(arn) ?? (await Queue.named(region.clients.sqs, arn));
     this.queues.set(arn, queue);
-    const sent = await queue.send(parcels.map((parcel) => outgoing(parcel, queue)));
+    const sent = await queue.send(parcels.map((resendable) => outgoing(resendable, queue)));
     return sent.map(({ refusal }) => (refusal === undefined ? undefined : { reason: refusal }));
   }
 }

@@ -7,7 +7,7 @@ import { unlessGone } from './queue.js';
 export const TAP_PREFIX = 'evt-tail-';
 
 /** One target of one rule. */
-export interface Feed {
+export interface RuleTarget {
   ruleArn: string;
   ruleName: string;
   enabled: boolean;
@@ -45,7 +45,7 @@ export function ruleForPatterns(patterns: string[]): string {
   return fits && !narrow.includes('{"prefix":""}') ? narrow : JSON.stringify({ source: [{ prefix: '' }] });
 }
 
-export async function readFeeds(clients: Clients, bus: string | undefined): Promise<Feed[]> {
+export async function readRuleTargets(clients: Clients, bus: string | undefined): Promise<RuleTarget[]> {
   const events = await clients.events();
   const buses = bus
     ? [bus]
@@ -66,7 +66,7 @@ export async function readFeeds(clients: Clients, bus: string | undefined): Prom
       return [page?.Targets, page?.NextToken];
     });
     return targets.map(
-      (target): Feed => ({
+      (target): RuleTarget => ({
         ruleArn: Arn as string,
         ruleName: Name as string,
         enabled: State !== 'DISABLED',

@@ -12,7 +12,8 @@ function kindOf({ arn, queue }: Consumer, isDeadLetterQueue: boolean): string {
 
 /** SQS counts a queue's messages, but not whose they are, so a shared queue's count stands on a row of its own. */
 function deadOf(topology: Topology, consumer: Consumer): Pick<SubscriptionInfo, 'dead' | 'deadExact' | 'uncounted'> {
-  if (consumer.queue && topology.isLastStop(consumer)) return { dead: totalOf(consumer.queue.depth), deadExact: false };
+  if (consumer.queue && topology.isFinalDeadLetterQueue(consumer))
+    return { dead: totalOf(consumer.queue.depth), deadExact: false };
   const arns = deadLetterArnsOf(consumer);
   if (arns.length === 0) return { dead: consumer.queue ? 0 : null };
   const unreadable = arns.find((arn) => !topology.queues.has(arn));
@@ -28,9 +29,9 @@ function deadOf(topology: Topology, consumer: Consumer): Pick<SubscriptionInfo, 
 }
 
 function infoOf(topology: Topology, consumer: Consumer): SubscriptionInfo {
-  const { name, arn, queue, feeds } = consumer;
+  const { name, arn, queue, ruleTargets: feeds } = consumer;
   const owners = topology.ownersOf(consumer);
-  const depth = topology.isLastStop(consumer) ? { visible: 0, hidden: 0, delayed: 0 } : queue?.depth;
+  const depth = topology.isFinalDeadLetterQueue(consumer) ? { visible: 0, hidden: 0, delayed: 0 } : queue?.depth;
   const patterns = [...new Set(feeds.flatMap((feed) => feed.patterns))];
   const describe = (deadLetterArn: string) => {
     if (serviceInArn(deadLetterArn) !== 'sqs') return `${deadLetterArn} (not a queue)`;
@@ -69,7 +70,7 @@ export function awsSubscriptions(region: Region): Subscriptions {
       const shown = topology.consumers.filter((consumer) =>
         name === undefined
           ? isInView(region.address, consumer) &&
-            (!topology.isLastStop(consumer) || topology.ownersOf(consumer).length > 1)
+            (!topology.isFinalDeadLetterQueue(consumer) || topology.ownersOf(consumer).length > 1)
           : consumer.name === name,
       );
       // Wiring that was read for this call already has the counts.

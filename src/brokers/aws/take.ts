@@ -1,16 +1,16 @@
 import { EvtError } from '../../core/errors.js';
 import { StoredEvent } from '../../core/events/stored-event.js';
-import type { NativeTakeover } from '../../core/operated/port.js';
+import type { NativeTakeover } from '../../core/foreign/port.js';
 import { noSubscription } from '../../core/subscriptions/find.js';
 import { HOLD_SECONDS } from './hidden-messages.js';
-import { type HeldLetter, type Parcel, pack, readLetter, unpack } from './letter.js';
+import { type HeldLetter, pack, type Resendable, readLetter, unpack } from './letter.js';
 import { messageOf } from './message.js';
 import { type Queue, type Received, totalOf } from './queue.js';
 import type { Region, Topology } from './topology.js';
 
 function takenOf(message: Received, queue: Queue, topology: Topology) {
-  const { parcel, ...letter } = readLetter(message, queue, topology);
-  const { body, ...envelope } = parcel;
+  const { resendable, ...letter } = readLetter(message, queue, topology);
+  const { body, ...envelope } = resendable;
   return { ...letter, nativeId: message.MessageId, body: Buffer.from(body), envelope: pack(envelope) };
 }
 
@@ -56,11 +56,11 @@ export function awsTakeover(region: Region): NativeTakeover<HeldLetter> {
     },
 
     restore({ ref, envelope, body, event }) {
-      const parcel = { ...unpack<Parcel>(envelope), body: body.toString() };
+      const resendable = { ...unpack<Resendable>(envelope), body: body.toString() };
       const shown = StoredEvent.of(event);
-      const standIns = { id: parcel.messageId, source: shown.text('source') as string, type: shown.type };
+      const standIns = { id: resendable.messageId, source: shown.text('source') as string, type: shown.type };
       const time = Date.parse(shown.text('time') ?? '') || undefined;
-      return { key: ref, location: '', parcel, message: messageOf({ ...parcel, ...standIns, time }) };
+      return { key: ref, location: '', resendable, message: messageOf({ ...resendable, ...standIns, time }) };
     },
   };
 }

@@ -18,7 +18,7 @@ function spaceTag(processSpace = ''): string {
 }
 
 /** The rule goes first: as long as anything of a tap is left, its queue is there to find it by. */
-async function dismantle(clients: Clients, url: string, EventBusName: string): Promise<void> {
+async function removeTap(clients: Clients, url: string, EventBusName: string): Promise<void> {
   const events = await clients.events();
   const name = url.split('/').at(-1);
   await unlessGone(events.removeTargets({ Rule: name, EventBusName, Ids: [TARGET_ID] }));
@@ -27,14 +27,14 @@ async function dismantle(clients: Clients, url: string, EventBusName: string): P
 }
 
 /** Removes the taps of tails that crashed, and gives how many. One that it may not remove is left for its owner. */
-export async function sweepTaps(clients: Clients): Promise<number> {
+export async function removeAbandonedTaps(clients: Clients): Promise<number> {
   const self = newWorkerInfo();
   const sweep = async (url: string) => {
     const { Tags = {} } = await clients.sqs.listQueueTags({ QueueUrl: url });
     const { 'evt-bus': bus, 'evt-seen': seen, 'evt-pid': pid, 'evt-space': space } = Tags;
     const isDead = space === spaceTag(self.processSpace) && hasExited({ ...self, pid: Number(pid) });
     if (!bus || !(isDead || Date.now() - Date.parse(seen ?? '') > ABANDONED_MS)) return false;
-    await dismantle(clients, url, bus);
+    await removeTap(clients, url, bus);
     return true;
   };
   const swept = await forEachItem(await listQueueUrls(clients, TAP_PREFIX), (url) => sweep(url).catch(() => false));
@@ -64,7 +64,7 @@ export async function openTap(clients: Clients, bus: string, patterns: string[])
   let closed: Promise<void> | undefined;
   const close = () => {
     clearInterval(beating);
-    closed ??= dismantle(clients, url, bus).catch((cause: EvtError) => {
+    closed ??= removeTap(clients, url, bus).catch((cause: EvtError) => {
       throw new EvtError(cause.kind, `The rule and the queue ${name} could not be removed: ${cause.message}`, {
         hint: 'The next evt tail removes them.',
         cause,

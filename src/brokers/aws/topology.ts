@@ -1,7 +1,7 @@
 import { type Address, nameInArn, serviceInArn, unqualified } from './address.js';
 import { allPages, type Clients, forEachItem } from './clients.js';
 import { Queue, unlessGone } from './queue.js';
-import { type Feed, readFeeds, TAP_PREFIX } from './rules.js';
+import { type RuleTarget, readRuleTargets, TAP_PREFIX } from './rules.js';
 
 /** A queue, a function, or another target of a rule. */
 export interface Consumer {
@@ -10,7 +10,7 @@ export interface Consumer {
   queue?: Queue | undefined;
   /** Where its own failures go: by a queue's redrive policy, or by a function's configuration. */
   deadLetterArn?: string | undefined;
-  feeds: Feed[];
+  ruleTargets: RuleTarget[];
 }
 
 /** What is in the region, and how it is wired. */
@@ -22,7 +22,7 @@ export class Topology {
   constructor(
     readonly queues: Map<string, Queue>,
     functions: Map<string, string>,
-    feeds: Feed[],
+    feeds: RuleTarget[],
   ) {
     const fed = feeds.filter(({ targetArn, deadLetterArn }) => deadLetterArn || serviceInArn(targetArn) === 'lambda');
     const arns = new Set([
@@ -42,7 +42,7 @@ export class Topology {
         arn,
         queue,
         deadLetterArn: queue?.redrive?.arn ?? functions.get(arn),
-        feeds: feeds.filter(({ targetArn }) => unqualified(targetArn) === arn),
+        ruleTargets: feeds.filter(({ targetArn }) => unqualified(targetArn) === arn),
       };
     });
     for (const consumer of this.consumers)
@@ -63,7 +63,7 @@ export class Topology {
   }
 
   /** Whether it is a queue that only collects dead letters, and passes none on. */
-  isLastStop(consumer: Consumer): boolean {
+  isFinalDeadLetterQueue(consumer: Consumer): boolean {
     return this.ownersOf(consumer).length > 0 && consumer.deadLetterArn === undefined;
   }
 
@@ -72,7 +72,7 @@ export class Topology {
   }
 }
 
-export function deadLetterArnsOf({ deadLetterArn, feeds }: Consumer): string[] {
+export function deadLetterArnsOf({ deadLetterArn, ruleTargets: feeds }: Consumer): string[] {
   return [...new Set([deadLetterArn, ...feeds.map((feed) => feed.deadLetterArn)])].filter((arn) => arn !== undefined);
 }
 
@@ -109,7 +109,7 @@ async function readTopology(clients: Clients, address: Address): Promise<Topolog
   };
   const [functions, feeds] = await Promise.all([
     address.only ? new Map<string, string>() : readFunctions(clients),
-    address.only ? [] : readFeeds(clients, address.bus),
+    address.only ? [] : readRuleTargets(clients, address.bus),
     listQueueUrls(clients, address.prefix).then((urls) =>
       add(
         urls.filter((url) => !url.includes(`/${TAP_PREFIX}`)),
@@ -171,7 +171,7 @@ export class Region {
     );
     const queues = chosen.flatMap((consumer) => {
       const own = topology.deadLetterQueuesOf(consumer);
-      return consumer.queue && topology.isLastStop(consumer) ? [consumer.queue] : own;
+      return consumer.queue && topology.isFinalDeadLetterQueue(consumer) ? [consumer.queue] : own;
     });
     const fresh = await forEachItem([...new Set(queues)], ({ url }) => unlessGone(Queue.at(this.clients.sqs, url)));
     return fresh.filter((queue) => queue !== undefined);

@@ -2,8 +2,8 @@ import type { KurrentDBClient } from '@kurrent/kurrentdb-client';
 import { redactUrl } from '../../core/broker/redact.js';
 import { EvtError, invalid, messageOf, quoted } from '../../core/errors.js';
 import { sleep } from '../../core/time/waiting.js';
-import { loadOptional } from '../operated/optional.js';
-import { decodeUrlPart } from '../operated/parameters.js';
+import { decodeUrlPart } from '../foreign/broker-url.js';
+import { loadOptionalDriver } from '../foreign/optional-driver.js';
 
 const OPTIONS = [
   ...['stream', 'tls', 'tlsVerifyCert', 'tlsCAFile', 'userCertFile', 'userKeyFile', 'nodePreference', 'connectionName'],
@@ -93,7 +93,7 @@ function parseUrl(url: string): { text: string; stream: string | undefined } {
 
 export async function connect(url: string): Promise<Connection> {
   const { text, stream } = parseUrl(url);
-  const driver = await loadOptional('KurrentDB', ['@kurrent/kurrentdb-client'], loadDriver);
+  const driver = await loadOptionalDriver('KurrentDB', ['@kurrent/kurrentdb-client@1.3.1'], loadDriver);
   try {
     return new Connection(driver, driver.api.KurrentDBClient.connectionString(text), redactUrl(url), stream);
   } catch (error) {

@@ -1,8 +1,8 @@
 import type { Broker, Traits } from '../../core/broker/broker.js';
 import { isKind } from '../../core/errors.js';
+import { foreignBroker } from '../../core/foreign/broker.js';
 import { MAX_EVENT_BYTES } from '../../core/limits.js';
-import { operatedBroker } from '../../core/operated/broker.js';
-import { connectPatiently } from '../operated/patience.js';
+import { connectWithRetry } from '../foreign/connect-retry.js';
 import type { OpenOptions } from '../options.js';
 import { connect } from './connection.js';
 import { KURRENT_BINDING } from './message.js';
@@ -41,10 +41,10 @@ export async function openKurrent(url: string, options: OpenOptions): Promise<Br
   const reader = kurrentReader(connection, options);
   // Any other caller learns of a server that is away from its first request. Being denied is an answer too.
   if (options.patient)
-    await connectPatiently(async () => reader.head?.(), options).catch((error: unknown) => {
+    await connectWithRetry(async () => reader.head?.(), options).catch((error: unknown) => {
       if (!isKind(error, 'denied')) throw error;
     });
-  return operatedBroker({
+  return foreignBroker({
     binding: KURRENT_BINDING,
     target: connection.target,
     traits: TRAITS,

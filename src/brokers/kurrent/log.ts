@@ -1,8 +1,8 @@
-import type { Limit } from '../../core/broker/broker.js';
+import type { Limit } from '../../core/broker/limit.js';
 import { EvtError } from '../../core/errors.js';
 import type { Connection } from './connection.js';
-import { comparePlaces, NO_PLACE, type Place } from './position.js';
-import { type Entry, EVERYTHING, firstEntry, type Read, type Recorded, readEntries } from './wire.js';
+import { type Entry, EVERYTHING, firstEntry, type Read, type Recorded, readEntries } from './grpc-calls.js';
+import { comparePositions, type LogPosition, NO_POSITION } from './position.js';
 
 /** Marks an entry: in a stream by its revision, and in `$all` by its place. */
 export type Mark = Pick<Recorded, 'place' | 'revision'>;
@@ -17,7 +17,7 @@ export class Log {
   ) {}
 
   compare(a: Mark, b: Mark): number {
-    return this.scope.stream === undefined ? comparePlaces(a.place, b.place) : a.revision - b.revision;
+    return this.scope.stream === undefined ? comparePositions(a.place, b.place) : a.revision - b.revision;
   }
 
   /** The last entry, whether or not it is in the category. */
@@ -26,11 +26,11 @@ export class Log {
   }
 
   /** The mark of the last entry at or before a place. */
-  async markAt(place: Place): Promise<Mark | undefined> {
+  async markAt(place: LogPosition): Promise<Mark | undefined> {
     if (place.commit < 0n) return undefined;
     if (this.scope.stream === undefined) return { place, revision: 0 };
     return this.lastWhere((own) => {
-      if (own.place.commit !== NO_PLACE) return comparePlaces(own.place, place) <= 0;
+      if (own.place.commit !== NO_POSITION) return comparePositions(own.place, place) <= 0;
       throw new EvtError('unsupported', 'This server gives no positions for the events of a stream', {
         hint: 'That needs version 22.10. Use --since, or read the stream from the beginning.',
       });

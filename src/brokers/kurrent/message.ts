@@ -8,8 +8,8 @@ import { jsonOrUndefined } from '../../core/json/compact.js';
 import { memberList } from '../../core/json/members.js';
 import { bodyOfEvent } from '../../core/messages/event-json.js';
 import { type Binding, type Header, type Message, textHeader } from '../../core/messages/message.js';
-import { extensionName } from '../operated/extensions.js';
-import type { Proposed, Recorded } from './wire.js';
+import { extensionName } from '../foreign/extension-names.js';
+import type { Proposed, Recorded } from './grpc-calls.js';
 
 /** The source of an event that names none. */
 const SOURCE = '/kurrentdb';

@@ -1,11 +1,11 @@
 import { createHash } from 'node:crypto';
-import type { NativeLetter, Scan } from '../../core/operated/port.js';
+import type { NativeLetter, Scan } from '../../core/foreign/port.js';
 import type { Connection } from './connection.js';
+import type { Entry } from './grpc-calls.js';
 import { Log } from './log.js';
 import { messageOf, metadataOf } from './message.js';
-import { formatPlace, NO_PLACE } from './position.js';
+import { formatPosition, NO_POSITION } from './position.js';
 import { type Group, listGroups, parkedStreamOf } from './subscriptions.js';
-import type { Entry } from './wire.js';
 
 export function letterOf(group: Group, { own, event }: Entry): NativeLetter {
   const reason = String(
@@ -24,7 +24,7 @@ export function letterOf(group: Group, { own, event }: Entry): NativeLetter {
     error,
     attempts: retries === undefined ? null : Number(retries) + 1,
     failedAt: own.createdAt,
-    position: event && event.place.commit !== NO_PLACE ? formatPlace(event.place) : undefined,
+    position: event && event.place.commit !== NO_POSITION ? formatPosition(event.place) : undefined,
     message: event && messageOf(event),
   };
 }

@@ -2,23 +2,23 @@ import type { Position } from '../../core/broker/log.js';
 import { invalid, quoted } from '../../core/errors.js';
 
 /** A place in `$all`. */
-export interface Place {
+export interface LogPosition {
   commit: bigint;
   prepare: bigint;
 }
 
 /** What a server before 22.10 gives as the place of an event that is read from its stream. */
-export const NO_PLACE = 2n ** 64n - 1n;
+export const NO_POSITION = 2n ** 64n - 1n;
 
 /** Before every event: the head of an empty log. */
-export const ORIGIN: Place = { commit: -1n, prepare: -1n };
+export const ORIGIN: LogPosition = { commit: -1n, prepare: -1n };
 
 /** As the server itself writes positions. */
-export function formatPlace({ commit, prepare }: Place): Position {
+export function formatPosition({ commit, prepare }: LogPosition): Position {
   return `C:${commit}/P:${prepare}`;
 }
 
-export function parsePlace(position: Position): Place {
+export function parsePosition(position: Position): LogPosition {
   const [, commit, prepare] = /^C:(-1|\d{1,19})\/P:(-1|\d{1,19})$/i.exec(position.trim()) ?? [];
   if (commit !== undefined && prepare !== undefined) return { commit: BigInt(commit), prepare: BigInt(prepare) };
   throw invalid(
@@ -27,6 +27,6 @@ export function parsePlace(position: Position): Place {
   );
 }
 
-export function comparePlaces(a: Place, b: Place): number {
+export function comparePositions(a: LogPosition, b: LogPosition): number {
   return Number(a.commit - b.commit || a.prepare - b.prepare);
 }

@@ -1,17 +1,17 @@
 import type { Meta, ReadQuery, Start } from '../../core/broker/log.js';
 import { EvtError, invalid, isKind } from '../../core/errors.js';
 import { categoryOf } from '../../core/events/cloud-event.js';
+import type { MessagePage, MessageReader } from '../../core/foreign/port.js';
 import type { Message } from '../../core/messages/message.js';
-import type { MessagePage, MessageReader } from '../../core/operated/port.js';
 import { sleep, unlessAborted } from '../../core/time/waiting.js';
-import { connectPatiently } from '../operated/patience.js';
+import { connectWithRetry } from '../foreign/connect-retry.js';
 import type { OpenOptions } from '../options.js';
 import type { Connection } from './connection.js';
+import type { Entry } from './grpc-calls.js';
 import { Log, type Mark } from './log.js';
 import { messageOf } from './message.js';
-import { comparePlaces, formatPlace, ORIGIN, parsePlace } from './position.js';
+import { comparePositions, formatPosition, ORIGIN, parsePosition } from './position.js';
 import { ALL } from './subscriptions.js';
-import type { Entry } from './wire.js';
 
 const RESUBSCRIBE_MS = 100;
 
@@ -25,9 +25,9 @@ function pager({ stream, category, meta: wantsMeta }: ReadQuery): (entries: Entr
       if (category !== undefined && categoryOf(event.stream) !== category) continue;
       messages.push(messageOf(event));
       if (wantsMeta)
-        meta.push({ position: formatPlace(own.place), receivedAt: own.createdAt, streamVersion: own.revision });
+        meta.push({ position: formatPosition(own.place), receivedAt: own.createdAt, streamVersion: own.revision });
     }
-    const last = formatPlace(entries.at(-1)?.own.place ?? ORIGIN);
+    const last = formatPosition(entries.at(-1)?.own.place ?? ORIGIN);
     return { messages, last, meta: wantsMeta ? meta : undefined, scoped: true };
   };
 }
@@ -44,16 +44,16 @@ async function cursorAt(log: Log, start: Start, head: Mark | undefined): Promise
   if (start === 'end') return { mark: head, includes: false };
   if ('time' in start) return { mark: await log.lastWhere(({ createdAt }) => createdAt < start.time), includes: false };
   const position = 'at' in start ? start.at : start.after;
-  const place = parsePlace(position);
+  const place = parsePosition(position);
   const mark = await log.markAt(place);
   if (mark && (!head || log.compare(mark, head) > 0))
     throw invalid(`Position ${position} is past the end of the log`, 'Is it from another server?');
-  return { mark, includes: 'at' in start && mark !== undefined && comparePlaces(mark.place, place) === 0 };
+  return { mark, includes: 'at' in start && mark !== undefined && comparePositions(mark.place, place) === 0 };
 }
 
 export function kurrentReader(connection: Connection, { onConnection }: OpenOptions): MessageReader {
   return {
-    head: async () => formatPlace((await new Log(connection, {}).head())?.place ?? ORIGIN),
+    head: async () => formatPosition((await new Log(connection, {}).head())?.place ?? ORIGIN),
 
     async open(asked, limit, signal) {
       const stream = asked.stream ?? (asked.category === undefined ? connection.stream : undefined);
@@ -63,7 +63,7 @@ export function kurrentReader(connection: Connection, { onConnection }: OpenOpti
       // The end is fixed as a mark, so that subscribing again after an outage misses nothing.
       const head = await log.head();
       const cursor = await cursorAt(log, query.start, head);
-      const through = query.through === undefined ? head : await log.markAt(parsePlace(query.through));
+      const through = query.through === undefined ? head : await log.markAt(parsePosition(query.through));
       const pageOf = pager(query);
       const isAhead = ({ own }: Entry) => !cursor.mark || log.compare(own, cursor.mark) >= (cursor.includes ? 0 : 1);
       const isDue = ({ own }: Entry) => own.createdAt <= until;
@@ -118,7 +118,7 @@ export function kurrentReader(connection: Connection, { onConnection }: OpenOpti
             onConnection?.(false, error.message);
             await sleep(RESUBSCRIBE_MS, signal);
             await unlessAborted(
-              connectPatiently(() => log.head(), { patient: true, signal }),
+              connectWithRetry(() => log.head(), { patient: true, signal }),
               signal,
             );
             if (!signal.aborted) onConnection?.(true);

@@ -1,17 +1,17 @@
 // The server replays a group's parked messages itself, from the oldest up to a number, to that group alone.
 import { appendFileSync, mkdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { PAGE } from '../../core/broker/broker.js';
 import type { MoveOutcome, MoveReview } from '../../core/broker/dead-letters.js';
+import { PAGE } from '../../core/broker/limit.js';
 import { EvtError, fileProblem } from '../../core/errors.js';
-import type { NativeDeadLetters, NativeMove } from '../../core/operated/port.js';
+import type { NativeDeadLetters, NativeMove } from '../../core/foreign/port.js';
 import { poll } from '../../core/time/waiting.js';
 import { folders } from '../home.js';
 import type { Connection } from './connection.js';
+import { type Entry, readEntries } from './grpc-calls.js';
 import { messageOf } from './message.js';
 import { letterOf, scanParked } from './parked.js';
 import { ALL, type Group, listGroups, oldestParked, parkedStreamOf } from './subscriptions.js';
-import { type Entry, readEntries } from './wire.js';
 
 const CONFIRM_MS = 30_000;
 

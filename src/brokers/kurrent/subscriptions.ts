@@ -3,9 +3,9 @@ import type { SubscriptionInfo, Subscriptions } from '../../core/broker/subscrip
 import { isKind } from '../../core/errors.js';
 import { formatDuration } from '../../core/time/durations.js';
 import type { Connection } from './connection.js';
+import { firstEntry } from './grpc-calls.js';
 import { Log } from './log.js';
-import { formatPlace } from './position.js';
-import { firstEntry } from './wire.js';
+import { formatPosition } from './position.js';
 
 /** A persistent subscription, named `STREAM/GROUP`. */
 export type Group = Awaited<ReturnType<KurrentDBClient['listAllPersistentSubscriptions']>>[number] & { name: string };
@@ -65,7 +65,7 @@ async function pendingOf(connection: Connection, group: Group): Promise<number |
 
 function checkpointOf({ stats }: Group): string {
   if ('lastCheckpointedEventPosition' in stats && stats.lastCheckpointedEventPosition)
-    return formatPlace(stats.lastCheckpointedEventPosition);
+    return formatPosition(stats.lastCheckpointedEventPosition);
   return String(('lastCheckpointedEventRevision' in stats ? stats.lastCheckpointedEventRevision : undefined) ?? 'none');
 }
 

@@ -1,14 +1,14 @@
-import type { Limit } from '../../core/broker/broker.js';
+import type { Limit } from '../../core/broker/limit.js';
 import type { AppendResult, ExpectedVersion, Writer } from '../../core/broker/log.js';
 import { EvtError, invalid, quoted } from '../../core/errors.js';
 import type { PreparedEvent } from '../../core/events/prepare.js';
 import { batchLength } from '../../core/publishing/publish.js';
 import { checkVersion, streamOf } from '../../core/streams/versions.js';
-import { assertPlainEvents } from '../operated/plain-events.js';
+import { assertPlainEvents } from '../foreign/plain-events.js';
 import type { Connection } from './connection.js';
+import { appendEvents } from './grpc-calls.js';
 import { proposedOf } from './message.js';
-import { formatPlace, ORIGIN } from './position.js';
-import { appendEvents } from './wire.js';
+import { formatPosition, ORIGIN } from './position.js';
 
 /** Under the 1 MiB that a server takes in one append by default. */
 const APPEND: Limit = { count: 2000, bytes: 768 * 1024 };
@@ -25,7 +25,7 @@ export function kurrentWriter(connection: Connection): Writer {
       });
     }
     // The server names the place of the last event only, and does not say whether it took the append for a repeat.
-    const position = formatPlace(answer.place ?? ORIGIN);
+    const position = formatPosition(answer.place ?? ORIGIN);
     const first = answer.revision - events.length + 1;
     return events.map((_, index) => ({ position, duplicate: false, streamVersion: first + index }));
   }

@@ -1,6 +1,6 @@
 import { redactUrl } from '../../core/broker/redact.js';
 import { invalid, quoted } from '../../core/errors.js';
-import { decodeUrlPart, hostOf, parseBrokerUrl } from '../operated/parameters.js';
+import { decodeUrlPart, hostOf, parseBrokerUrl } from '../foreign/broker-url.js';
 
 export interface Login {
   username: string;

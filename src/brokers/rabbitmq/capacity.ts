@@ -1,6 +1,6 @@
 // A full queue drops its oldest message or dead-letters the new one, so a replay must know beforehand what fits.
 import { poll } from '../../core/time/waiting.js';
-import type { Link } from './link.js';
+import type { AmqpClient } from './client.js';
 import type { Queue } from './resources.js';
 import type { Topology } from './topology.js';
 
@@ -17,7 +17,7 @@ export class Capacity {
   private readonly known = new Map<string, Contents>();
 
   constructor(
-    private readonly link: Link,
+    private readonly client: AmqpClient,
     private readonly topology: () => Promise<Topology>,
   ) {}
 
@@ -37,7 +37,7 @@ export class Capacity {
   }
 
   private async readyIn(queue: Queue): Promise<number> {
-    return queue.exclusive ? (queue.totals.ready ?? 0) : (await this.link.counts(queue.name)).ready;
+    return queue.exclusive ? (queue.totals.ready ?? 0) : (await this.client.counts(queue.name)).ready;
   }
 
   /** It waits for statistics that agree with the live count. A queue too busy for that is reckoned by its usual size. */

@@ -8,7 +8,7 @@ import type { Republishable } from './republish.js';
 import type { UnackedScan } from './unacked-scan.js';
 
 /** A message that evt has received and not acknowledged. */
-export interface Held extends Republishable {
+export interface UnackedMessage extends Republishable {
   /** A fingerprint, which is the same for as long as the message stays in its queue. */
   key: string;
   queue: string;
@@ -18,13 +18,13 @@ export interface Held extends Republishable {
 }
 
 /** A queue, and whose its letters are when they do not say. */
-export interface Reading {
+export interface CursorOptions {
   queue: string;
   owner: string;
   withFailures: boolean;
 }
 
-function heldOf(message: Message, { queue, owner, withFailures }: Reading): Held {
+function heldOf(message: Message, { queue, owner, withFailures }: CursorOptions): UnackedMessage {
   const { fields, content: body } = message;
   const [death, properties] = [failingDeathOf(message), rawPropertiesOf(message)];
   const subscription = death?.queue ?? owner;
@@ -48,7 +48,7 @@ function heldOf(message: Message, { queue, owner, withFailures }: Reading): Held
   };
 }
 
-function pack(page: Held[]): string {
+function pack(page: UnackedMessage[]): string {
   const index = page.map((held) => [
     ...[held.key, held.tag, held.sign, held.failure, held.subscription, held.exchange, held.routingKey, held.replays],
     ...[held.properties.length, held.body.length],
@@ -57,7 +57,7 @@ function pack(page: Held[]): string {
   return `${JSON.stringify(index)}\n${bytes.toString('base64')}`;
 }
 
-function unpack(text: string, queue: string): Held[] {
+function unpack(text: string, queue: string): UnackedMessage[] {
   const split = text.indexOf('\n');
   const bytes = Buffer.from(text.slice(split + 1), 'base64');
   let at = 0;
@@ -81,7 +81,7 @@ function unpack(text: string, queue: string): Held[] {
         replays,
         properties,
         body,
-      } as unknown as Held;
+      } as unknown as UnackedMessage;
     },
   );
 }
@@ -92,33 +92,33 @@ export class Cursor {
   private readonly spool = new Spool();
   private spooled = 0;
   private unspooled = 0;
-  private page: Held[] = [];
+  private page: UnackedMessage[] = [];
 
   constructor(
     readonly scan: UnackedScan,
-    private readonly reading: Reading,
+    private readonly reading: CursorOptions,
   ) {}
 
   /** Receives a page and also sets it aside for `next`. It gives none at the end. */
-  async readAhead(): Promise<Held[]> {
+  async readAhead(): Promise<UnackedMessage[]> {
     const page = await this.receive();
     if (page.length > 0) this.spooled = this.spool.add(pack(page)) + 1;
     return page;
   }
 
   /** Gives the next page, or none at the end. */
-  async next(): Promise<Held[]> {
+  async next(): Promise<UnackedMessage[]> {
     return this.unspooled < this.spooled ? unpack(this.spool.at(this.unspooled++), this.reading.queue) : this.receive();
   }
 
   /** Goes on to the next letters that `claim` accepts, until `count` are found or the page ends. Undefined at the end. */
-  async find(claim: (held: Held) => boolean, count: number): Promise<Held[] | undefined> {
+  async find(claim: (held: UnackedMessage) => boolean, count: number): Promise<UnackedMessage[] | undefined> {
     if (this.page.length === 0) this.page = await this.next();
     if (this.page.length === 0) return undefined;
-    const found: Held[] = [];
+    const found: UnackedMessage[] = [];
     let read = 0;
     while (read < this.page.length && found.length < count) {
-      const held = this.page[read++] as Held;
+      const held = this.page[read++] as UnackedMessage;
       if (claim(held)) found.push(held);
       else this.passed.add(held.key);
     }
@@ -131,7 +131,7 @@ export class Cursor {
     return this.scan.release();
   }
 
-  private async receive(): Promise<Held[]> {
+  private async receive(): Promise<UnackedMessage[]> {
     return (await this.scan.next()).map((message) => heldOf(message, this.reading));
   }
 }

@@ -1,7 +1,7 @@
-import { type Limit, PAGE } from '../../core/broker/broker.js';
-import { Turnstile } from '../../core/time/turnstile.js';
-import { Cursor, type Held } from './cursor.js';
-import type { Link } from './link.js';
+import { type Limit, PAGE } from '../../core/broker/limit.js';
+import { Semaphore } from '../../core/time/semaphore.js';
+import type { AmqpClient } from './client.js';
+import { Cursor, type UnackedMessage } from './cursor.js';
 import type { Queue } from './resources.js';
 import type { Topology } from './topology.js';
 import { UnackedScan } from './unacked-scan.js';
@@ -26,15 +26,15 @@ export interface PassOptions {
 
 /** What this process does to one dead-letter queue. Its passes take turns, as one would hide messages from another. */
 export class DeadLetterQueue {
-  private readonly turns = new Turnstile();
+  private readonly turns = new Semaphore();
   private cursor: Cursor | undefined;
   private deadline: NodeJS.Timeout | undefined;
 
-  constructor(private readonly link: Link) {}
+  constructor(private readonly client: AmqpClient) {}
 
   /** Gives every message. If the caller dawdles, the rest are read to disk so that the queue can have them back. */
-  async *list(owned: OwnedQueue, { limit, signal, onHidden }: PassOptions): AsyncGenerator<Held[]> {
-    const end = await this.turns.take();
+  async *list(owned: OwnedQueue, { limit, signal, onHidden }: PassOptions): AsyncGenerator<UnackedMessage[]> {
+    const end = await this.turns.acquire();
     try {
       const cursor = await this.restart(owned, { limit, withFailures: true });
       let finished: Promise<void> | undefined;
@@ -60,8 +60,8 @@ export class DeadLetterQueue {
   }
 
   /** Gives every message, and keeps them held for a moment, so that a move that follows at once need not receive them again. */
-  async *preview(owned: OwnedQueue, { signal, onHidden }: PassOptions): AsyncGenerator<Held[]> {
-    const end = await this.turns.take();
+  async *preview(owned: OwnedQueue, { signal, onHidden }: PassOptions): AsyncGenerator<UnackedMessage[]> {
+    const end = await this.turns.acquire();
     try {
       const cursor = await this.restart(owned);
       for (let page = await cursor.readAhead(); page.length > 0 && !signal.aborted; page = await cursor.readAhead())
@@ -74,8 +74,8 @@ export class DeadLetterQueue {
   }
 
   /** Gives up to `most` messages to a caller that removes them as it goes. */
-  async *drain(owned: OwnedQueue, { limit, signal }: PassOptions, most: number): AsyncGenerator<Held[]> {
-    const end = await this.turns.take();
+  async *drain(owned: OwnedQueue, { limit, signal }: PassOptions, most: number): AsyncGenerator<UnackedMessage[]> {
+    const end = await this.turns.acquire();
     try {
       const cursor = await this.restart(owned, { limit, most, withFailures: true });
       for (let page = await cursor.next(); page.length > 0; page = signal.aborted ? [] : await cursor.next())
@@ -87,12 +87,12 @@ export class DeadLetterQueue {
   }
 
   /** Finds a message for each fingerprint, carrying on from the last batch. It gives whether others may hold the missing ones. */
-  fetch(owned: OwnedQueue, keys: string[], use: (found: Held[]) => Promise<void>): Promise<boolean> {
+  fetch(owned: OwnedQueue, keys: string[], use: (found: UnackedMessage[]) => Promise<void>): Promise<boolean> {
     // Messages with one fingerprint are alike in every byte, so any of them will do.
     const wanted = new Map<string, number>();
     for (const key of keys) wanted.set(key, (wanted.get(key) ?? 0) + 1);
     let left = keys.length;
-    const claim = ({ key }: Held) => {
+    const claim = ({ key }: UnackedMessage) => {
       const count = wanted.get(key) ?? 0;
       if (count > 0) wanted.set(key, count - 1);
       return count > 0;
@@ -126,7 +126,7 @@ export class DeadLetterQueue {
   }
 
   /** Acknowledges messages of the pass that is under way. */
-  async remove(letters: Held[]): Promise<void> {
+  async remove(letters: UnackedMessage[]): Promise<void> {
     await (this.cursor as Cursor).scan.remove(letters.map(({ tag }) => tag));
   }
 
@@ -148,7 +148,7 @@ export class DeadLetterQueue {
     { limit = PAGE, most = Number.POSITIVE_INFINITY, withFailures = false } = {},
   ): Promise<Cursor> {
     await this.release();
-    const scan = await UnackedScan.open(this.link, queue, limit, most);
+    const scan = await UnackedScan.open(this.client, queue, limit, most);
     this.cursor = new Cursor(scan, { queue: queue.name, owner, withFailures });
     return this.cursor;
   }
@@ -157,10 +157,10 @@ export class DeadLetterQueue {
 export class DeadLetterQueues {
   private readonly byName = new Map<string, DeadLetterQueue>();
 
-  constructor(private readonly link: Link) {}
+  constructor(private readonly client: AmqpClient) {}
 
   of(name: string): DeadLetterQueue {
-    if (!this.byName.has(name)) this.byName.set(name, new DeadLetterQueue(this.link));
+    if (!this.byName.has(name)) this.byName.set(name, new DeadLetterQueue(this.client));
     return this.byName.get(name) as DeadLetterQueue;
   }
 

@@ -1,4 +1,4 @@
-import type { Link } from './link.js';
+import type { AmqpClient } from './client.js';
 import { isNamedDelay } from './queue-names.js';
 import { type Queue, readQueues, readRoutes } from './resources.js';
 import { Topology } from './topology.js';
@@ -6,11 +6,11 @@ import { Topology } from './topology.js';
 const FRESH_MS = 1000;
 
 /** Messages are meant to expire in a delay queue, and the queue that they then move to is at work, not dead. */
-async function isDelay(link: Link, topology: Topology, queue: Queue): Promise<boolean> {
+async function isDelay(client: AmqpClient, topology: Topology, queue: Queue): Promise<boolean> {
   const next = topology.nextOf(queue).filter((other) => other !== queue);
   if (topology.isDeclaredDead(queue) || next.every((other) => topology.isDeclaredDead(other))) return false;
   const hasTtl = queue.limit('message-ttl') !== undefined;
-  const isConsumed = async (one: Queue) => Boolean((await link.countsOf(one)).consumers);
+  const isConsumed = async (one: Queue) => Boolean((await client.countsOf(one)).consumers);
   if (isNamedDelay(queue.name)) return !(await isConsumed(queue));
   // A work queue whose worker is down may have a time to live too, and a dead-letter queue or a retry queue behind it.
   if (next.some((other) => topology.isDeclaredDead(other) || isNamedDelay(other.name))) return false;
@@ -19,23 +19,23 @@ async function isDelay(link: Link, topology: Topology, queue: Queue): Promise<bo
   return false;
 }
 
-export async function discover(link: Link): Promise<Topology> {
-  const { address } = link;
+export async function discover(client: AmqpClient): Promise<Topology> {
+  const { address } = client;
   const [queues, routes] = await Promise.all([readQueues(address), readRoutes(address)]);
   const draft = new Topology(queues, routes, address.namedDlqs);
   const delays = new Set<string>();
-  for (const queue of queues.values()) if (await isDelay(link, draft, queue)) delays.add(queue.name);
+  for (const queue of queues.values()) if (await isDelay(client, draft, queue)) delays.add(queue.name);
   return delays.size === 0 ? draft : new Topology(queues, routes, address.namedDlqs, delays);
 }
 
 /** Gives the topology, asking the server again once it is a second old. */
-export function topologyOf(link: Link): () => Promise<Topology> {
+export function topologyOf(client: AmqpClient): () => Promise<Topology> {
   let known: Promise<Topology> | undefined;
   let staleAt = 0;
   return () => {
     if (known && performance.now() < staleAt) return known;
     staleAt = Number.POSITIVE_INFINITY;
-    known = discover(link).finally(() => {
+    known = discover(client).finally(() => {
       staleAt = performance.now() + FRESH_MS;
     });
     return known;

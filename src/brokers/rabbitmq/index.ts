@@ -1,12 +1,12 @@
 import type { Broker } from '../../core/broker/broker.js';
+import { foreignBroker } from '../../core/foreign/broker.js';
 import { MAX_EVENT_BYTES } from '../../core/limits.js';
-import { operatedBroker } from '../../core/operated/broker.js';
-import { connectPatiently } from '../operated/patience.js';
+import { connectWithRetry } from '../foreign/connect-retry.js';
 import type { OpenOptions } from '../options.js';
 import { parseAddress } from './address.js';
+import { AmqpClient } from './client.js';
 import { discover, topologyOf } from './discovery.js';
 import { rabbitLetters } from './letters.js';
-import { Link } from './link.js';
 import { checkListing, checkReplay } from './listing.js';
 import { AMQP_BINDING } from './message.js';
 import { Sender } from './sender.js';
@@ -36,28 +36,28 @@ const LACKS = {
 
 export async function openRabbitMq(url: string, options: OpenOptions): Promise<Broker> {
   const address = parseAddress(url);
-  const link = new Link(address);
-  await connectPatiently(() => link.connection(), options);
-  const topology = topologyOf(link);
-  const sender = new Sender(link);
-  const { deadLetters, close } = rabbitLetters(link, sender, topology);
-  return operatedBroker({
+  const client = new AmqpClient(address);
+  await connectWithRetry(() => client.connection(), options);
+  const topology = topologyOf(client);
+  const sender = new Sender(client);
+  const { deadLetters, close } = rabbitLetters(client, sender, topology);
+  return foreignBroker({
     binding: AMQP_BINDING,
     target: address.target,
     origin: address.origin,
     traits: { name: 'RabbitMQ', foreign: true, maxEventBytes: MAX_EVENT_BYTES, readsBackward: false, lacks: LACKS },
-    reader: rabbitReader(link, options),
+    reader: rabbitReader(client, options),
     writer: rabbitWriter(address, sender),
-    subscriptions: rabbitSubscriptions(link, () => discover(link)),
+    subscriptions: rabbitSubscriptions(client, () => discover(client)),
     deadLetters,
     async check(verb, name) {
       if (verb === 'tail') return checkTap(address, await routesIfKnown(address));
       if (verb === 'replay' && name !== undefined) return checkReplay(await topology(), name);
-      return verb === 'list-letters' ? checkListing(link, await topology(), name) : undefined;
+      return verb === 'list-letters' ? checkListing(client, await topology(), name) : undefined;
     },
     async close() {
       await close();
-      await link.close();
+      await client.close();
     },
   });
 }

@@ -1,10 +1,10 @@
 import { EvtError } from '../../core/errors.js';
-import type { NativeDeadLetters, NativeLetter, Scan } from '../../core/operated/port.js';
-import type { Held } from './cursor.js';
+import type { NativeDeadLetters, NativeLetter, Scan } from '../../core/foreign/port.js';
+import type { AmqpClient } from './client.js';
+import type { UnackedMessage } from './cursor.js';
 import { DeadLetterQueues, ownedQueue } from './dead-letter-queue.js';
 import type { Failure } from './failure.js';
-import type { Link } from './link.js';
-import { isListable, LetterSieve, listingOf, refusalOf } from './listing.js';
+import { isListable, LetterFilter, listingOf, refusalOf } from './listing.js';
 import { messageOf } from './message.js';
 import { Republisher } from './republish.js';
 import type { Sender } from './sender.js';
@@ -13,34 +13,37 @@ import type { Topology } from './topology.js';
 
 const REMEMBERED_TWINS = 50_000;
 
-export function rabbitLetters(link: Link, sender: Sender, topology: () => Promise<Topology>) {
-  const dlqs = new DeadLetterQueues(link);
-  const republisher = new Republisher(link, sender, topology);
+export function rabbitLetters(client: AmqpClient, sender: Sender, topology: () => Promise<Topology>) {
+  const dlqs = new DeadLetterQueues(client);
+  const republisher = new Republisher(client, sender, topology);
 
   /** Gives the dead letters of a scope, queue by queue. */
-  async function* pagesOf({ name, limit, signal, omit }: Scan, how: 'list' | 'preview'): AsyncGenerator<Held[]> {
+  async function* pagesOf(
+    { name, limit, signal, omit }: Scan,
+    how: 'list' | 'preview',
+  ): AsyncGenerator<UnackedMessage[]> {
     const known = await topology();
-    const listing = await listingOf(link, known, name);
+    const listing = await listingOf(client, known, name);
     const refusal = refusalOf(listing);
     if (refusal) throw new EvtError('unsupported', refusal);
     listing.omissions.forEach(omit);
     for (const queue of listing.queues) {
-      const sieve = new LetterSieve(link, known, queue);
+      const letterFilter = new LetterFilter(client, known, queue);
       const onHidden = (count: number) => {
         const why = `Another reader holds ${count} of the messages in ${queue.name}, and those are hidden. Try again when it has finished.`;
         if (count > 0) omit({ why, hidesLetters: true });
       };
       for await (const page of dlqs.of(queue.name)[how](ownedQueue(known, queue), { limit, signal, onHidden })) {
-        const letters = await sieve.lettersAmong(page);
+        const letters = await letterFilter.lettersAmong(page);
         const meant =
           name === undefined || name === queue.name ? letters : letters.filter((one) => one.subscription === name);
         if (meant.length > 0) yield meant;
       }
-      if (sieve.doubt) omit({ why: `Left out: ${sieve.doubt}`, hidesLetters: false });
+      if (letterFilter.doubt) omit({ why: `Left out: ${letterFilter.doubt}`, hidesLetters: false });
     }
   }
 
-  const deadLetters: NativeDeadLetters<Held> = {
+  const deadLetters: NativeDeadLetters<UnackedMessage> = {
     async *scan(scope) {
       const twins = new Map<string, number>();
       for await (const page of pagesOf(scope, 'list')) {
@@ -59,7 +62,7 @@ export function rabbitLetters(link: Link, sender: Sender, topology: () => Promis
       for await (const page of pagesOf(scope, 'preview'))
         for (const subscription of new Set(page.map((held) => held.subscription))) {
           const keys = page.filter((held) => held.subscription === subscription).map(({ key }) => key);
-          yield { subscription, location: (page[0] as Held).queue, keys };
+          yield { subscription, location: (page[0] as UnackedMessage).queue, keys };
         }
     },
     async fetch(name, keys, use) {
@@ -72,10 +75,10 @@ export function rabbitLetters(link: Link, sender: Sender, topology: () => Promis
     messageOf: (held) => messageOf(held, held.properties, held.body, held.key),
     send: (sendings, { to }) => republisher.send(sendings, to),
     async remove(letters) {
-      await dlqs.of((letters[0] as Held).queue).remove(letters);
+      await dlqs.of((letters[0] as UnackedMessage).queue).remove(letters);
       return [];
     },
-    takeover: rabbitTakeover(link, dlqs, topology),
+    takeover: rabbitTakeover(client, dlqs, topology),
   };
   return { deadLetters, close: () => Promise.all([dlqs.release(), republisher.close()]) };
 }

@@ -1,8 +1,8 @@
 // Which dead-letter queues can be looked at without harm, and which of their messages are dead letters.
 import type { Caution } from '../../core/broker/broker.js';
 import type { Omission } from '../../core/broker/dead-letters.js';
-import type { Held } from './cursor.js';
-import type { Link } from './link.js';
+import type { AmqpClient } from './client.js';
+import type { UnackedMessage } from './cursor.js';
 import type { Queue } from './resources.js';
 import type { Topology } from './topology.js';
 
@@ -13,7 +13,7 @@ export const isTakeable = ({ type, exclusive }: Queue) => type !== 'stream' && !
 
 export const nameInUrl = ({ name }: Queue) => `add dlq=${encodeURIComponent(name)} to the URL`;
 
-export function whyContested(topology: Topology, queue: Queue, name: string | undefined): string | undefined {
+export function whyConsumed(topology: Topology, queue: Queue, name: string | undefined): string | undefined {
   const rivals = name === queue.name ? [] : topology.rivalsOf(queue).map((rival) => rival.name);
   if (rivals.length === 0) return undefined;
   return `${rivals.sort().join(' and ')} may hold the same letters. Say which is the dead-letter queue: add dlq=QUEUE to the URL.`;
@@ -62,14 +62,14 @@ export interface Listing {
   hasMessages: boolean;
 }
 
-export async function listingOf(link: Link, topology: Topology, name: string | undefined): Promise<Listing> {
+export async function listingOf(client: AmqpClient, topology: Topology, name: string | undefined): Promise<Listing> {
   const listing: Listing = { queues: [], consumed: [], omissions: [], hasMessages: false };
   const reasons = new Set<string>();
   for (const queue of topology.dlqsOf(name)) {
-    const { ready, consumers, isLive } = await link.countsOf(queue);
+    const { ready, consumers, isLive } = await client.countsOf(queue);
     const isHeld = queue.totals.unacknowledged && (queue.type === 'classic' || consumers);
     const isEmpty = ready === 0 && isLive && !isHeld;
-    const why = whyContested(topology, queue, name) ?? (isListable(queue) ? undefined : whyUnlistable(queue));
+    const why = whyConsumed(topology, queue, name) ?? (isListable(queue) ? undefined : whyUnlistable(queue));
     if (why === undefined) listing.queues.push(queue);
     if (isEmpty) continue;
     if (why !== undefined) reasons.add(why);
@@ -98,7 +98,7 @@ export function checkReplay(topology: Topology, name: string): Caution | undefin
 }
 
 export async function checkListing(
-  link: Link,
+  client: AmqpClient,
   topology: Topology,
   name: string | undefined,
 ): Promise<Caution | undefined> {
@@ -108,7 +108,7 @@ export async function checkListing(
       why: whyNone(topology, name),
       hint: 'A queue that collects failures can be named in the URL: ?dlq=QUEUE',
     };
-  const listing = await listingOf(link, topology, name);
+  const listing = await listingOf(client, topology, name);
   const refusal = refusalOf(listing);
   if (refusal) return { level: 'no', why: refusal };
   if (listing.consumed.length === 0) return undefined;
@@ -120,25 +120,25 @@ export async function checkListing(
 }
 
 /** Sorts one queue's messages into dead letters and others. Only the URL can make a letter of one with no sign of failure. */
-export class LetterSieve {
+export class LetterFilter {
   private withoutSign = 0;
   /** By queue: whether messages that expire in it have failed, rather than been delayed. */
   private readonly failsByExpiry = new Map<string, boolean>();
 
   constructor(
-    private readonly link: Link,
+    private readonly client: AmqpClient,
     private readonly topology: Topology,
     private readonly queue: Queue,
   ) {}
 
-  async lettersAmong(page: Held[]): Promise<Held[]> {
+  async lettersAmong(page: UnackedMessage[]): Promise<UnackedMessage[]> {
     const { topology, queue } = this;
     if (topology.isNamed(queue)) return page;
     for (const { sign } of page) {
       if (typeof sign !== 'object' || this.failsByExpiry.has(sign.expiredIn)) continue;
       const source = topology.queues.get(sign.expiredIn);
       const isFailure =
-        topology.isDeclaredDead(queue) || Boolean(source && (await this.link.countsOf(source)).consumers);
+        topology.isDeclaredDead(queue) || Boolean(source && (await this.client.countsOf(source)).consumers);
       this.failsByExpiry.set(sign.expiredIn, isFailure);
     }
     const failed = page.filter(({ sign }) =>

@@ -4,11 +4,11 @@ import type { Channel } from 'amqplib';
 import type { MoveOutcome } from '../../core/broker/dead-letters.js';
 import { sendAccepted } from '../../core/dead-letters/move-engine.js';
 import { EvtError, isKind, quoted } from '../../core/errors.js';
-import type { Sending } from '../../core/operated/port.js';
+import type { Sending } from '../../core/foreign/port.js';
 import { Capacity } from './capacity.js';
+import { type AmqpClient, translate } from './client.js';
 import { FIRST_EXCHANGE, FIRST_ROUTING_KEY, REPLAYS } from './failure.js';
 import type { Outgoing } from './frames.js';
-import { type Link, translate } from './link.js';
 import { editedProperties, type Route } from './message.js';
 import {
   bytesOf,
@@ -79,12 +79,12 @@ export class Republisher {
   private readonly login: string;
 
   constructor(
-    private readonly link: Link,
+    private readonly client: AmqpClient,
     private readonly sender: Sender,
     private readonly topology: () => Promise<Topology>,
   ) {
-    this.capacity = new Capacity(link, topology);
-    this.login = bytesOf(link.address.username);
+    this.capacity = new Capacity(client, topology);
+    this.login = bytesOf(client.address.username);
   }
 
   async send(sendings: Sending<Republishable>[], to: string | undefined): Promise<MoveOutcome[]> {
@@ -186,11 +186,11 @@ export class Republisher {
 
   /** A refusal closes its channel, so each change gets one of its own. */
   private async configure(change: (channel: Channel) => Promise<unknown>): Promise<void> {
-    const line = await this.link.line();
+    const line = await this.client.openChannel();
     try {
       await change(line.channel);
     } catch (error) {
-      throw translate(error, this.link.address);
+      throw translate(error, this.client.address);
     } finally {
       await line.close();
     }

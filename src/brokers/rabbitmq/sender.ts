@@ -1,23 +1,23 @@
 import type { ConfirmChannel, Message } from 'amqplib';
 import { quoted } from '../../core/errors.js';
-import { Turnstile } from '../../core/time/turnstile.js';
+import { Semaphore } from '../../core/time/semaphore.js';
+import type { AmqpClient, WatchedChannel } from './client.js';
 import { type Outgoing, publishFrames, roomForProperties } from './frames.js';
-import type { Line, Link } from './link.js';
 
 /** A message was `returned` if no queue is bound for it, and `nacked` if one of its queues refused it. */
 export type Refusal = 'returned' | 'nacked' | { tooLarge: string } | undefined;
 
 /** Publishes with confirms. */
 export class Sender {
-  private line: Line<ConfirmChannel> | undefined;
-  private readonly turns = new Turnstile();
+  private line: WatchedChannel<ConfirmChannel> | undefined;
+  private readonly turns = new Semaphore();
 
-  constructor(private readonly link: Link) {}
+  constructor(private readonly client: AmqpClient) {}
 
   /** Gives, for each, undefined once every queue that is bound for it has it. */
   send(messages: Outgoing[]): Promise<Refusal[]> {
     return this.turns.run(async () => {
-      if (!this.line || this.line.problem) this.line = await this.link.confirmLine();
+      if (!this.line || this.line.problem) this.line = await this.client.openConfirmChannel();
       const room = roomForProperties(this.line.channel);
       const faults = messages.map(({ routingKey, properties }) => {
         if (Buffer.byteLength(routingKey) > 255)
@@ -35,7 +35,7 @@ export class Sender {
   }
 }
 
-async function confirmAll(line: Line<ConfirmChannel>, messages: Outgoing[]): Promise<Refusal[]> {
+async function confirmAll(line: WatchedChannel<ConfirmChannel>, messages: Outgoing[]): Promise<Refusal[]> {
   if (messages.length === 0) return [];
   const reasons: Refusal[] = new Array(messages.length).fill(undefined);
   // A message that reached no queue is confirmed too. Only its return, which comes first, gives it away.

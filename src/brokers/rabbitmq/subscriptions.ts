@@ -1,5 +1,5 @@
 import type { SubscriptionInfo, Subscriptions } from '../../core/broker/subscriptions.js';
-import type { Link } from './link.js';
+import type { AmqpClient } from './client.js';
 import { whyMixed, whyUntraceable } from './listing.js';
 import type { Binding, Queue } from './resources.js';
 import type { Topology } from './topology.js';
@@ -13,8 +13,8 @@ function patternOf({ routing_key: key, source }: Binding, { routes }: Topology):
 }
 
 /** A classic queue tells both its counts at one moment, so messages that another reader holds are never missed. */
-async function countOf(link: Link, queue: Queue) {
-  const { ready, consumers, isLive } = await link.countsOf(queue);
+async function countOf(client: AmqpClient, queue: Queue) {
+  const { ready, consumers, isLive } = await client.countsOf(queue);
   const { totals } = queue;
   if (queue.type === 'classic' && totals.ready !== undefined) {
     const inFlight = totals.unacknowledged ?? 0;
@@ -25,7 +25,7 @@ async function countOf(link: Link, queue: Queue) {
   return { total: ready === null ? null : ready + (inFlight ?? 0), inFlight, consumers, isExact: isIdle };
 }
 
-async function deadOf(link: Link, topology: Topology, queue: Queue) {
+async function deadOf(client: AmqpClient, topology: Topology, queue: Queue) {
   const { name } = queue;
   const untraceable = whyUntraceable(topology, queue);
   if (untraceable && !topology.sources.has(name)) return { dead: null, uncounted: { why: untraceable } };
@@ -34,7 +34,7 @@ async function deadOf(link: Link, topology: Topology, queue: Queue) {
   const found: Pick<SubscriptionInfo, 'dead' | 'deadExact' | 'uncounted'> = { dead: 0, deadExact: true };
   let mostOfRivals = 0;
   for (const dlq of topology.dlqsOf(name)) {
-    const { total, isExact } = await countOf(link, dlq);
+    const { total, isExact } = await countOf(client, dlq);
     if (total === 0) continue;
     const sources = topology.sources.get(dlq.name) ?? [];
     if (total === null) found.uncounted = { why: `${dlq.name} cannot be counted yet` };
@@ -55,9 +55,9 @@ async function deadOf(link: Link, topology: Topology, queue: Queue) {
   return found.uncounted && dead === 0 ? { dead: null, uncounted: found.uncounted } : { ...found, dead };
 }
 
-async function infoOf(link: Link, topology: Topology, queue: Queue): Promise<SubscriptionInfo> {
+async function infoOf(client: AmqpClient, topology: Topology, queue: Queue): Promise<SubscriptionInfo> {
   const { name, type, statistics } = queue;
-  const { total, inFlight, consumers, isExact } = await countOf(link, queue);
+  const { total, inFlight, consumers, isExact } = await countOf(client, queue);
   const isDlq = topology.sources.has(name);
   const patterns = [...new Set(topology.inboundOf(name).map((binding) => patternOf(binding, topology)))];
   const dlqNames = topology.dlqsOf(name).map((dlq) => dlq.name);
@@ -68,7 +68,7 @@ async function infoOf(link: Link, topology: Topology, queue: Queue): Promise<Sub
     pending: isDlq ? 0 : type === 'stream' ? null : total,
     pendingExact: isDlq || isExact,
     inFlight,
-    ...(await deadOf(link, topology, queue)),
+    ...(await deadOf(client, topology, queue)),
     expired: 0,
     handled: statistics.message_stats?.ack ?? null,
     oldestPendingAt: null,
@@ -84,7 +84,7 @@ async function infoOf(link: Link, topology: Topology, queue: Queue): Promise<Sub
 }
 
 /** `topology` must read the server anew, as it also holds the counts. */
-export function rabbitSubscriptions(link: Link, topology: () => Promise<Topology>): Subscriptions {
+export function rabbitSubscriptions(client: AmqpClient, topology: () => Promise<Topology>): Subscriptions {
   return {
     async list(name) {
       const known = await topology();
@@ -97,7 +97,7 @@ export function rabbitSubscriptions(link: Link, topology: () => Promise<Topology
         name === undefined ? !isCountedElsewhere(queue) : queue.name === name,
       );
       const infos: SubscriptionInfo[] = [];
-      for (const queue of queues) infos.push(await infoOf(link, known, queue));
+      for (const queue of queues) infos.push(await infoOf(client, known, queue));
       return infos;
     },
   };

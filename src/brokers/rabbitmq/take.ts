@@ -1,20 +1,20 @@
 // Takes letters out of a queue for the embedded store, and makes them ready to be sent back.
-import { PAGE } from '../../core/broker/broker.js';
+import { PAGE } from '../../core/broker/limit.js';
 import type { Takeable } from '../../core/broker/taken.js';
 import { EvtError, quoted } from '../../core/errors.js';
-import type { NativeTakeover } from '../../core/operated/port.js';
-import type { Held } from './cursor.js';
+import type { NativeTakeover } from '../../core/foreign/port.js';
+import type { AmqpClient } from './client.js';
+import type { UnackedMessage } from './cursor.js';
 import { type DeadLetterQueues, ownedQueue } from './dead-letter-queue.js';
 import type { Failure } from './failure.js';
-import type { Link } from './link.js';
-import { isListable, isTakeable, LetterSieve, nameInUrl, whyContested } from './listing.js';
+import { isListable, isTakeable, LetterFilter, nameInUrl, whyConsumed } from './listing.js';
 import { messageOf } from './message.js';
 import type { Topology } from './topology.js';
 
 /** Each delivery from a quorum queue counts, so a take that is cut off should have touched few. */
 const TAKE_PAGE = { count: 500, bytes: PAGE.bytes };
 
-function takenOf(held: Held) {
+function takenOf(held: UnackedMessage) {
   const { key, queue, subscription, exchange, routingKey, replays, properties, body } = held;
   return {
     ...(held.failure as Failure),
@@ -25,10 +25,10 @@ function takenOf(held: Held) {
 }
 
 export function rabbitTakeover(
-  link: Link,
+  client: AmqpClient,
   dlqs: DeadLetterQueues,
   topology: () => Promise<Topology>,
-): NativeTakeover<Held> {
+): NativeTakeover<UnackedMessage> {
   return {
     async takeable(name) {
       const known = await topology();
@@ -36,14 +36,14 @@ export function rabbitTakeover(
       const takeable: Takeable[] = [];
       // Unless it is named, a queue that can be listed is left where it is.
       for (const queue of name === undefined ? queues.filter((one) => !isListable(one)) : queues) {
-        const { ready, consumers } = await link.counts(queue.name);
+        const { ready, consumers } = await client.counts(queue.name);
         const mayBeAtWork =
           !isListable(queue) &&
           !known.isDeclaredDead(queue) &&
           (consumers > 0 || queue.limit('delivery-limit') !== undefined);
         const doubt = mayBeAtWork
           ? `${queue.name} may be a work queue, and looking would count as a delivery. If it holds only dead letters, ${nameInUrl(queue)}.`
-          : whyContested(known, queue, name);
+          : whyConsumed(known, queue, name);
         if (doubt && ready > 0) throw new EvtError('unsupported', `Cannot take: ${doubt}`);
         const others =
           name === undefined || name === queue.name
@@ -61,14 +61,14 @@ export function rabbitTakeover(
       const known = await topology();
       const queue = known.queues.get(name);
       if (!queue) throw new EvtError('not-found', `There is no queue ${quoted(name)}`);
-      const [dlq, sieve] = [dlqs.of(name), new LetterSieve(link, known, queue)];
+      const [dlq, letterFilter] = [dlqs.of(name), new LetterFilter(client, known, queue)];
       for await (const page of dlq.drain(ownedQueue(known, queue), { limit: TAKE_PAGE, signal }, most)) {
-        const letters = await sieve.lettersAmong(page);
+        const letters = await letterFilter.lettersAmong(page);
         await keep(letters.map(takenOf));
         await dlq.remove(letters);
-        if (sieve.doubt && !isListable(queue)) break;
+        if (letterFilter.doubt && !isListable(queue)) break;
       }
-      if (sieve.doubt) throw new EvtError('failed', `Not all were taken: ${sieve.doubt}`);
+      if (letterFilter.doubt) throw new EvtError('failed', `Not all were taken: ${letterFilter.doubt}`);
     },
     restore({ ref, envelope, body, subscription }) {
       const kept = JSON.parse(envelope);

@@ -1,6 +1,8 @@
 // What a tap is bound to. A binding of its own would make unroutable messages routable, so it copies the others'.
+
 import type { Caution } from '../../core/broker/broker.js';
 import { EvtError, isKind, quoted } from '../../core/errors.js';
+import { shortList } from '../../core/short-list.js';
 import type { Address } from './address.js';
 import { type Binding, type Resource, type Routes, readRoutes } from './resources.js';
 import { NAME_AN_EXCHANGE } from './writer.js';
@@ -25,8 +27,7 @@ export async function routesIfKnown(address: Address): Promise<Routes | undefine
 
 export function checkTap({ exchange: name, tapsAll }: Address, routes: Routes | undefined): Caution | undefined {
   const known = [...(routes?.exchanges.keys() ?? [])].filter((other) => other !== '' && !other.startsWith('amq.'));
-  const others =
-    known.length === 0 ? '' : ` There is ${known.slice(0, 10).join(', ')}${known.length > 10 ? ' and more' : ''}.`;
+  const others = known.length === 0 ? '' : ` There is ${shortList(known)}.`;
   if (name === undefined || name === 'amq.default')
     return {
       level: 'no',

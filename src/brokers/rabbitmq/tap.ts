@@ -1,13 +1,13 @@
 import type { Message } from 'amqplib';
 import type { ReadQuery } from '../../core/broker/log.js';
 import { EvtError, isKind } from '../../core/errors.js';
-import type { MessagePage, MessageReader } from '../../core/operated/port.js';
+import type { MessagePage, MessageReader } from '../../core/foreign/port.js';
 import { sleep, Wakeup } from '../../core/time/waiting.js';
-import { LiveFeed } from '../operated/live-feed.js';
-import { connectPatiently } from '../operated/patience.js';
+import { connectWithRetry } from '../foreign/connect-retry.js';
+import { LiveBuffer } from '../foreign/live-buffer.js';
 import type { OpenOptions } from '../options.js';
+import { type AmqpClient, translate, type WatchedChannel } from './client.js';
 import { rawPropertiesOf } from './frames.js';
-import { type Line, type Link, translate } from './link.js';
 import { messageOf } from './message.js';
 import { type Routes, TAP_PREFIX } from './resources.js';
 import { checkTap, feedersOf, routesIfKnown, type TapBinding, tapBindings } from './tap-bindings.js';
@@ -22,7 +22,7 @@ class Tap {
   private readonly overflow = `${this.name}.dropped`;
   private readonly bound = new Map<string, TapBinding>();
 
-  constructor(readonly line: Line) {}
+  constructor(readonly line: WatchedChannel) {}
 
   async start(receive: (message: Message | null) => void): Promise<void> {
     const { channel } = this.line;
@@ -72,12 +72,12 @@ function assertLive({ start, follow, through }: ReadQuery): void {
   });
 }
 
-export function rabbitReader(link: Link, options: OpenOptions): MessageReader {
-  const { address } = link;
+export function rabbitReader(client: AmqpClient, options: OpenOptions): MessageReader {
+  const { address } = client;
   return {
     async open(query, limit, signal) {
       assertLive(query);
-      const feed = new LiveFeed(limit, query);
+      const feed = new LiveBuffer(limit, query);
       const ended = new AbortController();
       const stopped = AbortSignal.any([signal, ended.signal]);
       const changed = new Wakeup();
@@ -95,7 +95,7 @@ export function rabbitReader(link: Link, options: OpenOptions): MessageReader {
       };
 
       const start = async () => {
-        const tap = new Tap(await link.line());
+        const tap = new Tap(await client.openChannel());
         tap.line.onProblem = () => changed.wake();
         try {
           routes = (await routesIfKnown(address)) ?? routes;
@@ -112,7 +112,7 @@ export function rabbitReader(link: Link, options: OpenOptions): MessageReader {
               );
           });
           if ((await bind(tap)).length === 0)
-            feed.tell(
+            feed.addNotice(
               `No queue is bound to ${address.exchange}, so nothing shows until one is. With &tap=all everything does.`,
             );
           return tap;
@@ -127,7 +127,7 @@ export function rabbitReader(link: Link, options: OpenOptions): MessageReader {
         if (stopped.aborted) return;
         await bind(tap);
         if (await tap.hasDropped())
-          feed.tell('RabbitMQ dropped events from this tail, which fell behind. It does not say how many.');
+          feed.addNotice('RabbitMQ dropped events from this tail, which fell behind. It does not say how many.');
       };
 
       const keepUp = async (first: Tap) => {
@@ -141,9 +141,9 @@ export function rabbitReader(link: Link, options: OpenOptions): MessageReader {
             return tap.stop().then(() => Promise.reject(problem));
           options.onConnection?.(false, problem.message);
           await sleep(100, stopped);
-          tap = await connectPatiently(start, { patient: true, signal: stopped });
+          tap = await connectWithRetry(start, { patient: true, signal: stopped });
           options.onConnection?.(true);
-          feed.tell('Events published while the connection was lost are missing from this tail.');
+          feed.addNotice('Events published while the connection was lost are missing from this tail.');
         }
       };
 

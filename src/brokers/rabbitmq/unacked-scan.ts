@@ -1,9 +1,9 @@
 import type { Message } from 'amqplib';
-import type { Limit } from '../../core/broker/broker.js';
+import type { Limit } from '../../core/broker/limit.js';
 import { Wakeup } from '../../core/time/waiting.js';
-import { PageSize } from '../operated/page-size.js';
+import { PageSize } from '../foreign/page-size.js';
+import { type AmqpClient, translate, type WatchedChannel } from './client.js';
 import { rawPropertiesOf } from './frames.js';
-import { type Line, type Link, translate } from './link.js';
 import { type Queue, readTotals } from './resources.js';
 
 /** After this long without a delivery, the queue is asked whether it has any more. */
@@ -32,18 +32,18 @@ export class UnackedScan {
   private missed: number;
   private left: number;
 
-  static async open(link: Link, queue: Queue, limit: Limit, most: number): Promise<UnackedScan> {
-    const { unacknowledged = 0 } = await readTotals(link.address, queue.name);
-    const { ready, consumers } = await link.counts(queue.name);
+  static async open(client: AmqpClient, queue: Queue, limit: Limit, most: number): Promise<UnackedScan> {
+    const { unacknowledged = 0 } = await readTotals(client.address, queue.name);
+    const { ready, consumers } = await client.counts(queue.name);
     // An auto-delete queue is deleted when its last consumer leaves, and another consumer may have it to itself.
     const consumes = !queue.autoDelete && consumers === 0;
     const counts = { wanted: Math.min(ready, most), unacknowledged };
-    return new UnackedScan(link, await link.line(), queue, counts, consumes, limit);
+    return new UnackedScan(client, await client.openChannel(), queue, counts, consumes, limit);
   }
 
   private constructor(
-    private readonly link: Link,
-    private readonly line: Line,
+    private readonly client: AmqpClient,
+    private readonly line: WatchedChannel,
     private readonly queue: Queue,
     { wanted, unacknowledged }: { wanted: number; unacknowledged: number },
     private readonly consumes: boolean,
@@ -64,7 +64,7 @@ export class UnackedScan {
 
   /** How many messages the pass could not see because of other readers. It must be asked before the release. */
   async hiddenByOthers(): Promise<number> {
-    const { unacknowledged = 0 } = await readTotals(this.link.address, this.queue.name);
+    const { unacknowledged = 0 } = await readTotals(this.client.address, this.queue.name);
     return Math.max(this.missed, unacknowledged - (this.received - this.removed));
   }
 
@@ -107,7 +107,7 @@ export class UnackedScan {
     try {
       return await work();
     } catch (error) {
-      throw this.line.problem ?? translate(error, this.link.address);
+      throw this.line.problem ?? translate(error, this.client.address);
     }
   }
 

@@ -1,7 +1,7 @@
 import type { Writer } from '../../core/broker/log.js';
 import { EvtError, quoted } from '../../core/errors.js';
 import type { PreparedEvent } from '../../core/events/prepare.js';
-import { assertPlainEvents } from '../operated/plain-events.js';
+import { assertPlainEvents } from '../foreign/plain-events.js';
 import type { Address } from './address.js';
 import { joinProperties, shortText } from './properties.js';
 import type { Refusal, Sender } from './sender.js';

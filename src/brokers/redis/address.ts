@@ -1,6 +1,6 @@
 import { invalid, quoted } from '../../core/errors.js';
 import { readDuration } from '../../core/time/durations.js';
-import { parseBrokerUrl } from '../operated/parameters.js';
+import { parseBrokerUrl } from '../foreign/broker-url.js';
 
 export interface Address {
   url: URL;

@@ -1,7 +1,7 @@
 import { Cluster, Redis, type RedisOptions } from 'ioredis';
 import { EvtError, messageOf } from '../../core/errors.js';
 import { escapeBytes, hasEscapes, unescapeBytes } from '../../core/escaped-bytes.js';
-import { decodeUrlPart, hostOf } from '../operated/parameters.js';
+import { decodeUrlPart, hostOf } from '../foreign/broker-url.js';
 import { serverNameOf, trustHint } from '../tls.js';
 import type { Address } from './address.js';
 

@@ -1,15 +1,15 @@
 // Follows the streams that match a query, including those that are made later.
 import { escapeBytes } from '../../core/escaped-bytes.js';
-import type { MessagePage } from '../../core/operated/port.js';
+import type { MessagePage } from '../../core/foreign/port.js';
 import { sleep, Wakeup } from '../../core/time/waiting.js';
-import { PageSize } from '../operated/page-size.js';
-import { connectPatiently } from '../operated/patience.js';
+import { connectWithRetry } from '../foreign/connect-retry.js';
+import { PageSize } from '../foreign/page-size.js';
 import type { OpenOptions } from '../options.js';
 import { Connection } from './connection.js';
 import { bytesOf, type Entry } from './entries.js';
 import { BEFORE_ALL, compareIds, earliest } from './ids.js';
 import { findStreams, unlessGone } from './keys.js';
-import { compareItems, type Item, Lane, pageOf, type Reading } from './lanes.js';
+import { compareItems, pageOf, type ReadContext, StreamCursor, type StreamEntry } from './merge-streams.js';
 import { boundOf, idOfStart } from './positions.js';
 
 /** How soon a new stream is noticed, where looking is cheap. */
@@ -22,7 +22,7 @@ const CLUSTER_POLL_MS = 100;
 type Reply = [key: Buffer, entries: Entry[]][];
 
 interface Followed {
-  lanes: Map<string, Lane>;
+  lanes: Map<string, StreamCursor>;
   changed: Wakeup;
   /** The newest id that has been read. */
   newest: string;
@@ -31,7 +31,11 @@ interface Followed {
 }
 
 /** Keeps the lanes in step with the streams that exist. A new one is read from its first entry, so nothing is missed. */
-async function watchKeys(redis: Connection, followed: Followed, { query, persist, signal }: Reading): Promise<void> {
+async function watchKeys(
+  redis: Connection,
+  followed: Followed,
+  { query, persist, signal }: ReadContext,
+): Promise<void> {
   const { lanes } = followed;
   for (let tookMs = 0; ; ) {
     await sleep(Math.max(LOOK_MS, tookMs * LOOK_SHARE), signal);
@@ -45,7 +49,7 @@ async function watchKeys(redis: Connection, followed: Followed, { query, persist
     });
     for (const key of lanes.keys()) if (!keys.has(key)) lanes.delete(key);
     for (const key of keys)
-      if (!lanes.has(key)) lanes.set(key, new Lane(key, idOfStart(query.start, key, BEFORE_ALL), BEFORE_ALL));
+      if (!lanes.has(key)) lanes.set(key, new StreamCursor(key, idOfStart(query.start, key, BEFORE_ALL), BEFORE_ALL));
     followed.searchedThrough = newest;
     followed.changed.wake();
   }
@@ -54,11 +58,11 @@ async function watchKeys(redis: Connection, followed: Followed, { query, persist
 /** Gives undefined if it could not wait: there is no stream yet, or one has just become another kind of key. */
 async function readNew(
   redis: Connection,
-  lanes: Lane[],
+  lanes: StreamCursor[],
   count: number,
   waitMs: number,
 ): Promise<Reply | null | undefined> {
-  const read = (some: Lane[], ...options: (string | number)[]) => {
+  const read = (some: StreamCursor[], ...options: (string | number)[]) => {
     const streams = [...some.map(({ key }) => key), ...some.map(({ after }) => after)];
     return unlessGone(redis.callForBytes<Reply | null>('xread', 'COUNT', count, options, 'STREAMS', streams));
   };
@@ -73,9 +77,9 @@ async function readNew(
 /** `newest` is the newest id that the history before this had. */
 export async function* follow(
   redis: Connection,
-  known: Lane[],
+  known: StreamCursor[],
   newest: string,
-  reading: Reading,
+  reading: ReadContext,
   { patient }: OpenOptions,
 ): AsyncGenerator<MessagePage> {
   const { query, limit, persist } = reading;
@@ -88,7 +92,7 @@ export async function* follow(
   const size = new PageSize(limit);
   let failure: unknown;
   signal.addEventListener('abort', () => blocking.close());
-  const persistQuietly: Reading['persist'] = (ask) => connectPatiently(ask, { patient, signal });
+  const persistQuietly: ReadContext['persist'] = (ask) => connectWithRetry(ask, { patient, signal });
   watchKeys(redis, followed, { ...reading, signal, persist: persistQuietly }).catch((error: unknown) => {
     failure = error;
     followed.changed.wake();
@@ -107,14 +111,14 @@ export async function* follow(
           ...behind.map((lane) => lane.gapNotice(redis)),
         ]),
       );
-      const items: Item[] = [];
+      const items: StreamEntry[] = [];
       for (const lane of behind) lane.isBehind = false;
       for (const [key, entries] of reply ?? []) {
-        const lane = asked.get(escapeBytes(key)) as Lane;
+        const lane = asked.get(escapeBytes(key)) as StreamCursor;
         const bound = boundOf(query, lane.key);
         const read = lane.itemsOf(entries);
         items.push(...(bound ? read.filter(({ id }) => compareIds(id, bound) <= 0) : read));
-        lane.after = (read.at(-1) as Item).id;
+        lane.after = (read.at(-1) as StreamEntry).id;
         lane.isBehind = entries.length === count;
         if (compareIds(lane.after, followed.newest) > 0) followed.newest = lane.after;
         size.saw(entries.length, bytesOf(entries));

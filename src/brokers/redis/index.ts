@@ -1,7 +1,7 @@
 import type { Broker } from '../../core/broker/broker.js';
+import { foreignBroker } from '../../core/foreign/broker.js';
 import { MAX_EVENT_BYTES } from '../../core/limits.js';
-import { operatedBroker } from '../../core/operated/broker.js';
-import { connectPatiently } from '../operated/patience.js';
+import { connectWithRetry } from '../foreign/connect-retry.js';
 import type { OpenOptions } from '../options.js';
 import { parseAddress } from './address.js';
 import { Connection } from './connection.js';
@@ -32,12 +32,12 @@ const LACKS = {
 export async function openRedis(url: string, options: OpenOptions): Promise<Broker> {
   const redis = new Connection(parseAddress(url));
   try {
-    await connectPatiently(() => redis.ready(), options);
+    await connectWithRetry(() => redis.ready(), options);
   } catch (error) {
     redis.close();
     throw error;
   }
-  return operatedBroker({
+  return foreignBroker({
     binding: REDIS_BINDING,
     target: redis.address.target,
     traits: { name: 'Redis Streams', foreign: true, maxEventBytes: MAX_EVENT_BYTES, readsBackward: true, lacks: LACKS },

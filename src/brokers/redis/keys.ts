@@ -1,10 +1,10 @@
 // Finding streams, and what Redis says about one.
 
-import { PAGE } from '../../core/broker/broker.js';
+import { PAGE } from '../../core/broker/limit.js';
 import { hasEscapes } from '../../core/escaped-bytes.js';
 import { compilePatterns } from '../../core/patterns/match.js';
 import { segmentsOf } from '../../core/patterns/pattern.js';
-import { PageSize } from '../operated/page-size.js';
+import { PageSize } from '../foreign/page-size.js';
 import { type Connection, refusalCode } from './connection.js';
 import { bytesOf, type Entry } from './entries.js';
 import { compareIds } from './ids.js';

@@ -1,8 +1,8 @@
 // Stuck pending entries as dead letters.
 import { hash } from 'node:crypto';
-import { type Limit, PAGE } from '../../core/broker/broker.js';
-import type { NativeDeadLetters, NativeLetter, Scan } from '../../core/operated/port.js';
-import { PageSize } from '../operated/page-size.js';
+import { type Limit, PAGE } from '../../core/broker/limit.js';
+import type { NativeDeadLetters, NativeLetter, Scan } from '../../core/foreign/port.js';
+import { PageSize } from '../foreign/page-size.js';
 import type { Connection } from './connection.js';
 import { bytesOf, messageOfEntry, streamOf } from './entries.js';
 import { findGroups, type Group, type Pending, pendingPages } from './groups.js';

@@ -1,12 +1,12 @@
 import type { ReadQuery } from '../../core/broker/log.js';
-import type { MessageReader } from '../../core/operated/port.js';
-import { connectPatiently } from '../operated/patience.js';
+import type { MessageReader } from '../../core/foreign/port.js';
+import { connectWithRetry } from '../foreign/connect-retry.js';
 import type { OpenOptions } from '../options.js';
 import type { Connection } from './connection.js';
 import { follow } from './follow.js';
 import { BEFORE_ALL, compareIds, earliest, timeOfId } from './ids.js';
 import { findStreams, type StreamInfo, streamInfos, typeOfKey } from './keys.js';
-import { Lane, pageOf, type Reading, readHistory } from './lanes.js';
+import { pageOf, type ReadContext, readHistory, StreamCursor } from './merge-streams.js';
 import { boundOf, idOfStart, ReadProgress } from './positions.js';
 
 function trimNotice({ start }: ReadQuery, { key, firstId, lastId, hasLost }: StreamInfo): string | undefined {
@@ -30,17 +30,17 @@ export function redisReader(redis: Connection, options: OpenOptions): MessageRea
           .at(-1) ?? BEFORE_ALL;
       const lanes = streams.map(
         ({ key, lastId }) =>
-          new Lane(key, idOfStart(query.start, key, lastId), earliest([newest, boundOf(query, key)]) as string),
+          new StreamCursor(key, idOfStart(query.start, key, lastId), earliest([newest, boundOf(query, key)]) as string),
       );
       const progress = redis.address.stream === undefined && !query.backward ? new ReadProgress() : undefined;
       for (const [index, { key, after }] of lanes.entries())
         progress?.note(key, earliest([after, streams[index]?.lastId]) as string);
-      const reading: Reading = {
+      const reading: ReadContext = {
         query,
         limit,
         signal,
         progress,
-        persist: (ask) => connectPatiently(ask, { ...options, signal }),
+        persist: (ask) => connectWithRetry(ask, { ...options, signal }),
       };
       const matched = redis.address.stream === undefined && query.stream === undefined && query.category === undefined;
       const notices = streams.map((info) => trimNotice(query, info));

@@ -1,7 +1,7 @@
 // Replaying and purging pending entries.
 import type { MoveOutcome, MoveReview } from '../../core/broker/dead-letters.js';
 import { EvtError } from '../../core/errors.js';
-import type { Destination, NativeMove, Sending } from '../../core/operated/port.js';
+import type { Destination, NativeMove, Sending } from '../../core/foreign/port.js';
 import { poll } from '../../core/time/waiting.js';
 import type { Connection } from './connection.js';
 import type { Entry } from './entries.js';

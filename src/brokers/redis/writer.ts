@@ -1,6 +1,6 @@
 import type { Writer } from '../../core/broker/log.js';
 import { EvtError, invalid, isKind, quoted } from '../../core/errors.js';
-import { assertPlainEvents } from '../operated/plain-events.js';
+import { assertPlainEvents } from '../foreign/plain-events.js';
 import type { Connection } from './connection.js';
 import { positionOf } from './positions.js';
 

@@ -1,13 +1,13 @@
 import type { WebSocket } from 'ws';
 import { EvtError } from '../../core/errors.js';
 import { Wakeup } from '../../core/time/waiting.js';
-import { type Greeted, unreachable } from './handshake.js';
+import { type OpenSocket, unreachable } from './handshake.js';
 import { watchForSilence } from './heartbeat.js';
 import { decode, encode, type Hello, type Method, type Refusal, type Request, WINDOW } from './protocol.js';
 
 const CLOSE_MS = 500;
 
-export interface Question {
+export interface CallRequest {
   method: Method;
   args: unknown[];
   lines?: Buffer | undefined;
@@ -81,7 +81,7 @@ export class Connection {
 
   constructor(
     private readonly url: string,
-    { webSocket, socket, hello }: Greeted,
+    { webSocket, socket, hello }: OpenSocket,
     private readonly onLost: (problem: EvtError) => void,
   ) {
     this.hello = hello;
@@ -96,7 +96,7 @@ export class Connection {
   }
 
   /** The call is cancelled when the signal aborts. */
-  start({ method, args, lines }: Question, signal?: AbortSignal): Call {
+  start({ method, args, lines }: CallRequest, signal?: AbortSignal): Call {
     if (this.lost) throw this.lost;
     const id = ++this.lastId;
     const message = encode({ type: 'call', id, method, args }, lines);
@@ -121,7 +121,7 @@ export class Connection {
   }
 
   /** For a call with one result. An abort asks the server to stop, and the result then tells how far it got. */
-  async ask(question: Question, signal?: AbortSignal): Promise<unknown> {
+  async request(question: CallRequest, signal?: AbortSignal): Promise<unknown> {
     const call = this.start(question);
     const stop = () => call.tell('cancel');
     if (signal?.aborted) stop();

@@ -10,7 +10,7 @@ const CONNECT_MS = 5000;
 const MAX_RESPONSE_BYTES = 512 * 1024 * 1024;
 const MAX_REFUSAL_LENGTH = 4096;
 
-export interface Greeted {
+export interface OpenSocket {
   webSocket: WebSocket;
   socket: Socket;
   hello: Hello;
@@ -49,7 +49,7 @@ function isHello({ type, traits, methods, heartbeatMs, maxMessageBytes }: Partia
 }
 
 /** Connects, and waits for the server's first message. */
-export function shakeHands(url: string, key: string | undefined, signal: AbortSignal): Promise<Greeted> {
+export function handshake(url: string, key: string | undefined, signal: AbortSignal): Promise<OpenSocket> {
   return new Promise((resolve, reject) => {
     const webSocket = new WebSocket(url, SUBPROTOCOL, {
       headers: key === undefined ? {} : { authorization: `Bearer ${key}` },
@@ -58,7 +58,7 @@ export function shakeHands(url: string, key: string | undefined, signal: AbortSi
     });
     let socket: Socket;
     let isOver = false;
-    const finish = (outcome: Greeted | EvtError) => {
+    const finish = (outcome: OpenSocket | EvtError) => {
       if (isOver) return;
       isOver = true;
       clearTimeout(timer);

@@ -5,11 +5,11 @@ import { TAKEN_PREFIX } from '../../core/broker/taken.js';
 import { linesOf, StoredEvent } from '../../core/events/stored-event.js';
 import type { OpenOptions } from '../options.js';
 import { addressOf } from './address.js';
-import type { Question } from './connection.js';
-import { guardLeases } from './delivery.js';
-import { Link } from './link.js';
+import type { CallRequest } from './connection.js';
+import { guardLeases } from './guard-leases.js';
 import { METHODS, type Method, portPathOf } from './protocol.js';
-import { itemsOf, openPages } from './reading.js';
+import { ReconnectingClient } from './reconnecting-client.js';
+import { itemsOf, openPages } from './resume-reading.js';
 
 const YIELDING: Method[] = ['deadLetters.scan', 'deadLetters.refs', 'delivery.watch'];
 const LACKS = {
@@ -18,26 +18,27 @@ const LACKS = {
 };
 
 /** A method of the port, called on the server. A signal is always the last parameter, and stays here. */
-function proxy(link: Link, method: Method): (...parameters: unknown[]) => unknown {
+function proxy(client: ReconnectingClient, method: Method): (...parameters: unknown[]) => unknown {
   return (...parameters) => {
     const signal = parameters.at(-1) instanceof AbortSignal ? (parameters.pop() as AbortSignal) : undefined;
-    const question: Question = { method, args: parameters };
-    if (YIELDING.includes(method)) return itemsOf(link, question, signal as AbortSignal);
-    if (METHODS.get(method) === 'read') return link.persist((connection) => connection.ask(question, signal), signal);
-    return link.connectionNow().then((connection) => connection.ask(question, signal));
+    const question: CallRequest = { method, args: parameters };
+    if (YIELDING.includes(method)) return itemsOf(client, question, signal as AbortSignal);
+    if (METHODS.get(method) === 'read')
+      return client.retrying((connection) => connection.request(question, signal), signal);
+    return client.connectionNow().then((connection) => connection.request(question, signal));
   };
 }
 
 /** Events have their ids already, so an append that was cut off can be sent again. */
-function remoteWriter(link: Link): Writer {
+function remoteWriter(client: ReconnectingClient): Writer {
   return {
     append(events, expected) {
       const handling = Object.fromEntries(
         events.flatMap(({ handling }, index) => (handling ? [[index, handling]] : [])),
       );
       const lines = linesOf(events.map(({ bytes }) => new StoredEvent(bytes)));
-      const question: Question = { method: 'writer.append', args: [handling, expected], lines };
-      return link.persist((connection) => connection.ask(question) as Promise<AppendResult[]>);
+      const question: CallRequest = { method: 'writer.append', args: [handling, expected], lines };
+      return client.retrying((connection) => connection.request(question) as Promise<AppendResult[]>);
     },
   };
 }
@@ -50,15 +51,15 @@ function refsToReview({ refs }: IntendedMove, { embedded }: Traits): LetterRef[]
 /** The broker behind an `evt serve`. It has the parts and methods that that one has. */
 export async function openRemote(url: string, options: OpenOptions): Promise<Broker> {
   const address = addressOf(url, options.apiKey);
-  const link = new Link(address, options);
-  const { hello } = await link.connection().catch(async (error: unknown) => {
-    await link.close();
+  const client = new ReconnectingClient(address, options);
+  const { hello } = await client.connection().catch(async (error: unknown) => {
+    await client.close();
     throw error;
   });
   const parts: Record<string, object> = {};
   for (const method of hello.methods.filter((offered) => METHODS.has(offered))) {
     const [part, name] = portPathOf(method);
-    parts[part] = name ? { ...parts[part], [name]: proxy(link, method) } : proxy(link, method);
+    parts[part] = name ? { ...parts[part], [name]: proxy(client, method) } : proxy(client, method);
   }
   const { traits, readOnly } = hello;
   const broker: Broker = {
@@ -70,12 +71,12 @@ export async function openRemote(url: string, options: OpenOptions): Promise<Bro
       lacks: { ...traits.lacks, ...LACKS, ...(readOnly && { writes: readOnly }) },
     },
     readOnly: readOnly !== undefined,
-    close: () => link.close(),
+    close: () => client.close(),
   };
-  if (broker.reader) broker.reader.open = (query, limit, signal) => openPages(link, query, limit, signal);
+  if (broker.reader) broker.reader.open = (query, limit, signal) => openPages(client, query, limit, signal);
   const { reviewMove } = broker;
   if (reviewMove) broker.reviewMove = (move) => reviewMove({ ...move, refs: refsToReview(move, traits) });
-  broker.writer &&= remoteWriter(link);
-  broker.delivery &&= guardLeases(link, broker.delivery);
+  broker.writer &&= remoteWriter(client);
+  broker.delivery &&= guardLeases(client, broker.delivery);
   return broker;
 }

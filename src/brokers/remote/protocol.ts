@@ -1,4 +1,4 @@
-// The port on a WebSocket, as docs/protocol.md describes it. The server and the client share this file.
+// The port on a WebSocket, as docs/reference/protocol.md describes it. The server and the client share this file.
 import type { Parts, Traits } from '../../core/broker/broker.js';
 import { ACCESS, type Access } from '../../core/broker/read-only.js';
 import type { ErrorKind } from '../../core/errors.js';

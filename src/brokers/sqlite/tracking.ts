@@ -2,8 +2,8 @@ import type { Round } from '../../core/broker/dead-letters.js';
 import type { FoundEvent, Handled, IndexedAttribute, Journey, Tracking } from '../../core/broker/tracking.js';
 import { categoryOf } from '../../core/events/cloud-event.js';
 import { StoredEvent } from '../../core/events/stored-event.js';
-import { LEVELS } from '../../core/subscriptions/place.js';
-import { type Item, leasedItems } from './delivery/leases.js';
+import { LEVELS } from '../../core/subscriptions/cursors.js';
+import { type DeliveryItem, leasedItems } from './delivery/leases.js';
 import { letterId, stateName } from './letters/states.js';
 import { attributeHash } from './log/hash.js';
 import { positionsOfId } from './log/ids.js';
@@ -11,7 +11,7 @@ import { headOf } from './log/positions.js';
 import { allKinds, type Kind } from './log/scope.js';
 import { GENERATION_BITS } from './storage/schema.js';
 import type { Store } from './storage/store.js';
-import { loadSubscriptions, type Placed } from './subscriptions/subscription.js';
+import { loadSubscriptions, type SubscriptionWithCursors } from './subscriptions/subscription.js';
 
 export function sqliteTracking(store: Store): Tracking {
   return {
@@ -21,11 +21,11 @@ export function sqliteTracking(store: Store): Tracking {
     journeys: (positions) =>
       store.read(() => {
         const subscriptions = loadSubscriptions(store);
-        const leased = new Map<string, Map<number, Item>>();
+        const leased = new Map<string, Map<number, DeliveryItem>>();
         const leasedTo = (name: string) => {
           if (!leased.has(name))
             leased.set(name, new Map(leasedItems(store, name).map((item) => [item.position, item])));
-          return leased.get(name) as Map<number, Item>;
+          return leased.get(name) as Map<number, DeliveryItem>;
         };
         return positions.map((position) => journey(store, Number(position), subscriptions, leasedTo));
       }),
@@ -70,8 +70,8 @@ function find(store: Store, attribute: IndexedAttribute, values: string[], count
 function journey(
   store: Store,
   position: number,
-  subscriptions: Placed[],
-  leasedTo: (name: string) => Map<number, Item>,
+  subscriptions: SubscriptionWithCursors[],
+  leasedTo: (name: string) => Map<number, DeliveryItem>,
 ): Journey {
   const row = store.row<{ kind: number; stream: string | null; body: Buffer }>(
     'SELECT kind, stream, CAST(body AS BLOB) AS body FROM events WHERE position = ?',
@@ -81,10 +81,9 @@ function journey(
   const kind = row && (allKinds(store)[row.kind - 1] as Kind);
   for (const { subscription, cursors } of subscriptions) {
     const { name } = subscription;
-    const [stretch] = subscription.stretches(LEVELS, { after: position - 1, through: position });
-    if (!row || !kind || !stretch?.scope.includes(kind) || handled.some((known) => known.subscription === name))
-      continue;
-    const { scope, content } = stretch;
+    const [span] = subscription.spans(LEVELS, { after: position - 1, through: position });
+    if (!row || !kind || !span?.scope.includes(kind) || handled.some((known) => known.subscription === name)) continue;
+    const { scope, content } = span;
     if (scope.stream !== undefined && scope.stream !== row.stream) continue;
     if (scope.category !== undefined && scope.category !== categoryOf(row.stream ?? '')) continue;
     if (content && !content(new StoredEvent(row.body))) continue;
@@ -109,7 +108,7 @@ function unfinished(
   store: Store,
   subscription: string,
   position: number,
-  leased: Map<number, Item>,
+  leased: Map<number, DeliveryItem>,
 ): Handled | undefined {
   const running = leased.get(position);
   if (running) return { subscription, state: 'running', failures: running.failures ?? [] };
@@ -119,7 +118,7 @@ function unfinished(
     position,
   );
   if (!waiting) return undefined;
-  const { failures = [] } = JSON.parse(waiting.item) as Item;
+  const { failures = [] } = JSON.parse(waiting.item) as DeliveryItem;
   return {
     subscription,
     state: failures.length > 0 ? 'retrying' : 'pending',

@@ -3,8 +3,8 @@ import { addContext } from '../../brokers/context-changes.js';
 import type { SecretSource } from '../../brokers/contexts.js';
 import { invalid } from '../../core/errors.js';
 import { commandLine } from '../../views/shell.js';
-import type { Context } from '../frame/context.js';
-import type { Verb } from '../frame/verb.js';
+import type { Context } from '../runtime/context.js';
+import type { Verb } from '../runtime/verb.js';
 import { contextRecord } from './list.js';
 
 interface AddFlags {

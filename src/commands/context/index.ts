@@ -1,6 +1,6 @@
 import { removeContext, useContext } from '../../brokers/context-changes.js';
-import type { Context } from '../frame/context.js';
-import type { Verb } from '../frame/verb.js';
+import type { Context } from '../runtime/context.js';
+import type { Verb } from '../runtime/verb.js';
 import { defineAdd } from './add.js';
 import { contextRecord, defineList, remarkOnOverride, shownUrl } from './list.js';
 

@@ -6,10 +6,10 @@ import {
   type SecretSource,
 } from '../../brokers/contexts.js';
 import { redactUrl } from '../../core/broker/redact.js';
-import type { Context } from '../frame/context.js';
-import type { Io } from '../frame/io.js';
-import { printList } from '../frame/listing.js';
-import type { Verb } from '../frame/verb.js';
+import type { Context } from '../runtime/context.js';
+import type { Io } from '../runtime/io.js';
+import { printList } from '../runtime/listing.js';
+import type { Verb } from '../runtime/verb.js';
 
 type Row = [name: string, context: NamedContext];
 
@@ -45,8 +45,8 @@ async function run({ io }: Context): Promise<void> {
       { title: '', text: ([name]) => (name === current ? '*' : '') },
       { title: 'NAME', text: ([name]) => name },
       { title: 'ACCESS', text: ([, { readOnly }]) => (readOnly ? 'read-only' : 'read, write') },
-      { title: 'URL', text: ([, context]) => shownUrl(context), shrinks: true },
-      { title: 'SECRETS', text: ([, context]) => secretsOf(context), shrinks: true },
+      { title: 'URL', text: ([, context]) => shownUrl(context), minWidth: 12 },
+      { title: 'SECRETS', text: ([, context]) => secretsOf(context), minWidth: 12 },
     ],
     record: ([name, context]) => ({ ...contextRecord(name, context), current: name === current }),
     empty: '',

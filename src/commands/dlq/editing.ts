@@ -12,11 +12,11 @@ import { StoredEvent } from '../../core/events/stored-event.js';
 import { compactJson } from '../../core/json/compact.js';
 import type { Assignment } from '../../core/json/edit.js';
 import { differenceLines } from '../../views/difference.js';
+import { formatCount } from '../../views/format.js';
 import { indentedJson } from '../../views/json.js';
 import { REVEALED } from '../../views/mask.js';
 import { styleOf } from '../../views/style.js';
-import { formatCount } from '../../views/words.js';
-import type { Context } from '../frame/context.js';
+import type { Context } from '../runtime/context.js';
 
 export interface EditFlags {
   set?: Assignment[];
@@ -102,7 +102,7 @@ async function rewriteByHand(context: Context, letter: Letter, start: string, { 
       } catch (error) {
         if (!isKind(error, 'invalid') || !io.terminal.in || !io.terminal.err) throw error;
         io.remark(error.message, 'red');
-        await (await import('../frame/ask.js')).askYesOrNo('Edit it again?', signal);
+        await (await import('../runtime/ask.js')).askYesOrNo('Edit it again?', signal);
         continue;
       }
       if (start === letter.json && compactJson(text).bytes.equals(compactJson(offered).bytes))

@@ -3,9 +3,9 @@ import { nothingLeftOut } from '../../core/dead-letters/select.js';
 import { exportLetters } from '../../core/dead-letters/transfer.js';
 import { fileProblem, invalid } from '../../core/errors.js';
 import { stringifyRecord } from '../../core/json/values.js';
-import { counted } from '../../views/words.js';
-import type { Context } from '../frame/context.js';
-import type { Verb } from '../frame/verb.js';
+import { counted } from '../../views/format.js';
+import type { Context } from '../runtime/context.js';
+import type { Verb } from '../runtime/verb.js';
 import { assertFinished, remarkLeftOut, type SelectorFlags, selectorOf, withSelectorFlags } from './selector-flags.js';
 
 const STDOUT = 1;

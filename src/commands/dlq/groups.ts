@@ -1,10 +1,10 @@
 import { groupLetters, type LetterGroup } from '../../core/dead-letters/groups.js';
 import { isoTime } from '../../core/time/instants.js';
+import { counted, formatAge, formatCount } from '../../views/format.js';
 import { describeNone } from '../../views/moves.js';
-import { counted, formatAge, formatCount } from '../../views/words.js';
-import type { Context } from '../frame/context.js';
-import { printList } from '../frame/listing.js';
-import type { Verb } from '../frame/verb.js';
+import type { Context } from '../runtime/context.js';
+import { printList } from '../runtime/listing.js';
+import type { Verb } from '../runtime/verb.js';
 import { assertFinished, remarkLeftOut, type SelectorFlags, selectorOf, withSelectorFlags } from './selector-flags.js';
 
 const TABLE_ROWS = 50;
@@ -29,7 +29,7 @@ async function run(context: Context, name: string | undefined, flags: SelectorFl
       { title: 'FIRST', text: ({ firstAt }) => `${formatAge(firstAt)} ago`, right: true },
       { title: 'LAST', text: ({ lastAt }) => `${formatAge(lastAt)} ago`, right: true },
       { title: 'LATEST', text: ({ sampleId }) => sampleId },
-      { title: 'ERROR', text: ({ error }) => error, paint: () => io.style.red, shrinks: true },
+      { title: 'ERROR', text: ({ error }) => error, paint: () => io.style.red, minWidth: 12 },
     ],
     record: ({ id, firstAt, lastAt, sampleId, sampleError, ...rest }) => ({
       group: id,

@@ -1,12 +1,12 @@
 import { methodOf } from '../../core/broker/broker.js';
-import { readExport } from '../../core/dead-letters/exported.js';
+import { readExport } from '../../core/dead-letters/read-export.js';
 import { type ImportTally, importLetters } from '../../core/dead-letters/transfer.js';
 import { EvtError, invalid } from '../../core/errors.js';
 import { checkName } from '../../core/subscriptions/settings.js';
-import { counted, formatCount } from '../../views/words.js';
-import type { Context } from '../frame/context.js';
-import { openInput } from '../frame/files.js';
-import { REASON_FLAG, type Verb } from '../frame/verb.js';
+import { counted, formatCount } from '../../views/format.js';
+import type { Context } from '../runtime/context.js';
+import { openInput } from '../runtime/files.js';
+import { REASON_FLAG, type Verb } from '../runtime/verb.js';
 
 interface ImportFlags {
   file?: string;

@@ -1,4 +1,4 @@
-import type { Verb } from '../frame/verb.js';
+import type { Verb } from '../runtime/verb.js';
 import { defineExport } from './export.js';
 import { defineGroups } from './groups.js';
 import { defineImport } from './import.js';

@@ -1,13 +1,14 @@
 import type { Letter } from '../../core/broker/dead-letters.js';
-import { letterRecord } from '../../core/dead-letters/record.js';
+import { letterRecord } from '../../core/dead-letters/json-record.js';
 import { nothingLeftOut, selectLetters } from '../../core/dead-letters/select.js';
 import { StoredEvent } from '../../core/events/stored-event.js';
+import { formatAge, formatCount } from '../../views/format.js';
 import { describeNone } from '../../views/moves.js';
-import { formatAge, formatCount } from '../../views/words.js';
-import type { Context } from '../frame/context.js';
-import { TABLE_ROWS } from '../frame/listing.js';
-import { type Column, tableLines } from '../frame/table.js';
-import type { Verb } from '../frame/verb.js';
+import type { Column } from '../../views/table.js';
+import type { Context } from '../runtime/context.js';
+import { TABLE_ROWS } from '../runtime/listing.js';
+import { tableLines } from '../runtime/table.js';
+import type { Verb } from '../runtime/verb.js';
 import { assertFinished, remarkLeftOut, type SelectorFlags, selectorOf, withSelectorFlags } from './selector-flags.js';
 
 export function defineList(dlq: Verb): void {
@@ -36,10 +37,10 @@ async function run(context: Context, name: string | undefined, flags: SelectorFl
     const columns: Column<Letter>[] = [
       { title: 'ID', text: ({ id }) => id },
       { title: 'SUBSCRIPTION', text: ({ subscription }) => subscription },
-      { title: 'TYPE', text: ({ json }) => (json === undefined ? '(gone)' : StoredEvent.of(json).type), shrinks: true },
+      { title: 'TYPE', text: ({ json }) => (json === undefined ? '(gone)' : StoredEvent.of(json).type), minWidth: 12 },
       { title: 'FAILED', text: ({ failedAt }) => `${formatAge(failedAt)} ago`, right: true },
       { title: 'TRIES', text: ({ attempts }) => formatCount(attempts), right: true },
-      { title: 'ERROR', text: ({ error }) => error, paint: () => io.style.red, shrinks: true },
+      { title: 'ERROR', text: ({ error }) => error, paint: () => io.style.red, minWidth: 12 },
     ];
     if (total === 0) {
       if (!signal.aborted) io.remark(describeNone(leftOut, 'No dead letters.'));

@@ -1,8 +1,8 @@
 import { methodOf } from '../../core/broker/broker.js';
 import { preparePurge } from '../../core/dead-letters/prepare.js';
-import type { Context } from '../frame/context.js';
-import { DRY_RUN_FLAG, REASON_FLAG, type Verb } from '../frame/verb.js';
-import { type MoveFlags, moveLetters, printMoves, showProgress } from './moving.js';
+import type { Context } from '../runtime/context.js';
+import { DRY_RUN_FLAG, REASON_FLAG, type Verb } from '../runtime/verb.js';
+import { type MoveFlags, moveLetters, printMoves, showProgress } from './move-letters.js';
 import { selectorOf, withSelectorFlags } from './selector-flags.js';
 
 export function definePurge(dlq: Verb): void {

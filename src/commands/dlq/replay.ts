@@ -1,15 +1,15 @@
 import { assertConsented, prepareReplay } from '../../core/dead-letters/prepare.js';
-import { checkVerifiable, isVerified, type Verdict } from '../../core/dead-letters/verify.js';
+import { checkVerifiable, isVerified, type VerifyResult } from '../../core/dead-letters/verify.js';
 import { invalid } from '../../core/errors.js';
+import { escapeTerminal } from '../../core/escape-terminal.js';
 import { parseAssignment } from '../../core/json/edit.js';
 import { listNamed } from '../../core/subscriptions/find.js';
 import { parseDuration } from '../../core/time/durations.js';
-import { visible } from '../../core/visible.js';
 import { describeDestination, describeStop, describeVerified, notTriedOf, VERIFY_NOTE } from '../../views/moves.js';
-import type { Context } from '../frame/context.js';
-import { DRY_RUN_FLAG, parseRate, REASON_FLAG, type Verb } from '../frame/verb.js';
+import type { Context } from '../runtime/context.js';
+import { DRY_RUN_FLAG, parseRate, REASON_FLAG, type Verb } from '../runtime/verb.js';
 import { type EditFlags, editingOf } from './editing.js';
-import { type MoveFlags, moveLetters, printMoves, remarkOnReasons, showProgress } from './moving.js';
+import { type MoveFlags, moveLetters, printMoves, remarkOnReasons, showProgress } from './move-letters.js';
 import { selectorOf, withSelectorFlags } from './selector-flags.js';
 
 interface ReplayFlags extends MoveFlags, EditFlags {
@@ -82,14 +82,14 @@ async function run(context: Context, name: string | undefined, flags: ReplayFlag
   });
 }
 
-async function printVerdict(context: Context, verdict: Verdict): Promise<void> {
+async function printVerdict(context: Context, verdict: VerifyResult): Promise<void> {
   const { io } = context;
   const { selected, moved, failed, succeeded, failedAgain, unknown, stale, stopped, causes } = verdict;
   const notTried = notTriedOf(verdict);
   if (stopped) io.remark(describeStop(stopped), 'red');
   remarkOnReasons(context, verdict);
   for (const { sampleError, sampleId } of causes)
-    io.remark(`Failing now: ${visible(sampleError)}\n  See: ${context.suggest('dlq', 'show', sampleId)}`);
+    io.remark(`Failing now: ${escapeTerminal(sampleError)}\n  See: ${context.suggest('dlq', 'show', sampleId)}`);
   if (unknown > 0) io.remark('Those with no outcome yet stay queued, and are dead letters again if they fail.');
   await io.result(
     {

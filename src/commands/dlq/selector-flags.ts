@@ -3,10 +3,10 @@ import { EvtError, invalid } from '../../core/errors.js';
 import { normalizePattern } from '../../core/patterns/pattern.js';
 import { parseCount } from '../../core/subscriptions/settings.js';
 import { parseTime } from '../../core/time/instants.js';
-import { counted } from '../../views/words.js';
-import type { Context } from '../frame/context.js';
-import { WHERE_FLAG } from '../frame/selection-flags.js';
-import type { Verb } from '../frame/verb.js';
+import { counted } from '../../views/format.js';
+import type { Context } from '../runtime/context.js';
+import { WHERE_FLAG } from '../runtime/selection-flags.js';
+import type { Verb } from '../runtime/verb.js';
 
 export interface SelectorFlags {
   id?: string[];

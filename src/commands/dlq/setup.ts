@@ -1,8 +1,8 @@
 import { invalid } from '../../core/errors.js';
 import { parseCount } from '../../core/subscriptions/settings.js';
-import type { Context } from '../frame/context.js';
-import { DRY_RUN_FLAG, type Verb } from '../frame/verb.js';
 import { type CreateFlags, createOnServer } from '../init.js';
+import type { Context } from '../runtime/context.js';
+import { DRY_RUN_FLAG, type Verb } from '../runtime/verb.js';
 
 export function defineSetup(dlq: Verb): void {
   dlq

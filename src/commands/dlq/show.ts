@@ -1,8 +1,8 @@
-import { letterRecord } from '../../core/dead-letters/record.js';
+import { letterRecord } from '../../core/dead-letters/json-record.js';
 import { findLetter } from '../../core/dead-letters/select.js';
 import { letterLines } from '../../views/letter.js';
-import type { Context } from '../frame/context.js';
-import type { Verb } from '../frame/verb.js';
+import type { Context } from '../runtime/context.js';
+import type { Verb } from '../runtime/verb.js';
 
 export function defineShow(dlq: Verb): void {
   dlq

@@ -1,9 +1,9 @@
 import { embeddedUrl } from '../../brokers/home.js';
 import { planTake, runTake } from '../../core/dead-letters/take.js';
 import { parseCount } from '../../core/subscriptions/settings.js';
-import { counted, formatCount } from '../../views/words.js';
-import type { Context } from '../frame/context.js';
-import { DRY_RUN_FLAG, REASON_FLAG, type Verb } from '../frame/verb.js';
+import { counted, formatCount } from '../../views/format.js';
+import type { Context } from '../runtime/context.js';
+import { DRY_RUN_FLAG, REASON_FLAG, type Verb } from '../runtime/verb.js';
 
 interface TakeFlags {
   limit?: number;

@@ -3,9 +3,9 @@ import { addSchedule } from '../../core/schedules/change.js';
 import { listSchedules, type ScheduleInfo } from '../../core/schedules/list.js';
 import { TICK_TYPE } from '../../core/schedules/schedule.js';
 import { checkTimeZone, DEFAULT_TIME_ZONE } from '../../core/schedules/timetable.js';
-import type { Context } from '../frame/context.js';
-import { draftOf, type EventFlags } from '../frame/event-flags.js';
-import { REASON_FLAG, type Verb } from '../frame/verb.js';
+import type { Context } from '../runtime/context.js';
+import { draftOf, type EventFlags } from '../runtime/event-flags.js';
+import { REASON_FLAG, type Verb } from '../runtime/verb.js';
 import { formatTick, idleWarning, scheduleRecord } from './record.js';
 
 interface AddFlags extends Pick<EventFlags, 'data' | 'set'> {

@@ -1,4 +1,4 @@
-import type { Verb } from '../frame/verb.js';
+import type { Verb } from '../runtime/verb.js';
 import { defineAdd } from './add.js';
 import { defineList } from './list.js';
 import { defineRemove } from './remove.js';

@@ -1,10 +1,10 @@
 import { listSchedules, type ScheduleInfo } from '../../core/schedules/list.js';
 import { formatDuration } from '../../core/time/durations.js';
-import { formatAge } from '../../views/words.js';
-import type { Context } from '../frame/context.js';
-import { printList } from '../frame/listing.js';
-import type { Column } from '../frame/table.js';
-import type { Verb } from '../frame/verb.js';
+import { formatAge } from '../../views/format.js';
+import type { Column } from '../../views/table.js';
+import type { Context } from '../runtime/context.js';
+import { printList } from '../runtime/listing.js';
+import type { Verb } from '../runtime/verb.js';
 import { formatTick, idleWarning, scheduleRecord } from './record.js';
 
 export function defineList(schedule: Verb): void {
@@ -35,8 +35,8 @@ async function run(context: Context): Promise<void> {
   await printList<ScheduleInfo>(io, schedules, {
     columns: [
       { title: 'NAME', text: ({ name }) => name, paint: () => io.style.bold },
-      { title: 'SCHEDULE', text: ({ schedule }) => schedule, shrinks: true },
-      { title: 'PUBLISHES', text: ({ type, origin }) => (origin === 'code' ? '(a handler)' : type), shrinks: true },
+      { title: 'SCHEDULE', text: ({ schedule }) => schedule, minWidth: 12 },
+      { title: 'PUBLISHES', text: ({ type, origin }) => (origin === 'code' ? '(a handler)' : type), minWidth: 12 },
       {
         title: 'NEXT',
         text: ({ nextAt, timeZone }) => (nextAt === null ? 'never' : `${formatTick(nextAt, timeZone)} ${timeZone}`),

@@ -1,5 +1,6 @@
 import { RawJson } from '../../core/json/values.js';
 import type { ScheduleInfo } from '../../core/schedules/list.js';
+import { shortList } from '../../core/short-list.js';
 import { isoTimeOrNull } from '../../core/time/instants.js';
 
 /** A schedule as `-o json` gives it. */
@@ -19,11 +20,7 @@ export function formatTick(time: number, timeZone: string): string {
 }
 
 export function idleWarning(idle: ScheduleInfo[]): string {
-  const namesOf = (some: ScheduleInfo[]) =>
-    some
-      .slice(0, 10)
-      .map(({ name }) => name)
-      .join(', ') + (some.length > 10 ? ' and more' : '');
+  const namesOf = (some: ScheduleInfo[]) => shortList(some.map(({ name }) => name));
   const coded = idle.filter(({ origin }) => origin === 'code');
   const plain = idle.filter(({ origin }) => origin !== 'code');
   return [

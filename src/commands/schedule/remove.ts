@@ -1,6 +1,6 @@
 import { removeSchedule } from '../../core/schedules/change.js';
-import type { Context } from '../frame/context.js';
-import { REASON_FLAG, type Verb } from '../frame/verb.js';
+import type { Context } from '../runtime/context.js';
+import { REASON_FLAG, type Verb } from '../runtime/verb.js';
 
 export function defineRemove(schedule: Verb): void {
   schedule

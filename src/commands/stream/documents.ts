@@ -5,9 +5,9 @@ import { readDocument, readDocuments } from '../../core/streams/documents.js';
 import { parseCount } from '../../core/subscriptions/settings.js';
 import { indentedJson, inlineJson } from '../../views/json.js';
 import { styleOf } from '../../views/style.js';
-import type { Context } from '../frame/context.js';
-import { LIMIT_FLAG, type Listing, printLongList } from '../frame/listing.js';
-import type { Verb } from '../frame/verb.js';
+import type { Context } from '../runtime/context.js';
+import { LIMIT_FLAG, type Listing, printLongList } from '../runtime/listing.js';
+import type { Verb } from '../runtime/verb.js';
 
 type Document = Pick<StoredRecord, 'key' | 'value'>;
 
@@ -36,7 +36,7 @@ async function run(context: Context, projector: string, id: string | undefined, 
   const listing: Listing<Document> = {
     columns: [
       { title: 'ID', text: ({ key }) => key, paint: () => io.style.bold },
-      { title: 'DOCUMENT', text: ({ value }) => inlineJson(nodeOf(value), plain, LONGEST_DOCUMENT), shrinks: true },
+      { title: 'DOCUMENT', text: ({ value }) => inlineJson(nodeOf(value), plain, LONGEST_DOCUMENT), minWidth: 12 },
     ],
     record,
     empty: `${projector} has no documents yet.`,

@@ -1,4 +1,4 @@
-import type { Verb } from '../frame/verb.js';
+import type { Verb } from '../runtime/verb.js';
 import { defineDocuments } from './documents.js';
 import { defineList } from './list.js';
 import { defineRead } from './read.js';

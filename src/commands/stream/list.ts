@@ -3,10 +3,10 @@ import { categoryOf } from '../../core/events/cloud-event.js';
 import { checkCategory, listStreams } from '../../core/streams/read.js';
 import { parseCount } from '../../core/subscriptions/settings.js';
 import { isoTimeOrNull } from '../../core/time/instants.js';
-import { formatAge } from '../../views/words.js';
-import type { Context } from '../frame/context.js';
-import { LIMIT_FLAG, type Listing, printLongList } from '../frame/listing.js';
-import type { Verb } from '../frame/verb.js';
+import { formatAge } from '../../views/format.js';
+import type { Context } from '../runtime/context.js';
+import { LIMIT_FLAG, type Listing, printLongList } from '../runtime/listing.js';
+import type { Verb } from '../runtime/verb.js';
 
 export function defineList(stream: Verb): void {
   stream

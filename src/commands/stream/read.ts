@@ -2,9 +2,9 @@ import { EvtError, quoted } from '../../core/errors.js';
 import { linesOf } from '../../core/events/stored-event.js';
 import { openStream, parseVersion, type VersionRange } from '../../core/streams/read.js';
 import { unlessAborted } from '../../core/time/waiting.js';
-import type { Context } from '../frame/context.js';
-import { eventPrinter } from '../frame/event-printer.js';
-import type { Verb } from '../frame/verb.js';
+import type { Context } from '../runtime/context.js';
+import { eventPrinter } from '../runtime/event-printer.js';
+import type { Verb } from '../runtime/verb.js';
 
 export function defineRead(stream: Verb): void {
   stream

@@ -1,10 +1,10 @@
 import { methodOf } from '../../core/broker/broker.js';
 import { deleteSubscription } from '../../core/subscriptions/change.js';
 import { findSubscription } from '../../core/subscriptions/find.js';
+import { counted } from '../../views/format.js';
 import { formatPending } from '../../views/subscription.js';
-import { counted } from '../../views/words.js';
-import type { Context } from '../frame/context.js';
-import { DRY_RUN_FLAG, REASON_FLAG, type Verb } from '../frame/verb.js';
+import type { Context } from '../runtime/context.js';
+import { DRY_RUN_FLAG, REASON_FLAG, type Verb } from '../runtime/verb.js';
 
 export function defineDelete(sub: Verb): void {
   sub

@@ -4,7 +4,7 @@ import { type ForwardOptions, forwardHandler } from '../../core/delivery/forward
 import { webhookUrl } from '../../core/delivery/webhook.js';
 import { EvtError, invalid } from '../../core/errors.js';
 import { pauseSubscription } from '../../core/subscriptions/change.js';
-import type { Context } from '../frame/context.js';
+import type { Context } from '../runtime/context.js';
 
 const VARIABLE = /\$(?:\$|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})/g;
 const SECRET_HEADER = /auth|key|token|secret|signature|cookie|password/;

@@ -4,9 +4,9 @@ import { pathToFileURL } from 'node:url';
 import type { Handler } from '../../core/delivery/attempt.js';
 import { AttemptContext } from '../../core/delivery/context.js';
 import { invalid, messageOf } from '../../core/errors.js';
-import type { Context } from '../frame/context.js';
-import { loadModule } from '../frame/load.js';
-import type { Verb } from '../frame/verb.js';
+import type { Context } from '../runtime/context.js';
+import { loadModule } from '../runtime/load.js';
+import type { Verb } from '../runtime/verb.js';
 
 export interface HandlerFlags {
   exec?: string;

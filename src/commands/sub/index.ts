@@ -1,4 +1,4 @@
-import type { Verb } from '../frame/verb.js';
+import type { Verb } from '../runtime/verb.js';
 import { defineCreate } from './create.js';
 import { defineDelete } from './delete.js';
 import { defineList } from './list.js';

@@ -1,10 +1,10 @@
 import type { SubscriptionInfo } from '../../core/broker/subscriptions.js';
 import { listSubscriptions } from '../../core/subscriptions/find.js';
+import { formatAge, formatCount } from '../../views/format.js';
 import { formatDead, formatPending } from '../../views/subscription.js';
-import { formatAge, formatCount } from '../../views/words.js';
-import type { Context } from '../frame/context.js';
-import { printList } from '../frame/listing.js';
-import type { Verb } from '../frame/verb.js';
+import type { Context } from '../runtime/context.js';
+import { printList } from '../runtime/listing.js';
+import type { Verb } from '../runtime/verb.js';
 import { subscriptionRecord } from './record.js';
 
 export function defineList(sub: Verb): void {
@@ -21,7 +21,7 @@ async function run(context: Context): Promise<void> {
   await printList<SubscriptionInfo>(context.io, await listSubscriptions(broker), {
     columns: [
       { title: 'NAME', text: ({ name }) => name, paint: () => style.bold },
-      { title: 'PATTERNS', text: ({ patterns }) => patterns.join(' '), shrinks: true },
+      { title: 'PATTERNS', text: ({ patterns }) => patterns.join(' '), minWidth: 12 },
       {
         title: 'STATE',
         text: ({ pause }) => (pause ? 'paused' : 'active'),

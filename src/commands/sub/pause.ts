@@ -2,10 +2,10 @@ import { pauseSubscription, resumeSubscription } from '../../core/subscriptions/
 import { findSubscription } from '../../core/subscriptions/find.js';
 import { pauseWarning } from '../../core/subscriptions/pause.js';
 import { parseDuration } from '../../core/time/durations.js';
+import { formatMoment } from '../../views/format.js';
 import { formatPending } from '../../views/subscription.js';
-import { formatMoment } from '../../views/words.js';
-import type { Context } from '../frame/context.js';
-import { REASON_FLAG, type Verb } from '../frame/verb.js';
+import type { Context } from '../runtime/context.js';
+import { REASON_FLAG, type Verb } from '../runtime/verb.js';
 import { subscriptionRecord } from './record.js';
 
 export function definePause(sub: Verb): void {

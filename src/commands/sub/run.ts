@@ -1,17 +1,17 @@
 import { activePause, type SubscriptionState } from '../../core/broker/subscriptions.js';
 import { Worker, type WorkerOptions } from '../../core/delivery/worker.js';
 import { invalid, messageOf } from '../../core/errors.js';
+import { escapeTerminal } from '../../core/escape-terminal.js';
 import { runScheduler } from '../../core/schedules/scheduler.js';
 import { findSubscription } from '../../core/subscriptions/find.js';
 import { parseCount, resolveSettings } from '../../core/subscriptions/settings.js';
 import { formatDuration } from '../../core/time/durations.js';
 import { poll, Wakeup } from '../../core/time/waiting.js';
-import { visible } from '../../core/visible.js';
+import { formatCount } from '../../views/format.js';
 import { describePause } from '../../views/subscription.js';
-import { formatCount } from '../../views/words.js';
-import type { Context } from '../frame/context.js';
-import type { Io } from '../frame/io.js';
-import type { Verb } from '../frame/verb.js';
+import type { Context } from '../runtime/context.js';
+import type { Io } from '../runtime/io.js';
+import type { Verb } from '../runtime/verb.js';
 import { type HandlerFlags, handlerOf, withHandlerFlags } from './handlers.js';
 
 interface RunFlags extends HandlerFlags {
@@ -46,7 +46,7 @@ function reporting(io: Io): Pick<WorkerOptions, 'onState' | 'onFailure' | 'onPro
       const fate =
         outcome.kind === 'retry' ? `retry in ${formatDuration(outcome.afterMs)}` : isDropped ? 'dropped' : 'dead';
       const text = `${stored.type} ${stored.id} failed (attempt ${outcome.failures.length}, ${fate}): ${outcome.failures.at(-1)?.error}`;
-      io.remark(visible(text.slice(0, 500)), outcome.kind === 'retry' ? 'yellow' : 'red');
+      io.remark(escapeTerminal(text.slice(0, 500)), outcome.kind === 'retry' ? 'yellow' : 'red');
     },
     onProblem: (error) => io.remark(`${messageOf(error)}; trying again`, 'yellow'),
   };

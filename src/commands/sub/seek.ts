@@ -2,10 +2,10 @@ import type { Start } from '../../core/broker/log.js';
 import { invalid } from '../../core/errors.js';
 import { parseStart } from '../../core/reading/start.js';
 import { planSeek, runSeek } from '../../core/subscriptions/seek.js';
+import { formatCount } from '../../views/format.js';
 import { describeSeek } from '../../views/subscription.js';
-import { formatCount } from '../../views/words.js';
-import type { Context } from '../frame/context.js';
-import { DRY_RUN_FLAG, REASON_FLAG, type Verb } from '../frame/verb.js';
+import type { Context } from '../runtime/context.js';
+import { DRY_RUN_FLAG, REASON_FLAG, type Verb } from '../runtime/verb.js';
 
 export function defineSeek(sub: Verb): void {
   sub

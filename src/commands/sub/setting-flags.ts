@@ -1,5 +1,5 @@
 import { flagOf, parseSettings, SETTING_RULES, type Settings } from '../../core/subscriptions/settings.js';
-import type { Verb } from '../frame/verb.js';
+import type { Verb } from '../runtime/verb.js';
 
 export function withSettingFlags(verb: Verb): Verb {
   for (const [, { name, placeholder, about, builtIn, format }] of SETTING_RULES) {

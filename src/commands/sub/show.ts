@@ -1,8 +1,9 @@
 import { findSubscription } from '../../core/subscriptions/find.js';
 import { settingFacts, subscriptionFacts } from '../../views/subscription.js';
-import type { Context } from '../frame/context.js';
-import { type Column, factLines, tableLines } from '../frame/table.js';
-import type { Verb } from '../frame/verb.js';
+import type { Column } from '../../views/table.js';
+import type { Context } from '../runtime/context.js';
+import { factLines, tableLines } from '../runtime/table.js';
+import type { Verb } from '../runtime/verb.js';
 import { subscriptionRecord } from './record.js';
 
 export function defineShow(sub: Verb): void {

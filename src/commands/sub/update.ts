@@ -3,10 +3,10 @@ import type { Selection } from '../../core/filters/selection.js';
 import { updateSubscription } from '../../core/subscriptions/change.js';
 import { findSubscription } from '../../core/subscriptions/find.js';
 import { settingNamed } from '../../core/subscriptions/settings.js';
-import type { Context } from '../frame/context.js';
-import { hintAtPatterns } from '../frame/pattern-hints.js';
-import { WHERE_FLAG } from '../frame/selection-flags.js';
-import { REASON_FLAG, type Verb } from '../frame/verb.js';
+import type { Context } from '../runtime/context.js';
+import { hintAtPatterns } from '../runtime/pattern-hints.js';
+import { WHERE_FLAG } from '../runtime/selection-flags.js';
+import { REASON_FLAG, type Verb } from '../runtime/verb.js';
 import { subscriptionRecord } from './record.js';
 import { settingsOf, withSettingFlags } from './setting-flags.js';
 

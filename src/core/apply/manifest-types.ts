@@ -13,30 +13,30 @@ import { readYaml } from '../yaml.js';
 import type { Section } from './section.js';
 
 /** Reads a file by the path that evt.yaml gives. */
-export type ReadBeside = (path: string) => Promise<Buffer>;
+export type ReadRelativeFile = (path: string) => Promise<Buffer>;
 
 export const TYPE_KEYS = ['description', 'public', 'schema', 'rules', 'messages'] as const;
 const PLACEHOLDERS = ['field', 'value', 'min', 'max', 'rule'];
 
-export async function typesOf(types: Section, readBeside: ReadBeside): Promise<EventTypes> {
+export async function typesOf(types: Section, readRelative: ReadRelativeFile): Promise<EventTypes> {
   const found = new Map<string, EventType>();
   for (const section of types.members()) {
     const pattern = section.check(() => normalizePattern(section.key));
     if (isOwnType(pattern)) throw section.refusal(`Types that start with "evt." are evt's own`);
     if (found.has(pattern)) throw section.refusal(`${quoted(pattern)} is given twice`);
-    found.set(pattern, await typeOf(section, readBeside));
+    found.set(pattern, await typeOf(section, readRelative));
   }
   return Object.fromEntries(found);
 }
 
-async function typeOf(section: Section, readBeside: ReadBeside): Promise<EventType> {
+async function typeOf(section: Section, readRelative: ReadRelativeFile): Promise<EventType> {
   const keys = section.keyed(TYPE_KEYS);
   if (keys.public && typeof keys.public.value !== 'boolean') throw keys.public.refusal('public must be true or false');
   const rules = keys.rules && Object.fromEntries(keys.rules.members().map((field) => [field.key, rulesOf(field)]));
   return {
     description: keys.description?.text(),
     public: keys.public?.value as boolean | undefined,
-    schema: keys.schema && (await schemaOf(keys.schema, readBeside)),
+    schema: keys.schema && (await schemaOf(keys.schema, readRelative)),
     rules,
     // Only short rules say which fields and rules there are.
     messages: keys.messages && messagesOf(keys.messages, keys.schema ? undefined : (rules ?? {})),
@@ -56,12 +56,12 @@ function rulesOf(field: Section): string[] {
   return rules;
 }
 
-async function schemaOf(section: Section, readBeside: ReadBeside): Promise<JsonSchema> {
+async function schemaOf(section: Section, readRelative: ReadRelativeFile): Promise<JsonSchema> {
   let { value } = section;
   if (typeof value === 'string') {
     const path = value;
     try {
-      ({ value } = await readYaml(await readBeside(path), path));
+      ({ value } = await readYaml(await readRelative(path), path));
     } catch (error) {
       throw error instanceof EvtError ? error.at(section.place) : error;
     }

@@ -12,15 +12,15 @@ import { checkName, parseSettings, SETTING_RULES, type Settings } from '../subsc
 import { parseDuration } from '../time/durations.js';
 import type { EventTypes } from '../validation/event-types.js';
 import { readYaml } from '../yaml.js';
-import { type ReadBeside, typesOf } from './manifest-types.js';
+import { type ReadRelativeFile, typesOf } from './manifest-types.js';
 import { Section } from './section.js';
 
 /** Something that the file declares, and where. Finding the line takes a while, so it is done only for an error. */
-export interface Placed {
+export interface Declared {
   section: Section;
 }
 
-export interface DeclaredSubscription extends Placed {
+export interface DeclaredSubscription extends Declared {
   name: string;
   /** Undefined when the file only gives settings to a subscription that exists. */
   selection: Selection | undefined;
@@ -32,7 +32,7 @@ export interface DeclaredSubscription extends Placed {
 export interface Manifest {
   defaults: Partial<Settings> | undefined;
   subscriptions: DeclaredSubscription[];
-  schedules: (Placed & { schedule: Schedule })[];
+  schedules: (Declared & { schedule: Schedule })[];
   types: EventTypes;
 }
 
@@ -42,7 +42,7 @@ export const SUBSCRIPTION_KEYS = ['patterns', 'where', 'source', 'stream', 'cate
 export const SCHEDULE_KEYS = ['schedule', 'timeZone', 'type', 'data'] as const;
 
 /** `readBeside` reads a schema that the file names. */
-export async function readManifest(bytes: Buffer, name: string, readBeside: ReadBeside): Promise<Manifest> {
+export async function readManifest(bytes: Buffer, name: string, readRelative: ReadRelativeFile): Promise<Manifest> {
   const file = await readYaml(bytes, name);
   const root = new Section(file);
   if (root.value === null) throw root.refusal('The file is empty', 'Give defaults, subscriptions, schedules or types.');
@@ -51,7 +51,7 @@ export async function readManifest(bytes: Buffer, name: string, readBeside: Read
     defaults: defaults && settingsOf(defaults.keyed(SETTING_KEYS)),
     subscriptions: subscriptions?.members().map(subscriptionOf) ?? [],
     schedules: schedules?.members().map((section) => ({ section, schedule: declaredSchedule(section) })) ?? [],
-    types: types ? await typesOf(types, readBeside) : {},
+    types: types ? await typesOf(types, readRelative) : {},
   };
 }
 

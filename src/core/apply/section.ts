@@ -1,5 +1,6 @@
 import { EvtError, invalid, quoted } from '../errors.js';
 import type { Path } from '../json/navigate.js';
+import { shortList } from '../short-list.js';
 import type { YamlFile } from '../yaml.js';
 
 /** How many letters must be added, dropped or changed to turn one word into the other. */
@@ -22,7 +23,7 @@ function adviceFor(key: string, known: readonly string[]): string {
     .map((word) => ({ word, distance: distance(plain(key), plain(word)) }))
     .sort((a, b) => a.distance - b.distance);
   if (nearest && nearest.distance <= Math.min(2, key.length / 2)) return `Did you mean ${nearest.word}?`;
-  return known.length > 0 ? `There is ${known.slice(0, 30).join(', ')}.` : '';
+  return known.length > 0 ? `There is ${shortList(known, 30)}.` : '';
 }
 
 /** One value of a YAML file, which knows its line. */

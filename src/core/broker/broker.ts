@@ -64,14 +64,6 @@ export interface Broker extends Partial<Parts> {
   close(): Promise<void>;
 }
 
-/** Bounds one batch. A batch holds at least one item, however large. */
-export interface Limit {
-  count: number;
-  bytes: number;
-}
-
-export const PAGE: Limit = { count: 2000, bytes: 1024 * 1024 };
-
 function unsupported({ traits }: Broker, action: string, ...keys: string[]): EvtError {
   const hint = keys.map((key) => traits.lacks?.[key]).find(Boolean);
   return new EvtError('unsupported', `Cannot ${action} on ${traits.name}`, { hint });

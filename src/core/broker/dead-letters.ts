@@ -1,6 +1,6 @@
 import { EvtError } from '../errors.js';
-import type { Limit } from './broker.js';
 import type { Failure } from './delivery.js';
+import type { Limit } from './limit.js';
 import type { Position } from './log.js';
 
 export type LetterState = 'dead' | 'replaying' | 'resolved';

@@ -1,4 +1,4 @@
-import type { Limit } from './broker.js';
+import type { Limit } from './limit.js';
 import type { Position } from './log.js';
 import type { RecordWrite } from './records.js';
 import type { SubscriptionState, WorkerInfo } from './subscriptions.js';

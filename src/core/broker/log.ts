@@ -1,5 +1,5 @@
 import type { PreparedEvent } from '../events/prepare.js';
-import type { Limit } from './broker.js';
+import type { Limit } from './limit.js';
 
 /** A place in a broker's log. Opaque, and never reused. */
 export type Position = string;

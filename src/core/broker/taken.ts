@@ -1,6 +1,7 @@
 // Dead letters that cannot be listed where they are, and so are taken into the embedded store.
-import type { Limit } from './broker.js';
+
 import type { Letter, LetterRef, LetterScope, MoveOutcome } from './dead-letters.js';
+import type { Limit } from './limit.js';
 
 export interface Takeable {
   queue: string;

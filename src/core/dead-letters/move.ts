@@ -3,7 +3,7 @@ import type { BatchCounts, LetterResults } from '../broker/dead-letters.js';
 import { EvtError } from '../errors.js';
 import { type Change, operate } from '../operations/audit.js';
 import { isoTime } from '../time/instants.js';
-import { Pace } from '../time/pace.js';
+import { RateLimiter } from '../time/rate-limiter.js';
 import type { LetterBatch, LetterPlan } from './plan.js';
 
 /** Letters a second on a broker whose consumers evt knows nothing about. */
@@ -142,7 +142,7 @@ function moveAll(
 ): Promise<MoveTally> {
   const tally = newTally(plan);
   return operateMove(broker, change, tally, async () => {
-    const pace = new Pace(rate);
+    const pace = new RateLimiter(rate);
     const take = plan.reader();
     for (let batch = take(pace.step(MOST_A_BATCH)); batch; batch = take(pace.step(MOST_A_BATCH))) {
       await pace.admit(batch.refs.length, signal);

@@ -6,7 +6,7 @@ import { findSubscription } from '../subscriptions/find.js';
 import { type MoveOptions, type MoveTally, replayRate, runPurge, runReplay } from './move.js';
 import type { LetterPlan } from './plan.js';
 import { checkReceiver } from './receiver.js';
-import { checkVerifiable, runVerifiedReplay, type Verdict } from './verify.js';
+import { checkVerifiable, runVerifiedReplay, type VerifyResult } from './verify.js';
 
 const REFS_A_PAGE = 5000;
 
@@ -90,7 +90,7 @@ export async function prepareReplay(
   plan: LetterPlan,
   request: ReplayRequest,
   signal: AbortSignal,
-): Promise<PreparedMove<ReplayPreview, MoveTally | Verdict>> {
+): Promise<PreparedMove<ReplayPreview, MoveTally | VerifyResult>> {
   const { to, allConsumers, reason, timeoutMs } = request;
   const unverifiable = request.verify === 'if-possible' ? await whyUnverifiable(broker, plan, to) : undefined;
   const verify = Boolean(request.verify) && unverifiable === undefined;

@@ -4,8 +4,8 @@ import { operate } from '../operations/audit.js';
 import { createSubscription } from '../subscriptions/change.js';
 import { outlineSubscriptions } from '../subscriptions/find.js';
 import { unlessAborted } from '../time/waiting.js';
-import type { ExportedLetter } from './exported.js';
-import { letterRecord } from './record.js';
+import { letterRecord } from './json-record.js';
+import type { ExportedLetter } from './read-export.js';
 import { type LeftOut, type LetterSelector, selectLetters } from './select.js';
 
 const LETTERS_A_COMMIT = 500;

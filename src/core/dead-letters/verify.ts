@@ -9,7 +9,7 @@ import type { SubscriptionInfo } from '../broker/subscriptions.js';
 import { EvtError } from '../errors.js';
 import { findSubscription } from '../subscriptions/find.js';
 import { backoffMs, resolveSettings } from '../subscriptions/settings.js';
-import { Pace } from '../time/pace.js';
+import { RateLimiter } from '../time/rate-limiter.js';
 import { poll } from '../time/waiting.js';
 import { groupLetters, type LetterGroup } from './groups.js';
 import {
@@ -48,7 +48,7 @@ export interface VerifyTally extends MoveTally {
 
 export const isVerified = (tally: MoveTally): tally is VerifyTally => 'succeeded' in tally;
 
-export interface Verdict extends VerifyTally {
+export interface VerifyResult extends VerifyTally {
   /** The commonest causes of failure since the run began, if a letter failed again. */
   causes: LetterGroup[];
 }
@@ -81,7 +81,7 @@ export async function checkVerifiable(broker: Broker, plan?: LetterPlan, to?: st
   }
 }
 
-function patienceOf({ definition }: SubscriptionInfo): number {
+function defaultTimeoutMs({ definition }: SubscriptionInfo): number {
   const settings = resolveSettings(definition?.layers ?? {});
   let totalMs = settings.timeoutMs + LEASE_GRACE_MS;
   for (let failures = 1; failures < Math.min(settings.maxAttempts, 100); failures++)
@@ -108,8 +108,8 @@ class Ramp {
     this.outcomes = methodOf(broker, 'verification', 'outcomes', 'verify a replay');
   }
 
-  async run(take: (most: number) => LetterBatch | undefined, pace: Pace): Promise<Stop | undefined> {
-    const patienceMs = this.options.timeoutMs ?? patienceOf(await findSubscription(this.broker, this.receiver));
+  async run(take: (most: number) => LetterBatch | undefined, pace: RateLimiter): Promise<Stop | undefined> {
+    const patienceMs = this.options.timeoutMs ?? defaultTimeoutMs(await findSubscription(this.broker, this.receiver));
     for (let round = 0, more = true; more; round++) {
       const size = BATCH_SIZES[Math.min(round, BATCH_SIZES.length - 1)] as number;
       this.tried = 0;
@@ -180,7 +180,7 @@ export async function runVerifiedReplay(
   plan: LetterPlan,
   options: VerifyOptions,
   signal: AbortSignal,
-): Promise<Verdict> {
+): Promise<VerifyResult> {
   const { to, reason, allConsumers } = options;
   await checkVerifiable(broker, plan, to);
   const rate = replayRate(broker, options.rate);
@@ -188,7 +188,7 @@ export async function runVerifiedReplay(
   const tally: VerifyTally = { ...newTally(plan), succeeded: 0, failedAgain: 0, unknown: 0 };
   const change = changeOf('dlq replay', plan, reason, { to, rate, allConsumers, verify: true });
   await operateMove(broker, change, tally, async () => {
-    const pace = new Pace(rate);
+    const pace = new RateLimiter(rate);
     for (const name of plan.bySubscription.keys()) {
       tally.stopped = await new Ramp(broker, to ?? name, tally, options, signal).run(plan.reader(name), pace);
       if (tally.stopped) break;

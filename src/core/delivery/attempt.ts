@@ -5,8 +5,8 @@ import type { CloudEvent } from '../events/cloud-event.js';
 import type { StoredEvent } from '../events/stored-event.js';
 import { MAX_CAUSE_DEPTH } from '../limits.js';
 import { backoffMs, type Settings } from '../subscriptions/settings.js';
-import type { Cause } from './cause.js';
 import { failureOf, isPermanent } from './failures.js';
+import type { Cause } from './lineage.js';
 import type { OpenLease } from './open-lease.js';
 
 /** Resolving is success, and a value other than undefined is the reply. */
@@ -64,7 +64,7 @@ export class Attempt implements Cause {
   }
 
   /** The outcome of an event that must not reach the handler at all. */
-  verdict({ maxAttempts }: Settings): Outcome | undefined {
+  outcomeWithoutRunning({ maxAttempts }: Settings): Outcome | undefined {
     const { index, failures } = this;
     if (this.depth >= MAX_CAUSE_DEPTH) {
       const error = `Loop stopped: this event ends a chain of ${MAX_CAUSE_DEPTH} undelayed causes`;

@@ -1,4 +1,4 @@
-import type { Limit } from '../broker/broker.js';
+import type { Limit } from '../broker/limit.js';
 import type { Settings } from '../subscriptions/settings.js';
 
 const WORK_MS = 100;

@@ -3,8 +3,8 @@ import { jsonOrUndefined } from '../json/compact.js';
 import { RawJson } from '../json/values.js';
 import { MAX_EVENT_BYTES } from '../limits.js';
 import type { Attempt, Handler } from './attempt.js';
-import { lineageOf, lineageVariables } from './cause.js';
 import { HoldError, plainError } from './failures.js';
+import { lineageOf, lineageVariables } from './lineage.js';
 
 /** EX_DATAERR of sysexits.h. */
 const PERMANENT_EXIT = 65;

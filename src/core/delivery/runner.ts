@@ -5,9 +5,9 @@ import type { Settings } from '../subscriptions/settings.js';
 import { formatDuration } from '../time/durations.js';
 import { MAX_TIMER_MS, Wakeup } from '../time/waiting.js';
 import type { Attempt, Handler } from './attempt.js';
-import { causes } from './cause.js';
 import { HoldError, plainError } from './failures.js';
-import { alone, mustGiveWay, requestTurn, type TurnTaker } from './turns.js';
+import { causes } from './lineage.js';
+import { mustGiveWay, requestTurn, runAlone, type ScheduledWorker } from './worker-scheduling.js';
 
 /** Handlers that never wait still leave the event loop a turn this often, for heartbeats and signals. */
 const SLICE_MS = 10;
@@ -22,7 +22,7 @@ export interface RunnerOwner {
 }
 
 /** Runs a worker's claimed events through its handler: concurrency, timeouts, order and suspects. */
-export class Runner implements TurnTaker {
+export class Runner implements ScheduledWorker {
   /** Woken when a handler ends or events are handed back. */
   readonly progress = new Wakeup();
   finished = 0;
@@ -113,10 +113,10 @@ export class Runner implements TurnTaker {
 
   private async runSuspects(): Promise<void> {
     this.inSuspects = true;
-    await alone(this, async () => {
+    await runAlone(this, async () => {
       for (let attempt = this.queue[this.next]; attempt?.note?.suspect; attempt = this.queue[this.next]) {
         this.next++;
-        if (!attempt.verdict(this.owner.settings())) {
+        if (!attempt.outcomeWithoutRunning(this.owner.settings())) {
           attempt.lease.record(attempt.presumedFatal());
           await attempt.lease.flush();
         }
@@ -135,7 +135,7 @@ export class Runner implements TurnTaker {
   private start(attempt: Attempt, now: number): void {
     if (attempt.lease.lost) return;
     attempt.startedAt = now;
-    const verdict = attempt.note && attempt.verdict(this.owner.settings());
+    const verdict = attempt.note && attempt.outcomeWithoutRunning(this.owner.settings());
     if (verdict) return this.conclude(attempt, verdict);
     let result: unknown;
     try {

@@ -39,13 +39,13 @@ export async function* readRecords<T>(source: RecordSource<T>): AsyncGenerator<T
   yield* splitter.take(waiting, true);
 }
 
-type Place = 'start' | 'between' | 'list-start' | 'list-comma' | 'list-item' | 'after-list';
+type LineAndColumn = 'start' | 'between' | 'list-start' | 'list-comma' | 'list-item' | 'after-list';
 
 class Splitter<T> {
   private bytes = Buffer.alloc(0);
   private at = 0;
   private line = 1;
-  private place: Place = 'start';
+  private place: LineAndColumn = 'start';
   private markChecked = false;
 
   constructor(private readonly source: RecordSource<T>) {}

@@ -12,7 +12,7 @@ export interface EventInput {
 }
 
 /** What to make of each record. With a type in the draft a record is an event's data; without, a whole event. */
-export interface Recipe {
+export interface EventTemplate {
   draft: Omit<Draft, 'type'> & { type?: string | undefined };
   /** Applied to the data. */
   assignments: Assignment[];
@@ -25,7 +25,7 @@ export function assignAll(json: string, assignments: readonly Assignment[]): str
 /** The events of a file or a pipe, in batches, each checked and admitted. */
 export function readEvents(
   input: EventInput,
-  { draft, assignments }: Recipe,
+  { draft, assignments }: EventTemplate,
   admit: Admission,
 ): AsyncGenerator<PreparedEvent[]> {
   const { type, delayMs, depth } = draft;

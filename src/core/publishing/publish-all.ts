@@ -2,7 +2,7 @@ import { type Broker, partOf } from '../broker/broker.js';
 import type { AppendResult } from '../broker/log.js';
 import { EvtError } from '../errors.js';
 import type { PreparedEvent } from '../events/prepare.js';
-import { Pace } from '../time/pace.js';
+import { RateLimiter } from '../time/rate-limiter.js';
 import { unlessAborted } from '../time/waiting.js';
 import { APPEND, batchLength } from './publish.js';
 
@@ -36,7 +36,7 @@ export async function publishAll(
   signal: AbortSignal,
 ): Promise<void> {
   const writer = partOf(broker, 'writer', 'publish');
-  const pace = new Pace(rate);
+  const pace = new RateLimiter(rate);
   const limit = { ...APPEND, count: pace.step(APPEND.count) };
   const countFailure = (error: unknown, events: PreparedEvent[]): never => {
     const { kind, facts } = error instanceof EvtError ? error : { kind: 'failed', facts: undefined };

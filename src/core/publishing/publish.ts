@@ -1,4 +1,5 @@
-import { type Broker, type Limit, partOf } from '../broker/broker.js';
+import { type Broker, partOf } from '../broker/broker.js';
+import type { Limit } from '../broker/limit.js';
 import type { AppendResult, ExpectedVersion } from '../broker/log.js';
 import { invalid } from '../errors.js';
 import type { PreparedEvent } from '../events/prepare.js';

@@ -1,4 +1,5 @@
-import { type Broker, type Limit, PAGE, partOf } from '../broker/broker.js';
+import { type Broker, partOf } from '../broker/broker.js';
+import { type Limit, PAGE } from '../broker/limit.js';
 import type { Meta, Page, Position, ReadQuery, Start } from '../broker/log.js';
 import { invalid } from '../errors.js';
 import { eventsOf, linesOf } from '../events/stored-event.js';

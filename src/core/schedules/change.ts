@@ -4,6 +4,7 @@ import { EvtError, invalid, quoted } from '../errors.js';
 import { operate } from '../operations/audit.js';
 import { normalizeType } from '../patterns/pattern.js';
 import { admissionFor } from '../publishing/publish.js';
+import { shortList } from '../short-list.js';
 import { checkName } from '../subscriptions/settings.js';
 import {
   CHANGE_RECORD,
@@ -98,8 +99,8 @@ export async function removeSchedule(broker: Broker, name: string, reason?: stri
   const records = partOf(broker, 'records', 'keep schedules');
   const state = (await readSchedule(records, name))?.state;
   if (!state) {
-    const names = (await readSchedules(records)).slice(0, 10).map((other) => other.state.name);
-    const hint = names.length > 0 ? `There is ${names.join(', ')}.` : undefined;
+    const names = (await readSchedules(records)).map((other) => other.state.name);
+    const hint = names.length > 0 ? `There is ${shortList(names)}.` : undefined;
     throw new EvtError('not-found', `There is no schedule ${quoted(name)}`, { hint });
   }
   const { schedule, timeZone, type } = state;

@@ -2,7 +2,7 @@ import { invalid, quoted } from '../errors.js';
 import { readDuration } from '../time/durations.js';
 
 /** A cron pattern, or a length of time for an interval that cron cannot spell. */
-export type Rhythm = { cron: string } | { intervalMs: number };
+export type Recurrence = { cron: string } | { intervalMs: number };
 
 export const SCHEDULE_HINT =
   'Give cron, as in "0 9 * * MON-FRI", or a phrase: "every 30 minutes", "every day at 00:00", ' +
@@ -36,7 +36,7 @@ function calendarFields(text: string): string | undefined {
   return days.includes(-1) ? undefined : `* * ${days.join(',')}`;
 }
 
-function intervalOf(text: string): Rhythm | undefined {
+function intervalOf(text: string): Recurrence | undefined {
   // Months and years have no fixed length.
   if (/\d\s*(?:mo|y)/.test(text)) return undefined;
   const intervalMs = readDuration(/^(?:second|minute|hour)$/.test(text) ? `1 ${text}` : text);
@@ -51,7 +51,7 @@ function intervalOf(text: string): Rhythm | undefined {
 }
 
 /** Reads cron or a phrase, whose "every" may be left out. A cron pattern is checked when it is compiled. */
-export function rhythmOf(schedule: string): Rhythm {
+export function recurrenceOf(schedule: string): Recurrence {
   const text = schedule.trim().replace(/\s+/g, ' ');
   if (/^@\w+$|^[\d*?][\d*?,/-]*(?: [^ :]+){4,6}$/.test(text)) return { cron: text };
   const [when = '', time, ...rest] = text

@@ -1,6 +1,6 @@
 import type { Broker } from '../broker/broker.js';
 import { newWorkerInfo } from '../delivery/process-identity.js';
-import { withoutRepeats } from '../problems.js';
+import { withoutRepeats } from '../repeated-problems.js';
 import { sleep, unlessAborted } from '../time/waiting.js';
 import { fireDue } from './fire.js';
 import { endPresence, PRESENCE_EVERY_MS, showPresence, sweepPresences } from './presence.js';

@@ -1,5 +1,5 @@
 import { invalid, messageOf, quoted } from '../errors.js';
-import { rhythmOf, SCHEDULE_HINT } from './phrases.js';
+import { recurrenceOf, SCHEDULE_HINT } from './phrases.js';
 
 /** Not the machine's own, so that a schedule means the same wherever it is added or fired. */
 export const DEFAULT_TIME_ZONE = 'UTC';
@@ -22,7 +22,7 @@ export function checkTimeZone(name: string): string {
 }
 
 export function timetableOf(schedule: string, timeZone: string): Timetable {
-  const rhythm = rhythmOf(schedule);
+  const rhythm = recurrenceOf(schedule);
   if ('intervalMs' in rhythm) {
     const latest = (time: number) => Math.floor(time / rhythm.intervalMs) * rhythm.intervalMs;
     return { latest, after: (time) => latest(time) + rhythm.intervalMs };

@@ -1,4 +1,5 @@
-import { type Broker, PAGE, partOf } from '../broker/broker.js';
+import { type Broker, partOf } from '../broker/broker.js';
+import { PAGE } from '../broker/limit.js';
 import type { Meta, StreamSummary } from '../broker/log.js';
 import { EvtError, invalid, quoted } from '../errors.js';
 import { eventsOf, type StoredEvent } from '../events/stored-event.js';

@@ -1,6 +1,7 @@
 import { type Broker, partOf } from '../broker/broker.js';
 import type { SubscriptionInfo } from '../broker/subscriptions.js';
 import { EvtError, quoted } from '../errors.js';
+import { shortList } from '../short-list.js';
 
 const byName = (a: Outline, b: Outline) => (a.name < b.name ? -1 : 1);
 
@@ -40,7 +41,7 @@ export async function findSubscription(broker: Broker, name: string): Promise<Su
 }
 
 export function noSubscription(name: string, known?: string[]): EvtError {
-  const names = known?.slice(0, 10).join(', ') + (known && known.length > 10 ? ' and more: see evt sub list' : '');
+  const names = shortList(known ?? []) + (known && known.length > 10 ? ': see evt sub list' : '');
   const hint = known?.length ? `There is ${names}.` : known && 'Create one with: evt sub create NAME PATTERN';
   return new EvtError('not-found', `There is no subscription ${quoted(name)}`, { hint });
 }

@@ -1,8 +1,8 @@
 import type { Broker } from '../broker/broker.js';
 import { EvtError } from '../errors.js';
+import { escapeTerminal } from '../escape-terminal.js';
 import { buildEvent } from '../events/build.js';
 import { newId, type PreparedEvent } from '../events/prepare.js';
-import { visible } from '../visible.js';
 import type { FailedRule, Finding } from './failed-rules.js';
 
 const VALIDATION_FAILED = 'evt.validation_failed';
@@ -32,7 +32,7 @@ export function refusalOf(event: PreparedEvent, findings: Finding[], rest?: stri
   };
   // A handler that answers every announcement with another invalid event would otherwise flood the log.
   if (!causationId?.startsWith(ID_PREFIX)) unannounced.set(failedRules, announcement);
-  return new EvtError('invalid', visible(summaryOf(failedRules.map(({ message }) => message))), {
+  return new EvtError('invalid', escapeTerminal(summaryOf(failedRules.map(({ message }) => message))), {
     facts: { failedRules },
   });
 }

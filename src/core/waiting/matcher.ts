@@ -20,10 +20,12 @@ type Flow<Held> = (Offer<Held> | undefined)[];
  * Finds the offer a place, moving earlier ones aside where they fit elsewhere. An event that cannot be placed now would
  * never help later, so a flow holds one event a place at most.
  */
-function seat<Held>(flow: Flow<Held>, offer: Offer<Held>, tried = new Set<number>()): boolean {
+function assignSlot<Held>(flow: Flow<Held>, offer: Offer<Held>, tried = new Set<number>()): boolean {
   const place =
     offer.fits.find((index) => !flow[index]) ??
-    offer.fits.find((index) => tried.size < tried.add(index).size && seat(flow, flow[index] as Offer<Held>, tried));
+    offer.fits.find(
+      (index) => tried.size < tried.add(index).size && assignSlot(flow, flow[index] as Offer<Held>, tried),
+    );
   if (place !== undefined) flow[place] = offer;
   return place !== undefined;
 }
@@ -89,7 +91,7 @@ export class Matcher<Held> {
   }
 
   private place(flow: Flow<Held>, offer: Offer<Held>): boolean {
-    if (this.condition.mode === 'all') return seat(flow, offer);
+    if (this.condition.mode === 'all') return assignSlot(flow, offer);
     const next = flow.indexOf(undefined);
     if (offer.fits.includes(next)) flow[next] = offer;
     return flow[next] === offer;

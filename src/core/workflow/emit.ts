@@ -1,4 +1,4 @@
-import { inherit, type Lineage } from '../delivery/cause.js';
+import { inherit, type Lineage } from '../delivery/lineage.js';
 import { EvtError } from '../errors.js';
 import { buildEvent, type Draft } from '../events/build.js';
 import type { AttributeValue } from '../events/cloud-event.js';

@@ -6,7 +6,7 @@ import { type Payload, payloadMember, payloadOfBody } from '../../core/events/bu
 import { attributesOfHeaders, HEADER_PREFIX } from '../../core/events/headers.js';
 import { type CompactJson, compactJson, jsonOrUndefined } from '../../core/json/compact.js';
 import { readRecords } from '../../core/json/records.js';
-import { httpError } from './answer.js';
+import { httpError } from './response.js';
 
 export type Mode = 'batch' | 'structured' | 'binary';
 

@@ -10,9 +10,9 @@ import { checkTarget } from '../../core/publishing/target.js';
 import { parseDuration } from '../../core/time/durations.js';
 import type { Caller } from '../keys.js';
 import type { Service } from '../service.js';
-import { type Answer, checkParameters, httpError, jsonAnswer } from './answer.js';
 import { modeOf, readMessage } from './binding.js';
 import { answerWithReply, callbackUrl, postReplyLater } from './replies.js';
+import { checkParameters, type HttpResponse, httpError, jsonResponse } from './response.js';
 
 const MAX_BODY_BYTES = 4 * MAX_EVENT_BYTES;
 /** Of all the bodies that are being read or stored. */
@@ -25,7 +25,7 @@ interface Exchange {
   query: URLSearchParams;
 }
 
-export async function postEvents(service: Service, caller: Caller, exchange: Exchange): Promise<Answer> {
+export async function postEvents(service: Service, caller: Caller, exchange: Exchange): Promise<HttpResponse> {
   const { request, response, query } = exchange;
   checkParameters(query, ['wait', 'callback']);
   const [wait, callback] = [query.get('wait'), query.get('callback')];
@@ -38,20 +38,20 @@ export async function postEvents(service: Service, caller: Caller, exchange: Exc
   const { events, results } = await store(service, caller, request, wantsReply ? { wantsReply } : undefined);
   const duplicates = results.filter(({ duplicate }) => duplicate).length;
   const one = events.length === 1 ? { id: events[0]?.id, position: results[0]?.position } : undefined;
-  const accepted = jsonAnswer(202, JSON.stringify({ published: results.length - duplicates, duplicates, ...one }));
+  const accepted = jsonResponse(202, JSON.stringify({ published: results.length - duplicates, duplicates, ...one }));
   if (!wantsReply) return accepted;
 
   const { id, type, correlationId } = events[0] as PreparedEvent;
   const asked = { id, type, correlationId, position: (results[0] as AppendResult).position, timeoutMs };
-  service.intake.assertMayHear(caller, asked.position);
+  service.appender.assertMayReadReply(caller, asked.position);
   if (!url) return answerWithReply(service, asked, response);
   postReplyLater(service, asked, url);
   return accepted;
 }
 
 async function store(service: Service, caller: Caller, request: IncomingMessage, handling: Handling | undefined) {
-  const { broker, intake, counts } = service;
-  const permit = await intake.permissionOf(caller);
+  const { broker, appender, counts } = service;
+  const permit = await appender.permissionOf(caller);
   const mode = modeOf(request);
   if (handling && mode === 'batch') throw invalid('A batch has no reply', 'Send one event with wait or callback.');
   let heldBytes = 0;
@@ -75,7 +75,7 @@ async function store(service: Service, caller: Caller, request: IncomingMessage,
     };
     const events = await announcing(broker, () => readMessage(mode, request, body, convert));
     for (const { target, type } of events) if (target !== undefined) await checkTarget(broker, target, type);
-    return { events, results: await intake.publish(caller, events) };
+    return { events, results: await appender.publish(caller, events) };
   } finally {
     counts.bodyBytes -= heldBytes;
   }

@@ -1,7 +1,7 @@
 import type { SubscriptionInfo } from '../../core/broker/subscriptions.js';
 import { LEVELS, readStatus } from '../../core/operations/status.js';
 import type { Service } from '../service.js';
-import type { Answer } from './answer.js';
+import type { HttpResponse } from './response.js';
 
 type Sample = [labels: string, value: number | null];
 
@@ -23,7 +23,7 @@ function waitedSeconds({ pending, oldestPendingAt }: SubscriptionInfo): number |
 }
 
 /** In the Prometheus text format. */
-export async function metrics({ broker, intake, counts }: Service): Promise<Answer> {
+export async function metrics({ broker, appender, counts }: Service): Promise<HttpResponse> {
   const { level, perSecond, subscriptions } = await readStatus(broker);
   const each = (name: string, help: string, read: (info: SubscriptionInfo) => number | null) =>
     family(
@@ -44,8 +44,12 @@ export async function metrics({ broker, intake, counts }: Service): Promise<Answ
     each('workers', 'Workers running.', ({ workers }) => workers),
     each('paused', '1 while it is paused.', ({ pause }) => (pause ? 1 : 0)),
     each('oldest_pending_seconds', 'How long the oldest pending event has waited.', waitedSeconds),
-    family('server_published_total', 'Events stored through this server.', intake.counts.published),
-    family('server_duplicates_total', 'Events sent to this server that were stored already.', intake.counts.duplicates),
+    family('server_published_total', 'Events stored through this server.', appender.counts.published),
+    family(
+      'server_duplicates_total',
+      'Events sent to this server that were stored already.',
+      appender.counts.duplicates,
+    ),
     family('server_refused_total', 'HTTP requests and WebSocket handshakes that failed.', counts.refused),
     family('server_connections', 'Open WebSockets.', counts.connections),
     family('server_callbacks', 'Replies waiting to be posted.', counts.callbacks),

@@ -9,7 +9,7 @@ import { ABSENT, memberLocator, textAt } from '../../core/json/navigate.js';
 import { awaitReply } from '../../core/publishing/request.js';
 import { sleep } from '../../core/time/waiting.js';
 import type { Service } from '../service.js';
-import { type Answer, jsonAnswer, refusalOf } from './answer.js';
+import { type HttpResponse, jsonResponse, refusalOf } from './response.js';
 
 const CALLBACK_WAIT_MS = 300_000;
 const MAX_CALLBACKS = 1000;
@@ -27,17 +27,17 @@ export interface Asked {
 }
 
 /** A reply that is `{ status }` or `{ status, body }` chooses the answer. Any other is the body of a 200. */
-function answerOf(reply: string): Answer {
+function answerOf(reply: string): HttpResponse {
   const { status, body: _, ...rest } = Object(reply.startsWith('{') ? JSON.parse(reply) : undefined);
   const chooses = Number.isInteger(status) && status >= 200 && status <= 599 && Object.keys(rest).length === 0;
-  if (!chooses) return jsonAnswer(200, reply);
+  if (!chooses) return jsonResponse(200, reply);
   const bytes = Buffer.from(reply);
   const at = locateBody(bytes, 0);
-  return at === ABSENT ? { status, headers: {} } : jsonAnswer(status, textAt(bytes, at));
+  return at === ABSENT ? { status, headers: {} } : jsonResponse(status, textAt(bytes, at));
 }
 
 /** A failure names the event, as it is stored all the same. */
-async function outcomeOf(service: Service, asked: Asked, signal: AbortSignal): Promise<Answer> {
+async function outcomeOf(service: Service, asked: Asked, signal: AbortSignal): Promise<HttpResponse> {
   try {
     return answerOf(await awaitReply(service.broker, asked, signal));
   } catch (error) {
@@ -47,7 +47,7 @@ async function outcomeOf(service: Service, asked: Asked, signal: AbortSignal): P
   }
 }
 
-export function answerWithReply(service: Service, asked: Asked, response: ServerResponse): Promise<Answer> {
+export function answerWithReply(service: Service, asked: Asked, response: ServerResponse): Promise<HttpResponse> {
   const waiting = new AbortController();
   const giveUp = () => waiting.abort();
   response.on('close', giveUp);
@@ -99,7 +99,7 @@ export function postReplyLater(service: Service, asked: Asked, url: URL): void {
 }
 
 /** The reply as a CloudEvent in binary mode. `ce-status` is the status that `?wait` would have answered with. */
-function replyHeaders({ id, correlationId = id }: Asked, { status, body }: Answer): Record<string, string> {
+function replyHeaders({ id, correlationId = id }: Asked, { status, body }: HttpResponse): Record<string, string> {
   const contentType = body === undefined ? undefined : 'application/json';
   const reply = buildEvent({ type: 'evt.reply', contentType, correlationId, causationId: id, extensions: { status } });
   return headersOfEvent(new StoredEvent(reply.bytes));

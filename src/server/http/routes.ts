@@ -1,12 +1,12 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { quoted } from '../../core/errors.js';
 import { unlessAborted } from '../../core/time/waiting.js';
-import { callerOf, checkOrigin, urlOf } from '../door.js';
+import { callerOf, checkOrigin, urlOf } from '../authenticate.js';
 import { assertMayRead } from '../keys.js';
 import type { Service } from '../service.js';
-import { type Answer, httpError, jsonAnswer, refusalOf } from './answer.js';
 import { postEvents } from './events.js';
 import { metrics } from './metrics.js';
+import { type HttpResponse, httpError, jsonResponse, refusalOf } from './response.js';
 
 const HEALTH_MS = 2000;
 const METHODS: Record<string, string[]> = {
@@ -29,7 +29,7 @@ export async function serveRequest(
   response.end(body);
 }
 
-async function route(service: Service, request: IncomingMessage, response: ServerResponse): Promise<Answer> {
+async function route(service: Service, request: IncomingMessage, response: ServerResponse): Promise<HttpResponse> {
   const { method = '' } = request;
   const { pathname, searchParams } = urlOf(request);
   const origin = checkOrigin(service.policy, request);
@@ -56,7 +56,7 @@ async function route(service: Service, request: IncomingMessage, response: Serve
 }
 
 /** A browser asks this first, and never with a key. */
-function preflight({ headers }: IncomingMessage): Answer {
+function preflight({ headers }: IncomingMessage): HttpResponse {
   return {
     status: 204,
     headers: {
@@ -68,11 +68,11 @@ function preflight({ headers }: IncomingMessage): Answer {
 }
 
 /** Anyone may ask, so it says whether the broker answers and nothing more. */
-async function health({ broker }: Service): Promise<Answer> {
+async function health({ broker }: Service): Promise<HttpResponse> {
   const ask = async () => {
     await (broker.reader?.head?.() ?? broker.subscriptions?.list());
     return true;
   };
   const isWell = await unlessAborted(ask(), AbortSignal.timeout(HEALTH_MS)).catch(() => false);
-  return jsonAnswer(isWell ? 200 : 503, JSON.stringify({ status: isWell ? 'ok' : 'unavailable' }));
+  return jsonResponse(isWell ? 200 : 503, JSON.stringify({ status: isWell ? 'ok' : 'unavailable' }));
 }

@@ -1,8 +1,8 @@
 // What each method takes on the wire. A signal is never sent, and events follow the first line.
 import type { Method } from '../../brokers/remote/protocol.js';
-import type { Limit } from '../../core/broker/broker.js';
 import type { Edit, ImportedLetter, IntendedMove, LetterScope, Replay, Round } from '../../core/broker/dead-letters.js';
 import type { Failure, WorkerIdentity } from '../../core/broker/delivery.js';
+import type { Limit } from '../../core/broker/limit.js';
 import type { ReadQuery } from '../../core/broker/log.js';
 import type { PruneScope } from '../../core/broker/maintenance.js';
 import type { RecordQuery, RecordWrite } from '../../core/broker/records.js';

@@ -3,10 +3,10 @@ import { decode, encode, METHODS, type Method, WINDOW } from '../../brokers/remo
 import type { Lease } from '../../core/broker/delivery.js';
 import { EvtError } from '../../core/errors.js';
 import { Wakeup } from '../../core/time/waiting.js';
-import { type Channel, CLOSE } from '../channel.js';
+import { type BoundedSocket, CLOSE } from '../bounded-socket.js';
 import type { Caller } from '../keys.js';
 import type { Service } from '../service.js';
-import { GuardedPort, methodsOf, readOnlyReason } from './guarded.js';
+import { AuthorizedPort, methodsOf, readOnlyReason } from './authorize.js';
 
 /** A worker keeps two open. */
 const MAX_OPEN_CALLS = 10_000;
@@ -35,10 +35,10 @@ class OpenCall {
 }
 
 /** Speaks evt's own protocol on one connection, until it closes. */
-export function servePort(service: Service, caller: Caller, channel: Channel, maxMessageBytes: number): void {
+export function servePort(service: Service, caller: Caller, channel: BoundedSocket, maxMessageBytes: number): void {
   const { broker, policy } = service;
   const { heartbeatMs } = policy;
-  const session = new Session(service, new GuardedPort(service, caller), channel);
+  const session = new Session(service, new AuthorizedPort(service, caller), channel);
   channel.webSocket.on('message', (message: Buffer) => session.receive(message));
   watchForSilence(channel.webSocket, channel.socket, heartbeatMs);
   const about = { traits: broker.traits, methods: methodsOf(broker), readOnly: readOnlyReason(broker, caller) };
@@ -53,8 +53,8 @@ class Session {
 
   constructor(
     private readonly service: Service,
-    private readonly port: GuardedPort,
-    private readonly channel: Channel,
+    private readonly port: AuthorizedPort,
+    private readonly channel: BoundedSocket,
   ) {
     channel.closed.addEventListener('abort', () => {
       for (const call of this.calls.values()) call.canceller.abort();
@@ -78,7 +78,7 @@ class Session {
     this.calls.set(id, call);
     const release = channel.hold(message);
     this.turn = this.turn.then(async () => {
-      await channel.room();
+      await channel.drained();
       if (channel.closed.aborted) return release();
       this.service.track(this.answer(call, args, lines, release));
       // A read's result may be large, so it gets the chance to fill the socket first. Writes go on, to share a commit.
@@ -115,7 +115,7 @@ class Session {
       this.send('item', id, item);
       call.unacknowledged++;
       await call.below(WINDOW);
-      await this.channel.room(signal);
+      await this.channel.drained(signal);
     }
     this.channel.send(encode({ type: 'end', id }));
   }

@@ -1,10 +1,10 @@
 import { compileFilter } from '../../core/filters/filter.js';
 import { matchesEverything } from '../../core/patterns/match.js';
 import { normalizePatterns } from '../../core/patterns/pattern.js';
-import type { Desk } from '../desk.js';
+import type { Dashboard } from '../dashboard-state.js';
 import { prompt } from '../dialogs/prompt.js';
 import type { EventQuery } from '../live/history.js';
-import { approve } from './approve.js';
+import { confirmSideEffects } from './confirm-side-effects.js';
 
 const WORD = /"([^"]*)"(?!\S)|'([^']*)'(?!\S)|[^\s,]+/g;
 const OPERATOR = /[=<(]|(?<!\.)>|\s(?:like|in)\s|^(?:not|exists)\s/i;
@@ -34,22 +34,22 @@ export function filterText({ patterns, where }: EventQuery): string {
   return [...(matchesEverything(patterns) ? [] : patterns.map(quote)), ...(where ? ['where', where] : [])].join(' ');
 }
 
-export async function showEvents(desk: Desk, selection: EventQuery): Promise<void> {
-  const { session } = desk;
+export async function showEvents(dashboard: Dashboard, selection: EventQuery): Promise<void> {
+  const { session } = dashboard;
   const { sideEffects, state } = session.feed;
   const isApproved = sideEffects !== undefined && state !== 'on-request';
-  if (isApproved || (await approve(desk, 'tail'))) session.select(selection, true);
+  if (isApproved || (await confirmSideEffects(dashboard, 'tail'))) session.select(selection, true);
 }
 
-export async function askFilter(desk: Desk): Promise<void> {
-  const { session } = desk;
+export async function askFilter(dashboard: Dashboard): Promise<void> {
+  const { session } = dashboard;
   const { selection } = session.feed;
   const types = session.typeNames;
   const families = types.filter((type) => type.includes('.')).map((type) => `${type.split('.', 1)[0]}.*`);
   const patternWords = [...new Set(families), ...types].map(quote);
   const commandOf = ({ patterns, where }: EventQuery) =>
-    desk.command('tail', ...(matchesEverything(patterns) ? [] : patterns), ...(where ? ['--where', where] : []));
-  const chosen = await prompt<EventQuery>(desk, {
+    dashboard.command('tail', ...(matchesEverything(patterns) ? [] : patterns), ...(where ? ['--where', where] : []));
+  const chosen = await prompt<EventQuery>(dashboard, {
     title: 'Patterns and filter, such as Order.* where data.total > 100',
     kind: 'filter',
     text: filterText(selection),
@@ -65,6 +65,6 @@ export async function askFilter(desk: Desk): Promise<void> {
     }),
   });
   if (!chosen) return;
-  await showEvents(desk, chosen);
-  desk.message.command = commandOf(chosen);
+  await showEvents(dashboard, chosen);
+  dashboard.message.command = commandOf(chosen);
 }

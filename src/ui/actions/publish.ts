@@ -1,6 +1,7 @@
 import { partOf, sideEffectsOf } from '../../core/broker/broker.js';
 import type { SubscriptionInfo } from '../../core/broker/subscriptions.js';
 import { invalid } from '../../core/errors.js';
+import { escapeTerminal } from '../../core/escape-terminal.js';
 import { buildEvent, type Draft, isJsonContent } from '../../core/events/build.js';
 import type { AttributeValue } from '../../core/events/cloud-event.js';
 import { StoredEvent } from '../../core/events/stored-event.js';
@@ -9,13 +10,12 @@ import { membersOf } from '../../core/json/members.js';
 import { normalizeType } from '../../core/patterns/pattern.js';
 import { admissionFor, publish } from '../../core/publishing/publish.js';
 import { tail } from '../../core/reading/tail.js';
-import { visible } from '../../core/visible.js';
 import { type Mask, REVEALED } from '../../views/mask.js';
-import type { Desk } from '../desk.js';
-import { fillIn } from '../dialogs/form.js';
+import type { Dashboard } from '../dashboard-state.js';
+import { showForm } from '../dialogs/form.js';
 import { MOST_EDITED, TextField } from '../dialogs/text-field.js';
-import { blanked, EditableData, masked } from './editable.js';
-import { someOf } from './moving.js';
+import { blanked, EditableData, masked } from './editable-data.js';
+import { someOf } from './move-letters.js';
 
 /** What an event that is made from another does not take over, or takes over by another name. */
 const NOT_EXTENSIONS =
@@ -46,7 +46,7 @@ function takes({ name, definition, patterns }: SubscriptionInfo, event: StoredEv
   }
 }
 
-function receiversOf({ session, style }: Desk, event: StoredEvent): string {
+function receiversOf({ session, style }: Dashboard, event: StoredEvent): string {
   const infos = session.status.last?.subscriptions.map(({ info }) => info);
   if (!infos) return 'whoever the broker routes it to';
   const names = infos.filter((info) => takes(info, event)).map(({ name, pause }) => name + (pause ? ' (paused)' : ''));
@@ -56,7 +56,7 @@ function receiversOf({ session, style }: Desk, event: StoredEvent): string {
 }
 
 /** The data of the newest event of a type, if that is quick to find. */
-async function lastDataOf({ session, signal }: Desk, type: string): Promise<string | undefined> {
+async function lastDataOf({ session, signal }: Dashboard, type: string): Promise<string | undefined> {
   const { broker, feed } = session;
   const seen = feed.rows.findLast(({ event }) => event.type === type);
   if (seen || !feed.history || !broker.traits.readsBackward) return seen?.event.dataJson;
@@ -65,22 +65,22 @@ async function lastDataOf({ session, signal }: Desk, type: string): Promise<stri
   return undefined;
 }
 
-function publishForm(desk: Desk, title: string, start: Draft, data: EditableData): Promise<void> {
-  const { session } = desk;
+function publishForm(dashboard: Dashboard, title: string, start: Draft, data: EditableData): Promise<void> {
+  const { session } = dashboard;
   const { broker } = session;
-  const shownSubject = start.subject !== undefined && desk.json.mask(['subject']) ? HIDDEN : (start.subject ?? '');
+  const shownSubject = start.subject !== undefined && dashboard.json.mask(['subject']) ? HIDDEN : (start.subject ?? '');
   const [type, subject] = [new TextField(start.type), new TextField(shownSubject)];
   let template = { type: start.type, text: '' };
   const startFromLast = async (name: string) => {
     if (name === template.type || data.input.text !== template.text || !session.typeNames.includes(name)) return;
-    const json = await lastDataOf(desk, name);
+    const json = await lastDataOf(dashboard, name);
     if (data.input.text !== template.text) return;
     template = { type: name, text: json === undefined || json.length > MOST_EDITED / 8 ? '' : blanked(json) };
     data.input.set(template.text, 0);
   };
   partOf(broker, 'writer', 'publish');
-  return fillIn(desk, {
-    title: `${title} on ${desk.where}`,
+  return showForm(dashboard, {
+    title: `${title} on ${dashboard.where}`,
     button: 'Publish',
     fields: [
       { label: 'Type', input: type, known: () => session.typeNames },
@@ -102,32 +102,32 @@ function publishForm(desk: Desk, title: string, start: Draft, data: EditableData
       const sample = buildEvent(draft);
       (await admissionFor(broker))(sample);
       const sideEffects = await sideEffectsOf(broker, 'publish', name);
-      const command = desk.command(...commandWords(draft, desk.json.mask));
+      const command = dashboard.command(...commandWords(draft, dashboard.json.mask));
       // A second try after a failure has the same id, so it cannot become a second event.
       let event: typeof sample | undefined;
       return {
         facts: [
-          ['Goes to', receiversOf(desk, new StoredEvent(sample.bytes))],
-          ['Careful', desk.style.yellow(visible(sideEffects ?? ''))],
+          ['Goes to', receiversOf(dashboard, new StoredEvent(sample.bytes))],
+          ['Careful', dashboard.style.yellow(escapeTerminal(sideEffects ?? ''))],
           ['Same as', command],
         ],
         async send() {
           event ??= buildEvent(draft);
           await publish(broker, [event]);
-          const exact = desk.command(...commandWords(draft, REVEALED));
-          desk.message.say(`Published ${name} ${new StoredEvent(event.bytes).id}.`, 'green', command, exact);
+          const exact = dashboard.command(...commandWords(draft, REVEALED));
+          dashboard.message.say(`Published ${name} ${new StoredEvent(event.bytes).id}.`, 'green', command, exact);
         },
       };
     },
   });
 }
 
-export function publishNew(desk: Desk): Promise<void> {
-  return publishForm(desk, 'Publish an event', { type: '' }, new EditableData());
+export function publishNew(dashboard: Dashboard): Promise<void> {
+  return publishForm(dashboard, 'Publish an event', { type: '' }, new EditableData());
 }
 
 /** With a new id and time, outside any stream and with no cause. */
-export function republish(desk: Desk, event: StoredEvent): Promise<void> {
+export function republish(dashboard: Dashboard, event: StoredEvent): Promise<void> {
   const extensions: Record<string, AttributeValue> = {};
   for (const name of membersOf(event.bytes.subarray(event.start, event.end))?.keys() ?? []) {
     const isKept = typeof name === 'string' && /^[a-z\d]+$/.test(name) && !NOT_EXTENSIONS.test(name);
@@ -142,5 +142,5 @@ export function republish(desk: Desk, event: StoredEvent): Promise<void> {
     contentType: contentType === 'application/json' ? undefined : contentType,
     extensions,
   };
-  return publishForm(desk, 'Publish as a new event', start, new EditableData(event, desk.json.mask));
+  return publishForm(dashboard, 'Publish as a new event', start, new EditableData(event, dashboard.json.mask));
 }

@@ -4,15 +4,23 @@ import { LetterPlan } from '../../core/dead-letters/plan.js';
 import { prepareReplay } from '../../core/dead-letters/prepare.js';
 import type { LetterSelector } from '../../core/dead-letters/select.js';
 import { isVerified } from '../../core/dead-letters/verify.js';
-import { visible } from '../../core/visible.js';
+import { escapeTerminal } from '../../core/escape-terminal.js';
+import { counted, formatCount } from '../../views/format.js';
 import { describeDestination, describeMoves, describeStop, describeVerified, VERIFY_NOTE } from '../../views/moves.js';
-import { counted, formatCount } from '../../views/words.js';
-import type { Desk } from '../desk.js';
+import type { Dashboard } from '../dashboard-state.js';
 import { choose } from '../dialogs/choice.js';
-import { working } from '../dialogs/working.js';
-import { ageOf } from '../frame/marks.js';
+import { whileRunning } from '../dialogs/while-running.js';
 import type { Fact } from '../panes/facts.js';
-import { type About, planFacts, reasonsOf, selectorWords, someOf, withPlan, withProgress } from './moving.js';
+import { ageOf } from '../screen/indicators.js';
+import {
+  type LetterSummary,
+  planFacts,
+  reasonsOf,
+  selectorWords,
+  someOf,
+  withPlan,
+  withProgress,
+} from './move-letters.js';
 
 const RECENT_MS = 5 * 60_000;
 const REFS_A_PAGE = 5000;
@@ -47,26 +55,28 @@ function split(plan: LetterPlan): [LetterPlan, LetterPlan] {
 type Prepared = Awaited<ReturnType<typeof prepareReplay>>;
 
 /** Gives undefined if the operator stops it or withholds a consent. */
-async function prepare(desk: Desk, plan: LetterPlan, allConsumers?: boolean): Promise<Prepared | undefined> {
-  const prepared = await working(desk, 'Checking the replay', (signal) =>
-    prepareReplay(desk.session.broker, plan, { verify: 'if-possible', allConsumers }, signal),
+async function prepare(dashboard: Dashboard, plan: LetterPlan, allConsumers?: boolean): Promise<Prepared | undefined> {
+  const prepared = await whileRunning(dashboard, 'Checking the replay', (signal) =>
+    prepareReplay(dashboard.session.broker, plan, { verify: 'if-possible', allConsumers }, signal),
   );
   const consent = prepared?.consents[0];
   if (!consent) return prepared;
-  const agreed = await choose(desk, {
+  const agreed = await choose(dashboard, {
     title: 'Let other consumers receive this replay too?',
-    facts: [['Careful', desk.style.yellow(visible(`${consent.why}. Go on only if repeats do them no harm.`))]],
+    facts: [
+      ['Careful', dashboard.style.yellow(escapeTerminal(`${consent.why}. Go on only if repeats do them no harm.`))],
+    ],
     buttons: [['Include them', true]],
     tone: 'yellow',
   });
-  return agreed ? prepare(desk, plan, true) : undefined;
+  return agreed ? prepare(dashboard, plan, true) : undefined;
 }
 
-async function send(desk: Desk, plan: LetterPlan, { run }: Prepared): Promise<Outcome> {
-  const title = `Replaying ${counted(plan.count, 'dead letter')} on ${desk.where}`;
+async function send(dashboard: Dashboard, plan: LetterPlan, { run }: Prepared): Promise<Outcome> {
+  const title = `Replaying ${counted(plan.count, 'dead letter')} on ${dashboard.where}`;
   const describe = (soFar: MoveTally) =>
     isVerified(soFar) ? describeVerified(soFar) : `${formatCount(soFar.moved)} replayed`;
-  const { tally, failure } = await withProgress(desk, title, describe, run);
+  const { tally, failure } = await withProgress(dashboard, title, describe, run);
   if (!('causes' in tally)) {
     const isGood = tally.moved === tally.selected;
     return { summary: `${describeMoves('Replayed', tally)}.`, isGood, causes: failure ?? reasonsOf(tally) };
@@ -82,14 +92,20 @@ async function send(desk: Desk, plan: LetterPlan, { run }: Prepared): Promise<Ou
   };
 }
 
-async function offer(desk: Desk, plan: LetterPlan, about: About, edit?: Edit, tried?: Outcome): Promise<void> {
-  const { style, session } = desk;
-  const prepared = await prepare(desk, plan, tried?.allConsumers);
+async function offer(
+  dashboard: Dashboard,
+  plan: LetterPlan,
+  about: LetterSummary,
+  edit?: Edit,
+  tried?: Outcome,
+): Promise<void> {
+  const { style, session } = dashboard;
+  const prepared = await prepare(dashboard, plan, tried?.allConsumers);
   if (!prepared) return;
   const { verify, unverifiable: obstacle, allConsumers, notes } = prepared.preview;
   const flags = [...(verify ? ['--verify'] : []), ...(allConsumers ? ['--all-consumers'] : [])];
   const commandWith = (words: string[] = []) =>
-    desk.command('dlq', 'replay', ...selectorWords(plan.selector), ...words, ...flags);
+    dashboard.command('dlq', 'replay', ...selectorWords(plan.selector), ...words, ...flags);
   const [command, exactCommand] = [commandWith(edit?.words), commandWith(edit?.exactWords)];
   const { lastAt = 0 } = about;
   const isRecent = !tried && Date.now() - lastAt < RECENT_MS;
@@ -100,14 +116,14 @@ async function offer(desk: Desk, plan: LetterPlan, about: About, edit?: Edit, tr
   ];
   const destination = describeDestination(prepared.preview) + (verify && plan.count > 1 ? `. ${VERIFY_NOTE}` : '');
   const all: [string, 'all'] = [`Replay ${formatCount(plan.count)}`, 'all'];
-  const choice = await choose<'one' | 'all'>(desk, {
-    title: `Replay ${counted(plan.count, 'dead letter')} on ${desk.where}?`,
+  const choice = await choose<'one' | 'all'>(dashboard, {
+    title: `Replay ${counted(plan.count, 'dead letter')} on ${dashboard.where}?`,
     facts: [
-      ['Tried one', tried && style[tried.isGood ? 'green' : 'red'](`${visible(tried.summary)} ${tried.causes}`)],
+      ['Tried one', tried && style[tried.isGood ? 'green' : 'red'](`${escapeTerminal(tried.summary)} ${tried.causes}`)],
       ...planFacts(plan, about),
       ...(edit?.facts ?? []),
-      ['Goes to', visible(destination)],
-      ['Careful', style.yellow(visible(cautions.filter(Boolean).join(' ')))],
+      ['Goes to', escapeTerminal(destination)],
+      ['Careful', style.yellow(escapeTerminal(cautions.filter(Boolean).join(' ')))],
     ],
     command,
     exactCommand,
@@ -116,23 +132,23 @@ async function offer(desk: Desk, plan: LetterPlan, about: About, edit?: Edit, tr
   if (choice === 'one') {
     const [one, rest] = split(plan);
     try {
-      const first = await prepare(desk, one, allConsumers);
+      const first = await prepare(dashboard, one, allConsumers);
       if (!first) return;
-      const outcome = await send(desk, one, first);
+      const outcome = await send(dashboard, one, first);
       session.refresh();
-      await offer(desk, rest, about, edit, { ...outcome, allConsumers });
+      await offer(dashboard, rest, about, edit, { ...outcome, allConsumers });
     } finally {
       rest.close();
     }
   } else if (choice === 'all') {
-    const { summary, isGood, causes } = await send(desk, plan, prepared);
+    const { summary, isGood, causes } = await send(dashboard, plan, prepared);
     session.refresh();
-    if (isGood) return desk.message.say(`${summary} ${obstacle ?? ''}`.trim(), 'green', command, exactCommand);
+    if (isGood) return dashboard.message.say(`${summary} ${obstacle ?? ''}`.trim(), 'green', command, exactCommand);
     const facts: Fact[] = [
-      ['Outcome', visible(summary)],
+      ['Outcome', escapeTerminal(summary)],
       ['Cause', style.red(causes)],
     ];
-    await choose(desk, {
+    await choose(dashboard, {
       title: 'Not all of them went through',
       facts,
       command,
@@ -144,6 +160,11 @@ async function offer(desk: Desk, plan: LetterPlan, about: About, edit?: Edit, tr
 }
 
 /** Verified wherever a worker is there to show how it ends. */
-export function replay(desk: Desk, selector: LetterSelector, about: About, edit?: Edit): Promise<void> {
-  return withPlan(desk, selector, (plan) => offer(desk, plan, about, edit), edit?.editor);
+export function replay(
+  dashboard: Dashboard,
+  selector: LetterSelector,
+  about: LetterSummary,
+  edit?: Edit,
+): Promise<void> {
+  return withPlan(dashboard, selector, (plan) => offer(dashboard, plan, about, edit), edit?.editor);
 }

@@ -1,7 +1,12 @@
-import type { Desk } from '../desk.js';
+import type { Dashboard } from '../dashboard-state.js';
 import { prompt } from '../dialogs/prompt.js';
 
 /** Empty text ends a search. */
-export function askSearch(desk: Desk, text: string): Promise<string | undefined> {
-  return prompt(desk, { title: 'Search for text, in any letter case', kind: 'search', text, read: (typed) => typed });
+export function askSearch(dashboard: Dashboard, text: string): Promise<string | undefined> {
+  return prompt(dashboard, {
+    title: 'Search for text, in any letter case',
+    kind: 'search',
+    text,
+    read: (typed) => typed,
+  });
 }

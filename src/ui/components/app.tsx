@@ -1,8 +1,8 @@
 import { Box, useApp, useInput, usePaste } from 'ink';
 import { useEffect, useState, useSyncExternalStore } from 'react';
-import type { Desk } from '../desk.js';
+import type { Dashboard } from '../dashboard-state.js';
 import { Keyboard } from '../dispatch.js';
-import type { Painter } from '../frame/painter.js';
+import type { RenderScheduler } from '../screen/render-scheduler.js';
 import { keystrokes } from './keystrokes.js';
 import { Lines, Pane } from './pane.js';
 
@@ -13,15 +13,15 @@ function stopUntilContinued(): Promise<void> {
 }
 
 /** Events never enter React: it is handed the finished rows, and only when one of them differs. */
-export function App({ desk, painter }: { desk: Desk; painter: Painter }) {
-  const { width, height, top, bottom, panes } = useSyncExternalStore(painter.subscribe, painter.current);
-  const [keyboard] = useState(() => new Keyboard(desk));
+export function App({ dashboard, scheduler }: { dashboard: Dashboard; scheduler: RenderScheduler }) {
+  const { width, height, top, bottom, panes } = useSyncExternalStore(scheduler.subscribe, scheduler.current);
+  const [keyboard] = useState(() => new Keyboard(dashboard));
   const { suspendTerminal } = useApp();
   useEffect(() => {
-    desk.suspend = () => suspendTerminal(stopUntilContinued);
-  }, [desk, suspendTerminal]);
+    dashboard.suspend = () => suspendTerminal(stopUntilContinued);
+  }, [dashboard, suspendTerminal]);
   useInput((input, key) => {
-    for (const name of keystrokes(input, key, desk.dialog?.insert !== undefined)) keyboard.press(name);
+    for (const name of keystrokes(input, key, dashboard.dialog?.insert !== undefined)) keyboard.press(name);
   });
   usePaste((text) => keyboard.paste(text));
   return (

@@ -1,5 +1,5 @@
 import { Box, Text } from 'ink';
-import type { PlacedPane } from '../frame/frame.js';
+import type { PlacedPane } from '../screen/frame.js';
 
 /** One Text a row: a box for each cell would take nearly twice as long to draw. */
 export function Lines({ lines }: { lines: string[] }) {

@@ -1,5 +1,5 @@
 import type { Style } from '../../views/style.js';
-import type { Desk } from '../desk.js';
+import type { Dashboard } from '../dashboard-state.js';
 import { type Fact, factLines } from '../panes/facts.js';
 import type { Dialog } from '../view.js';
 
@@ -21,13 +21,13 @@ export function buttonLine(labels: string[], chosen: number, style: Style): stri
 }
 
 /** Opens on the way out, so that a stray Enter changes nothing. */
-export function choose<Value>(desk: Desk, spec: ChoiceSpec<Value>): Promise<Value | undefined> {
-  const { style } = desk;
+export function choose<Value>(dashboard: Dashboard, spec: ChoiceSpec<Value>): Promise<Value | undefined> {
+  const { style } = dashboard;
   const { title, buttons, command, tone } = spec;
   const labels = [...buttons.map(([label]) => label), buttons.length > 0 ? 'Cancel' : 'Close'];
   let chosen = buttons.length;
-  desk.message.command = spec.exactCommand ?? command;
-  return desk.ask<Value>((answer) => ({
+  dashboard.message.command = spec.exactCommand ?? command;
+  return dashboard.ask<Value>((answer) => ({
     tone,
     draw({ width, height }) {
       const all = [...factLines([...spec.facts, ['Same as', command]], width, style)];

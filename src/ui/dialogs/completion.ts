@@ -1,4 +1,4 @@
-import { visible } from '../../core/visible.js';
+import { escapeTerminal } from '../../core/escape-terminal.js';
 import type { Style } from '../../views/style.js';
 
 const MOST_SHOWN = 30;
@@ -20,5 +20,5 @@ export function completed(word: string, candidates: readonly string[]): string {
 }
 
 export function candidateLine(candidates: readonly string[], style: Style): string {
-  return style.dim(visible(candidates.slice(0, MOST_SHOWN).join('  ')));
+  return style.dim(escapeTerminal(candidates.slice(0, MOST_SHOWN).join('  ')));
 }

@@ -1,8 +1,8 @@
-import { clip } from '../../views/cells.js';
-import type { Desk } from '../desk.js';
+import { clip } from '../../views/text-width.js';
+import type { Dashboard } from '../dashboard-state.js';
 import type { Actions } from '../keys.js';
-import { explain } from '../message.js';
 import { type Fact, factLines } from '../panes/facts.js';
+import { explain } from '../status-message.js';
 import type { Dialog, Drawing, Size } from '../view.js';
 import { buttonLine } from './choice.js';
 import { candidateLine, candidatesFor, completed } from './completion.js';
@@ -43,7 +43,7 @@ class Form implements Dialog {
   private isSending = false;
 
   constructor(
-    private readonly desk: Desk,
+    private readonly dashboard: Dashboard,
     private readonly spec: FormSpec,
     private readonly close: () => void,
   ) {
@@ -51,7 +51,7 @@ class Form implements Dialog {
   }
 
   draw({ width, height }: Size): Drawing {
-    const { style } = this.desk;
+    const { style } = this.dashboard;
     const { title, button, fields } = this.spec;
     this.check();
     const room = Math.max(1, Math.min(MOST_TEXT_LINES, height - fields.length - FACT_LINES - 1));
@@ -73,7 +73,7 @@ class Form implements Dialog {
 
   insert(text: string): void {
     if (this.field?.input.insert(text) === false)
-      this.desk.message.say('That is over the 256 KiB that a form holds. Use a file, with evt publish.', 'yellow');
+      this.dashboard.message.say('That is over the 256 KiB that a form holds. Use a file, with evt publish.', 'yellow');
   }
 
   actions(): Actions {
@@ -112,18 +112,18 @@ class Form implements Dialog {
   }
 
   private check(): Promise<Checked> {
-    const { desk, spec } = this;
+    const { dashboard, spec } = this;
     const text = JSON.stringify(spec.fields.map(({ input }) => input.text));
     if (this.checked?.text === text) return this.checked.result;
     const result = spec.check();
     const show = (facts: Fact[]) => {
       if (this.checked?.result === result) this.facts = facts;
-      desk.answered();
+      dashboard.requestFrameNow();
     };
     this.checked = { text, result };
     result.then(
       ({ facts }) => show(facts),
-      (error: unknown) => show([['Not yet', desk.style.yellow(explain(error))]]),
+      (error: unknown) => show([['Not yet', dashboard.style.yellow(explain(error))]]),
     );
     return result;
   }
@@ -140,6 +140,6 @@ class Form implements Dialog {
   }
 }
 
-export async function fillIn(desk: Desk, spec: FormSpec): Promise<void> {
-  await desk.ask((answer) => new Form(desk, spec, () => answer()));
+export async function showForm(dashboard: Dashboard, spec: FormSpec): Promise<void> {
+  await dashboard.ask((answer) => new Form(dashboard, spec, () => answer()));
 }

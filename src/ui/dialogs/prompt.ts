@@ -1,6 +1,6 @@
-import type { Desk } from '../desk.js';
-import { explain } from '../message.js';
+import type { Dashboard } from '../dashboard-state.js';
 import { type Fact, factLines } from '../panes/facts.js';
+import { explain } from '../status-message.js';
 import { candidateLine, candidatesFor, completed } from './completion.js';
 import { TextField } from './text-field.js';
 
@@ -20,8 +20,8 @@ export interface PromptSpec<Value> {
 }
 
 /** Asks for one line. It cannot be accepted while it is wrong. */
-export function prompt<Value>(desk: Desk, spec: PromptSpec<Value>): Promise<Value | undefined> {
-  const { style, histories } = desk;
+export function prompt<Value>(dashboard: Dashboard, spec: PromptSpec<Value>): Promise<Value | undefined> {
+  const { style, histories } = dashboard;
   const field = new TextField(spec.text ?? '');
   const history = histories.get(spec.kind) ?? [];
   let recalled = history.at(-1) === field.text ? history.length - 1 : history.length;
@@ -37,7 +37,7 @@ export function prompt<Value>(desk: Desk, spec: PromptSpec<Value>): Promise<Valu
       return [['Not yet', field.text !== '' && style.yellow(explain(error))]];
     }
   };
-  return desk.ask<Value>((answer) => ({
+  return dashboard.ask<Value>((answer) => ({
     draw: ({ width }) => ({
       title: spec.title,
       lines: [

@@ -1,5 +1,5 @@
-import { visible } from '../../core/visible.js';
-import { clip, widthOf } from '../../views/cells.js';
+import { escapeTerminal } from '../../core/escape-terminal.js';
+import { clip, widthOf } from '../../views/text-width.js';
 import type { Actions } from '../keys.js';
 
 /** In UTF-16 units. Every key checks the whole text again, which past this would be felt. */
@@ -77,7 +77,9 @@ export class TextField {
     return lines
       .slice(this.top, this.top + height)
       .map((line, at) =>
-        focused && this.top + at === row ? this.cursorLine(width) : clip(visible(line.slice(0, width * 4)), width),
+        focused && this.top + at === row
+          ? this.cursorLine(width)
+          : clip(escapeTerminal(line.slice(0, width * 4)), width),
       );
   }
 
@@ -85,15 +87,18 @@ export class TextField {
     const { text, cursor } = this;
     const [start, end] = [this.lineStart(cursor), this.lineEnd(cursor)];
     const next = cursor === end ? cursor : this.characterAt(cursor).to;
-    const under = visible(text.slice(cursor, next)) || ' ';
-    let head = [...visible(text.slice(Math.max(start, cursor - width * 2), cursor))];
+    const under = escapeTerminal(text.slice(cursor, next)) || ' ';
+    let head = [...escapeTerminal(text.slice(Math.max(start, cursor - width * 2), cursor))];
     const room = width - widthOf(under) - 2;
     if (widthOf(head.join('')) > room) {
       head = head.slice(-Math.max(1, room));
       while (head.length > 0 && widthOf(head.join('')) >= room) head.shift();
       head.unshift('…');
     }
-    return clip(head.join('') + asCursor(under) + visible(text.slice(next, Math.min(end, next + width * 4))), width);
+    return clip(
+      head.join('') + asCursor(under) + escapeTerminal(text.slice(next, Math.min(end, next + width * 4))),
+      width,
+    );
   }
 
   private replace(from: number, to: number, text = ''): void {

@@ -1,4 +1,5 @@
-import { type Broker, PAGE, partOf, sideEffectsOf } from '../../core/broker/broker.js';
+import { type Broker, partOf, sideEffectsOf } from '../../core/broker/broker.js';
+import { PAGE } from '../../core/broker/limit.js';
 import type { Position } from '../../core/broker/log.js';
 import { isKind, messageOf } from '../../core/errors.js';
 import { tail } from '../../core/reading/tail.js';

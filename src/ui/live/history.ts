@@ -1,4 +1,5 @@
-import { type Broker, PAGE, partOf } from '../../core/broker/broker.js';
+import { type Broker, partOf } from '../../core/broker/broker.js';
+import { PAGE } from '../../core/broker/limit.js';
 import type { Meta, Page, Position, ReadQuery, Start } from '../../core/broker/log.js';
 import { eventsOf, type StoredEvent } from '../../core/events/stored-event.js';
 import type { EventTest } from '../../core/filters/filter.js';

@@ -6,10 +6,10 @@ import { type Status, statusOf } from '../../core/operations/status.js';
 import { matchesEverything } from '../../core/patterns/match.js';
 import { listTypes } from '../../core/reading/types.js';
 import { listSubscriptions } from '../../core/subscriptions/find.js';
+import type { TargetConnection } from './connection.js';
 import { Feed } from './feed.js';
 import type { EventQuery } from './history.js';
-import type { Link } from './link.js';
-import { Reading, type ReadingOptions } from './reading.js';
+import { PolledValue, type PollOptions } from './polled-value.js';
 import { Trends } from './trends.js';
 
 /** Another system's broker may charge for each request. */
@@ -18,10 +18,10 @@ const EVERY_MS = { own: 1000, foreign: 5000, groups: 20_000 };
 /** What the dashboard knows about one open broker. */
 export class Session {
   readonly trends = new Trends();
-  readonly status: Reading<Status>;
-  readonly types: Reading<TypeSummary[]>;
+  readonly status: PolledValue<Status>;
+  readonly types: PolledValue<TypeSummary[]>;
   /** `on-request` where listing dead letters is more than a look. */
-  readonly grouping: Reading<Grouping | 'on-request'>;
+  readonly grouping: PolledValue<Grouping | 'on-request'>;
   feed: Feed;
   /** Grows whenever something may have changed that is not read on a timer. */
   revision = 0;
@@ -29,22 +29,22 @@ export class Session {
   deadCounts: string | undefined;
 
   constructor(
-    readonly link: Link,
+    readonly connection: TargetConnection,
     readonly broker: Broker,
     selection: EventQuery,
   ) {
     const everyMs = broker.traits.foreign ? EVERY_MS.foreign : EVERY_MS.own;
-    this.status = this.reading(() => this.readStatus(), { everyMs });
-    this.types = this.reading(() => this.readTypes(), { everyMs });
-    this.grouping = this.reading(() => this.readGroups(), { everyMs: EVERY_MS.groups, isSignalled: true });
+    this.status = this.poll(() => this.readStatus(), { everyMs });
+    this.types = this.poll(() => this.readTypes(), { everyMs });
+    this.grouping = this.poll(() => this.readGroups(), { everyMs: EVERY_MS.groups, isSignalled: true });
     this.feed = this.feedOf(selection, false);
-    link.healed = () => this.refresh();
+    connection.onReconnected = () => this.refresh();
   }
 
   /** Why the broker cannot be heard, if it cannot. */
   get outage(): unknown {
     const errors = [this.status.error, this.types.error];
-    return this.link.problem ?? errors.find((error) => isKind(error, 'unreachable') || isKind(error, 'timeout'));
+    return this.connection.problem ?? errors.find((error) => isKind(error, 'unreachable') || isKind(error, 'timeout'));
   }
 
   get typeNames(): string[] {
@@ -52,8 +52,8 @@ export class Session {
     return known.length > 0 ? known : [...new Set(this.feed.rows.slice(-500).map(({ event }) => event.type))].sort();
   }
 
-  reading<Value>(load: () => Promise<Value>, options?: ReadingOptions): Reading<Value> {
-    return new Reading(load, this.link.changed, options);
+  poll<Value>(load: () => Promise<Value>, options?: PollOptions): PolledValue<Value> {
+    return new PolledValue(load, this.connection.changed, options);
   }
 
   select(selection: EventQuery, approved: boolean): void {
@@ -62,14 +62,14 @@ export class Session {
   }
 
   /** An event or a key says that the quiet is over. */
-  stir(): void {
-    if (!this.broker.traits.foreign) for (const reading of [this.status, this.types]) reading.hurry();
+  noteActivity(): void {
+    if (!this.broker.traits.foreign) for (const reading of [this.status, this.types]) reading.refreshSoon();
   }
 
   refresh(): void {
     this.revision++;
     for (const reading of [this.status, this.types, this.grouping]) reading.expire();
-    this.link.changed();
+    this.connection.changed();
   }
 
   /** Whether dead letters may be listed without being asked for. */
@@ -79,15 +79,15 @@ export class Session {
   }
 
   async close(): Promise<void> {
-    this.link.abort();
+    this.connection.abort();
     this.feed.stop();
     await this.broker.close();
   }
 
   private feedOf(selection: EventQuery, approved: boolean): Feed {
     const feed = new Feed(this.broker, selection, () => {
-      this.stir();
-      this.link.changed();
+      this.noteActivity();
+      this.connection.changed();
     });
     void feed.run(approved);
     return feed;
@@ -97,7 +97,7 @@ export class Session {
     const infos = await listSubscriptions(this.broker);
     this.trends.noteSubscriptions(infos);
     const deadCounts = infos.flatMap(({ name, dead }) => (dead ? [name, dead] : [])).join();
-    if (deadCounts !== (this.deadCounts ?? deadCounts)) this.grouping.hurry();
+    if (deadCounts !== (this.deadCounts ?? deadCounts)) this.grouping.refreshSoon();
     this.deadCounts = deadCounts;
     return statusOf(infos);
   }
@@ -115,6 +115,6 @@ export class Session {
   }
 
   private async readGroups(): Promise<Grouping | 'on-request'> {
-    return (await this.listsFreely()) ? groupLetters(this.broker, {}, this.link.signal) : 'on-request';
+    return (await this.listsFreely()) ? groupLetters(this.broker, {}, this.connection.signal) : 'on-request';
   }
 }

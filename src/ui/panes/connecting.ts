@@ -1,15 +1,19 @@
-import type { Desk } from '../desk.js';
-import type { Link } from '../live/link.js';
-import { explain } from '../message.js';
+import type { Style } from '../../views/style.js';
+import type { TargetConnection } from '../live/connection.js';
+import { explain } from '../status-message.js';
 import type { View } from '../view.js';
-import { remarkLines } from './remark.js';
+import { remarkLines } from './empty-state.js';
 
-export function connectingView({ style, where }: Desk, link: Link): View {
+export function connectingView(where: string, style: Style, connection: TargetConnection): View {
   return {
     draw: ({ width }) => ({
       title: 'Connecting',
       lines: remarkLines(
-        ['', `Waiting for ${where}.`, link.problem ? style.yellow(`${explain(link.problem)}; trying again`) : ''],
+        [
+          '',
+          `Waiting for ${where}.`,
+          connection.problem ? style.yellow(`${explain(connection.problem)}; trying again`) : '',
+        ],
         width,
       ),
     }),

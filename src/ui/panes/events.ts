@@ -1,24 +1,24 @@
+import { escapeTerminal } from '../../core/escape-terminal.js';
 import { matchesEverything, suggestPattern } from '../../core/patterns/match.js';
-import { visible } from '../../core/visible.js';
-import { clip, fit, widthOf } from '../../views/cells.js';
 import { attributeText, dataSummary } from '../../views/event.js';
+import { formatClock, formatCount, formatDate } from '../../views/format.js';
 import { paintOfType } from '../../views/style.js';
-import { formatClock, formatCount, formatDate } from '../../views/words.js';
+import { clip, fit, widthOf } from '../../views/text-width.js';
+import { writeOut } from '../actions/copy-and-save.js';
 import { askFilter, filterText, showEvents } from '../actions/filter.js';
 import { askSearch } from '../actions/search.js';
-import { writeOut } from '../actions/share.js';
-import type { Desk } from '../desk.js';
-import { markedLine } from '../frame/table.js';
+import type { Dashboard } from '../dashboard-state.js';
 import type { Actions } from '../keys.js';
 import type { Row } from '../live/history.js';
 import { Scroller } from '../live/scroller.js';
 import type { Session } from '../live/session.js';
-import { explain } from '../message.js';
-import type { Drawing, Sheet, Size, View } from '../view.js';
-import { eventSheet } from './event-sheet.js';
-import { moves } from './moves.js';
+import { markedLine } from '../screen/table.js';
+import { explain } from '../status-message.js';
+import type { Detail, Drawing, Size, View } from '../view.js';
+import { failureLine, remarkLines } from './empty-state.js';
+import { eventDetail } from './event-detail.js';
+import { navigationActions } from './navigation.js';
 import { Page } from './page.js';
-import { failureLine, remarkLines } from './remark.js';
 
 interface Cells {
   /** What they were made for. */
@@ -36,10 +36,10 @@ export class EventsPane implements View {
   private widths = { type: 0, subject: 0 };
   /** Of the rows on the screen, so that a large event is looked through once. */
   private cells = new Map<Row, Cells>();
-  private shownSheet: { row: Row; sheet: Sheet } | undefined;
+  private shownSheet: { row: Row; detail: Detail } | undefined;
 
   constructor(
-    private readonly desk: Desk,
+    private readonly dashboard: Dashboard,
     private readonly session: Session,
   ) {
     this.current = new Scroller(session.feed);
@@ -54,12 +54,12 @@ export class EventsPane implements View {
   }
 
   draw({ width, height }: Size, focused: boolean): Drawing {
-    const { style } = this.desk;
+    const { style } = this.dashboard;
     const { scroller } = this;
     const { selection, error, notice } = scroller.feed;
-    const search = selection.search ? style.yellow(`  "${visible(selection.search)}"`) : '';
+    const search = selection.search ? style.yellow(`  "${escapeTerminal(selection.search)}"`) : '';
     const heading = {
-      title: `Events  ${style.cyan(visible(filterText(selection)) || '*')}${search}`,
+      title: `Events  ${style.cyan(escapeTerminal(filterText(selection)) || '*')}${search}`,
       note: this.note(),
     };
     if (!scroller.chosen) return { ...heading, lines: remarkLines(['', ...this.whyEmpty()], width) };
@@ -72,56 +72,56 @@ export class EventsPane implements View {
     return { ...heading, lines: [...trouble, ...lines] };
   }
 
-  sheet(): Sheet | undefined {
+  detail(): Detail | undefined {
     const row = this.scroller.shown;
     if (row && this.shownSheet?.row !== row) {
-      const isShown = () => this.shownSheet?.row === row || this.desk.opened.length > 0;
-      this.shownSheet = { row, sheet: eventSheet(this.desk, row, isShown) };
+      const isShown = () => this.shownSheet?.row === row || this.dashboard.opened.length > 0;
+      this.shownSheet = { row, detail: eventDetail(this.dashboard, row, isShown) };
     }
-    return row && this.shownSheet?.sheet;
+    return row && this.shownSheet?.detail;
   }
 
   actions(): Actions {
-    const { desk, scroller } = this;
+    const { dashboard, scroller } = this;
     const { selection, state } = scroller.feed;
-    const sheet = this.sheet();
+    const detail = this.detail();
     const search = async () => {
-      const text = await askSearch(desk, selection.search ?? '');
-      if (text !== undefined) await showEvents(desk, { ...selection, search: text || undefined });
+      const text = await askSearch(dashboard, selection.search ?? '');
+      if (text !== undefined) await showEvents(dashboard, { ...selection, search: text || undefined });
     };
     const open = () => {
       scroller.hold();
-      desk.open(new Page(desk, () => sheet));
+      dashboard.open(new Page(dashboard, () => detail));
     };
     const widened = selection.search ? { ...selection, search: undefined } : { patterns: ['*'] };
     return {
-      ...moves((by) => scroller.move(by), this.pageRows),
-      ...sheet?.actions?.(),
+      ...navigationActions((by) => scroller.move(by), this.pageRows),
+      ...detail?.actions?.(),
       first: () => scroller.toOldest(),
       last: () => scroller.follow(),
-      hold: sheet && !scroller.isHeld && (() => scroller.hold()),
+      hold: detail && !scroller.isHeld && (() => scroller.hold()),
       follow: scroller.isHeld && (() => scroller.follow()),
-      filter: () => askFilter(desk),
+      filter: () => askFilter(dashboard),
       search,
-      open: sheet && open,
-      back: Boolean(selection.search || filterText(selection)) && (() => showEvents(desk, widened)),
+      open: detail && open,
+      back: Boolean(selection.search || filterText(selection)) && (() => showEvents(dashboard, widened)),
       write:
-        sheet &&
+        detail &&
         (() =>
           writeOut(
-            desk,
+            dashboard,
             'events',
             'jsonl',
             scroller.rows.map(({ event }) => event.json),
           )),
-      ...(state === 'on-request' && { refresh: () => showEvents(desk, selection) }),
+      ...(state === 'on-request' && { refresh: () => showEvents(dashboard, selection) }),
     };
   }
 
   private linesOf(rows: Row[], width: number): string[] {
-    const { desk, widths } = this;
-    const { style, json } = desk;
-    const look = `${width} ${desk.revealed}`;
+    const { dashboard, widths } = this;
+    const { style, json } = dashboard;
+    const look = `${width} ${dashboard.revealed}`;
     const quiet = { ...json, style: { ...style, cyan: style.dim, green: String, magenta: String } };
     const cellsOf = ({ event }: Row): Cells => ({
       look,
@@ -147,7 +147,7 @@ export class EventsPane implements View {
   }
 
   private note(): string {
-    const { style } = this.desk;
+    const { style } = this.dashboard;
     const { isHeld, isPaging, fresh, feed } = this.scroller;
     if (isPaging || feed.state === 'searching') return style.yellow('looking back…');
     if (isHeld) return style.yellow(fresh > 0 ? `held, ${formatCount(fresh)} new` : 'held');
@@ -155,23 +155,23 @@ export class EventsPane implements View {
   }
 
   private whyEmpty(): string[] {
-    const { desk, session } = this;
-    const { style } = desk;
+    const { dashboard, session } = this;
+    const { style } = dashboard;
     const { error, state, sideEffects, selection, history, notice } = session.feed;
     if (error) return [failureLine(error, style)];
     if (notice && state === 'live') return [style.yellow(explain(notice))];
-    if (state === 'on-request') return [visible(sideEffects ?? 'The feed has ended.'), '', 'Press R to start.'];
+    if (state === 'on-request') return [escapeTerminal(sideEffects ?? 'The feed has ended.'), '', 'Press R to start.'];
     if (state !== 'live') return [style.dim('Reading…')];
     if (!matchesEverything(selection.patterns) || selection.where || selection.search) {
       const near = selection.patterns.map((pattern) => suggestPattern(pattern, session.typeNames)).find(Boolean);
       return [
-        `No event matches yet.${near ? ` Did you mean ${visible(near)}?` : ''}`,
+        `No event matches yet.${near ? ` Did you mean ${escapeTerminal(near)}?` : ''}`,
         style.dim('/ changes the filter; esc clears it.'),
       ];
     }
     if (!history) return ['Waiting for events. This broker keeps no history to show.'];
-    if (desk.target.readOnly || !session.broker.writer) return ['No events yet.'];
-    const command = desk.command('publish', 'Order.created', '--data', '{"total":42}');
+    if (dashboard.target.readOnly || !session.broker.writer) return ['No events yet.'];
+    const command = dashboard.command('publish', 'Order.created', '--data', '{"total":42}');
     return [
       'No events yet. Press n to publish one, or in another terminal:',
       '',

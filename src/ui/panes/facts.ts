@@ -1,5 +1,5 @@
-import { fit, wrap } from '../../views/cells.js';
 import type { Style } from '../../views/style.js';
+import { fit, wrap } from '../../views/text-width.js';
 
 /** A label and text that is safe for a terminal. One without text is left out. */
 export type Fact = [label: string, text: string | false | undefined];

@@ -1,12 +1,12 @@
-import { fit } from '../../views/cells.js';
-import type { Desk } from '../desk.js';
+import { fit } from '../../views/text-width.js';
+import type { Dashboard } from '../dashboard-state.js';
 import { KEY_TABLE } from '../keys.js';
-import type { Sheet, View } from '../view.js';
+import type { Detail, View } from '../view.js';
 import { Page } from './page.js';
 
 const COLUMN_WIDTH = 58;
 
-function sectionsOf({ style, target }: Desk): string[][] {
+function sectionsOf({ style, target }: Dashboard): string[][] {
   return Object.entries(KEY_TABLE).map(([title, bindings]) => {
     const spell = (keys: readonly string[]) => keys.join(' ').replaceAll('ctrl+', '^');
     const keyWidth = Math.max(...bindings.map(({ keys }) => spell(keys).length), 5);
@@ -19,8 +19,8 @@ function sectionsOf({ style, target }: Desk): string[][] {
 }
 
 /** The sections, in as many columns as there is room for. */
-function helpLines(desk: Desk, width: number): string[] {
-  const sections = sectionsOf(desk);
+function helpLines(dashboard: Dashboard, width: number): string[] {
+  const sections = sectionsOf(dashboard);
   const count = Math.min(3, Math.floor(width / COLUMN_WIDTH));
   if (count < 2) return sections.flat();
   const columnWidth = Math.min(Math.floor(width / count), 76);
@@ -31,12 +31,12 @@ function helpLines(desk: Desk, width: number): string[] {
   );
 }
 
-export function helpPage(desk: Desk): View {
-  const sheet: Sheet = {
+export function helpPage(dashboard: Dashboard): View {
+  const detail: Detail = {
     key: 'help',
     title: 'Keys',
-    lines: (width) => helpLines(desk, width),
-    actions: () => ({ help: () => desk.opened.pop() }),
+    lines: (width) => helpLines(dashboard, width),
+    actions: () => ({ help: () => dashboard.opened.pop() }),
   };
-  return new Page(desk, () => sheet);
+  return new Page(dashboard, () => detail);
 }

@@ -7,24 +7,24 @@ import {
   nothingLeftOut,
   selectLetters,
 } from '../../core/dead-letters/select.js';
+import { escapeTerminal } from '../../core/escape-terminal.js';
 import { StoredEvent } from '../../core/events/stored-event.js';
-import { visible } from '../../core/visible.js';
 import { attributeText } from '../../views/event.js';
+import { formatCount } from '../../views/format.js';
 import { letterLines } from '../../views/letter.js';
 import { paintOfType } from '../../views/style.js';
-import { formatCount } from '../../views/words.js';
-import { approve } from '../actions/approve.js';
+import { confirmSideEffects } from '../actions/confirm-side-effects.js';
+import { copy, writeOut } from '../actions/copy-and-save.js';
 import { discard } from '../actions/discard.js';
-import { omissionsOf } from '../actions/moving.js';
-import { repair } from '../actions/repair.js';
+import { editAndReplay } from '../actions/edit-letter.js';
+import { omissionsOf } from '../actions/move-letters.js';
 import { replay } from '../actions/replay.js';
-import { copy, writeOut } from '../actions/share.js';
-import type { Desk } from '../desk.js';
-import { working } from '../dialogs/working.js';
-import { ageOf } from '../frame/marks.js';
+import type { Dashboard } from '../dashboard-state.js';
+import { whileRunning } from '../dialogs/while-running.js';
 import type { Actions } from '../keys.js';
-import type { Sheet } from '../view.js';
-import { LONGEST_VALUE } from './event-sheet.js';
+import { ageOf } from '../screen/indicators.js';
+import type { Detail } from '../view.js';
+import { LONGEST_VALUE } from './event-detail.js';
 import { List } from './list.js';
 import { tracePage } from './trace.js';
 
@@ -63,31 +63,32 @@ function eventOf(letter: Letter): StoredEvent | undefined {
   return events.get(letter);
 }
 
-function movesOf(desk: Desk, name: string | undefined, letters: Letter[]): Actions {
+function movesOf(dashboard: Dashboard, name: string | undefined, letters: Letter[]): Actions {
   const selector = { name, ids: letters.map(({ id }) => id) };
   const about = { errors: [...new Set(letters.map(({ error }) => error))] };
-  return { replay: () => replay(desk, selector, about), discard: () => discard(desk, selector, about) };
+  return { replay: () => replay(dashboard, selector, about), discard: () => discard(dashboard, selector, about) };
 }
 
-function letterSheet(desk: Desk, name: string | undefined, listed: () => Letter): Sheet {
-  const { session } = desk;
+function letterDetail(dashboard: Dashboard, name: string | undefined, listed: () => Letter): Detail {
+  const { session } = dashboard;
   const { broker } = session;
   const { id } = listed();
-  const fresh = session.reading(async () => broker.deadLetters?.get?.(id), { everyMs: 1000 });
+  const fresh = session.poll(async () => broker.deadLetters?.get?.(id), { everyMs: 1000 });
   return {
     key: `letter ${id}`,
     title: 'Dead letter',
-    lines: () => letterLines((broker.traits.foreign ? undefined : fresh.value) ?? listed(), desk.json, LONGEST_VALUE),
+    lines: () =>
+      letterLines((broker.traits.foreign ? undefined : fresh.value) ?? listed(), dashboard.json, LONGEST_VALUE),
     actions() {
       const letter = fresh.last ?? listed();
       const { json } = letter;
       return {
-        ...movesOf(desk, name, [letter]),
-        repair: () => repair(desk, name, letter),
-        trace: () => desk.open(tracePage(desk, id)),
+        ...movesOf(dashboard, name, [letter]),
+        repair: () => editAndReplay(dashboard, name, letter),
+        trace: () => dashboard.open(tracePage(dashboard, id)),
         ...(json !== undefined && {
-          copy: () => copy(desk, 'the event', json),
-          write: () => writeOut(desk, id, 'json', [json]),
+          copy: () => copy(dashboard, 'the event', json),
+          write: () => writeOut(dashboard, id, 'json', [json]),
         }),
       };
     },
@@ -95,26 +96,26 @@ function letterSheet(desk: Desk, name: string | undefined, listed: () => Letter)
 }
 
 /** The oldest letters of a group or a subscription. Reaching the last row reads more. */
-export async function openLetters(desk: Desk, selector: LetterSelector, label: string): Promise<void> {
-  const { session, style } = desk;
+export async function openLetters(dashboard: Dashboard, selector: LetterSelector, label: string): Promise<void> {
+  const { session, style } = dashboard;
   // Keys that are meant for the letters must not reach their group while the broker is being asked.
-  const isFree = await working(desk, 'Opening', async () =>
-    (await approve(desk, 'list-letters', selector.name)) ? session.listsFreely() : undefined,
+  const isFree = await whileRunning(dashboard, 'Opening', async () =>
+    (await confirmSideEffects(dashboard, 'list-letters', selector.name)) ? session.listsFreely() : undefined,
   );
   if (isFree === undefined) return;
   let limit = LETTERS_A_STEP;
   let { revision, deadCounts } = session;
-  const listing = session.reading(() => list(session.broker, selector, limit, desk.signal), {
+  const listing = session.poll(() => list(session.broker, selector, limit, dashboard.signal), {
     everyMs: isFree ? 5000 : undefined,
     isSignalled: true,
   });
   const attribute = (name: string) => (letter: Letter) => {
     const event = eventOf(letter);
-    return (event && attributeText(event, name, desk.json)) ?? '';
+    return (event && attributeText(event, name, dashboard.json)) ?? '';
   };
   const typeOf = attribute('type');
-  const view: List<Letter> = new List<Letter>(desk, {
-    title: `Dead letters of ${visible(label)}`,
+  const view: List<Letter> = new List<Letter>(dashboard, {
+    title: `Dead letters of ${escapeTerminal(label)}`,
     note() {
       const { letters = [], isWhole = true, leftOut = nothingLeftOut() } = listing.last ?? {};
       const extent = isWhole ? '' : `the oldest ${formatCount(letters.length)}`;
@@ -122,7 +123,7 @@ export async function openLetters(desk: Desk, selector: LetterSelector, label: s
     },
     items() {
       if (isFree && revision !== session.revision) listing.expire();
-      if (deadCounts !== session.deadCounts) listing.hurry();
+      if (deadCounts !== session.deadCounts) listing.refreshSoon();
       ({ revision, deadCounts } = session);
       return listing.value?.letters;
     },
@@ -130,14 +131,14 @@ export async function openLetters(desk: Desk, selector: LetterSelector, label: s
     empty: () => [(listing.last && omissionsOf(listing.last.leftOut)) || 'None is left. Esc goes back.'],
     keyOf: ({ id }) => id,
     columns: [
-      { title: 'ID', text: ({ id }) => id, least: 12 },
+      { title: 'ID', text: ({ id }) => id, minWidth: 12 },
       { title: 'FAILED', text: ({ failedAt }) => ageOf(failedAt), right: true },
-      { title: 'TRIES', text: ({ attempts }) => formatCount(attempts), right: true, from: 90 },
-      { title: 'TYPE', text: typeOf, paint: (letter) => paintOfType(style, typeOf(letter)), least: 16 },
-      { title: 'SUBJECT', text: attribute('subject'), least: 12, from: 70 },
-      { title: 'ERROR', text: ({ error }) => error, paint: () => style.red, least: 20, grows: true },
+      { title: 'TRIES', text: ({ attempts }) => formatCount(attempts), right: true, minTableWidth: 90 },
+      { title: 'TYPE', text: typeOf, paint: (letter) => paintOfType(style, typeOf(letter)), minWidth: 16 },
+      { title: 'SUBJECT', text: attribute('subject'), minWidth: 12, minTableWidth: 70 },
+      { title: 'ERROR', text: ({ error }) => error, paint: () => style.red, minWidth: 20, grows: true },
     ],
-    sheet: (current) => letterSheet(desk, selector.name, current),
+    detail: (current) => letterDetail(dashboard, selector.name, current),
     canMark: () => true,
     onEnd() {
       if (!isFree || listing.last?.isWhole !== false || listing.last.letters.length < limit) return;
@@ -145,18 +146,18 @@ export async function openLetters(desk: Desk, selector: LetterSelector, label: s
       listing.expire();
     },
     actions: (chosen, marked) => ({
-      ...(marked.length > 0 && movesOf(desk, selector.name, marked)),
+      ...(marked.length > 0 && movesOf(dashboard, selector.name, marked)),
       write:
         chosen &&
         (() =>
           writeOut(
-            desk,
+            dashboard,
             'dead-letters',
             'jsonl',
             view.items.flatMap(({ json }) => json ?? []),
           )),
-      refresh: async () => (await approve(desk, 'list-letters', selector.name)) && listing.expire(),
+      refresh: async () => (await confirmSideEffects(dashboard, 'list-letters', selector.name)) && listing.expire(),
     }),
   });
-  desk.open(view);
+  dashboard.open(view);
 }

@@ -1,14 +1,15 @@
-import { visible } from '../../core/visible.js';
-import { formatCount } from '../../views/words.js';
+import { escapeTerminal } from '../../core/escape-terminal.js';
+import { formatCount } from '../../views/format.js';
+import { type Column, cellOf } from '../../views/table.js';
+import { copy, writeOut } from '../actions/copy-and-save.js';
 import { askSearch } from '../actions/search.js';
-import { copy, writeOut } from '../actions/share.js';
-import type { Desk } from '../desk.js';
-import { type Column, cellOf, markedLine, tableLines } from '../frame/table.js';
+import type { Dashboard } from '../dashboard-state.js';
 import type { Actions } from '../keys.js';
-import type { Drawing, Sheet, Size, View } from '../view.js';
-import { moves } from './moves.js';
+import { markedLine, tableLines } from '../screen/table.js';
+import type { Detail, Drawing, Size, View } from '../view.js';
+import { failureLine, remarkLines } from './empty-state.js';
+import { navigationActions } from './navigation.js';
 import { Page } from './page.js';
-import { failureLine, remarkLines } from './remark.js';
 
 export interface ListSpec<Item> {
   title: string;
@@ -22,7 +23,7 @@ export interface ListSpec<Item> {
   keyOf(item: Item): string;
   columns: Column<Item>[];
   /** `current` gives the item as it was read last. */
-  sheet?(current: () => Item): Sheet;
+  detail?(current: () => Item): Detail;
   /** They come before those of the chosen row's sheet. */
   actions?(chosen: Item | undefined, marked: Item[]): Actions;
   canMark?(item: Item): boolean;
@@ -40,10 +41,10 @@ export class List<Item> implements View {
   private pageRows = 1;
   private search = '';
   private found: { among: readonly Item[]; search: string; items: readonly Item[] } | undefined;
-  private shownSheet: { key: string; sheet: Sheet } | undefined;
+  private shownSheet: { key: string; detail: Detail } | undefined;
 
   constructor(
-    private readonly desk: Desk,
+    private readonly dashboard: Dashboard,
     private readonly spec: ListSpec<Item>,
   ) {}
 
@@ -59,8 +60,8 @@ export class List<Item> implements View {
   }
 
   draw({ width, height }: Size, focused: boolean): Drawing {
-    const { desk, spec } = this;
-    const { style } = desk;
+    const { dashboard, spec } = this;
+    const { style } = dashboard;
     const chosen = this.chosen();
     const { items, index } = this;
     // A key must act on the row that the operator sees, so from here on the choice no longer rests on the first row.
@@ -75,7 +76,7 @@ export class List<Item> implements View {
       style.dim(spec.note?.() ?? ''),
       shown.length < items.length && style.dim(`${formatCount(index + 1)}/${formatCount(items.length)}`),
     ];
-    const title = spec.title + (this.search && style.yellow(`  "${visible(this.search)}"`));
+    const title = spec.title + (this.search && style.yellow(`  "${escapeTerminal(this.search)}"`));
     const heading = { title, note: note.filter(Boolean).join('  ') };
     if (items.length === 0) return { ...heading, lines: remarkLines(this.whyEmpty(), width) };
     const [titles, ...rows] = tableLines(spec.columns, shown, width - 3, style);
@@ -86,40 +87,40 @@ export class List<Item> implements View {
     return { ...heading, lines: [`  ${titles}`, ...lines] };
   }
 
-  sheet(): Sheet | undefined {
+  detail(): Detail | undefined {
     const { spec } = this;
     let item = this.chosen();
-    if (!item || !spec.sheet) return undefined;
+    if (!item || !spec.detail) return undefined;
     const key = spec.keyOf(item);
     const current = () => {
       item = spec.items()?.find((other) => spec.keyOf(other) === key) ?? item;
       return item as Item;
     };
-    if (this.shownSheet?.key !== key) this.shownSheet = { key, sheet: spec.sheet(current) };
-    return this.shownSheet.sheet;
+    if (this.shownSheet?.key !== key) this.shownSheet = { key, detail: spec.detail(current) };
+    return this.shownSheet.detail;
   }
 
   actions(): Actions {
-    const { desk, spec } = this;
+    const { dashboard, spec } = this;
     const chosen = this.chosen();
-    const sheet = this.sheet();
+    const detail = this.detail();
     const marked = this.marked();
     const narrow = async () => {
-      this.search = (await askSearch(desk, this.search))?.toLowerCase() ?? this.search;
+      this.search = (await askSearch(dashboard, this.search))?.toLowerCase() ?? this.search;
     };
     const widen = () => {
       if (marked.length === 0) this.search = '';
       this.marks.clear();
     };
     return {
-      ...moves((by) => this.step(by), this.pageRows),
+      ...navigationActions((by) => this.step(by), this.pageRows),
       search: narrow,
-      open: sheet && (() => desk.open(new Page(desk, () => sheet))),
+      open: detail && (() => dashboard.open(new Page(dashboard, () => detail))),
       back: (marked.length > 0 || this.search !== '') && widen,
       mark: chosen && spec.canMark?.(chosen) && (() => this.toggle(spec.keyOf(chosen))),
-      copy: chosen && (() => copy(desk, spec.keyOf(chosen), spec.keyOf(chosen))),
-      ...sheet?.actions?.(),
-      write: chosen && (() => writeOut(desk, spec.title, 'tsv', this.asText())),
+      copy: chosen && (() => copy(dashboard, spec.keyOf(chosen), spec.keyOf(chosen))),
+      ...detail?.actions?.(),
+      write: chosen && (() => writeOut(dashboard, spec.title, 'tsv', this.asText())),
       ...spec.actions?.(chosen, marked),
     };
   }
@@ -155,9 +156,9 @@ export class List<Item> implements View {
   }
 
   private whyEmpty(): string[] {
-    const { spec, desk } = this;
-    if (spec.error() !== undefined) return [failureLine(spec.error(), desk.style)];
-    if (!spec.items()) return [desk.style.dim('Reading…')];
+    const { spec, dashboard } = this;
+    if (spec.error() !== undefined) return [failureLine(spec.error(), dashboard.style)];
+    if (!spec.items()) return [dashboard.style.dim('Reading…')];
     return this.search ? ['Nothing holds that text. Esc shows all again.'] : spec.empty();
   }
 }

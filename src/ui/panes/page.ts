@@ -1,12 +1,12 @@
-import { unpainted, wrap } from '../../views/cells.js';
-import { formatCount } from '../../views/words.js';
+import { formatCount } from '../../views/format.js';
+import { unpainted, wrap } from '../../views/text-width.js';
+import { copy, writeOut } from '../actions/copy-and-save.js';
 import { askSearch } from '../actions/search.js';
-import { copy, writeOut } from '../actions/share.js';
-import type { Desk } from '../desk.js';
+import type { Dashboard } from '../dashboard-state.js';
 import type { Actions } from '../keys.js';
-import type { Drawing, Sheet, Size, View } from '../view.js';
-import { moves } from './moves.js';
-import { remarkLines } from './remark.js';
+import type { Detail, Drawing, Size, View } from '../view.js';
+import { remarkLines } from './empty-state.js';
+import { navigationActions } from './navigation.js';
 
 const MOST_LINES = 10_000;
 const UNWRAPPED = 100_000;
@@ -20,49 +20,49 @@ export class Page implements View {
   private foundAt = -1;
 
   constructor(
-    private readonly desk: Desk,
-    readonly sheet: () => Sheet | undefined,
+    private readonly dashboard: Dashboard,
+    readonly detail: () => Detail | undefined,
   ) {}
 
   draw({ width, height }: Size): Drawing {
-    const { style } = this.desk;
-    const sheet = this.sheet();
-    if (!sheet) return { title: 'Detail', lines: remarkLines([style.dim('Nothing is chosen.')], width) };
-    if (sheet.key !== this.key) Object.assign(this, { key: sheet.key, top: 0, foundAt: -1 });
-    const foot = this.footOf(sheet, width, height);
+    const { style } = this.dashboard;
+    const detail = this.detail();
+    if (!detail) return { title: 'Detail', lines: remarkLines([style.dim('Nothing is chosen.')], width) };
+    if (detail.key !== this.key) Object.assign(this, { key: detail.key, top: 0, foundAt: -1 });
+    const foot = this.footOf(detail, width, height);
     const room = height - foot.length;
     this.size = { width: width - 2, height: room };
-    const lines = this.read(sheet, this.top + room + 1);
+    const lines = this.read(detail, this.top + room + 1);
     this.top = Math.max(0, Math.min(this.top, lines.length - room));
     const shown = Array.from({ length: room }, (_, row) => {
       const line = lines[this.top + row] ?? '';
       return this.top + row === this.foundAt ? `>${style.inverse(unpainted(line))}` : ` ${line}`;
     });
     const more = [this.top > 0 && `▲ ${formatCount(this.top)}`, lines.length > this.top + room && '▼ more'];
-    return { title: sheet.title, note: style.dim(more.filter(Boolean).join('  ')), lines: [...shown, ...foot] };
+    return { title: detail.title, note: style.dim(more.filter(Boolean).join('  ')), lines: [...shown, ...foot] };
   }
 
   actions(): Actions {
-    const { desk } = this;
-    const sheet = this.sheet();
-    if (!sheet) return {};
-    const text = () => [...sheet.lines(UNWRAPPED), ...(sheet.foot?.() ?? [])].map(unpainted);
+    const { dashboard } = this;
+    const detail = this.detail();
+    if (!detail) return {};
+    const text = () => [...detail.lines(UNWRAPPED), ...(detail.foot?.() ?? [])].map(unpainted);
     const step = (by: number) => {
-      const last = this.read(sheet, this.top + by + this.size.height).length - this.size.height;
+      const last = this.read(detail, this.top + by + this.size.height).length - this.size.height;
       this.top = Math.max(0, Math.min(this.top + by, last));
     };
     return {
-      ...moves(step, this.size.height),
-      search: () => this.find(sheet),
-      copy: () => copy(desk, 'the text', text().join('\n')),
-      write: () => writeOut(desk, unpainted(sheet.title), 'txt', text()),
-      ...sheet.actions?.(),
+      ...navigationActions(step, this.size.height),
+      search: () => this.find(detail),
+      copy: () => copy(dashboard, 'the text', text().join('\n')),
+      write: () => writeOut(dashboard, unpainted(detail.title), 'txt', text()),
+      ...detail.actions?.(),
     };
   }
 
-  private footOf(sheet: Sheet, width: number, height: number): string[] {
-    const { style } = this.desk;
-    const all = sheet.foot?.() ?? [];
+  private footOf(detail: Detail, width: number, height: number): string[] {
+    const { style } = this.dashboard;
+    const all = detail.foot?.() ?? [];
     const most = Math.max(1, Math.floor(height / 2) - 1);
     const shown =
       all.length > most
@@ -72,13 +72,14 @@ export class Page implements View {
   }
 
   /** The first so many lines on the screen. */
-  private read(sheet: Sheet, count: number): string[] {
+  private read(detail: Detail, count: number): string[] {
     const { width } = this.size;
     const lines: string[] = [];
-    for (const whole of sheet.lines(width)) {
+    for (const whole of detail.lines(width)) {
       for (const line of wrap(whole, width, unpainted(whole.slice(0, 200)).search(/\S|$/) + 2)) {
         if (lines.length >= count) return lines;
-        if (lines.length >= MOST_LINES) return [...lines, this.desk.style.yellow('There is more: w writes all of it.')];
+        if (lines.length >= MOST_LINES)
+          return [...lines, this.dashboard.style.yellow('There is more: w writes all of it.')];
         lines.push(line);
       }
     }
@@ -86,13 +87,13 @@ export class Page implements View {
   }
 
   /** The same text again finds the next line that holds it. */
-  private async find(sheet: Sheet): Promise<void> {
-    this.search = (await askSearch(this.desk, this.search)) ?? '';
+  private async find(detail: Detail): Promise<void> {
+    this.search = (await askSearch(this.dashboard, this.search)) ?? '';
     const text = this.search.toLowerCase();
-    const lines = text ? this.read(sheet, MOST_LINES) : [];
+    const lines = text ? this.read(detail, MOST_LINES) : [];
     const hits = lines.flatMap((line, row) => (unpainted(line).toLowerCase().includes(text) ? [row] : []));
     this.foundAt = hits.find((row) => row > this.foundAt) ?? hits[0] ?? -1;
     if (this.foundAt !== -1) this.top = Math.max(0, this.foundAt - 2);
-    else if (text) this.desk.message.say(`"${this.search}" is not here`, 'yellow');
+    else if (text) this.dashboard.message.say(`"${this.search}" is not here`, 'yellow');
   }
 }

@@ -1,22 +1,22 @@
+import { escapeTerminal } from '../../core/escape-terminal.js';
 import { trace } from '../../core/reading/trace.js';
-import { visible } from '../../core/visible.js';
 import { traceLines } from '../../views/trace.js';
-import type { Desk } from '../desk.js';
-import type { Sheet, View } from '../view.js';
+import type { Dashboard } from '../dashboard-state.js';
+import type { Detail, View } from '../view.js';
+import { failureLine } from './empty-state.js';
 import { Page } from './page.js';
-import { failureLine } from './remark.js';
 
-export function tracePage(desk: Desk, id: string): View {
-  const { session, style } = desk;
-  const traced = session.reading(() => trace(session.broker, id, desk.signal), { everyMs: 2000 });
-  const sheet: Sheet = {
+export function tracePage(dashboard: Dashboard, id: string): View {
+  const { session, style } = dashboard;
+  const traced = session.poll(() => trace(session.broker, id, dashboard.signal), { everyMs: 2000 });
+  const detail: Detail = {
     key: `trace ${id}`,
-    title: `Trace of ${visible(id)}`,
+    title: `Trace of ${escapeTerminal(id)}`,
     lines() {
-      if (traced.value) return traceLines(traced.value, desk.json);
+      if (traced.value) return traceLines(traced.value, dashboard.json);
       return [traced.error ? failureLine(traced.error, style) : style.dim('Reading…')];
     },
   };
-  desk.message.say('', 'dim', desk.command('trace', id));
-  return new Page(desk, () => sheet);
+  dashboard.message.say('', 'dim', dashboard.command('trace', id));
+  return new Page(dashboard, () => detail);
 }

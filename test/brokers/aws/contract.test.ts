@@ -1,4 +1,5 @@
 import { describe } from 'vitest';
+import type { Capability } from '../../contract/capabilities.js';
 import { foreignContract } from '../../contract/foreign.js';
 import { MOTO, queueArn, URL, useMoto } from './moto.js';
 
@@ -6,7 +7,8 @@ describe.skipIf(!MOTO)('queues behind a bus', () => {
   const fresh = useMoto();
 
   describe.each(['', '.fifo'])('billing%s', (suffix) => {
-    foreignContract(async () => {
+    const capabilities: Capability[] = ['tail', 'publish', 'sub list', 'dlq list', 'dlq purge', 'dlq take'];
+    foreignContract('SQS', capabilities, async () => {
       const aws = await fresh();
       const type = 'Order.created';
       const [failing, healthy] = [`billing${suffix}`, `mailer${suffix}`];
@@ -20,6 +22,7 @@ describe.skipIf(!MOTO)('queues behind a bus', () => {
       return {
         ...{ url: `${URL}?bus=shop`, failing, healthy, type },
         lacks: ['binary', 'headers'],
+        needsTake: suffix === '.fifo',
         async fill(messages) {
           const entry = { EventBusName: 'shop', Source: 'shop', DetailType: type };
           const details = messages.map(({ body }) => body.toString());

@@ -1,11 +1,13 @@
 import { describe, expect, onTestFinished } from 'vitest';
 import { connect } from '../../../src/brokers/kurrent/connection.js';
-import { appendEvents } from '../../../src/brokers/kurrent/wire.js';
+import { appendEvents } from '../../../src/brokers/kurrent/grpc-calls.js';
+import type { Capability } from '../../contract/capabilities.js';
 import { foreignContract } from '../../contract/foreign.js';
 import { startKurrent } from './server.js';
 
 describe('KurrentDB', () => {
-  foreignContract(async () => {
+  const capabilities: Capability[] = ['tail', 'publish', 'sub list', 'dlq list', 'stream'];
+  foreignContract('KurrentDB', capabilities, async () => {
     const { url, stream, type, group } = await startKurrent();
     const groups = [await group('billing'), await group('mailer')];
     const [failing, healthy] = groups;

@@ -4,12 +4,12 @@ import type { PreparedEvent } from '../../../core/events/prepare.js';
 import { checkVersion, streamOf } from '../../../core/streams/versions.js';
 import type { Message, Outgoing } from '../wire/message.js';
 import { type Ack, isConflict, resultOf } from '../wire/stream.js';
-import { announce } from './bells.js';
-import { besideOf, headersOf } from './entries.js';
+import { expectLastSequence, expectUnreplaced } from './compare-and-set.js';
+import { handlingOf, headersOf } from './event-format.js';
 import type { Indexer } from './ids/indexer.js';
 import { type Store, streamSubject, subjectOf } from './layout.js';
 import { findInStream } from './stream-ids.js';
-import { ifLast, ifStill } from './swap.js';
+import { announce } from './wakeups.js';
 
 export const NO_ATOMIC_APPEND =
   'JetStream stores one message at a time, so an append with an expected version takes one event.';
@@ -27,7 +27,7 @@ export async function append(
   }
   let results: AppendResult[] = [];
   for (const run of runsOf(events)) results = results.concat(await appendRun(store, indexer, run, expected));
-  announce(store.link, events);
+  announce(store.client, events);
   return results;
 }
 
@@ -48,7 +48,7 @@ function* runsOf(events: PreparedEvent[]): Generator<PreparedEvent[]> {
 }
 
 export function versionOf(last: Message | undefined): number | undefined {
-  return last && besideOf(last).version;
+  return last && handlingOf(last).version;
 }
 
 async function appendRun(
@@ -71,7 +71,7 @@ async function appendRun(
     }
   }
   // Here a message's id has to guard its version (see `ifStill`), so a stream's duplicates are found by reading it.
-  const isGuarded = streams.length > 0 && store.link.clustered && !store.link.isAtLeast(2, 11);
+  const isGuarded = streams.length > 0 && store.client.clustered && !store.client.isAtLeast(2, 11);
   const originals = new Map<PreparedEvent, AppendResult>();
   for (const event of isGuarded ? events : []) {
     const original = await findInStream(store.log, event, lastOf.get(event.stream ?? ''));
@@ -88,8 +88,8 @@ async function appendRun(
       const version = versionFor(stream);
       const headers =
         isGuarded && last
-          ? headersOf(event, version, ifStill(last.seq))
-          : headersOf(event, version) + ifLast(last?.seq ?? 0);
+          ? headersOf(event, version, expectUnreplaced(last.seq))
+          : headersOf(event, version) + expectLastSequence(last?.seq ?? 0);
       return { subject: streamSubject(stream), headers, body };
     }),
   );

@@ -1,15 +1,15 @@
 import type { StreamState } from '@nats-io/jetstream';
 import { compileContent } from '../../../core/filters/selection.js';
-import type { Range } from '../../../core/subscriptions/place.js';
-import type { Question, Tally } from '../wire/count.js';
+import type { Range } from '../../../core/subscriptions/cursors.js';
+import type { CountQuery, MessageCount } from '../wire/count.js';
+import { countAll } from '../wire/count-many.js';
 import { scan } from '../wire/scanner.js';
 import type { Stream } from '../wire/stream.js';
 import { coveringFilter, subjectsOverlap } from '../wire/subjects.js';
-import { tallyAll } from '../wire/tally.js';
-import { storedEvent } from './entries.js';
-import { EVERY_TYPE, hasKeyed, keyedFilter, typedFilters } from './filters.js';
+import { storedEvent } from './event-format.js';
 import { KEYED } from './layout.js';
-import type { Stretch } from './routing.js';
+import type { SelectionRange } from './selection-ranges.js';
+import { EVERY_TYPE, hasKeyed, keyedFilter, typedFilters } from './subject-filters.js';
 
 /** At most this much is read to count a backlog. Beyond it, what subjects cannot tell is an upper bound. */
 const MOST_READ = { count: 5000, bytes: 16 * 1024 * 1024 };
@@ -22,30 +22,30 @@ const FEW = 500;
 const MOST_FILTERS = 8;
 
 /** No event before `first` is among them. */
-export interface Backlog extends Tally {
+export interface Backlog extends MessageCount {
   exact: boolean;
 }
 
 /** The share of a backlog that one subject filter finds in one stretch. */
-interface Part extends Question, Backlog {
-  stretch: Stretch;
+interface Part extends CountQuery, Backlog {
+  span: SelectionRange;
 }
 
 /** One backlog for each list of stretches. They share what they ask of the server. */
-export async function measure(log: Stream, state: StreamState, lists: Stretch[][]): Promise<Backlog[]> {
+export async function measure(log: Stream, state: StreamState, lists: SelectionRange[][]): Promise<Backlog[]> {
   const isShort = ({ after, through }: Range) => through - after <= FEW;
-  const typed = lists.flat().filter((stretch) => !isShort(stretch) && keyedFilter(stretch.selection) === undefined);
+  const typed = lists.flat().filter((span) => !isShort(span) && keyedFilter(span.selection) === undefined);
   const isMixed = typed.length > 0 && (await hasKeyed(log, spanning(typed)));
-  const partsByList = lists.map((stretches) =>
-    stretches.flatMap((stretch): Part[] => {
-      const { after, through } = stretch;
-      const filters = isShort(stretch) ? [{ filter: undefined, exact: false }] : filtersOf(stretch, isMixed);
-      return filters.map((filter) => ({ ...filter, stretch, after, through, count: through - after }));
+  const partsByList = lists.map((spans) =>
+    spans.flatMap((span): Part[] => {
+      const { after, through } = span;
+      const filters = isShort(span) ? [{ filter: undefined, exact: false }] : filtersOf(span, isMixed);
+      return filters.map((filter) => ({ ...filter, span, after, through, count: through - after }));
     }),
   );
   const parts = partsByList.flat();
   const long = parts.filter((part) => !isShort(part));
-  for (const [index, tally] of (await tallyAll(log, state, long)).entries()) {
+  for (const [index, tally] of (await countAll(log, state, long)).entries()) {
     const part = Object.assign(long[index] as Part, tally);
     part.exact &&= !tally.isBound;
   }
@@ -70,7 +70,7 @@ function spanning(ranges: Range[]): Range {
 }
 
 /** Filters that do not overlap, and together miss nothing of the stretch. */
-function filtersOf({ selection, levels }: Stretch, isMixed: boolean): Pick<Part, 'filter' | 'exact'>[] {
+function filtersOf({ selection, levels }: SelectionRange, isMixed: boolean): Pick<Part, 'filter' | 'exact'>[] {
   const keyed = keyedFilter(selection);
   if (keyed !== undefined) return [{ filter: keyed, exact: false }];
   let typed = typedFilters(selection.patterns, levels);
@@ -116,9 +116,9 @@ function worthReading(parts: Part[]): Part[][] {
 
 /** The parts have the same filter and end. Each comes with a count that is at least the true one. */
 async function readAndCount(log: Stream, parts: Part[]): Promise<void> {
-  const readings = parts.map((part) => ({ part, read: 0, count: 0, first: undefined as Tally['first'] }));
+  const readings = parts.map((part) => ({ part, read: 0, count: 0, first: undefined as MessageCount['first'] }));
   let bytes = 0;
-  let unread: Tally['first'];
+  let unread: MessageCount['first'];
   scanning: for await (const messages of scan(log, toRead(parts), { filter: parts[0]?.filter })) {
     for (const message of messages) {
       const { seq, time } = message;
@@ -129,7 +129,7 @@ async function readAndCount(log: Stream, parts: Part[]): Promise<void> {
       for (const reading of readings) {
         if (seq <= reading.part.after) continue;
         reading.read++;
-        if (!reading.part.stretch.includes(event)) continue;
+        if (!reading.part.span.includes(event)) continue;
         reading.count++;
         reading.first ??= { seq, time };
       }

@@ -1,102 +1,103 @@
 import { type Delivery, HEARTBEAT_MS, LEASE_GRACE_MS, type WorkerIdentity } from '../../../core/broker/delivery.js';
 import { TEMPORARY_LIFE_MS } from '../../../core/broker/subscriptions.js';
 import { resolveSettings } from '../../../core/subscriptions/settings.js';
-import { Turnstile } from '../../../core/time/turnstile.js';
+import { Semaphore } from '../../../core/time/semaphore.js';
 import { unlessAborted } from '../../../core/time/waiting.js';
-import { Announcements, Bell } from './bells.js';
 import { claim, subscriptionOfToken } from './claim.js';
+import { ClaimCache, type SharedReaders } from './claim-cache.js';
 import type { Store } from './layout.js';
-import type { Draft, Ledgers } from './ledger.js';
-import { type Commons, Lookout } from './lookout.js';
-import { Pages } from './pages.js';
+import { PageCache } from './page-cache.js';
 import { settle } from './settle.js';
-import { firstUnfinished, returnLease, stateOf } from './sheet.js';
+import type { StateChange, StateStores } from './state-store.js';
+import { firstUnfinished, returnLease, stateOf } from './subscription-state.js';
+import { Announcements, WakeupSubject } from './wakeups.js';
 
 export const SILENT_MS = 5 * HEARTBEAT_MS;
 /** A filtered read of a long backlog can take the server seconds. Many at once would leave it answering nobody. */
 const LONG_READS_AT_ONCE = 4;
 
-export function natsDelivery(store: Store, ledgers: Ledgers): Delivery {
-  const lookouts = new Map<string, { lookout: Lookout; seenAt: number }>();
-  const commons: Commons = {
-    announcements: new Announcements(store.link),
-    recent: new Pages(store.log),
-    longReads: new Turnstile(LONG_READS_AT_ONCE),
+export function natsDelivery(store: Store, stateStores: StateStores): Delivery {
+  const caches = new Map<string, { cache: ClaimCache; seenAt: number }>();
+  const readers: SharedReaders = {
+    announcements: new Announcements(store.client),
+    recent: new PageCache(store.log),
+    longReads: new Semaphore(LONG_READS_AT_ONCE),
   };
   const forget = (id: string) => {
-    lookouts.get(id)?.lookout.close();
-    lookouts.delete(id);
-    if (lookouts.size === 0) commons.recent.close();
+    caches.get(id)?.cache.close();
+    caches.delete(id);
+    if (caches.size === 0) readers.recent.close();
   };
   return {
     async claim(worker, limit, signal) {
-      const ledger = ledgers(worker.subscription);
+      const stateStore = stateStores(worker.subscription);
       // Behind `evt serve`, a worker may vanish without leaving.
-      for (const [id, { seenAt }] of lookouts) if (performance.now() - seenAt > TEMPORARY_LIFE_MS) forget(id);
+      for (const [id, { seenAt }] of caches) if (performance.now() - seenAt > TEMPORARY_LIFE_MS) forget(id);
       const entry = {
-        lookout: lookouts.get(worker.id)?.lookout ?? new Lookout(ledger, commons),
+        cache: caches.get(worker.id)?.cache ?? new ClaimCache(stateStore, readers),
         seenAt: Number.POSITIVE_INFINITY,
       };
-      lookouts.set(worker.id, entry);
+      caches.set(worker.id, entry);
       try {
-        return await claim(ledger, entry.lookout, worker, limit, signal);
+        return await claim(stateStore, entry.cache, worker, limit, signal);
       } finally {
         entry.seenAt = performance.now();
-        if (!lookouts.has(worker.id)) entry.lookout.close();
+        if (!caches.has(worker.id)) entry.cache.close();
       }
     },
-    settle: (token, outcomes, writes) => settle(ledgers(subscriptionOfToken(token)), token, outcomes, writes),
+    settle: (token, outcomes, writes) => settle(stateStores(subscriptionOfToken(token)), token, outcomes, writes),
     renew: (worker, tokens) =>
-      ledgers(worker.subscription).change((draft) => {
-        const { sheet } = draft;
-        if (sheet) sheet.cursors = lookouts.get(worker.id)?.lookout.caughtUp(sheet) ?? sheet.cursors;
+      stateStores(worker.subscription).change((draft) => {
+        const { subState } = draft;
+        if (subState) subState.cursors = caches.get(worker.id)?.cache.caughtUp(subState) ?? subState.cursors;
         return renew(draft, worker, tokens);
       }),
     leave(worker) {
       forget(worker.id);
-      return ledgers(worker.subscription).change((draft) => {
-        const { sheet } = draft;
-        if (!sheet) return;
-        for (const [token, lease] of Object.entries(sheet.leases))
-          if (lease.worker.id === worker.id) returnLease(sheet, token, false);
-        delete sheet.workers[worker.id];
+      return stateStores(worker.subscription).change((draft) => {
+        const { subState } = draft;
+        if (!subState) return;
+        for (const [token, lease] of Object.entries(subState.leases))
+          if (lease.worker.id === worker.id) returnLease(subState, token, false);
+        delete subState.workers[worker.id];
         draft.change = 'work';
       });
     },
     async *watch(name, signal) {
-      const ledger = ledgers(name);
-      const bell = new Bell(store.link, ledger.bells.definition);
+      const stateStore = stateStores(name);
+      const wakeup = new WakeupSubject(store.client, stateStore.wakeupSubjects.definition);
       try {
         for (let revision: number | undefined = -1; ; ) {
-          const { rings } = bell;
-          const sheet = await unlessAborted(ledger.read(), signal);
+          const { count: rings } = wakeup;
+          const subState = await unlessAborted(stateStore.read(), signal);
           if (signal.aborted) return;
-          if (sheet?.revision !== revision) yield sheet && stateOf(sheet);
-          revision = sheet?.revision;
-          await bell.after(rings, signal);
+          if (subState?.revision !== revision) yield subState && stateOf(subState);
+          revision = subState?.revision;
+          await wakeup.after(rings, signal);
         }
       } finally {
-        bell.stop();
+        wakeup.stop();
       }
     },
   };
 }
 
-function renew(draft: Draft, worker: WorkerIdentity, tokens: string[]): Awaited<ReturnType<Delivery['renew']>> {
-  const { sheet } = draft;
-  if (!sheet) return { lost: tokens };
+function renew(draft: StateChange, worker: WorkerIdentity, tokens: string[]): Awaited<ReturnType<Delivery['renew']>> {
+  const { subState } = draft;
+  if (!subState) return { lost: tokens };
   const now = Date.now();
   draft.change = 'quiet';
-  for (const [id, { seenAt }] of Object.entries(sheet.workers)) if (seenAt <= now - SILENT_MS) delete sheet.workers[id];
-  sheet.workers[worker.id] = { ...worker, seenAt: now };
-  const expiresAt = now + resolveSettings(sheet.definition.layers).timeoutMs + LEASE_GRACE_MS;
+  for (const [id, { seenAt }] of Object.entries(subState.workers))
+    if (seenAt <= now - SILENT_MS) delete subState.workers[id];
+  subState.workers[worker.id] = { ...worker, seenAt: now };
+  const expiresAt = now + resolveSettings(subState.definition.layers).timeoutMs + LEASE_GRACE_MS;
   const lost: string[] = [];
   for (const token of tokens) {
-    const lease = sheet.leases[token];
+    const lease = subState.leases[token];
     if (lease) lease.expiresAt = expiresAt;
     else lost.push(token);
   }
-  if (!sheet.definition.temporary) return { lost };
-  sheet.expiresAt = now + TEMPORARY_LIFE_MS;
-  return { lost, position: String(Math.min(...sheet.cursors, firstUnfinished(sheet) - 1)) };
+  if (!subState.definition.temporary) return { lost };
+  subState.expiresAt = now + TEMPORARY_LIFE_MS;
+  return { lost, position: String(Math.min(...subState.cursors, firstUnfinished(subState) - 1)) };
 }

@@ -1,16 +1,16 @@
 import type { Broker } from '../../../core/broker/broker.js';
 import { MAX_EVENT_BYTES } from '../../../core/limits.js';
-import { createStreams } from '../wire/create.js';
-import type { Link } from '../wire/link.js';
+import type { NatsClient } from '../wire/client.js';
+import { createStreams } from '../wire/create-streams.js';
 import { append, NO_ATOMIC_APPEND } from './append.js';
 import { natsDelivery } from './delivery.js';
-import { HEADER_ROOM } from './entries.js';
+import { RESERVED_HEADER_BYTES } from './event-format.js';
 import { Indexer } from './ids/indexer.js';
 import { STREAMS, storeOn } from './layout.js';
-import { ledgersOf } from './ledger.js';
 import { natsDeadLetters, replayOutcomes } from './letters.js';
 import { natsReader, natsStreams } from './reader.js';
 import { natsRecords } from './records.js';
+import { stateStoresOf } from './state-store.js';
 import { natsSubscriptions } from './subscriptions.js';
 import { natsTracking } from './tracking.js';
 
@@ -23,29 +23,29 @@ const LACKS = {
 };
 
 /** evt's whole model, in the streams that `evt init` makes. */
-export function ownBroker(link: Link): Broker {
-  const store = storeOn(link);
-  const ledgers = ledgersOf(store);
+export function ownBroker(client: NatsClient): Broker {
+  const store = storeOn(client);
+  const stateStores = stateStoresOf(store);
   const indexer = new Indexer(store);
   return {
-    target: link.address.target,
+    target: client.address.target,
     traits: {
       name: 'NATS JetStream',
       foreign: false,
-      maxEventBytes: Math.min(MAX_EVENT_BYTES, link.maxPayload - HEADER_ROOM),
+      maxEventBytes: Math.min(MAX_EVENT_BYTES, client.maxPayload - RESERVED_HEADER_BYTES),
       readsBackward: true,
       lacks: LACKS,
     },
     reader: natsReader(store),
     writer: { append: (events, expected) => append(store, indexer, events, expected) },
-    subscriptions: natsSubscriptions(store, ledgers),
-    deadLetters: natsDeadLetters(store, ledgers),
+    subscriptions: natsSubscriptions(store, stateStores),
+    deadLetters: natsDeadLetters(store, stateStores),
     verification: { outcomes: (refs) => replayOutcomes(store, refs) },
-    delivery: natsDelivery(store, ledgers),
+    delivery: natsDelivery(store, stateStores),
     records: natsRecords(store),
-    tracking: natsTracking(store, ledgers),
+    tracking: natsTracking(store, stateStores),
     streams: natsStreams(store),
-    maintenance: { init: (options) => createStreams(link, Object.values(STREAMS), options) },
-    close: () => link.close(),
+    maintenance: { init: (options) => createStreams(client, Object.values(STREAMS), options) },
+    close: () => client.close(),
   };
 }

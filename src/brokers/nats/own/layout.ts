@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { categoryOf } from '../../../core/events/cloud-event.js';
 import type { PreparedEvent } from '../../../core/events/prepare.js';
 import { PRIORITIES } from '../../../core/events/priority.js';
-import type { Link } from '../wire/link.js';
+import type { NatsClient } from '../wire/client.js';
 import { Stream } from '../wire/stream.js';
 
 const HOUR_NS = 3600e9;
@@ -41,12 +41,12 @@ export const STREAMS = {
   },
 };
 
-export type Store = Record<keyof typeof STREAMS, Stream> & { link: Link };
+export type Store = Record<keyof typeof STREAMS, Stream> & { client: NatsClient };
 
-export function storeOn(link: Link): Store {
-  const open = ({ name }: { name: string }) => new Stream(link, name, "To keep evt's own events here, run: evt init");
+export function storeOn(client: NatsClient): Store {
+  const open = ({ name }: { name: string }) => new Stream(client, name, "To keep evt's own events here, run: evt init");
   return {
-    link,
+    client,
     log: open(STREAMS.log),
     state: open(STREAMS.state),
     letters: open(STREAMS.letters),

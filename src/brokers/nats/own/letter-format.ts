@@ -8,10 +8,10 @@ import type { Failure } from '../../../core/broker/delivery.js';
 import { NEWLINE } from '../../../core/json/characters.js';
 import type { Settings } from '../../../core/subscriptions/settings.js';
 import { headerLines, type Message, type Outgoing } from '../wire/message.js';
-import { storedEvent } from './entries.js';
+import { storedEvent } from './event-format.js';
 import { digest, type Store, tokenOf } from './layout.js';
 
-export type Shelf = 'dead' | 'queued' | 'resolved';
+export type LetterStatus = 'dead' | 'queued' | 'resolved';
 
 /** What is left of `max_payload` for a letter's headers. */
 const HEADER_ROOM = 256;
@@ -52,13 +52,13 @@ export function keyOfId(id: string): string | undefined {
   return /^dl-(\d+)-([\da-f]+)$/.exec(id)?.slice(1).join('.');
 }
 
-export function letterSubject(shelf: Shelf | '*', subscription: string | undefined, key = '*.*'): string {
-  return `evt.letter.${shelf}.${subscription === undefined ? '*' : tokenOf(subscription)}.${key}`;
+export function letterSubject(status: LetterStatus | '*', subscription: string | undefined, key = '*.*'): string {
+  return `evt.letter.${status}.${subscription === undefined ? '*' : tokenOf(subscription)}.${key}`;
 }
 
 export function stateOfLetter({ subject }: Message): LetterState {
-  const shelf = subject.split('.')[2] as Shelf;
-  return shelf === 'queued' ? 'replaying' : shelf;
+  const status = subject.split('.')[2] as LetterStatus;
+  return status === 'queued' ? 'replaying' : status;
 }
 
 export function queueOf({ dlq }: Settings): string | undefined {
@@ -71,7 +71,7 @@ export function readLetter({ body }: Message): StoredLetter {
 }
 
 /** The first and the latest few, without stacks and with short errors. */
-export function abridged(failures: Failure[], kept = 10): Failure[] {
+export function shortenedFailures(failures: Failure[], kept = 10): Failure[] {
   return failures.map((failure, index) => {
     const isShown = index === 0 || index >= failures.length - kept;
     return {
@@ -83,25 +83,25 @@ export function abridged(failures: Failure[], kept = 10): Failure[] {
 }
 
 /** Whether an event that is not in the log leaves room for its letter's history. */
-export function fitsInLetter({ link }: Store, json: string): boolean {
-  return Buffer.byteLength(json) <= link.maxPayload * 0.9;
+export function fitsInLetter({ client }: Store, json: string): boolean {
+  return Buffer.byteLength(json) <= client.maxPayload * 0.9;
 }
 
 /** What does not fit gives way: first a copy of an event that the log has, then the details of its history. */
-export function letterMessage({ link }: Store, shelf: Shelf, letter: StoredLetter, id?: string): Outgoing {
+export function letterMessage({ client }: Store, status: LetterStatus, letter: StoredLetter, id?: string): Outgoing {
   const { json, ...rest } = letter;
   const kept = positionOf(letter) === 0 || letter.editedId !== undefined ? json : undefined;
   const encode = (rounds: Round[], event = '') => Buffer.from(`${JSON.stringify({ ...rest, rounds })}\n${event}`);
-  const fits = ({ length }: Buffer) => length <= link.maxPayload - HEADER_ROOM;
+  const fits = ({ length }: Buffer) => length <= client.maxPayload - HEADER_ROOM;
   let body = encode(letter.rounds, json);
   if (!fits(body)) body = encode(letter.rounds, kept);
   if (!fits(body))
     body = encode(
-      letter.rounds.slice(-5).map((round) => ({ ...round, failures: abridged(round.failures.slice(-100)) })),
+      letter.rounds.slice(-5).map((round) => ({ ...round, failures: shortenedFailures(round.failures.slice(-100)) })),
       kept,
     );
   return {
-    subject: letterSubject(shelf, letter.subscription, letter.key),
+    subject: letterSubject(status, letter.subscription, letter.key),
     headers: headerLines({ 'Nats-Msg-Id': id }),
     body,
   };

@@ -1,4 +1,3 @@
-import type { Limit } from '../../../core/broker/broker.js';
 import type {
   DeadLetters,
   ImportedLetter,
@@ -9,6 +8,7 @@ import type {
   LetterState,
   Replay,
 } from '../../../core/broker/dead-letters.js';
+import type { Limit } from '../../../core/broker/limit.js';
 import { invalid, quoted } from '../../../core/errors.js';
 import { StoredEvent } from '../../../core/events/stored-event.js';
 import { noSubscription } from '../../../core/subscriptions/find.js';
@@ -17,7 +17,6 @@ import type { Message } from '../wire/message.js';
 import { scan } from '../wire/scanner.js';
 import { type Ack, GETS_AT_ONCE, resultOf } from '../wire/stream.js';
 import type { Store } from './layout.js';
-import { allSheets, type Ledgers } from './ledger.js';
 import {
   fitsInLetter,
   keyFor,
@@ -32,6 +31,7 @@ import {
   withEvents,
 } from './letter-format.js';
 import { lettersUnder } from './letter-search.js';
+import { readAllStates, type StateStores } from './state-store.js';
 
 const SHELVES = ['queued', 'dead', 'resolved'] as const;
 /** A batch of letters is moved once it holds this much. */
@@ -39,7 +39,7 @@ const MOVED_AT_ONCE = { count: 512, bytes: 8 * 1024 * 1024 };
 
 const seqOf = (ref: LetterRef) => Number.parseInt(ref, 10);
 
-export function natsDeadLetters(store: Store, ledgers: Ledgers): DeadLetters {
+export function natsDeadLetters(store: Store, stateStores: StateStores): DeadLetters {
   return {
     scan: (scope, limit, signal) => scanLetters(store, scope, limit, signal),
     async get(id) {
@@ -48,15 +48,15 @@ export function natsDeadLetters(store: Store, ledgers: Ledgers): DeadLetters {
       if (!message) return undefined;
       const stored = readLetter(message);
       await withEvents(store, [stored]);
-      const sheet = await ledgers(stored.subscription).read();
-      return letterOf(message, stored, sheet && resolveSettings(sheet.definition.layers).dlqRetentionMs);
+      const subState = await stateStores(stored.subscription).read();
+      return letterOf(message, stored, subState && resolveSettings(subState.definition.layers).dlqRetentionMs);
     },
-    replay: (replay) => queueReplays(store, ledgers, replay),
+    replay: (replay) => queueReplays(store, stateStores, replay),
     async remove(refs) {
       const deleted = await store.letters.delete(refs.map(seqOf));
       return { stale: refs.filter((_, index) => !deleted[index]), failed: [] };
     },
-    put: (letters) => importLetters(store, ledgers, letters),
+    put: (letters) => importLetters(store, stateStores, letters),
   };
 }
 
@@ -68,7 +68,7 @@ async function* scanLetters(
 ): AsyncGenerator<Letter[]> {
   const through = await store.letters.head();
   const settings = new Map(
-    (await allSheets(store)).map(({ definition }) => [definition.name, resolveSettings(definition.layers)]),
+    (await readAllStates(store)).map(({ definition }) => [definition.name, resolveSettings(definition.layers)]),
   );
   const isOneSubscription =
     name !== undefined && settings.has(name) && ![...settings.values()].some(({ dlq }) => dlq === name);
@@ -94,7 +94,11 @@ async function* scanLetters(
   }
 }
 
-async function queueReplays(store: Store, ledgers: Ledgers, { refs, edited, to }: Replay): Promise<LetterResults> {
+async function queueReplays(
+  store: Store,
+  stateStores: StateStores,
+  { refs, edited, to }: Replay,
+): Promise<LetterResults> {
   const results: LetterResults = { stale: [], failed: [] };
   const exists = new Map<string, boolean>();
   let batch: { ref: LetterRef; letter: StoredLetter }[] = [];
@@ -107,7 +111,7 @@ async function queueReplays(store: Store, ledgers: Ledgers, { refs, edited, to }
     for (const [index, { ref }] of batch.entries()) if (resultOf(acks[index] as Ack).duplicate) results.stale.push(ref);
     await store.letters.delete(batch.map(({ ref }) => seqOf(ref)));
     for (const name of new Set(batch.map(({ letter }) => letter.subscription)))
-      store.link.tell(ledgers(name).bells.work);
+      store.client.publish(stateStores(name).wakeupSubjects.work);
     [batch, bytes] = [[], 0];
   };
   for (let at = 0; at < refs.length; at += GETS_AT_ONCE) {
@@ -121,7 +125,7 @@ async function queueReplays(store: Store, ledgers: Ledgers, { refs, edited, to }
       const dead = readLetter(message);
       const subscription = to ?? dead.subscription;
       const json = edited?.[at + index];
-      if (!exists.has(subscription)) exists.set(subscription, (await ledgers(subscription).read()) !== undefined);
+      if (!exists.has(subscription)) exists.set(subscription, (await stateStores(subscription).read()) !== undefined);
       if (!exists.get(subscription))
         results.failed.push({
           ref,
@@ -147,10 +151,10 @@ export async function replayOutcomes(store: Store, refs: LetterRef[]): Promise<L
   for (let at = 0; at < refs.length; at += GETS_AT_ONCE) {
     const places = refs.slice(at, at + GETS_AT_ONCE).map((ref) => ref.split(' ') as [string, string, string]);
     const shelved: (Message | undefined)[][] = [];
-    for (const shelf of SHELVES)
+    for (const status of SHELVES)
       shelved.push(
         await store.letters.getAll(
-          places.map(([, token, key]) => ({ last_by_subj: `evt.letter.${shelf}.${token}.${key}` })),
+          places.map(([, token, key]) => ({ last_by_subj: `evt.letter.${status}.${token}.${key}` })),
         ),
       );
     for (const [index, [seq, , key]] of places.entries()) {
@@ -163,15 +167,15 @@ export async function replayOutcomes(store: Store, refs: LetterRef[]): Promise<L
 }
 
 /** Importing the same failure twice stores it once. */
-async function importLetters(store: Store, ledgers: Ledgers, imported: ImportedLetter[]): Promise<number> {
+async function importLetters(store: Store, stateStores: StateStores, imported: ImportedLetter[]): Promise<number> {
   const letters = new Map<string, StoredLetter>();
   const settingsOf = new Map<string, ReturnType<typeof resolveSettings>>();
   for (const { subscription, json, error, attempts, failedAt, rounds } of imported) {
     let settings = settingsOf.get(subscription);
     if (!settings) {
-      const sheet = await ledgers(subscription).read();
-      if (!sheet) throw noSubscription(subscription);
-      settings = resolveSettings(sheet.definition.layers);
+      const subState = await stateStores(subscription).read();
+      if (!subState) throw noSubscription(subscription);
+      settings = resolveSettings(subState.definition.layers);
       settingsOf.set(subscription, settings);
     }
     const event = StoredEvent.of(json);
@@ -191,9 +195,9 @@ async function importLetters(store: Store, ledgers: Ledgers, imported: ImportedL
     });
   }
   let fresh = [...letters.values()];
-  for (const shelf of SHELVES) {
+  for (const status of SHELVES) {
     const found = await store.letters.getAll(
-      fresh.map(({ subscription, key }) => ({ last_by_subj: letterSubject(shelf, subscription, key) })),
+      fresh.map(({ subscription, key }) => ({ last_by_subj: letterSubject(status, subscription, key) })),
     );
     fresh = fresh.filter((_, index) => !found[index]);
   }

@@ -5,30 +5,35 @@ import { invalid, quoted } from '../../../core/errors.js';
 import { batchLength } from '../../../core/publishing/publish.js';
 import type { Message } from '../wire/message.js';
 import { GETS_AT_ONCE } from '../wire/stream.js';
-import { HEADER_ROOM } from './entries.js';
+import { expectUnreplaced } from './compare-and-set.js';
+import { RESERVED_HEADER_BYTES } from './event-format.js';
 import type { Store } from './layout.js';
-import type { Draft } from './ledger.js';
 import { keyOf, recordBody, recordOf, recordSubject, spaceFilter } from './records.js';
-import type { Sheet } from './sheet.js';
-import { ifStill } from './swap.js';
+import type { StateChange } from './state-store.js';
+import type { StoredState } from './subscription-state.js';
 
 /** Any earlier outbox must have been emptied. */
-export async function fillOutbox(store: Store, draft: Draft, writes: RecordWrite[], clear?: string): Promise<void> {
-  const room = store.link.maxPayload - HEADER_ROOM;
+export async function fillOutbox(
+  store: Store,
+  draft: StateChange,
+  writes: RecordWrite[],
+  clear?: string,
+): Promise<void> {
+  const room = store.client.maxPayload - RESERVED_HEADER_BYTES;
   const sizeOf = (write: RecordWrite) => Buffer.byteLength(JSON.stringify(write)) + 1;
   const large = writes.find(({ key, value }) => recordBody(key, value).length > room);
   if (large) throw invalid(`The record ${quoted(large.key)} is over this server's limit of ${room} bytes`);
   const lists: RecordWrite[][] = [];
   for (const rest = [...writes]; rest.length > 0; )
     lists.push(rest.splice(0, batchLength(rest, sizeOf, { count: 500, bytes: room })));
-  const seqs = await draft.setAside(lists);
-  (draft.sheet as Sheet).outbox = { since: seqs.at(-1) ?? (await store.state.head()), writes: seqs, clear };
+  const seqs = await draft.storeParts(lists);
+  (draft.subState as StoredState).outbox = { since: seqs.at(-1) ?? (await store.state.head()), writes: seqs, clear };
 }
 
 /** Harmless twice, and harmless late: a record is written only if it has not changed since the outbox was filled. */
-export async function emptyOutbox(store: Store, draft: Draft): Promise<void> {
-  const outbox = draft.sheet?.outbox;
-  if (!draft.sheet || !outbox) return;
+export async function emptyOutbox(store: Store, draft: StateChange): Promise<void> {
+  const outbox = draft.subState?.outbox;
+  if (!draft.subState || !outbox) return;
   const { state } = store;
   const replace = async (
     subjects: string[],
@@ -39,7 +44,7 @@ export async function emptyOutbox(store: Store, draft: Draft): Promise<void> {
       subjects.flatMap((subject, index) => {
         const { seq = 0 } = lasts[index] ?? {};
         const body = seq > outbox.since ? undefined : bodyOf(lasts[index], index);
-        return body ? [{ subject, headers: ifStill(seq), body }] : [];
+        return body ? [{ subject, headers: expectUnreplaced(seq), body }] : [];
       }),
     );
   };
@@ -50,7 +55,7 @@ export async function emptyOutbox(store: Store, draft: Draft): Promise<void> {
       last && recordOf(last) ? recordBody(keyOf(last), null) : undefined,
     );
   for (const seq of outbox.writes) {
-    const writes = (await draft.fetch<RecordWrite[]>([seq]))[0] as RecordWrite[];
+    const writes = (await draft.fetchParts<RecordWrite[]>([seq]))[0] as RecordWrite[];
     await replace(
       writes.map(({ space, key }) => recordSubject(space, key)),
       (last, index) => {
@@ -61,7 +66,7 @@ export async function emptyOutbox(store: Store, draft: Draft): Promise<void> {
       },
     );
   }
-  draft.spent.push(...outbox.writes);
-  draft.sheet.outbox = undefined;
+  draft.obsolete.push(...outbox.writes);
+  draft.subState.outbox = undefined;
   if (draft.change === 'none') draft.change = 'work';
 }

@@ -1,13 +1,13 @@
 import { type Page, RATE_WINDOW_MS, type Reader, type StreamSummary, type Streams } from '../../../core/broker/log.js';
-import { LEVELS } from '../../../core/subscriptions/place.js';
+import { LEVELS } from '../../../core/subscriptions/cursors.js';
+import { typeReader } from '../wire/event-types.js';
 import type { Message } from '../wire/message.js';
-import { type LogView, openPages } from '../wire/reading.js';
-import { typeReader } from '../wire/types.js';
+import { type LogView, openPages } from '../wire/read-log.js';
 import { versionOf } from './append.js';
-import { linesOfEntries, metaOf, storedEvent } from './entries.js';
-import { filterFor, keyedFilter } from './filters.js';
+import { linesOfEntries, metaOf, storedEvent } from './event-format.js';
 import { categoryFilter, KEYED, type Store, streamSubject, TYPED, typeOfSubject } from './layout.js';
-import { NameIndex } from './names.js';
+import { NameIndex } from './name-index.js';
+import { filterFor, keyedFilter } from './subject-filters.js';
 
 export function natsReader({ log }: Store): Reader {
   return {

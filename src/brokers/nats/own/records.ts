@@ -2,9 +2,9 @@ import type { Records, RecordWrite, StoredRecord } from '../../../core/broker/re
 import { isKind } from '../../../core/errors.js';
 import { NEWLINE } from '../../../core/json/characters.js';
 import type { Message } from '../wire/message.js';
+import { compareAndSet } from './compare-and-set.js';
 import { type Store, tokenOf } from './layout.js';
-import { NameIndex } from './names.js';
-import { swap } from './swap.js';
+import { NameIndex } from './name-index.js';
 
 export function spaceFilter(space: string): string {
   return `evt.record.${tokenOf(space)}.*`;
@@ -39,7 +39,7 @@ export function natsRecords({ state }: Store): Records {
     if (ifRevision === undefined) return (await state.publish([{ subject, body }])).length > 0;
     const last = await state.last(subject);
     if ((recordOf(last)?.revision ?? 0) !== ifRevision) return false;
-    return typeof (await swap(state, subject, body, last?.seq ?? 0)) === 'number';
+    return typeof (await compareAndSet(state, subject, body, last?.seq ?? 0)) === 'number';
   }
 
   return {

@@ -2,15 +2,15 @@ import type { Failure, Outcome } from '../../../core/broker/delivery.js';
 import type { RecordWrite } from '../../../core/broker/records.js';
 import { resolveSettings } from '../../../core/subscriptions/settings.js';
 import type { Outgoing } from '../wire/message.js';
-import { type Ending, storeEndings } from './burial.js';
 import { declineMark } from './claim.js';
-import { HEADER_ROOM } from './entries.js';
+import { expectLastSequence } from './compare-and-set.js';
+import { RESERVED_HEADER_BYTES } from './event-format.js';
 import type { Store } from './layout.js';
-import type { Draft, Ledger } from './ledger.js';
-import { abridged } from './letter-format.js';
+import { shortenedFailures } from './letter-format.js';
 import { emptyOutbox, fillOutbox } from './outbox.js';
-import { type Item, itemOf, pack } from './sheet.js';
-import { ifLast } from './swap.js';
+import { type FinalOutcome, recordLetters } from './record-letters.js';
+import type { StateChange, StateStore } from './state-store.js';
+import { type DeliveryItem, itemOf, pack } from './subscription-state.js';
 
 export function replySubject(position: number): string {
   return `evt.reply.${position}`;
@@ -18,38 +18,39 @@ export function replySubject(position: number): string {
 
 /** Letters and replies are stored while the lease is seen to hold, and the sheet changes last. */
 export async function settle(
-  ledger: Ledger,
+  stateStore: StateStore,
   token: string,
   outcomes: Outcome[],
   writes: RecordWrite[] = [],
 ): Promise<'ok' | 'lost'> {
-  const { store } = ledger;
-  const result = await ledger.change((draft) => applyOutcomes(store, draft, token, outcomes, writes));
-  if (writes.length > 0) await ledger.change((draft) => emptyOutbox(store, draft));
+  const { store } = stateStore;
+  const result = await stateStore.change((draft) => applyOutcomes(store, draft, token, outcomes, writes));
+  if (writes.length > 0) await stateStore.change((draft) => emptyOutbox(store, draft));
   return result;
 }
 
 async function applyOutcomes(
   store: Store,
-  draft: Draft,
+  draft: StateChange,
   token: string,
   outcomes: Outcome[],
   writes: RecordWrite[],
 ): Promise<'ok' | 'lost'> {
-  const { sheet } = draft;
-  const lease = sheet?.leases[token];
-  if (!sheet || !lease) return 'lost';
+  const { subState } = draft;
+  const lease = subState?.leases[token];
+  if (!subState || !lease) return 'lost';
   const { slots } = lease;
-  const settings = resolveSettings(sheet.definition.layers);
-  const room = store.link.maxPayload - HEADER_ROOM;
-  const histories = new Map<Item, Failure[]>();
-  const endings: Ending[] = [];
+  const settings = resolveSettings(subState.definition.layers);
+  const room = store.client.maxPayload - RESERVED_HEADER_BYTES;
+  const histories = new Map<DeliveryItem, Failure[]>();
+  const finalOutcomes: FinalOutcome[] = [];
   const replies: Outgoing[] = [];
-  const waited = sheet.waiting.length;
+  const waited = subState.waiting.length;
   let isNew = false;
-  const withFailures = (item: Item, failures: Failure[]): Item => {
+  const withFailures = (item: DeliveryItem, failures: Failure[]): DeliveryItem => {
     const changed = { ...item, failures: undefined };
-    if (failures.length > 0) histories.set(changed, pack(failures).length > room ? abridged(failures) : failures);
+    if (failures.length > 0)
+      histories.set(changed, pack(failures).length > room ? shortenedFailures(failures) : failures);
     return changed;
   };
 
@@ -60,11 +61,11 @@ async function applyOutcomes(
     const item = itemOf(slot);
     const id = `${token.split(' ', 1)[0]} ${outcome.index}`;
     slots[outcome.index] = null;
-    if (outcome.kind === 'release') sheet.waiting.push(item);
+    if (outcome.kind === 'release') subState.waiting.push(item);
     else if (outcome.kind === 'decline') {
       const declined = { ...item, declined: [...(item.declined ?? []), declineMark(lease.worker)] };
-      sheet.waiting.push(declined);
-    } else if (item.failures) draft.spent.push(item.failures);
+      subState.waiting.push(declined);
+    } else if (item.failures) draft.obsolete.push(item.failures);
     const earlier = histories.get(item);
     if (outcome.kind !== 'release') histories.delete(item);
     switch (outcome.kind) {
@@ -72,7 +73,7 @@ async function applyOutcomes(
         slots[outcome.index] = withFailures(item, outcome.failures);
         break;
       case 'retry':
-        sheet.waiting.push(
+        subState.waiting.push(
           withFailures(
             { ...item, suspect: undefined, dueAt: Date.now() + outcome.afterMs, retrying: true },
             outcome.failures,
@@ -82,37 +83,41 @@ async function applyOutcomes(
       case 'dead':
         // A letter that was replayed stays a letter, even if the queue has been switched off since.
         if (settings.dlq !== 'off' || item.letter)
-          endings.push({ item, failures: outcome.failures, resolved: false, id });
+          finalOutcomes.push({ item, failures: outcome.failures, resolved: false, id });
         break;
       case 'done':
-        sheet.handled++;
+        subState.handled++;
         if (item.letter)
-          endings.push({ item, failures: earlier ?? (await failuresOf(draft, item)), resolved: true, id });
+          finalOutcomes.push({ item, failures: earlier ?? (await failuresOf(draft, item)), resolved: true, id });
         if (outcome.reply !== undefined) replies.push(replyMessage(item.position, outcome.reply, room));
     }
   }
   // Outcomes that are sent again have had their writes.
   if (!isNew && outcomes.length > 0) return 'ok';
 
-  const seqs = await draft.setAside([...histories.values()]);
+  const seqs = await draft.storeParts([...histories.values()]);
   for (const [index, item] of [...histories.keys()].entries()) item.failures = seqs[index];
-  await storeEndings(store, sheet.definition.name, settings, endings);
+  await recordLetters(store, subState.definition.name, settings, finalOutcomes);
   await store.replies.publish(replies);
   if (writes.length > 0) {
     await emptyOutbox(store, draft);
     await fillOutbox(store, draft, writes);
   }
-  if (slots.every((slot) => slot === null)) delete sheet.leases[token];
-  draft.change = sheet.waiting.length > waited || (settings.ordered && !sheet.leases[token]) ? 'work' : 'quiet';
+  if (slots.every((slot) => slot === null)) delete subState.leases[token];
+  draft.change = subState.waiting.length > waited || (settings.ordered && !subState.leases[token]) ? 'work' : 'quiet';
   return 'ok';
 }
 
-export async function failuresOf(draft: Draft, { failures }: Item): Promise<Failure[]> {
-  return failures ? ((await draft.fetch<Failure[]>([failures]))[0] as Failure[]) : [];
+export async function failuresOf(draft: StateChange, { failures }: DeliveryItem): Promise<Failure[]> {
+  return failures ? ((await draft.fetchParts<Failure[]>([failures]))[0] as Failure[]) : [];
 }
 
 /** The first reply stands. One that does not fit is stored as an empty message, which says so to whoever waits. */
 function replyMessage(position: number, reply: string, room: number): Outgoing {
   const body = Buffer.from(reply);
-  return { subject: replySubject(position), headers: ifLast(0), body: body.length > room ? Buffer.alloc(0) : body };
+  return {
+    subject: replySubject(position),
+    headers: expectLastSequence(0),
+    body: body.length > room ? Buffer.alloc(0) : body,
+  };
 }

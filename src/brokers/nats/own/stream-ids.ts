@@ -3,18 +3,18 @@ import type { PreparedEvent } from '../../../core/events/prepare.js';
 import type { Message } from '../wire/message.js';
 import { scan } from '../wire/scanner.js';
 import type { Stream } from '../wire/stream.js';
-import { besideOf, idOf, storedEvent } from './entries.js';
+import { handlingOf, idOf, storedEvent } from './event-format.js';
 
 const MOST_REMEMBERED = 200_000;
 
-interface Memory {
+interface KnownIds {
   /** By subject, how far it has been read. */
   read: Map<string, number>;
   /** By subject and id. */
   originals: Map<string, AppendResult>;
 }
 
-const memories = new WeakMap<Stream, Memory>();
+const memories = new WeakMap<Stream, KnownIds>();
 
 /** The original of an event in an event-sourced stream whose last message is given. Only what is new is read. */
 export async function findInStream(
@@ -25,7 +25,7 @@ export async function findInStream(
   if (!last) return undefined;
   const { subject } = last;
   const known = memories.get(log);
-  const memory: Memory =
+  const memory: KnownIds =
     known && known.originals.size < MOST_REMEMBERED ? known : { read: new Map(), originals: new Map() };
   memories.set(log, memory);
   const note = (message: Message) => {
@@ -34,7 +34,7 @@ export async function findInStream(
     memory.originals.set(`${subject} ${id}`, {
       position: String(message.seq),
       duplicate: true,
-      streamVersion: besideOf(message).version,
+      streamVersion: handlingOf(message).version,
     });
   };
   const after = memory.read.get(subject) ?? 0;

@@ -1,30 +1,31 @@
 import type { Handled, Journey, Tracking } from '../../../core/broker/tracking.js';
 import { EvtError } from '../../../core/errors.js';
-import { LEVELS } from '../../../core/subscriptions/place.js';
+import { LEVELS } from '../../../core/subscriptions/cursors.js';
 import type { Message } from '../wire/message.js';
-import { storedEvent } from './entries.js';
-import { Finder } from './ids/finder.js';
+import { storedEvent } from './event-format.js';
+import { IdSearch } from './ids/search.js';
 import type { Store } from './layout.js';
-import { type Draft, type Ledgers, storedSheets } from './ledger.js';
 import { letterId, readLetter, stateOfLetter } from './letter-format.js';
 import { lettersAt } from './letter-search.js';
-import { levelOfEvent, stretchesOf } from './routing.js';
+import { levelOfEvent, selectionRangesOf } from './selection-ranges.js';
 import { failuresOf, replySubject } from './settle.js';
-import { isExpired, leasedItems } from './sheet.js';
-import { waitingBetween } from './waiting.js';
+import { readStateVersions, type StateChange, type StateStores } from './state-store.js';
+import { isExpired, leasedItems } from './subscription-state.js';
+import { waitingBetween } from './waiting-items.js';
 
-export function natsTracking(store: Store, ledgers: Ledgers): Tracking {
-  const finder = new Finder(store);
+export function natsTracking(store: Store, stateStores: StateStores): Tracking {
+  const finder = new IdSearch(store);
   return {
     find: (attribute, values, count) => finder.find(attribute, values, count),
     // A letter is stored before the sheet changes, so reading sheets first cannot miss one.
     async journeys(positions) {
       const messages = await store.log.getAll(positions.map((position) => ({ seq: Number(position) })));
       const bySheets = messages.map((): Handled[] => []);
-      const handledBy = (draft: Draft) => Promise.all(messages.map((message) => message && handledOn(draft, message)));
-      for (const stored of await storedSheets(store)) {
-        if (isExpired(stored.sheet)) continue;
-        const states = await ledgers(stored.sheet.definition.name).look(handledBy, stored);
+      const handledBy = (draft: StateChange) =>
+        Promise.all(messages.map((message) => message && handledOn(draft, message)));
+      for (const stored of await readStateVersions(store)) {
+        if (isExpired(stored.subState)) continue;
+        const states = await stateStores(stored.subState.definition.name).inspect(handledBy, stored);
         for (const [index, handled] of states.entries()) if (handled) bySheets[index]?.push(handled);
       }
       const letters = await lettersAt(store, positions.map(Number), handledAsLetter);
@@ -43,18 +44,18 @@ export function natsTracking(store: Store, ledgers: Ledgers): Tracking {
   };
 }
 
-async function handledOn(draft: Draft, message: Message): Promise<Handled | undefined> {
-  const { sheet } = draft;
+async function handledOn(draft: StateChange, message: Message): Promise<Handled | undefined> {
+  const { subState } = draft;
   const { seq: position } = message;
   const event = storedEvent(message);
-  if (!sheet || !stretchesOf(sheet, LEVELS, { after: position - 1, through: position })[0]?.includes(event))
+  if (!subState || !selectionRangesOf(subState, LEVELS, { after: position - 1, through: position })[0]?.includes(event))
     return undefined;
-  const subscription = sheet.definition.name;
-  if (position > (sheet.cursors[levelOfEvent(event)] as number))
+  const subscription = subState.definition.name;
+  if (position > (subState.cursors[levelOfEvent(event)] as number))
     return { subscription, state: 'pending', failures: [] };
-  const running = leasedItems(sheet).find((item) => item.position === position);
+  const running = leasedItems(subState).find((item) => item.position === position);
   if (running) return { subscription, state: 'running', failures: await failuresOf(draft, running) };
-  const [waiting] = await waitingBetween(draft, sheet, position, position);
+  const [waiting] = await waitingBetween(draft, subState, position, position);
   if (waiting)
     return {
       subscription,
@@ -62,7 +63,7 @@ async function handledOn(draft: Draft, message: Message): Promise<Handled | unde
       failures: await failuresOf(draft, waiting),
       dueAt: waiting.dueAt,
     };
-  const isSkipped = sheet.skipped.some(({ after, through }) => position > after && position <= through);
+  const isSkipped = subState.skipped.some(({ after, through }) => position > after && position <= through);
   return { subscription, state: isSkipped ? 'skipped' : 'passed', failures: [] };
 }
 

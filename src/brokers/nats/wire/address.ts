@@ -3,7 +3,7 @@ import { checkServerIdentity, type PeerCertificate } from 'node:tls';
 import { credsAuthenticator, type NodeConnectionOptions, nkeyAuthenticator } from '@nats-io/transport-node';
 import { redactUrl } from '../../../core/broker/redact.js';
 import { fileProblem, invalid, quoted } from '../../../core/errors.js';
-import { decodeUrlPart } from '../../operated/parameters.js';
+import { decodeUrlPart } from '../../foreign/broker-url.js';
 
 const PARAMETERS = ['stream', 'dlq', 'mode', 'domain', 'inbox', 'creds', 'nkey', 'ca', 'cert', 'key'] as const;
 type Parameter = (typeof PARAMETERS)[number];

@@ -1,5 +1,5 @@
 import { EvtError } from '../../../core/errors.js';
-import type { Answer, ApiError, Link } from './link.js';
+import type { ApiError, ApiResponse, NatsClient } from './client.js';
 import { NO_BODY, type Outgoing } from './message.js';
 
 /** JetStream's `err_code`s. */
@@ -14,8 +14,8 @@ export const CODES = {
   writeUnderWay: 10_164,
 } as const;
 
-export function apiRequest(link: Link, path: string, request?: object): Outgoing {
-  return { subject: link.apiSubject(path), body: request ? Buffer.from(JSON.stringify(request)) : NO_BODY };
+export function apiRequest(client: NatsClient, path: string, request?: object): Outgoing {
+  return { subject: client.apiSubject(path), body: request ? Buffer.from(JSON.stringify(request)) : NO_BODY };
 }
 
 /** A cluster waits four seconds for each server's part of a list, and then answers with what it has. */
@@ -23,13 +23,15 @@ const GATHER_MS = 6000;
 
 /** `gathers` is for a request that the server answers only once it has asked all the others. */
 export async function callApi<Fields>(
-  link: Link,
+  client: NatsClient,
   path: string,
   request?: object,
   { gathers = false } = {},
-): Promise<Answer<Fields>> {
-  const silenceMs = gathers && link.clustered ? GATHER_MS : undefined;
-  return (await link.ask<Fields>([apiRequest(link, path, request)], undefined, silenceMs))[0] as Answer<Fields>;
+): Promise<ApiResponse<Fields>> {
+  const silenceMs = gathers && client.clustered ? GATHER_MS : undefined;
+  return (
+    await client.request<Fields>([apiRequest(client, path, request)], undefined, silenceMs)
+  )[0] as ApiResponse<Fields>;
 }
 
 /** `action` completes "Cannot ...". */
@@ -51,9 +53,9 @@ export async function listAll<Fields, Item>(
   }
 }
 
-export function streamNames(link: Link): Promise<string[]> {
+export function streamNames(client: NatsClient): Promise<string[]> {
   return listAll(
-    (offset) => callApi<{ streams?: string[] | null; total?: number }>(link, 'STREAM.NAMES', { offset }),
+    (offset) => callApi<{ streams?: string[] | null; total?: number }>(client, 'STREAM.NAMES', { offset }),
     ({ streams }) => streams,
   );
 }

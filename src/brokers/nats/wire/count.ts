@@ -1,6 +1,6 @@
 // Counting a stream's messages on the server, which tells a new consumer how many lie ahead of it.
 import type { StreamState } from '@nats-io/jetstream';
-import type { Range } from '../../../core/subscriptions/place.js';
+import type { Range } from '../../../core/subscriptions/cursors.js';
 import type { Stream } from './stream.js';
 
 /** Where the server miscounts, subjects are listed if the stream has this few, and counted singly if this few match. */
@@ -8,11 +8,11 @@ const MOST_LISTED = 100_000;
 const MOST_SINGLY = 64;
 const AT_ONCE = 8;
 
-export interface Question extends Range {
+export interface CountQuery extends Range {
   filter: string | undefined;
 }
 
-export interface Tally {
+export interface MessageCount {
   count: number;
   first?: { seq: number; time: number } | undefined;
   /** The count is only an upper bound. */
@@ -21,7 +21,7 @@ export interface Tally {
   runsOn?: boolean | undefined;
 }
 
-export async function tallyOnServer(stream: Stream, state: StreamState, question: Question): Promise<Tally> {
+export async function countOnServer(stream: Stream, state: StreamState, question: CountQuery): Promise<MessageCount> {
   const { filter, after, through } = question;
   const next = await stream.next(after, filter);
   if (!next || next.seq > through) return { count: 0 };
@@ -47,9 +47,9 @@ export async function tallyOnServer(stream: Stream, state: StreamState, question
  * Early 2.9 servers count a wildcard too high or too low, by chance, if it starts between two messages of one of its
  * subjects. They count a plain subject rightly.
  */
-function miscounts({ link }: Stream, { num_subjects, messages }: StreamState, filter: string): boolean {
+function miscounts({ client }: Stream, { num_subjects, messages }: StreamState, filter: string): boolean {
   const hasWildcard = filter.split('.').some((token) => token === '*' || token === '>');
-  return hasWildcard && filter !== '>' && num_subjects !== messages && !link.isAtLeast(2, 10);
+  return hasWildcard && filter !== '>' && num_subjects !== messages && !client.isAtLeast(2, 10);
 }
 
 async function between(
@@ -60,8 +60,8 @@ async function between(
   head: number,
 ): Promise<number> {
   const past = async (seq: number) => {
-    const { name, num_pending } = await stream.look(filter, seq);
-    stream.stopLooking(name);
+    const { name, num_pending } = await stream.createReader(filter, seq);
+    stream.deleteReader(name);
     return num_pending;
   };
   // In this order, messages that arrive between the two can only make the count too high.

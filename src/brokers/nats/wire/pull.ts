@@ -1,8 +1,8 @@
 import type { EvtError } from '../../../core/errors.js';
 import { Wakeup } from '../../../core/time/waiting.js';
-import { numberAt } from './frames.js';
-import { NO_RESPONDERS, SILENCE_MS } from './link.js';
+import { NO_RESPONDERS, SILENCE_MS } from './client.js';
 import type { Message } from './message.js';
+import { numberAt } from './parser.js';
 import type { Stream } from './stream.js';
 
 const MOST = { count: 4000, bytes: 2 * 1024 * 1024 };
@@ -14,7 +14,7 @@ const dots = new Int32Array(12);
 const ENDINGS = /^NATS\/1\.0 (?:404|408|409 (?:Message Size Exceeds|Batch Completed))/i;
 
 /** One consumer of evt's own, and what it has delivered so far. */
-export interface Tap {
+export interface ReadConsumer {
   name: string;
   delivered: number;
   /** Its latest pull found no more. */
@@ -31,11 +31,11 @@ export interface Pulled {
 }
 
 /** Takes what the consumer has now or, with `waitMs`, waits for one message. */
-export async function pull(stream: Stream, tap: Tap, waitMs: number, signal?: AbortSignal): Promise<Pulled> {
-  const { link } = stream;
-  const subject = link.apiSubject(`CONSUMER.MSG.NEXT.${stream.name}.${tap.name}`);
+export async function pull(stream: Stream, tap: ReadConsumer, waitMs: number, signal?: AbortSignal): Promise<Pulled> {
+  const { client } = stream;
+  const subject = client.apiSubject(`CONSUMER.MSG.NEXT.${stream.name}.${tap.name}`);
   const batch = waitMs > 0 ? 1 : MOST.count;
-  const max_bytes = Math.max(MOST.bytes, link.maxPayload + ENVELOPE_BYTES);
+  const max_bytes = Math.max(MOST.bytes, client.maxPayload + ENVELOPE_BYTES);
   let bytes = 0;
   const messages: Message[] = [];
   const over = new Wakeup();
@@ -44,8 +44,8 @@ export async function pull(stream: Stream, tap: Tap, waitMs: number, signal?: Ab
     outcome ??= how;
     over.wake();
   };
-  const inbox = link.newInbox();
-  const stop = link.listenRaw(inbox, (message, line, from, to) => {
+  const inbox = client.newInbox();
+  const stop = client.listenRaw(inbox, (message, line, from, to) => {
     if (outcome) return;
     const delivery = deliveryOf(message, line, from, to);
     tap.isDry = delivery === undefined && (message.status === 404 || message.status === 408);
@@ -57,10 +57,10 @@ export async function pull(stream: Stream, tap: Tap, waitMs: number, signal?: Ab
     if (messages.push(message) === batch || bytes === max_bytes) end('whole');
   });
   const onDenial = (denied: string, error: EvtError) => denied === subject && end(error);
-  link.onDenial.add(onDenial);
+  client.onDenial.add(onDenial);
   const pulling = new AbortController();
-  void link.broken.wait(pulling.signal).then(() => end('spoilt'));
-  link.tell(
+  void client.broken.wait(pulling.signal).then(() => end('spoilt'));
+  client.publish(
     subject,
     JSON.stringify(waitMs > 0 ? { batch, expires: Math.ceil(waitMs) * 1e6 } : { batch, max_bytes, no_wait: true }),
     inbox,
@@ -72,7 +72,7 @@ export async function pull(stream: Stream, tap: Tap, waitMs: number, signal?: Ab
   }
   const ending = outcome;
   pulling.abort();
-  link.onDenial.delete(onDenial);
+  client.onDenial.delete(onDenial);
   stop();
   if (typeof ending === 'object') throw ending;
   return { messages, ending: ending ?? 'spoilt' };

@@ -1,8 +1,8 @@
-import { type Limit, PAGE } from '../../../core/broker/broker.js';
-import type { Range } from '../../../core/subscriptions/place.js';
+import { type Limit, PAGE } from '../../../core/broker/limit.js';
+import type { Range } from '../../../core/subscriptions/cursors.js';
 import { sleep } from '../../../core/time/waiting.js';
 import type { Message } from './message.js';
-import { type Pulled, pull, type Tap } from './pull.js';
+import { type Pulled, pull, type ReadConsumer } from './pull.js';
 import { GETS_AT_ONCE, type Stream } from './stream.js';
 import { subjectMatches } from './subjects.js';
 
@@ -33,7 +33,7 @@ export interface ScanOptions {
  * through a consumer, whose last delivery is kept for the next read. One read at a time.
  */
 export class Scanner {
-  private tap: Tap | undefined;
+  private tap: ReadConsumer | undefined;
   private ahead: Promise<Pulled> | undefined;
   /** `held` has every matching message past `heldAfter`, as far as `heldThrough`, which is where the tap is. */
   private held: Message[] = [];
@@ -55,7 +55,7 @@ export class Scanner {
       if (through - after <= GETS_AT_ONCE) return within(await this.lookUp(after, through), limit);
       const first = await this.stream.next(after, this.options.filter);
       if (!first || first.seq > through) return this.nothingUpTo(after, through);
-      const isLong = through - first.seq > WORTH_A_CONSUMER[this.stream.link.clustered ? 'cluster' : 'server'];
+      const isLong = through - first.seq > WORTH_A_CONSUMER[this.stream.client.clustered ? 'cluster' : 'server'];
       if (isLong && (!this.tap || this.mayHang) && (await this.mayUseConsumer())) await this.fillPast(after, through);
       if (this.held.length === 0)
         return within(await this.lookUp(first.seq - 1, Math.min(through, first.seq + GETS_AT_ONCE - 1)), limit);
@@ -79,8 +79,8 @@ export class Scanner {
   }
 
   close(): void {
-    if (this.tap) this.stream.stopLooking(this.tap.name);
-    this.stream.link.leftovers.delete(this.release);
+    if (this.tap) this.stream.deleteReader(this.tap.name);
+    this.stream.client.cleanups.delete(this.release);
     this.tap = undefined;
     this.ahead = undefined;
   }
@@ -116,10 +116,10 @@ export class Scanner {
   /** Gives whether anything came. */
   private async fill(after: number, waitMs: number, signal?: AbortSignal): Promise<boolean> {
     if (!this.tap) {
-      const { name } = await this.stream.look(this.options.filter, after, this.options.headersOnly);
+      const { name } = await this.stream.createReader(this.options.filter, after, this.options.headersOnly);
       this.tap = { name, delivered: 0 };
       this.heldThrough = after;
-      this.stream.link.leftovers.add(this.release);
+      this.stream.client.cleanups.add(this.release);
     }
     const { tap, ahead } = this;
     this.ahead = undefined;

@@ -2,13 +2,14 @@ import type { AccountLimits, ConsumerConfig, ConsumerInfo, StreamInfo } from '@n
 import type { AppendResult } from '../../../core/broker/log.js';
 import { EvtError, isKind, quoted } from '../../../core/errors.js';
 import { newId } from '../../../core/events/prepare.js';
+import { shortList } from '../../../core/short-list.js';
 import { apiRequest, CODES, callApi, listAll, refusal, streamNames } from './api.js';
-import type { Answer, ApiError, Link } from './link.js';
+import type { ApiError, ApiResponse, NatsClient } from './client.js';
 import { Message, NO_BODY, type Outgoing } from './message.js';
 
 /** Names the consumers through which evt looks, so that lists can leave them out. */
-export const LOOKING = 'evt is reading';
-export const LOOKING_PREFIX = 'evt-look-';
+export const READER_DESCRIPTION = 'evt is reading';
+export const READER_PREFIX = 'evt-look-';
 /** The server removes a consumer whose process was killed after this long. */
 const ABANDONED_NS = 30e9;
 /** Requests that may each be answered with a whole message go this many at a time. */
@@ -22,7 +23,7 @@ interface Stored {
   message?: { subject: string; seq: number; hdrs?: string; data?: string; time: string };
 }
 
-export type Ack = Answer<{ seq: number; duplicate?: boolean }>;
+export type Ack = ApiResponse<{ seq: number; duplicate?: boolean }>;
 
 export function isConflict({ error }: Ack): boolean {
   return error?.err_code === CODES.wrongLastSequence || error?.err_code === CODES.writeUnderWay;
@@ -43,13 +44,13 @@ export class Stream {
 
   /** `advice` says what to do if it does not exist. */
   constructor(
-    readonly link: Link,
+    readonly client: NatsClient,
     readonly name: string,
     private readonly advice = '',
   ) {}
 
   async infoIfAny(): Promise<StreamInfo | undefined> {
-    const answer = await callApi<StreamInfo>(this.link, `STREAM.INFO.${this.name}`);
+    const answer = await callApi<StreamInfo>(this.client, `STREAM.INFO.${this.name}`);
     if (answer.error?.err_code === CODES.noStream) return undefined;
     if (answer.error) throw await this.problem('read', answer.error);
     return answer;
@@ -88,8 +89,8 @@ export class Stream {
     for (let at = 0; at < lookups.length; at += GETS_AT_ONCE) {
       const requests = lookups
         .slice(at, at + GETS_AT_ONCE)
-        .map((lookup) => apiRequest(this.link, `STREAM.MSG.GET.${this.name}`, lookup));
-      for (const { error, message } of await this.link.ask<Stored>(requests)) {
+        .map((lookup) => apiRequest(this.client, `STREAM.MSG.GET.${this.name}`, lookup));
+      for (const { error, message } of await this.client.request<Stored>(requests)) {
         if (error && error.err_code !== CODES.noMessage) throw await this.problem('read', error);
         found.push(message && messageOf(message));
       }
@@ -132,15 +133,15 @@ export class Stream {
 
   /** Conflicts are among the answers. Any other refusal is thrown. */
   async publish(messages: readonly Outgoing[]): Promise<Ack[]> {
-    const acks = await this.offer(messages);
+    const acks = await this.tryPublish(messages);
     const refused = acks.find((ack) => ack.error && !isConflict(ack))?.error;
     if (refused) throw await this.problem('write to', refused);
     return acks;
   }
 
   /** Refusals are among the answers. */
-  offer(messages: readonly Outgoing[]): Promise<Ack[]> {
-    return this.link.ask(messages, async () => void (await this.info()));
+  tryPublish(messages: readonly Outgoing[]): Promise<Ack[]> {
+    return this.client.request(messages, async () => void (await this.info()));
   }
 
   /** Gives whether each was still there. */
@@ -149,8 +150,8 @@ export class Stream {
     for (let at = 0; at < seqs.length; at += DELETES_AT_ONCE) {
       const requests = seqs
         .slice(at, at + DELETES_AT_ONCE)
-        .map((seq) => apiRequest(this.link, `STREAM.MSG.DELETE.${this.name}`, { seq, no_erase: true }));
-      for (const { error, resent = false } of await this.link.ask(requests)) {
+        .map((seq) => apiRequest(this.client, `STREAM.MSG.DELETE.${this.name}`, { seq, no_erase: true }));
+      for (const { error, resent = false } of await this.client.request(requests)) {
         if (error && !isGone(error)) throw await this.problem('delete from', error);
         deleted.push(!error || resent);
       }
@@ -169,7 +170,7 @@ export class Stream {
 
   /** Whether a consumer of evt's would leave applications plenty of places under every limit on their number. */
   async hasSpareConsumers(): Promise<boolean> {
-    this.accountLimit ??= readConsumerLimit(this.link);
+    this.accountLimit ??= readConsumerLimit(this.client);
     this.accountLimit.catch(() => {
       this.accountLimit = undefined;
     });
@@ -179,9 +180,9 @@ export class Stream {
   }
 
   /** A consumer that acknowledges nothing and keeps nothing on disk. Not for work queues or interest streams. */
-  async look(filter: string | undefined, after: number, headersOnly = false): Promise<ConsumerInfo> {
+  async createReader(filter: string | undefined, after: number, headersOnly = false): Promise<ConsumerInfo> {
     const config = {
-      description: LOOKING,
+      description: READER_DESCRIPTION,
       ack_policy: 'none',
       deliver_policy: 'by_start_sequence',
       opt_start_seq: after + 1,
@@ -193,10 +194,10 @@ export class Stream {
     } as Partial<ConsumerConfig>;
     let name: string | undefined;
     // A cluster may place a consumer on a server that is down, and then never answers. Another name is placed anew.
-    const answer = await this.link.askAfresh<ConsumerInfo>(() => {
-      if (name) this.stopLooking(name);
-      name = LOOKING_PREFIX + newId();
-      return apiRequest(this.link, `CONSUMER.CREATE.${this.name}.${name}`, {
+    const answer = await this.client.requestAnew<ConsumerInfo>(() => {
+      if (name) this.deleteReader(name);
+      name = READER_PREFIX + newId();
+      return apiRequest(this.client, `CONSUMER.CREATE.${this.name}.${name}`, {
         stream_name: this.name,
         config: { ...config, name },
       });
@@ -206,23 +207,23 @@ export class Stream {
   }
 
   /** Does not wait: the server removes it anyway in time. */
-  stopLooking(consumer: string): void {
-    this.link.tell(this.link.apiSubject(`CONSUMER.DELETE.${this.name}.${consumer}`), '', this.link.newInbox());
+  deleteReader(consumer: string): void {
+    this.client.publish(this.client.apiSubject(`CONSUMER.DELETE.${this.name}.${consumer}`), '', this.client.newInbox());
   }
 
   async call<Fields>(verb: string, path: string, request?: object): Promise<Fields> {
-    const answer = await callApi<Fields>(this.link, path, request);
+    const answer = await callApi<Fields>(this.client, path, request);
     if (answer.error) throw await this.problem(verb, answer.error);
     return answer;
   }
 
   async problem(verb: string, error: ApiError): Promise<EvtError> {
     if (error.err_code !== CODES.noStream) return refusal(`${verb} stream ${this.name}`, error);
-    const names = await streamNames(this.link).catch(() => []);
-    const listed = `${names.slice(0, 20).join(', ')}${names.length > 20 ? ' and more' : ''}`;
+    const names = await streamNames(this.client).catch(() => []);
+    const listed = shortList(names, 20);
     const others =
       names.length === 0 ? 'It has no streams.' : `It has ${listed}; add ?stream=NAME to the URL to work on one.`;
-    return new EvtError('not-found', `${this.link.address.servers} has no stream ${quoted(this.name)}`, {
+    return new EvtError('not-found', `${this.client.address.servers} has no stream ${quoted(this.name)}`, {
       hint: `${others} ${this.advice}`.trim(),
       facts: { streams: names },
     });
@@ -230,9 +231,9 @@ export class Stream {
 }
 
 /** The lowest limit that the account puts on a stream's consumers, or 0. A user who may not ask is taken to have none. */
-async function readConsumerLimit(link: Link): Promise<number> {
+async function readConsumerLimit(client: NatsClient): Promise<number> {
   type Tier = { limits?: AccountLimits };
-  const account = await callApi<Tier & { tiers?: Record<string, Tier> }>(link, 'INFO').catch((error: unknown) =>
+  const account = await callApi<Tier & { tiers?: Record<string, Tier> }>(client, 'INFO').catch((error: unknown) =>
     isKind(error, 'denied') ? undefined : Promise.reject(error),
   );
   const limits = [account, ...Object.values(account?.tiers ?? {})].map((tier) => tier?.limits?.max_consumers ?? 0);

@@ -1,15 +1,15 @@
-import type { Limit } from '../../../core/broker/broker.js';
 import { LEASE_GRACE_MS, type Lease, type WorkerIdentity } from '../../../core/broker/delivery.js';
+import type { Limit } from '../../../core/broker/limit.js';
 import { activePause } from '../../../core/broker/subscriptions.js';
 import { newId } from '../../../core/events/prepare.js';
-import { LEVELS } from '../../../core/subscriptions/place.js';
+import { LEVELS } from '../../../core/subscriptions/cursors.js';
 import { RUNNING } from '../letters/states.js';
 import { hash32 } from '../log/hash.js';
 import type { Store } from '../storage/store.js';
-import { loadSubscription, type Placed } from '../subscriptions/subscription.js';
+import { loadSubscription, type SubscriptionWithCursors } from '../subscriptions/subscription.js';
+import { type IdleWorkers, snapshotOf, type WakeCondition } from './idle-workers.js';
 import { holderOf, isAbandoned, itemOf, leasesOf, putWaiting, returnLease } from './leases.js';
-import { type Interest, type News, sightOf } from './news.js';
-import { Picking } from './picking.js';
+import { LeaseSelection } from './select-lease.js';
 
 /** How often a waiting worker checks that the holders of other leases are alive. */
 const LIVENESS_MS = 500;
@@ -21,41 +21,41 @@ export function declineMark({ accepts }: WorkerIdentity): string {
 
 export async function claim(
   store: Store,
-  news: News,
+  idleWorkers: IdleWorkers,
   worker: WorkerIdentity,
   limit: Limit,
   signal: AbortSignal,
 ): Promise<Lease | undefined> {
   while (!signal.aborted) {
-    const { rings } = store.doorbell;
+    const { count: rings } = store.changeSignal;
     const { waitMs, interest } = await store.read(() => look(store, worker));
     const lease = waitMs <= 0 ? await store.write(() => takeLease(store, worker, limit)) : undefined;
     if (lease) return lease;
-    if (interest && rings === store.doorbell.rings) await news.wait(interest, signal);
-    else if (waitMs > 0) await store.doorbell.after(rings, signal, waitMs);
+    if (interest && rings === store.changeSignal.count) await idleWorkers.wait(interest, signal);
+    else if (waitMs > 0) await store.changeSignal.after(rings, signal, waitMs);
   }
   return undefined;
 }
 
 /** How long there is no work for at most. With an `interest`, nothing else in the store can bring any sooner. */
-function look(store: Store, worker: WorkerIdentity): { waitMs: number; interest?: Interest } {
+function look(store: Store, worker: WorkerIdentity): { waitMs: number; interest?: WakeCondition } {
   const now = Date.now();
   const placed = loadSubscription(store, worker.subscription);
   const pause = activePause(placed?.subscription.state.pause, now);
   if (pause?.until !== undefined) return { waitMs: pause.until - now };
-  if (!placed || pause) return { waitMs: Number.POSITIVE_INFINITY, interest: sightOf(store) };
+  if (!placed || pause) return { waitMs: Number.POSITIVE_INFINITY, interest: snapshotOf(store) };
   const { subscription } = placed;
   const leases = leasesOf(store, worker.subscription);
   if (leases.some((lease) => isAbandoned(lease, now))) return { waitMs: 0 };
   const holdsForMs = leases.length > 0 ? LIVENESS_MS : undefined;
   if (holdsForMs && subscription.settings.ordered) return { waitMs: holdsForMs };
-  const { changes, wakeAt } = new Picking(store, placed, declineMark(worker), { count: 1, bytes: 1 }, now);
+  const { changes, wakeAt } = new LeaseSelection(store, placed, declineMark(worker), { count: 1, bytes: 1 }, now);
   if (changes) return { waitMs: 0 };
   const waitMs = Math.min(wakeAt - now, holdsForMs ?? Number.POSITIVE_INFINITY);
   if (Number.isFinite(wakeAt) || leases.some((lease) => holderOf(lease).id !== worker.id)) return { waitMs };
-  const sight = sightOf(store);
-  const [next] = subscription.stretches(LEVELS, { after: sight.head, through: sight.head + 1 });
-  return { waitMs, interest: { ...sight, holdsForMs, wants: (kind) => next?.scope.includes(kind) === true } };
+  const snapshot = snapshotOf(store);
+  const [next] = subscription.spans(LEVELS, { after: snapshot.head, through: snapshot.head + 1 });
+  return { waitMs, interest: { ...snapshot, holdsForMs, wants: (kind) => next?.scope.includes(kind) === true } };
 }
 
 function takeLease(store: Store, worker: WorkerIdentity, limit: Limit): Lease | undefined {
@@ -68,20 +68,20 @@ function takeLease(store: Store, worker: WorkerIdentity, limit: Limit): Lease | 
     else othersHold = true;
   }
   if (othersHold && placed.subscription.settings.ordered) return undefined;
-  return storePicking(store, placed, worker, new Picking(store, placed, declineMark(worker), limit, now));
+  return storeSelection(store, placed, worker, new LeaseSelection(store, placed, declineMark(worker), limit, now));
 }
 
-function storePicking(
+function storeSelection(
   store: Store,
-  { subscription }: Placed,
+  { subscription }: SubscriptionWithCursors,
   worker: WorkerIdentity,
-  picking: Picking,
+  leaseSelection: LeaseSelection,
 ): Lease | undefined {
   const { name, settings, state } = subscription;
-  const { slots, chunks, notes, replays } = picking;
-  store.run('UPDATE subscriptions SET cursors = ? WHERE name = ?', JSON.stringify(picking.cursors), name);
-  for (const { position, dueAt } of picking.deferred) putWaiting(store, name, { position }, dueAt);
-  for (const { position, letter = 0 } of picking.taken) {
+  const { slots, chunks, notes, replays } = leaseSelection;
+  store.run('UPDATE subscriptions SET cursors = ? WHERE name = ?', JSON.stringify(leaseSelection.cursors), name);
+  for (const { position, dueAt } of leaseSelection.deferred) putWaiting(store, name, { position }, dueAt);
+  for (const { position, letter = 0 } of leaseSelection.taken) {
     store.run('DELETE FROM waiting WHERE subscription = ? AND position = ? AND letter = ?', name, position, letter);
   }
   if (replays.length > 0)

@@ -4,8 +4,8 @@ import type { Store } from '../storage/store.js';
 import { safePosition } from '../subscriptions/backlog.js';
 import { loadSubscription } from '../subscriptions/subscription.js';
 import { claim } from './claim.js';
+import { IdleWorkers, snapshotOf } from './idle-workers.js';
 import { holderOf, leasesOf, returnLease } from './leases.js';
-import { News, sightOf } from './news.js';
 import { settle } from './settle.js';
 import { lastSeen, markSeen } from './workers.js';
 
@@ -13,12 +13,12 @@ import { lastSeen, markSeen } from './workers.js';
 const CLOCK_SLACK_MS = 5000;
 
 export function sqliteDelivery(store: Store): Delivery {
-  const news = new News(store);
+  const idleWorkers = new IdleWorkers(store);
   return {
-    claim: (worker, limit, signal) => claim(store, news, worker, limit, signal),
+    claim: (worker, limit, signal) => claim(store, idleWorkers, worker, limit, signal),
     async settle(token, outcomes, writes) {
       const result = await store.write(() => settle(store, token, outcomes, writes));
-      if (outcomes.some(({ kind }) => kind === 'retry' || kind === 'release')) news.noteHandedBack();
+      if (outcomes.some(({ kind }) => kind === 'retry' || kind === 'release')) idleWorkers.noteHandedBack();
       return result;
     },
     renew: (worker, tokens) => store.write(() => renew(store, worker, tokens), { quiet: true }),
@@ -31,14 +31,14 @@ export function sqliteDelivery(store: Store): Delivery {
       }),
     async *watch(name, signal) {
       for (let revision: number | undefined = -1; !signal.aborted; ) {
-        const { rings } = store.doorbell;
-        const { state, sight } = await store.read(() => ({
+        const { count: rings } = store.changeSignal;
+        const { state, snapshot } = await store.read(() => ({
           state: loadSubscription(store, name)?.subscription.state,
-          sight: sightOf(store),
+          snapshot: snapshotOf(store),
         }));
         if (state?.revision !== revision) yield state;
         revision = state?.revision;
-        await (rings === store.doorbell.rings ? news.wait(sight, signal) : new Promise(setImmediate));
+        await (rings === store.changeSignal.count ? idleWorkers.wait(snapshot, signal) : new Promise(setImmediate));
       }
     },
   };
@@ -67,5 +67,5 @@ function hastenRetries(store: Store, name: string, now: number): void {
      WHERE subscription = @name AND retrying AND due_at > @now AND item ->> '$.failures[#-1].at' > @now + ${CLOCK_SLACK_MS}`,
     { name, now },
   );
-  if (hastened > 0) store.doorbell.ring();
+  if (hastened > 0) store.changeSignal.notify();
 }

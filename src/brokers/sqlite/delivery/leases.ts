@@ -5,7 +5,7 @@ import { QUEUED, RUNNING } from '../letters/states.js';
 import type { Store } from '../storage/store.js';
 
 /** One event on its way to one subscription. */
-export interface Item {
+export interface DeliveryItem {
   position: number;
   /** The seq of the letter being replayed. */
   letter?: number | undefined;
@@ -16,7 +16,7 @@ export interface Item {
 }
 
 /** In a lease, a plain first delivery is just its position, and a settled one is null. */
-export type Slot = Item | number | null;
+export type Slot = DeliveryItem | number | null;
 
 export interface LeaseRow {
   token: string;
@@ -25,11 +25,11 @@ export interface LeaseRow {
   worker: string;
 }
 
-export function itemOf(slot: Item | number): Item {
+export function itemOf(slot: DeliveryItem | number): DeliveryItem {
   return typeof slot === 'number' ? { position: slot } : slot;
 }
 
-function openItems(items: string): Item[] {
+function openItems(items: string): DeliveryItem[] {
   return (JSON.parse(items) as Slot[]).flatMap((slot) => (slot === null ? [] : [itemOf(slot)]));
 }
 
@@ -40,7 +40,7 @@ export function leasesOf(store: Store, name: string): LeaseRow[] {
   );
 }
 
-export function leasedItems(store: Store, name: string): Item[] {
+export function leasedItems(store: Store, name: string): DeliveryItem[] {
   return store.values<string>('SELECT items FROM leases WHERE subscription = ?', name).flatMap(openItems);
 }
 
@@ -53,7 +53,7 @@ export function isAbandoned(lease: LeaseRow, now: number): boolean {
 }
 
 /** `retrying` is what holds an ordered subscription back until the item is due. */
-export function putWaiting(store: Store, name: string, item: Item, dueAt = 0, retrying = false): void {
+export function putWaiting(store: Store, name: string, item: DeliveryItem, dueAt = 0, retrying = false): void {
   store.run(
     `INSERT OR REPLACE INTO waiting VALUES (@name, @position, @letter,
        coalesce((SELECT level FROM events JOIN kinds ON kinds.id = kind WHERE position = @position), ${NORMAL_LEVEL}),
@@ -78,7 +78,7 @@ export function returnLease(store: Store, { token, subscription }: LeaseRow, wor
 }
 
 /** Forgets everything that is leased or waiting. Replays among it go back to the start of their queue. */
-export function voidLeases(store: Store, name: string): void {
+export function clearLeases(store: Store, name: string): void {
   store.run('DELETE FROM leases WHERE subscription = ?', name);
   store.run('DELETE FROM waiting WHERE subscription = ?', name);
   store.run(`UPDATE letters SET state = ${QUEUED} WHERE state = ${RUNNING} AND subscription = ?`, name);

@@ -1,6 +1,6 @@
 import type { Outcome } from '../../../core/broker/delivery.js';
 import type { RecordWrite } from '../../../core/broker/records.js';
-import { bury, resolve } from '../letters/record.js';
+import { recordDeadLetter, resolve } from '../letters/record-letters.js';
 import { writeRecord } from '../records.js';
 import type { Store } from '../storage/store.js';
 import { requireSubscription } from '../subscriptions/subscription.js';
@@ -55,7 +55,8 @@ export function settle(store: Store, token: string, outcomes: Outcome[], writes:
         break;
       case 'dead':
         // A letter that was replayed stays a letter, even if the queue has been switched off since.
-        if (subscription.settings.dlq !== 'off' || item.letter) bury(store, subscription, item, outcome.failures);
+        if (subscription.settings.dlq !== 'off' || item.letter)
+          recordDeadLetter(store, subscription, item, outcome.failures);
     }
   }
   if (open === 0) store.run('DELETE FROM leases WHERE token = ?', token);

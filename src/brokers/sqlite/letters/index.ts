@@ -2,7 +2,7 @@ import type { DeadLetters, LetterRef, LetterResults, Replay, Verification } from
 import { quoted } from '../../../core/errors.js';
 import { StoredEvent } from '../../../core/events/stored-event.js';
 import type { Store } from '../storage/store.js';
-import { importLetter } from './record.js';
+import { importLetter } from './record-letters.js';
 import { getLetter, scanLetters, scanRefs } from './scan.js';
 import { DEAD, QUEUED, stateName } from './states.js';
 

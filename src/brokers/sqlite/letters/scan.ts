@@ -1,5 +1,5 @@
-import type { Limit } from '../../../core/broker/broker.js';
 import type { Letter, LetterScope, RefPage } from '../../../core/broker/dead-letters.js';
+import type { Limit } from '../../../core/broker/limit.js';
 import type { Store } from '../storage/store.js';
 import { DEAD, letterId, stateName } from './states.js';
 

@@ -1,5 +1,5 @@
-import { PAGE } from '../../../core/broker/broker.js';
 import type { Letter, LetterRef } from '../../../core/broker/dead-letters.js';
+import { PAGE } from '../../../core/broker/limit.js';
 import { type KeptMessage, TAKEN_PREFIX, type TakenLetters } from '../../../core/broker/taken.js';
 import { lockFile } from '../storage/file-lock.js';
 import type { Store } from '../storage/store.js';

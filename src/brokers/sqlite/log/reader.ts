@@ -1,4 +1,4 @@
-import type { Limit } from '../../../core/broker/broker.js';
+import type { Limit } from '../../../core/broker/limit.js';
 import {
   type Meta,
   type Page,
@@ -44,7 +44,7 @@ async function* pages(
   let wasAtPosition = typeof start === 'object' && 'after' in start;
   let checkedThrough = 0;
   while (!signal.aborted && after < through) {
-    const { rings } = store.doorbell;
+    const { count: rings } = store.changeSignal;
     const isOver = until !== undefined && Date.now() > until;
     const { page, caughtUp } = await store.read(() => {
       const head = headOf(store);
@@ -79,7 +79,7 @@ async function* pages(
     wasAtPosition = true;
     if (page.count > 0 || page.notice) yield page;
     if (caughtUp && after < through)
-      await store.doorbell.after(rings, signal, until === undefined ? undefined : until + 1 - Date.now());
+      await store.changeSignal.after(rings, signal, until === undefined ? undefined : until + 1 - Date.now());
     else await new Promise(setImmediate);
   }
 }

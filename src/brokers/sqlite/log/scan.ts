@@ -1,4 +1,4 @@
-import type { Limit } from '../../../core/broker/broker.js';
+import type { Limit } from '../../../core/broker/limit.js';
 import { CATEGORY } from '../storage/schema.js';
 import type { Store } from '../storage/store.js';
 import type { KindSet, Scope } from './scope.js';

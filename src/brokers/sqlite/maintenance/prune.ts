@@ -8,7 +8,7 @@ import { parsePosition, positionBefore } from '../log/positions.js';
 import { aggregateAt, linesAt, type Range, scanLog } from '../log/scan.js';
 import { allKinds, type Kind, Scope } from '../log/scope.js';
 import type { Store } from '../storage/store.js';
-import { loadSubscriptions, untaken } from '../subscriptions/subscription.js';
+import { loadSubscriptions, unreadRanges } from '../subscriptions/subscription.js';
 
 /** Removing this many holds the write lock for about 10 ms. */
 const REMOVED_AT_ONCE = { count: 500, bytes: 2 * 1024 * 1024 };
@@ -36,7 +36,7 @@ function removable(store: Store, positions: number[], { before, streams }: Prune
   const range = { after: (positions[0] as number) - 1, through: positions.at(-1) as number };
   const subscriptions = loadSubscriptions(store);
   const held = heldIn(store, range, before, store.values<string>('SELECT name FROM subscriptions'));
-  const ahead = subscriptions.flatMap((placed) => untaken(placed, range.through));
+  const ahead = subscriptions.flatMap((placed) => unreadRanges(placed, range.through));
   const kinds = allKinds(store);
   let events: StoredEvent[] | undefined;
   const eventAt = (index: number) => {

@@ -1,8 +1,8 @@
 import type Database from 'better-sqlite3';
 import { EvtError } from '../../../core/errors.js';
 import { sleep } from '../../../core/time/waiting.js';
+import { ChangeSignal } from './change-signal.js';
 import { IN_MEMORY, openDatabase } from './database.js';
-import { Doorbell } from './doorbell.js';
 import { isBusy, translate } from './errors.js';
 
 /** How long a lock may be held, with nobody committing, before evt gives up on it. */
@@ -40,7 +40,7 @@ async function whenFree<T>(path: string, attempt: () => T, progress: () => unkno
 
 /** One connection. Transactions are short and synchronous, and writes that arrive together share a commit. */
 export class Store {
-  readonly doorbell: Doorbell;
+  readonly changeSignal: ChangeSignal;
   /** Runs at the start of each commit. */
   housekeeping: (() => void) | undefined;
   private readonly statements = new Map<string, Database.Statement>();
@@ -58,7 +58,7 @@ export class Store {
     readonly db: Database.Database,
     readonly path: string,
   ) {
-    this.doorbell = new Doorbell(path === IN_MEMORY ? undefined : `${path}-bell`, () => this.dataVersion());
+    this.changeSignal = new ChangeSignal(path === IN_MEMORY ? undefined : `${path}-bell`, () => this.dataVersion());
   }
 
   /** Statements are kept by their text, so one text is always read the same way: as rows, or as values. */
@@ -134,7 +134,7 @@ export class Store {
     if (this.closed) return;
     this.closed = true;
     await this.draining;
-    this.doorbell.close();
+    this.changeSignal.close();
     this.db.close();
   }
 
@@ -188,6 +188,6 @@ export class Store {
     const ended = performance.now();
     this.restUntil = ended + Math.min(GAP_MS, (ended - started) / 4);
     for (const [index, job] of group.entries()) job.resolve(results[index]);
-    if (group.some(({ quiet }) => !quiet)) this.doorbell.ring();
+    if (group.some(({ quiet }) => !quiet)) this.changeSignal.notify();
   }
 }

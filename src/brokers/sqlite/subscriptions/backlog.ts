@@ -6,7 +6,7 @@ import { DEAD, QUEUED } from '../letters/states.js';
 import { arrivalOf, headOf } from '../log/positions.js';
 import { countLog, linesAt, scanLog } from '../log/scan.js';
 import type { Store } from '../storage/store.js';
-import { type Placed, type Stretch, untaken } from './subscription.js';
+import { type SelectionRange, type SubscriptionWithCursors, unreadRanges } from './subscription.js';
 
 /** A filter is run over at most this much backlog. Beyond it the count is an upper bound. */
 const MOST_FILTERED = { count: 5000, bytes: 8 * 1024 * 1024 };
@@ -15,11 +15,11 @@ const MOST_FILTERED_A_LIST = 50_000;
 const SHORT = 100;
 
 /** How many events filters may still be run over. */
-export interface Allowance {
+export interface FilterBudget {
   left: number;
 }
 
-export const newAllowance = (): Allowance => ({ left: MOST_FILTERED_A_LIST });
+export const newFilterBudget = (): FilterBudget => ({ left: MOST_FILTERED_A_LIST });
 
 export interface Backlog {
   count: number;
@@ -28,15 +28,15 @@ export interface Backlog {
   first: number;
 }
 
-export function measure(store: Store, stretches: Stretch[], allowance = newAllowance()): Backlog {
+export function measure(store: Store, spans: SelectionRange[], budget = newFilterBudget()): Backlog {
   const total: Backlog = { count: 0, exact: true, first: Number.POSITIVE_INFINITY };
-  for (const stretch of stretches) {
-    let { count, exact } = countLog(store, stretch.scope, stretch);
+  for (const span of spans) {
+    let { count, exact } = countLog(store, span.scope, span);
     if (count === 0) continue;
-    const { content, scope } = stretch;
-    const filters = content !== undefined && count <= Math.min(MOST_FILTERED.count, Math.max(SHORT, allowance.left));
-    if (filters) allowance.left -= count;
-    let { positions, rest } = scanLog(store, scope, stretch, filters ? MOST_FILTERED : { ...MOST_FILTERED, count: 1 });
+    const { content, scope } = span;
+    const filters = content !== undefined && count <= Math.min(MOST_FILTERED.count, Math.max(SHORT, budget.left));
+    if (filters) budget.left -= count;
+    let { positions, rest } = scanLog(store, scope, span, filters ? MOST_FILTERED : { ...MOST_FILTERED, count: 1 });
     while (positions.length === 0 && rest.after < rest.through)
       ({ positions, rest } = scanLog(store, scope, rest, filters ? MOST_FILTERED : { ...MOST_FILTERED, count: 1 }));
     if (content) exact &&= filters && positions.length === count;
@@ -66,14 +66,14 @@ function firstUnfinished(store: Store, name: string): number {
 }
 
 /** Nothing at or before this position is pending. */
-export function safePosition(store: Store, { subscription, cursors }: Placed): number {
+export function safePosition(store: Store, { subscription, cursors }: SubscriptionWithCursors): number {
   return Math.min(...cursors, firstUnfinished(store, subscription.name) - 1);
 }
 
-export function describe(store: Store, placed: Placed, allowance: Allowance): SubscriptionInfo {
+export function describe(store: Store, placed: SubscriptionWithCursors, budget: FilterBudget): SubscriptionInfo {
   const { name, state } = placed.subscription;
   const head = headOf(store);
-  const inLog = measure(store, untaken(placed, head), allowance);
+  const inLog = measure(store, unreadRanges(placed, head), budget);
   const counts = store.row(
     `SELECT (SELECT total(open) FROM leases WHERE subscription = @name) AS leased,
        (SELECT count(*) FROM waiting WHERE subscription = @name) AS waiting,

@@ -1,8 +1,8 @@
 import type { Start } from '../../../core/broker/log.js';
 import { type Definition, TEMPORARY_LIFE_MS } from '../../../core/broker/subscriptions.js';
-import { epochsAfterChange, LEVELS } from '../../../core/subscriptions/place.js';
+import { epochsAfterChange, LEVELS } from '../../../core/subscriptions/cursors.js';
 import { resolveSettings } from '../../../core/subscriptions/settings.js';
-import { voidLeases } from '../delivery/leases.js';
+import { clearLeases } from '../delivery/leases.js';
 import { DEAD, QUEUED } from '../letters/states.js';
 import { headOf, resolveStart } from '../log/positions.js';
 import type { Store } from '../storage/store.js';
@@ -52,7 +52,7 @@ export function replaceDefinition(store: Store, definition: Definition, revision
 export function removeSubscription(store: Store, name: string): void {
   const placed = loadSubscription(store, name);
   if (!placed) return;
-  voidLeases(store, name);
+  clearLeases(store, name);
   store.run(
     `UPDATE letters SET state = ${DEAD}, expires_at = failed_at + ? WHERE state = ${QUEUED} AND subscription = ?`,
     placed.subscription.settings.dlqRetentionMs,

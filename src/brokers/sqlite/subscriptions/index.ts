@@ -1,7 +1,7 @@
 import type { Subscriptions } from '../../../core/broker/subscriptions.js';
 import { noSubscription } from '../../../core/subscriptions/find.js';
 import type { Store } from '../storage/store.js';
-import { describe, newAllowance } from './backlog.js';
+import { describe, newFilterBudget } from './backlog.js';
 import { createSubscription, removeSubscription, replaceDefinition } from './define.js';
 import { previewSeek, seek } from './seek.js';
 import { loadSubscription, loadSubscriptions } from './subscription.js';
@@ -10,9 +10,9 @@ export function sqliteSubscriptions(store: Store): Subscriptions {
   return {
     list: (name) =>
       store.read(() => {
-        const allowance = newAllowance();
+        const budget = newFilterBudget();
         const all = name === undefined ? loadSubscriptions(store) : [loadSubscription(store, name)];
-        return all.flatMap((placed) => (placed ? [describe(store, placed, allowance)] : []));
+        return all.flatMap((placed) => (placed ? [describe(store, placed, budget)] : []));
       }),
     definitions: () =>
       store.read(() => loadSubscriptions(store).map(({ subscription }) => subscription.state.definition)),

@@ -1,24 +1,24 @@
 import type { Start } from '../../../core/broker/log.js';
 import type { SeekPreview } from '../../../core/broker/subscriptions.js';
-import { lanesOf, placeAfterSeek } from '../../../core/subscriptions/place.js';
-import { voidLeases } from '../delivery/leases.js';
+import { cursorsAfterSeek, levelsByCursor } from '../../../core/subscriptions/cursors.js';
+import { clearLeases } from '../delivery/leases.js';
 import { resolveStart } from '../log/positions.js';
 import type { Store } from '../storage/store.js';
 import { leasedPositions, measure } from './backlog.js';
-import { requireSubscription, untaken } from './subscription.js';
+import { requireSubscription, unreadRanges } from './subscription.js';
 
 export function previewSeek(store: Store, name: string, start: Start): SeekPreview {
   const placed = requireSubscription(store, name);
   const to = resolveStart(store, start);
-  const skipped = measure(store, untaken(placed, to));
+  const skipped = measure(store, unreadRanges(placed, to));
   const voided =
     store.value<number>(
       'SELECT count(*) FROM waiting WHERE subscription = ? AND letter = 0 AND position <= ?',
       name,
       to,
     ) + leasedPositions(store, name).filter((position) => position <= to).length;
-  const history = lanesOf(placed.cursors).flatMap(({ cursor, levels }) =>
-    placed.subscription.stretches(levels, { after: to, through: cursor }, []),
+  const history = levelsByCursor(placed.cursors).flatMap(({ cursor, levels }) =>
+    placed.subscription.spans(levels, { after: to, through: cursor }, []),
   );
   const replayed = measure(store, history);
   return {
@@ -33,8 +33,8 @@ export function seek(store: Store, name: string, start: Start, clear: string | u
   const { subscription, cursors } = requireSubscription(store, name);
   const to = resolveStart(store, start);
   const { epochs, skipped, state } = subscription;
-  const place = placeAfterSeek({ cursors, epochs, skipped }, state.definition, to);
-  voidLeases(store, name);
+  const place = cursorsAfterSeek({ cursors, epochs, skipped }, state.definition, to);
+  clearLeases(store, name);
   store.run(
     'UPDATE subscriptions SET cursors = ?, epochs = ?, skipped = ?, revision = ? WHERE name = ?',
     JSON.stringify(place.cursors),

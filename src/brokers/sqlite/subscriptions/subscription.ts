@@ -1,15 +1,15 @@
 import type { Definition, Pause, SubscriptionState } from '../../../core/broker/subscriptions.js';
 import type { EventTest } from '../../../core/filters/filter.js';
 import { compileContent, type Selection } from '../../../core/filters/selection.js';
+import { type Epoch, levelsByCursor, splitByEpoch } from '../../../core/subscriptions/cursors.js';
 import { noSubscription } from '../../../core/subscriptions/find.js';
-import { type Epoch, lanesOf, splitByEpoch } from '../../../core/subscriptions/place.js';
 import { resolveSettings, type Settings } from '../../../core/subscriptions/settings.js';
 import type { Range } from '../log/scan.js';
 import { Scope } from '../log/scope.js';
 import type { Store } from '../storage/store.js';
 
 /** A stretch of the log in which one selection applies. */
-export interface Stretch extends Range {
+export interface SelectionRange extends Range {
   scope: Scope;
   content: EventTest | undefined;
 }
@@ -18,7 +18,7 @@ export interface Stretch extends Range {
 export class Subscription {
   readonly name: string;
   readonly settings: Settings;
-  private readonly compiled = new Map<string, Pick<Stretch, 'scope' | 'content'>>();
+  private readonly compiled = new Map<string, Pick<SelectionRange, 'scope' | 'content'>>();
 
   constructor(
     readonly state: SubscriptionState,
@@ -30,7 +30,7 @@ export class Subscription {
   }
 
   /** Splits a range where the selection changed, for events of these priority levels. */
-  stretches(levels: readonly number[], range: Range, epochs = this.epochs): Stretch[] {
+  spans(levels: readonly number[], range: Range, epochs = this.epochs): SelectionRange[] {
     return splitByEpoch(range, epochs, this.state.definition).map(({ after, through, selection }) => ({
       after,
       through,
@@ -42,7 +42,11 @@ export class Subscription {
     }));
   }
 
-  private compile(selection: Selection, epoch: number, levels: readonly number[]): Pick<Stretch, 'scope' | 'content'> {
+  private compile(
+    selection: Selection,
+    epoch: number,
+    levels: readonly number[],
+  ): Pick<SelectionRange, 'scope' | 'content'> {
     const key = `${epoch} ${levels}`;
     let compiled = this.compiled.get(key);
     if (!compiled) {
@@ -58,7 +62,7 @@ export class Subscription {
 }
 
 /** A subscription with its place. */
-export interface Placed {
+export interface SubscriptionWithCursors {
   subscription: Subscription;
   /** For each priority level, the position up to which events have been taken from the log. */
   cursors: number[];
@@ -76,13 +80,13 @@ interface PlaceRow {
   handled: number;
 }
 
-export function loadSubscription(store: Store, name: string): Placed | undefined {
+export function loadSubscription(store: Store, name: string): SubscriptionWithCursors | undefined {
   const row = store.row<PlaceRow>(`${PLACES} WHERE name = ?`, name);
   if (!row) store.cached(newCache).delete(name);
   return row && placedOf(store, row);
 }
 
-function placedOf(store: Store, row: PlaceRow): Placed {
+function placedOf(store: Store, row: PlaceRow): SubscriptionWithCursors {
   const { name } = row;
   const cache = store.cached(newCache);
   let subscription = cache.get(name);
@@ -99,20 +103,22 @@ function placedOf(store: Store, row: PlaceRow): Placed {
   return { subscription, cursors: JSON.parse(row.cursors), handled: row.handled };
 }
 
-export function requireSubscription(store: Store, name: string): Placed {
+export function requireSubscription(store: Store, name: string): SubscriptionWithCursors {
   const placed = loadSubscription(store, name);
   if (!placed) throw noSubscription(name);
   return placed;
 }
 
 /** All but the temporary ones that have expired and are yet to be swept. */
-export function loadSubscriptions(store: Store): Placed[] {
+export function loadSubscriptions(store: Store): SubscriptionWithCursors[] {
   return store
     .rows<PlaceRow>(`${PLACES} WHERE expires_at IS NULL OR expires_at > ? ORDER BY name`, Date.now())
     .map((row) => placedOf(store, row));
 }
 
 /** The stretches of the log, up to a position, that the subscription has yet to take. */
-export function untaken({ subscription, cursors }: Placed, through: number): Stretch[] {
-  return lanesOf(cursors).flatMap(({ cursor, levels }) => subscription.stretches(levels, { after: cursor, through }));
+export function unreadRanges({ subscription, cursors }: SubscriptionWithCursors, through: number): SelectionRange[] {
+  return levelsByCursor(cursors).flatMap(({ cursor, levels }) =>
+    subscription.spans(levels, { after: cursor, through }),
+  );
 }

@@ -17,7 +17,7 @@ export class Indexer {
   private waiting = 0;
 
   constructor(private readonly store: Store) {
-    store.link.leftovers.add(() => this.storing);
+    store.client.cleanups.add(() => this.storing);
   }
 
   note(events: PreparedEvent[], acks: Ack[]): void {
@@ -45,14 +45,14 @@ export class Indexer {
   }
 
   private async storeSpan(span: number, last: number): Promise<void> {
-    const { index, link } = this.store;
+    const { index, client } = this.store;
     const extent = { ...(await extentOf(this.store)), last };
     const leaves = Array.from({ length: SPAN_LEAVES }, (_, nth) => span * SPAN_LEAVES + nth);
     const buckets = bucketsOf(await fullLeaves(this.store, leaves, extent));
     await index.publish(
       buckets
         .map((body, bucket) => ({ subject: bucketSubject(span, bucket), body }))
-        .filter(({ body }) => body.length <= link.maxPayload),
+        .filter(({ body }) => body.length <= client.maxPayload),
     );
     if (extent.first > 1) await index.trim(await index.before(extent.since));
   }

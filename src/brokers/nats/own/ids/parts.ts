@@ -1,5 +1,5 @@
 import { scan } from '../../wire/scanner.js';
-import { storedEvent } from '../entries.js';
+import { storedEvent } from '../event-format.js';
 import type { Store } from '../layout.js';
 import { ATTRIBUTES, emptyLeaf, enter, enteredIn, LEAF_EVENTS, leafSubject } from './format.js';
 

@@ -1,0 +1,94 @@
+import { createReadStream } from 'node:fs';
+import { createInterface } from 'node:readline';
+import { Redis } from 'ioredis';
+import { EVT, script } from '../harness.js';
+
+const PEER = 'plain ioredis loop';
+
+/** `events` holds whole CloudEvents, and `payloads` only their data, which evt has to wrap. */
+async function fill(client, file) {
+  let pipeline = client.pipeline();
+  for await (const line of createInterface({ input: createReadStream(file) })) {
+    pipeline.xadd('events', '*', 'event', line).xadd('payloads', '*', 'data', JSON.stringify(JSON.parse(line).data));
+    if (pipeline.length < 5000) continue;
+    await pipeline.exec();
+    pipeline = client.pipeline();
+  }
+  await pipeline.exec();
+}
+
+/** A new group, whose first entries have each been delivered three times, ten minutes ago. */
+async function leavePending(client, count) {
+  await client.xgroup('DESTROY', 'events', 'billing');
+  await client.xgroup('CREATE', 'events', 'billing', '0');
+  for (let left = count; left > 0; left -= 5000) {
+    const [[, entries]] = await client.xreadgroup(
+      'GROUP',
+      'billing',
+      'worker',
+      'COUNT',
+      Math.min(left, 5000),
+      'STREAMS',
+      'events',
+      '>',
+    );
+    await client.xclaim(
+      'events',
+      'billing',
+      'worker',
+      0,
+      ...entries.map(([id]) => id),
+      'RETRYCOUNT',
+      3,
+      'IDLE',
+      600_000,
+      'JUSTID',
+    );
+  }
+}
+
+export default async function redis(bench) {
+  const { count } = bench;
+  const { port, stop } = await bench.server('redis-server', (port, folder) => [
+    '--bind',
+    '127.0.0.1',
+    '--port',
+    port,
+    '--dir',
+    folder,
+    '--save',
+    '',
+  ]);
+  const client = new Redis(port, '127.0.0.1', { protocol: 2 });
+  const evt = `${EVT} --url redis://127.0.0.1:${port}`;
+  const plain = `${script('peers/redis-plain.js')} ${port}`;
+  await fill(client, bench.events());
+
+  for (const [key, what] of [
+    ['events', 'CloudEvents'],
+    ['payloads', 'bare JSON'],
+  ])
+    bench.faster(`\`tail\` history of ${what}, Redis`, {
+      count,
+      seconds: await bench.time(`${evt} tail ${key} --no-follow | wc -l`, { prints: count }),
+      peer: PEER,
+      peerSeconds: await bench.time(`${plain} tail ${key} | wc -l`, { prints: count }),
+      target: 1,
+    });
+
+  const stuck = bench.scaled(100_000);
+  const timeReplay = (command) =>
+    bench.repeat(async () => {
+      await leavePending(client, stuck);
+      return bench.time(command, { prints: stuck, runs: 1 });
+    });
+  bench.faster('`dlq replay`, unthrottled, Redis', {
+    count: stuck,
+    seconds: await timeReplay(`${evt} dlq replay events/billing --rate 1e9 --yes -o json | jq .replayed`),
+    peer: PEER,
+    peerSeconds: await timeReplay(`${plain} replay events | jq .`),
+    target: 1,
+  });
+  client.disconnect();
+  await stop();
+}

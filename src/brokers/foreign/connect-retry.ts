@@ -1,0 +1,22 @@
+import { isKind } from '../../core/errors.js';
+import { sleep } from '../../core/time/waiting.js';
+import type { OpenOptions } from '../options.js';
+
+/** Connects. A patient caller is told once that the server is away, and waits for it until the signal aborts. */
+export async function connectWithRetry<Connection>(
+  connect: () => Promise<Connection>,
+  { patient, onConnection, signal }: OpenOptions,
+): Promise<Connection> {
+  for (let failures = 0; ; failures++) {
+    try {
+      const connection = await connect();
+      if (failures > 0) onConnection?.(true);
+      return connection;
+    } catch (error) {
+      if (!patient || !isKind(error, 'unreachable')) throw error;
+      if (failures === 0) onConnection?.(false, error.message);
+      await sleep(Math.min(2000, 100 * 2 ** failures), signal);
+      if (signal?.aborted) throw error;
+    }
+  }
+}

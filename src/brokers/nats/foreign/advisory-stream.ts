@@ -1,0 +1,198 @@
+// Where a stream's dead letters are: a stream of JetStream's advisories, or of copies that a team makes itself.
+import type { StreamConfig, StreamInfo } from '@nats-io/jetstream';
+import { invalid } from '../../../core/errors.js';
+import { callApi } from '../wire/api.js';
+import { createStreams } from '../wire/create-streams.js';
+import type { Message } from '../wire/message.js';
+import { scan } from '../wire/scanner.js';
+import { Stream } from '../wire/stream.js';
+import { removesAcknowledged } from './reader.js';
+import { publishSubjectOf } from './subject-transform.js';
+
+const ADVISORIES = '$JS.EVENT.ADVISORY.CONSUMER';
+const REASONS: Record<string, string> = { MAX_DELIVERIES: 'Out of deliveries', MSG_TERMINATED: 'Terminated' };
+const ADVISORY_TYPES: Record<string, string> = {
+  'io.nats.jetstream.advisory.v1.max_deliver': 'MAX_DELIVERIES',
+  'io.nats.jetstream.advisory.v1.terminated': 'MSG_TERMINATED',
+};
+/** Copies are counted by reading them, up to this many. */
+const MOST_COUNTED = 50_000;
+
+/** What a message in the dead-letter stream says. */
+export interface FailureReport {
+  /** Of the report itself. */
+  seq: number;
+  failedAt: number;
+  /** A copy that names none is listed under its own stream's name. */
+  consumer: string;
+  namesConsumer: boolean;
+  attempts: number | null;
+  /** How JetStream gave up, or whatever error text there is. */
+  reason: string;
+  hasErrorText: boolean;
+  /** For an advisory, where the message is in its stream. */
+  original?: number | undefined;
+  /** Undefined once the stream no longer has it. */
+  message?: Message | undefined;
+  /** Where it was first published. */
+  subject?: string | undefined;
+}
+
+interface Advisory {
+  type?: string;
+  stream?: string;
+  consumer: string;
+  stream_seq: number;
+  deliveries?: number;
+  reason?: string;
+}
+
+export class AdvisoryStream {
+  readonly letters: Stream;
+  private counted: { stamp: string; counts: Map<string, number> } | undefined;
+
+  /** `named` is a dead-letter stream that others keep. */
+  constructor(
+    readonly source: Stream,
+    private readonly named: string | undefined,
+  ) {
+    this.letters = new Stream(source.client, named ?? `EVT_DLQ_${source.name}`);
+  }
+
+  /** Undefined while nothing is captured. */
+  async info(): Promise<StreamInfo | undefined> {
+    return this.named === undefined ? this.letters.infoIfAny() : this.letters.info();
+  }
+
+  async setUp({ dryRun, replicas }: { dryRun: boolean; replicas?: number | undefined }): Promise<string[]> {
+    const { source, letters: kept } = this;
+    const { config } = await source.info();
+    if (this.named !== undefined) return this.letters.info().then(() => []);
+    const subjects = Object.keys(REASONS).map((kind) => `${ADVISORIES}.${kind}.${source.name}.*`);
+    for (const subject of subjects) {
+      const { streams } = await callApi<{ streams?: string[] | null }>(source.client, 'STREAM.NAMES', { subject });
+      const other = streams?.find((name) => name !== kept.name);
+      if (other)
+        throw invalid(
+          `Stream ${other} already captures the advisories of ${source.name}`,
+          `Use it by adding &dlq=${other} to the URL.`,
+        );
+    }
+    const plan = { name: kept.name, description: `evt: what the consumers of ${source.name} gave up on`, subjects };
+    return createStreams(source.client, [plan], { dryRun, replicas: replicas ?? config.num_replicas });
+  }
+
+  /** By consumer. Undefined when they are too many to read, or some name no consumer. */
+  async counts(info: StreamInfo): Promise<Map<string, number> | undefined> {
+    const counts = new Map<string, number>();
+    const add = (consumer: string, count: number) => counts.set(consumer, (counts.get(consumer) ?? 0) + count);
+    if (info.config.subjects?.every((subject) => subject.startsWith('$JS.EVENT.'))) {
+      for (const [subject, count] of await this.letters.subjects(`${ADVISORIES}.*.${this.source.name}.*`)) {
+        const [kind = '', , consumer = ''] = subject.split('.').slice(-3);
+        if (Object.hasOwn(REASONS, kind)) add(consumer, count);
+      }
+      return counts;
+    }
+    const stamp = `${info.state.last_seq} ${info.state.messages}`;
+    if (this.counted?.stamp === stamp) return this.counted.counts;
+    if (info.state.messages > MOST_COUNTED) return undefined;
+    let isUnknown = false;
+    for await (const reports of this.reports(info)) {
+      for (const { consumer, namesConsumer } of reports) {
+        add(consumer, 1);
+        isUnknown ||= !namesConsumer;
+      }
+    }
+    // Letters that name no consumer may be anyone's.
+    if (isUnknown) return undefined;
+    this.counted = { stamp, counts };
+    return counts;
+  }
+
+  /** Oldest first, and without the messages that advisories point at. */
+  async *reports({ state, config }: StreamInfo): AsyncGenerator<FailureReport[]> {
+    const source = (await this.source.info()).config;
+    for await (const messages of scan(
+      this.letters,
+      { after: 0, through: state.last_seq },
+      { lookupsOnly: removesAcknowledged(config) },
+    ))
+      yield messages.flatMap((message) => this.reportOf(message, source) ?? []);
+  }
+
+  /** Whole reports, or undefined for those that are gone. */
+  async fetch(seqs: number[], source: StreamConfig): Promise<(FailureReport | undefined)[]> {
+    const reports = (await this.letters.getAll(seqs.map((seq) => ({ seq })))).map(
+      (message) => message && this.reportOf(message, source),
+    );
+    await this.complete(reports.filter((report) => report !== undefined));
+    return reports;
+  }
+
+  async complete(reports: FailureReport[]): Promise<void> {
+    const pointing = reports.filter(({ original }) => original !== undefined);
+    const found = await this.source.getAll(pointing.map(({ original }) => ({ seq: original as number })));
+    for (const [index, report] of pointing.entries()) {
+      const message = found[index];
+      // A stream that was deleted and made again has another message under that number.
+      if (message && message.time <= report.failedAt + CLOCKS_DIFFER_MS)
+        Object.assign(report, { message, subject: message.subject });
+    }
+  }
+
+  private reportOf(message: Message, source: StreamConfig): FailureReport | undefined {
+    const base = { seq: message.seq, failedAt: message.time };
+    const advisory = advisoryOf(message);
+    if (advisory) {
+      const { type = '', stream, consumer, stream_seq: original, deliveries = null, reason } = advisory;
+      const how = REASONS[ADVISORY_TYPES[type] ?? ''];
+      if (how === undefined || stream !== source.name) return undefined;
+      return {
+        ...base,
+        consumer,
+        namesConsumer: true,
+        attempts: deliveries,
+        reason: reason || how,
+        hasErrorText: Boolean(reason),
+        original,
+      };
+    }
+    const { headers } = message;
+    const header = (ending: RegExp) =>
+      headers.find(([name]) => ending.test(name) && !/^ce-/i.test(name))?.[1] || undefined;
+    const [consumer, error] = [header(COPY_HEADERS.consumer), header(COPY_HEADERS.error)];
+    const tokens = message.subject.split('.');
+    // A copy's subject is commonly the original's with a prefix, as in dlq.orders.created.
+    const candidates = [header(COPY_HEADERS.subject) ?? '', ...tokens.map((_, index) => tokens.slice(index).join('.'))];
+    return {
+      ...base,
+      consumer: consumer ?? this.letters.name,
+      namesConsumer: consumer !== undefined,
+      attempts: Number.parseInt(header(COPY_HEADERS.attempts) ?? '', 10) || null,
+      reason: error ?? 'Dead-lettered',
+      hasErrorText: error !== undefined,
+      message,
+      subject: candidates.find((subject) => publishSubjectOf(source, subject) !== undefined),
+    };
+  }
+}
+
+const CLOCKS_DIFFER_MS = 100;
+
+/** There is no standard for copies, so these go by how a header's name ends. */
+const COPY_HEADERS = {
+  consumer: /consumer(?:[-_]?name)?$/i,
+  error: /(?:error|exception|reason)(?:[-_]?(?:message|msg))?$/i,
+  attempts: /(?:attempts|deliveries|delivered|delivery[-_]?count)$/i,
+  subject: /(?:^nats|orig|origin|original|source)[-_]?subject$/i,
+};
+
+function advisoryOf(message: Message): Advisory | undefined {
+  if (!message.body.includes('"io.nats.jetstream.')) return undefined;
+  try {
+    const advisory = message.json<Advisory>();
+    return advisory.type?.startsWith('io.nats.jetstream.') ? advisory : undefined;
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,96 @@
+import { EvtError } from '../../../core/errors.js';
+import type { NativeDeadLetters, NativeLetter } from '../../../core/foreign/port.js';
+import { GETS_AT_ONCE } from '../wire/stream.js';
+import type { AdvisoryStream, FailureReport } from './advisory-stream.js';
+import { type ConsumerList, listConsumers } from './consumers.js';
+import { earlierFailures } from './earlier-failures.js';
+import { messageOf } from './message.js';
+import { republish, reviewMove } from './replay.js';
+
+const ID = /^dl-(\d{1,15})$/;
+
+type FetchedReport = FailureReport & { key: string };
+
+export function notCaptured({ source }: AdvisoryStream): { why: string; hint: string } {
+  return {
+    why: `The dead letters of ${source.name} are not captured: JetStream keeps no record of what a consumer gives up on`,
+    hint: 'Start capturing them with evt dlq setup, or add &dlq=STREAM to the URL if a stream already has them.',
+  };
+}
+
+export function foreignDeadLetters(advisories: AdvisoryStream): NativeDeadLetters<FetchedReport> {
+  const { source, letters: kept } = advisories;
+  const messageOfReport = ({ message, subject }: FailureReport) => message && messageOf(message, source.name, subject);
+  /** A cluster with a node down takes seconds to list its consumers, so one batch asks once. */
+  let consumers: Promise<ConsumerList> | undefined;
+
+  function letterOf(report: FailureReport): NativeLetter {
+    const { seq, failedAt, consumer, attempts, reason, hasErrorText, original, message, subject } = report;
+    const where = message ? ` on ${subject ?? message.subject}` : ' (payload gone)';
+    const error = hasErrorText ? reason : reason + where;
+    return {
+      id: `dl-${seq}`,
+      location: kept.name,
+      key: String(seq),
+      subscription: consumer,
+      error,
+      attempts,
+      failedAt,
+      position: original?.toString(),
+      message: messageOfReport(report),
+      rounds: [{ subscription: consumer, failures: [{ at: failedAt, error }] }],
+    };
+  }
+
+  return {
+    async *scan({ name, signal, omit }) {
+      const info = await advisories.info();
+      if (!info) throw new EvtError('unsupported', notCaptured(advisories).why, notCaptured(advisories));
+      const isMeant = (consumer: string) => name === undefined || consumer === name || name === kept.name;
+      for await (const all of advisories.reports(info)) {
+        const reports = all.filter(({ consumer }) => isMeant(consumer));
+        while (reports.length > 0 && !signal.aborted) {
+          const page = reports.splice(0, GETS_AT_ONCE);
+          await advisories.complete(page);
+          yield page.map(letterOf);
+        }
+        if (signal.aborted) return;
+      }
+      const [sourceInfo, list] = await Promise.all([source.info(), listConsumers(source)]);
+      for (const consumer of list.consumers.filter((one) => isMeant(one.name))) {
+        const earlier = earlierFailures(consumer, sourceInfo, info);
+        if (earlier) omit({ why: `${consumer.name}: ${earlier.why}.`, hidesLetters: false });
+      }
+    },
+    async get(id) {
+      const seq = ID.exec(id)?.[1];
+      if (seq === undefined || !(await advisories.info())) return undefined;
+      const [report] = await advisories.fetch([Number(seq)], (await source.info()).config);
+      return report && letterOf(report);
+    },
+    review: (move) => reviewMove(advisories, move),
+    async fetch(_location, keys, use) {
+      consumers = undefined;
+      const { config } = await source.info();
+      for (let at = 0; at < keys.length; at += GETS_AT_ONCE) {
+        const reports = await advisories.fetch(keys.slice(at, at + GETS_AT_ONCE).map(Number), config);
+        const found = reports.flatMap((report) => (report ? [{ ...report, key: String(report.seq) }] : []));
+        if (found.length > 0) await use(found);
+      }
+      return undefined;
+    },
+    messageOf: messageOfReport,
+    async send(sendings, destination) {
+      consumers ??= listConsumers(source);
+      return republish(source, await consumers, sendings, destination);
+    },
+    async remove(reports, after) {
+      const deleted = await kept.delete(reports.map(({ seq }) => seq));
+      const config = after === 'replay' ? (await source.info()).config : undefined;
+      // A work queue keeps an exhausted message for good, and would give it to the next consumer that is created.
+      if (config?.retention === 'workqueue' && !config.deny_delete)
+        await source.delete(reports.flatMap(({ original }) => original ?? []));
+      return deleted.map((wasThere) => (wasThere ? undefined : 'stale'));
+    },
+  };
+}

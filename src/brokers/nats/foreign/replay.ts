@@ -1,0 +1,167 @@
+// JetStream cannot hand a message to one consumer, so a replay publishes it again on its subject.
+import type { StreamConfig, StreamInfo } from '@nats-io/jetstream';
+import type { MoveOutcome, MoveReview } from '../../../core/broker/dead-letters.js';
+import { sendAccepted } from '../../../core/dead-letters/move-engine.js';
+import { EvtError, invalid, isKind } from '../../../core/errors.js';
+import type { Destination, NativeMove, Sending } from '../../../core/foreign/port.js';
+import type { Message } from '../../../core/messages/message.js';
+import { callApi, listAll } from '../wire/api.js';
+import { headerLines, type Outgoing, payloadSize } from '../wire/message.js';
+import { type Ack, GETS_AT_ONCE, type Stream } from '../wire/stream.js';
+import { subjectMatches } from '../wire/subjects.js';
+import type { AdvisoryStream, FailureReport } from './advisory-stream.js';
+import { type ConsumerList, listConsumers, receives } from './consumers.js';
+import { headerLinesOf, messageOf } from './message.js';
+import { StreamLimits } from './stream-limits.js';
+import { publishSubjectOf } from './subject-transform.js';
+
+interface Route {
+  outgoing: Outgoing;
+  /** The subject that the stream must store it under. */
+  subject: string;
+  /** The consumers that would receive it and did not fail it. */
+  others: string[];
+}
+
+/** The way back for a letter, or why there is none. */
+function routeOf(
+  report: FailureReport,
+  config: StreamConfig,
+  list: ConsumerList,
+  to?: string,
+  edited?: Message,
+): Route | string {
+  const { message, subject, seq, failedAt } = report;
+  if (!message) return `${config.name} no longer has the message`;
+  const published = subject && publishSubjectOf(config, subject);
+  if (!subject || !published)
+    return config.subjects?.length
+      ? `no subject that ${config.name} takes is stored as this one`
+      : `${config.name} only copies other streams, so nothing can be published to it`;
+  const receivers = list.consumers.filter((consumer) => receives(consumer, subject)).map(({ name }) => name);
+  const meant = to ?? (report.namesConsumer ? report.consumer : undefined);
+  if (meant === undefined ? receivers.length === 0 : !receivers.includes(meant))
+    return meant === undefined
+      ? 'no consumer receives its subject'
+      : `no consumer ${meant} is known to receive its subject`;
+  const { headers, body } = edited ?? messageOf(message, config.name);
+  // The id comes from the letter, so a replay that is cut short and run again is a duplicate.
+  const id = headerLines({ 'Nats-Msg-Id': `evt-replay-${seq}-${failedAt}` });
+  const others = meant === undefined && receivers.length === 1 ? [] : receivers.filter((name) => name !== meant);
+  return {
+    outgoing: { subject: published, headers: headerLinesOf(headers) + id, body: body as Buffer },
+    subject,
+    others: [...others, ...list.missing],
+  };
+}
+
+/** Gives a function that names the streams whose consumers get a copy of what this stream stores under a subject. */
+async function copiersOf({ client, name }: Stream): Promise<(subject: string) => string[]> {
+  const streams = await listAll(
+    (offset) =>
+      callApi<{ streams?: StreamInfo[] | null; total?: number }>(client, 'STREAM.LIST', { offset }, { gathers: true }),
+    (answer) => answer.streams,
+  ).catch((error: unknown): StreamInfo[] | Promise<never> => (isKind(error, 'denied') ? [] : Promise.reject(error)));
+  const copying = streams.flatMap(({ config, state }) =>
+    [config.mirror, ...(config.sources ?? [])]
+      .filter((source) => source?.name === name && state.consumer_count > 0)
+      .map((source) => ({
+        stream: config.name,
+        filters: source?.subject_transforms?.map(({ src }) => src || '>') ?? [source?.filter_subject || '>'],
+      })),
+  );
+  return (subject) =>
+    copying
+      .filter(({ filters }) => filters.some((filter) => subjectMatches(filter, subject)))
+      .map(({ stream }) => `the consumers of stream ${stream}`);
+}
+
+/** Refuses a whole selection that cannot move, or that would push messages out of the stream. */
+export async function reviewMove(advisories: AdvisoryStream, move: NativeMove): Promise<MoveReview> {
+  const { source, letters: kept } = advisories;
+  const keeping = (await advisories.info())?.config;
+  if (keeping?.deny_delete || keeping?.sealed)
+    throw new EvtError('unsupported', `Stream ${kept.name} does not allow deletes, so its letters cannot be moved`);
+  if (move.verb === 'purge')
+    return { notes: [`They are deleted from stream ${kept.name}; ${source.name} is left as it is.`] };
+  const [info, consumers, copiers] = await Promise.all([source.info(), listConsumers(source), copiersOf(source)]);
+  const { config } = info;
+  const room = new StreamLimits(source, info);
+  const others = new Set<string>();
+  const stuck = new Map<string, number>();
+  let fitting = 0;
+  for (const { keys } of move.pages)
+    for (let at = 0; at < keys.length; at += GETS_AT_ONCE)
+      for (const report of await advisories.fetch(keys.slice(at, at + GETS_AT_ONCE).map(Number), config)) {
+        const route = report && routeOf(report, config, consumers, move.to);
+        if (typeof route === 'string') stuck.set(route, (stuck.get(route) ?? 0) + 1);
+        if (typeof route !== 'object') continue;
+        for (const name of [...route.others, ...copiers(route.subject)]) others.add(name);
+        if (config.republish && subjectMatches(config.republish.src || '>', route.subject))
+          others.add(`the subscribers of ${config.republish.dest}`);
+        const limit = await room.reserve({ ...route.outgoing, subject: route.subject });
+        if (limit) {
+          const effect =
+            config.discard === 'new' && !limit.includes('subject') ? 'would not fit in' : 'would push messages out of';
+          throw invalid(
+            `This replay ${effect} ${source.name}, which has a ${limit}`,
+            `There is room for ${fitting}. Raise the limit, or replay fewer with --limit.`,
+          );
+        }
+        fitting++;
+      }
+  if (fitting === 0 && stuck.size > 0)
+    throw new EvtError('unsupported', `None of these letters can be replayed: ${[...stuck.keys()].join('; ')}`);
+  return {
+    notes: [
+      `They are published to ${source.name} again, on their own subjects. A plain subscriber to those subjects sees them too.`,
+      ...[...stuck].map(([why, count]) => `${count} will stay dead: ${why}.`),
+    ],
+    otherConsumers:
+      others.size > 0
+        ? `${[...others].sort().join(', ')} would also receive this replay, as JetStream cannot send a message to one consumer`
+        : undefined,
+  };
+}
+
+/** An account's subject mapping is invisible to clients, so one message of each subject is looked up after it is sent. */
+async function outcomesOf(source: Stream, routes: Route[], acks: Ack[]): Promise<MoveOutcome[]> {
+  const samples = new Map(
+    routes.flatMap(({ subject }, index) => (acks[index]?.seq ? [[subject, acks[index].seq]] : [])),
+  );
+  const stored = await source.getAll([...samples.values()].map((seq) => ({ seq })));
+  const storedAs = new Map([...samples.keys()].map((subject, index) => [subject, stored[index]?.subject ?? subject]));
+  return routes.map(({ subject }, index) => {
+    const { error, stream } = acks[index] as Ack & { stream?: string };
+    if (error) return { reason: error.description };
+    if (stream === source.name && storedAs.get(subject) === subject) return undefined;
+    return {
+      reason: `the server mapped its subject, and stored the copy elsewhere than under ${subject} in ${source.name}`,
+    };
+  });
+}
+
+export async function republish(
+  source: Stream,
+  consumers: ConsumerList,
+  sendings: Sending<FailureReport>[],
+  { to, allConsumers }: Destination,
+): Promise<MoveOutcome[]> {
+  // The stream has gone on filling since the review.
+  const info = await source.info();
+  const room = new StreamLimits(source, info);
+  const obstacleTo = async ({ outgoing, subject, others }: Route) => {
+    if (others.length > 0 && !allConsumers) return `${others.join(', ')} would also receive it; add --all-consumers`;
+    if (payloadSize(outgoing) > source.client.maxPayload) return "it is over the server's max_payload";
+    const limit = await room.reserve({ ...outgoing, subject });
+    return limit && `${source.name} is at its ${limit}`;
+  };
+  const routes: (Route | string)[] = [];
+  for (const { letter, edited } of sendings) {
+    const route = routeOf(letter, info.config, consumers, to, edited);
+    routes.push(typeof route === 'string' ? route : ((await obstacleTo(route)) ?? route));
+  }
+  return sendAccepted(routes, async (going) =>
+    outcomesOf(source, going, await source.tryPublish(going.map(({ outgoing }) => outgoing))),
+  );
+}

@@ -1,0 +1,64 @@
+// An event as a message in the log, and back.
+import type { Meta } from '../../../core/broker/log.js';
+import type { Handling, PreparedEvent } from '../../../core/events/prepare.js';
+import { linesOf, StoredEvent } from '../../../core/events/stored-event.js';
+import { eventOfMessage } from '../../../core/messages/decode.js';
+import { messageOf, NATS_BINDING } from '../foreign/message.js';
+import type { Message } from '../wire/message.js';
+import { STREAMS, tokenOf } from './layout.js';
+
+/** The most that an event's headers can take of `max_payload`. */
+export const RESERVED_HEADER_BYTES = 2048;
+
+export interface StoredHandling extends Handling {
+  /** In its stream. */
+  version?: number | undefined;
+}
+
+// The id comes last, so a message that begins with it has nothing beside it.
+const ID = 'Nats-Msg-Id: evt ';
+const BESIDE = 'Evt-Beside';
+const PLAIN_START = Buffer.from(`NATS/1.0\r\n${ID}`);
+
+export function idOf({ source, id }: Pick<PreparedEvent, 'source' | 'id'>): string {
+  return `${tokenOf(source)} ${tokenOf(id)}`;
+}
+
+/** `id` stands in for the header that lets the server find duplicates. */
+export function headersOf(event: PreparedEvent, version?: number, id = `${ID}${idOf(event)}\r\n`): string {
+  const { delayMs, depth, wantsReply } = event.handling ?? {};
+  if (!delayMs && !depth && !wantsReply && version === undefined) return id;
+  return `${BESIDE}: ${JSON.stringify({ delayMs, depth, wantsReply, version })}\r\n${id}`;
+}
+
+function isPlain({ bytes, start, bodyStart }: Message): boolean {
+  if (bodyStart - start < PLAIN_START.length) return false;
+  for (let at = 'NATS/1.0'.length; at < PLAIN_START.length; at++)
+    if (bytes[start + at] !== PLAIN_START[at]) return false;
+  return true;
+}
+
+export function handlingOf(message: Message): StoredHandling {
+  return isPlain(message) ? {} : (JSON.parse(message.header(BESIDE) ?? '{}') as StoredHandling);
+}
+
+/** Another program may publish to evt's subjects too, and what it sends has had no check. */
+export function storedEvent(message: Message): StoredEvent {
+  const { bytes, bodyStart, end } = message;
+  const isOurs = isPlain(message) || message.headerText.includes(`\r\n${ID}`);
+  if (isOurs && Buffer.isBuffer(bytes)) return new StoredEvent(bytes, bodyStart, end);
+  if (isOurs) return new StoredEvent(message.body);
+  return eventOfMessage(messageOf(message, STREAMS.log.name, typeOfForeignMessage(message.subject)), NATS_BINDING);
+}
+
+function typeOfForeignMessage(subject: string): string {
+  return subject.split('.').slice(3).join('.') || subject;
+}
+
+export function linesOfEntries(messages: readonly Message[]): Buffer {
+  return linesOf(messages.map(storedEvent));
+}
+
+export function metaOf(message: Message): Meta {
+  return { position: String(message.seq), receivedAt: message.time, streamVersion: handlingOf(message).version };
+}

@@ -1,0 +1,117 @@
+import type { FoundEvent, IndexedAttribute } from '../../../../core/broker/tracking.js';
+import { metaOf, storedEvent } from '../event-format.js';
+import type { Store } from '../layout.js';
+import {
+  bucketOf,
+  bucketSubject,
+  emptyLeaf,
+  hashOf,
+  leafOf,
+  leafSubject,
+  SPAN_EVENTS,
+  SPAN_LEAVES,
+  searchBucket,
+  searchLeaf,
+} from './format.js';
+import { completeLeaf, type Extent, extentOf, fullLeaves, storedParts } from './parts.js';
+
+const KEPT = { ms: 60_000, bytes: 64 * 1024 * 1024 };
+const SPANS_AT_ONCE = 8;
+
+interface Search {
+  attribute: IndexedAttribute;
+  hashes: Set<number>;
+  byBucket: Map<number, number[]>;
+  extent: Extent;
+}
+
+const numbers = (first: number, last: number) => Array.from({ length: last - first + 1 }, (_, nth) => first + nth);
+
+/** Finds events by their ids. A trace searches once for each level, so what it reads of the index is kept for a while. */
+export class IdSearch {
+  private readonly kept = new Map<string, Buffer>();
+  private keptBytes = 0;
+  private expiry: NodeJS.Timeout | undefined;
+
+  constructor(private readonly store: Store) {}
+
+  async find(attribute: IndexedAttribute, values: string[], count: number): Promise<FoundEvent[]> {
+    const wanted = new Set<string | undefined>(values);
+    const hashes = new Set(values.filter(Boolean).map(hashOf));
+    const byBucket = new Map<number, number[]>();
+    for (const hash of hashes) byBucket.set(bucketOf(hash), [...(byBucket.get(bucketOf(hash)) ?? []), hash]);
+    const found: FoundEvent[] = [];
+    for await (const seqs of this.candidates({ attribute, hashes, byBucket, extent: await extentOf(this.store) })) {
+      for await (const message of this.store.log.getEach(seqs.map((seq) => ({ seq })))) {
+        const event = message && storedEvent(message);
+        if (!event || !wanted.has(event.text(attribute))) continue;
+        if (found.push({ json: event.json, ...metaOf(message) }) >= count) return found;
+      }
+    }
+    return found;
+  }
+
+  /** In the log's order, a span at a time. */
+  private async *candidates(search: Search): AsyncGenerator<number[]> {
+    const { first, last } = search.extent;
+    const spans = numbers(Math.floor((first - 1) / SPAN_EVENTS), Math.ceil(last / SPAN_EVENTS) - 1);
+    while (spans.length > 0) {
+      const some = spans.splice(0, SPANS_AT_ONCE);
+      const inBuckets = await Promise.all(some.map((span) => this.inBuckets(span, search)));
+      for (const [index, span] of some.entries()) yield inBuckets[index] ?? (await this.inLeaves(span, search));
+    }
+  }
+
+  /** Undefined where the span lacks one of the buckets. */
+  private async inBuckets(span: number, { attribute, byBucket, extent }: Search): Promise<number[] | undefined> {
+    if ((span + 1) * SPAN_EVENTS > extent.last) return undefined;
+    const subjectOf = (bucket: number) => bucketSubject(span, bucket);
+    const buckets = await this.recall([...byBucket.keys()], subjectOf, (lacking) =>
+      storedParts(this.store, lacking.map(subjectOf), extent),
+    );
+    if (buckets.includes(undefined)) return undefined;
+    return [...byBucket.values()]
+      .flatMap((hashes, index) => searchBucket(buckets[index] as Buffer, span, attribute, hashes))
+      .sort((a, b) => a - b);
+  }
+
+  private async inLeaves(span: number, { attribute, hashes, extent }: Search): Promise<number[]> {
+    const open = leafOf(extent.last + 1);
+    const end = (span + 1) * SPAN_LEAVES;
+    const leaves = numbers(Math.max(span * SPAN_LEAVES, leafOf(extent.first)), Math.min(end, open) - 1);
+    const parts = await this.recall(leaves, leafSubject, (lacking) => fullLeaves(this.store, lacking, extent));
+    if (open < end) {
+      const [sofar] = await this.recall(
+        [open],
+        (leaf) => `open ${leaf}`,
+        async () => [emptyLeaf()],
+      );
+      leaves.push(open);
+      parts.push(await completeLeaf(this.store, open, sofar as Buffer, extent.last));
+    }
+    return leaves.flatMap((leaf, index) => searchLeaf(parts[index] as Buffer, leaf, attribute, hashes));
+  }
+
+  private async recall(
+    parts: number[],
+    nameOf: (part: number) => string,
+    fetch: (lacking: number[]) => Promise<(Buffer | undefined)[]>,
+  ): Promise<(Buffer | undefined)[]> {
+    const known = new Map(parts.map((part) => [part, this.kept.get(nameOf(part))]));
+    const lacking = parts.filter((part) => !known.get(part));
+    if (lacking.length === 0) return [...known.values()];
+    for (const [index, bytes] of (await fetch(lacking)).entries()) {
+      const part = lacking[index] as number;
+      known.set(part, bytes);
+      if (!bytes || this.keptBytes >= KEPT.bytes) continue;
+      this.kept.set(nameOf(part), bytes);
+      this.keptBytes += bytes.length;
+    }
+    this.expiry ??= setTimeout(() => {
+      this.kept.clear();
+      this.keptBytes = 0;
+      this.expiry = undefined;
+    }, KEPT.ms).unref();
+    return [...known.values()];
+  }
+}

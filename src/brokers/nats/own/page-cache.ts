@@ -1,0 +1,56 @@
+import { type Limit, PAGE } from '../../../core/broker/limit.js';
+import type { Range } from '../../../core/subscriptions/cursors.js';
+import { Semaphore } from '../../../core/time/semaphore.js';
+import { type Scanned, Scanner } from '../wire/scanner.js';
+import type { Stream } from '../wire/stream.js';
+
+const KEPT: Limit = { count: 64, bytes: 6 * 1024 * 1024 };
+
+/** Reads the log for workers, and keeps the latest pages: for other workers, and for a claim that has to try again. */
+export class PageCache {
+  private readonly scanner: Scanner;
+  private readonly turns = new Semaphore();
+  private readonly kept: (Scanned & { after: number; bytes: number })[] = [];
+
+  constructor(
+    log: Stream,
+    readonly filter?: string,
+  ) {
+    this.scanner = new Scanner(log, { filter });
+  }
+
+  has(after: number): boolean {
+    return this.pageAfter(after) !== undefined;
+  }
+
+  async read(range: Range): Promise<Scanned> {
+    return this.recall(range) ?? this.turns.run(async () => this.recall(range) ?? this.fetch(range));
+  }
+
+  close(): void {
+    this.scanner.close();
+    this.kept.length = 0;
+  }
+
+  private pageAfter(after: number): Scanned | undefined {
+    return this.kept.findLast((page) => page.after <= after && after < page.reached);
+  }
+
+  private recall({ after, through }: Range): Scanned | undefined {
+    const page = this.pageAfter(after);
+    return (
+      page && {
+        messages: page.messages.filter(({ seq }) => seq > after && seq <= through),
+        reached: Math.min(page.reached, through),
+      }
+    );
+  }
+
+  private async fetch(range: Range): Promise<Scanned> {
+    const { kept } = this;
+    const page = await this.scanner.read(range, PAGE);
+    kept.push({ ...page, after: range.after, bytes: page.messages.reduce((sum, { size }) => sum + size, 0) });
+    while (kept.length > KEPT.count || kept.reduce((sum, { bytes }) => sum + bytes, 0) > KEPT.bytes) kept.shift();
+    return page;
+  }
+}

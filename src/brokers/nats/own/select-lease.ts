@@ -1,0 +1,226 @@
+import type { DeliveryNote, Failure } from '../../../core/broker/delivery.js';
+import type { Limit } from '../../../core/broker/limit.js';
+import { NORMAL_LEVEL } from '../../../core/events/priority.js';
+import { StoredEvent } from '../../../core/events/stored-event.js';
+import { LEVELS, levelsByCursor } from '../../../core/subscriptions/cursors.js';
+import type { Settings } from '../../../core/subscriptions/settings.js';
+import type { Message } from '../wire/message.js';
+import { GETS_AT_ONCE } from '../wire/stream.js';
+import type { ClaimCache } from './claim-cache.js';
+import { handlingOf, storedEvent } from './event-format.js';
+import type { Store } from './layout.js';
+import { positionOf, readLetter, withEvents } from './letter-format.js';
+import { type FinalOutcome, recordLetters } from './record-letters.js';
+import { levelOfEvent, selectionRangesOf } from './selection-ranges.js';
+import type { StateChange } from './state-store.js';
+import type { DeliveryItem, StoredState } from './subscription-state.js';
+import { dueItems, heldUntil, nextDue } from './waiting-items.js';
+
+/** One claim looks at no more of the log than this, however little of it is wanted. */
+const MOST_EXAMINED = 8000;
+/** The longer a claim takes, the likelier it is that another process changes the sheet first. */
+const MOST_MS = 50;
+/** A cursor that has only unwanted events before it is stored again once it can move this far. */
+const WORTH_STORING = 2000;
+
+export interface ClaimContext {
+  store: Store;
+  cache: ClaimCache;
+  settings: Settings;
+  /** Stands for what the worker accepts. */
+  mark: string;
+  limit: Limit;
+  /** The last messages of the log and of the letters. */
+  heads: { log: number; letters: number };
+}
+
+/** Chooses the next lease's events, and takes them off a draft of the sheet. */
+export class LeaseSelection {
+  readonly slots: (DeliveryItem | number)[] = [];
+  readonly events: StoredEvent[] = [];
+  readonly notes: Record<number, DeliveryNote> = {};
+  /** Whether the sheet is worth storing. */
+  changes = false;
+  /** When there will be more to look at. */
+  wakeAt = Number.POSITIVE_INFINITY;
+  private readonly now = Date.now();
+  private readonly deadline = performance.now() + MOST_MS;
+  private bytes = 0;
+  private examined = 0;
+
+  constructor(
+    private readonly context: ClaimContext,
+    private readonly draft: StateChange,
+    private readonly subState: StoredState,
+  ) {}
+
+  async pick(): Promise<void> {
+    const { subState, now } = this;
+    const { settings, mark, limit, heads } = this.context;
+    if (settings.ordered && heldUntil(subState) > now) return this.wake(heldUntil(subState));
+    const due = await dueItems(this.draft, subState, settings, { mark, now, count: limit.count });
+    this.wake(nextDue(subState, now));
+    await this.takeWaiting(due.filter(({ letter }) => letter));
+    await this.takeReplays();
+    const events = due.filter(({ letter }) => !letter);
+    if (settings.strategy === 'priority') {
+      for (const level of LEVELS) {
+        await this.takeWaiting(events.filter((item) => (item.level ?? NORMAL_LEVEL) === level));
+        await this.takeLog([level], heads.log);
+      }
+      return;
+    }
+    await this.takeWaiting(events);
+    // After a spell under the priority strategy the cursors differ. The one furthest behind goes first.
+    for (let isCaughtUp = true; isCaughtUp; ) {
+      const [lane, next] = levelsByCursor(subState.cursors);
+      isCaughtUp = (await this.takeLog(lane?.levels ?? LEVELS, next?.cursor ?? heads.log)) && next !== undefined;
+    }
+  }
+
+  private get isSpent(): boolean {
+    return this.examined >= MOST_EXAMINED || (this.slots.length > 0 && performance.now() > this.deadline);
+  }
+
+  private get room(): number {
+    const { count, bytes } = this.context.limit;
+    return this.bytes >= bytes || this.isSpent ? 0 : count - this.slots.length;
+  }
+
+  private wake(time: number): void {
+    this.wakeAt = Math.min(this.wakeAt, time);
+  }
+
+  private add(slot: DeliveryItem | number, event: StoredEvent, note?: DeliveryNote): void {
+    if (note) this.notes[this.slots.length] = note;
+    this.slots.push(slot);
+    this.events.push(event);
+    this.bytes += event.end - event.start;
+    this.changes = true;
+  }
+
+  private async takeWaiting(items: DeliveryItem[]): Promise<void> {
+    const { store, settings } = this.context;
+    const taken = new Set<DeliveryItem>();
+    const gone: FinalOutcome[] = [];
+    for (let at = 0; at < items.length && this.room > 0; at += GETS_AT_ONCE) {
+      const some = items.slice(at, at + Math.min(this.room, GETS_AT_ONCE));
+      const failed = some.flatMap(({ failures }) => failures ?? []);
+      const [messages, histories] = await Promise.all([
+        (some[0]?.letter ? store.letters : store.log).getAll(
+          some.map(({ letter, position }) => ({ seq: letter ?? position })),
+        ),
+        this.draft.fetchParts<Failure[]>(failed),
+      ]);
+      for (const [index, item] of some.entries()) {
+        if (this.room === 0) break;
+        const { dueAt: _, retrying: __, ...slot } = item;
+        const message = messages[index];
+        const note = { failures: histories[failed.indexOf(item.failures ?? 0)], suspect: item.suspect };
+        taken.add(item);
+        this.changes = true;
+        // A letter that has left the queue was finished by a worker that died before it could say so.
+        if (item.letter) message && (await this.addReplay(slot, message, note));
+        else if (message) this.add(slot, storedEvent(message), { ...note, ...noteOf(message) });
+        else gone.push(goneFromLog(slot, note.failures));
+      }
+    }
+    if (taken.size > 0) this.subState.waiting = this.subState.waiting.filter((item) => !taken.has(item));
+    if (settings.dlq !== 'off') await recordLetters(store, this.subState.definition.name, settings, gone);
+  }
+
+  private async takeReplays(): Promise<void> {
+    const { subState } = this;
+    const { cache, heads, limit } = this.context;
+    const start = subState.replayCursor;
+    const added = this.slots.length;
+    let after = cache.pastEmpty('replays', subState.revision, start);
+    while (after < heads.letters && this.room > 0) {
+      const { messages, reached } = await cache.readReplays(
+        { after, through: heads.letters },
+        { ...limit, count: this.room },
+      );
+      for (const message of messages) {
+        if (this.room === 0) break;
+        await this.addReplay({ position: 0, letter: message.seq }, message, {});
+        after = message.seq;
+      }
+      if (after >= (messages.at(-1)?.seq ?? 0)) after = reached;
+    }
+    if (this.slots.length === added) cache.noteEmpty('replays', subState.revision, { after: start, through: after });
+    subState.replayCursor = after;
+  }
+
+  private async addReplay(item: DeliveryItem, message: Message, note: DeliveryNote): Promise<void> {
+    const { store, settings } = this.context;
+    const letter = readLetter(message);
+    await withEvents(store, [letter]);
+    const slot = { ...item, position: positionOf(letter) };
+    if (letter.json !== undefined) return this.add(slot, StoredEvent.of(letter.json), { ...note, replay: true });
+    await recordLetters(store, this.subState.definition.name, settings, [goneFromLog(slot, note.failures)]);
+    this.changes = true;
+  }
+
+  /** False if it stopped short of `through`. */
+  private async takeLog(levels: number[], through: number): Promise<boolean> {
+    const { subState, now } = this;
+    const { store, cache, settings } = this.context;
+    const start = subState.cursors[levels[0] as number] as number;
+    let reached = cache.pastEmpty(String(levels), subState.revision, start);
+    let found = false;
+    if (settings.delayMs > 0 && reached < through) {
+      // While even the next event is held back, the server need not search for a wanted one.
+      const dueAt = ((await store.log.next(reached))?.time ?? 0) + settings.delayMs;
+      if (dueAt > now) {
+        this.wake(dueAt);
+        return false;
+      }
+    }
+    reading: for (const span of selectionRangesOf(subState, levels, { after: reached, through })) {
+      while (reached < span.through) {
+        if (this.room === 0) break reading;
+        const page = await cache.readLog({ ...span, after: reached });
+        for (const message of page.messages) {
+          if (this.room === 0) break reading;
+          // A subscription's own delay holds its cursor back, and puts nothing on the sheet.
+          if (settings.delayMs > 0 && message.time + settings.delayMs > now) {
+            this.wake(message.time + settings.delayMs);
+            break reading;
+          }
+          this.examined++;
+          reached = message.seq;
+          const event = storedEvent(message);
+          if (!span.includes(event)) continue;
+          found = true;
+          this.takeEvent(message, event);
+        }
+        reached = page.reached;
+      }
+    }
+    if (!found) cache.noteEmpty(String(levels), subState.revision, { after: start, through: reached });
+    for (const level of levels) subState.cursors[level] = reached;
+    this.changes ||= found || reached - start >= WORTH_STORING;
+    if (this.isSpent) this.wake(now);
+    return reached >= through;
+  }
+
+  private takeEvent(message: Message, event: StoredEvent): void {
+    const level = levelOfEvent(event);
+    const item = { position: message.seq, level: level === NORMAL_LEVEL ? undefined : level };
+    const dueAt = message.time + (handlingOf(message).delayMs ?? Number.NEGATIVE_INFINITY);
+    if (dueAt <= this.now) return this.add(level === NORMAL_LEVEL ? message.seq : item, event, noteOf(message));
+    this.subState.waiting.push({ ...item, dueAt });
+    this.wake(dueAt);
+  }
+}
+
+function noteOf(message: Message): DeliveryNote | undefined {
+  const { depth, wantsReply } = handlingOf(message);
+  return depth || wantsReply ? { depth, wantsReply } : undefined;
+}
+
+/** An event that the stream's limits removed while it waited is not passed over in silence. */
+function goneFromLog(item: DeliveryItem, failures: Failure[] = []): FinalOutcome {
+  const failure = { at: Date.now(), error: 'The event was removed from the stream before it was handled' };
+  return { item, failures: [...failures, failure], resolved: false };
+}

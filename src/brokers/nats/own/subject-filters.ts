@@ -1,0 +1,57 @@
+// Which of the log's subjects a selection needs.
+import { PRIORITIES } from '../../../core/events/priority.js';
+import type { Selection } from '../../../core/filters/selection.js';
+import { matchesEverything } from '../../../core/patterns/match.js';
+import { LEVELS, type Range } from '../../../core/subscriptions/cursors.js';
+import type { Stream } from '../wire/stream.js';
+import { coveringFilter, filterOf, type PatternFilter } from '../wire/subjects.js';
+import { categoryFilter, KEYED, streamSubject, TYPED, tokenOf } from './layout.js';
+
+const LONGEST_FILTER = 1000;
+export const EVERY_TYPE = `${TYPED}.*.>`;
+
+/** The filter for a selection of one stream or category. */
+export function keyedFilter({ stream, category }: Partial<Selection>): string | undefined {
+  if (stream !== undefined) return streamSubject(stream);
+  return category === undefined ? undefined : categoryFilter(category);
+}
+
+/** One for each pattern, over the events whose subject tells their type. */
+export function typedFilters(patterns: string[], levels: readonly number[]): PatternFilter[] {
+  const level = levels.length === 1 ? PRIORITIES[levels[0] as number] : '*';
+  const isLevelExact = levels.length === 1 || levels.length === LEVELS.length;
+  return (matchesEverything(patterns) ? ['*'] : patterns).map((pattern) => {
+    const { filter, exact } = filterOf(pattern, tokenOf);
+    const fits = filter.length <= LONGEST_FILTER;
+    return { filter: `${TYPED}.${level}.${fits ? filter : '>'}`, exact: exact && fits && isLevelExact };
+  });
+}
+
+/** The narrowest filter that misses nothing of a selection in a range. Undefined is the whole log. */
+export async function filterFor(
+  log: Stream,
+  selection: Selection,
+  levels: readonly number[],
+  range: Range,
+): Promise<string | undefined> {
+  const keyed = keyedFilter(selection);
+  if (keyed !== undefined) return keyed;
+  const typed = coveringFilter(typedFilters(selection.patterns, levels).map(({ filter }) => filter));
+  if (typed === EVERY_TYPE) return undefined;
+  return (await hasKeyed(log, range)) ? undefined : typed;
+}
+
+const withoutKeyed = new WeakMap<Stream, Range & Pick<Stream, 'created'>>();
+
+/** Finding none takes the server a pass over the rest of the log, so the next search starts where that ended. */
+export async function hasKeyed(log: Stream, { after, through }: Range): Promise<boolean> {
+  const { created } = log;
+  const last = withoutKeyed.get(log);
+  const isReached = last && last.created === created && last.after <= after && after <= last.through;
+  const known = isReached ? last : { after, through: after };
+  if (through <= known.through) return false;
+  const first = await log.next(known.through, `${KEYED}.>`);
+  if (first && first.seq <= through) return true;
+  withoutKeyed.set(log, { after: known.after, through, created });
+  return false;
+}

@@ -1,0 +1,54 @@
+import type { StreamConfig } from '@nats-io/jetstream';
+import { invalid } from '../../../core/errors.js';
+import { callApi, refusal } from './api.js';
+import type { NatsClient } from './client.js';
+import { Stream } from './stream.js';
+
+export type StreamPlan = Pick<StreamConfig, 'name' | 'subjects' | 'description'> & Partial<StreamConfig>;
+
+const CLUSTER_REPLICAS = 3;
+const MOST_REPLICAS = 5;
+
+/** Creates those of the streams that are missing, and says what each is. It never changes one that exists. */
+export async function createStreams(
+  client: NatsClient,
+  plans: StreamPlan[],
+  { dryRun, replicas }: { dryRun: boolean; replicas?: number | undefined },
+): Promise<string[]> {
+  const num_replicas = replicas ?? (client.clustered ? CLUSTER_REPLICAS : 1);
+  if (num_replicas > (client.clustered ? MOST_REPLICAS : 1))
+    throw invalid(
+      client.clustered
+        ? `JetStream keeps at most ${MOST_REPLICAS} replicas`
+        : `${client.address.servers} is one server, so it keeps one replica`,
+    );
+  const missing: StreamPlan[] = [];
+  for (const plan of plans) {
+    const config = (await new Stream(client, plan.name).infoIfAny())?.config;
+    if (!config) missing.push(plan);
+    else if (!plan.subjects.every((subject) => config.subjects?.includes(subject)))
+      throw invalid(
+        `There is already a stream ${plan.name} that evt did not make`,
+        `Work on it with ?stream=${plan.name}, or give evt an account of its own.`,
+      );
+  }
+  for (const plan of dryRun ? [] : missing) {
+    // With `discard: new`, a limit that is set later refuses new messages rather than dropping old ones.
+    const { error } = await callApi(client, `STREAM.CREATE.${plan.name}`, {
+      storage: 'file',
+      retention: 'limits',
+      discard: 'new',
+      num_replicas,
+      ...plan,
+    });
+    if (error)
+      throw refusal(
+        `create stream ${plan.name} with ${num_replicas} ${num_replicas === 1 ? 'replica' : 'replicas'}`,
+        error,
+      );
+  }
+  return missing.map(
+    ({ name, subjects }) =>
+      `stream ${name} on ${subjects.join(' ')} (${num_replicas} ${num_replicas === 1 ? 'replica' : 'replicas'})`,
+  );
+}

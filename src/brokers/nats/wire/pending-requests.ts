@@ -1,0 +1,77 @@
+import type { EvtError } from '../../../core/errors.js';
+import { OPEN_OBJECT } from '../../../core/json/characters.js';
+import { Wakeup } from '../../../core/time/waiting.js';
+import { Message, type Outgoing, type Received } from './message.js';
+import { numberAt } from './parser.js';
+
+interface Batch {
+  messages: readonly Outgoing[];
+  first: number;
+  replies: (Message | undefined)[];
+  left: number;
+  over: Wakeup;
+  error?: EvtError | undefined;
+}
+
+/** The requests that wait for replies. Each has a number, which is the last token of its reply subject. */
+export class PendingRequests {
+  private readonly open = new Set<Batch>();
+  private serial = 0;
+
+  /** `send` gets the first number. Gives the replies that came before they fell silent for so long. */
+  async gather(
+    messages: readonly Outgoing[],
+    silenceMs: number,
+    send: (first: number) => void,
+  ): Promise<(Message | undefined)[]> {
+    const batch: Batch = { messages, first: this.serial, replies: [], left: messages.length, over: new Wakeup() };
+    this.serial += messages.length;
+    send(batch.first);
+    this.open.add(batch);
+    for (let before = -1; this.open.has(batch) && batch.left !== before; ) {
+      before = batch.left;
+      await batch.over.wait(undefined, silenceMs);
+      // After a stall in this process, replies may be waiting behind the timer.
+      if (this.open.has(batch)) await new Promise(setImmediate);
+    }
+    this.open.delete(batch);
+    if (batch.error) throw batch.error;
+    return batch.replies;
+  }
+
+  receive(reply: Received): void {
+    const { subject } = reply._msg;
+    const serial = numberAt(subject, subject.lastIndexOf(0x2e) + 1, subject.length);
+    for (const batch of this.open) {
+      const index = serial - batch.first;
+      if (index < 0 || index >= batch.messages.length || batch.replies[index]) continue;
+      const message = Message.of(reply);
+      if (message.status === 0 && !isFromJetStream(message)) return;
+      batch.replies[index] = message;
+      if (--batch.left === 0) this.finish(batch);
+      return;
+    }
+  }
+
+  /** Stops waiting for all of them, or for those that were sent to a subject. */
+  abandon(error?: EvtError, subject?: string): void {
+    for (const batch of this.open)
+      if (subject === undefined || batch.messages.some((sent) => sent.subject === subject)) this.finish(batch, error);
+  }
+
+  private finish(batch: Batch, error?: EvtError): void {
+    batch.error = error;
+    this.open.delete(batch);
+    batch.over.wake();
+  }
+}
+
+const ANSWER_STARTS = ['"type":"io.nats.', '"stream":', '"error":{"code":'].map((text) => Buffer.from(text));
+
+/** Another subscriber to a stream's subject may answer too, and that must not pass for an acknowledgement. */
+function isFromJetStream({ bytes, bodyStart }: Message): boolean {
+  return (
+    bytes[bodyStart] === OPEN_OBJECT &&
+    ANSWER_STARTS.some((start) => start.every((byte, at) => bytes[bodyStart + 1 + at] === byte))
+  );
+}

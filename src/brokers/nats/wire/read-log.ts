@@ -1,0 +1,167 @@
+// Reading a stream as evt's log, whoever made it.
+import type { Limit } from '../../../core/broker/limit.js';
+import type { Page, Position, ReadQuery, Start } from '../../../core/broker/log.js';
+import { numberedPosition } from '../../../core/reading/numbered-position.js';
+import type { Range } from '../../../core/subscriptions/cursors.js';
+import { sleep, unlessAborted } from '../../../core/time/waiting.js';
+import { isOutage } from './client.js';
+import type { Message } from './message.js';
+import { type Scanned, Scanner, type ScanOptions, scan } from './scanner.js';
+import type { Stream } from './stream.js';
+
+const LIVE_WAIT_MS = 2000;
+const RETRY_MS = 500;
+const MOST_PAGES_HELD = 16;
+
+/** `Content` is what a page holds: lines of events, or messages. */
+export interface LogView<Content> {
+  stream: Stream;
+  /** How to read what the stream holds now. */
+  history(range: Range): Promise<ScanOptions>;
+  /** How to read what arrives later. */
+  live: ScanOptions;
+  render(messages: Message[]): Content;
+}
+
+type PageOf<Content> = Content & Pick<Page, 'last' | 'notice'>;
+
+function parsePosition(position: Position, head: number): number {
+  return numberedPosition(position, head, {
+    log: 'stream',
+    hint: "On NATS a position is a message's sequence number in its stream. A time is like 15m.",
+  });
+}
+
+/** The sequence number that reading begins after. */
+export async function resolveStart(stream: Stream, start: Start, head: number): Promise<number> {
+  if (typeof start === 'string') return start === 'end' ? head : 0;
+  if ('time' in start) return stream.before(start.time);
+  return 'after' in start ? parsePosition(start.after, head) : Math.max(0, parsePosition(start.at, head) - 1);
+}
+
+/** Everything past the start is stored before it is read, so nothing can be missed once this has found the start. */
+export async function openPages<Content>(
+  view: LogView<Content>,
+  query: ReadQuery,
+  limit: Limit,
+  signal: AbortSignal,
+): Promise<AsyncIterable<PageOf<Content>>> {
+  const { stream } = view;
+  const { first_seq, last_seq: head } = (await stream.info()).state;
+  const after = await resolveStart(stream, query.start, head);
+  let through = query.through === undefined ? head : parsePosition(query.through, head);
+  if (query.until !== undefined) through = Math.min(through, await stream.before(query.until + 1));
+  const range = { after: Math.max(after, first_seq - 1), through };
+  const options = await view.history(range);
+  if (query.backward) return backward(view, range, options, limit, signal);
+  const follows = query.follow && query.through === undefined && through === head;
+  const wasThere = typeof query.start === 'object' && 'after' in query.start;
+  return forward(
+    view,
+    { ...query, follow: follows },
+    { ...range, after: wasThere ? after : range.after },
+    options,
+    limit,
+    signal,
+  );
+}
+
+function pageOf<Content>(view: LogView<Content>, { messages, reached }: Scanned): PageOf<Content> {
+  return { ...view.render(messages), last: String(reached) };
+}
+
+async function* forward<Content>(
+  view: LogView<Content>,
+  { follow, until = Number.POSITIVE_INFINITY, start }: ReadQuery,
+  { after, through }: Range,
+  options: ScanOptions,
+  limit: Limit,
+  signal: AbortSignal,
+): AsyncGenerator<PageOf<Content>> {
+  const { stream } = view;
+  const since = typeof start === 'object' && 'time' in start ? start.time : 0;
+  const history = new Scanner(stream, options);
+  const live = options.filter === view.live.filter ? history : new Scanner(stream, view.live);
+  const ended = new AbortController();
+  const stopped = AbortSignal.any([signal, ended.signal, stream.client.closed]);
+
+  const step = async (from: number): Promise<(Scanned & { notice?: string | undefined }) | undefined> => {
+    const leftMs = until - Date.now();
+    if (from >= through && follow && leftMs < 0) {
+      follow = false;
+      through = await stream.before(until + 1);
+    }
+    if (from >= through && !follow) return undefined;
+    if (from >= through && live !== history) history.close();
+    const scanned = await (from < through
+      ? history.read({ after: from, through }, limit)
+      : live.follow(from, limit, Math.min(LIVE_WAIT_MS, leftMs + 1), stopped));
+    const next = scanned.messages[0]?.seq ?? scanned.reached + 1;
+    const isUnfiltered = (from < through ? options : view.live).filter === undefined;
+    const notice = next > from + 1 && (isUnfiltered || from < through) ? await gapNotice(stream, from) : undefined;
+    if (since === 0 && until === Number.POSITIVE_INFINITY) return { ...scanned, notice };
+    return { ...scanned, notice, messages: scanned.messages.filter(({ time }) => time >= since && time <= until) };
+  };
+  const patientStep = async (from: number): ReturnType<typeof step> => {
+    for (;;) {
+      try {
+        return await step(from);
+      } catch (error) {
+        if (stopped.aborted && (signal.aborted || ended.signal.aborted)) return undefined;
+        if (!follow || !isOutage(error) || stopped.aborted) throw error;
+        await sleep(RETRY_MS, stopped);
+      }
+    }
+  };
+
+  // The next page is on its way while this one is used.
+  let next = patientStep(after);
+  try {
+    for (let scanned = await unlessAborted(next, signal); scanned; scanned = await unlessAborted(next, signal)) {
+      next = patientStep(scanned.reached);
+      next.catch(() => undefined);
+      if (scanned.messages.length > 0 || scanned.notice) yield { ...pageOf(view, scanned), notice: scanned.notice };
+    }
+  } finally {
+    ended.abort();
+    const closed = next
+      .catch(() => undefined)
+      .then(() => {
+        history.close();
+        live.close();
+        stream.client.cleanups.delete(undo);
+      });
+    const undo = () => closed;
+    stream.client.cleanups.add(undo);
+  }
+}
+
+async function gapNotice(stream: Stream, after: number): Promise<string | undefined> {
+  const { first_seq } = (await stream.info()).state;
+  return first_seq > after + 1
+    ? `The stream no longer has what lay between positions ${after} and ${first_seq}`
+    : undefined;
+}
+
+/** Steps back in windows, which grow while they hold little. */
+async function* backward<Content>(
+  view: LogView<Content>,
+  whole: Range,
+  options: ScanOptions,
+  limit: Limit,
+  signal: AbortSignal,
+): AsyncGenerator<PageOf<Content>> {
+  for (let { through } = whole, width = 32; through > whole.after && !signal.aborted; ) {
+    const after = Math.max(whole.after, through - width);
+    const pages: Message[][] = [];
+    let isCrowded = false;
+    for await (const messages of scan(view.stream, { after, through }, options, limit)) {
+      isCrowded = pages.push(messages) > MOST_PAGES_HELD && width > 1;
+      if (isCrowded) break;
+    }
+    width = isCrowded ? Math.ceil(width / 4) : width * (pages.length > MOST_PAGES_HELD / 4 ? 1 : 4);
+    if (isCrowded) continue;
+    for (const messages of pages.reverse()) yield pageOf(view, { messages, reached: through });
+    through = after;
+  }
+}

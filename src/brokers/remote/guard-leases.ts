@@ -1,0 +1,101 @@
+import type { Delivery, Lease, WorkerIdentity } from '../../core/broker/delivery.js';
+import type { Limit } from '../../core/broker/limit.js';
+import { isKind } from '../../core/errors.js';
+import { Wakeup } from '../../core/time/waiting.js';
+import type { Connection } from './connection.js';
+import type { ReconnectingClient } from './reconnecting-client.js';
+
+/** How long a claim waits for the worker's other leases to be settled, so that a lost one can be handed back. */
+const SETTLING_MS = 1000;
+
+interface Holder {
+  worker: WorkerIdentity;
+  /** For each lease that it holds, how many events have no outcome yet. */
+  open: Map<string, number>;
+  /** A claim was cut off, so the broker may hold a lease for it that never arrived. */
+  inDoubt: boolean;
+}
+
+/**
+ * Keeps a lease from being stranded. The server hands back one that is not acknowledged. If the server itself died
+ * while answering a claim, the worker signs off and on again at a moment when it holds nothing else.
+ */
+export function guardLeases(client: ReconnectingClient, plain: Delivery): Delivery {
+  const holders = new Map<string, Holder>();
+  const settled = new Wakeup();
+  const signOn = (connection: Connection, worker: WorkerIdentity) =>
+    connection.request({ method: 'delivery.renew', args: [worker, []] });
+  // The server lets a key pause the subscriptions that its connection works on, so a new one says which those are.
+  client.onConnected = (connection) => {
+    for (const { worker } of holders.values()) signOn(connection, worker).catch(() => undefined);
+  };
+
+  function holderOf(worker: WorkerIdentity): Holder {
+    const holder = holders.get(worker.id) ?? { worker, open: new Map(), inDoubt: false };
+    holders.set(worker.id, holder);
+    return holder;
+  }
+
+  async function claim(connection: Connection, holder: Holder, limit: Limit, signal: AbortSignal) {
+    const { worker, open } = holder;
+    if (holder.inDoubt && open.size > 0) await settled.wait(signal, SETTLING_MS);
+    if (holder.inDoubt && open.size === 0) {
+      await connection.request({ method: 'delivery.leave', args: [worker] });
+      await signOn(connection, worker);
+      holder.inDoubt = false;
+    }
+    const call = connection.start({ method: 'delivery.claim', args: [worker, limit] }, signal);
+    const lease = (await call.next())?.value as Lease | undefined;
+    // An abort has told the server to take the lease back, even if it has arrived.
+    if (signal.aborted) return undefined;
+    call.acknowledge();
+    if (lease) open.set(lease.token, lease.positions.length);
+    return lease;
+  }
+
+  function count(token: string, decided: number): void {
+    for (const { open, inDoubt } of holders.values()) {
+      const before = open.get(token);
+      if (before === undefined) continue;
+      if (before > decided) open.set(token, before - decided);
+      else open.delete(token);
+      if (inDoubt && open.size === 0) settled.wake();
+    }
+  }
+
+  /** A worker tries a failed settle again as it is, so one that is too long for a message goes in halves. */
+  const settle: Delivery['settle'] = (token, outcomes, writes) =>
+    plain.settle(token, outcomes, writes).catch(async (error: unknown) => {
+      const isTooLong = isKind(error, 'invalid') && error.facts?.maxMessageBytes !== undefined;
+      if (!isTooLong || outcomes.length < 2 || writes?.length) throw error;
+      const half = outcomes.length >> 1;
+      return (await settle(token, outcomes.slice(0, half))) === 'ok' ? settle(token, outcomes.slice(half)) : 'lost';
+    });
+
+  return {
+    ...plain,
+    async claim(worker, limit, signal) {
+      const holder = holderOf(worker);
+      const connection = await client.connectionNow();
+      return claim(connection, holder, limit, signal).catch((error: unknown) => {
+        holder.inDoubt ||= error === connection.lost;
+        throw error;
+      });
+    },
+    async settle(token, outcomes, writes) {
+      const result = await settle(token, outcomes, writes);
+      count(token, result === 'lost' ? Infinity : outcomes.filter(({ kind }) => kind !== 'started').length);
+      return result;
+    },
+    async renew(worker, tokens) {
+      const result = await plain.renew(worker, tokens);
+      holderOf(worker);
+      for (const token of result.lost) count(token, Infinity);
+      return result;
+    },
+    leave(worker) {
+      holders.delete(worker.id);
+      return plain.leave(worker);
+    },
+  };
+}

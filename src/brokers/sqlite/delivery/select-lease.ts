@@ -1,0 +1,213 @@
+import type { DeliveryNote } from '../../../core/broker/delivery.js';
+import type { Limit } from '../../../core/broker/limit.js';
+import { eventsOf, linesOf, type StoredEvent } from '../../../core/events/stored-event.js';
+import { LEVELS, levelsByCursor } from '../../../core/subscriptions/cursors.js';
+import { QUEUED } from '../letters/states.js';
+import { headOf, positionBefore } from '../log/positions.js';
+import { aggregateAt, linesAt, scanLog } from '../log/scan.js';
+import type { Store } from '../storage/store.js';
+import type { SelectionRange, SubscriptionWithCursors } from '../subscriptions/subscription.js';
+import { CURSOR_STORE_DISTANCE } from './idle-workers.js';
+import type { DeliveryItem } from './leases.js';
+
+/** One claim looks at no more of the log than this, however little of it is wanted. */
+const MOST_EXAMINED = 4000;
+
+interface EventHandling {
+  dueAt?: number;
+  depth?: number;
+  wantsReply?: boolean;
+}
+
+/** Chooses the next lease's events. It only reads, so the same code tells whether a claim is worth the write lock. */
+export class LeaseSelection {
+  readonly slots: (DeliveryItem | number)[] = [];
+  readonly chunks: Buffer[] = [];
+  readonly notes: Record<number, DeliveryNote> = {};
+  readonly replays: number[] = [];
+  readonly taken: DeliveryItem[] = [];
+  /** Delayed events that the cursor passes. */
+  readonly deferred: { position: number; dueAt: number }[] = [];
+  readonly cursors: number[];
+  /** Whether there is anything to store. */
+  changes = false;
+  /** When something that is not due yet will be. */
+  wakeAt = Number.POSITIVE_INFINITY;
+  private bytes = 0;
+  private examined = 0;
+  private readonly name: string;
+
+  constructor(
+    private readonly store: Store,
+    private readonly placed: SubscriptionWithCursors,
+    private readonly mark: string,
+    private readonly limit: Limit,
+    private readonly now: number,
+  ) {
+    const { name, settings } = placed.subscription;
+    this.name = name;
+    this.cursors = [...placed.cursors];
+    if (settings.ordered && this.isHeldBack()) return;
+    const waiting = this.dueItems(settings.ordered ? 'position' : 'due_at, position', settings.strategy === 'priority');
+    const takeWaiting = (wanted: (row: (typeof waiting)[number]) => boolean) => {
+      for (const row of waiting)
+        if (wanted(row) && this.add(JSON.parse(row.item) as DeliveryItem))
+          this.taken.push(this.slots.at(-1) as DeliveryItem);
+    };
+    takeWaiting(({ letter }) => letter !== 0);
+    this.takeReplays();
+    const through = this.lastDuePosition();
+    if (settings.strategy === 'fifo') {
+      takeWaiting(({ letter }) => letter === 0);
+      // After a spell under the priority strategy the cursors differ. The one furthest behind goes first.
+      for (
+        let [lane, next] = levelsByCursor(this.cursors);
+        lane && this.takeLog(lane.levels, Math.min(through, next?.cursor ?? through)) && next && next.cursor <= through;
+      ) {
+        [lane, next] = levelsByCursor(this.cursors);
+      }
+      return;
+    }
+    for (const level of LEVELS) {
+      takeWaiting((row) => row.letter === 0 && row.level === level);
+      if (!this.takeLog([level], through)) break;
+    }
+  }
+
+  private get room(): number {
+    return this.bytes >= this.limit.bytes ? 0 : this.limit.count - this.slots.length;
+  }
+
+  private isHeldBack(): boolean {
+    const dueAt = this.store.value<number | null>(
+      'SELECT max(due_at) FROM waiting INDEXED BY waiting_retries WHERE subscription = ? AND retrying',
+      this.name,
+    );
+    if (dueAt === null || dueAt <= this.now) return false;
+    this.wakeAt = dueAt;
+    return true;
+  }
+
+  private dueItems(order: string, byLevel: boolean): { item: string; letter: number; level: number }[] {
+    const { store, name, now, mark } = this;
+    this.wakeAt =
+      store.value<number | null>('SELECT min(due_at) FROM waiting WHERE subscription = ? AND due_at > ?', name, now) ??
+      this.wakeAt;
+    const sorting = `${byLevel ? 'level, ' : ''}${order}`;
+    return store.rows(
+      `SELECT item, letter, level FROM waiting INDEXED BY waiting_by_due
+       WHERE subscription = ? AND due_at <= ? AND instr(declined, ?) = 0 ORDER BY ${sorting} LIMIT ?`,
+      name,
+      now,
+      mark,
+      this.room,
+    );
+  }
+
+  private takeReplays(): void {
+    const queued = this.store.rows<{ letter: number; position: number }>(
+      `SELECT seq AS letter, position FROM letters INDEXED BY letters_queued
+       WHERE state = ${QUEUED} AND subscription = ? ORDER BY seq LIMIT ?`,
+      this.name,
+      this.room,
+    );
+    for (const item of queued) if (this.add(item)) this.replays.push(item.letter);
+  }
+
+  private add(item: DeliveryItem): boolean {
+    if (this.room === 0) return false;
+    const { position, letter, failures, suspect } = item;
+    const row = this.store.row(
+      `SELECT CAST(coalesce(
+         (SELECT body FROM letter_details WHERE id = (SELECT id FROM letters WHERE seq = @letter)),
+         (SELECT body FROM events WHERE position = @position)) || char(10) AS BLOB) AS line,
+       (SELECT handling FROM events WHERE position = @position) AS handling`,
+      { position, letter: letter ?? 0 },
+    ) as { line: Buffer; handling: string | null };
+    const { depth, wantsReply } = JSON.parse(row.handling ?? '{}') as EventHandling;
+    this.notes[this.slots.length] = letter
+      ? { failures, suspect, replay: true }
+      : { failures, suspect, depth, wantsReply };
+    this.slots.push(item);
+    this.chunks.push(row.line);
+    this.bytes += row.line.length;
+    this.changes = true;
+    return true;
+  }
+
+  /** A subscription's own delay holds its cursor back, and writes no rows. */
+  private lastDuePosition(): number {
+    const { store, now } = this;
+    const { delayMs } = this.placed.subscription.settings;
+    if (delayMs === 0) return headOf(store);
+    const through = positionBefore(store, now - delayMs + 1);
+    const nextArrival = store.value<number | undefined>(
+      'SELECT received_at FROM events WHERE position > ? ORDER BY position LIMIT 1',
+      through,
+    );
+    if (nextArrival !== undefined) this.wakeAt = Math.min(this.wakeAt, nextArrival + delayMs);
+    return through;
+  }
+
+  /** False if it stopped short of `through`. */
+  private takeLog(levels: number[], through: number): boolean {
+    const start = this.cursors[levels[0] as number] as number;
+    let reached = start;
+    for (const span of this.placed.subscription.spans(levels, { after: start, through })) {
+      for (
+        let count = this.room;
+        reached < span.through && this.room > 0 && this.examined < MOST_EXAMINED;
+        count *= 4
+      ) {
+        reached = this.takePage({ ...span, after: reached }, Math.min(count, MOST_EXAMINED));
+      }
+      if (reached < span.through) break;
+    }
+    for (const level of levels) this.cursors[level] = reached;
+    this.changes ||= reached - start >= CURSOR_STORE_DISTANCE;
+    return reached >= through;
+  }
+
+  /** Gives the position that it got to. */
+  private takePage(span: SelectionRange, count: number): number {
+    const { store } = this;
+    const { positions, rest } = scanLog(store, span.scope, span, { count, bytes: this.limit.bytes - this.bytes });
+    this.examined += positions.length === 0 && rest.after < rest.through ? 500 : positions.length;
+    if (positions.length === 0) return rest.after;
+    this.changes = true;
+    const lines = linesAt(store, positions);
+    const besides = JSON.parse(
+      aggregateAt(store, 'json_group_object(position, json(handling)) FILTER (WHERE handling IS NOT NULL)', positions),
+    ) as Record<number, EventHandling>;
+    const isPlain = !span.content && positions.length <= this.room && Object.keys(besides).length === 0;
+    if (isPlain) {
+      for (const position of positions) this.slots.push(position);
+      this.keep(lines);
+      return rest.after;
+    }
+    const kept: StoredEvent[] = [];
+    let reached = rest.after;
+    for (const [index, event] of eventsOf(lines).entries()) {
+      const position = positions[index] as number;
+      if (this.room === 0) {
+        reached = position - 1;
+        break;
+      }
+      if (span.content && !span.content(event)) continue;
+      const { dueAt = 0, ...note } = besides[position] ?? {};
+      if (dueAt > this.now) this.deferred.push({ position, dueAt });
+      else {
+        if (note.depth || note.wantsReply) this.notes[this.slots.length] = note;
+        this.slots.push(position);
+        kept.push(event);
+      }
+    }
+    this.keep(linesOf(kept));
+    return reached;
+  }
+
+  private keep(lines: Buffer): void {
+    this.chunks.push(lines);
+    this.bytes += lines.length;
+  }
+}

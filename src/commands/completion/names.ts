@@ -1,0 +1,75 @@
+// The live names that completion offers, read from the broker that the typed words name.
+import { existsSync } from 'node:fs';
+import { contextsOf, readConfig, resolveTarget } from '../../brokers/contexts.js';
+import { openBroker } from '../../brokers/open.js';
+import type { Broker } from '../../core/broker/broker.js';
+import { groupLetters } from '../../core/dead-letters/groups.js';
+import { selectLetters } from '../../core/dead-letters/select.js';
+import { knownTypes } from '../../core/reading/types.js';
+import { listSchedules } from '../../core/schedules/list.js';
+import { outlineSubscriptions } from '../../core/subscriptions/find.js';
+import { unlessAborted } from '../../core/time/waiting.js';
+import { counted } from '../../views/format.js';
+
+export type Candidate = [word: string, about?: string | undefined];
+
+export interface Typed {
+  url?: string | undefined;
+  context?: string | undefined;
+  /** The first argument, which narrows letters and groups. */
+  name?: string | undefined;
+}
+
+type Source = (broker: Broker, typed: Typed, signal: AbortSignal) => Promise<Candidate[]>;
+
+/** A slow or absent server must not hold up the prompt. */
+const PATIENCE_MS = 2000;
+const MOST = 200;
+
+/** On another system's broker these take a long scan, or hide what they look at, which a key press must not do. */
+const OWN_BROKERS_ONLY = ['stream', 'group', 'letter'];
+
+const SOURCES = {
+  subscription: async (broker) =>
+    (await outlineSubscriptions(broker)).map(({ name, patterns }) => [name, patterns.join(', ')]),
+  type: async (broker) => (await knownTypes(broker)).map((type) => [type]),
+  async pattern(broker) {
+    const types = await knownTypes(broker);
+    const families = types.filter((type) => type.includes('.')).map((type) => type.replace(/[^.]*$/, '*'));
+    return [...new Set([...types, ...families])].map((pattern) => [pattern]);
+  },
+  stream: async (broker) => ((await broker.streams?.list({}, 5 * MOST)) ?? []).map(({ name }) => [name]),
+  schedule: async (broker) => (await listSchedules(broker)).map(({ name }) => [name]),
+  async group(broker, { name }, signal) {
+    const { groups } = await groupLetters(broker, { name }, signal);
+    return groups.slice(0, MOST).map(({ id, count, error }) => [id, `${counted(count, 'letter')}: ${error}`]);
+  },
+  async letter(broker, { name }, signal) {
+    const found: Candidate[] = [];
+    for await (const letters of selectLetters(broker, { name, limit: MOST }, { detail: 'summary' }, signal))
+      for (const { id, error } of letters) found.push([id, error]);
+    return found;
+  },
+} satisfies Record<string, Source>;
+
+export type NameKind = keyof typeof SOURCES | 'context';
+
+/** Gives none if the broker fails or is slow. */
+export async function namesOf(kind: NameKind, typed: Typed): Promise<Candidate[]> {
+  const signal = AbortSignal.timeout(PATIENCE_MS);
+  const read = async (): Promise<Candidate[]> => {
+    if (kind === 'context') return [...contextsOf(readConfig()).keys()].map((name) => [name]);
+    const { url, apiKey } = resolveTarget(typed);
+    // Opening a store creates it, and a half-typed path must leave nothing behind.
+    const path = /^sqlite:(?:\/\/)?(.*)/is.exec(url)?.[1];
+    if (path !== undefined && !existsSync(path)) return [];
+    const broker = await openBroker({ url, apiKey, readOnly: true, signal });
+    try {
+      if (broker.traits.foreign && OWN_BROKERS_ONLY.includes(kind)) return [];
+      return await (SOURCES[kind] as Source)(broker, typed, signal);
+    } finally {
+      await broker.close();
+    }
+  };
+  return (await unlessAborted(read(), signal).catch(() => undefined)) ?? [];
+}

@@ -1,0 +1,48 @@
+import type { Column } from '../../views/table.js';
+import type { Io } from './io.js';
+import { tableLines } from './table.js';
+
+export const TABLE_ROWS = 50;
+const ROWS_A_WRITE = 1000;
+
+export const LIMIT_FLAG = [
+  '--limit <n>',
+  `at most this many (default: ${TABLE_ROWS} in a table, all as JSON)`,
+] as const;
+
+export interface Listing<Row> {
+  columns: Column<Row>[];
+  record(row: Row): object;
+  /** Said on stderr when there are no rows. */
+  empty: string;
+  /** What to call the rows that come first, when there are too many. */
+  leading?: string;
+}
+
+/** A table for people, or JSON Lines. */
+export async function printList<Row>(
+  io: Io,
+  rows: readonly Row[],
+  { columns, record, empty }: Listing<Row>,
+): Promise<void> {
+  if (io.json) return io.writeRecords(rows.map(record));
+  return rows.length === 0 ? io.remark(empty) : io.writeLines(tableLines(io, columns, rows));
+}
+
+/** A table stops at its limit and says so. JSON is printed as it is read, however long it is. */
+export async function printLongList<Row>(
+  io: Io,
+  rows: AsyncIterable<Row>,
+  listing: Listing<Row>,
+  limit = io.json ? Number.POSITIVE_INFINITY : TABLE_ROWS,
+): Promise<void> {
+  const held: Row[] = [];
+  let count = 0;
+  for await (const row of rows) {
+    if (++count > limit) break;
+    if (held.push(row) === ROWS_A_WRITE && io.json) await printList(io, held.splice(0), listing);
+  }
+  await printList(io, held, listing);
+  if (count > limit && !io.json)
+    io.remark(`Showing the ${listing.leading ?? 'first'} ${limit}. For more, use --limit or -o json.`);
+}

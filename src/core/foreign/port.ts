@@ -1,0 +1,99 @@
+// What the adapter of an operated broker provides. It deals in native messages, and core does the rest.
+import type { Broker } from '../broker/broker.js';
+import type {
+  IntendedMove,
+  Letter,
+  LetterScope,
+  MoveOutcome,
+  MoveReview,
+  Omission,
+  Replay,
+} from '../broker/dead-letters.js';
+import type { Limit } from '../broker/limit.js';
+import type { Page, Reader, ReadQuery } from '../broker/log.js';
+import type { KeptMessage, StoredMessage, Takeable } from '../broker/taken.js';
+import type { Fetching } from '../dead-letters/move-engine.js';
+import type { Binding, Message } from '../messages/message.js';
+
+export interface MessagePage extends Omit<Page, 'lines' | 'count'> {
+  /** They are read once, so an adapter may make each only when it is asked for. */
+  messages: Iterable<Message>;
+}
+
+export interface MessageReader extends Omit<Reader, 'open'> {
+  /** Resolves once nothing can be missed. The pages end, without an error, when the signal aborts. */
+  open(query: ReadQuery, limit: Limit, signal: AbortSignal): Promise<AsyncIterable<MessagePage>>;
+}
+
+export interface NativeLetter extends Omit<Letter, 'ref' | 'state' | 'origin' | 'json' | 'message'> {
+  /** The queue, stream or group that `fetch` finds it in. */
+  location: string;
+  /** Names it within its location, on one line with no tabs. Letters that are alike in every byte may share a key. */
+  key: string;
+  /** Undefined when the scope asks only for a summary, and when the broker no longer has the message. */
+  message?: Message | undefined;
+}
+
+export interface Scan extends LetterScope {
+  limit: Limit;
+  signal: AbortSignal;
+  /** The adapter calls this for whatever the scan could not see or chose to leave out. */
+  omit(omission: Omission): void;
+}
+
+export interface KeyPage {
+  location: string;
+  keys: string[];
+}
+
+export interface Sending<Held> {
+  letter: Held;
+  /** The message to send instead of the letter's own. */
+  edited?: Message | undefined;
+}
+
+export type Destination = Pick<Replay, 'to' | 'allConsumers'>;
+
+export interface NativeMove extends Omit<IntendedMove, 'refs'> {
+  /** The selection, which can be read more than once. */
+  pages: Iterable<KeyPage>;
+}
+
+/** `Held` is whatever the adapter needs in order to send or remove a letter that it has fetched. */
+export interface NativeDeadLetters<Held extends { key: string }> extends Fetching<Held> {
+  /** Gives the letters oldest first. */
+  scan(scan: Scan): AsyncIterable<NativeLetter[]>;
+  /** A quicker scan, for a move of all the letters. */
+  keys?(scan: Scan): AsyncIterable<KeyPage & { subscription: string }>;
+  get?(id: string): Promise<NativeLetter | undefined>;
+  /** Throws to refuse a selection as a whole. */
+  review?(move: NativeMove): Promise<MoveReview>;
+  messageOf(letter: Held): Message | undefined;
+  /** Sends each letter to one consumer, and resolves once the broker has confirmed or refused each. */
+  send(sendings: Sending<Held>[], destination: Destination): Promise<MoveOutcome[]>;
+  /** Whether the server removes a letter in the same step that sends it. */
+  sendRemoves?: boolean;
+  remove?(letters: Held[], after: 'replay' | 'purge'): Promise<MoveOutcome[]>;
+  /** For a broker that can lose a replay: it stores these lines of an export before their letters are sent. */
+  record?: { letterOf(letter: Held): NativeLetter; append(lines: string): void };
+  takeover?: NativeTakeover<Held>;
+}
+
+export interface NativeTakeover<Held> {
+  takeable(name: string | undefined): Promise<Takeable[]>;
+  /** Removes each batch only once `keep` has resolved. */
+  take(
+    from: { queue: string; most: number },
+    keep: (letters: (NativeLetter & StoredMessage & { nativeId?: string })[]) => Promise<void>,
+    signal: AbortSignal,
+  ): Promise<void>;
+  /** Makes a taken letter ready for `send`. */
+  restore(stored: KeptMessage): Held;
+}
+
+export interface ForeignAdapter<Held extends { key: string }>
+  extends Omit<Broker, 'reader' | 'deadLetters' | 'takeover' | 'reviewMove'> {
+  binding: Binding;
+  reader?: MessageReader | undefined;
+  deadLetters: NativeDeadLetters<Held>;
+}

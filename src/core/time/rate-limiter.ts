@@ -1,0 +1,21 @@
+import { sleep } from './waiting.js';
+
+/** Spreads work so that it stays at or under a rate. Time lost to a stall is not made up in a burst. */
+export class RateLimiter {
+  private nextAt = 0;
+
+  constructor(private readonly perSecond = Number.POSITIVE_INFINITY) {}
+
+  /** How many to take in one step: about a twentieth of a second's worth. */
+  step(most: number): number {
+    return Math.max(1, Math.min(most, Math.floor(this.perSecond / 20)));
+  }
+
+  /** Waits until `count` more may go. */
+  async admit(count: number, signal?: AbortSignal): Promise<void> {
+    if (!Number.isFinite(this.perSecond)) return;
+    const now = performance.now();
+    if (this.nextAt > now) await sleep(this.nextAt - now, signal);
+    this.nextAt = (now - this.nextAt > 50 || this.nextAt === 0 ? now : this.nextAt) + (count * 1000) / this.perSecond;
+  }
+}

@@ -1,0 +1,38 @@
+// Who may come in at all. It is the same for a request and for a WebSocket.
+import type { IncomingMessage } from 'node:http';
+import { isLoopback } from '../brokers/remote/address.js';
+import { EvtError, invalid, quoted } from '../core/errors.js';
+import { httpError } from './http/response.js';
+import { ANONYMOUS, type Caller } from './keys.js';
+import type { Policy, Service } from './service.js';
+
+const parsedUrl = (url: string) => (URL.canParse(url) ? new URL(url) : undefined);
+
+export function urlOf({ url = '/' }: IncomingMessage): URL {
+  const parsed = parsedUrl(url.startsWith('/') ? `http://evt${url}` : url);
+  if (!parsed) throw invalid('The request has no valid path');
+  return parsed;
+}
+
+/** Gives the origin, if it is a listed one. Any other web page is refused. */
+export function checkOrigin({ origins }: Policy, { headers }: IncomingMessage): string | undefined {
+  const { origin, host, authorization } = headers;
+  if (origin === undefined || origins.includes(origin)) return origin;
+  // The WebSocket libraries of some languages name the server itself as their origin.
+  if (authorization !== undefined && host !== undefined && parsedUrl(origin)?.host === host) return undefined;
+  throw new EvtError('denied', `Pages from ${quoted(origin)} may not call this server`, {
+    hint: 'List the origin with --allow-origin.',
+  });
+}
+
+export function callerOf({ keys, policy }: Service, { headers }: IncomingMessage): Caller {
+  const { authorization, host } = headers;
+  // A web page can point its own name at 127.0.0.1, and then sends no Origin.
+  const isMisled = policy.localOnly && !isLoopback(parsedUrl(`http://${host}`)?.hostname ?? '');
+  if (authorization === undefined && policy.anonymousRead && !isMisled) return ANONYMOUS;
+  const secret = /^Bearer +(\S+)$/i.exec(authorization ?? '')?.[1];
+  const caller = secret === undefined ? undefined : keys.find(secret);
+  if (caller) return caller;
+  const problem = secret === undefined ? 'A key is needed' : 'The key is not known';
+  throw httpError(401, 'denied', problem, 'Send the header "Authorization: Bearer KEY".');
+}

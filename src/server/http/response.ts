@@ -1,0 +1,49 @@
+import { type ErrorKind, EvtError, invalid, quoted } from '../../core/errors.js';
+
+export interface HttpResponse {
+  status: number;
+  headers: Record<string, string>;
+  body?: string | undefined;
+}
+
+const STATUSES: Record<ErrorKind, number> = {
+  invalid: 400,
+  denied: 403,
+  'not-found': 400,
+  conflict: 409,
+  failed: 500,
+  unsupported: 501,
+  unreachable: 503,
+  timeout: 504,
+};
+
+const HEADERS: Record<number, Record<string, string>> = {
+  401: { 'www-authenticate': 'Bearer' },
+  503: { 'retry-after': '1' },
+};
+
+/** For a failure that HTTP has a more exact status for than its kind gives. */
+export function httpError(status: number, kind: ErrorKind, message: string, hint?: string): EvtError {
+  return new EvtError(kind, message, { hint, facts: { status } });
+}
+
+/** `json` is JSON text. */
+export function jsonResponse(status: number, json: string): HttpResponse {
+  return { status, headers: { 'content-type': 'application/json', ...HEADERS[status] }, body: `${json}\n` };
+}
+
+/** The body is the one that a command prints for a failure with `-o json`. */
+export function refusalOf({ kind, message, hint, facts }: EvtError): HttpResponse {
+  const { status = facts?.failedRules ? 422 : STATUSES[kind], ...rest } = facts ?? {};
+  return jsonResponse(status as number, JSON.stringify({ ...rest, error: message, kind, hint }));
+}
+
+/** A misspelt parameter would otherwise be ignored, and the request would do something else than was meant. */
+export function checkParameters(query: URLSearchParams, single: string[], repeatable: string[] = []): void {
+  for (const name of new Set(query.keys())) {
+    if (repeatable.includes(name)) continue;
+    if (!single.includes(name))
+      throw invalid(`There is no parameter ${quoted(name)}`, `There is ${[...repeatable, ...single].join(', ')}.`);
+    if (query.getAll(name).length > 1) throw invalid(`The parameter ${quoted(name)} is given twice`);
+  }
+}

@@ -1,0 +1,66 @@
+import type { Broker } from '../../core/broker/broker.js';
+import type { RecordWrite } from '../../core/broker/records.js';
+import { type AuditEntry, beginEntry, type Change, type EndEntry, finishEntry } from '../../core/operations/audit.js';
+import { BoundedMap } from '../bounded-map.js';
+import { type Caller, denial } from '../keys.js';
+import { number, object, oneOf, optional, parseChecked, text } from './schemas.js';
+
+const MOST_OPEN = 10_000;
+const MAX_CLAIM_LENGTH = 200;
+/** What the SDK and a worker record. */
+const CONSUMER_ACTIONS = ['sub create', 'sub pause', 'sub resume', 'sub seek'];
+
+const ENTRY = object<AuditEntry>({
+  at: number,
+  by: text,
+  target: text,
+  action: text,
+  resource: optional(text),
+  reason: optional(text),
+  details: optional({ type: 'object' }),
+  outcome: oneOf('started', 'done', 'failed'),
+  result: optional({}),
+  error: optional(text),
+});
+
+/** The key is what the server knows. Who was at the keyboard is only what the client says. */
+export function signature({ name }: Caller, claimed?: string): string {
+  return claimed ? `key ${name} (${claimed.slice(0, MAX_CLAIM_LENGTH)})` : `key ${name}`;
+}
+
+/**
+ * The audit, as clients may write to it: they begin an entry, and end it once. Its key, its time and its author are the
+ * server's, so no client can change, remove, backdate or sign another's.
+ */
+export class ClientAudit {
+  /** By the key's name and the client's own name for the entry. */
+  private readonly open = new BoundedMap<EndEntry>(MOST_OPEN);
+
+  constructor(private readonly broker: Broker) {}
+
+  /** Takes what `operate` writes in a client. Gives the entry's outcome. */
+  async write(caller: Caller, { key, value }: RecordWrite): Promise<AuditEntry['outcome']> {
+    if (value === null) throw denial(caller, 'remove an audit entry');
+    const { by, action, resource, reason, details, outcome, result, error } = parseChecked<AuditEntry>(
+      ENTRY,
+      value,
+      'The audit entry',
+    );
+    if (caller.role !== 'operate' && !CONSUMER_ACTIONS.includes(action))
+      throw denial(caller, `run ${action}`, 'Use a key with the role operate.');
+    const name = `${caller.name}\n${key}`;
+    const end = this.open.get(name);
+    if (outcome === 'started') {
+      this.open.set(name, await beginEntry(this.broker, signature(caller, by), { action, resource, reason, details }));
+    } else if (end) {
+      this.open.delete(name);
+      await end({ outcome, result, error });
+    } else throw denial(caller, 'change an audit entry that it has not begun');
+    return outcome;
+  }
+
+  /** For a change that a client makes without having begun an entry. */
+  async record<Result>(caller: Caller, change: Change, run: () => Promise<Result>): Promise<Result> {
+    return finishEntry(await beginEntry(this.broker, signature(caller), change), run, { keepResult: false });
+  }
+}

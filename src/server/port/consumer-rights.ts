@@ -1,0 +1,116 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Method } from '../../brokers/remote/protocol.js';
+import type { Broker } from '../../core/broker/broker.js';
+import type { Outcome, WorkerIdentity } from '../../core/broker/delivery.js';
+import type { Start } from '../../core/broker/log.js';
+import type { RecordWrite } from '../../core/broker/records.js';
+import type { Definition } from '../../core/broker/subscriptions.js';
+import { quoted } from '../../core/errors.js';
+import { AUDIT_SPACE } from '../../core/operations/audit.js';
+import { PRESENCE_SPACE, type Presence } from '../../core/schedules/presence.js';
+import { CHANGE_RECORD, readSchedule, SCHEDULE_SPACE, type ScheduleState } from '../../core/schedules/schedule.js';
+import { STALE_SPACE } from '../../core/streams/processors.js';
+import { documentSpace } from '../../core/subscriptions/seek.js';
+import { BoundedMap } from '../bounded-map.js';
+import { type Caller, denial } from '../keys.js';
+import { flag, list, number, object, oneOf, optional, orNull, parseChecked, text, whole } from './schemas.js';
+
+const MOST_SUBSCRIPTIONS = 10_000;
+
+const SCHEDULE = object<ScheduleState>({
+  name: text,
+  schedule: text,
+  timeZone: text,
+  type: text,
+  data: optional(text),
+  origin: oneOf('command', 'file', 'code'),
+  nextAt: orNull(number),
+  lastAt: orNull(number),
+  owed: optional(flag),
+});
+const PRESENCE = object<Presence>({
+  id: text,
+  host: text,
+  pid: whole(1),
+  startedAt: number,
+  processSpace: optional(text),
+  seenAt: number,
+  handles: list(text),
+});
+
+/** The changes that a consume key may make on one connection: those that an application makes through the SDK. */
+export class ConsumerRights {
+  /** By the space of their documents, the subscriptions that this connection has had a worker on. */
+  private readonly own = new BoundedMap<true>(MOST_SUBSCRIPTIONS);
+
+  constructor(
+    private readonly broker: Broker,
+    private readonly caller: Caller,
+  ) {}
+
+  /** Throws unless the change is one of them. What is not listed is refused. */
+  async check(method: Method, parameters: unknown[]): Promise<void> {
+    const rule = this.rules[method];
+    if (!rule) throw this.refusal(`call ${method}`);
+    await rule(...(parameters as never[]));
+  }
+
+  private readonly rules: Partial<Record<Method, (...parameters: never[]) => unknown>> = {
+    'writer.append': () => undefined,
+    'delivery.claim': ({ subscription }: WorkerIdentity) => this.adopt(subscription),
+    'delivery.renew': ({ subscription }: WorkerIdentity) => this.adopt(subscription),
+    'delivery.leave': ({ subscription }: WorkerIdentity) => this.adopt(subscription),
+    'delivery.settle': (_token: string, _outcomes: Outcome[], writes: RecordWrite[] = []) => {
+      const other = writes.find(({ space }) => !this.own.has(space));
+      if (other) throw this.refusal(`write to ${quoted(other.space)}`);
+    },
+    'subscriptions.put': async (next: Definition, when: { revision?: number }) => {
+      if (when.revision === undefined) return;
+      const state = await this.broker.subscriptions?.get?.(next.name);
+      // The broker turns down an older revision itself, but a later one could come to be before this is stored.
+      if (state && state.revision > when.revision) return;
+      const reserved = ({ temporary, layers }: Definition) =>
+        JSON.stringify([temporary, { ...layers, code: undefined }]);
+      const isSame = state && isDeepStrictEqual(JSON.parse(reserved(state.definition)), JSON.parse(reserved(next)));
+      if (state && (state.revision < when.revision || !isSame))
+        throw this.refusal(`change what an operator has set for ${quoted(next.name)}`);
+    },
+    'subscriptions.pause': (name: string) => this.assertOwn(name, 'pause or resume'),
+    'subscriptions.remove': async (name: string) => {
+      this.assertOwn(name, 'delete');
+      const state = await this.broker.subscriptions?.get?.(name);
+      if (state && !state.definition.temporary) throw this.refusal(`delete ${quoted(name)}, which is durable`);
+    },
+    // A reactor or a projector may say in its code where it starts.
+    'subscriptions.seek': async (name: string, _to: Start, clear = documentSpace(name)) => {
+      const role = (await this.broker.subscriptions?.get?.(name))?.definition.role ?? 'subscription';
+      if (role === 'subscription') throw this.refusal(`seek ${quoted(name)}`);
+      if (clear !== documentSpace(name)) throw this.refusal(`empty ${quoted(clear)}`);
+    },
+    'records.write': (write: RecordWrite) => this.checkWrite(write),
+  };
+
+  private adopt(subscription: string): void {
+    this.own.set(documentSpace(subscription), true);
+  }
+
+  private assertOwn(name: string, verb: string): void {
+    if (!this.own.has(documentSpace(name))) throw this.refusal(`${verb} ${quoted(name)}, as it runs no worker of it`);
+  }
+
+  /** The audit has its own guard. The rest is what `every()` and `projector()` write. */
+  private async checkWrite({ space, key, value }: RecordWrite): Promise<void> {
+    if (space === AUDIT_SPACE || space === STALE_SPACE) return;
+    if (space === CHANGE_RECORD.space && key === CHANGE_RECORD.key) return;
+    if (space === PRESENCE_SPACE) return void (value === null || parseChecked(PRESENCE, value, 'The scheduler'));
+    if (space !== SCHEDULE_SPACE) throw this.refusal(`write to ${quoted(space)}`);
+    const next = value === null ? undefined : parseChecked<ScheduleState>(SCHEDULE, value, 'The schedule');
+    const current = this.broker.records && (await readSchedule(this.broker.records, key))?.state;
+    if ([current, next].some((state) => state && (state.origin !== 'code' || state.name !== key)))
+      throw this.refusal(`change schedule ${quoted(key)}`);
+  }
+
+  private refusal(action: string) {
+    return denial(this.caller, action, 'Use a key with the role operate.');
+  }
+}

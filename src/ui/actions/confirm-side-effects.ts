@@ -1,0 +1,21 @@
+import { cautionOf, type Verb } from '../../core/broker/broker.js';
+import { assertWritable } from '../../core/broker/read-only.js';
+import { escapeTerminal } from '../../core/escape-terminal.js';
+import type { Dashboard } from '../dashboard-state.js';
+import { choose } from '../dialogs/choice.js';
+
+/** Whether to go ahead. Where even looking does something to the broker, the operator is asked first. */
+export async function confirmSideEffects(dashboard: Dashboard, verb: Verb, resource?: string): Promise<boolean> {
+  const { broker } = dashboard.session;
+  const caution = await cautionOf(broker, verb, resource);
+  if (caution?.level === 'notice') dashboard.message.say(`${caution.why} ${caution.hint ?? ''}`.trim(), 'yellow');
+  if (!caution || caution.level === 'notice') return true;
+  assertWritable(broker);
+  const answer = await choose(dashboard, {
+    title: `Go ahead on ${dashboard.where}?`,
+    facts: [['Careful', escapeTerminal(caution.why)]],
+    buttons: [['Go ahead', true]],
+    tone: 'yellow',
+  });
+  return answer === true;
+}

@@ -1,0 +1,79 @@
+import type { Handled } from '../../core/broker/tracking.js';
+import { escapeTerminal } from '../../core/escape-terminal.js';
+import { membersOf } from '../../core/json/members.js';
+import { attributeText, dataSummary } from '../../views/event.js';
+import { formatClock, formatDate } from '../../views/format.js';
+import { indentedJson } from '../../views/json.js';
+import { paintOfType, type Style } from '../../views/style.js';
+import { describeHandled } from '../../views/trace.js';
+import { copy, writeOut } from '../actions/copy-and-save.js';
+import { republish } from '../actions/publish.js';
+import type { Dashboard } from '../dashboard-state.js';
+import type { Row } from '../live/history.js';
+import type { Detail } from '../view.js';
+import { type Fact, factLines } from './facts.js';
+import { tracePage } from './trace.js';
+
+/** In bytes. A longer string is cut short on the screen, and whole in what `y` and `w` give. */
+export const LONGEST_VALUE = 16_384;
+/** An event that is on the screen for less than this is not worth a question to the broker. */
+const GLIMPSE_MS = 150;
+const SHOWN_ABOVE = ['type', 'subject', 'data', 'data_base64'];
+const USUAL = ['specversion 1.0', 'datacontenttype application/json'];
+
+function handledLines(handled: Handled[], style: Style): string[] {
+  if (handled.length === 0) return [style.dim('No subscription takes it')];
+  const paints = new Map([
+    ['dead', style.red],
+    ['passed', style.green],
+    ['resolved', style.green],
+    ['skipped', style.dim],
+  ]);
+  const nameWidth = Math.min(24, Math.max(...handled.map(({ subscription }) => subscription.length)));
+  const troubleFirst = handled.toSorted((a, b) => b.failures.length - a.failures.length);
+  return troubleFirst.map((one) => {
+    const error = one.state === 'resolved' ? undefined : one.failures.at(-1)?.error.slice(0, 300);
+    const words = (paints.get(one.state) ?? style.yellow)(escapeTerminal(describeHandled(one)));
+    return `${escapeTerminal(one.subscription).padEnd(nameWidth)}  ${words}${error ? style.dim(`: ${escapeTerminal(error)}`) : ''}`;
+  });
+}
+
+/** The data first, then the attributes, and below them what each subscription did with it. */
+export function eventDetail(dashboard: Dashboard, { event, meta }: Row, isShown: () => boolean): Detail {
+  const { style, session } = dashboard;
+  const { tracking } = session.broker;
+  const journey = session.poll(async () => (await tracking?.journeys([meta.position]))?.[0], {
+    everyMs: 1000,
+    afterMs: GLIMPSE_MS,
+    isWanted: isShown,
+  });
+  const members = membersOf(event.bytes.subarray(event.start, event.end)) ?? new Map();
+  const data: Buffer | undefined = members.get('data');
+  const text = (name: string) => (members.has(name) ? attributeText(event, name, dashboard.json) : undefined);
+  const type = text('type') ?? '';
+  return {
+    key: `event ${meta.position} ${event.id}`,
+    title: 'Event',
+    *lines(width) {
+      yield `${style.bold(paintOfType(style, type)(type))}  ${text('subject') ?? ''}`;
+      if (data) yield* indentedJson({ bytes: data, start: 0, names: ['data'] }, dashboard.json, LONGEST_VALUE);
+      else yield dataSummary(event, dashboard.json, width) || style.dim('(no data)');
+      const isNews = (name: string) => !SHOWN_ABOVE.includes(name) && !USUAL.includes(`${name} ${text(name)}`);
+      const names = [...members.keys()].filter(isNews);
+      const facts: Fact[] = [
+        ...names.map((name): Fact => [escapeTerminal(name), text(name)]),
+        ['arrived', `${formatDate(meta.receivedAt)} ${formatClock(meta.receivedAt)}`],
+        ['position', escapeTerminal(meta.position)],
+        ['version', meta.streamVersion?.toString()],
+      ];
+      yield* ['', ...factLines(facts, width, style)];
+    },
+    foot: () => (tracking && journey.value ? handledLines(journey.value.handled, style) : []),
+    actions: () => ({
+      republish: () => republish(dashboard, event),
+      trace: () => dashboard.open(tracePage(dashboard, event.id)),
+      copy: () => copy(dashboard, 'the event', event.json),
+      write: () => writeOut(dashboard, event.id, 'json', [event.json]),
+    }),
+  };
+}

@@ -1,0 +1,14 @@
+import type { Actions } from '../keys.js';
+
+/** The moving keys, for anything that can step by a number of rows. The ends are an infinite step. */
+export function navigationActions(step: (by: number) => unknown, pageRows: number): Actions {
+  const page = Math.max(1, pageRows - 1);
+  return {
+    down: () => step(1),
+    up: () => step(-1),
+    pageDown: () => step(page),
+    pageUp: () => step(-page),
+    first: () => step(Number.NEGATIVE_INFINITY),
+    last: () => step(Number.POSITIVE_INFINITY),
+  };
+}

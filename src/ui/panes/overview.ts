@@ -1,0 +1,58 @@
+import type { Dashboard } from '../dashboard-state.js';
+import type { Session } from '../live/session.js';
+import { DETAIL, EVENTS } from '../screen/layout.js';
+import type { Overview, View } from '../view.js';
+import { EventsPane } from './events.js';
+import { groupsPane } from './groups.js';
+import { Page } from './page.js';
+import { subscriptionsPane } from './subscriptions.js';
+
+export class OverviewPanes implements Overview {
+  readonly panes;
+  focus = EVENTS;
+  /** The list whose chosen row the Detail pane shows. */
+  private source = EVENTS;
+  private readonly mostRows: [number, number] = [0, 0];
+
+  constructor(
+    dashboard: Dashboard,
+    readonly session: Session,
+  ) {
+    const page: Page = new Page(dashboard, () => (this.panes[this.source] as View).detail?.());
+    const detailPane: View = {
+      draw: (size) => ({ ...page.draw(size), title: 'Detail' }),
+      actions: () => {
+        const detail = page.detail();
+        return {
+          ...page.actions(),
+          open: detail && (() => dashboard.open(new Page(dashboard, () => detail))),
+          back: () => this.choose(this.source),
+        };
+      },
+    };
+    this.panes = [
+      subscriptionsPane(dashboard, session),
+      groupsPane(dashboard, session),
+      new EventsPane(dashboard, session),
+      detailPane,
+    ] as const;
+  }
+
+  get focused(): View {
+    return this.panes[this.focus] as View;
+  }
+
+  choose(pane: number): void {
+    this.focus = pane;
+    if (pane !== DETAIL) this.source = pane;
+    // An event cannot be read while newer ones keep taking its place.
+    else if (this.source === EVENTS) this.panes[EVENTS].scroller.hold();
+  }
+
+  /** They never fall, so that the panes do not jump about as groups come and go. */
+  rowCounts(): [number, number] {
+    const { mostRows, panes } = this;
+    for (const pane of [0, 1] as const) mostRows[pane] = Math.max(mostRows[pane], panes[pane].items.length);
+    return mostRows;
+  }
+}

@@ -1,0 +1,47 @@
+import type { Broker } from '../../core/broker/broker.js';
+import { clip, fit, widthOf } from '../../views/text-width.js';
+import type { Dashboard } from '../dashboard-state.js';
+import { actionsOn } from '../dispatch.js';
+import { type Action, type Binding, offered } from '../keys.js';
+import { describeWorstProblem } from './worst-problem.js';
+
+/** A key for something that the broker lacks is not advertised. Pressing it all the same says why it cannot work. */
+function lackedBy({ subscriptions, deadLetters, writer, tracking }: Broker): Action[] {
+  const needs: [unknown, ...Action[]][] = [
+    [subscriptions?.pause, 'pause', 'resume'],
+    [subscriptions?.seek, 'seek'],
+    [deadLetters, 'letters'],
+    [deadLetters?.remove, 'discard'],
+    [writer, 'publish', 'republish'],
+    [tracking, 'trace'],
+  ];
+  return needs.flatMap(([part, ...actions]) => (part ? [] : actions));
+}
+
+/** The keys that work just now, as many as fit. Help and quit always do. */
+function keyLine(dashboard: Dashboard, width: number): string {
+  const { style } = dashboard;
+  const spell = ({ keys, hint }: Binding) =>
+    `${style.bold(style.cyan(keys[0] as string))} ${style.dim(hint as string)}`;
+  const lacked = dashboard.overview ? lackedBy(dashboard.session.broker) : [];
+  const usable = offered(actionsOn(dashboard)).filter(
+    ({ action, hint, writes }) => hint && !lacked.includes(action) && !(writes && dashboard.target.readOnly),
+  );
+  const isPinned = ({ action }: Binding) => action === 'help' || action === 'quit';
+  const pinned = dashboard.dialog ? '' : `${usable.filter(isPinned).map(spell).join('  ')} `;
+  const room = width - widthOf(pinned);
+  let line = '';
+  for (const binding of usable.filter((other) => !isPinned(other))) {
+    const longer = `${line} ${spell(binding)} `;
+    if (widthOf(longer) >= room) break;
+    line = longer;
+  }
+  return fit(line, room) + pinned;
+}
+
+/** What the last action did, or else the worst problem; then the keys. */
+export function footerLines(dashboard: Dashboard, width: number, mostLines: number): string[] {
+  const lines = dashboard.message.lines(dashboard.style, width - 2) ?? [describeWorstProblem(dashboard)];
+  const shown = lines.map((line, row) => (row === mostLines - 1 && row < lines.length - 1 ? `${line}…` : line));
+  return [...shown.slice(0, mostLines).map((line) => ` ${clip(line, width - 2)}`), keyLine(dashboard, width)];
+}

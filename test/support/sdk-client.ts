@@ -1,0 +1,20 @@
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { onTestFinished } from 'vitest';
+import { connect } from '../../src/sdk/index.js';
+import { startProgram } from './cli.js';
+import { ROOT, writeInHome } from './files.js';
+
+/** A client of this test's store, which keeps what it logs. */
+export function client(options = {}) {
+  const logged: string[] = [];
+  const connected = connect({ log: (message) => logged.push(message), ...options });
+  onTestFinished(() => connected.close());
+  return { ...connected, logged };
+}
+
+/** Gives a function that starts a program in which `evt` is the built SDK. */
+export function application(source: string, options = {}) {
+  const path = writeInHome('app.mjs', `import * as evt from '${pathToFileURL(join(ROOT, 'dist/sdk.js'))}';\n${source}`);
+  return () => startProgram(process.execPath, [path], options);
+}
