@@ -23,12 +23,12 @@ export class EvtError extends Error {
     this.facts = facts;
   }
 
-  /** By name, because the command, the dashboard and the SDK are separate bundles that meet in one process. */
+  /** Compares by name, because the CLI, the dashboard and the SDK are separate bundles that can share one process. */
   static override [Symbol.hasInstance](value: unknown): value is EvtError {
     return value instanceof Error && value.name === 'EvtError';
   }
 
-  /** The same failure, said of a place such as `events.jsonl, line 3`. */
+  /** Returns a copy of the error whose message starts with a location, such as `events.jsonl, line 3`. */
   at(place: string): EvtError {
     return new EvtError(this.kind, `${place}: ${this.message}`, this);
   }
@@ -46,7 +46,7 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** Quotes a user's value for a message, cut short so that a huge one cannot bury the rest. */
+/** Quotes a user's value for a message, truncated so that a huge value cannot hide the rest of the message. */
 export function quoted(value: string): string {
   return `"${value.length > 80 ? `${value.slice(0, 80)}…` : value}"`;
 }
@@ -62,7 +62,6 @@ const FILE_PROBLEMS: Record<string, string> = {
   ENOSPC: 'the disk is full',
 };
 
-/** Why a file operation failed, in words. */
 export function fileProblem(error: unknown): string {
   return FILE_PROBLEMS[(error as NodeJS.ErrnoException).code ?? ''] ?? messageOf(error);
 }

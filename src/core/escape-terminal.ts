@@ -1,17 +1,17 @@
-// Controls, and the marks that reorder or break a line without being seen.
+// Matches control characters, lone surrogates, and the invisible marks that reorder or break a line.
 const UNSAFE = /[\p{Cc}\p{Cs}\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/gu;
 const SHORT: Record<string, string> = { '\n': '\\n', '\r': '\\r', '\t': '\\t' };
 
-function spell(character: string): string {
+function escapeCharacter(character: string): string {
   return SHORT[character] ?? `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
 }
 
-/** Anyone's text as one line that cannot control a terminal. The escapes are JSON's, so JSON keeps its meaning. */
+/** Turns untrusted text into one line that cannot control a terminal. JSON keeps its meaning under these escapes. */
 export function escapeTerminal(text: string): string {
-  return text.replace(UNSAFE, spell);
+  return text.replace(UNSAFE, escapeCharacter);
 }
 
-/** The same, but keeping line breaks. */
+/** Works like `escapeTerminal`, but keeps line breaks. */
 export function escapeTerminalLines(text: string): string {
-  return text.replace(UNSAFE, (character) => (character === '\n' ? character : spell(character)));
+  return text.replace(UNSAFE, (character) => (character === '\n' ? character : escapeCharacter(character)));
 }

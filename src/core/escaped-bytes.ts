@@ -1,4 +1,4 @@
-// Names on a broker are bytes. Those that are not UTF-8 are shown, and can be typed, with \xNN escapes.
+// Names on a broker are bytes. A name that is not UTF-8 is shown, and can be typed, with \xNN escapes.
 import { isUtf8 } from 'node:buffer';
 
 const ESCAPE = /\\x[0-9a-f]{2}/;

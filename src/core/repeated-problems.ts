@@ -1,15 +1,15 @@
 import { messageOf } from './errors.js';
 
-/** For a loop that keeps meeting the same problems: passes each on once in `periodMs`. */
+/** Wraps `report` so that a retry loop reports each distinct problem only once per `periodMs`. */
 export function withoutRepeats(periodMs: number, report: (problem: unknown) => unknown): (problem: unknown) => void {
-  const said = new Set<string>();
+  const reported = new Set<string>();
   let since = performance.now();
   return (problem) => {
     if (performance.now() - since > periodMs) {
-      said.clear();
+      reported.clear();
       since = performance.now();
     }
-    if (!said.has(messageOf(problem))) report(problem);
-    said.add(messageOf(problem));
+    if (!reported.has(messageOf(problem))) report(problem);
+    reported.add(messageOf(problem));
   };
 }

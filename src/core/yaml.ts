@@ -12,15 +12,15 @@ type Yaml = typeof import('yaml');
 export interface YamlFile {
   /** Plain data; null for an empty file. An integer whose digits a number would change is a bigint. */
   value: unknown;
-  /** The line of the key or item at `path`, or else of the nearest one around it. */
+  /** Returns the line of the key or item at `path`, or else the line of its nearest ancestor. */
   lineOf(path: Path): number;
-  /** Such as `evt.yaml, line 3`, for `EvtError.at`. */
+  /** Returns a location such as `evt.yaml, line 3`, for `EvtError.at`. */
   placeOf(path: Path): string;
   /** The value at `path` as JSON, with its numbers and key order as they were written. */
   jsonAt(path: Path): string | undefined;
 }
 
-/** Reads one YAML or JSON document. `name` is what errors call it. */
+/** Reads one YAML or JSON document. `name` identifies the document in error messages. */
 export async function readYaml(bytes: Buffer, name: string): Promise<YamlFile> {
   const text = textOf(bytes, name);
   const yaml = await import('yaml');
@@ -62,7 +62,7 @@ function textOf(bytes: Buffer, name: string): string {
   }
 }
 
-/** The library's own check for repeated keys takes quadratic time, and its one for aliases names no line. */
+/** The yaml library's check for repeated keys takes quadratic time, and its check for aliases reports no line. */
 function checkNodes(yaml: Yaml, document: Document, at: (offset: number) => string): void {
   const anchors = new Map<string, unknown>();
   yaml.visit(document, {

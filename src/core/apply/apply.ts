@@ -10,7 +10,7 @@ import { planSubscriptions } from './plan-subscriptions.js';
 import { type Facts, leftoverOf, type Step, stepOf } from './step.js';
 
 export interface ApplyOptions {
-  /** Also remove what came from an earlier file and is not in this one. */
+  /** Also removes whatever an earlier file declared and this file no longer declares. */
   prune?: boolean | undefined;
 }
 
@@ -58,7 +58,7 @@ function typeFacts({ description, public: isPublic, schema, rules = {}, messages
   };
 }
 
-/** So that a change deep in a large schema shows as one line. A key with a dot is quoted, to keep paths apart. */
+/** Flattens a schema so that a deep change shows as one line. A key with a dot is quoted to keep paths distinct. */
 function leavesOf(path: string, value: unknown): [string, string | undefined][] {
   const members = typeof value === 'object' && value && !Array.isArray(value) ? Object.entries(value) : [];
   if (members.length === 0) return [[path, JSON.stringify(value)]];
@@ -69,7 +69,7 @@ function leavesOf(path: string, value: unknown): [string, string | undefined][] 
 
 function planTypes(broker: Broker, declared: EventTypes, stored: EventTypes, prune: boolean): Step[] {
   const changes = new Map<string, EventType | undefined>();
-  // The types are one record, so the first of their steps to run stores them all.
+  // All types share one record, so the first type step to run stores every change.
   let storing: Promise<void> | undefined;
   const run = () => {
     storing ??= changeEventTypes(broker, changes);

@@ -38,7 +38,7 @@ async function typeOf(section: Section, readRelative: ReadRelativeFile): Promise
     public: keys.public?.value as boolean | undefined,
     schema: keys.schema && (await schemaOf(keys.schema, readRelative)),
     rules,
-    // Only short rules say which fields and rules there are.
+    // Messages are checked against the short rules, unless a schema may add other fields and rules.
     messages: keys.messages && messagesOf(keys.messages, keys.schema ? undefined : (rules ?? {})),
   };
 }

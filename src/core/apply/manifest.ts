@@ -15,7 +15,7 @@ import { readYaml } from '../yaml.js';
 import { type ReadRelativeFile, typesOf } from './manifest-types.js';
 import { Section } from './section.js';
 
-/** Something that the file declares, and where. Finding the line takes a while, so it is done only for an error. */
+/** A declaration and its section of the file. Finding a line number is slow, so only errors look the number up. */
 export interface Declared {
   section: Section;
 }
@@ -28,7 +28,7 @@ export interface DeclaredSubscription extends Declared {
   settings: Partial<Settings>;
 }
 
-/** What an evt.yaml says, checked. */
+/** The validated contents of an evt.yaml. */
 export interface Manifest {
   defaults: Partial<Settings> | undefined;
   subscriptions: DeclaredSubscription[];
@@ -41,7 +41,6 @@ export const SETTING_KEYS = SETTING_RULES.map(([, { name }]) => name);
 export const SUBSCRIPTION_KEYS = ['patterns', 'where', 'source', 'stream', 'category', 'from', ...SETTING_KEYS];
 export const SCHEDULE_KEYS = ['schedule', 'timeZone', 'type', 'data'] as const;
 
-/** `readBeside` reads a schema that the file names. */
 export async function readManifest(bytes: Buffer, name: string, readRelative: ReadRelativeFile): Promise<Manifest> {
   const file = await readYaml(bytes, name);
   const root = new Section(file);
@@ -55,7 +54,7 @@ export async function readManifest(bytes: Buffer, name: string, readRelative: Re
   };
 }
 
-/** In one order however they were written, so that equal settings are stored as equal text. */
+/** Puts the settings in a fixed order, so that equal settings are stored as equal text. */
 function settingsOf(keys: Partial<Record<string, Section>>): Partial<Settings> {
   const parts = SETTING_RULES.map(([, { name, placeholder }]) => {
     const section = keys[name];

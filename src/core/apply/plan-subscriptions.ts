@@ -22,7 +22,7 @@ function selectionFacts(selection: Selection): Facts {
   return { ...selectionOf(selection), patterns: selection.patterns.toSorted().join(', ') };
 }
 
-/** One line for each of these settings to which an operator has given another value. */
+/** Returns a note for each of `settings` that an operator has overridden with a different value. */
 function overridesOf({ name, layers }: Definition, settings: Partial<Settings>): string[] {
   const operator = settingFacts(layers.operator);
   return Object.entries(settingFacts(settings)).flatMap(([key, wanted]) =>
@@ -32,7 +32,7 @@ function overridesOf({ name, layers }: Definition, settings: Partial<Settings>):
   );
 }
 
-/** Leaves alone a subscription that has gone meanwhile, as a temporary one may have. */
+/** Ignores a subscription that was deleted after planning, as can happen to a temporary subscription. */
 async function setLayers(broker: Broker, name: string, layers: SettingLayers): Promise<void> {
   const change = (current: Definition | undefined) => {
     if (!current) throw noSubscription(name);
@@ -52,17 +52,17 @@ async function planDefaults(broker: Broker, manifest: Manifest, all: Definition[
   const records = partOf(broker, 'records', 'apply a file');
   const stored = await records.get(DEFAULTS_RECORD.space, DEFAULTS_RECORD.key);
   const text = defaults && JSON.stringify(defaults);
-  const lags = ({ layers }: Definition) => JSON.stringify(layers.defaults) !== text;
+  const hasOldDefaults = ({ layers }: Definition) => JSON.stringify(layers.defaults) !== text;
   const run = async () => {
     await records.write({ ...DEFAULTS_RECORD, value: text ?? null });
-    // Listed again, for those that were created since the plan with the old defaults.
-    const lagging = (await definitionsOf(broker)).filter(lags);
-    await Promise.all(lagging.map(({ name }) => setLayers(broker, name, { defaults })));
+    // Subscriptions are listed again, because any that were created since planning still have the old defaults.
+    const outdated = (await definitionsOf(broker)).filter(hasOldDefaults);
+    await Promise.all(outdated.map(({ name }) => setLayers(broker, name, { defaults })));
   };
   const thing = { kind: 'defaults', name: 'defaults', run } as const;
   if (!defaults) return stored ? [leftoverOf(thing, prune)] : [];
   // An apply that was cut off may have reached only some of the subscriptions.
-  const old = stored?.value === text ? all.find(lags) : undefined;
+  const old = stored?.value === text ? all.find(hasOldDefaults) : undefined;
   const before = stored && settingFacts(old ? old.layers.defaults : JSON.parse(stored.value));
   const declared = new Map(manifest.subscriptions.map(({ name, settings }) => [name, settings]));
   const notes = all.flatMap((definition) => {
@@ -101,15 +101,15 @@ async function planDeclared(broker: Broker, declared: DeclaredSubscription, curr
   });
 }
 
-/** Only the broker knows its positions, and a bad one must be found before anything is changed. */
+/** Asks the broker to validate a start position, so that a bad position fails the plan before anything changes. */
 async function checkStart(broker: Broker, { section }: DeclaredSubscription, start: Start): Promise<void> {
-  const looking = new AbortController();
+  const reading = new AbortController();
   try {
-    await broker.reader?.open({ patterns: ['*'], start, follow: false }, { count: 1, bytes: 1 }, looking.signal);
+    await broker.reader?.open({ patterns: ['*'], start, follow: false }, { count: 1, bytes: 1 }, reading.signal);
   } catch (error) {
     throw isKind(error, 'invalid') ? error.at(section.place) : error;
   } finally {
-    looking.abort();
+    reading.abort();
   }
 }
 

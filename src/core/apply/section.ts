@@ -3,7 +3,7 @@ import type { Path } from '../json/navigate.js';
 import { shortList } from '../short-list.js';
 import type { YamlFile } from '../yaml.js';
 
-/** How many letters must be added, dropped or changed to turn one word into the other. */
+/** Returns the Levenshtein distance between two words. */
 function distance(from: string, to: string): number {
   let row = Array.from({ length: to.length + 1 }, (_, index) => index);
   for (let i = 0; i < from.length; i++) {
@@ -26,7 +26,7 @@ function adviceFor(key: string, known: readonly string[]): string {
   return known.length > 0 ? `There is ${shortList(known, 30)}.` : '';
 }
 
-/** One value of a YAML file, which knows its line. */
+/** A value in a YAML file, with the path that errors need to name its line. */
 export class Section {
   constructor(
     private readonly file: YamlFile,
@@ -54,7 +54,7 @@ export class Section {
     return invalid(message, hint).at(this.place);
   }
 
-  /** Runs a check, and says where its failure is. */
+  /** Runs a check, and adds the file and line to any EvtError that the check throws. */
   check<Result>(run: () => Result): Result {
     try {
       return run();
@@ -63,7 +63,7 @@ export class Section {
     }
   }
 
-  /** A name pasted from a web page can hide a character, and would then match no event. */
+  /** Rejects invisible characters. A name pasted from a web page can contain them, and would then match no event. */
   checkVisible(name: string): string {
     const hidden = /[\u00a0\u200b\u2060\ufeff]/.exec(name)?.[0];
     if (hidden === undefined) return name;
@@ -71,7 +71,7 @@ export class Section {
     throw this.refusal(`${quoted(name)} holds an invisible character, U+${code}`, 'Type it again.');
   }
 
-  /** The members of a mapping. A key with nothing under it has none. */
+  /** Returns the members of a mapping. An empty YAML value counts as a mapping with no members. */
   members(known?: readonly string[], noun = 'key'): Section[] {
     if (this.value === null) return [];
     if (!this.isMap) throw this.refusal(`${this.key} must hold keys and values`);
@@ -83,12 +83,12 @@ export class Section {
     });
   }
 
-  /** The same by key, for a mapping whose keys are fixed. */
+  /** Returns the members by key, for a mapping whose keys are fixed. */
   keyed<Key extends string>(known: readonly Key[]): Partial<Record<Key, Section>> {
     return Object.fromEntries(this.members(known).map((member) => [member.key, member])) as Record<Key, Section>;
   }
 
-  /** The items of a list. A single value is a list of one. */
+  /** Returns the items of a list. A single value counts as a list of one item. */
   items(): Section[] {
     if (!Array.isArray(this.value)) return [this];
     return this.value.map((item, index) => new Section(this.file, item, [...this.path, index]));
@@ -101,7 +101,6 @@ export class Section {
     throw this.refusal(`${name} must be text`, 'Put it in quotes.');
   }
 
-  /** The text, checked or converted. */
   parse<Result>(parse: (text: string) => Result): Result {
     const text = this.text();
     return this.check(() => parse(text));

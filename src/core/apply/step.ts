@@ -1,24 +1,24 @@
-/** One value that changes. A missing side is unset. */
+/** A changed value. `from` or `to` is undefined when the value is unset before or after the change. */
 export interface Difference {
   key: string;
   from?: string | undefined;
   to?: string | undefined;
 }
 
-/** What applying the file does to one thing. */
+/** What applying the file does to the defaults, or to one subscription, schedule or type. */
 export interface Step {
   kind: 'defaults' | 'subscription' | 'schedule' | 'type';
   name: string;
-  /** A `leftover` came from an earlier file, is not in this one, and stays. */
+  /** A `leftover` was declared by an earlier file but not by this file, and is kept. */
   action: 'create' | 'update' | 'remove' | 'unchanged' | 'leftover';
   differences: Difference[];
-  /** Where the file does not get its way, and what a removal costs. */
+  /** Warnings about values of the file that are overridden, and about the consequences of a removal. */
   notes: string[];
-  /** Missing when there is nothing to do. */
+  /** Undefined when there is nothing to do. */
   run?: (() => Promise<unknown>) | undefined;
 }
 
-/** A thing as the values that people see. */
+/** The properties of a resource, formatted for display and comparison. */
 export type Facts = Record<string, string | undefined>;
 
 function differencesOf(before: Facts = {}, after: Facts = {}): Difference[] {
@@ -27,7 +27,7 @@ function differencesOf(before: Facts = {}, after: Facts = {}): Difference[] {
 }
 
 interface Comparison extends Pick<Step, 'kind' | 'name' | 'run'> {
-  /** Undefined if it does not exist. */
+  /** Undefined when the resource does not exist yet. */
   before: Facts | undefined;
   after: Facts;
   notes?: string[];

@@ -9,13 +9,13 @@ import { failureOf, isPermanent } from './failures.js';
 import type { Cause } from './lineage.js';
 import type { OpenLease } from './open-lease.js';
 
-/** Resolving is success, and a value other than undefined is the reply. */
+/** A handler succeeds by returning or resolving. A result other than undefined is the reply. */
 export type Handler = (attempt: Attempt) => unknown;
 
 const NO_FAILURES: Failure[] = [];
 const WORKER_DIED = 'The worker died while handling this event';
 
-/** One delivery of one event to a handler. What is costly to make is made when it is first asked for. */
+/** One delivery of one event to a handler. The parsed event and the abort signal are costly, so both are lazy. */
 export class Attempt implements Cause {
   /** Records to commit together with this event's success. */
   writes: RecordWrite[] | undefined;
@@ -38,7 +38,7 @@ export class Attempt implements Cause {
     return this.note?.failures ?? NO_FAILURES;
   }
 
-  /** The first is 1. */
+  /** The attempt number, counted from 1. */
   get number(): number {
     return this.failures.length + 1;
   }
@@ -63,7 +63,7 @@ export class Attempt implements Cause {
     this.controller.abort(reason);
   }
 
-  /** The outcome of an event that must not reach the handler at all. */
+  /** Returns the dead-letter outcome of an event that must not reach the handler, or undefined if the event may run. */
   outcomeWithoutRunning({ maxAttempts }: Settings): Outcome | undefined {
     const { index, failures } = this;
     if (this.depth >= MAX_CAUSE_DEPTH) {
@@ -73,7 +73,7 @@ export class Attempt implements Cause {
     return failures.length >= maxAttempts ? { index, kind: 'dead', failures } : undefined;
   }
 
-  /** What is stored before a suspect runs, and stands if the worker does not survive it. */
+  /** Returns the outcome to store before a suspect event runs, so that a worker crash counts as a failed attempt. */
   presumedFatal(): Outcome {
     return { index: this.index, kind: 'started', failures: [...this.failures, { at: Date.now(), error: WORKER_DIED }] };
   }

@@ -2,31 +2,34 @@ import type { Limit } from '../broker/limit.js';
 import type { Settings } from '../subscriptions/settings.js';
 
 const WORK_MS = 100;
-const MOST: Limit = { count: 4000, bytes: 4 * 1024 * 1024 };
+const MAX_CLAIM: Limit = { count: 4000, bytes: 4 * 1024 * 1024 };
 
 interface Load {
   running: number;
   queued: number;
-  /** A running total. */
+  /** The number of attempts that have finished since the worker started. */
   finished: number;
 }
 
-/** Sizes claims at about 100 ms of work, so that fast handlers get large batches and slow ones hoard nothing. */
+/** Sizes each claim at about 100 ms of work: fast handlers get large batches, and slow handlers hold few events. */
 export class ClaimSize {
   private since = performance.now();
   private finished = 0;
   private previous = 0;
 
-  /** Undefined while the worker has enough to do. */
+  /** Returns the limit for the next claim, or undefined while the worker has enough to do. */
   next({ running, queued, finished }: Load, { ordered, concurrency }: Settings): Limit | undefined {
     if (queued > 0) return undefined;
     const now = performance.now();
-    const pace = Math.floor(((finished - this.finished) * WORK_MS) / Math.max(1, now - this.since));
-    const count = Math.min(MOST.count, (ordered ? 1 : concurrency) - running + Math.min(pace, this.previous * 4));
+    const recent = Math.floor(((finished - this.finished) * WORK_MS) / Math.max(1, now - this.since));
+    const count = Math.min(
+      MAX_CLAIM.count,
+      (ordered ? 1 : concurrency) - running + Math.min(recent, this.previous * 4),
+    );
     if (count <= 0) return undefined;
     this.since = now;
     this.finished = finished;
     this.previous = count;
-    return { ...MOST, count };
+    return { ...MAX_CLAIM, count };
   }
 }

@@ -4,7 +4,7 @@ import type { Attempt } from './attempt.js';
 /** What a handler gets besides the data. */
 export interface HandlerContext<Data = unknown, Type extends string = string> {
   readonly event: CloudEvent<Data, Type>;
-  /** The first is 1. A replay starts again from 1. */
+  /** The attempt number, counted from 1. A replay starts again from 1. */
   readonly attempt: number;
   /** Aborts when the attempt times out, or the worker must stop at once. */
   readonly signal: AbortSignal;
@@ -14,7 +14,7 @@ export interface HandlerContext<Data = unknown, Type extends string = string> {
   readonly replay: boolean;
 }
 
-/** Getters, so that a handler that wants only the data pays for nothing else. */
+/** Uses getters, so that a handler that reads only the data does not pay for the parsed event or the signal. */
 export class AttemptContext implements HandlerContext {
   readonly attempt: number;
   readonly replay: boolean;

@@ -10,24 +10,24 @@ import { lineageOf, lineageVariables } from './lineage.js';
 const PERMANENT_EXIT = 65;
 const KEPT_STDERR_BYTES = 12_000;
 const MAX_VARIABLE_LENGTH = 8192;
-/** After the command exits, something that it left running may hold its pipes open. */
+/** After the command exits, a background process that it started may hold its pipes open. */
 const PIPE_GRACE_MS = 200;
 /** The line of a Python, Node, Java, Ruby or Go trace that says what went wrong. */
-const HEADLINE = /^(?:[\w.$:]*(?:Error|Exception)\b|Exception in thread |panic: ).*/gm;
+const ERROR_LINE = /^(?:[\w.$:]*(?:Error|Exception)\b|Exception in thread |panic: ).*/gm;
 
 export interface ExecOptions {
-  /** Whether stdout is the reply. Otherwise it is the worker's own. */
+  /** Whether the command's stdout is the reply. Otherwise the command inherits the worker's stdout. */
   reply?: boolean | undefined;
   env: NodeJS.ProcessEnv;
-  /** Gets what a command that succeeded wrote to stderr. */
+  /** Receives the stderr output of a command that succeeded. */
   onLog(text: string): void;
 }
 
-/** Runs a shell command for each event. The event reaches it as input and variables only, never as code. */
+/** Runs a shell command for each event. The event is passed only on stdin and in variables, never as shell code. */
 export function execHandler(command: string, options: ExecOptions): Handler {
   return (attempt) =>
     new Promise((resolve, reject) => {
-      // Its own process group, so that a timeout can end all of it and Ctrl-C lets it finish.
+      // The command gets its own process group, so that a timeout kills its children too and Ctrl-C does not reach it.
       const child = spawn(command, {
         shell: true,
         detached: true,
@@ -50,7 +50,7 @@ export function execHandler(command: string, options: ExecOptions): Handler {
       // A command need not read its input.
       child.stdin?.on('error', () => undefined).end(`${attempt.stored.json}\n`);
       child.on('exit', () => {
-        // The immediate lets output that is already in the pipes be read first.
+        // setImmediate lets output that is already in the pipes be read first.
         const cutOff = setTimeout(setImmediate, PIPE_GRACE_MS, () => {
           child.stdout?.destroy();
           child.stderr?.destroy();
@@ -87,20 +87,20 @@ function killGroup({ pid }: ChildProcess): void {
   try {
     process.kill(-(pid as number), 'SIGKILL');
   } catch {
-    // It has ended already.
+    // The process group has already exited.
   }
 }
 
 function commandError(stderr: string, code: number | null, signal: string | null): Error {
   const ending = code === null ? `The command was killed by ${signal}` : `The command exited with ${code}`;
-  const message = stderr.match(HEADLINE)?.at(-1) ?? (stderr.slice(-1000) || ending);
+  const message = stderr.match(ERROR_LINE)?.at(-1) ?? (stderr.slice(-1000) || ending);
   return plainError(message, {
     stack: stderr === '' ? undefined : `${stderr}\n${ending}`,
     permanent: code === PERMANENT_EXIT,
   });
 }
 
-/** JSON if it parses, else the text. */
+/** Returns the output as JSON if it parses, and otherwise as a JSON string. Empty output is no reply. */
 export function replyOf(stdout: Buffer): RawJson | undefined {
   const text = stdout.toString().replace(/\r?\n$/, '');
   return text === '' ? undefined : new RawJson(jsonOrUndefined(stdout) ?? JSON.stringify(text));

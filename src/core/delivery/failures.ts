@@ -4,13 +4,13 @@ import type { Failure } from '../broker/delivery.js';
 const MAX_ERROR_LENGTH = 4096;
 const MAX_STACK_LENGTH = 16_384;
 
-/** Thrown by a handler when trying again cannot help. Any error with `permanent: true` counts the same. */
+/** Thrown by a handler when a retry cannot help. Any error with `permanent: true` has the same effect. */
 export class PermanentError extends Error {
   override readonly name = 'PermanentError';
   readonly permanent = true;
 }
 
-/** Thrown by a handler whose target is down: the event goes back at no cost in attempts, and the worker waits. */
+/** Thrown by a handler whose target is down. The event is released without using an attempt, and the worker waits. */
 export class HoldError extends Error {
   constructor(
     message: string,
@@ -20,7 +20,7 @@ export class HoldError extends Error {
   }
 }
 
-/** A failure that is not the JavaScript stack's doing. `stack` is whatever explains it further. */
+/** Creates an error without a JavaScript stack trace. `stack` holds other detail, such as a command's stderr. */
 export function plainError(
   message: string,
   { stack, permanent = false }: { stack?: string | undefined; permanent?: boolean } = {},
@@ -36,7 +36,7 @@ function cut(text: string, length: number): string {
   return text.length > length ? `${text.slice(0, length)}…` : text;
 }
 
-/** Handlers may throw anything at all. `startedAt` is from `performance.now()`. */
+/** Accepts any thrown value, as handlers may throw anything. `startedAt` comes from `performance.now()`. */
 export function failureOf(thrown: unknown, startedAt: number): Failure {
   const { message, stack, cause } = Object(thrown) as Partial<Error>;
   const shown = typeof thrown === 'string' ? thrown : undefined;

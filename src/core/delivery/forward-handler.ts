@@ -17,15 +17,15 @@ const MOST_HOLD_MS = 10_000;
 const MOST_RETRY_AFTER_MS = 86_400_000;
 
 export interface ForwardOptions {
-  /** By name, in lower case. */
+  /** Extra request headers, by lower-case name. */
   headers: Record<string, string>;
-  /** Never shown, even where the target repeats them in its answer. */
+  /** Values that are masked in error messages, in case the target repeats them in its response. */
   secrets: string[];
   /** Whether the data is the body, and the attributes are headers. */
   binary?: boolean | undefined;
-  /** Whether the answer's body is the reply. */
+  /** Whether the response body is the reply. */
   reply?: boolean | undefined;
-  /** Pauses the subscription. */
+  /** Called on 410 Gone to pause the subscription. */
   onGone(reason: string): Promise<unknown>;
 }
 
@@ -39,7 +39,7 @@ export function retryAfterMs(header: string | undefined, now = Date.now()): numb
 export function forwardHandler(url: URL, options: ForwardOptions): Handler {
   let downSince: number | undefined;
   let pausing: Promise<unknown> | undefined;
-  /** Each wait is as long as the outage so far, which doubles it. */
+  /** Each wait is as long as the outage so far, so the waits double up to the maximum. */
   const hold = (problem: string, askedMs?: number) => {
     downSince ??= performance.now();
     const holdMs = Math.min(MOST_HOLD_MS, Math.max(LEAST_HOLD_MS, performance.now() - downSince));
@@ -61,7 +61,7 @@ export function forwardHandler(url: URL, options: ForwardOptions): Handler {
     }
     downSince = undefined;
     if (status === 410) {
-      // Handlers that meet it together make one pause. If that fails, the next 410 tries again.
+      // Concurrent 410 responses share one pause request. If the pause fails, the next 410 tries again.
       pausing ??= options.onGone(answered).finally(() => {
         pausing = undefined;
       });

@@ -8,10 +8,10 @@ export interface Cause {
   readonly depth: number;
 }
 
-/** What a new event takes from its cause. */
+/** The attributes that a new event inherits from its cause. */
 export type Lineage = Pick<Draft, 'correlationId' | 'causationId' | 'traceparent' | 'depth'>;
 
-// The command and an application's copy of the SDK are separate bundles in one process under `sub run --module`.
+// The storage is global because `sub run --module` loads the CLI and the SDK as separate bundles in one process.
 const shared = globalThis as Record<symbol, AsyncLocalStorage<Cause | undefined> | undefined>;
 const KEY = Symbol.for('evt.cause');
 shared[KEY] ??= new AsyncLocalStorage();
@@ -27,7 +27,7 @@ export function lineageOf({ stored, depth }: Cause): Lineage {
   };
 }
 
-/** How lineage reaches a child process. */
+/** Returns the environment variables that pass lineage to a child process. */
 export function lineageVariables(lineage: Lineage): Record<string, string | undefined> {
   return {
     EVT_CORRELATION_ID: lineage.correlationId,
@@ -46,7 +46,7 @@ export function lineageFromEnvironment(env: NodeJS.ProcessEnv = process.env): Li
   };
 }
 
-/** Fills in what the draft leaves open. A delay starts a new chain, as a handler that reschedules itself is no loop. */
+/** Fills in the draft's unset lineage. A delay resets the depth, as a handler that reschedules itself is not a loop. */
 export function inherit(draft: Draft, lineage: Lineage): Draft {
   if (!lineage.correlationId && !lineage.causationId && !lineage.traceparent && !lineage.depth) return draft;
   const { extensions } = draft;

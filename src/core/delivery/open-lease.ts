@@ -3,7 +3,7 @@ import type { Position } from '../broker/log.js';
 import type { RecordWrite } from '../broker/records.js';
 import { sleep } from '../time/waiting.js';
 
-/** Successes wait this long for company, so that one commit covers many. */
+/** Successful outcomes are buffered for this long, so that one commit covers many events. */
 const GATHER_MS = 20;
 const RETRY_MS = 500;
 
@@ -13,11 +13,11 @@ export interface LeaseOwner {
   stopping: AbortSignal;
   onProblem(error: unknown): void;
   onStored(outcomes: Outcome[]): void;
-  /** Every event has a stored outcome, or the lease is lost. */
+  /** Called when every event has a stored outcome, or when the lease is lost. */
   onClosed(lease: OpenLease): void;
 }
 
-/** A lease that a worker holds: it gathers outcomes and settles them in order. */
+/** A lease that a worker holds. Outcomes are buffered here and settled in order. */
 export class OpenLease {
   readonly token: string;
   readonly positions: Position[];
@@ -57,7 +57,7 @@ export class OpenLease {
     return this.settling;
   }
 
-  /** The broker no longer knows the lease. That is a loss unless a settle on its way has just closed it. */
+  /** Marks a lease that the broker no longer knows as lost, after any settle in flight, which may have closed it. */
   confirmLoss(): void {
     void this.settling.then(() => this.lose());
   }

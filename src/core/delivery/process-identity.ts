@@ -5,7 +5,7 @@ import { newId } from '../events/prepare.js';
 
 let space: string | undefined;
 
-/** Containers on one host may share a store and a host name, but not their process ids. */
+/** Identifies the PID namespace. Containers on one host may share a store and a host name, but not process ids. */
 function processSpace(): string {
   space ??= existsSync('/proc/self/ns/pid')
     ? `${readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim()} ${readlinkSync('/proc/self/ns/pid')}`
@@ -17,7 +17,7 @@ export function newWorkerInfo(): WorkerInfo {
   return { id: newId(), host: hostname(), pid: process.pid, startedAt: Date.now(), processSpace: processSpace() };
 }
 
-/** True only when the worker ran beside this process and is certainly gone, so that its leases need not run out. */
+/** Is true only if a worker in this PID namespace has certainly exited, so that its leases can be freed early. */
 export function hasExited(worker: WorkerInfo): boolean {
   if (worker.processSpace !== processSpace() || worker.pid === process.pid) return false;
   try {

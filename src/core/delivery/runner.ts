@@ -9,21 +9,21 @@ import { HoldError, plainError } from './failures.js';
 import { causes } from './lineage.js';
 import { mustGiveWay, requestTurn, runAlone, type ScheduledWorker } from './worker-scheduling.js';
 
-/** Handlers that never wait still leave the event loop a turn this often, for heartbeats and signals. */
+/** Synchronous handlers yield to the event loop this often, so that heartbeats and signals are still processed. */
 const SLICE_MS = 10;
 
 export interface RunnerOwner {
   settings(): Settings;
   handler: Handler;
   rank: number;
-  /** Sees each outcome of a handler before it is recorded, and may give another. */
+  /** Receives each outcome before it is recorded, and returns the outcome to record. */
   onOutcome(attempt: Attempt, outcome: Outcome): Outcome;
   onHold(hold: HoldError): void;
 }
 
 /** Runs a worker's claimed events through its handler: concurrency, timeouts, order and suspects. */
 export class Runner implements ScheduledWorker {
-  /** Woken when a handler ends or events are handed back. */
+  /** Woken when a handler ends or events are released. */
   readonly progress = new Wakeup();
   finished = 0;
   private queue: Attempt[] = [];
@@ -51,7 +51,7 @@ export class Runner implements ScheduledWorker {
     return this.running === 0 && !this.inSuspects;
   }
 
-  /** When the event that has waited longest was claimed. */
+  /** The claim time of the oldest queued event. */
   get queuedSince(): number | undefined {
     return this.queue[this.next]?.lease.claimedAt;
   }
@@ -62,7 +62,7 @@ export class Runner implements ScheduledWorker {
     requestTurn(this);
   }
 
-  /** Hands back every event that has not started, at no cost in attempts. */
+  /** Releases every event that has not started, without using an attempt. */
   releaseQueued(): void {
     for (const { lease, index } of this.queue.slice(this.next)) lease.record({ index, kind: 'release' });
     this.queue = [];
@@ -70,7 +70,7 @@ export class Runner implements ScheduledWorker {
     this.progress.wake();
   }
 
-  /** Aborts the running handlers and hands their events back. */
+  /** Aborts the running handlers and releases their events. */
   abandon(): void {
     for (const attempt of this.active) {
       this.conclude(attempt, { index: attempt.index, kind: 'release' });
@@ -78,7 +78,7 @@ export class Runner implements ScheduledWorker {
     }
   }
 
-  /** The settings have changed, so the nearest deadline may have. */
+  /** Restarts the timeout timer, as a change of settings may have moved the nearest deadline. */
   reschedule(): void {
     clearTimeout(this.timer);
     this.timer = undefined;
@@ -123,7 +123,7 @@ export class Runner implements ScheduledWorker {
         this.start(attempt, performance.now());
         this.watchDeadlines();
         while (this.active.size > 0) await this.progress.wait();
-        // Its outcome must be stored before anything else can kill the process, or it would take the blame.
+        // The outcome is stored before other handlers run, or a crash that they cause would count against this event.
         const following = this.queue[this.next];
         if (!following?.note?.suspect || following.lease !== attempt.lease) await attempt.lease.flush();
       }
@@ -145,7 +145,7 @@ export class Runner implements ScheduledWorker {
     }
     if (typeof (result as PromiseLike<unknown> | undefined)?.then !== 'function') return this.succeed(attempt, result);
     this.active.add(attempt);
-    // A result that comes after the timeout finds its attempt gone, and is ignored.
+    // A result that arrives after the timeout is ignored, as its attempt is no longer active.
     (result as PromiseLike<unknown>).then(
       (value) => {
         if (this.active.has(attempt)) this.succeed(attempt, value);
@@ -186,7 +186,7 @@ export class Runner implements ScheduledWorker {
     if (outcome.kind === 'retry' && this.owner.settings().ordered) this.releaseQueued();
   }
 
-  /** One timer serves all handlers: the set keeps starting order, so its first has the nearest deadline. */
+  /** One timer serves all handlers: `active` is in start order, so its first attempt has the nearest deadline. */
   private watchDeadlines(): void {
     if (this.timer || this.active.size === 0) return;
     const [oldest] = this.active;

@@ -7,7 +7,7 @@ const CONNECT_MS = 3000;
 export interface WebhookAnswer {
   status: number;
   headers: IncomingHttpHeaders;
-  /** Its start. It is longer than `keptBytes` only when more was sent than that. */
+  /** The start of the body. The buffer exceeds `keptBytes` only when the target sent more than `keptBytes`. */
   body: Buffer;
 }
 
@@ -16,7 +16,7 @@ export interface Posting {
   keptBytes: number;
 }
 
-/** An error never repeats the text, as a webhook's path is often its secret. */
+/** The error never quotes the URL, as a webhook's path is often its secret. */
 export function webhookUrl(text: string): URL {
   const url = URL.canParse(text) ? new URL(text) : undefined;
   if (url?.protocol === 'http:' || url?.protocol === 'https:') return url;
@@ -24,8 +24,8 @@ export function webhookUrl(text: string): URL {
 }
 
 /**
- * Posts once, and never follows a redirect. The error is `unreachable` when no connection was made, so that the target
- * cannot have seen the request.
+ * Posts once, and never follows a redirect. The error is `unreachable` only when no connection was made, in which case
+ * the target cannot have seen the request.
  */
 export function postWebhook(
   url: URL,
@@ -55,7 +55,7 @@ export function postWebhook(
         const why = code === 'ECONNREFUSED' ? 'nothing is listening there' : message || code;
         if (stage === 'answered') return;
         if (stage === 'connecting') reject(new EvtError('unreachable', `Cannot reach ${url.origin}: ${why}`));
-        // The target closed an idle connection just as it was used again.
+        // The target closed an idle keep-alive connection just as the request reused it.
         else if (request.reusedSocket && (code === 'ECONNRESET' || code === 'EPIPE'))
           resolve(postWebhook(url, headers, body, { signal, keptBytes }));
         else reject(new EvtError('failed', `${url.origin} gave no answer: ${why}`));

@@ -1,20 +1,20 @@
-// What the workers of one process agree between them: who starts first, and when a suspect runs alone.
+// Coordinates the workers of one process: which worker starts first, and when a suspect event runs alone.
 import { poll } from '../time/waiting.js';
 
 export interface ScheduledWorker {
   readonly rank: number;
-  /** Handlers that are running now. */
+  /** The number of handlers that are running now. */
   readonly running: number;
-  /** Starts whatever may start. */
+  /** Starts as many queued events as the worker may run. */
   pump(): void;
 }
 
-/** Other subscriptions give way to suspects for this long at most, as one must never hold up another. */
+/** Other workers pause for suspect events for at most this long, as one subscription must never block another. */
 const GIVE_WAY_MS = 2000;
 
 const members = new Set<ScheduledWorker>();
 const due = new Set<ScheduledWorker>();
-let holder: ScheduledWorker | undefined;
+let exclusiveWorker: ScheduledWorker | undefined;
 let suspects: Promise<unknown> = Promise.resolve();
 
 export function join(member: ScheduledWorker): void {
@@ -25,38 +25,38 @@ export function leave(member: ScheduledWorker): void {
   members.delete(member);
 }
 
-/** Pumps on the next turn of the event loop, higher ranks first. */
+/** Schedules the worker's `pump` for the next turn of the event loop. Higher ranks run first. */
 export function requestTurn(member: ScheduledWorker): void {
-  if (due.size === 0) setImmediate(takeTurns);
+  if (due.size === 0) setImmediate(pumpDueWorkers);
   due.add(member);
 }
 
-function takeTurns(): void {
+function pumpDueWorkers(): void {
   const order = [...due].sort((a, b) => b.rank - a.rank);
   due.clear();
   for (const member of order) member.pump();
 }
 
 export function mustGiveWay(member: ScheduledWorker): boolean {
-  return holder !== undefined && holder !== member;
+  return exclusiveWorker !== undefined && exclusiveWorker !== member;
 }
 
-/** Runs `work` with no other suspect in the process and, for a while, no other handler. */
+/** Runs `work` while no other suspect event runs in the process. Other handlers pause for up to GIVE_WAY_MS. */
 export function runAlone(member: ScheduledWorker, work: () => Promise<void>): Promise<void> {
   const turn = suspects.then(async () => {
-    const patience = AbortSignal.timeout(GIVE_WAY_MS);
+    const deadline = AbortSignal.timeout(GIVE_WAY_MS);
     const reopen = () => {
-      if (holder !== member) return;
-      holder = undefined;
+      if (exclusiveWorker !== member) return;
+      exclusiveWorker = undefined;
       for (const other of members) requestTurn(other);
     };
-    holder = member;
-    patience.addEventListener('abort', reopen);
+    exclusiveWorker = member;
+    deadline.addEventListener('abort', reopen);
     try {
-      await poll(async () => [...members].every((other) => other.running === 0) || undefined, patience);
+      await poll(async () => [...members].every((other) => other.running === 0) || undefined, deadline);
       await work();
     } finally {
-      patience.removeEventListener('abort', reopen);
+      deadline.removeEventListener('abort', reopen);
       reopen();
     }
   });

@@ -30,23 +30,23 @@ import { join, leave } from './worker-scheduling.js';
 
 const RETRY_MS = 1000;
 const REPEAT_PROBLEM_MS = 30_000;
-/** Events that were claimed this long ago and have not started go back, for a worker with room. */
-const HOARDING_MS = 1000;
+/** Events that have not started this long after their claim are released, so that a less busy worker can claim them. */
+const MAX_QUEUED_MS = 1000;
 
 export interface WorkerOptions {
   name: string;
   handler: Handler;
-  /** What the handler was written for. Other events of the subscription stay pending for other workers. */
+  /** The events that the handler accepts. Other events of the subscription stay pending for other workers. */
   accepts?: Selection | undefined;
-  /** For this worker alone, in place of the subscription's setting. */
+  /** Overrides the subscription's concurrency for this worker only. */
   concurrency?: number | undefined;
   /** Within the process, a higher rank starts first. */
   rank?: number | undefined;
-  /** For a temporary subscription that expired while its process was only slow: creates it again. */
+  /** Recreates a temporary subscription that expired while its process was slow but still alive. */
   recreate?: ((after: Position) => Promise<unknown>) | undefined;
   onState?: ((state: SubscriptionState) => void) | undefined;
   onFailure?: ((attempt: Attempt, outcome: Outcome & { failures: Failure[] }) => void) | undefined;
-  /** Trouble with the broker or a handler's target, which the worker waits out. Repeats are held back. */
+  /** Receives problems with the broker or a handler's target, which the worker retries. Repeats are suppressed. */
   onProblem?: ((error: unknown) => void) | undefined;
 }
 
@@ -57,9 +57,9 @@ export interface WorkerOptions {
  *              \-> released, on pause, seek, stop, or an ordered retry
  */
 export class Worker {
-  /** Outcomes that the broker has stored. */
+  /** Counts of the outcomes that the broker has stored. */
   readonly counts = { done: 0, retry: 0, dead: 0 };
-  /** Settles once the worker has stopped; rejects if it could not go on. */
+  /** Resolves once the worker has stopped, or rejects with the fatal error that stopped the worker. */
   readonly ended: Promise<void>;
   private readonly delivery: Delivery;
   private readonly identity: WorkerIdentity;
@@ -78,7 +78,7 @@ export class Worker {
   private fatal: unknown;
   private readonly report = withoutRepeats(REPEAT_PROBLEM_MS, (problem) => this.options.onProblem?.(problem));
 
-  /** Resolves once the broker knows the worker. */
+  /** Resolves once the worker is registered with the broker. */
   static async start(broker: Broker, options: WorkerOptions): Promise<Worker> {
     const delivery = partOf(broker, 'delivery', 'run workers');
     assertWritable(broker);
@@ -132,17 +132,17 @@ export class Worker {
     return this.current;
   }
 
-  /** Whether it holds no event, running, queued or waiting to be settled. */
+  /** Whether the worker holds no event that is running, queued or waiting to be settled. */
   get idle(): boolean {
     return this.leases.size === 0 && this.runner.idle;
   }
 
-  /** Whether this is one of its own running handlers. */
+  /** Whether `cause` is an attempt under one of this worker's open leases. */
   isRunning(cause: Cause | undefined): boolean {
     return cause instanceof Attempt && this.leases.has(cause.lease);
   }
 
-  /** Takes in a change that this process has just made, without waiting to hear of it. */
+  /** Reloads the subscription after this process has changed it, without waiting for the broker's notification. */
   async refresh(): Promise<void> {
     const state = await this.broker.subscriptions?.get?.(this.options.name);
     if (state) this.adopt(state);
@@ -155,7 +155,7 @@ export class Worker {
     this.changed.wake();
   }
 
-  /** Finishes what is in flight and hands back the rest. With `now`, aborts what is in flight and hands that back too. */
+  /** Finishes running handlers and releases queued events. `now` also aborts the handlers and releases their events. */
   stop({ now = false } = {}): Promise<void> {
     this.stopping.abort();
     this.interrupt();
@@ -172,9 +172,9 @@ export class Worker {
   private async run(): Promise<void> {
     join(this.runner);
     const { signal } = this.stopping;
-    const heartbeats = this.persist(this.leaving.signal, () => this.beat());
+    const heartbeats = this.repeat(this.leaving.signal, () => this.heartbeat());
     const size = new ClaimSize();
-    await Promise.all([this.persist(signal, () => this.watch()), this.persist(signal, () => this.claim(size))]);
+    await Promise.all([this.repeat(signal, () => this.watch()), this.repeat(signal, () => this.claim(size))]);
     while (!this.idle) await this.changed.wait();
     leave(this.runner);
     this.leaving.abort();
@@ -183,8 +183,8 @@ export class Worker {
     if (this.fatal) throw this.fatal;
   }
 
-  /** Repeats a step until the signal aborts, waiting out whatever may pass. */
-  private async persist(signal: AbortSignal, step: () => Promise<void>): Promise<void> {
+  /** Repeats a step until the signal aborts. Transient errors are retried, and any other error stops the worker. */
+  private async repeat(signal: AbortSignal, step: () => Promise<void>): Promise<void> {
     while (!signal.aborted) {
       try {
         await step();
@@ -223,11 +223,11 @@ export class Worker {
     return { ...settings, concurrency: this.options.concurrency ?? settings.concurrency };
   }
 
-  private async beat(): Promise<void> {
+  private async heartbeat(): Promise<void> {
     await sleep(HEARTBEAT_MS, this.leaving.signal);
     if (this.leaving.signal.aborted) return;
-    const hoarding = performance.now() - (this.runner.queuedSince ?? Number.POSITIVE_INFINITY) > HOARDING_MS;
-    if (hoarding && !this.settings.ordered && !this.runner.idle) this.runner.releaseQueued();
+    const isOverdue = performance.now() - (this.runner.queuedSince ?? Number.POSITIVE_INFINITY) > MAX_QUEUED_MS;
+    if (isOverdue && !this.settings.ordered && !this.runner.idle) this.runner.releaseQueued();
     const held = [...this.leases];
     const { lost, position } = await this.delivery.renew(
       this.identity,
@@ -259,7 +259,7 @@ export class Worker {
       else attempts.push(new Attempt(stored, lease, index, claimed.notes[index]));
     }
     this.runner.add(attempts);
-    // A lease from before the latest change may be void or paused, and one from after it needs settings not yet seen.
+    // A lease from an older revision may be void or paused, and a lease from a newer revision needs the new settings.
     if (interrupted || claimed.revision !== this.current.revision) this.runner.releaseQueued();
   }
 
@@ -269,7 +269,7 @@ export class Worker {
     this.report(hold);
   }
 
-  /** A projector cannot pass over an event, so where another would make a dead letter it pauses. */
+  /** A projector must not skip an event, so its subscription is paused instead of recording a dead letter. */
   private failed(attempt: Attempt, outcome: Outcome & { failures: Failure[] }): Outcome {
     this.options.onFailure?.(attempt, outcome);
     if (outcome.kind !== 'dead' || this.current.definition.role !== 'projector') return outcome;

@@ -24,7 +24,7 @@ export interface Draft extends Handling {
   traceparent?: string | undefined;
   priority?: string | undefined;
   stream?: string | undefined;
-  /** The one subscription that receives it. */
+  /** The name of the only subscription that receives the event. */
   target?: string | undefined;
   extensions?: Record<string, AttributeValue> | undefined;
 }
@@ -81,7 +81,7 @@ function timeNow(): string {
   return clock.text;
 }
 
-/** An event whose id is given gets no time, so that sending it again sends the same event. */
+/** An event with an explicit id gets no default time, so that sending the draft again produces an identical event. */
 export function buildEvent(draft: Draft): PreparedEvent {
   const { payload, extensions, delayMs, depth, wantsReply } = draft;
   const defaultContent = payload && ('json' in payload ? 'application/json' : 'application/octet-stream');

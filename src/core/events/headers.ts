@@ -1,4 +1,4 @@
-// CloudEvents attributes as `ce-` headers, the same on HTTP and on NATS.
+// Maps CloudEvents attributes to and from `ce-` headers, which HTTP and NATS encode alike.
 import { invalid, quoted } from '../errors.js';
 import type { StoredEvent } from './stored-event.js';
 
@@ -9,7 +9,7 @@ export function encodeHeaderValue(value: string): string {
   return value.replace(/[^!#$&-~]+/g, (run) => Buffer.from(run).toString('hex').toUpperCase().replace(/../g, '%$&'));
 }
 
-/** Decodes once. A `%` that starts no escape is itself, as senders that do not encode write it. */
+/** Decodes once. A `%` that starts no escape is kept, because some senders do not encode their headers. */
 export function decodeHeaderValue(value: string): string {
   const unquoted = /^".*"$/s.test(value) ? value.slice(1, -1).replace(/\\(.)/gs, '$1') : value;
   try {

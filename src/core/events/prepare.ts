@@ -9,10 +9,10 @@ import { levelOf, NORMAL_LEVEL } from './priority.js';
 
 export const DEFAULT_SOURCE = '/evt';
 
-/** What a broker keeps beside an event, without writing it in. */
+/** Delivery options that a broker stores beside an event, outside the event's JSON. */
 export interface Handling {
   delayMs?: number | undefined;
-  /** How many undelayed causes led to it. */
+  /** The length of the chain of undelayed causes that led to the event. */
   depth?: number | undefined;
   /** Whether someone waits for a handler's return value. */
   wantsReply?: boolean | undefined;
@@ -50,7 +50,7 @@ export function newId(): string {
   return crypto.randomUUID();
 }
 
-/** Checks an event and fills in a missing `specversion`, `id` and `source`, and `time` where it makes the id. */
+/** Validates an event and fills in a missing `specversion`, `id` and `source`. A generated id also gets a `time`. */
 export function prepareEvent(json: CompactJson, handling?: Handling): PreparedEvent {
   const { bytes } = json;
   if (bytes.length > MAX_EVENT_BYTES) throw invalid(`The event has ${bytes.length} bytes, over the limit of 8 MiB`);
@@ -92,10 +92,10 @@ export function prepareEvent(json: CompactJson, handling?: Handling): PreparedEv
   return prepareEvent(compactJson(text), handling);
 }
 
-/** Checks each attribute and notes the indexed ones. Gives one bit for each of SPEC_ATTRIBUTES that is set. */
+/** Validates each attribute and copies the indexed ones to `event`. Returns a bit mask of the SPEC_ATTRIBUTES set. */
 function readAttributes({ bytes, scan, offset }: CompactJson, event: PreparedEvent): number {
   const { members } = scan;
-  // One decoding and cheap slices of it, for the usual event whose attributes are plain ASCII.
+  // Attributes are usually plain ASCII, so decoding once and slicing is cheaper than decoding each attribute.
   const ascii = scan.plain ? bytes.toString('latin1', 0, 2048) : '';
   const read = (start: number, end: number) =>
     end <= ascii.length ? ascii.slice(start + 1, end - 1) : stringAt(bytes, start, end);
@@ -163,7 +163,7 @@ function readExtension(name: string, value: string, isString: boolean, event: Pr
     );
   }
   if (value === '') return;
-  // As it will be read back: the number 7.0 is the text 7.
+  // The index must hold the value as readers will see it: the number 7.0 becomes the text "7".
   const text = isString ? value : String(JSON.parse(value));
   if (name === 'correlationid') event.correlationId = text;
   else if (name === 'causationid') event.causationId = text;

@@ -5,7 +5,7 @@ export const PRIORITIES = ['critical', 'high', 'normal', 'low', 'bulk'] as const
 export type Priority = (typeof PRIORITIES)[number];
 export const NORMAL_LEVEL = 2;
 
-/** Another system's use of the `priority` attribute counts as normal. */
+/** An unknown priority counts as normal, as another system may use the `priority` attribute differently. */
 export function levelOf(priority: unknown): number {
   const level = PRIORITIES.indexOf(priority as Priority);
   return level === -1 ? NORMAL_LEVEL : level;

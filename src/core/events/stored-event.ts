@@ -69,7 +69,7 @@ export class StoredEvent {
     return parseJson(this.json) as CloudEvent;
   }
 
-  /** A copy that does not keep the larger buffer alive. */
+  /** Returns a copy that does not keep the larger buffer alive. */
   detach(): StoredEvent {
     const copy = Buffer.allocUnsafeSlow(this.end - this.start);
     this.bytes.copy(copy, 0, this.start, this.end);

@@ -1,7 +1,7 @@
 import { fail, type Known, type Scope, Structure, toBoolean, toInteger, toNumeric } from './values.js';
 
 interface FilterFunction {
-  /** The least and the most arguments. */
+  /** The minimum and maximum number of arguments. */
   takes: [number, number];
   /** The result when an argument raised an error. */
   zero: Known;
@@ -14,7 +14,7 @@ function onText(change: (text: string) => string): FilterFunction {
   return { takes: [1, 1], zero: '', run: ([value]) => change(String(value)) };
 }
 
-function edge(cut: (characters: string[], count: number) => string[]): FilterFunction {
+function sliceFunction(cut: (characters: string[], count: number) => string[]): FilterFunction {
   return {
     takes: [2, 2],
     zero: '',
@@ -56,10 +56,10 @@ export const FUNCTIONS = new Map<string, FilterFunction>(
     CONCAT_WS: {
       takes: [1, Number.POSITIVE_INFINITY],
       zero: '',
-      run: ([glue, ...values]) => values.join(String(glue)),
+      run: ([separator, ...values]) => values.join(String(separator)),
     },
-    LEFT: edge((characters, count) => characters.slice(0, count)),
-    RIGHT: edge((characters, count) => characters.slice(Math.max(0, characters.length - count))),
+    LEFT: sliceFunction((characters, count) => characters.slice(0, count)),
+    RIGHT: sliceFunction((characters, count) => characters.slice(Math.max(0, characters.length - count))),
     SUBSTRING: {
       takes: [2, 3],
       zero: '',

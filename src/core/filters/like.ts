@@ -1,6 +1,6 @@
 const PIECE = /\\[%_]|[\s\S]/gu;
 
-/** Each run between two `%` has a fixed length and takes its leftmost place, so nothing is ever retried. */
+/** Each run between two `%` has a fixed length and matches at its leftmost position, so matching never backtracks. */
 export function compileLike(pattern: string): (text: string) => boolean {
   const runs: (string | null)[][] = [[]];
   for (const [piece] of pattern.matchAll(PIECE)) {
@@ -15,7 +15,7 @@ export function compileLike(pattern: string): (text: string) => boolean {
       (text, run, at) => text.startsWith(run, at),
     );
 
-  // `_` stands for a whole character, so these runs are laid over the text's characters.
+  // `_` stands for a whole code point, so these runs are matched against an array of the text's code points.
   const fits = (text: (string | null)[], run: (string | null)[], at: number) =>
     run.every((piece, i) => piece === null || piece === text[at + i]);
   const find = (text: (string | null)[], run: (string | null)[], from: number) => {

@@ -28,7 +28,7 @@ export function parseFilter(source: string): Expression {
   return new Parser(source).whole();
 }
 
-/** Loosest first: OR, XOR, AND, NOT, comparisons with LIKE and IN, sums, products, signs. */
+/** Precedence, lowest first: OR, XOR, AND, NOT, comparisons with LIKE and IN, sums, products, signs. */
 class Parser {
   private readonly tokens: Token[];
   private index = 0;
@@ -97,7 +97,7 @@ class Parser {
     return this.take('NOT') ? { kind: 'not', operand: this.nested(() => this.negation()), at } : this.chain(-1);
   }
 
-  /** Operators that bind to the left: level -1 is comparison, the others are ARITHMETIC's. */
+  /** Parses left-associative operators. Level -1 is comparison, and the other levels are indexes into ARITHMETIC. */
   private chain(level: number): Expression {
     if (level === ARITHMETIC.length) return this.signed();
     const { depth } = this;

@@ -2,7 +2,7 @@ import { categoryOf } from '../events/cloud-event.js';
 import { compilePatterns, matchesEverything } from '../patterns/match.js';
 import { compileFilter, type EventTest } from './filter.js';
 
-/** Which events: those of any of the patterns that also meet everything else given. */
+/** Selects the events that match any of the patterns and also meet every other condition that is set. */
 export interface Selection {
   patterns: string[];
   where?: string | undefined;
@@ -13,7 +13,7 @@ export interface Selection {
   category?: string | undefined;
 }
 
-/** The part of a selection that no index answers. Undefined when there is none. */
+/** Compiles the conditions that no index covers. Returns undefined when the selection has no such condition. */
 export function compileContent({ where, source, correlationId, traceId }: Partial<Selection>): EventTest | undefined {
   return every([
     source !== undefined && ((event) => event.text('source') === source),
@@ -23,7 +23,7 @@ export function compileContent({ where, source, correlationId, traceId }: Partia
   ]);
 }
 
-/** Undefined when every event is selected. */
+/** Returns undefined when every event is selected. */
 export function compileSelection(selection: Selection): EventTest | undefined {
   const { patterns, stream, category } = selection;
   const matchesType = compilePatterns(patterns);
@@ -40,7 +40,7 @@ function every(candidates: (EventTest | false | undefined)[]): EventTest | undef
   return tests.length > 1 ? (event) => tests.every((test) => test(event)) : tests[0];
 }
 
-/** Only the selection out of something that includes one. */
+/** Copies only the selection's fields out of a larger object. */
 export function selectionOf({
   patterns,
   where,
@@ -53,7 +53,7 @@ export function selectionOf({
   return { patterns, where, source, correlationId, traceId, stream, category };
 }
 
-/** Equal for selections that are written alike. */
+/** Returns a key that is equal for selections with identical text, whatever the order of their patterns. */
 export function selectionKey(selection: Selection): string {
   return JSON.stringify({ ...selectionOf(selection), patterns: selection.patterns.toSorted() });
 }

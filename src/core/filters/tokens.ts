@@ -2,7 +2,7 @@ import { type EvtError, invalid } from '../errors.js';
 
 export interface Token {
   kind: 'word' | 'number' | 'string' | 'symbol' | 'end';
-  /** As written; for a string, its value. */
+  /** The source text of the token or, for a string, its unquoted value. */
   text: string;
   at: number;
 }
@@ -17,7 +17,7 @@ const HINTS: [RegExp, string][] = [
   [/^[‘’“”]/, 'Use straight quotes.'],
 ];
 
-/** An error that shows the filter with a mark under the place. */
+/** Returns an error that shows the filter with a caret under offset `at`. */
 export function syntaxError(source: string, at: number, problem: string, hint?: string): EvtError {
   const from = Math.max(0, at - 60);
   const excerpt = source.slice(from, at + 30).replace(/\s/g, ' ');
@@ -48,7 +48,7 @@ export function tokenize(source: string): Token[] {
   return tokens;
 }
 
-/** A quote is escaped by a backslash or by doubling it. Any other backslash is itself, and LIKE reads it later. */
+/** A quote is escaped by a backslash or by doubling. Any other backslash is kept, for LIKE to interpret later. */
 function readString(source: string, start: number): { text: string; end: number } {
   const quote = source[start];
   let text = '';

@@ -24,7 +24,7 @@ export type Numeric = bigint | number;
 
 export type Problem = 'missingAttribute' | 'math' | 'cast' | 'functionEvaluation';
 
-/** One evaluation: the event, and the first problem met. Problems are common, so they are noted and not thrown. */
+/** The event under evaluation and the first problem found. Problems are common, so they are recorded, not thrown. */
 export interface Scope {
   bytes: Buffer;
   start: number;
@@ -70,7 +70,7 @@ export function toInteger(value: Known, scope: Scope): bigint {
   return Number.isFinite(numeric) ? BigInt(Math.trunc(numeric)) : fail(scope, 'cast', 0n);
 }
 
-/** The implicit cast, which takes no numbers. */
+/** Performs the implicit cast to boolean, which rejects numbers. */
 export function toBoolean(value: Known, scope: Scope): boolean {
   if (typeof value === 'boolean') return value;
   const word = typeof value === 'string' ? value.toLowerCase() : '';
@@ -92,6 +92,6 @@ export function calculate(operator: string, left: Numeric, right: Numeric, scope
   const [a, b] = (whole ? [left, right] : [Number(left), Number(right)]) as [number, number];
   const result =
     operator === '+' ? a + b : operator === '-' ? a - b : operator === '*' ? a * b : operator === '/' ? a / b : a % b;
-  // Fifteen digits drop the binary noise, so that 0.1 + 0.2 = 0.3.
+  // Rounding to fifteen digits hides floating-point error, so that 0.1 + 0.2 = 0.3.
   return whole ? result : Number(result.toPrecision(15));
 }

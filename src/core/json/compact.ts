@@ -4,7 +4,7 @@ import { isSpace, NEWLINE, QUOTE } from './characters.js';
 import { skipString } from './navigate.js';
 import { JsonFault, type Scan, scanJson } from './scan.js';
 
-/** Checked JSON with no white space between its tokens. The scan's offsets count from `offset` before `bytes`. */
+/** Valid JSON with no white space between tokens. Subtract `offset` from the scan's offsets to index `bytes`. */
 export interface CompactJson {
   bytes: Buffer;
   scan: Scan;
@@ -28,7 +28,7 @@ export function takeCompact(source: Buffer, start: number, scan: Scan): CompactJ
   return { bytes: compact, scan: scanJson(compact, 0), offset: 0 };
 }
 
-/** How many bytes of byte-order mark the input starts with. UTF-16 is refused by name. */
+/** Returns the length of the input's byte-order mark. UTF-16 input throws an error that names the encoding. */
 export function markLength(bytes: Buffer): number {
   const lead = bytes.toString('hex', 0, 3);
   if (/^(fffe|feff|00[2-7].|[2-7].00)/.test(lead)) throw new JsonFault('the text is UTF-16; save it as UTF-8', 0);

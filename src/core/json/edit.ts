@@ -41,7 +41,7 @@ export function parseAssignment(text: string): Assignment {
   return { path, value: jsonOrUndefined(rest.slice(1)) ?? JSON.stringify(rest.slice(1)) };
 }
 
-/** Sets one value in compact JSON, making the objects on the way. Every other byte stays as it was. */
+/** Sets one value in compact JSON, creating missing parent objects. Every other byte stays unchanged. */
 export function setValue(json: string, path: Path, value: string): string {
   const bytes = Buffer.from(json);
   const splice = (start: number, end: number, text: string) =>

@@ -1,7 +1,7 @@
 import { OPEN_ARRAY, OPEN_OBJECT } from './characters.js';
 import { childrenAt, skipValue, stringAt } from './navigate.js';
 
-/** The members of a compact object, or the elements of a compact array, each as its exact text. Otherwise undefined. */
+/** Returns the exact text of each member or element of a compact object or array, or undefined for other values. */
 export function membersOf(json: Buffer): Map<string | number, Buffer> | undefined {
   if (json[0] !== OPEN_OBJECT && json[0] !== OPEN_ARRAY) return undefined;
   const members = new Map<string | number, Buffer>();

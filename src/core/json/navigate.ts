@@ -17,7 +17,7 @@ export function skipString(bytes: Buffer, start: number): number {
     if (byte === QUOTE) return at + 1;
     if (byte === BACKSLASH) at++;
   }
-  // A native search only pays for its call on a long string.
+  // A native search is worth its call overhead only on a long string.
   for (at = bytes.indexOf(QUOTE, at); at !== -1; at = bytes.indexOf(QUOTE, at + 1)) {
     let slashes = 0;
     while (bytes[at - slashes - 1] === BACKSLASH) slashes++;
@@ -70,9 +70,9 @@ export function childrenAt(bytes: Buffer, start: number): number[] {
 }
 
 interface NameRule {
-  /** Stop at the first hit. Otherwise a repeated name gives its last value, as `JSON.parse` does. */
+  /** Stops at the first match. Otherwise a repeated name gives its last value, as `JSON.parse` does. */
   unique?: boolean;
-  /** Failing an exact hit, take a name that differs in letter case only. */
+  /** Also accepts a name that differs only in letter case. */
   anyCase?: boolean;
 }
 
@@ -88,7 +88,7 @@ export function memberLocator(name: string, { unique = false, anyCase = false }:
       const nameEnd = skipString(bytes, nameStart);
       let same = 1;
       while (same < wanted.length && bytes[nameStart + same] === wanted[same]) same++;
-      // Another spelling of the same name first differs at an escape, on one side or the other.
+      // Two spellings of one name first differ at an escape, either in the stored name or in the wanted name.
       const respelt = bytes[nameStart + same] === BACKSLASH || wanted[same - 1] === BACKSLASH;
       if (same === wanted.length || (respelt && stringAt(bytes, nameStart, nameEnd) === name)) {
         found = nameEnd + 1;

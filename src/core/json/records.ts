@@ -9,7 +9,7 @@ const MAX_RECORD_BYTES = 4 * MAX_EVENT_BYTES;
 const PIPE_BUFFER_BYTES = 65_536;
 
 export interface RecordSource<T> {
-  /** What errors call the input. */
+  /** The name of the input in error messages. */
   name: string;
   chunks: AsyncIterable<Buffer> | Iterable<Buffer>;
   /** Whether a record may itself be an array. If so, only an array that is the whole input is a list of records. */
@@ -19,7 +19,7 @@ export interface RecordSource<T> {
 
 /**
  * Reads one value, an array of values, JSON Lines or values one after another, in batches as the input arrives.
- * At a bad record it gives the good ones before it, then throws an error that names the line.
+ * At a bad record, the generator yields the good records before it, then throws an error that names the line.
  */
 export async function* readRecords<T>(source: RecordSource<T>): AsyncGenerator<T[]> {
   const splitter = new Splitter(source);
@@ -39,13 +39,13 @@ export async function* readRecords<T>(source: RecordSource<T>): AsyncGenerator<T
   yield* splitter.take(waiting, true);
 }
 
-type LineAndColumn = 'start' | 'between' | 'list-start' | 'list-comma' | 'list-item' | 'after-list';
+type SplitState = 'start' | 'between' | 'list-start' | 'list-comma' | 'list-item' | 'after-list';
 
 class Splitter<T> {
   private bytes = Buffer.alloc(0);
   private at = 0;
   private line = 1;
-  private place: LineAndColumn = 'start';
+  private state: SplitState = 'start';
   private markChecked = false;
 
   constructor(private readonly source: RecordSource<T>) {}
@@ -84,34 +84,34 @@ class Splitter<T> {
       if (this.passPunctuation(first)) continue;
       const scan = scanJson(bytes, this.at);
       if (first !== OPEN_OBJECT && first !== OPEN_ARRAY) {
-        // Only what follows shows that a bare value is whole, and not the start of a longer number or of CSV.
+        // A scalar is complete only once the next byte shows that it does not start a longer number or a CSV row.
         if (scan.end === bytes.length && !final) return;
-        const ended = scan.end === bytes.length || isSpace(bytes[scan.end]) || this.place.startsWith('list');
+        const ended = scan.end === bytes.length || isSpace(bytes[scan.end]) || this.state.startsWith('list');
         if (!ended) throw new JsonFault('more text follows the value', scan.end);
       }
       records.push(this.source.convert(takeCompact(bytes, this.at, scan)));
       if (scan.spaced) this.line += countLines(bytes, this.at, scan.end);
       this.at = scan.end;
-      this.place = this.place === 'start' || this.place === 'between' ? 'between' : 'list-item';
+      this.state = this.state === 'start' || this.state === 'between' ? 'between' : 'list-item';
     }
-    if (final && this.place.startsWith('list')) throw new JsonFault('the text ends before the closing "]"', this.at);
+    if (final && this.state.startsWith('list')) throw new JsonFault('the text ends before the closing "]"', this.at);
   }
 
   private passPunctuation(byte: number): boolean {
-    const { place, source } = this;
-    if (place === 'after-list') {
+    const { state, source } = this;
+    if (state === 'after-list') {
       throw invalid(
         'More follows an array, so it is unclear whether the array is one record or a list of records',
         'Put all the records in one array.',
       );
     }
-    if (byte === CLOSE_ARRAY && (place === 'list-start' || place === 'list-item')) {
-      this.place = source.arrays ? 'after-list' : 'between';
-    } else if (place === 'list-item') {
+    if (byte === CLOSE_ARRAY && (state === 'list-start' || state === 'list-item')) {
+      this.state = source.arrays ? 'after-list' : 'between';
+    } else if (state === 'list-item') {
       if (byte !== COMMA) throw new JsonFault('expected "," or "]"', this.at);
-      this.place = 'list-comma';
-    } else if (byte === OPEN_ARRAY && (place === 'start' || (place === 'between' && !source.arrays))) {
-      this.place = 'list-start';
+      this.state = 'list-comma';
+    } else if (byte === OPEN_ARRAY && (state === 'start' || (state === 'between' && !source.arrays))) {
+      this.state = 'list-start';
     } else return false;
     this.at++;
     return true;

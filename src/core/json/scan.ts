@@ -12,7 +12,7 @@ import {
   QUOTE,
 } from './characters.js';
 
-/** Text that is not JSON. `truncated` means that more input could still make it whole. */
+/** A JSON syntax error. `truncated` means that more input could still make the text valid. */
 export class JsonFault extends Error {
   constructor(
     message: string,
@@ -23,14 +23,13 @@ export class JsonFault extends Error {
   }
 }
 
-/** What one pass over a JSON value learns. */
 export interface Scan {
   end: number;
-  /** Whether it has white space between its tokens. */
+  /** Whether the value has white space between its tokens. */
   spaced: boolean;
-  /** Whether the names and string values of its own members are ASCII without escapes. */
+  /** Whether the names and string values of the top-level members are ASCII without escapes. */
   plain: boolean;
-  /** For an object, three offsets a member: where its name starts, and where its value starts and ends. */
+  /** For an object, three offsets per member: the start of the name, and the start and end of the value. */
   members: number[];
 }
 
@@ -45,7 +44,7 @@ const ORDINARY = new Uint8Array(256)
 
 /**
  * Checks the JSON value that starts at `start` without building it, so digits, escapes and key order stay as they
- * were written. The outermost level is free: an event's data may nest as deep as the limit says.
+ * were written. The outermost level does not count towards MAX_NESTING, so an event's data may use the whole limit.
  */
 export function scanJson(bytes: Buffer, start: number): Scan {
   const scan: Scan = { end: start, spaced: false, plain: true, members: [] };

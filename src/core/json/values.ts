@@ -1,14 +1,14 @@
 import { invalid, messageOf } from '../errors.js';
 
-// Both directions use the native JSON functions, and pass what those would spoil through a marked string.
+// Parsing and writing both use the native JSON functions, and pass large integers through them as marked strings.
 const MARK = `\uE000${Math.random().toString(36).slice(2)}`;
 const MARKED = new RegExp(`"${MARK}(-?\\d+)"`, 'g');
-/** Spelt out, which V8 searches for several times faster. */
+/** V8 searches for sixteen repeated `\d` several times faster than for `\d{16}`. */
 const SIXTEEN_DIGITS = new RegExp('\\d'.repeat(16));
 const LONG_INTEGER = /(?:^|[:,[])\s*-?\d{16}/;
 const ESCAPE_QUOTE_OR_NUMBER = /\\.|"|-?\d[\d.eE+-]*/g;
 
-/** `JSON.parse`, but an integer whose digits a number would change becomes a bigint. */
+/** Works like `JSON.parse`, but returns a bigint for an integer whose digits a number would change. */
 export function parseJson(text: string): unknown {
   if (!SIXTEEN_DIGITS.test(text) || !LONG_INTEGER.test(text)) return JSON.parse(text);
   let inString = false;
@@ -30,14 +30,14 @@ function keepExact(key: string, value: unknown): unknown {
   return value;
 }
 
-/** `JSON.stringify`, but it writes a bigint, and refuses what would silently become `null` or `{}`. */
+/** Works like `JSON.stringify`, but writes bigints, and rejects values that would silently become `null` or `{}`. */
 export function stringifyJson(value: unknown): string | undefined {
   try {
-    // A replacer is three times slower, and only text with one of these in it can have lost anything.
+    // A replacer is three times slower, and only output that contains `null` or `{}` can have lost a value.
     const plain: string | undefined = JSON.stringify(value);
     if (!plain?.includes('null') && !plain?.includes('{}')) return plain;
   } catch {
-    // The replacer copes with a bigint, and meets any other error again.
+    // The second pass handles bigints, and throws any other error again.
   }
   try {
     const text: string | undefined = JSON.stringify(value, keepExact);

@@ -1,4 +1,4 @@
-// Shows any message as a CloudEvent. Decoding never fails and has no size limit, as the broker already holds the message.
+// Shows any message as a CloudEvent. Decoding never fails and has no size limit, as the broker accepted the message.
 import { isUtf8 } from 'node:buffer';
 import type { AttributeValue } from '../events/cloud-event.js';
 import { decodeHeaderValue } from '../events/headers.js';

@@ -1,4 +1,4 @@
-// Turns an edited event back into its message. Whatever the edit does not name keeps its bytes and its place.
+// Turns an edited event back into its message. Parts that the edit does not change keep their bytes and their order.
 import { isUtf8 } from 'node:buffer';
 import { invalid } from '../errors.js';
 import type { AttributeValue } from '../events/cloud-event.js';
@@ -51,7 +51,7 @@ function editedHeader(name: Buffer, json: string, binding: Binding, original?: H
   return { name, value, decoded: keepsType ? (JSON.parse(json) as AttributeValue) : undefined };
 }
 
-/** Writes each attribute where the message carries it. An attribute that has no place there is left as it was. */
+/** Writes each attribute to the header or property that carries it. An attribute that has neither is not written. */
 function withAttributes(message: Message, changes: Changes, binding: Binding): Message {
   const carried = headerAttributes(message, binding);
   const isEvent = carried.includes('specversion');
@@ -80,7 +80,7 @@ function withAttributes(message: Message, changes: Changes, binding: Binding): M
   return { ...message, headers, properties };
 }
 
-/** Gives the message that its consumer would read as the edited event, as far as the message has places for the changes. */
+/** Returns the message that a consumer would read as the edited event, as far as the message can carry the changes. */
 export function encodeEdit(message: Message, edited: StoredEvent, binding: Binding): Message {
   const changes = changesOf(eventOfMessage(message, binding), edited);
   const changesData = [...changes.keys()].some(isData);
@@ -105,7 +105,7 @@ export function encodeEdit(message: Message, edited: StoredEvent, binding: Bindi
   return withAttributes(changed, changes, binding);
 }
 
-/** A broker that keeps only text gives the number 5 back as "5", and text that is JSON comes back parsed. */
+/** Compares loosely, as a text-only broker returns the number 5 as "5", and text that is JSON comes back parsed. */
 function isSame(asked: string | undefined, got: string | undefined): boolean {
   if (asked === got || asked === undefined || got === undefined) return asked === got;
   const [left, right] = [asked, got].map((json) => jsonOrUndefined(textOfJson(json)) ?? json) as [string, string];
@@ -115,17 +115,17 @@ function isSame(asked: string | undefined, got: string | undefined): boolean {
   return ours.every(([name, value], index) => theirs[index]?.[0] === name && isSame(value, theirs[index]?.[1]));
 }
 
-/** An edited event gets these from evt, and only as far as its message has places for them. */
+/** evt sets these attributes on an edited event, so a message that cannot carry them does not fail the edit. */
 const IDENTITY = ['id', 'causationid', 'correlationid'];
 
-/** Encodes an edit and decodes it again. It gives the event that the consumer will get, or throws if that is not the one asked for. */
+/** Returns the event that the consumer will get after an edit, or throws if that event differs from the edit. */
 export function previewEdit(message: Message, edited: StoredEvent, binding: Binding): StoredEvent {
   const result = eventOfMessage(encodeEdit(message, edited, binding), binding);
-  const isOperators = (name: string) =>
+  const isSetByOperator = (name: string) =>
     !IDENTITY.includes(name) || (name === 'correlationid' && edited.text(name) !== edited.text('causationid'));
   const [asked, got] = [new Map(membersOf(edited.json)), new Map(membersOf(result.json))];
   const [lost] = [...changesOf(edited, result).keys()].filter(
-    (name) => !isData(name) && isOperators(name) && !isSame(asked.get(name), got.get(name)),
+    (name) => !isData(name) && isSetByOperator(name) && !isSame(asked.get(name), got.get(name)),
   );
   if (lost !== undefined) {
     throw invalid(

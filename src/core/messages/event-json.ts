@@ -11,11 +11,11 @@ import { kindOfJson, validEvent } from './valid-event.js';
 
 export interface EventParts extends Pick<Message, 'id' | 'source' | 'type' | 'time' | 'contentType' | 'isBinary'> {
   body: Buffer;
-  /** The attributes that the message carries beside its body. They replace the stand-ins above. */
+  /** The attributes that the message carries beside its body. They override the inherited fallback fields. */
   attributes: Map<string, AttributeValue> | undefined;
 }
 
-/** An event is `opening`, `json` and a closing brace or, with no opening, `json` alone. */
+/** An event's JSON is `opening`, `json` and a closing brace, or `json` alone when `opening` is empty. */
 export interface Pieces {
   opening: string;
   json: Buffer;
@@ -38,7 +38,7 @@ export function structuredEvent(body: Buffer): StoredEvent | undefined {
   return json && kindOfJson(json) !== 'no-event' ? new StoredEvent(json.bytes) : undefined;
 }
 
-/** Neighbours in a stream mostly share all but their id and millisecond, so that text is kept ready. */
+/** Consecutive messages mostly differ only in id and millisecond, so the JSON of the other attributes is cached. */
 let last:
   | { message: Pick<EventParts, 'source' | 'type' | 'contentType'>; second: number | undefined; text: string }
   | undefined;
@@ -60,7 +60,7 @@ function sharedMembers({ source, type, contentType, time }: EventParts): string 
       datacontenttype: contentType,
       time: time === undefined ? undefined : isoTime(time),
     });
-    // Joined, as that gives one flat string, which is quicker to copy.
+    // `join` produces one flat string, which is quicker to copy than a concatenation.
     const text = [',', members.slice(1, time === undefined ? -1 : -'000Z"}'.length)].join('');
     last = { message: { source, type, contentType }, second, text };
   }
@@ -70,7 +70,7 @@ function sharedMembers({ source, type, contentType, time }: EventParts): string 
   return last.text + MILLISECONDS[millisecond];
 }
 
-/** The event as far as its attributes go, with no closing brace. */
+/** Returns the event's JSON up to the end of its attributes, with no closing brace. */
 function openingOf(parts: EventParts): string {
   const { id, source, type, time, contentType, attributes } = parts;
   if (!attributes) return `{"specversion":"1.0","id":${JSON.stringify(id)}${sharedMembers(parts)}`;
@@ -104,7 +104,7 @@ export function dataIsJson(parts: EventParts): boolean {
 
 const NOTHING = Buffer.alloc(0);
 
-/** A body that is not what its content type says is still shown, as text or as bytes. */
+/** A body that does not match its content type is still shown, as text or as bytes. */
 export function piecesOf(parts: EventParts): Pieces {
   const { body, attributes } = parts;
   const json = jsonOf(body);

@@ -1,4 +1,4 @@
-// The one shape in which operated brokers give and take messages.
+// The common shape of the messages that foreign brokers send and receive.
 import type { AttributeValue } from '../events/cloud-event.js';
 
 /** A header, or one field of an entry. */
@@ -7,24 +7,24 @@ export interface Header {
   value: Buffer;
   /** The broker's own name for the value's type, where its headers have types. */
   type?: string | undefined;
-  /** What the value means, where its bytes are not text: a number or a time, for example. */
+  /** The decoded value, for a header whose bytes are not text: a number or a time, for example. */
   decoded?: AttributeValue | undefined;
 }
 
 export interface Message {
   /** The subject, routing key or stream key. */
   route: string;
-  /** What the broker orders it by, such as a message group or an event stream. */
+  /** The broker's ordering key, such as a message group or an event stream. */
   key?: string | undefined;
   /** Headers keep their order, and a name may repeat. */
   headers: readonly Header[];
   properties?: Record<string, string> | undefined;
   /** An entry that consists only of fields has no body. */
   body: Buffer | undefined;
-  /** Whether the broker says that the body is bytes, which must then not pass for JSON. */
+  /** Whether the broker marks the body as binary. A binary body must not be shown as JSON. */
   isBinary?: boolean | undefined;
 
-  // These stand in for the CloudEvents attributes that the message does not carry itself.
+  // The fields below are fallbacks for CloudEvents attributes that the message does not carry itself.
   id: string;
   source: string;
   type: string;
@@ -53,7 +53,7 @@ export function textHeader(name: string, value: string): Header {
   return { name: Buffer.from(name), value: Buffer.from(value) };
 }
 
-/** Gives a message as JSON text, in which it can travel with a dead letter. */
+/** Serializes a message as JSON text, so that a dead letter can carry the message. */
 export function packMessage({ headers, body, ...rest }: Message): string {
   const packed = headers.map((header) => ({
     ...header,

@@ -1,4 +1,4 @@
-// Producers write events that CloudEvents does not allow. evt shows them in a form that it can take back.
+// Producers write events that CloudEvents does not allow. evt shows them in a valid form that can be published again.
 import { prepareEvent } from '../events/prepare.js';
 import { OPEN_OBJECT, QUOTE } from '../json/characters.js';
 import { type CompactJson, compactJson } from '../json/compact.js';
@@ -16,7 +16,7 @@ function hasAt(bytes: Buffer, at: number, text: string): boolean {
   return same === text.length;
 }
 
-/** What the names of an object's members are. Neighbours in a stream mostly have the same, so the last is kept. */
+/** The member names of an object. Consecutive events mostly have identical names, so the latest layout is cached. */
 interface Layout {
   /** Each name as it is written, with its quotes and its colon. */
   names: Buffer[];
@@ -87,8 +87,8 @@ function isValid(json: CompactJson): boolean {
 }
 
 /**
- * Gives the event unchanged if it is valid. Otherwise each attribute that is not allowed is shown as text: under its
- * own name if that helps, and else with `meta` before its name. `required` replaces a required one that was moved.
+ * Returns a valid event unchanged. Otherwise each invalid attribute becomes text, under its own name if that makes it
+ * valid, and else under a name prefixed with `meta`. `required` supplies any required attribute that was renamed.
  */
 export function validEvent(json: CompactJson, required: { id: string; source: string; type: string }): Buffer {
   if (isValid(json)) return json.bytes;

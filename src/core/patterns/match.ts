@@ -32,7 +32,7 @@ function literalPrefix(pattern: readonly Segment[]): string {
   return (wildcard === -1 ? pattern : pattern.slice(0, wildcard)).join('.');
 }
 
-/** Every type that fits one of the patterns begins with one of these. */
+/** Returns the literal prefixes of the patterns. Every matching type starts with one of the prefixes. */
 export function prefixesOf(patterns: readonly string[]): string[] {
   return patterns.length === 0 ? [''] : patterns.map((pattern) => literalPrefix(segmentsOf(pattern)));
 }
@@ -48,7 +48,7 @@ export function compilePatterns(patterns: readonly string[]): TypeMatcher {
   const known = new Map<string, boolean>();
   const prefixes = compiled.map(literalPrefix);
   return (type) => {
-    // Most types fail on their first letters, which is quicker to see than to remember.
+    // Most types fail on their first letters, and the prefix check is quicker than the cache.
     if (!prefixes.some((prefix) => type.startsWith(prefix))) return false;
     let result = known.get(type);
     if (result === undefined) {
@@ -61,7 +61,7 @@ export function compilePatterns(patterns: readonly string[]): TypeMatcher {
   };
 }
 
-/** For a pattern that matches none of the known types, a near one that would. */
+/** Suggests a similar pattern that matches a known type, when `pattern` matches none of the known types. */
 export function suggestPattern(pattern: string, types: readonly string[]): string | undefined {
   if (types.some(compilePatterns([pattern]))) return undefined;
   const candidates = /[*>]$/.test(pattern) ? [pattern] : [pattern, `${pattern}.*`];

@@ -15,7 +15,7 @@ function dotted(text: string): string {
   return plain.startsWith('$.') ? plain.slice(2) : text.startsWith('[') ? plain.replace(/^\./, '') : plain;
 }
 
-/** Checks a pattern and gives its plain spelling, which is the one that is stored and shown. */
+/** Validates a pattern and returns its dotted form, which is the form that is stored and shown. */
 export function normalizePattern(text: string): string {
   if (text.length > MAX_PATTERN_BYTES) throw invalid('A pattern is over the limit of 64 KiB');
   const pattern = text === '$' ? '*' : dotted(text);
@@ -38,7 +38,7 @@ export function normalizePattern(text: string): string {
   return names[0] === '$' ? `$.${pattern}` : pattern;
 }
 
-/** No patterns means everything. */
+/** An empty list of patterns matches every type. */
 export function normalizePatterns(texts: readonly string[] = []): string[] {
   return texts.length === 0 ? ['*'] : [...new Set(texts.map(normalizePattern))];
 }
@@ -52,7 +52,7 @@ export function segmentsOf(pattern: string): Segment[] {
   });
 }
 
-/** Checks a type that a person or a program names, as in `$.Order.created`, and gives it plainly. */
+/** Validates a type such as `$.Order.created`, and returns its dotted form. */
 export function normalizeType(text: string): string {
   const type = dotted(text);
   if (/^[^*+>.]+(?:\.[^*+>.]+)*$/.test(type)) return type;

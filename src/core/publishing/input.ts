@@ -6,15 +6,15 @@ import { readRecords } from '../json/records.js';
 import type { Admission } from './publish.js';
 
 export interface EventInput {
-  /** What errors call it. */
+  /** The name of the input in error messages. */
   name: string;
   chunks: AsyncIterable<Buffer> | Iterable<Buffer>;
 }
 
-/** What to make of each record. With a type in the draft a record is an event's data; without, a whole event. */
+/** How records become events. If the draft has a type, each record is an event's data, and otherwise a whole event. */
 export interface EventTemplate {
   draft: Omit<Draft, 'type'> & { type?: string | undefined };
-  /** Applied to the data. */
+  /** Changes to apply to each event's data. */
   assignments: Assignment[];
 }
 

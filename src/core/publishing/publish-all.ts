@@ -6,18 +6,18 @@ import { RateLimiter } from '../time/rate-limiter.js';
 import { unlessAborted } from '../time/waiting.js';
 import { APPEND, batchLength } from './publish.js';
 
-/** Kept up to date as events go in, so that it also tells how far an interrupted run got. */
+/** Running counts, updated after each batch so that they also show how far an interrupted run got. */
 export interface PublishTally {
   published: number;
   duplicates: number;
-  /** Events of a batch that failed, which the broker may have stored all the same. */
+  /** The number of events in a failed batch that the broker may nevertheless have stored. */
   unconfirmed?: number;
   latest?: { id: string; result: AppendResult };
 }
 
 export interface PublishRun {
   tally: PublishTally;
-  /** Events a second. */
+  /** The maximum number of events per second. */
   rate?: number | undefined;
   onProgress?: (() => void) | undefined;
 }
@@ -36,8 +36,8 @@ export async function publishAll(
   signal: AbortSignal,
 ): Promise<void> {
   const writer = partOf(broker, 'writer', 'publish');
-  const pace = new RateLimiter(rate);
-  const limit = { ...APPEND, count: pace.step(APPEND.count) };
+  const limiter = new RateLimiter(rate);
+  const limit = { ...APPEND, count: limiter.step(APPEND.count) };
   const countFailure = (error: unknown, events: PreparedEvent[]): never => {
     const { kind, facts } = error instanceof EvtError ? error : { kind: 'failed', facts: undefined };
     const storedNone = broker.traits.embedded || kind === 'invalid' || kind === 'unsupported';
@@ -57,7 +57,7 @@ export async function publishAll(
         0,
         batchLength(waiting, ({ bytes }) => bytes.length, limit),
       );
-      await pace.admit(events.length, signal);
+      await limiter.admit(events.length, signal);
       if (signal.aborted) return;
       countResults(tally, events, await writer.append(events).catch((error: unknown) => countFailure(error, events)));
       onProgress?.();
@@ -70,7 +70,7 @@ export async function publishAll(
     const step = await unlessAborted(next, signal);
     if (!step || step.done) return;
     next = source.next();
-    // A bad record further on is reported only after the events before it are in.
+    // A bad record in the next batch is reported only after the events before it are stored.
     next.catch(() => undefined);
     await store(step.value);
   }

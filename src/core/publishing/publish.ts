@@ -6,15 +6,15 @@ import type { PreparedEvent } from '../events/prepare.js';
 import { NO_TYPES, readEventTypes } from '../validation/event-types.js';
 import { announceRefusals } from '../validation/refusal.js';
 
-/** Small enough that one append holds the embedded broker's write lock for about 10 ms. */
+/** The limit is small enough that one append holds the embedded broker's write lock for about 10 ms. */
 export const APPEND: Limit = { count: 3000, bytes: 4 * 1024 * 1024 };
 
 /** Throws if the event may not be published. */
 export type Admission = (event: PreparedEvent) => void;
 
 /**
- * The checks that every new event passes on this broker, whichever way it comes in. Checking publishes nothing, so it
- * also serves forms and dry runs. A broken rule is an `invalid` error with `facts.failedRules`.
+ * Returns the checks that every new event must pass on this broker. Checking publishes nothing, so forms and dry runs
+ * also use these checks. A broken rule is an `invalid` error with `facts.failedRules`.
  */
 export async function admissionFor(broker: Broker): Promise<Admission> {
   const { traits } = broker;
@@ -29,7 +29,7 @@ export async function admissionFor(broker: Broker): Promise<Admission> {
   };
 }
 
-/** Runs work that really publishes. If it ends in a refusal, `evt.validation_failed` is published first. */
+/** Runs work that publishes. If an event fails validation, publishes `evt.validation_failed` and then rethrows. */
 export async function announcing<Result>(broker: Broker, work: () => Result | Promise<Result>): Promise<Result> {
   try {
     return await work();
@@ -39,7 +39,7 @@ export async function announcing<Result>(broker: Broker, work: () => Result | Pr
   }
 }
 
-/** For events that are about to be stored: a refusal is announced. */
+/** Checks events that are about to be stored, and publishes `evt.validation_failed` if an event breaks a rule. */
 export async function admitAll(broker: Broker, events: PreparedEvent[]): Promise<void> {
   const admit = await admissionFor(broker);
   await announcing(broker, () => events.forEach(admit));
@@ -56,7 +56,7 @@ export async function publish(
   return writer.append(events, expected);
 }
 
-/** How many of the items, from the first, fit in one batch. */
+/** Returns how many of the leading items fit in one batch. The first item always fits. */
 export function batchLength<Item>(items: readonly Item[], sizeOf: (item: Item) => number, limit: Limit): number {
   let length = 0;
   for (let bytes = 0; length < items.length && length < limit.count; length++) {
@@ -66,9 +66,9 @@ export function batchLength<Item>(items: readonly Item[], sizeOf: (item: Item) =
   return length;
 }
 
-const MOST_ATOMIC: Limit = { count: 100_000, bytes: 64 * 1024 * 1024 };
+const MAX_ATOMIC_APPEND: Limit = { count: 100_000, bytes: 64 * 1024 * 1024 };
 
-/** Gathers admitted events and stores them all, or none. */
+/** Collects admitted events and stores either all or none of them. */
 export async function publishAtomically(
   broker: Broker,
   batches: AsyncIterable<PreparedEvent[]> | Iterable<PreparedEvent[]>,
@@ -80,7 +80,7 @@ export async function publishAtomically(
   for await (const batch of batches) {
     for (const event of batch) {
       bytes += event.bytes.length;
-      if (events.push(event) > MOST_ATOMIC.count || bytes > MOST_ATOMIC.bytes) {
+      if (events.push(event) > MAX_ATOMIC_APPEND.count || bytes > MAX_ATOMIC_APPEND.bytes) {
         throw invalid('One atomic append is limited to 100,000 events and 64 MiB');
       }
     }

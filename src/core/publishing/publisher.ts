@@ -11,15 +11,14 @@ interface Sending {
   reject(error: unknown): void;
 }
 
-/** Lets concurrent senders share an append. Events go in in the order given, and a refused one fails alone. */
+/** Batches concurrent sends into one append. Events are stored in order, and a refused event fails alone. */
 export class Publisher {
   private readonly waiting: Sending[] = [];
   private flushing: Promise<void> | undefined;
 
-  /** How many events it has been given. */
   sent = 0;
 
-  /** `withBroker` lends the broker for one append, and may wait first. */
+  /** `withBroker` supplies the broker for one append, and may wait before doing so. */
   constructor(private readonly withBroker: (store: (broker: Broker) => Promise<void>) => Promise<void>) {}
 
   send(event: PreparedEvent): Promise<AppendResult> {
@@ -41,7 +40,7 @@ export class Publisher {
 
   private async flush(): Promise<void> {
     do {
-      // Senders that were just answered get their turn to send again, and so fill this batch.
+      // Yielding lets the callers whose sends just resolved send again, which fills this batch.
       await new Promise(setImmediate);
       const batch = this.waiting.splice(
         0,

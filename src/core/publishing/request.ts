@@ -9,8 +9,8 @@ import { publish } from './publish.js';
 
 const REQUEST_TIMEOUT_MS = 30_000;
 
-/** Asking every subscription how far it is costs more than looking for the reply, so it is done this often at most. */
-const REVIEW_MS = 20;
+/** Reading every subscription's progress costs more than reading the reply, so progress is read at most this often. */
+const PROGRESS_CHECK_MS = 20;
 
 const UNFINISHED: Handled['state'][] = ['pending', 'running', 'retrying', 'replaying'];
 
@@ -32,8 +32,8 @@ export async function request(
 }
 
 /**
- * The first value other than undefined that a handler returns for an event stored with `wantsReply`. Fails when every
- * matching subscription has finished without one, and at once when none matches.
+ * Returns the first value other than undefined that a handler returns for an event stored with `wantsReply`. Fails when
+ * every matching subscription has finished without a reply, and at once when no subscription matches.
  */
 export async function awaitReply(
   broker: Broker,
@@ -46,13 +46,13 @@ export async function awaitReply(
 ): Promise<string> {
   const tracking = partOf(broker, 'tracking', 'wait for replies');
   const deadline = performance.now() + timeoutMs;
-  let reviewAt = Math.min(deadline, performance.now() + REVIEW_MS);
+  let checkAt = Math.min(deadline, performance.now() + PROGRESS_CHECK_MS);
   const reply = await poll(async () => {
     const started = performance.now();
-    if (started < reviewAt) return tracking.reply(position);
+    if (started < checkAt) return tracking.reply(position);
     const journey = (await tracking.journeys([position]))[0] as Journey;
-    reviewAt = Math.min(deadline, performance.now() + Math.max(REVIEW_MS, 3 * (performance.now() - started)));
-    // In this order, a subscription that is seen to have finished has stored its reply.
+    checkAt = Math.min(deadline, performance.now() + Math.max(PROGRESS_CHECK_MS, 3 * (performance.now() - started)));
+    // The reply is read after the journey, so a subscription that is seen as finished has already stored its reply.
     const answer = await tracking.reply(position);
     if (answer !== undefined) return answer;
     const handled = journey.handled.filter(({ state }) => state !== 'skipped');

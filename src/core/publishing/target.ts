@@ -3,7 +3,7 @@ import { invalid } from '../errors.js';
 import { compilePatterns } from '../patterns/match.js';
 import { findSubscription } from '../subscriptions/find.js';
 
-/** An event for one subscription would reach nobody if that one does not exist or does not take its type. */
+/** A targeted event would reach nobody if its subscription does not exist or does not match the event's type. */
 export async function checkTarget(broker: Broker, name: string, type: string): Promise<void> {
   const { patterns } = (await broker.subscriptions?.get?.(name))?.definition ?? (await findSubscription(broker, name));
   if (!compilePatterns(patterns)(type))

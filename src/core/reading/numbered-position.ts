@@ -1,6 +1,6 @@
 import { invalid, quoted } from '../errors.js';
 
-/** Reads a position of a broker that numbers its events. `log` is the broker's own word for where they are. */
+/** Parses a position on a broker that numbers its events. `log` is the broker's own word for its event log. */
 export function numberedPosition(position: string, head: number, { log, hint }: { log: string; hint: string }): number {
   if (!/^\d{1,15}$/.test(position)) throw invalid(`${quoted(position)} is not a position or a time`, hint);
   if (Number(position) > head) throw invalid(`Position ${position} is past the end of the ${log}, which is ${head}`);

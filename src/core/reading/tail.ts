@@ -12,9 +12,9 @@ export interface TailOptions extends Partial<Selection> {
   start?: Start | undefined;
   through?: Position | undefined;
   until?: number | undefined;
-  /** Begin with this many of the newest matching events. */
+  /** Starts with this many of the newest matching events. */
   last?: number | undefined;
-  /** End after this many events. */
+  /** Ends after this many events. */
   count?: number | undefined;
   /** The default is true. */
   follow?: boolean | undefined;
@@ -22,7 +22,7 @@ export interface TailOptions extends Partial<Selection> {
   limit?: Limit | undefined;
 }
 
-/** Resolves once nothing can be missed. History runs into live events with no gap or repeat. */
+/** Resolves once the reader is open and can miss no event. Live events follow history with no gap or duplicate. */
 export async function tail(broker: Broker, options: TailOptions, signal: AbortSignal): Promise<AsyncIterable<Page>> {
   const { stream, category, until, last, count, follow = true, meta, limit = PAGE } = options;
   const reader = partOf(broker, 'reader', 'read events');
@@ -73,9 +73,9 @@ async function* selected(
 ): AsyncGenerator<Page> {
   let left = count;
   for await (const read of pages) {
-    let room = left;
+    let remaining = left;
     let page = select(read);
-    if (page.count > left) page = keep(page, () => room-- > 0);
+    if (page.count > left) page = keep(page, () => remaining-- > 0);
     if (page.count > 0 || page.notice) yield page;
     left -= page.count;
     if (left === 0) return;

@@ -16,16 +16,16 @@ export interface TraceStep {
   position?: Position | undefined;
   receivedAt?: number | undefined;
   handled: Handled[];
-  /** Its cause is an edited replay of the step above it, and not that event itself. */
+  /** Whether the event was caused by an edited replay of its parent step, rather than by the original event. */
   afterEdit?: boolean | undefined;
-  /** It stands as a root although its cause is below it. */
+  /** Whether the step is shown as a root only because its causes form a cycle. */
   cycle?: boolean | undefined;
 }
 
 export interface Trace {
   /** Depth first, with each event's effects in order of arrival. */
   steps: TraceStep[];
-  /** There are more events than a trace holds. */
+  /** Whether events were left out because the trace reached its size limit. */
   truncated: boolean;
 }
 
@@ -37,11 +37,11 @@ interface Node extends TraceStep {
 /** The events found so far. */
 class Flow {
   readonly nodes = new Map<Position, Node>();
-  /** By event id, and by the id of each edited replay. */
+  /** The nodes by event id, and by the id of each edited replay. */
   readonly byId = new Map<string, Node>();
   truncated = false;
   private bytes = 0;
-  /** How many of the nodes have had their journeys noted. */
+  /** The number of nodes whose journeys have been loaded. */
   private followed = 0;
   private readonly asked = new Set<string>();
 
@@ -50,7 +50,7 @@ class Flow {
     private readonly tracking: Tracking,
   ) {}
 
-  /** Gives the events that are new. Nothing is asked twice, which is what ends a cycle. */
+  /** Returns the newly found events. No value is looked up twice, so a cycle of causes cannot loop forever. */
   async find(attribute: IndexedAttribute, wanted: (string | undefined)[]): Promise<Node[]> {
     const isNew = (value: string | undefined): value is string =>
       value !== undefined && this.asked.size < this.asked.add(`${attribute} ${value}`).size;
@@ -60,14 +60,14 @@ class Flow {
     return found.flatMap((event) => this.add(event) ?? []);
   }
 
-  /** Asks what became of the events that are new, all at once. */
-  private async noteJourneys(): Promise<void> {
+  /** Loads the journeys of all newly found events in one query. */
+  private async loadJourneys(): Promise<void> {
     const added = [...this.nodes.values()].slice(this.followed);
     this.followed = this.nodes.size;
     const journeys = await this.tracking.journeys(added.map(({ position }) => position as Position));
     for (const [index, node] of added.entries()) {
       node.handled = journeys[index]?.handled ?? [];
-      await this.noteEdits(node);
+      await this.indexEdits(node);
     }
   }
 
@@ -84,8 +84,8 @@ class Flow {
     return node;
   }
 
-  /** An edited event is not in the log, so what it caused hangs from the original. */
-  private async noteEdits(node: Node): Promise<void> {
+  /** An edited replay is not in the log, so its effects are attached to the original event. */
+  private async indexEdits(node: Node): Promise<void> {
     for (const { letterId, replayedAt } of node.handled) {
       if (letterId === undefined || replayedAt === undefined) continue;
       const letter = await this.broker.deadLetters?.get?.(letterId);
@@ -95,13 +95,13 @@ class Flow {
     }
   }
 
-  /** An edit that comes to light may have caused more. */
-  async spread(signal: AbortSignal): Promise<void> {
+  /** Repeats the search while journeys reveal edited replays, as each replay may have caused more events. */
+  async expand(signal: AbortSignal): Promise<void> {
     do {
       await this.followLinks(signal);
       if (this.followed === this.nodes.size) return;
       const known = this.byId.size;
-      await this.noteJourneys();
+      await this.loadJourneys();
       if (this.byId.size === known) return;
     } while (!signal.aborted);
   }
@@ -114,7 +114,7 @@ class Flow {
       const orphans = [...this.nodes.values()].filter(({ cause }) => cause !== undefined && !this.byId.has(cause));
       size = this.nodes.size;
       await this.find('causationid', causes(orphans));
-      // Across a missing cause, only the correlation still links the parts.
+      // When a cause is missing from the log, only the correlation id still links the parts of the trace.
       await this.find('correlationid', orphans.map(correlationOf));
       await this.find('id', orphans.map(correlationOf));
       while ((await this.find('causationid', [...this.byId.keys()])).length > 0 && !signal.aborted);
@@ -156,7 +156,7 @@ function arrange({ nodes, byId }: Flow): TraceStep[] {
     }
   };
   roots.forEach(walk);
-  // What no root reaches hangs from a cycle, which its causes lead back to.
+  // A node that no root reaches descends from a cycle, and following its causes finds that cycle.
   for (let node of all) {
     if (steps.has(node)) continue;
     for (const passed = new Set<Node>(); !passed.has(node); node = byId.get(node.cause as string) as Node)
@@ -188,6 +188,6 @@ export async function trace(broker: Broker, id: string, signal: AbortSignal): Pr
       hint: 'See recent events and their ids: evt tail --last 20 --no-follow',
     });
   }
-  await flow.spread(signal);
+  await flow.expand(signal);
   return { steps: arrange(flow), truncated: flow.truncated };
 }

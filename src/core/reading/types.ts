@@ -9,7 +9,7 @@ export async function listTypes(broker: Broker, patterns: readonly string[] = []
   return all.filter(({ type }) => matches(type)).sort((a, b) => (a.type < b.type ? -1 : 1));
 }
 
-/** For hints and completion. Empty where the broker cannot tell. */
+/** Returns type names for hints and completion, or an empty list if the broker cannot list its types. */
 export async function knownTypes({ reader }: Broker): Promise<string[]> {
   return (await reader?.typeNames?.()) ?? ((await reader?.types?.()) ?? []).map(({ type }) => type);
 }

@@ -21,10 +21,10 @@ import { checkTimeZone, DEFAULT_TIME_ZONE, timetableOf } from './timetable.js';
 
 export type ScheduleDraft = Pick<Schedule, 'name' | 'schedule' | 'origin'> & Partial<Schedule>;
 
-/** A schedule is read by every scheduler at every tick. */
+/** The data is kept small because every scheduler reads every schedule at every tick. */
 const MAX_DATA_BYTES = 64 * 1024;
 
-/** Checks a schedule, without the broker. */
+/** Validates a schedule without contacting the broker. */
 export function scheduleOf(draft: ScheduleDraft, now = Date.now()): Schedule {
   const { data, origin } = draft;
   const name = checkName(draft.name, 'schedule');
@@ -43,7 +43,7 @@ function differingKeys(a: Schedule, b: Schedule): (typeof DEFINING)[number][] {
   return DEFINING.filter((key) => a[key] !== b[key]);
 }
 
-/** A schedule with a handler and one without cannot stand in for each other. */
+/** A schedule with a handler cannot replace a schedule without a handler, or the reverse. */
 export function checkReplacement(current: Schedule | undefined, { name, origin }: Schedule): void {
   if (!current || (current.origin === 'code') === (origin === 'code')) return;
   const owner = { code: 'every() in a program', file: 'evt.yaml', command: 'evt schedule add' }[current.origin];
@@ -54,7 +54,7 @@ function noteChange(records: Records): Promise<boolean> {
   return records.write({ ...CHANGE_RECORD, value: String(Date.now()) });
 }
 
-/** Creates or replaces it. While its timing stays the same it keeps its next tick, so a missed one still fires. */
+/** Creates or replaces a schedule. Unchanged timing keeps the next tick, so a missed tick still fires. */
 export async function saveSchedule(broker: Broker, schedule: Schedule, now = Date.now()): Promise<ScheduleState> {
   const records = partOf(broker, 'records', 'keep schedules');
   for (;;) {
@@ -75,7 +75,7 @@ export interface AddOptions {
   reason?: string | undefined;
 }
 
-/** Adding the very same schedule again changes nothing, so that a set-up script can run twice. */
+/** Adding an identical schedule again changes nothing, so that a set-up script can run twice. */
 export async function addSchedule(
   broker: Broker,
   draft: Omit<ScheduleDraft, 'origin'>,

@@ -13,7 +13,7 @@ import {
 } from './schedule.js';
 import { timetableOf } from './timetable.js';
 
-/** Schedules that are due together share commits, this many at a time. */
+/** Due schedules are fired concurrently in groups of this size, so that they share commits. */
 const AT_ONCE = 200;
 
 export interface Firing {
@@ -24,12 +24,12 @@ export interface Firing {
 }
 
 /**
- * Fires what is due, and gives the time at which to look again.
+ * Fires the schedules that are due, and returns the time of the next check.
  *
  *   due -> claimed (owed) -> published -> cleared
  *
- * One compare-and-set decides the tick, so that racing schedulers cannot disagree on it. Whoever finds a tick owed
- * publishes it, so a crash loses none, and the event's id makes a repeat a duplicate.
+ * One compare-and-set claims the tick, so that racing schedulers agree on it. Any scheduler that finds an owed tick
+ * publishes it, so a crash loses no tick, and the broker drops a repeat as a duplicate by its event id.
  */
 export async function fireDue(broker: Broker, firing: Firing): Promise<number> {
   const all = await readSchedules(partOf(broker, 'records', 'keep schedules'));
@@ -53,7 +53,7 @@ async function fire(broker: Broker, first: StoredSchedule, { now, onProblem }: F
     const { state, revision } = stored;
     if (state.owed) {
       await publish(broker, [tickEvent(state, state.lastAt as number)]).catch((error: unknown) => {
-        // Trying again would only be refused again, and would hold up every later tick.
+        // A tick that fails validation is skipped, as a retry would fail too and would block every later tick.
         if (!isKind(error, 'invalid') || !error.facts?.failedRules) throw error;
         onProblem(new EvtError('invalid', `Schedule ${state.name} skipped a tick: ${error.message}`, error));
       });
@@ -64,14 +64,14 @@ async function fire(broker: Broker, first: StoredSchedule, { now, onProblem }: F
       const claimed = { ...state, lastAt, nextAt: timetable.after(now), owed: true };
       const won = await advance(records, claimed, revision);
       if (won === 'denied') break;
-      // The winner publishes. The others look again shortly, in case it dies first.
+      // The scheduler that claimed the tick publishes it. The others check again soon, in case that scheduler dies.
       if (!won) return now;
     } else return state.nextAt ?? Number.POSITIVE_INFINITY;
   }
   return Number.POSITIVE_INFINITY;
 }
 
-/** A consume key of `evt serve` may move only schedules with a handler. The server fires the rest, so that is no fault. */
+/** A consume key of `evt serve` is denied schedules without a handler. That is no error, as the server fires them. */
 function advance(records: Records, state: ScheduleState, revision: number): Promise<boolean | 'denied'> {
   return writeSchedule(records, state, revision).catch((error: unknown) =>
     isKind(error, 'denied') && state.origin !== 'code' ? 'denied' : Promise.reject(error),

@@ -3,14 +3,14 @@ import { liveSchedulers, mayFire } from './presence.js';
 import { readSchedules, type Schedule } from './schedule.js';
 
 export interface ScheduleInfo extends Schedule {
-  /** The next tick. It is in the past when one is overdue, and null when there will be no more. */
+  /** The time of the next tick: in the past when a tick is overdue, and null when no ticks remain. */
   nextAt: number | null;
   lastAt: number | null;
-  /** Whether anything is running to fire it. */
+  /** Whether a live scheduler can fire the schedule. */
   running: boolean;
 }
 
-/** In name order. */
+/** Returns the schedules in name order. */
 export async function listSchedules(broker: Broker, now = Date.now()): Promise<ScheduleInfo[]> {
   const records = partOf(broker, 'records', 'keep schedules');
   const [schedules, schedulers] = await Promise.all([readSchedules(records), liveSchedulers(records, now)]);

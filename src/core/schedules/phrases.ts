@@ -1,7 +1,7 @@
 import { invalid, quoted } from '../errors.js';
 import { readDuration } from '../time/durations.js';
 
-/** A cron pattern, or a length of time for an interval that cron cannot spell. */
+/** A cron pattern, or a fixed interval that cron cannot express. */
 export type Recurrence = { cron: string } | { intervalMs: number };
 
 export const SCHEDULE_HINT =

@@ -1,4 +1,4 @@
-// Each scheduler keeps a record fresh, which is how others know that something is running to fire a schedule.
+// Each scheduler refreshes a presence record, which tells other processes that a scheduler is running.
 import { type Records, scanRecords } from '../broker/records.js';
 import type { WorkerInfo } from '../broker/subscriptions.js';
 import { hasExited } from '../delivery/process-identity.js';
@@ -10,11 +10,11 @@ const SILENT_MS = 3 * PRESENCE_EVERY_MS;
 
 export interface Presence extends WorkerInfo {
   seenAt: number;
-  /** The schedules whose handlers its process has. */
+  /** The schedules whose handlers the scheduler's process has. */
   handles: string[];
 }
 
-/** A schedule with a handler waits for a process that has the handler, or its ticks would pile up meanwhile. */
+/** Only a process that has a schedule's handler may fire it, or ticks would pile up while the handler is down. */
 export function mayFire({ name, origin }: Schedule, handles: readonly string[]): boolean {
   return origin !== 'code' || handles.includes(name);
 }
@@ -40,7 +40,7 @@ export async function endPresence(records: Records, { id }: WorkerInfo): Promise
   await records.write({ space: PRESENCE_SPACE, key: id, value: null });
 }
 
-/** Clears away what killed schedulers have left. */
+/** Deletes the presence records that killed schedulers have left behind. */
 export async function sweepPresences(records: Records, now: number): Promise<void> {
   await Promise.all((await readPresences(records, now)).gone.map((presence) => endPresence(records, presence)));
 }

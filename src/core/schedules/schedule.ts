@@ -14,23 +14,23 @@ export interface Schedule {
   /** Cron or a phrase, as it was written. */
   schedule: string;
   timeZone: string;
-  /** Of the event that each tick publishes. */
+  /** The type of the event that each tick publishes. */
   type: string;
-  /** JSON text. Without it the data is a Tick. */
+  /** The event's data as JSON text. The default is a Tick. */
   data?: string | undefined;
-  /** One from `code` has a handler, in the subscription of the same name. */
+  /** A schedule from `code` has a handler, in a subscription with the schedule's name. */
   origin: 'command' | 'file' | 'code';
 }
 
 export interface Tick {
   /** The schedule's name. */
   schedule: string;
-  /** ISO 8601. After missed ticks, the latest of them. */
+  /** The tick's time in ISO 8601. After missed ticks, this is the time of the latest missed tick. */
   scheduledAt: string;
 }
 
 export interface ScheduleState extends Schedule {
-  /** In the past when a tick is overdue; null when there will be no more. */
+  /** The time of the next tick: in the past when a tick is overdue, and null when no ticks remain. */
   nextAt: number | null;
   lastAt: number | null;
   /** Whether the tick at `lastAt` is claimed, and may not have been published yet. */
@@ -54,12 +54,12 @@ export async function readSchedule(records: Records, name: string): Promise<Stor
   return stored && { state: JSON.parse(stored.value), revision: stored.revision };
 }
 
-/** False when someone else has changed it since `revision`. */
+/** Returns false when another writer has changed the schedule since `revision`. */
 export function writeSchedule(records: Records, state: ScheduleState, revision: number): Promise<boolean> {
   return records.write({ space: SCHEDULE_SPACE, key: state.name, value: JSON.stringify(state), ifRevision: revision });
 }
 
-/** The same tick is the same event whoever makes it, so the broker stores it once. */
+/** Every scheduler builds an identical event for a given tick, so the broker stores the tick only once. */
 export function tickEvent({ name, type, data, origin }: Schedule, time: number): PreparedEvent {
   const tick: Tick = { schedule: name, scheduledAt: isoTime(time) };
   return buildEvent({

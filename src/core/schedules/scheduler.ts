@@ -6,11 +6,11 @@ import { fireDue } from './fire.js';
 import { endPresence, PRESENCE_EVERY_MS, showPresence, sweepPresences } from './presence.js';
 import { CHANGE_RECORD } from './schedule.js';
 
-/** How soon a new schedule, or a step of the clock, is noticed. */
-const LOOK_EVERY_MS = 1000;
-const LOOK_AGAIN_MS = 250;
+/** The longest time before a scheduler notices a new schedule or a jump of the clock. */
+const CHECK_EVERY_MS = 1000;
+const RECHECK_MS = 250;
 const REPEAT_PROBLEM_MS = 300_000;
-const FAREWELL_MS = 1000;
+const CLEANUP_TIMEOUT_MS = 1000;
 
 export interface Clock {
   now(): number;
@@ -18,9 +18,9 @@ export interface Clock {
 }
 
 export interface SchedulerOptions {
-  /** Trouble that the scheduler waits out, or a tick that was refused. Repeats are held back. */
+  /** Receives errors that the scheduler retries, and ticks that failed validation. Repeats are suppressed. */
   onProblem?: ((error: unknown) => void) | undefined;
-  /** Called after each look at the schedules; by the first call, ticks that were missed have been fired. */
+  /** Called after each check of the schedules. Missed ticks have been fired by the time of the first call. */
   onRound?: (() => void) | undefined;
   /** The schedules whose handlers this process has now. */
   handles?: (() => string[]) | undefined;
@@ -61,14 +61,14 @@ export async function runScheduler(broker: Broker, options: SchedulerOptions, si
       () => wakeAt - clock.now(),
       (error: unknown) => {
         onProblem(error);
-        return LOOK_EVERY_MS;
+        return CHECK_EVERY_MS;
       },
     );
     const leftMs = (await unlessAborted(latest, signal)) ?? 0;
     options.onRound?.();
-    await clock.sleep(leftMs > 0 ? Math.min(leftMs, LOOK_EVERY_MS) : LOOK_AGAIN_MS, signal);
+    await clock.sleep(leftMs > 0 ? Math.min(leftMs, CHECK_EVERY_MS) : RECHECK_MS, signal);
   }
   // A server that has gone away must not keep the process from ending.
-  const farewell = latest.then(() => endPresence(records, self)).catch(() => undefined);
-  await unlessAborted(farewell, AbortSignal.timeout(FAREWELL_MS));
+  const cleanup = latest.then(() => endPresence(records, self)).catch(() => undefined);
+  await unlessAborted(cleanup, AbortSignal.timeout(CLEANUP_TIMEOUT_MS));
 }

@@ -1,7 +1,7 @@
 import { invalid, messageOf, quoted } from '../errors.js';
 import { recurrenceOf, SCHEDULE_HINT } from './phrases.js';
 
-/** Not the machine's own, so that a schedule means the same wherever it is added or fired. */
+/** The default is not the machine's zone, so that a schedule fires at the same times wherever it is added or run. */
 export const DEFAULT_TIME_ZONE = 'UTC';
 
 export interface Timetable {
@@ -22,17 +22,17 @@ export function checkTimeZone(name: string): string {
 }
 
 export function timetableOf(schedule: string, timeZone: string): Timetable {
-  const rhythm = recurrenceOf(schedule);
-  if ('intervalMs' in rhythm) {
-    const latest = (time: number) => Math.floor(time / rhythm.intervalMs) * rhythm.intervalMs;
-    return { latest, after: (time) => latest(time) + rhythm.intervalMs };
+  const recurrence = recurrenceOf(schedule);
+  if ('intervalMs' in recurrence) {
+    const latest = (time: number) => Math.floor(time / recurrence.intervalMs) * recurrence.intervalMs;
+    return { latest, after: (time) => latest(time) + recurrence.intervalMs };
   }
-  // Loaded only now, and without waiting, so that a bad schedule is refused before anything is created for it.
+  // croner loads lazily but synchronously, so that a bad schedule is refused before anything is created for it.
   const { Cron } = require('croner') as typeof import('croner');
   try {
     // As in Vixie cron, a time of day fires once on the days when the clocks change.
     const zone = timeZone === DEFAULT_TIME_ZONE ? { utcOffset: 0 } : { timezone: timeZone };
-    const cron = new Cron(rhythm.cron, { ...zone, fixedTimeRule: 'no-wildcard' });
+    const cron = new Cron(recurrence.cron, { ...zone, fixedTimeRule: 'no-wildcard' });
     return {
       after: (time) => cron.nextRun(new Date(time))?.getTime() ?? null,
       latest: (time) => cron.previousRuns(1, new Date(time + 1))[0]?.getTime() ?? null,

@@ -6,9 +6,9 @@ import { admitAll, publishAtomically } from '../publishing/publish.js';
 import { checkVersion, type StreamVersion } from './versions.js';
 
 export interface Appended {
-  /** Of the last event given, which is what the next append expects. */
+  /** The version of the last event given, which is the expected version for the next append. */
   version: StreamVersion;
-  /** Of that event in the whole log. Undefined when no event was given. */
+  /** The log position of the last event given. Undefined when no event was given. */
   position: Position | undefined;
   /** How many of the events were already stored, by their source and id. */
   duplicates: number;
@@ -33,7 +33,7 @@ export async function appendToStream(
     return { version: actual ?? 'none', position: undefined, duplicates: 0 };
   }
   await admitAll(broker, events);
-  // A server promises all or nothing only together with an expected version, so the current one stands in.
+  // A server guarantees an atomic append only with an expected version, so the stream's current version is used.
   const borrowsVersion = expected === undefined && events.length > 1 && !broker.traits.embedded;
   for (;;) {
     try {

@@ -11,14 +11,14 @@ async function checkProjector(broker: Broker, name: string): Promise<void> {
   });
 }
 
-/** JSON text. */
+/** Returns the document as JSON text. */
 export async function readDocument(broker: Broker, projector: string, id: string): Promise<string | undefined> {
   const found = await partOf(broker, 'records', 'read documents').get(documentSpace(projector), id);
   if (!found) await checkProjector(broker, projector);
   return found?.value;
 }
 
-/** In id order. */
+/** Yields the documents in id order. */
 export async function* readDocuments(broker: Broker, projector: string, after?: string): AsyncGenerator<StoredRecord> {
   const records = partOf(broker, 'records', 'read documents');
   await checkProjector(broker, projector);

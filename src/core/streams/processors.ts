@@ -4,19 +4,19 @@ import { invalid, quoted } from '../errors.js';
 import { type Declaration, declareSubscription } from '../subscriptions/define.js';
 import { documentSpace, planSeek, runSeek } from '../subscriptions/seek.js';
 
-/** Names the projectors whose documents are left from a deleted one, until those are cleared away. */
+/** The record space that marks projectors whose documents remain from a deleted projector and must be cleared. */
 export const STALE_SPACE = 'stale-documents';
 
-/** Creates a reactor or a projector, or with `startFrom` moves the one that exists. */
+/** Creates a reactor or a projector. If the processor already exists, `startFrom` seeks it to that position. */
 export async function prepareProcessor(broker: Broker, declaration: Declaration, startFrom?: Start): Promise<void> {
   const { name, role } = declaration;
   const get = methodOf(broker, 'subscriptions', 'get', `run a ${role}`);
   const records = partOf(broker, 'records', `run a ${role}`);
   const isProjector = role === 'projector';
-  // In this order, so that the first documents of a projector that another process is creating do not look stale.
+  // Documents are read first, so that a projector that another process is just creating does not look stale.
   const hasDocuments = isProjector && (await records.list(documentSpace(name), {}, 1)).length > 0;
   const existing = (await get(name))?.definition;
-  // A projector's place means nothing without its documents, and the other way round.
+  // A projector's position and its documents are only valid together, so a projector cannot change roles.
   if (existing && (existing.role === 'projector') !== isProjector) {
     throw invalid(`${quoted(name)} is already a ${existing.role}`, 'Choose another name, or delete it: evt sub delete');
   }

@@ -7,7 +7,7 @@ import { MAX_EVENT_BYTES } from '../limits.js';
 import { documentSpace } from '../subscriptions/seek.js';
 
 export interface Projection {
-  /** The document that an event changes. Undefined passes the event over. */
+  /** Returns the id of the document that an event changes, or undefined to skip the event. */
   documentId(attempt: Attempt): unknown;
   initialState(): unknown;
   /** The next state, or null to delete the document. */
@@ -38,8 +38,8 @@ function textOf(state: unknown): string | null {
 /**
  * Applies events to documents, which commit together with the events' success.
  *
- * Only the holder of an ordered subscription's lease can write, so what it has read or written stays true until the
- * lease ends. Documents are kept as text: each event then sees exactly what it would see after a restart, and a failed
+ * Only the holder of an ordered subscription's lease can write, so cached documents stay current until the lease ends.
+ * Documents are cached as text. Each event then sees exactly what it would see after a restart, and a failed
  * attempt that changed the state in place leaves no trace.
  */
 export function projecting(broker: Broker, name: string, projection: Projection): Handler {
@@ -62,7 +62,7 @@ export function projecting(broker: Broker, name: string, projection: Projection)
   };
 }
 
-/** A copy, as `initialState` may give the same object each time and `evolve` may change it. */
+/** Copies the initial state, as `initialState` may return one shared object and `evolve` may mutate it. */
 function initialCopy({ initialState }: Projection): unknown {
   const text = stringifyJson(initialState());
   return text === undefined ? undefined : parseJson(text);

@@ -5,7 +5,7 @@ import { EvtError, invalid, quoted } from '../errors.js';
 import { eventsOf, type StoredEvent } from '../events/stored-event.js';
 import { tail } from '../reading/tail.js';
 
-/** Versions, both included. */
+/** An inclusive range of stream versions. */
 export interface VersionRange {
   from?: number | undefined;
   to?: number | undefined;
@@ -17,7 +17,7 @@ export interface StreamPage {
 }
 
 export interface OpenStream {
-  /** Where the reading ends: the stream's version when it was opened, or `to` if that is lower. */
+  /** The last version to be read: the stream's version when it was opened, or `to` if that is lower. */
   version: number;
   pages: AsyncIterable<StreamPage>;
 }
@@ -28,7 +28,7 @@ export function parseVersion(input: unknown): number {
   throw invalid(`${quoted(String(input))} is not a version`, 'Versions are whole numbers, and the first is 0.');
 }
 
-/** Undefined for a stream that does not exist. Events appended while it is being read are left out. */
+/** Returns undefined for a stream that does not exist. Events appended during the read are left out. */
 export async function openStream(
   broker: Broker,
   stream: string,
@@ -50,7 +50,7 @@ export async function openStream(
         yield { events: eventsOf(page.lines).slice(start, end), meta: meta.slice(start, end) };
       if ((meta.at(-1)?.streamVersion ?? -1) >= version) return;
     }
-    // Part of a stream must not pass for the whole of it.
+    // An aborted read throws, so that callers cannot mistake part of a stream for the whole stream.
     if (signal.aborted) throw new EvtError('failed', `Stopped reading stream ${quoted(stream)}`);
   }
   return { version, pages: pages() };
@@ -66,7 +66,7 @@ export function checkCategory(category: string): string {
 
 const STREAMS_A_PAGE = 1000;
 
-/** In name order. */
+/** Yields the streams in name order. */
 export async function* listStreams(broker: Broker, category?: string): AsyncGenerator<StreamSummary> {
   const streams = partOf(broker, 'streams', 'list streams');
   for (let after: string | undefined; ; ) {

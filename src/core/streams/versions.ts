@@ -2,10 +2,10 @@ import type { ExpectedVersion } from '../broker/log.js';
 import { EvtError, invalid, quoted } from '../errors.js';
 import type { PreparedEvent } from '../events/prepare.js';
 
-/** The version of a stream's last event, or `none` if it does not exist. Either can be given as an expected version. */
+/** The version of a stream's last event, or `none` for a missing stream. Both are valid as an expected version. */
 export type StreamVersion = number | 'none';
 
-/** The one stream that an append with an expected version is for. */
+/** Returns the events' stream. An append with an expected version must be for exactly one stream. */
 export function streamOf(events: readonly PreparedEvent[]): string {
   const stream = events[0]?.stream;
   if (stream !== undefined && events.every((event) => event.stream === stream)) return stream;

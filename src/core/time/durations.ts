@@ -7,7 +7,7 @@ export type Duration = number | string;
 const PARTS = /\d*\.?\d+\s*[a-z]+/gi;
 const MAX_DURATION_MS = 100 * 365 * 86_400_000;
 
-/** The milliseconds that `text` spells, or undefined. A number needs its unit, but for 0. */
+/** Returns the duration in milliseconds, or undefined if `text` is invalid. Every number except 0 needs a unit. */
 export function readDuration(text: string): number | undefined {
   if (text.trim() === '0') return 0;
   if (text.length > 100 || text.trim() === '' || text.replace(PARTS, '').trim() !== '') return undefined;
@@ -34,7 +34,7 @@ const UNITS = [
   ['ms', 1],
 ] as const;
 
-/** Such as `1h30m`. Exact, unless `parts` keeps only the largest units. */
+/** Formats a duration like `1h30m`. The result is exact unless `parts` limits it to the largest units. */
 export function formatDuration(durationMs: number, parts: number = UNITS.length): string {
   let rest = Math.max(0, Math.round(durationMs));
   const first = UNITS.findIndex(([, size]) => size <= rest);

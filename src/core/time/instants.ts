@@ -56,7 +56,7 @@ export function isoTime(time: number): string {
   return new Date(time).toISOString();
 }
 
-/** For JSON, where a time that is unknown is null. */
+/** Formats a time for JSON output, in which an unknown time is null. */
 export function isoTimeOrNull(time: number | null | undefined): string | null {
   return time === null || time === undefined ? null : isoTime(time);
 }

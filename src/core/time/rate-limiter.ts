@@ -6,12 +6,12 @@ export class RateLimiter {
 
   constructor(private readonly perSecond = Number.POSITIVE_INFINITY) {}
 
-  /** How many to take in one step: about a twentieth of a second's worth. */
+  /** Returns a batch size of about 50 ms of work at this rate, between 1 and `most`. */
   step(most: number): number {
     return Math.max(1, Math.min(most, Math.floor(this.perSecond / 20)));
   }
 
-  /** Waits until `count` more may go. */
+  /** Waits until the rate allows `count` more items. */
   async admit(count: number, signal?: AbortSignal): Promise<void> {
     if (!Number.isFinite(this.perSecond)) return;
     const now = performance.now();

@@ -1,28 +1,28 @@
-/** Lets so many callers at a time go ahead, in the order that they came. */
+/** Limits how many callers run at once. Waiting callers get their permits in arrival order. */
 export class Semaphore {
   private readonly waiting = new Set<() => void>();
 
   constructor(private free = 1) {}
 
-  /** The function that ends the turn, if there is one without waiting. */
+  /** Takes a permit without waiting. Returns the release function, or undefined if no permit is free. */
   tryAcquire(): (() => void) | undefined {
     if (this.free === 0) return undefined;
     this.free--;
-    return this.ending();
+    return this.createRelease();
   }
 
-  /** Resolves to the function that ends the turn. On abort it resolves at once, to one that does nothing. */
+  /** Resolves to the function that releases the permit. On abort, resolves at once to a function that does nothing. */
   async acquire(signal?: AbortSignal): Promise<() => void> {
     if (signal?.aborted) return () => {};
     return (
       this.tryAcquire() ??
       new Promise((resolve) => {
-        const leave = (end: () => void) => {
+        const leave = (release: () => void) => {
           this.waiting.delete(grant);
           signal?.removeEventListener('abort', abort);
-          resolve(end);
+          resolve(release);
         };
-        const grant = () => leave(this.ending());
+        const grant = () => leave(this.createRelease());
         const abort = () => leave(() => {});
         this.waiting.add(grant);
         signal?.addEventListener('abort', abort);
@@ -31,15 +31,15 @@ export class Semaphore {
   }
 
   async run<Result>(work: () => Promise<Result>): Promise<Result> {
-    const end = await this.acquire();
-    return work().finally(end);
+    const release = await this.acquire();
+    return work().finally(release);
   }
 
-  private ending(): () => void {
-    let isOver = false;
+  private createRelease(): () => void {
+    let isReleased = false;
     return () => {
-      if (isOver) return;
-      isOver = true;
+      if (isReleased) return;
+      isReleased = true;
       const [next] = this.waiting;
       if (next) next();
       else this.free++;

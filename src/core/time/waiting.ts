@@ -1,4 +1,4 @@
-/** Timers fire at once when given more than this. */
+/** Node fires a timer at once if its delay is longer than this. */
 export const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** Resolves after the time has passed, or as soon as the signal aborts. */
@@ -6,7 +6,7 @@ export function sleep(durationMs: number, signal?: AbortSignal): Promise<void> {
   return new Wakeup().wait(signal, durationMs);
 }
 
-/** Wakes whoever is waiting now. Check the condition, then wait, with no `await` in between. */
+/** Wakes only the current waiters, so callers must check their condition and wait with no `await` in between. */
 export class Wakeup {
   private readonly waiters = new Set<() => void>();
 
@@ -40,7 +40,7 @@ export class Wakeup {
   }
 }
 
-/** Asks until there is an answer, at first quickly and then ten times a second. Gives undefined on abort. */
+/** Calls `ask` until it returns a value, at first quickly and then ten times a second. Returns undefined on abort. */
 export async function poll<T>(ask: () => Promise<T | undefined>, signal?: AbortSignal): Promise<T | undefined> {
   for (let gapMs = 1; !signal?.aborted; gapMs = Math.min(100, gapMs * 1.4)) {
     const answer = await ask();

@@ -8,16 +8,16 @@ type AjvClass = typeof import('ajv').Ajv;
 const OPTIONS: Options = {
   verbose: true,
   logger: false,
-  // Or every object would seem to have a field named `constructor`.
+  // Without this option, every object would seem to have a field named `constructor`.
   ownProperties: true,
-  // Or 19.99 would be no multiple of 0.01.
+  // Without this option, 19.99 would not be a multiple of 0.01.
   multipleOfPrecision: 6,
   strict: false,
   validateSchema: false,
   code: { optimize: false },
 };
 
-/** Admission is synchronous, and only an event that has a rule may pay for loading the validator. */
+/** Uses `require`, because admission is synchronous and only events that have a rule should pay for loading Ajv. */
 function dialectOf(schema: JsonSchema): AjvClass {
   const named = typeof schema === 'object' ? String(schema.$schema) : '';
   if (named.includes('draft-07')) return require('ajv');
@@ -26,36 +26,36 @@ function dialectOf(schema: JsonSchema): AjvClass {
 
 function compile(schema: JsonSchema, options: Options): ValidateFunction {
   const meta = /"\$ref":"https?:\/\/json-schema\.org/.test(JSON.stringify(schema));
-  // Each schema has its own instance, so that two with the same $id do not meet.
+  // Each schema has its own Ajv instance, so that two schemas with the same $id do not conflict.
   const ajv = new (dialectOf(schema))({ ...OPTIONS, meta, ...options });
   const { fullFormats } = require('ajv-formats/dist/formats.js') as {
     fullFormats: Record<string, ReturnType<FormatsPlugin['get']>>;
   };
   for (const [name, format] of Object.entries(fullFormats)) ajv.addFormat(name, format);
   if (options.strictSchema) {
-    // The validator resolves anchors, but leaves them out of the keywords that it knows.
+    // Ajv resolves anchors, but leaves `$anchor` out of its known keywords.
     if (!ajv.RULES.keywords.$anchor) ajv.addKeyword('$anchor');
     for (const keyword of new Set(JSON.stringify(schema).match(/(?<=")x-[\w-]+(?=":)/g))) ajv.addKeyword(keyword);
   }
   return ajv.compile(schema);
 }
 
-/** For a schema that `checkSchema` has passed. Checking it again would take most of a quick publish's time. */
+/** The schema must have passed `checkSchema`. Checking the schema again would take most of a quick publish's time. */
 export function compileSchema(schema: JsonSchema, { allErrors = true } = {}): ValidateFunction {
   return compile(schema, { allErrors });
 }
 
-/** One for each draft, as compiling a draft's own schema is slow. */
-const judges = new Map<AjvClass, InstanceType<AjvClass>>();
+/** One Ajv instance is cached for each draft, as compiling a draft's meta-schema is slow. */
+const metaValidators = new Map<AjvClass, InstanceType<AjvClass>>();
 
-/** An unknown keyword or format is refused, as a misspelt one would check nothing. */
+/** Refuses unknown keywords and formats, as a misspelt keyword or format would check nothing. */
 export function checkSchema(schema: JsonSchema): void {
   try {
     if (typeof schema === 'object' && schema.$async) throw new Error('unknown keyword: "$async"');
     const Dialect = dialectOf(schema);
-    const judge = judges.get(Dialect) ?? new Dialect({ logger: false });
-    judges.set(Dialect, judge);
-    judge.validateSchema(schema, true);
+    const metaValidator = metaValidators.get(Dialect) ?? new Dialect({ logger: false });
+    metaValidators.set(Dialect, metaValidator);
+    metaValidator.validateSchema(schema, true);
     compile(schema, { strictSchema: true, allowMatchingProperties: true });
   } catch (error) {
     const problem = messageOf(error).replace(

@@ -4,12 +4,12 @@ import { compilePatterns, type TypeMatcher } from '../patterns/match.js';
 
 export type JsonSchema = boolean | { [keyword: string]: unknown };
 
-/** By field, or `*` for any: one message for all of its rules, or one for each rule. */
+/** Custom messages by field, or `*` for any field: either one message for all rules, or one message per rule. */
 export type Messages = Record<string, string | Record<string, string>>;
 
-/** What evt.yaml says of the events of one type or pattern. */
+/** What evt.yaml declares for the events of one type or pattern. */
 export interface EventType {
-  /** Whether a publish key of `evt serve` may send it. Where patterns disagree, false wins. */
+  /** Whether a publish key of `evt serve` may send the type. Where patterns disagree, false wins. */
   public?: boolean | undefined;
   description?: string | undefined;
   schema?: JsonSchema | undefined;
@@ -18,13 +18,13 @@ export interface EventType {
   messages?: Messages | undefined;
 }
 
-/** By type or pattern. */
+/** The declarations by type or pattern. */
 export type EventTypes = Record<string, EventType>;
 
-/** All the types are one record, so that a publish learns of them in one read. */
+/** All types share one record, so that a publish loads them in one read. */
 export const TYPES_RECORD = { space: 'settings', key: 'types' };
 
-/** Asking a server before every append would double the round trips. */
+/** Types from a server are cached for this long, as reading them before every append would double the round trips. */
 const SERVER_CACHE_MS = 1000;
 export const NO_TYPES: EventTypes = {};
 
@@ -49,7 +49,7 @@ export async function readEventTypes(broker: Broker): Promise<EventTypes> {
   return types;
 }
 
-/** As they are now, past any cache. */
+/** Reads the types from the store, bypassing the cache. */
 export async function storedEventTypes(records: Records): Promise<{ types: EventTypes; revision: number }> {
   const stored = await records.get(TYPES_RECORD.space, TYPES_RECORD.key);
   return { types: JSON.parse(stored?.value ?? '{}'), revision: stored?.revision ?? 0 };
@@ -68,7 +68,7 @@ export async function changeEventTypes(broker: Broker, changes: Map<string, Even
 
 const publicMatchers = new WeakMap<EventTypes, TypeMatcher>();
 
-/** Matches the types marked `public: true`; with none, nothing. Ask again for each request, as that is cheap. */
+/** Matches only the types marked `public: true`. The matcher is cached, so callers can ask on every request. */
 export async function publicTypes(broker: Broker): Promise<TypeMatcher> {
   const types = await readEventTypes(broker);
   let matcher = publicMatchers.get(types);
@@ -84,7 +84,7 @@ export async function publicTypes(broker: Broker): Promise<TypeMatcher> {
   return matcher;
 }
 
-/** evt's own events. No rule holds them up, and no pattern makes them public. */
+/** Whether the type is one of evt's own, which are never validated and never public. */
 export function isOwnType(type: string): boolean {
   return type.startsWith('evt.');
 }

@@ -6,7 +6,7 @@ import type { Messages } from './event-types.js';
 import { RULE, type RuleNote } from './short-rules.js';
 
 export interface FailedRule {
-  /** Such as `items[0].sku`, or `data` for the whole of it. */
+  /** A path such as `items[0].sku`, or `data` for the whole payload. */
   field: string;
   /** A short rule as it was written, or a JSON Schema keyword. */
   rule: string;
@@ -14,7 +14,7 @@ export interface FailedRule {
 }
 
 export interface Finding extends FailedRule {
-  /** The message with no field's value in it. */
+  /** The message with the field's value masked. */
   discreet: string;
 }
 
@@ -68,7 +68,7 @@ function customMessage(messages: Messages, field: string, rule: string): string 
   return undefined;
 }
 
-/** From the event's own text, so that its digits are exact. An object may hold a secret, so it is never spelt out. */
+/** Reads a value from the event's text to keep digits exact. Objects and lists may hold secrets, so are not shown. */
 function valueAt(event: Buffer, path: Path): string {
   const at = eventLocator(['data', ...path])(event, 0);
   if (at === ABSENT) return 'nothing';

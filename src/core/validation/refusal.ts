@@ -8,10 +8,10 @@ import type { FailedRule, Finding } from './failed-rules.js';
 const VALIDATION_FAILED = 'evt.validation_failed';
 const ID_PREFIX = 'refusal-';
 
-/** By a refusal's `failedRules`, which stay the same however often the error is reworded on its way up. */
+/** Announcements not yet published, keyed by the error's `failedRules`, which survive when the error is rewrapped. */
 const unannounced = new WeakMap<object, () => PreparedEvent>();
 
-/** `rest` ends the summary when the findings are not all that there is. */
+/** `rest` is appended to the summary when `findings` is incomplete. */
 export function refusalOf(event: PreparedEvent, findings: Finding[], rest?: string): EvtError {
   const { id, type, source, correlationId, causationId } = event;
   const failedRules: FailedRule[] = findings.map(({ field, rule, message }) => ({ field, rule, message }));
@@ -38,8 +38,8 @@ export function refusalOf(event: PreparedEvent, findings: Finding[], rest?: stri
 }
 
 /**
- * Publishes `evt.validation_failed` for each of the errors that is a refusal made in this process, once. It never
- * fails, as the refusal itself is what the sender must hear.
+ * Publishes `evt.validation_failed` once for each validation error that was raised in this process. Failures to publish
+ * are ignored, so that the sender still gets the validation error.
  */
 export async function announceRefusals(broker: Broker, errors: readonly unknown[]): Promise<void> {
   const announcements = errors.flatMap((error) => {

@@ -77,7 +77,7 @@ function subschemaOf(rule: string): Keywords | undefined {
 const REQUIRED: RuleNote = { rule: 'required', message: 'is required' };
 const EACH = '[]';
 
-/** `items[].sku` is `items`, each element, `sku`. */
+/** Splits `items[].sku` into `items`, `[]` and `sku`. */
 function stepsOf(field: string): string[] {
   if (/^[^.[\]]+(?:\[\])*(?:\.[^.[\]]+(?:\[\])*)*$/.test(field)) return field.match(/\[\]|[^.[\]]+/g) as string[];
   throw invalid(`${quoted(field)} is not a field`, 'Write it like total, customer.email or items[].sku');
@@ -96,7 +96,7 @@ class Field {
     return this.rules.some((rule) => rule.toLowerCase() === word);
   }
 
-  /** A required field needs the objects around it, up to one that is optional or a list. */
+  /** A required field makes its parent objects required too, up to a parent that is optional or a list. */
   get required(): boolean {
     if (this.says('required') || this.says('optional')) return this.says('required');
     return [...this.children].some(([step, child]) => step !== EACH && child.required);

@@ -15,10 +15,10 @@ export type Validator = (event: PreparedEvent) => void;
 
 interface Check {
   schema: JsonSchema;
-  /** Compiled when first needed: one that finds every failure, and one that stops at the first. */
+  /** Lazily compiled validators: `all` finds every failure, and `first` stops at the first failure. */
   compiled: { all?: ValidateFunction; first?: ValidateFunction };
   messages: EventType['messages'];
-  /** What stands in for missing data. Short rules get an object, so that each required field is named. */
+  /** The value to validate when data is missing. Short rules get an object, so that each required field is reported. */
   absent: unknown;
 }
 
@@ -35,7 +35,7 @@ function checksOf({ schema, rules, messages }: EventType): Check[] {
   return checks;
 }
 
-/** Compiles a type's rules when the first event that they apply to comes. */
+/** Compiles a type's rules only when the first matching event arrives. */
 function createValidator(types: EventTypes): Validator {
   const declared = Object.entries(types).map(([pattern, type]) => ({
     matches: compilePatterns([pattern]),
@@ -59,8 +59,8 @@ function createValidator(types: EventTypes): Validator {
 
 const locateData = eventLocator(['data']);
 
-/** Commas stand in for values: those inside strings only make the count too high. */
-function isCrowded(bytes: Buffer): boolean {
+/** Estimates the number of values by counting commas. Commas inside strings can only make the estimate too high. */
+function hasTooManyValues(bytes: Buffer): boolean {
   if (bytes.length < 2 * MOST_VALUES) return false;
   let count = 0;
   for (let at = bytes.indexOf(COMMA); at !== -1 && count < MOST_VALUES; at = bytes.indexOf(COMMA, at + 1)) count++;
@@ -75,7 +75,7 @@ function runChecks(event: PreparedEvent, checks: Check[]): void {
   const parsed: unknown = at === ABSENT ? null : JSON.parse(textAt(bytes, at));
   let findings: Map<string, Finding> | undefined;
   let unlisted = 0;
-  const depth = isCrowded(bytes) ? 'first' : 'all';
+  const depth = hasTooManyValues(bytes) ? 'first' : 'all';
   for (const { schema, compiled, messages, absent } of checks) {
     compiled[depth] ??= compileSchema(schema, { allErrors: depth === 'all' });
     const validate = compiled[depth];

@@ -8,25 +8,24 @@ import { normalizePattern } from '../patterns/pattern.js';
 
 export const MOST_EXPECTED = 100;
 
-/** Gives the value that ties an event to its flow, or undefined if it has none. */
+/** Returns an event's correlation value, or undefined if the event has none. */
 export type Correlator = (event: StoredEvent) => string | undefined;
 
-/** One event that is waited for. */
 export interface Expected {
-  /** What messages call it. */
+  /** The name of the expected event in messages. */
   label: string;
   /** Covers every event that passes the test, so that the broker can leave out the rest. */
   pattern: string;
   test: EventTest;
-  /** Without one, its event serves every flow. */
+  /** Without a correlator, a matching event counts for every correlation value. */
   correlator?: Correlator | undefined;
 }
 
 export interface Condition {
-  /** Any one of them, an event of its own for each, or each in turn. */
+  /** `any` needs one of the expected events, `all` needs a distinct event for each, and `sequence` also needs order. */
   mode: 'any' | 'all' | 'sequence';
   expected: Expected[];
-  /** With `any`: every match is given, until this is met. */
+  /** With `any`, every match is yielded until this condition is met. */
   until?: Condition | undefined;
 }
 
@@ -36,7 +35,7 @@ export function expecting(text: string): Expected {
   return { label: pattern, pattern, test: (event) => matches(event.type) };
 }
 
-/** Reads an attribute or a data path. A path that is no attribute is looked for in the data. 17 and "17" are alike. */
+/** Reads each path as an attribute, or else from the data. The number 17 and the text "17" correlate. */
 export function correlatorOf(paths: readonly Path[]): Correlator {
   const locators = paths.map((path) => [eventLocator(path), eventLocator(['data', ...path])]);
   return ({ bytes, start }) => {
@@ -52,7 +51,7 @@ export function correlatorOf(paths: readonly Path[]): Correlator {
   };
 }
 
-/** The same condition, in which the events must also share the values at these paths. */
+/** Returns a copy of the condition in which the events must also share the values at `paths`. */
 export function correlated(condition: Condition, paths: readonly Path[]): Condition {
   if (paths.length === 0) return condition;
   if (condition.expected.some(({ correlator }) => correlator))

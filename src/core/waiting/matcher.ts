@@ -2,23 +2,23 @@ import { invalid } from '../errors.js';
 import type { StoredEvent } from '../events/stored-event.js';
 import { type Condition, type Expected, MOST_EXPECTED } from './condition.js';
 
-/** Past this, the flows that began longest ago are forgotten. */
+/** Beyond this many bytes, the oldest flows are dropped. */
 const MOST_HELD_BYTES = 128 * 1024 * 1024;
 const BYTES_A_FLOW = 400;
 
-/** An event, as the caller keeps it, and the places that it could fill. */
+/** An event as the caller keeps it, and the slots that the event could fill. Each expected event is one slot. */
 interface Offer<Held> {
   held: Held;
   bytes: number;
   fits: number[];
 }
 
-/** What one correlation value has gathered, by place. */
+/** The events collected for one correlation value, by slot. */
 type Flow<Held> = (Offer<Held> | undefined)[];
 
 /**
- * Finds the offer a place, moving earlier ones aside where they fit elsewhere. An event that cannot be placed now would
- * never help later, so a flow holds one event a place at most.
+ * Assigns the offer to a slot, moving earlier offers to other slots that they fit. An event that cannot be assigned now
+ * would never help later, so a flow holds at most one event per slot.
  */
 function assignSlot<Held>(flow: Flow<Held>, offer: Offer<Held>, tried = new Set<number>()): boolean {
   const place =
@@ -32,12 +32,12 @@ function assignSlot<Held>(flow: Flow<Held>, offer: Offer<Held>, tried = new Set<
 
 /** Takes events one at a time, and says when they meet a condition. It follows every correlation value at once. */
 export class Matcher<Held> {
-  /** Flows that were dropped for lack of room. */
+  /** The number of flows that were dropped to stay within the memory limit. */
   forgotten = 0;
   private readonly flows = new Map<string, Flow<Held>>();
-  /** The events that serve every flow, with which each new one starts. */
+  /** The uncorrelated events, which count for every flow. Each new flow starts with a copy. */
   private readonly common: Flow<Held>;
-  /** How many such events each place has been offered. More than there are places can never help. */
+  /** The number of uncorrelated events offered to each slot. For `all`, more offers than slots can never help. */
   private readonly offered: number[];
   private bytes = 0;
 
@@ -51,7 +51,7 @@ export class Matcher<Held> {
     this.offered = expected.map(() => 0);
   }
 
-  /** Gives the events, in the condition's order, once it is met. `hold` makes what is kept of this one. */
+  /** Returns the events, in the condition's order, once the condition is met. `hold` builds the value to keep. */
   offer(event: StoredEvent, hold: () => Held): Held[] | undefined {
     const { mode, expected } = this.condition;
     const shared: number[] = [];
@@ -82,7 +82,7 @@ export class Matcher<Held> {
     return met;
   }
 
-  /** What the flow that has got furthest still lacks. */
+  /** Returns the expected events that the most complete flow still lacks. */
   progress(): { missing: Expected[]; value: string | undefined } {
     const gaps = (flow: Flow<Held>) => flow.filter((offer) => !offer).length;
     let best: [string | undefined, Flow<Held>] = [undefined, this.common];

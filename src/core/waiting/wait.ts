@@ -11,19 +11,19 @@ import type { Condition } from './condition.js';
 import { Matcher } from './matcher.js';
 
 export const WAIT_TIMEOUT_MS = 5 * 60_000;
-/** What Serverless Workflow calls a time-out. */
+/** The error type that Serverless Workflow defines for a timeout. */
 const TIMEOUT_TYPE = 'https://serverlessworkflow.io/spec/1.0.0/errors/timeout';
 
 export interface WaitOptions {
   /** The default is the end: only new events count. */
   start?: Start | undefined;
-  /** These two narrow every event that is looked at, those of `failOn` included. */
+  /** `where` and `correlationId` filter every event that is read, including the events of `failOn`. */
   where?: string | undefined;
   correlationId?: string | undefined;
-  /** Patterns that fail the wait if one comes first. */
+  /** Patterns that fail the wait if a matching event arrives before the condition is met. */
   failOn?: string[] | undefined;
   timeoutMs?: number | undefined;
-  /** Told of a gap in the log, or of dropped events. */
+  /** Receives notices of a gap in the log or of dropped events. */
   onNotice?: ((notice: string) => void) | undefined;
 }
 
@@ -69,8 +69,9 @@ function cameFirst(event: StoredEvent): EvtError {
 }
 
 /**
- * Resolves once nothing can be missed, and the time runs from then. The result gives the events that met the condition,
- * in its order; with `until`, it gives matches as they come. It must be read to its end, or the signal aborted.
+ * Resolves once the reader is open and can miss no event, which also starts the timeout. The result yields the events
+ * that met the condition, in the condition's order, or with `until` each match as it arrives. The caller must read the
+ * result to its end or abort the signal.
  */
 export async function wait(
   broker: Broker,

@@ -5,9 +5,9 @@ import { membersOf } from '../json/members.js';
 import type { Path } from '../json/navigate.js';
 import { parseJson } from '../json/values.js';
 
-/** What the parts of one workflow document share. */
+/** The context that all blocks of one workflow document share. */
 export interface Source {
-  /** Names the place of a path for errors, such as a file and a line. */
+  /** Returns the location of a path for error messages, such as a file and a line. */
   placeOf(path: Path): string;
   /** What `${ .path }` reads, as compact JSON. */
   input?: Buffer | undefined;
@@ -44,7 +44,7 @@ export class Block {
     return parseJson(this.json.toString());
   }
 
-  /** The key that it stands under. */
+  /** The key under which the block appears in its parent. */
   get name(): string {
     return String(this.path.at(-1) ?? 'the document');
   }
@@ -65,7 +65,7 @@ export class Block {
     return invalid(problem, hint).at(this.source.placeOf(this.path));
   }
 
-  /** It must be an object, with no other members than these. A construct that was ignored would change the meaning. */
+  /** Requires an object with no members other than `names`, as ignoring a construct would change the meaning. */
   allow(...names: string[]): this {
     if (!this.isObject) throw this.refuse(`${quoted(this.name)} must be an object, with ${names.join(' or ')}`);
     const stray = this.parts().find(({ name }) => !names.includes(name));
@@ -79,7 +79,7 @@ export class Block {
     throw this.refuse(`${quoted(name)} is missing`);
   }
 
-  /** The path that a jq expression is, with or without its `${ }`. Any richer expression is refused. */
+  /** Parses a jq expression that is a plain path, with or without `${ }`. Any richer expression is refused. */
   jqPath(hint = 'Only a path works, such as .order.id'): Path {
     const written = this.text ?? this.json.toString();
     const expression = (EXPRESSION.exec(written)?.[1] ?? written).trim();
@@ -89,7 +89,7 @@ export class Block {
     throw this.refuse(`The jq expression ${quoted(expression)} in ${quoted(this.name)} is not supported`, hint);
   }
 
-  /** Itself, with each `${ .path }` in it replaced by that part of the input. */
+  /** Returns the block with each `${ .path }` replaced by that part of the input. */
   filled(hint?: string): Block {
     const { source, path } = this;
     if (source.literal) return this;

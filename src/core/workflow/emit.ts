@@ -5,7 +5,7 @@ import type { AttributeValue } from '../events/cloud-event.js';
 import type { PreparedEvent } from '../events/prepare.js';
 import type { Block } from './block.js';
 
-/** Attributes that a draft has by name. It fills in those that are left out. */
+/** Attributes that have their own field in a Draft. `buildEvent` supplies their defaults. */
 const NAMED = { id: 'id', source: 'source', time: 'time', datacontenttype: 'contentType' } as const;
 
 /** The event that a Serverless Workflow `emit` block describes, under `event.with` or straight under `event`. */

@@ -33,7 +33,7 @@ function attributeTest(model: Block): EventTest {
   return (event) => test(event.attribute(name) ?? null);
 }
 
-/** With `expect`, a correlation is one more test. Without, it is a value that the events must share. */
+/** A correlation with `expect` is an extra test. Without `expect`, it names a value that the events must share. */
 function correlationsOf(correlate: Block | undefined): { tests: EventTest[]; shared: Block[] } {
   if (correlate && !correlate.isObject) throw correlate.refuse('"correlate" must be an object');
   const entries = (correlate?.parts() ?? []).map((entry) => entry.allow('from', 'expect'));

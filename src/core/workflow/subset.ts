@@ -1,14 +1,14 @@
 import { quoted } from '../errors.js';
 import type { Block } from './block.js';
 
-/** `undefined` is a value that is not there. */
+/** The test receives `undefined` for a missing value. */
 export type ValueTest = (value: unknown) => boolean;
 
 const isNumber = (value: unknown): value is number => typeof value === 'number' || typeof value === 'bigint';
 const isRecord = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
 
-/** Numbers are ordered among numbers, and text among text. Anything else is in no order. */
+/** Numbers compare only with numbers, and text only with text. Any other value fails the comparison. */
 function ordering(holds: (value: number, bound: number) => boolean): (operand: Block) => ValueTest {
   return (operand) => {
     const bound = operand.value;
@@ -46,7 +46,7 @@ function memberTest(member: Block): ValueTest {
   return (value) => isRecord(value) && test(Object.hasOwn(value, name) ? value[name] : undefined);
 }
 
-/** An object is met by one that has at least its members, and a list by one as long whose items meet its own. */
+/** An object matches any object with at least its members. A list matches a list of equal length, item by item. */
 export function subsetTest(model: Block): ValueTest {
   if (model.isObject) {
     const tests = model.parts().map(memberTest);

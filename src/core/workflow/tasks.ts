@@ -13,16 +13,16 @@ export interface WorkflowFile {
   bytes: Buffer;
   /** What `${ .path }` reads. */
   input?: { name: string; bytes: Buffer } | undefined;
-  /** The name of the task, where there are several. */
+  /** The name of the task to use when the file has several tasks. */
   task?: string | undefined;
 }
 
 export interface FoundTask {
-  /** What stands under `listen` or `emit`, and the task around it. */
+  /** The value of the task's `listen` or `emit` member. */
   block: Block;
   task: Block;
   document: Block;
-  /** Whether the document holds work besides it, which is not done. */
+  /** Whether the document holds other work besides this block, which evt does not run. */
   isPart: boolean;
 }
 
@@ -31,7 +31,7 @@ async function jsonOf({ name, bytes }: { name: string; bytes: Buffer }) {
   return { json: compactJson(file.jsonAt([]) ?? 'null').bytes, placeOf: file.placeOf };
 }
 
-/** The named tasks of a list, and those inside them. */
+/** Yields the named tasks of a list, including nested tasks. */
 function* tasksIn(list: Block | undefined): Generator<Block> {
   for (const task of list?.isList ? list.parts().flatMap((item) => item.parts()) : []) {
     yield task;
@@ -42,7 +42,7 @@ function* tasksIn(list: Block | undefined): Generator<Block> {
   }
 }
 
-/** A workflow that an event starts listens through its schedule. Its time limit is for the work, and does not apply. */
+/** Treats `schedule.on` as a listen block. The workflow's timeout limits its work, so does not apply to the wait. */
 function scheduledOn({ json, source, path }: Block): FoundTask {
   const placeOf = ([, ...inside]: Path) => source.placeOf([...path, ...inside]);
   const block = new Block(Buffer.from(`{"to":${json}}`), { ...source, placeOf });
