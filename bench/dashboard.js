@@ -1,4 +1,3 @@
-// What the dashboard's rows share.
 import { once } from 'node:events';
 import { join } from 'node:path';
 import { openTerminal } from '../scripts/terminal.js';
@@ -19,7 +18,7 @@ export async function withDashboard(bench, url, use, { nodeFlags = [], env = {} 
   }
 }
 
-/** Publishes from another process, and gives the rate that it reached. */
+/** Publishes from another process, and returns the rate reached, formatted for the report. */
 export async function flood(bench, url, { rate, seconds }) {
   const count = Math.round(rate * seconds);
   const started = performance.now();

@@ -10,23 +10,23 @@ import { writeEvents } from './events.js';
 
 export const ROOT = resolve(import.meta.dirname, '..');
 
-/** Shell words for the command, and for a script in this folder. */
+/** The quoted shell commands that run evt, and a script in this folder. */
 export const EVT = `"${process.execPath}" "${join(ROOT, 'bin/evt.js')}"`;
 export const script = (path) => `"${process.execPath}" "${join(ROOT, 'bench', path)}"`;
 
 export const median = (values) => values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
 
-/** What the rows share: a scratch folder, inputs, servers, timing and the report. */
+/** What the scenarios share: a scratch folder, inputs, servers, timing and the report. */
 export class Bench {
   folder = mkdtempSync(join(tmpdir(), 'evt-bench-'));
   results = [];
-  #kept = new Map();
+  #cache = new Map();
   #children = new Set();
   #paths = 0;
 
   constructor({ scale, runs, seed, generator }) {
     Object.assign(this, { scale, runs, seed, generator });
-    /** The usual number of events. */
+    /** The default number of events in a scenario. */
     this.count = this.scaled(500_000);
     const inherited = Object.entries(process.env).filter(([name]) => !/^(EVT_|NODE_EXTRA_CA_CERTS$)/.test(name));
     this.env = {
@@ -41,18 +41,17 @@ export class Bench {
     return Math.max(10, Math.round(count * this.scale));
   }
 
-  /** A new path in the scratch folder. */
+  /** Returns an unused path in the scratch folder. */
   path(name) {
     return join(this.folder, `${this.#paths++}-${name}`);
   }
 
-  /** Makes something once, for all the rows that ask for it. */
+  /** Calls `make` once for each key, so that scenarios share the result. */
   once(key, make) {
-    if (!this.#kept.has(key)) this.#kept.set(key, make());
-    return this.#kept.get(key);
+    if (!this.#cache.has(key)) this.#cache.set(key, make());
+    return this.#cache.get(key);
   }
 
-  /** A file of events. */
   events(count = this.count, pad = 0) {
     return this.once(`events ${count} ${pad}`, () => {
       const path = this.path('events.jsonl');
@@ -65,7 +64,7 @@ export class Bench {
     });
   }
 
-  /** The URL of an embedded store that holds those events. Rows may add subscriptions to it, but no events. */
+  /** Returns the URL of a shared embedded store of `count` events. Callers may add subscriptions, but no events. */
   store(count = this.count, pad = 0) {
     return this.once(`store ${count} ${pad}`, async () => {
       const url = this.emptyStore();
@@ -82,7 +81,7 @@ export class Bench {
     for (const ending of ['', '-wal', '-shm', '-bell']) rmSync(url.replace('sqlite:', '') + ending, { force: true });
   }
 
-  /** Starts a program that is ended with the benchmark, if not before. */
+  /** Starts a program, and kills it when the benchmark ends if it is still running. */
   start(program, words, options = {}) {
     const child = spawn(program, words, { env: this.env, stdio: 'ignore', ...options });
     this.#children.add(child.on('exit', () => this.#children.delete(child)));
@@ -114,7 +113,6 @@ export class Bench {
     return this.server('nats-server', (port, folder) => ['-js', '-a', '127.0.0.1', '-p', port, '-sd', folder]);
   }
 
-  /** A NATS server with evt's streams. */
   async evtOnNats() {
     const { port, stop } = await this.nats();
     const url = `nats://127.0.0.1:${port}`;
@@ -122,14 +120,14 @@ export class Bench {
     return { url, stop };
   }
 
-  /** `evt serve` on an embedded store. Its key is in the environment of every command. */
+  /** Starts `evt serve` on an embedded store. The API key is in the environment of every command. */
   async serve(store) {
     const words = [join(ROOT, 'bin/evt.js'), 'serve', '--url', store];
     const { port, stop } = await this.server(process.execPath, (free) => [...words, '--port', free]);
     return { url: `ws://127.0.0.1:${port}`, stop };
   }
 
-  /** Runs a shell pipeline to its end, and gives its time and what it printed. */
+  /** Runs a shell pipeline to its end, and returns its duration and its stdout. */
   async run(command, env = {}) {
     const started = performance.now();
     const child = this.start('bash', ['-o', 'pipefail', '-c', command], {
@@ -145,14 +143,14 @@ export class Bench {
     return { seconds: (performance.now() - started) / 1000, stdout: stdout.join('').trim() };
   }
 
-  /** The median of a measure, taken `runs` times. */
+  /** Returns the median of `runs` measurements. */
   async repeat(measure, runs = this.runs) {
     const values = [];
     for (let run = 0; run < runs; run++) values.push(await measure());
     return median(values);
   }
 
-  /** The median seconds of a pipeline. `prints` is checked, so that a quick wrong answer cannot win. */
+  /** Returns a pipeline's median seconds. The output must equal `prints`, so that a quick wrong answer cannot win. */
   time(command, { prints, runs } = {}) {
     return this.repeat(async () => {
       const { seconds, stdout } = await this.run(command);
@@ -172,7 +170,7 @@ export class Bench {
     return existsSync(file) ? Number(readFileSync(file, 'utf8')) / 1024 : Number.NaN;
   }
 
-  /** A row that compares the peak memory of `commandFor(count)` with that for a tenth as many. */
+  /** Reports the peak memory of `commandFor(count)` against the peak for a tenth of `count`. */
   async memoryGrowth(work, count, commandFor, things = 'events') {
     const peak = async (size) => this.peakMemory(await commandFor(size));
     this.cheaper(`Peak memory of ${work}`, {
@@ -184,7 +182,7 @@ export class Bench {
     });
   }
 
-  /** The medians of two measures that take turns, as the machine's speed drifts. */
+  /** Returns the medians of two measurements, which alternate because the machine's speed drifts. */
   async inTurns(first, second, runs = this.runs) {
     const [firsts, seconds] = [[], []];
     for (let run = 0; run < runs; run++) {
@@ -194,7 +192,7 @@ export class Bench {
     return [median(firsts), median(seconds)];
   }
 
-  /** A row of rates: evt should be at least `target` times as fast as the peer. Without a target it is just shown. */
+  /** Reports a rate, which should be at least `target` times the peer's. A row without a target gets no verdict. */
   faster(work, { count, seconds, peer, peerSeconds, target }) {
     const rate = (time) => `${Math.round(count / time).toLocaleString('en-US')}/s`;
     const ratio = peerSeconds / seconds;
@@ -208,7 +206,7 @@ export class Bench {
     });
   }
 
-  /** A row of costs: evt's should be at most `target` times the baseline. */
+  /** Reports a cost, which should be at most `target` times the baseline. */
   cheaper(work, { value, unit, baseline, baselineValue, target }) {
     const amount = (number) => `${Number(number.toPrecision(3))} ${unit}`;
     const ratio = value / baselineValue;

@@ -9,7 +9,7 @@ import { writeLicences } from './licences.js';
 const { version, dependencies, peerDependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 const installed = Object.keys({ ...dependencies, ...peerDependencies });
 
-/** Puts `contents` in place of what matching importers get for a module. */
+/** Returns an esbuild plugin that replaces module `name` with `contents` for the matching importers. */
 function replacing(name, importers, contents) {
   const namespace = `${name} for ${importers.source}`;
   return {
@@ -57,11 +57,11 @@ const command = {
   external: [...installed.filter((name) => name !== 'better-sqlite3'), ADDON],
   plugins: [
     replacing('bindings', /better-sqlite3/, `module.exports = () => require('${ADDON}');`),
-    // Only for subcommands that are separate programs, of which evt has none.
+    // Commander needs child_process only for subcommands that are separate programs, and evt has none.
     replacing('node:child_process', /commander/, ''),
-    // Its emoji tables take as long to load as Node takes to start, and ASCII text never needs them.
+    // string-width's emoji tables take as long to load as Node takes to start, and ASCII text never needs them.
     replacing('string-width', /src.views/, `export default (text) => require('string-width').default(text);`),
-    // So that cells are measured one way. Its own, older measure compiles two regular expressions for each call.
+    // Tables use evt's own widthOf, for consistency. cli-table3's older string-width compiles two regexes a call.
     replacing('string-width', /cli-table3/, `module.exports = require('./src/views/text-width.ts').widthOf;`),
   ],
 };
@@ -74,7 +74,7 @@ const sdk = {
 const dashboard = {
   ...asModules,
   entryPoints: { ui: 'src/ui/index.tsx' },
-  // React's development build leaks. This is fixed at build time, so the user's NODE_ENV is left alone.
+  // React's development build leaks memory. Choosing the build here leaves the user's NODE_ENV alone.
   define: { ...common.define, 'process.env.NODE_ENV': '"production"' },
   plugins: [replacing('react-devtools-core', /ink/, 'export default {};')],
 };
@@ -82,7 +82,7 @@ const dashboard = {
 function warmCodeCache() {
   const home = mkdtempSync(join(tmpdir(), 'evt-build-'));
   const env = { PATH: process.env.PATH, EVT_HOME: home, EVT_WRITE_CODE_CACHE: '1' };
-  // Each run starts from the last one's cache and adds the functions that it calls.
+  // Each run starts from the previous run's code cache and adds the functions that it calls.
   for (const words of [
     'sub create warm Warm.*',
     'publish Warm.up --data {"a":1}',
@@ -97,8 +97,8 @@ function warmCodeCache() {
 rmSync('dist', { recursive: true, force: true });
 const results = await Promise.all([command, sdk, dashboard].map((options) => build(options)));
 // The loader reads the script as Latin-1, which is quicker. esbuild escapes strings, but not regular expressions.
-const spell = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
-writeFileSync(command.outfile, readFileSync(command.outfile, 'utf8').replace(/[\u0080-\uffff]/g, spell));
+const escapeCharacter = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+writeFileSync(command.outfile, readFileSync(command.outfile, 'utf8').replace(/[\u0080-\uffff]/g, escapeCharacter));
 writeLicences(
   'dist/LICENSES.txt',
   results.flatMap(({ metafile }) => Object.keys(metafile.inputs)),

@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { screenSvg } from './screen-svg.js';
 import { openTerminal } from './terminal.js';
 
-/** Long enough for the trends to have a shape. */
+/** The shop runs this long before the screen is captured, so that the trends have a shape. */
 const TRADING_MS = 14_000;
 
 const root = join(import.meta.dirname, '..');

@@ -15,7 +15,7 @@ export const THEMES = {
   },
 };
 
-/** Lines are drawn rather than typeset, so that they join up whatever the font. In half cells from the top left. */
+/** Box lines are drawn as paths, so that they join up in any font. Coordinates are half cells from the top left. */
 const STROKES = {
   '─': 'M0 1H2',
   '━': 'M0 1H2',
@@ -39,7 +39,7 @@ const round = (number) => Number(number.toFixed(2));
 const escaped = (text) => text.replace(/[&<>]/g, (character) => `&#${character.charCodeAt(0)};`);
 const kindOf = (text) => (Object.hasOwn(STROKES, text) || BARS.includes(text) || text > '~' ? text : 'text');
 
-/** Neighbouring cells that look alike. */
+/** Splits a line into runs of neighbouring cells that share a style. */
 function runsOf(line, { foreground, palette }) {
   const runs = [];
   for (let column = 0; column < line.length; column++) {

@@ -28,18 +28,18 @@ export function openTerminal(program, words, { columns = 100, rows = 30, cwd, en
       return terminal.lines.join('\n');
     },
     type: (keys) => pty.write(keys),
-    /** Resolves, as soon as the screen passes the test, with the time at which that output came. */
+    /** Resolves as soon as the screen passes `test`, with the time at which the passing output arrived. */
     until(test, limitMs = 60_000) {
       return new Promise((resolve, reject) => {
-        const look = (cameAt) => {
+        const check = (cameAt) => {
           if (!test(terminal.screen)) return;
           clearTimeout(timer);
-          watchers.delete(look);
+          watchers.delete(check);
           resolve(cameAt);
         };
         const timer = setTimeout(() => reject(new Error(`The screen never met ${test}:\n${terminal.screen}`)), limitMs);
-        watchers.add(look);
-        look(performance.now());
+        watchers.add(check);
+        check(performance.now());
       });
     },
     resize(newColumns, newRows) {
@@ -54,7 +54,7 @@ export function openTerminal(program, words, { columns = 100, rows = 30, cwd, en
   pty.onData((text) => {
     const cameAt = performance.now();
     emulator.write(text, () => {
-      for (const look of watchers) look(cameAt);
+      for (const check of watchers) check(cameAt);
     });
   });
   return terminal;

@@ -1,4 +1,4 @@
-// The plain loops that an operator would write with amqplib. Words: URL VERB COUNT
+// The plain loops that an operator would write with amqplib. Arguments: URL VERB COUNT
 import { connect } from 'amqplib';
 
 const [url, verb, count] = process.argv.slice(2);

@@ -1,4 +1,4 @@
-// The plain loops that an operator would write with ioredis. Words: PORT VERB KEY
+// The plain loops that an operator would write with ioredis. Arguments: PORT VERB KEY
 import { once } from 'node:events';
 import { Redis } from 'ioredis';
 

@@ -1,4 +1,4 @@
-// The peers' times, measured once a run and shared by the rows that compare against them.
+// The official NATS client's times, measured once a run and shared by the rows that compare against them.
 import { script } from '../harness.js';
 
 const STOCK = script('peers/nats-stock.js');
@@ -11,7 +11,7 @@ function filledServer(bench) {
   });
 }
 
-/** Seconds to publish the usual events with 1,000 in flight. */
+/** Returns the seconds to publish the default events with 1,000 in flight. */
 export function stockPublish(bench) {
   return bench.once('stock publish', () =>
     bench.repeat(async () => {
@@ -23,14 +23,14 @@ export function stockPublish(bench) {
   );
 }
 
-/** Seconds for an ordered consumer to write them to a pipe, which `through` may filter. */
+/** Returns the seconds for an ordered consumer to write the default events to a pipe, which `through` may filter. */
 export function stockTail(bench, through = '') {
   return bench.once(`stock tail ${through}`, async () =>
     bench.time(`${STOCK} ${await filledServer(bench)} tail ${bench.count} ${through} | wc -l`),
   );
 }
 
-/** Seconds for a durable consumer to parse and acknowledge them. */
+/** Returns the seconds for a durable consumer to parse and acknowledge the default events. */
 export function stockConsume(bench) {
   return bench.once('stock consume', async () =>
     bench.time(`${STOCK} ${await filledServer(bench)} consume ${bench.count}`),

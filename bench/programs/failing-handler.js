@@ -1,4 +1,4 @@
-// For evt sub run --module: fails every event for good, with one of three causes and different numbers each time.
+// For evt sub run --module: fails every event permanently, with one of three causes and different numbers each time.
 export function errorFor(count) {
   if (count % 20 === 0) return `SMTP 550 no mailbox customer${count}@example.com`;
   if (count % 5 === 0)

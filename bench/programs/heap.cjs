@@ -1,4 +1,4 @@
-// On SIGUSR2, appends the megabytes that the program still holds: its heap and its buffers.
+// On SIGUSR2, appends to HEAP_FILE the MiB of heap and buffers that survive garbage collection.
 process.on('SIGUSR2', () => {
   globalThis.gc();
   globalThis.gc();

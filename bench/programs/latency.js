@@ -1,4 +1,4 @@
-// Prints the p99 milliseconds from a publish in this process to its arrival from another: latency.js evt | nats PORT
+// Prints the p99 milliseconds from a publish until a tail in another process prints it: latency.js evt | nats PORT
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { join } from 'node:path';

@@ -1,5 +1,5 @@
 // An application: streams.js fill STREAMS EACH | append COUNT | read STREAMS READS | project
-// It prints a count, for checking, and the seconds that the work took.
+// The program prints a count, which the scenario checks, and the seconds that the work took.
 import { appendToStream, close, idle, projector, readStream } from '../../dist/sdk.js';
 
 const IN_FLIGHT = 1000;
@@ -9,7 +9,7 @@ const added = (n) => ({
 });
 
 const WORK = {
-  /** One event to each stream in turn, so that a stream's events lie far apart in the log. */
+  /** Appends one event to each stream in turn, so that a stream's events lie far apart in the log. */
   async fill(streams, each) {
     const window = new Array(Math.min(IN_FLIGHT, streams));
     for (let n = 0; n < streams * each; n++) {

@@ -1,11 +1,11 @@
-// Ten minutes at full scale, which is why it is a file of its own.
+// This scenario has its own file because it takes ten minutes at full scale.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { flood, withDashboard } from '../dashboard.js';
 import { ROOT } from '../harness.js';
 
-/** Ten minutes of this fill about 2 GB of disk. */
+/** Events a second. Ten minutes at this rate fill about 2 GB of disk. */
 const RATE = 10_000;
 
 export default async function dashboardHeap(bench) {

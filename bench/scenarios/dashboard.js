@@ -5,9 +5,9 @@ import { flood, withDashboard } from '../dashboard.js';
 import { EVT, median } from '../harness.js';
 
 const FLOOD = { rate: 50_000, seconds: 8 };
-/** Long enough that V8's one compaction of the heap after opening does not pass for the cost of idling. */
+/** The period is long so that V8's single heap compaction after opening is not mistaken for the cost of idling. */
 const IDLE_SECONDS = 120;
-/** At first the ages of new dead letters still tick each second, which is not yet idling. */
+/** The dashboard is not idle at first, as it redraws the ages of new dead letters each second. */
 const SETTLE_SECONDS = 20;
 
 const showsEvents = (screen) => /> \d\d:\d\d:\d\d\.\d{3}/.test(screen) && !screen.includes('Reading…');
@@ -75,7 +75,7 @@ async function opening(bench) {
   });
 }
 
-async function troubledStore(bench, { letters, subscriptions }) {
+async function storeWithDeadLetters(bench, { letters, subscriptions }) {
   const url = bench.emptyStore();
   const { on, idle, close } = connect({ url, log: () => undefined });
   let failures = 0;
@@ -102,7 +102,7 @@ async function idleness(bench) {
     { letters: bench.scaled(100_000), subscriptions: bench.scaled(1000) },
   ];
   const urls = [];
-  for (const size of sizes) urls.push(await troubledStore(bench, size));
+  for (const size of sizes) urls.push(await storeWithDeadLetters(bench, size));
   const measure = async (terminal) => {
     await terminal.until((screen) => screen.includes('in 1 group'));
     await sleep(SETTLE_SECONDS * 1000);

@@ -19,18 +19,18 @@ async function storeOfDead(bench, count) {
   return path;
 }
 
-/** Runs `measure` on a copy, for commands that use the letters up. */
+/** Runs `measure` on a copy of the store, as a replay consumes the dead letters. */
 async function onCopy(bench, path, measure) {
   const url = bench.emptyStore();
   copyFileSync(path, url.replace('sqlite:', ''));
-  // Otherwise the first commit would also wait for the copy to reach the disk.
+  // Without the sync, the first commit would also wait for the copy to reach the disk.
   await bench.run(`${EVT} --url ${url} sub list && sync ${url.replace('sqlite:', '')}`);
   const value = await measure(`${EVT} --url ${url}`);
   bench.discard(url);
   return value;
 }
 
-/** Each run gets a new server, loaded from one snapshot of failed jobs. It writes nothing to disk while it is timed. */
+/** Each run gets a new Redis server, which loads one snapshot of failed jobs and writes nothing to disk. */
 async function bullmqRetry(bench, count) {
   const snapshot = basename(bench.path('failed.rdb'));
   const redis = () =>

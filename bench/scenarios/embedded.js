@@ -42,7 +42,7 @@ export default async function embedded(bench) {
   await startUp(bench);
 }
 
-/** The two take turns, and start without a shell, whose own time would flatter the ratio. */
+/** Times evt and bare Node alternately, and without a shell, whose own start-up time would flatter the ratio. */
 async function startUp(bench) {
   const milliseconds = async (words) => {
     const started = performance.now();

@@ -3,7 +3,7 @@ import { EVT } from '../harness.js';
 
 const RUNS = 7;
 
-/** `servers` hold the large log and the small one. */
+/** `servers` holds the server with the large log, then the server with the small log. */
 async function growthOn(bench, broker, servers) {
   const { correlationid } = JSON.parse(readFileSync(bench.events(10), 'utf8').split('\n')[5]);
   const commands = [
@@ -39,7 +39,7 @@ async function subscribed(bench, server) {
   return server;
 }
 
-/** Looking at the end of the log, or at one thing in it, should not slow down as the log grows tenfold. */
+/** Reading the end of the log, or looking up one event, should not slow down as the log grows tenfold. */
 export default async function growth(bench) {
   const each = async (make) => [await make(bench.count * 10), await make(bench.count)];
   await growthOn(bench, 'Embedded', await each(async (count) => subscribed(bench, { url: await bench.store(count) })));

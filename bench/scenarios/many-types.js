@@ -16,7 +16,7 @@ function manyTypes(bench, count) {
   return file;
 }
 
-/** Each is behind by a different amount, a tenth take every type, and a seventh have a filter. */
+/** Creates subscriptions with different backlogs. A tenth match every type, and a seventh have a filter. */
 async function subscribeMany(bench, url, events) {
   const { on, close } = connect({ url, apiKey: bench.env.EVT_API_KEY });
   const made = Array.from({ length: SUBSCRIPTIONS }, (_, n) =>

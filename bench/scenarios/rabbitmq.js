@@ -13,7 +13,7 @@ async function flood(channel, exchange, key, bodies, options) {
   for (const body of bodies) if (!channel.publish(exchange, key, body, options)) await once(channel, 'drain');
 }
 
-/** An exchange keeps no history, so this is the time from the first publish until the tail has printed the last. */
+/** An exchange keeps no history, so a tail is timed from the first publish until it has printed the last event. */
 async function timeTail(bench, channel, bodies, command) {
   const child = bench.start('bash', ['-c', `${command} | wc -l`], { stdio: ['ignore', 'pipe', 'pipe'] });
   const printed = child.stdout.toArray();
@@ -60,7 +60,7 @@ export default async function rabbitmq(bench) {
   await channel.assertExchange('events', 'topic');
   await channel.assertQueue('billing.dead');
   await channel.assertQueue('billing', { deadLetterExchange: '', deadLetterRoutingKey: 'billing.dead' });
-  // No queue is bound that could slow the server, so evt binds its tap to everything, as the peer does.
+  // No bound queue could slow the server, so evt binds its tap queue to every routing key, as the peer does.
   const evt = `${EVT} --yes --url '${url}?exchange=events&tap=all&management=${management}'`;
   const plain = `${script('peers/rabbitmq-plain.js')} ${url}`;
 

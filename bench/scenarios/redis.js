@@ -5,7 +5,7 @@ import { EVT, script } from '../harness.js';
 
 const PEER = 'plain ioredis loop';
 
-/** `events` holds whole CloudEvents, and `payloads` only their data, which evt has to wrap. */
+/** The stream `events` holds whole CloudEvents. The stream `payloads` holds only their data, which evt has to wrap. */
 async function fill(client, file) {
   let pipeline = client.pipeline();
   for await (const line of createInterface({ input: createReadStream(file) })) {
@@ -17,7 +17,7 @@ async function fill(client, file) {
   await pipeline.exec();
 }
 
-/** A new group, whose first entries have each been delivered three times, ten minutes ago. */
+/** Recreates the consumer group with `count` pending entries, each delivered three times and idle for ten minutes. */
 async function leavePending(client, count) {
   await client.xgroup('DESTROY', 'events', 'billing');
   await client.xgroup('CREATE', 'events', 'billing', '0');

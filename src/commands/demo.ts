@@ -38,7 +38,7 @@ async function run({ flags }: Context, { shopOnly }: { shopOnly?: boolean }): Pr
   }
 }
 
-/** It stops with the dashboard, however that ends, because its stdin then closes. */
+/** The shop process stops however the dashboard ends, because the shop's stdin then closes. */
 async function runShop(context: Context): Promise<void> {
   const orphaned = new AbortController();
   process.stdin.on('close', () => orphaned.abort()).resume();

@@ -47,7 +47,7 @@ export async function createOnServer(
   io.remark(preview);
   await context.confirm('Create?');
   const create = () => init({ dryRun: false, replicas });
-  // Where the audit is among the things created, its entry can only come afterwards.
+  // If the broker's record store is among the things to create, the audit entry can only be written afterwards.
   const early = broker.records && (await create());
   const created = await operate(broker, { action, details: { replicas } }, async () => early ?? create());
   await io.result({ created }, `Created ${created.map((what) => what.replace(/ on .*/, '')).join(', ')}`);

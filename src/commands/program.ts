@@ -5,10 +5,10 @@ import { VERB_GROUPS } from './verbs.js';
 
 declare const EVT_VERSION: string;
 
-/** What `evt` alone runs. */
+/** The command that `evt` runs when none is named. */
 const BARE_VERB = 'dashboard';
 
-/** The command tree, with the one verb that `argv` names, or else with all of them. */
+/** Builds the command tree with only the command that `argv` names, or with every command if that name is unknown. */
 export async function buildProgram(argv: string[] = ['--help']): Promise<{ program: Verb; argv: string[] }> {
   const program = new Verb('evt')
     .description('See what flows through an event system, see what is stuck, and fix it without losing an event.')

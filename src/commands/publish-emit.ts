@@ -1,4 +1,4 @@
-// Tells a Serverless Workflow `emit` block from CloudEvents by how the input starts, so that a pipe still flows.
+// Tells a Serverless Workflow `emit` block from CloudEvents by the start of the input, so that a pipe still streams.
 import { lineageFromEnvironment } from '../core/delivery/lineage.js';
 import type { PreparedEvent } from '../core/events/prepare.js';
 import type { Context } from './runtime/context.js';
@@ -6,17 +6,17 @@ import type { Input } from './runtime/files.js';
 import type { WorkflowFlags } from './workflow-file.js';
 
 const HEAD_BYTES = 4096;
-/** A CloudEvent's only member that may be an object or a list is `data`, so none starts like this. */
+/** Only `data` may be an object or a list in a CloudEvent, so no CloudEvent matches this pattern. */
 const JSON_BLOCK = /^\{\s*"(?:document|do|emit|event)"\s*:\s*[{[]/;
 const YAML_BLOCK = /^(?:(?:#.*|---.*|\s*)[\r\n])*(?:- +\S+:|\{?\s*(?:document|do|emit|event):)/;
 
-/** Reads the start of an input, and gives an input that still has it. */
+/** Reads the start of an input, and returns it with an input that still yields every byte. */
 async function peek(input: Input): Promise<{ head: string; input: Input }> {
   const source = input.chunks()[Symbol.asyncIterator]();
   const read: Buffer[] = [];
   let head = '';
   let isDone = false;
-  // A whole line with something in it is enough, and a pipe may send no more for a long time.
+  // One whole line of content is enough to decide, and a pipe may send no more for a long time.
   while (!isDone && head.length < HEAD_BYTES && !/^[^#\n]*[:}\]][^\n]*[\n}]/m.test(head)) {
     const step = await source.next();
     if (step.done) isDone = true;
@@ -36,7 +36,7 @@ async function peek(input: Input): Promise<{ head: string; input: Input }> {
   return { head: head.trimStart(), input: input.isFile ? input : { ...input, chunks } };
 }
 
-/** Gives the event of an emit block, or else the input to read events from. */
+/** Returns the event of an emit block, or else the input to read events from. */
 export async function readEmitOrEvents(
   context: Context,
   opened: Input,

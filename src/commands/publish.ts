@@ -27,7 +27,7 @@ interface PublishFlags extends EventFlags {
 
 type Batches = AsyncIterable<PreparedEvent[]> | Iterable<PreparedEvent[]>;
 
-/** Whole events from a file go in as they are, so no other flag applies to them. */
+/** The flags allowed without a type. Whole events from a file are stored as they are, so no other flag applies. */
 const FLAGS_WITHOUT_TYPE = ['file', 'rate', 'delay', 'expectVersion', 'input', 'task'];
 const COPIES_A_BATCH_BYTES = 1024 * 1024;
 
@@ -105,12 +105,12 @@ async function run(context: Context, type: string | undefined, flags: PublishFla
       admit(emitted);
       await store(context, broker, [[emitted]], { ...flags, tally, total: 1 });
     } else if (input) {
-      const recipe = {
+      const template = {
         draft: draft ?? { delayMs: flags.delay, depth: flags.delay ? undefined : lineageFromEnvironment().depth },
         assignments: flags.set ?? [],
       };
-      const total = input.isFile ? await checkFile(context, input, recipe, admit) : undefined;
-      await store(context, broker, readEvents({ name: input.name, chunks: input.chunks() }, recipe, admit), {
+      const total = input.isFile ? await checkFile(context, input, template, admit) : undefined;
+      await store(context, broker, readEvents({ name: input.name, chunks: input.chunks() }, template, admit), {
         ...flags,
         tally,
         total,
@@ -127,16 +127,16 @@ async function run(context: Context, type: string | undefined, flags: PublishFla
   await printTally(context, tally, (draft ?? emitted)?.type);
 }
 
-async function checkFile({ io }: Context, input: Input, recipe: EventTemplate, admit: Admission): Promise<number> {
+async function checkFile({ io }: Context, input: Input, template: EventTemplate, admit: Admission): Promise<number> {
   let total = 0;
-  for await (const events of readEvents({ name: input.name, chunks: input.chunks() }, recipe, admit)) {
+  for await (const events of readEvents({ name: input.name, chunks: input.chunks() }, template, admit)) {
     total += events.length;
     io.progress(() => `Checking ${input.name}: ${counted(total, 'event')}`);
   }
   return total;
 }
 
-/** Copies are made as they are needed, so that each has its own id and a true time. */
+/** Each copy is built just before it is sent, so that it has its own id and an accurate time. */
 function* copies(
   draft: Draft,
   first: PreparedEvent,

@@ -9,9 +9,9 @@ const STDERR = 2;
 
 /** The command of `wait --run`. */
 export interface Trigger {
-  /** Resolves once it has succeeded. */
+  /** Resolves once the command has succeeded. */
   finished(): Promise<void>;
-  /** Ends it, and all that it started, if it is still running. */
+  /** Terminates the command and its process group, if the command is still running. */
   stop(): void;
 }
 
@@ -22,7 +22,7 @@ export interface TriggerOptions {
   failed: AbortController;
 }
 
-/** Its output goes to stderr, as stdout is for the events. */
+/** The command's output goes to stderr, as stdout is reserved for the events. */
 export function startTrigger(context: Context, command: string, options: TriggerOptions): Trigger {
   const { correlationId, timeoutMs, failed } = options;
   const deadline = performance.now() + timeoutMs;
@@ -57,7 +57,7 @@ export function startTrigger(context: Context, command: string, options: Trigger
       try {
         if (isRunning) process.kill(-(child.pid as number), 'SIGTERM');
       } catch {
-        // It has just ended by itself.
+        // The command has just exited by itself.
       }
     },
   };

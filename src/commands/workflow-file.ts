@@ -1,4 +1,4 @@
-// What `wait --file` and `publish --file` share.
+// Reads a Serverless Workflow task for `wait --file` and `publish --file`.
 import { type FoundTask, findTask } from '../core/workflow/tasks.js';
 import type { Context } from './runtime/context.js';
 import { type Input, openInput, readWhole } from './runtime/files.js';

@@ -14,12 +14,12 @@ export interface RunningShop {
   trade(signal: AbortSignal): Promise<void>;
 }
 
-/** Starts the shop's workers on a store, and places the opening orders: two in five meet the outage. */
+/** Starts the shop's workers on a store, and places the opening orders, of which two in five fail at the gateway. */
 export async function startShop(url: string, broker: Broker): Promise<RunningShop> {
   const client = connect({ url, log: () => undefined });
   const workers = Object.values(openShop(client));
   await Promise.all(workers.map(({ ready }) => ready));
-  // The store is kept between runs, and the last one may have left anything paused.
+  // The store is kept between runs, and an earlier run may have left subscriptions paused.
   for (const { name } of workers.filter((worker) => !worker.isActive())) await resumeSubscription(broker, name);
   await pauseSubscription(broker, 'analytics', { reason: 'to show a backlog; resume it at any time' });
   let number = 1000 + ((await listTypes(broker, ['Order.created']))[0]?.count ?? 0);

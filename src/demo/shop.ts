@@ -17,7 +17,7 @@ const RETRY = { maxAttempts: 3, initialDelay: 150 };
 const below = (limit: number) => Math.floor(Math.random() * limit);
 const numberOf = ({ orderId }: Pick<Order, 'orderId'>) => Number(orderId.replace('order-', ''));
 
-/** Some orders meet a gateway outage or a mailbox that is not there yet. By the time of a replay, both are mended. */
+/** Some orders fail on a gateway outage or a missing mailbox. Both kinds of failure succeed when replayed. */
 export function openShop({ on, send }: Client): Record<'billing' | 'shipping' | 'mailer' | 'analytics', Subscription> {
   const billing = on<Order>(
     $.Order.created,
@@ -63,7 +63,7 @@ export function openShop({ on, send }: Client): Record<'billing' | 'shipping' | 
   return { billing, shipping, mailer, analytics };
 }
 
-/** `outage` says whether the payment gateway will fail it. */
+/** `outage` says whether the payment gateway will fail this order. */
 export async function placeOrder({ send }: Client, number: number, outage: boolean): Promise<void> {
   const orderId = `order-${number}`;
   const order: Order = {

@@ -9,11 +9,11 @@ import { type Subscribing, subscribing } from './subscribe.js';
 interface Lifecycle {
   /** For tests: resolves once nothing is pending for this client's subscriptions, retries and delays included. */
   idle(options?: IdleOptions): Promise<void>;
-  /** Finishes what is in flight, hands back the rest, and disconnects. */
+  /** Finishes the events in flight, releases the other leased events, and disconnects. */
   close(): Promise<void>;
 }
 
-/** Its functions need no `this`, so they can be destructured. */
+/** A client's functions do not use `this`, so they can be destructured. */
 export type Client = Subscribing & Sending & Listening & Streaming & Scheduling & Lifecycle;
 
 export function clientOf(session: Session): Client {

@@ -9,7 +9,7 @@ export interface IdleOptions {
   timeout?: Duration;
 }
 
-/** Resolves once all that was sent is stored, and this client's unpaused subscriptions have nothing pending. */
+/** Resolves once every sent event is stored, and this client's unpaused subscriptions have nothing pending. */
 export async function idle(session: Session, { timeout = 30_000 }: IdleOptions = {}): Promise<void> {
   const { publisher } = session;
   const timeoutMs = parseDuration(timeout);
@@ -20,7 +20,7 @@ export async function idle(session: Session, { timeout = 30_000 }: IdleOptions =
       const { sent } = publisher;
       const names = [...session.running].flatMap(({ busyWith }) => busyWith ?? []);
       const busy = (await listNamed(broker, names)).filter(({ pending }) => pending !== 0);
-      // A handler may have sent something without waiting for it, and then finished.
+      // A handler may have sent an event without awaiting it, and then finished.
       if (busy.length === 0 && publisher.sent === sent && !publisher.busy) return true;
       if (performance.now() < deadline) return undefined;
       const backlogs = busy.map(({ name, pending }) => `${name} has ${pending} pending`).join(', ');

@@ -22,17 +22,17 @@ export type { Subscription, SubscriptionMetadata } from './subscription.js';
 const session = new Session();
 const shared = clientOf(session);
 
-/** Sets where the functions below connect. Without it they use EVT_URL, or else the embedded store. */
+/** Sets where the top-level functions connect. By default they use EVT_URL, or else the embedded store. */
 export function configure(options: ClientOptions): void {
   session.configure(options);
 }
 
-/** An independent client. It connects on first use. */
+/** Returns an independent client, which connects on first use. */
 export function connect(options: ClientOptions = {}): Client {
   return clientOf(new Session(options));
 }
 
-// Each type is spelt through Client, so that it follows the events that an application declares.
+// Each export is typed through Client, so that its type follows the events that an application declares.
 export const on: Client['on'] = shared.on;
 export const subscription: Client['subscription'] = shared.subscription;
 export const send: Client['send'] = shared.send;

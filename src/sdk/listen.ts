@@ -19,7 +19,7 @@ import type { Session } from './session.js';
 export type ListenFilter =
   | Named
   | {
-      /** Attributes must be equal, `type` may be a pattern, and `data` is a subset that may hold `$gt`, `$in` and so on. */
+      /** Attributes must be equal, `type` may be a pattern, and `data` is a subset that may use `$gt`, `$in` etc. */
       with: { type?: Named; data?: unknown; [attribute: string]: unknown };
       correlate?: Record<string, { from: string; expect?: AttributeValue }>;
     };
@@ -38,21 +38,21 @@ export interface ListenBlock {
 }
 
 export interface EmitOptions {
-  /** What `${ .path }` reads. Without it, such text stays as it is. */
+  /** The value that `${ .path }` expressions read. Without an input, such text is kept literally. */
   input?: unknown;
 }
 
 export interface ListenOptions extends EmitOptions {
-  /** The default is the block's, or else 5 minutes. */
+  /** The default is the block's timeout, or else 5 minutes. */
   timeout?: Duration;
   /** Counts earlier events too: `beginning`, a position or a time. */
   from?: string | Date;
-  /** CloudEvents SQL. */
+  /** A filter in CloudEvents SQL. */
   where?: string;
   correlationId?: string;
   /** Attributes or data paths whose values the events must share. */
   correlate?: string | readonly string[];
-  /** Rejects if one of these comes first. */
+  /** `listen` rejects if an event that matches one of these patterns arrives first. */
   failOn?: Named | readonly Named[];
   signal?: AbortSignal;
 }
@@ -67,9 +67,9 @@ export interface EmitBlock {
   event: { with: EmitAttributes } | EmitAttributes;
 }
 
-/** The events that met the condition, in its order. */
+/** The events that met the condition, in the order that the condition lists them. */
 export interface ListenResult<Data> extends Promise<CloudEvent<Data>[]> {
-  /** Resolves once no other process's event can be missed. This process's never are. */
+  /** Resolves once no event from another process can be missed. Events that this client sends are never missed. */
   ready: Promise<void>;
 }
 
@@ -79,18 +79,18 @@ export interface Listening {
 }
 
 const LISTEN_OPTIONS = ['input', 'timeout', 'from', 'where', 'correlationId', 'correlate', 'failOn', 'signal'];
-const MOST_HEARD_BYTES = 64 * 1024 * 1024;
+const MAX_GATHERED_BYTES = 64 * 1024 * 1024;
 
-/** Spells out each `$.Order.created`, which has no JSON of its own. Data is passed over. */
-function spelt(value: unknown): unknown {
-  if (Array.isArray(value)) return value.map(spelt);
+/** Replaces each `$.Order.created`, which has no JSON form, with its name. `data` is not searched for names. */
+function withPlainNames(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withPlainNames);
   if (typeof value !== 'object' || value === null || value instanceof Date) return value;
   if ((value as Record<symbol, unknown>)[Symbol.toPrimitive]) return String(value);
   return Object.fromEntries(
     Object.entries(value).flatMap(([name, member]) =>
       name === 'data' && member instanceof Uint8Array
         ? [['data_base64', Buffer.from(member).toString('base64')]]
-        : [[name, name === 'data' ? member : spelt(member)]],
+        : [[name, name === 'data' ? member : withPlainNames(member)]],
     ),
   );
 }
@@ -105,7 +105,7 @@ function blockOf(value: unknown, input: unknown, call: string): Block {
 }
 
 function listenBlockOf(what: unknown, input: unknown): Block {
-  const plain = spelt(what);
+  const plain = withPlainNames(what);
   const isBlock = typeof plain === 'object' && plain !== null && 'to' in plain;
   return blockOf(isBlock ? plain : { to: typeof plain === 'string' ? { one: plain } : plain }, input, 'listen()');
 }
@@ -118,7 +118,8 @@ async function gather<Data>(batches: AsyncIterable<Arrival[]>): Promise<CloudEve
       bytes += json.length;
       events.push(parseJson(json) as CloudEvent<Data>);
     }
-    if (bytes > MOST_HEARD_BYTES) throw invalid('listen() has gathered over 64 MiB of events', 'Use on() for so many.');
+    if (bytes > MAX_GATHERED_BYTES)
+      throw invalid('listen() has gathered over 64 MiB of events', 'Use on() for so many.');
   }
   return events;
 }
@@ -129,7 +130,7 @@ function listen<Data>(session: Session, what: unknown, options: ListenOptions): 
   const isOpen = new Promise<void>((resolve) => {
     opened = resolve;
   });
-  const hear = async () => {
+  const waitForEvents = async () => {
     checkOptions(options, LISTEN_OPTIONS, 'listen()');
     const { input, timeout, from, where, correlationId, correlate = [], failOn = [] } = options;
     const block = listenBlockOf(what, input);
@@ -156,10 +157,10 @@ function listen<Data>(session: Session, what: unknown, options: ListenOptions): 
     if (events) return events;
     throw new EvtError('failed', 'The client was closed while listen() was waiting');
   };
-  const heard = hear();
-  const ready = Promise.race([isOpen, heard.then(() => undefined)]);
-  session.track({ stop: async () => stopped.abort() }, ready, heard);
-  return Object.assign(heard, { ready });
+  const result = waitForEvents();
+  const ready = Promise.race([isOpen, result.then(() => undefined)]);
+  session.track({ stop: async () => stopped.abort() }, ready, result);
+  return Object.assign(result, { ready });
 }
 
 export function listening(session: Session): Listening {
@@ -169,7 +170,9 @@ export function listening(session: Session): Listening {
       checkOptions(options, ['input'], 'emit()');
       const cause = causes.getStore();
       const lineage = cause ? lineageOf(cause) : lineageFromEnvironment();
-      const event = eventOfEmit(blockOf(spelt(block), options.input, 'emit()'), lineage, { source: session.service });
+      const event = eventOfEmit(blockOf(withPlainNames(block), options.input, 'emit()'), lineage, {
+        source: session.service,
+      });
       const { position, duplicate } = await session.publisher.send(event);
       return { id: event.id, position, duplicate };
     },

@@ -15,7 +15,7 @@ export type IfDeclared<Checked, Loose> = [EventType] extends [never] ? Loose : C
 
 declare const NAME: unique symbol;
 
-/** What `$.Order.created` and `$.Order['*']` are. As a string it is its dotted name. */
+/** The type of `$.Order.created` and `$.Order['*']`. Converting one to a string gives its dotted name. */
 export interface EventName<Name extends string = string> {
   readonly [NAME]: Name;
 }

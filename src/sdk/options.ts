@@ -9,18 +9,18 @@ import type { Duration } from '../core/time/durations.js';
 export interface ClientOptions {
   /** The default is EVT_URL, and then the command's embedded store. */
   url?: string | undefined;
-  /** The same as `url`. */
+  /** An alias of `url`. */
   apiUrl?: string | undefined;
   /** The default is EVT_API_KEY. */
   apiKey?: string | undefined;
-  /** Makes unnamed subscriptions durable, named after it and their pattern. It is also the source of sent events. */
+  /** Makes unnamed subscriptions durable, named by service and pattern. Sent events default to it as their source. */
   service?: string | undefined;
-  /** Gets what evt has to say: dead letters, overridden settings, a lost connection. The default is stderr. */
+  /** Receives notices of dead letters, overridden settings and lost connections. The default writes to stderr. */
   log?: ((message: string) => void) | undefined;
 }
 
 export interface RetryOptions {
-  /** Deliveries in all, the first included. */
+  /** The total number of deliveries, including the first. */
   maxAttempts?: number;
   backoff?: 'exponential' | 'linear';
   initialDelay?: Duration;
@@ -28,9 +28,9 @@ export interface RetryOptions {
 }
 
 export interface OnOptions extends RetryOptions {
-  /** Makes it durable: it keeps its place, and workers with this name share its events. */
+  /** Makes the subscription durable: it keeps its position, and workers with this name share its events. */
   name?: string;
-  /** CloudEvents SQL. */
+  /** A filter in CloudEvents SQL. */
   where?: string;
   source?: string;
   traceId?: string;
@@ -64,7 +64,7 @@ export interface SendOptions {
   /** A W3C trace id or a whole `traceparent`. Other text is hashed into a trace id. */
   traceId?: string;
   correlationId?: string;
-  /** The one subscription that receives it. */
+  /** The only subscription that receives the event. */
   to?: string;
   contentType?: string;
   extensions?: Record<string, AttributeValue>;
@@ -96,7 +96,7 @@ export const ON_OPTIONS = [
 ];
 const RETRY_OPTIONS = ['maxAttempts', 'backoff', 'initialDelay', 'maxDelay'];
 
-/** A misspelt option would otherwise be ignored without a word. */
+/** Throws on an unknown option, as a misspelt option would otherwise be silently ignored. */
 export function checkOptions(options: object, known: readonly string[], of: string): void {
   for (const name in options) {
     if (!known.includes(name)) throw invalid(`${of} has no option ${quoted(name)}; it has ${known.join(', ')}`);

@@ -11,21 +11,21 @@ import { LiveSubscription } from './subscription.js';
 /** `checkpoint`, `beginning`, `end`, a position to start after, or a time. */
 export type StartFrom = string | Date;
 
-/** A reactor or a projector in this process. It starts as soon as it is made. */
+/** A reactor or a projector in this process. A processor starts as soon as it is created. */
 export interface Processor {
-  /** What operators see in `evt sub list`. */
+  /** The name that operators see in `evt sub list`. */
   readonly name: string;
   /** Resolves once the latest start is complete. */
   readonly ready: Promise<void>;
-  /** Resolves once it has stopped: by `stop`, by `stopAfter`, or because the client was closed. */
+  /** Resolves once the processor has stopped: by `stop`, by `stopAfter`, or because the client was closed. */
   readonly stopped: Promise<void>;
-  /** Finishes the event in hand, and stores the checkpoint. */
+  /** Finishes the current event, and stores the checkpoint. */
   stop(): Promise<void>;
-  /** Starts again, from the stored checkpoint unless told otherwise. */
+  /** Starts again, from the stored checkpoint unless `startFrom` says otherwise. */
   start(options?: { startFrom?: StartFrom }): Promise<void>;
-  /** The stored position: nothing at or before it is still to be done. */
+  /** Returns the stored position. Every event at or before that position is done. */
   checkpoint(): Promise<string | undefined>;
-  /** False while it is stopped or paused. */
+  /** False while the processor is stopped or paused. */
   isActive(): boolean;
 }
 
@@ -41,7 +41,7 @@ interface Run {
   over?: boolean;
 }
 
-function placeOf(startFrom: StartFrom | undefined): Start | undefined {
+function startPositionOf(startFrom: StartFrom | undefined): Start | undefined {
   return startFrom === 'checkpoint' ? undefined : startOf(startFrom);
 }
 
@@ -56,7 +56,7 @@ export class LiveProcessor implements Processor {
     private readonly plan: ProcessorPlan,
   ) {
     this.name = definitionOf(plan.declaration).name;
-    this.launch(placeOf(plan.startFrom));
+    this.launch(startPositionOf(plan.startFrom));
   }
 
   stop(): Promise<void> {
@@ -65,7 +65,7 @@ export class LiveProcessor implements Processor {
 
   async start(options: { startFrom?: StartFrom } = {}): Promise<void> {
     checkOptions(options, ['startFrom'], 'start()');
-    const startFrom = placeOf(options.startFrom);
+    const startFrom = startPositionOf(options.startFrom);
     if (this.run.over || startFrom) {
       void this.stop();
       this.launch(startFrom);
@@ -107,7 +107,7 @@ export class LiveProcessor implements Processor {
       });
     this.run = run;
     this.stopped = stopped;
-    // A promise of its own, so that a failure to start which nobody awaits is an unhandled rejection, not silence.
+    // `ready` is a separate promise, so that a failed start that nobody awaits becomes an unhandled rejection.
     this.ready = started.catch((error: unknown) => (signal.aborted ? undefined : Promise.reject(error)));
     session.track({ stop: () => this.end(run, stopped) }, started, stopped);
   }

@@ -17,49 +17,49 @@ type Ordering = 'concurrency' | 'ordered' | 'strategy';
 
 export interface ProcessorOptions<Event = CloudEvent>
   extends Omit<OnOptions, Ordering | 'name' | 'from' | 'priority' | 'traceId' | 'correlationId'> {
-  /** Its checkpoint is stored under this name, and processes with the same name take turns. */
+  /** The name under which the checkpoint is stored. Processes that share a name handle its events one at a time. */
   name: string;
   /** Types or patterns. The default is every event. */
   canHandle?: Named | readonly Named[];
   stream?: string;
   category?: string;
-  /** Where it begins the first time, when it has no checkpoint. The default is `beginning`. */
+  /** Where the processor begins when it has no checkpoint yet. The default is `beginning`. */
   from?: string | Date;
-  /** Where it begins this time, whatever is stored. The default is `checkpoint`. */
+  /** Where the processor begins this time, even if a checkpoint is stored. The default is `checkpoint`. */
   startFrom?: StartFrom;
-  /** Asked after each event that succeeds. True stops it in this process, with that event done. */
+  /** Called after each event that succeeds. Returning true stops the processor in this process, after that event. */
   stopAfter?(event: Event, context: HandlerContext): boolean | Promise<boolean>;
 }
 
 export interface ReactorOptions<Event = CloudEvent> extends ProcessorOptions<Event> {
-  /** Gets each event at least once. */
+  /** Receives each event at least once. */
   eachMessage(event: Event, context: HandlerContext): unknown;
 }
 
 export interface ProjectorOptions<State, Event = CloudEvent> extends ProcessorOptions<Event> {
-  /** The default is the event's stream, or else its subject. Undefined passes the event over. */
+  /** The default is the event's stream, or else its subject. Returning undefined skips the event. */
   documentId?(event: Event): string | number | bigint | undefined;
   initialState(): State;
-  /** The next state, which is stored as JSON, or null to delete the document. */
+  /** Returns the next state, which is stored as JSON, or null to delete the document. */
   evolve(state: State, event: Event, context: HandlerContext): State | null | Promise<State | null>;
 }
 
 export interface DocumentQuery {
-  /** Start past this id. */
+  /** Lists only the documents whose ids sort after this id. */
   after?: string;
   limit?: number;
 }
 
 export interface Projector<State> extends Processor {
   get(id: string | number | bigint): Promise<State | undefined>;
-  /** In id order. */
+  /** Lists the documents in id order. */
   list(query?: DocumentQuery): Promise<{ id: string; document: State }[]>;
 }
 
 export interface Processing {
   reactor<Event = CloudEvent>(options: ReactorOptions<Event>): Processor;
   projector<State, Event = CloudEvent>(options: ProjectorOptions<State, Event>): Projector<State>;
-  /** Reads what a projector has stored, wherever that runs. */
+  /** Reads a document that a projector has stored, even if the projector runs in another process. */
   readDocument<State = unknown>(projector: string, id: string | number | bigint): Promise<State | undefined>;
   readDocuments<State = unknown>(projector: string, query?: DocumentQuery): Promise<{ id: string; document: State }[]>;
 }

@@ -24,10 +24,10 @@ export interface Scheduling {
 }
 
 const MAX_LABEL_LENGTH = 100;
-/** Its own ticks are addressed to it. Those of a schedule without a handler are for anyone, and have the same type. */
+/** A handler's own ticks have a target. Ticks of a schedule without a handler have the same type but no target. */
 const ADDRESSED = 'EXISTS target';
 
-/** Copies of one program must agree on a name, and two programs must not, or they would take each other's ticks. */
+/** Copies of one program must agree on a schedule's name. Different programs must not, or they would share ticks. */
 function fingerprintOf(handler: EventHandler<Tick>): string {
   const program = basename(process.argv[1] ?? '');
   return createHash('sha256').update(`${program}\n${handler}`).digest('hex').slice(0, 8);
@@ -39,7 +39,7 @@ function labelOf({ schedule, timeZone }: Schedule): string {
 }
 
 export function scheduling(session: Session): Scheduling {
-  /** The names that this process has made up, and for whom. */
+  /** The names that this client has generated, each with the schedule that owns it. */
   const taken = new Map<string, object>();
 
   function release(owner: object): void {
@@ -63,7 +63,7 @@ export function scheduling(session: Session): Scheduling {
     if (typeof handler !== 'function') throw invalid('every() needs a function as its handler');
     const { name, timeZone } = options;
     const timing = scheduleOf({ name: name ?? 'unnamed', schedule: String(schedule), timeZone, origin: 'code' });
-    // One run at a time, unless the options say otherwise.
+    // A handler runs one tick at a time, unless the options say otherwise.
     const layers = { code: { ordered: (options.concurrency ?? 1) === 1, ...settingsOf(options) } };
     const subscription = new LiveSubscription(session, {
       declare: () => ({ name: name ?? nameFor(timing, handler), patterns: [TICK_TYPE], where: ADDRESSED, layers }),

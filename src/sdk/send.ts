@@ -13,7 +13,7 @@ import type { Session } from './session.js';
 export interface Sent {
   id: string;
   position: string;
-  /** Whether the same source and id was already stored. */
+  /** Whether an event with the same source and id was already stored. */
   duplicate: boolean;
 }
 
@@ -40,8 +40,8 @@ interface CheckedSending {
 
 export type Sending = IfDeclared<CheckedSending, LooseSending>;
 
-/** Reading the environment is slow, and what a parent process set there does not change. */
-const STARTED_WITH = lineageFromEnvironment();
+/** The lineage is read once, as reading the environment is slow and the parent process's values do not change. */
+const PROCESS_LINEAGE = lineageFromEnvironment();
 
 /** Inside a handler, the draft takes its correlation, cause and trace from the event being handled. */
 export function draftOf(session: Session, type: Named, data: unknown, options: SendOptions): Draft {
@@ -61,11 +61,11 @@ export function draftOf(session: Session, type: Named, data: unknown, options: S
     target: options.to,
     delayMs: delay === undefined ? undefined : parseDuration(delay),
     traceparent: traceId === undefined ? undefined : traceparentOf(traceId),
-    // Named here so that inheriting only fills them in: adding members to a copy is many times slower.
+    // These members are declared so that `inherit` only fills them in: adding members to a copy is many times slower.
     causationId: undefined,
     depth: undefined,
   };
-  return inherit(draft, cause ? lineageOf(cause) : STARTED_WITH);
+  return inherit(draft, cause ? lineageOf(cause) : PROCESS_LINEAGE);
 }
 
 export function sending(session: Session): LooseSending {

@@ -11,16 +11,16 @@ import { CLIENT_OPTIONS, type ClientOptions, checkOptions } from './options.js';
 /** A connection to a server is closed after this long unused, which lets the process exit. */
 const LINGER_MS = 500;
 
-/** Something that runs until it is stopped. */
+/** A subscription, processor, schedule or listener, which runs until it is stopped. */
 export interface Running {
-  /** The subscription that `idle()` waits for, if it is one and is not paused. */
+  /** The name of the subscription that `idle()` waits for. Only a subscription that is not paused has a value. */
   readonly busyWith?: string | undefined;
-  /** The schedule whose handler it runs, unless it is paused. */
+  /** Returns the name of the schedule whose handler this process runs, unless the schedule's subscription is paused. */
   schedule?(): string | undefined;
   stop(): Promise<void>;
 }
 
-/** What one client's functions share: its options, its connection and what it has running. */
+/** The state that one client's functions share: the options, the connection and everything that is running. */
 export class Session {
   readonly running = new Set<Running>();
   readonly publisher = new Publisher((store) => this.use(store));
@@ -62,7 +62,7 @@ export class Session {
     (this.options.log ?? ((text) => console.error(`evt: ${text}`)))(escapeTerminal(message));
   }
 
-  /** Runs `work` on the broker, once every subscription made so far would see what it publishes. */
+  /** Runs `work` once every subscription created so far has started, so that none misses what `work` publishes. */
   async use<Result>(work: (broker: Broker) => Promise<Result>): Promise<Result> {
     if (this.starting.size > 0) await Promise.allSettled(this.starting);
     return this.hold(work);
@@ -74,7 +74,7 @@ export class Session {
     clearTimeout(this.linger);
     let broker: Broker | undefined;
     try {
-      // Lets a configure() that comes later in the same tick, as after an import, still count.
+      // Yielding lets a configure() later in the same tick, such as one after an import, still take effect.
       if (!this.opened) await undefined;
       this.opened ??= this.open();
       broker = await this.opened;
@@ -86,7 +86,7 @@ export class Session {
     }
   }
 
-  /** Notes something that has begun. Events sent from now on wait for `started`, so that it sees them. */
+  /** Registers `running`. Events sent from now on wait for `started`, so that `running` does not miss them. */
   track(running: Running, started: Promise<unknown>, ended: Promise<unknown>): void {
     this.running.add(running);
     this.starting.add(started);
@@ -108,7 +108,7 @@ export class Session {
     const stopped = Promise.allSettled([...this.running].map((running) => running.stop())).then(() =>
       Promise.all([this.publisher.settled(), this.stopScheduler()]),
     );
-    // What waits for a server that has never answered would wait forever.
+    // Work that waits for a server that has never answered would never stop, so it is aborted instead of awaited.
     const connected = await unlessAborted(Promise.allSettled([this.opened]), AbortSignal.timeout(LINGER_MS));
     if (connected) await stopped;
     this.closing.abort();

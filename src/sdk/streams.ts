@@ -28,13 +28,13 @@ export interface AppendOptions {
   expectedVersion?: ExpectedVersion | undefined;
 }
 
-/** An event with what the broker keeps beside it. `metadata` is not enumerable, so the event stays a CloudEvent. */
+/** An event with the broker's metadata. `metadata` is not enumerable, so the event stays a valid CloudEvent. */
 export type StreamEvent<Event = CloudEvent> = Event & {
   readonly metadata: { position: string; streamVersion: number; receivedAt: Date };
 };
 
 export interface StreamPlace {
-  /** Of the last event read, or `none`. Pass it on as `expectedVersion`. */
+  /** The version of the last event read, or `none`. Pass it to `appendToStream` as `expectedVersion`. */
   version: StreamVersion;
   exists: boolean;
 }
@@ -45,7 +45,7 @@ export interface AggregateOptions<State, Event = CloudEvent> extends VersionRang
 }
 
 export interface Streaming extends Processing {
-  /** Stores all the events or none. At another version than expected it fails with an EvtError of kind `conflict`. */
+  /** Stores all the events or none. Fails with an EvtError of kind `conflict` if the version is not as expected. */
   appendToStream(stream: string, events: NewEvent | readonly NewEvent[], options?: AppendOptions): Promise<Appended>;
   readStream<Event = CloudEvent>(
     stream: string,

@@ -17,9 +17,9 @@ export type EventHandler<Data = unknown, Type extends string = string> = (
 
 export interface SubscriptionOptions<Pattern = Named> extends Omit<OnOptions, 'name'> {
   events: readonly Pattern[];
-  /** The same as `timeout`. */
+  /** An alias of `timeout`. */
   handlerTimeout?: Duration;
-  /** Tries after the first. */
+  /** The number of attempts after the first. */
   retryAttempts?: number;
 }
 
@@ -56,7 +56,7 @@ export type Subscribing = IfDeclared<CheckedSubscribing, LooseSubscribing>;
 const MAX_LABEL_LENGTH = 150;
 
 export function subscribing(session: Session): LooseSubscribing {
-  /** The subscriptions that each label has been given to in this process, by their number. */
+  /** For each label, the numbers that this client's unnamed subscriptions are using. */
   const labelled = new Map<string, Set<number>>();
 
   function on(pattern: OneOrMore<Named>, handler: EventHandler<never>, options: OnOptions = {}): Subscription {

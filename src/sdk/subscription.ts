@@ -13,29 +13,29 @@ import type { Session } from './session.js';
 
 export interface SubscriptionMetadata {
   subscriberId: string;
-  /** Several are joined by commas. */
+  /** Several patterns are joined by commas. */
   pattern: string;
   subscribedAt: Date;
   active: boolean;
 }
 
 export interface Subscription {
-  /** What operators see in `evt sub list`. */
+  /** The name that operators see in `evt sub list`. */
   readonly name: string;
-  /** Resolves once events from other processes cannot be missed. This process's own sends wait for it. */
+  /** Resolves once events from other processes cannot be missed. This client's own sends wait for `ready`. */
   readonly ready: Promise<void>;
-  /** No handler starts in this process after it returns. The promise is for the broker, which stops every worker. */
+  /** Stops starting handlers in this process at once. Resolves when the broker has paused all other workers too. */
   pause(): Promise<void>;
   resume(): Promise<void>;
-  /** False while it is paused, by this process or by an operator, and once it has ended. */
+  /** False while the subscription is paused, by this process or by an operator, and once it has ended. */
   isActive(): boolean;
   getMetadata(): SubscriptionMetadata;
-  /** Finishes what is in flight and hands back the rest. A named subscription keeps its place. */
+  /** Finishes the events in flight and releases the other leased events. A named subscription keeps its position. */
   unsubscribe(): Promise<void>;
 }
 
 export interface SubscriptionPlan {
-  /** Asked again once connected, as `configure` may have given a service in between. */
+  /** Called again once connected, as `configure` may have set a service in between. */
   declare(): Declaration;
   handlerFor(name: string, broker: Broker): Handler;
   rank?: number | undefined;
@@ -44,12 +44,12 @@ export interface SubscriptionPlan {
 /** A subscription and its worker in this process. */
 export class LiveSubscription implements Subscription {
   readonly ready: Promise<void>;
-  /** Resolves once it has stopped, for whatever reason. */
+  /** Resolves once the subscription has stopped, for whatever reason. */
   readonly ended: Promise<void>;
   private definition: Definition;
   private live: { broker: Broker; worker: Worker } | undefined;
   private readonly started: Promise<void>;
-  /** What this process has asked for and the broker has yet to confirm. */
+  /** The pause or resume that this process has requested and the broker has yet to confirm. */
   private intent: { paused: boolean } | undefined;
   private changes: Promise<unknown>;
   private stopped = false;
@@ -63,7 +63,7 @@ export class LiveSubscription implements Subscription {
     const life = session.hold((broker) => this.run(broker, () => running.wake()));
     this.started = Promise.race([running.wait(), life]);
     this.changes = this.started.catch(() => undefined);
-    // A promise of its own, so that a failure to start which nobody awaits is an unhandled rejection, not silence.
+    // `ready` is a separate promise, so that a failed start that nobody awaits becomes an unhandled rejection.
     this.ready = this.started.catch((error: unknown) => (session.signal.aborted ? undefined : Promise.reject(error)));
     this.ended = life
       .catch((error: unknown) => this.live && session.log(`${this.name} has stopped: ${messageOf(error)}`))
@@ -164,7 +164,7 @@ export class LiveSubscription implements Subscription {
       await (paused ? pauseSubscription(broker, this.name) : resumeSubscription(broker, this.name));
       await worker.refresh();
       if (this.intent !== intent) return;
-      // From here the broker's pause holds it, which an operator can lift.
+      // The broker's pause now replaces the local suspension, so that an operator can resume the subscription.
       this.intent = undefined;
       worker.suspend(false);
     });

@@ -18,11 +18,11 @@ const QUICK_OPEN_MS = 150;
 const WIND_DOWN_MS = 3000;
 const MOST_OPENED = 20;
 
-/** What is on the screen and what it is connected to. Views and actions work through it. */
+/** The state of the screen and of the broker connection, which views and actions share. */
 export class Dashboard {
   readonly style: Style;
   readonly message = new StatusMessage();
-  /** Views that fill the screen, the last on top. */
+  /** The stack of full-screen views, with the visible view last. */
   readonly opened: View[] = [];
   /** What has been typed at each kind of prompt, oldest first. */
   readonly histories = new Map<string, string[]>();
@@ -31,9 +31,9 @@ export class Dashboard {
   overview: Overview | undefined;
   dialog: Dialog | undefined;
   revealed: boolean;
-  /** Asks for a frame soon. */
+  /** Requests a frame at the scheduler's limited rate. */
   requestFrame: () => void = () => undefined;
-  /** Asks for one at once, for something that the operator is waiting for. */
+  /** Requests a frame at once, for a change that the operator is waiting for. */
   requestFrameNow: () => void = () => undefined;
   suspend: () => Promise<void> = async () => undefined;
   end: (error?: unknown) => void = () => undefined;
@@ -54,12 +54,12 @@ export class Dashboard {
     options.signal.addEventListener('abort', () => this.end());
   }
 
-  /** Only actions that are on offer once a broker is open may ask for it. */
+  /** Only actions that are offered once a broker is open may read the session. */
   get session(): Session {
     return (this.overview as Overview).session;
   }
 
-  /** Aborts on quitting, and on leaving for another context. */
+  /** Aborts when the operator quits or switches to another context. */
   get signal(): AbortSignal {
     return this.connection.signal;
   }
@@ -68,7 +68,7 @@ export class Dashboard {
     return this.connection.target;
   }
 
-  /** The context's name, or else where the broker is. */
+  /** The context's name, or else the broker's address. */
   get where(): string {
     return escapeTerminal(this.target.context ?? this.overview?.session.broker.target ?? redactUrl(this.target.url));
   }
@@ -81,7 +81,7 @@ export class Dashboard {
     return this.opened.at(-1) ?? this.overview?.focused ?? connectingView(this.where, this.style, this.connection);
   }
 
-  /** A command that does the same on this target. */
+  /** Returns a command line that runs `words` against this target. */
   command(...words: string[]): string {
     return commandLine([...words, ...this.target.flags]);
   }
@@ -93,7 +93,7 @@ export class Dashboard {
     opening.catch((error: unknown) => this.connection.signal.aborted || this.end(error));
   }
 
-  /** The broker in use stays until the new one is open. */
+  /** The current broker stays in use until the new broker is open. */
   async connect(connection: TargetConnection): Promise<void> {
     const broker = await connection.open(this.options);
     if (connection.signal.aborted) return broker.close();
@@ -116,7 +116,7 @@ export class Dashboard {
     this.overview?.choose(pane);
   }
 
-  /** Shows a dialog until it gives its answer. Quitting answers undefined. */
+  /** Shows a dialog until it is answered. Resolves to undefined if the operator quits. */
   ask<Answer>(make: (answer: (value?: Answer) => void) => Dialog): Promise<Answer | undefined> {
     const { signal } = this.connection;
     return new Promise((resolve) => {
@@ -135,7 +135,7 @@ export class Dashboard {
     });
   }
 
-  /** Runs an action. Its failure becomes a message, and the dashboard stays up. */
+  /** Runs an action. A failure becomes a status message, and the dashboard stays up. */
   runAction(action: () => unknown): void {
     const work = (async () => action())()
       .catch((error: unknown) => this.message.say(explain(error), 'red'))
@@ -146,7 +146,7 @@ export class Dashboard {
     this.running.add(work);
   }
 
-  /** Stops what is running, and gives it time to record how far it got. */
+  /** Aborts the running actions, and gives them time to record how far they got. */
   async close(): Promise<void> {
     this.connection.abort();
     await Promise.race([Promise.all(this.running).then(() => this.overview?.session.close()), sleep(WIND_DOWN_MS)]);

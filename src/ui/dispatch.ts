@@ -6,7 +6,7 @@ import type { Dashboard } from './dashboard-state.js';
 import { type Actions, bindingOf } from './keys.js';
 import { helpPage } from './panes/help.js';
 
-/** What the keys do just now. */
+/** Returns the actions that are available in the dashboard's current state. */
 export function actionsOn(dashboard: Dashboard): Actions {
   const { overview, dialog, opened } = dashboard;
   const { command } = dashboard.message;
@@ -17,7 +17,7 @@ export function actionsOn(dashboard: Dashboard): Actions {
     copyCommand: command !== undefined && !dialog?.insert && (() => copy(dashboard, 'the command', command)),
   };
   if (dialog) return { ...always, ...dialog.actions() };
-  const onBoard = opened.length === 0;
+  const isOnOverview = opened.length === 0;
   const own = dashboard.view.actions();
   return {
     ...always,
@@ -27,11 +27,11 @@ export function actionsOn(dashboard: Dashboard): Actions {
       dashboard.revealed = !dashboard.revealed;
     },
     pane: overview && ((key) => dashboard.showPane(Number(key) - 1)),
-    nextPane: overview && onBoard && ((key) => dashboard.showPane((overview.focus + (key === 'tab' ? 1 : 3)) % 4)),
+    nextPane: overview && isOnOverview && ((key) => dashboard.showPane((overview.focus + (key === 'tab' ? 1 : 3)) % 4)),
     publish: overview && (() => publishNew(dashboard)),
     refresh: overview && (() => dashboard.session.refresh()),
     ...own,
-    back: own.back || (!onBoard && (() => opened.pop())),
+    back: own.back || (!isOnOverview && (() => opened.pop())),
   };
 }
 
@@ -55,22 +55,22 @@ function paste(dashboard: Dashboard, text: string): void {
   else dashboard.message.say('Pasted text is ignored here. To publish it, press n first.', 'yellow');
 }
 
-/** Takes input in order. What one key sets off, such as opening a form, is in place before the next is read. */
+/** Handles input in order. The effect of one key, such as opening a form, is in place before the next key is read. */
 export class Keyboard {
-  private turn = Promise.resolve();
+  private queue = Promise.resolve();
 
   constructor(private readonly dashboard: Dashboard) {}
 
   press(key: string): void {
-    this.inTurn(() => press(this.dashboard, key));
+    this.enqueue(() => press(this.dashboard, key));
   }
 
   paste(text: string): void {
-    this.inTurn(() => paste(this.dashboard, text));
+    this.enqueue(() => paste(this.dashboard, text));
   }
 
-  private inTurn(handle: () => void): void {
-    this.turn = this.turn
+  private enqueue(handle: () => void): void {
+    this.queue = this.queue
       .then(async () => {
         const { dialog } = this.dashboard;
         handle();

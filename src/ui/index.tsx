@@ -5,7 +5,7 @@ import type { DashboardOptions } from './options.js';
 import { OverviewPanes } from './panes/overview.js';
 import { RenderScheduler } from './screen/render-scheduler.js';
 
-/** Resolves when the operator quits. However it ends, the terminal is as it was before anything is reported. */
+/** Resolves when the operator quits. The terminal is always restored before an error is reported. */
 export async function runDashboard(options: DashboardOptions): Promise<void> {
   const dashboard: Dashboard = new Dashboard(options, (session) => new OverviewPanes(dashboard, session));
   const scheduler = new RenderScheduler(dashboard, process.stdout);
@@ -18,7 +18,7 @@ export async function runDashboard(options: DashboardOptions): Promise<void> {
     exitOnCtrlC: false,
     // Otherwise a CI variable in the operator's shell would leave the screen blank.
     interactive: true,
-    // The painter decides when to draw, and a key must not wait behind a second limit.
+    // RenderScheduler decides when to draw, and a key must not also wait for Ink's rate limit.
     maxFps: 1000,
     onRender: () => scheduler.rendered(),
   });

@@ -1,11 +1,11 @@
 export interface Binding<Name extends string = Action> {
   action: Name;
   keys: readonly string[];
-  /** For the help and the manual. */
+  /** The description in the help and the manual. */
   does: string;
-  /** For the footer, which leaves out a key that has none. */
+  /** The label in the footer. A binding without a hint is left out of the footer. */
   hint?: string;
-  /** Whether read-only mode refuses it. */
+  /** Whether read-only mode refuses the action. */
   writes?: boolean;
 }
 
@@ -71,7 +71,7 @@ const SECTIONS = {
 
 export type Action = (typeof SECTIONS)[keyof typeof SECTIONS][number]['action'];
 
-/** What can be done just now. Each gets the key that was pressed. */
+/** The actions that are currently available. Each function receives the key that was pressed. */
 export type Actions = { [Name in Action]?: ((key: string) => unknown) | false | undefined };
 
 /** The one table behind dispatch, the footer, the help, the manual and read-only mode. */
@@ -79,7 +79,7 @@ export const KEY_TABLE: Record<string, readonly Binding[]> = SECTIONS;
 
 const BINDINGS = Object.values(KEY_TABLE).flat();
 
-/** Where two actions on offer share a key, the earlier in the table has it. */
+/** When two available actions share a key, the action that comes first in the table wins. */
 export function bindingOf(key: string, actions: Actions): Binding | undefined {
   return BINDINGS.find(({ action, keys }) => actions[action] && keys.includes(key));
 }

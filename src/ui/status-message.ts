@@ -6,13 +6,13 @@ import { clip, widthOf, wrap } from '../views/text-width.js';
 
 const SHOWN_MS = 10_000;
 
-/** A failure and its hint, as one safe line. */
+/** Returns an error and its hint as one line that is safe for a terminal. */
 export function explain(error: unknown): string {
   const hint = error instanceof EvtError && error.hint ? `. ${error.hint}` : '';
   return escapeTerminal(redactUrlsIn(`${messageOf(error)}${hint}`.slice(0, 2000)));
 }
 
-/** What the last action did. It stays until the next key, or for a few seconds. */
+/** The outcome of the last action, which stays until the next key or for ten seconds. */
 export class StatusMessage {
   /** The command that was shown last, with nothing masked. */
   command: string | undefined;

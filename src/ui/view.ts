@@ -6,39 +6,39 @@ export interface Size {
   height: number;
 }
 
-/** The inside of a box. All of its text is already safe for a terminal. */
+/** The contents of a box. All of the text is already safe for a terminal. */
 export interface Drawing {
   title: string;
   note?: string | undefined;
   lines: string[];
 }
 
-/** One thing in full, such as an event or a subscription. */
+/** The full description of one item, such as an event or a subscription. */
 export interface Detail {
-  /** The same for as long as it is about the same thing. */
+  /** Identifies the item. The page keeps its scroll position for as long as the key is unchanged. */
   key: string;
   title: string;
-  /** Read only as far as the screen needs. */
+  /** The lines are consumed only as far as the screen needs. */
   lines(width: number): Iterable<string>;
-  /** Stays in sight below the lines. */
+  /** Lines that stay visible below the scrolling lines. */
   foot?(): string[];
   actions?(): Actions;
 }
 
-/** What fills a pane or the whole screen. */
+/** The content of a pane or of the whole screen. */
 export interface View {
   draw(size: Size, focused: boolean): Drawing;
   actions(): Actions;
-  /** The chosen row, for the Detail pane. */
+  /** The chosen row's detail, for the Detail pane. */
   detail?(): Detail | undefined;
 }
 
-/** Lies over the views and takes every key. It draws only as many lines as it needs. */
+/** A dialog lies over the views and receives every key. It draws only as many lines as it needs. */
 export interface Dialog extends View {
-  /** Work that is over in a moment takes the keys, but is not worth a flash on the screen. */
+  /** A hidden dialog captures keys but is not drawn, so that brief work does not flash on the screen. */
   isHidden?: boolean;
   tone?: 'red' | 'yellow' | undefined;
-  /** For one that takes text: typed or pasted, it comes here and is never a key. */
+  /** A dialog that takes text receives typed and pasted characters here, and they never trigger key bindings. */
   insert?(text: string): void;
 }
 

@@ -13,7 +13,7 @@ export function define(program: Verb): void {
       'evt completion fish > ~/.config/fish/completions/evt.fish',
     )
     .run(run);
-  // Its name is not among the verbs, so every verb is loaded for it, and it sees the whole tree.
+  // This command is not in VERB_GROUPS, so running it loads every command, and `suggest` sees the whole tree.
   (program.command(`${SUGGESTING_VERB} [words...]`, { hidden: true }) as Verb)
     .description('what the completion scripts call, with the words typed so far')
     .examples(`evt ${SUGGESTING_VERB} -- dlq replay bil`)

@@ -16,17 +16,17 @@ export type Candidate = [word: string, about?: string | undefined];
 export interface Typed {
   url?: string | undefined;
   context?: string | undefined;
-  /** The first argument, which narrows letters and groups. */
+  /** The first argument of a dlq command, which narrows the dead letters and groups that are offered. */
   name?: string | undefined;
 }
 
 type Source = (broker: Broker, typed: Typed, signal: AbortSignal) => Promise<Candidate[]>;
 
 /** A slow or absent server must not hold up the prompt. */
-const PATIENCE_MS = 2000;
+const TIMEOUT_MS = 2000;
 const MOST = 200;
 
-/** On another system's broker these take a long scan, or hide what they look at, which a key press must not do. */
+/** On a foreign broker, listing these kinds takes a long scan or hides messages, which a key press must not do. */
 const OWN_BROKERS_ONLY = ['stream', 'group', 'letter'];
 
 const SOURCES = {
@@ -54,9 +54,9 @@ const SOURCES = {
 
 export type NameKind = keyof typeof SOURCES | 'context';
 
-/** Gives none if the broker fails or is slow. */
+/** Returns no names if the broker fails or is slow. */
 export async function namesOf(kind: NameKind, typed: Typed): Promise<Candidate[]> {
-  const signal = AbortSignal.timeout(PATIENCE_MS);
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
   const read = async (): Promise<Candidate[]> => {
     if (kind === 'context') return [...contextsOf(readConfig()).keys()].map((name) => [name]);
     const { url, apiKey } = resolveTarget(typed);

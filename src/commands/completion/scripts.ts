@@ -1,9 +1,9 @@
-// Each script passes the words up to the cursor to evt, which answers with a line for each candidate: the word, then
-// a tab and what it is. A candidate is only ever quoted, never expanded, as a name can hold any text.
+// Each script passes the words up to the cursor to evt, which prints a line for each candidate: the word, a tab and
+// a description. The scripts quote a candidate and never expand it, as a name can hold any text.
 
 export const SUGGESTING_VERB = '__complete';
 
-/** The one line of an answer that asks the shell to complete file names. */
+/** evt prints only this line to ask the shell to complete file names. */
 export const FILES = '\tfiles';
 
 const BASH = `# evt completion for bash

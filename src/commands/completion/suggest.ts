@@ -1,4 +1,4 @@
-// Works out what may come next from the command tree itself, so that a new verb or flag needs nothing here.
+// Derives the candidates from the command tree, so that a new command or flag needs no change here.
 import type { Command, Option } from 'commander';
 import { escapeTerminal } from '../../core/escape-terminal.js';
 import { type Candidate, type NameKind, namesOf, type Typed } from './names.js';
@@ -6,14 +6,14 @@ import { FILES, SCRIPTS } from './scripts.js';
 
 const LONGEST_ABOUT = 70;
 
-/** By what the help calls the value. */
+/** The kind of name to offer, keyed by the value's placeholder in the help. */
 const KINDS: Record<string, NameKind> = {
   subscription: 'subscription',
   type: 'type',
   pattern: 'pattern',
 };
 
-/** For values that the help calls `name` or `id`: by the flag, or else by the verb. */
+/** The kind of name to offer for the placeholders `name` and `id`, keyed by the flag or else by the command. */
 const KINDS_BY_PLACE: Record<string, NameKind> = {
   '--context': 'context',
   '--stream': 'stream',
@@ -29,7 +29,7 @@ const KINDS_BY_PLACE: Record<string, NameKind> = {
 };
 
 interface CommandPosition {
-  /** From the root to the innermost verb. */
+  /** The commands typed so far, from the root to the innermost. */
   chain: Command[];
   operands: string[];
   values: Record<string, string>;
@@ -83,7 +83,7 @@ async function valuesAt({ chain, operands, values, option }: CommandPosition): P
   return words.filter((word) => /^(?!n$|name$|json$|position$|time$)[a-z]+$/.test(word)).map((word) => [word]);
 }
 
-/** `words` are those after `evt`, the last being the one at the cursor. Gives the lines of the answer. */
+/** Returns the lines for the shell. `words` are the words after `evt`, ending with the word at the cursor. */
 export async function suggest(program: Command, words: string[]): Promise<string[]> {
   const current = words.at(-1) ?? '';
   const attached = /^--[a-z-]+=/.exec(current)?.[0] ?? '';

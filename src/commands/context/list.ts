@@ -17,7 +17,7 @@ export function defineList(contexts: Verb): void {
   contexts.verb('list', 'list the contexts; * marks the current one').alias('ls').examples('evt context list').run(run);
 }
 
-/** Where the password is kept elsewhere, what stands before the `@` is a user's name and not a token. */
+/** When the password is stored outside the URL, the text before the `@` is a user name and not a token. */
 export function shownUrl({ url, password }: NamedContext): string {
   return password ? redactUrl(url.replace(/^([^/]*\/\/[^:/@]+)@/, '$1:@')) : redactUrl(url);
 }

@@ -1,7 +1,7 @@
 import { createInterface } from 'node:readline';
 import { EvtError } from '../../core/errors.js';
 
-/** Anything but yes, Ctrl-C and Ctrl-D included, cancels the command. */
+/** Any answer but yes cancels the command, as do Ctrl-C and Ctrl-D. */
 export async function askYesOrNo(question: string, signal: AbortSignal): Promise<void> {
   const prompt = createInterface({ input: process.stdin, output: process.stderr, signal });
   const answer = await new Promise<string | undefined>((resolve) => {

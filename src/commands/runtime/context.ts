@@ -23,18 +23,17 @@ export interface GlobalFlags {
   reveal?: boolean;
 }
 
-/** Each Ctrl-C or SIGTERM is more insistent than the last. */
+/** The two stages of stopping a command by Ctrl-C, SIGTERM or SIGHUP. */
 export interface Interrupts {
-  /** Wind down. */
+  /** Aborts at the first signal: the command should stop gracefully. */
   signal: AbortSignal;
-  /** Give up whatever is still running. */
+  /** Aborts at the second signal: the command should abandon whatever is still running. */
   forced: AbortSignal;
 }
 
-/** What a command works with. */
 export class Context {
   readonly io: Io;
-  /** For a command that prints its result and still counts as failed. */
+  /** A command sets this to print its result and still exit as failed. */
   exitCode = 0;
   private resolved: Target | undefined;
   private opened: Promise<Broker> | undefined;
@@ -56,7 +55,7 @@ export class Context {
     return this.resolved;
   }
 
-  /** Until a command asks for these, Ctrl-C simply ends the process. */
+  /** Until a command first reads this property, Ctrl-C simply ends the process. */
   get interrupts(): Interrupts {
     this.caught ??= catchInterrupts();
     return this.caught;
@@ -66,12 +65,12 @@ export class Context {
     return this.interrupts.signal;
   }
 
-  /** How views for people show JSON. */
+  /** The colours and masking for JSON that is shown to people. */
   get view(): JsonView {
     return { style: this.io.style, mask: this.flags.reveal ? REVEALED : maskOf(readConfig().mask) };
   }
 
-  /** What a child process needs in order to reach the same broker. */
+  /** The environment that a child process needs in order to reach the same broker. */
   get childEnvironment(): NodeJS.ProcessEnv {
     const { url, apiKey, readOnly } = this.target;
     return {
@@ -82,7 +81,7 @@ export class Context {
     };
   }
 
-  /** Opens on first use. A command that runs until it is stopped passes `patient`. */
+  /** Opens the broker on first use. A long-running command passes `patient` to wait for a server that is down. */
   broker(options: Pick<OpenOptions, 'patient'> = {}): Promise<Broker> {
     const { url, apiKey, readOnly } = this.target;
     const onConnection = (connected: boolean, problem?: string) =>
@@ -98,14 +97,14 @@ export class Context {
     return this.opened;
   }
 
-  /** For a command that changes things: refuses at once in read-only mode, unless it is a dry run. */
+  /** Opens the broker for a command that writes. Throws in read-only mode, unless the command is a dry run. */
   async writableBroker({ dryRun }: { dryRun?: boolean | undefined } = {}): Promise<Broker> {
     const broker = await this.broker();
     if (!dryRun) assertWritable(broker);
     return broker;
   }
 
-  /** The target in words, for previews. */
+  /** Describes the target for previews. */
   async where(): Promise<string> {
     const { target } = await this.broker();
     return this.target.context === undefined ? target : `${this.target.context} (${target})`;
@@ -115,7 +114,7 @@ export class Context {
     return this.io.confirm(question, this.signal);
   }
 
-  /** Refuses what the broker rules out, and asks first where a verb has side effects. */
+  /** Refuses a verb that the broker rules out, and asks first if the verb has side effects. */
   async approve(verb: Verb, resource?: string): Promise<void> {
     const broker = await this.broker();
     const caution = await cautionOf(broker, verb, resource);
@@ -126,7 +125,7 @@ export class Context {
     if (!isSafe) await this.confirm('Go ahead?');
   }
 
-  /** A command for the operator to run next, on this same target. */
+  /** Returns a command line that the operator can run next against this target. */
   suggest(...words: string[]): string {
     return commandLine([...words, ...this.target.flags]);
   }
@@ -137,12 +136,12 @@ export class Context {
       throw invalid(`This command has no -o ${format}`, `Use ${formats.join(' or ')}.`);
   }
 
-  /** Waits for the output to be taken, but after Ctrl-C only briefly: its reader may never come back. */
+  /** Waits for the output to be read, but only briefly after Ctrl-C, as the reader may never resume. */
   async flush(): Promise<void> {
     const flushed = this.io.flush();
     const signal = this.caught?.signal;
     await (signal ? unlessAborted(flushed, signal) : flushed);
-    if (signal?.aborted) await Promise.race([flushed, sleep(LAST_CHANCE_MS)]);
+    if (signal?.aborted) await Promise.race([flushed, sleep(EXIT_GRACE_MS)]);
   }
 
   async close(): Promise<void> {
@@ -151,7 +150,7 @@ export class Context {
 }
 
 const EXIT_INTERRUPTED = 130;
-const LAST_CHANCE_MS = 1500;
+const EXIT_GRACE_MS = 1500;
 
 function catchInterrupts(): Interrupts {
   const gentle = new AbortController();
@@ -160,7 +159,7 @@ function catchInterrupts(): Interrupts {
   const onSignal = () => {
     if (!gentle.signal.aborted) return gentle.abort();
     forced.abort();
-    setTimeout(() => process.exit(EXIT_INTERRUPTED), LAST_CHANCE_MS);
+    setTimeout(() => process.exit(EXIT_INTERRUPTED), EXIT_GRACE_MS);
   };
   process.on('SIGINT', onSignal).on('SIGTERM', onSignal).on('SIGHUP', onSignal);
   return { signal: gentle.signal, forced: forced.signal };

@@ -6,7 +6,7 @@ import { eventLiner } from '../../views/event.js';
 import type { Context } from './context.js';
 
 export interface EventPrinter {
-  /** Whether pages must carry their meta. */
+  /** Whether the pages passed to `print` must include `meta`. */
   needsMeta: boolean;
   print(page: Pick<Page, 'lines' | 'meta'>): Promise<void>;
 }

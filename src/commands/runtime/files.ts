@@ -5,14 +5,13 @@ import { MAX_EVENT_BYTES } from '../../core/limits.js';
 const CHUNK_BYTES = 1024 * 1024;
 
 export interface Input {
-  /** What errors call it. */
   name: string;
-  /** A regular file, which can be read twice. Anything else is a pipe. */
+  /** True for a regular file, which can be read twice. Any other input is treated as a pipe. */
   isFile: boolean;
   chunks(): AsyncIterable<Buffer>;
 }
 
-/** Opens a file, or stdin for `-`. Every reading of a file covers the bytes that it had when it was opened. */
+/** Opens a file, or stdin for `-`. Every pass over a regular file stops at the size that it had when opened. */
 export function openInput(path: string): Input {
   if (path === '-') return { name: 'stdin', isFile: false, chunks: () => process.stdin };
   let descriptor: number;
@@ -32,7 +31,7 @@ export function openInput(path: string): Input {
 
 async function* fileChunks(descriptor: number, size: number): AsyncGenerator<Buffer> {
   for (let at = 0; at < size; ) {
-    // Lets signals and finished writes be seen between chunks.
+    // Yielding to the event loop between chunks lets signal handlers and write callbacks run.
     if (at > 0) await new Promise(setImmediate);
     const chunk = Buffer.allocUnsafe(Math.min(CHUNK_BYTES, size - at));
     const length = readSync(descriptor, chunk, 0, chunk.length, at);
@@ -42,7 +41,7 @@ async function* fileChunks(descriptor: number, size: number): AsyncGenerator<Buf
   }
 }
 
-/** Reads just past `most` bytes, which is enough to refuse it. */
+/** Stops reading once past `most` bytes, which is enough for the caller to refuse an oversized input. */
 export async function readStart(input: Input, most: number): Promise<Buffer> {
   const chunks: Buffer[] = [];
   let bytes = 0;
@@ -54,7 +53,7 @@ export async function readStart(input: Input, most: number): Promise<Buffer> {
   return Buffer.concat(chunks);
 }
 
-/** All of a small input. Indentation may make it longer than the event that it becomes. */
+/** Reads all of a small input. The limit is above the event limit, as indentation is not part of the stored event. */
 export async function readWhole(input: Input): Promise<Buffer> {
   const most = 4 * MAX_EVENT_BYTES;
   const bytes = await readStart(input, most);

@@ -6,16 +6,16 @@ import { type Style, styleOf, wantsColour } from '../../views/style.js';
 
 export type Format = 'pretty' | 'json' | 'data';
 
-/** Whoever read the output has gone, which ends a command quietly. */
+/** The reader has closed stdout. This error ends a command quietly. */
 export class PipeClosed extends Error {}
 
 const PROGRESS_AFTER_MS = 500;
 const PROGRESS_EVERY_MS = { terminal: 100, log: 5000 };
 
-/** A pipe takes this much in one piece. */
-const PIPE_ATOM_BYTES = 512;
+/** A write to a pipe is atomic up to this size (the POSIX minimum of PIPE_BUF). */
+const ATOMIC_WRITE_BYTES = 512;
 
-/** Node's streams take a tenth of a quick command's time to load, so nothing touches them until it must. */
+/** Node's standard streams take a tenth of a quick command's time to load, so these getters load them on first use. */
 const terminal = {
   get in() {
     return process.getBuiltinModule('node:tty').isatty(0);
@@ -56,12 +56,12 @@ export class Io {
     return this.format === 'json';
   }
 
-  /** Undefined where lines may be as long as they like. */
+  /** The terminal's width, or undefined when stdout is not a terminal and lines may be any length. */
   get width(): number | undefined {
     return this.terminal.out ? process.stdout.columns || 80 : undefined;
   }
 
-  /** Resolves once the reader has taken it, so a slow reader slows the command and nothing piles up. */
+  /** Resolves once the output is written, so a slow reader slows the command and no output piles up in memory. */
   write(output: string | Buffer): Promise<void> {
     this.clearProgress();
     return new Promise((resolve, reject) => {
@@ -77,14 +77,14 @@ export class Io {
     });
   }
 
-  /** Lines that are already safe for a terminal. */
+  /** The caller must already have escaped the lines for a terminal. */
   writeLines(lines: Iterable<string>): Promise<void> {
     let text = '';
     for (const line of lines) text += `${line}\n`;
     return this.write(text);
   }
 
-  /** JSON Lines, exactly. On a terminal, characters that could control it are written as JSON escapes. */
+  /** Writes JSON Lines unchanged, except that on a terminal control characters become JSON escapes. */
   writeJson(lines: string | Buffer): Promise<void> {
     return this.write(this.terminal.out ? escapeTerminalLines(lines.toString()) : lines);
   }
@@ -93,10 +93,10 @@ export class Io {
     return this.writeJson(records.map((record) => `${stringifyRecord(record)}\n`).join(''));
   }
 
-  /** A command's result: the record for programs, or the sentence for people. */
+  /** Prints a command's result: the record with `-o json`, or else the sentence. */
   result(record: object, sentence: string): Promise<void> {
     const line = Buffer.from(`${escapeTerminalLines(this.json ? stringifyRecord(record) : sentence)}\n`);
-    if (this.guarded.size > 0 || line.length > PIPE_ATOM_BYTES) return this.write(line);
+    if (this.guarded.size > 0 || line.length > ATOMIC_WRITE_BYTES) return this.write(line);
     try {
       writeSync(1, line);
       return Promise.resolve();
@@ -111,7 +111,7 @@ export class Io {
     this.stream(process.stderr).write(`${paint ? this.errorStyle[paint](safe) : safe}\n`);
   }
 
-  /** Shown only once the work has taken a while, and no more often than is useful. */
+  /** Shows progress only once the work has taken a while, and then at a limited rate. */
   progress(describe: () => string): void {
     const now = performance.now();
     if (now < this.progressAt) return;
@@ -123,7 +123,7 @@ export class Io {
     this.showsProgress = this.terminal.err;
   }
 
-  /** Goes on only if the operator agrees, or gave --yes. */
+  /** Throws unless the operator agrees or gave --yes. */
   async confirm(question: string, signal: AbortSignal): Promise<void> {
     if (this.yes) return;
     if (!this.terminal.in || !this.terminal.err) {
@@ -147,7 +147,7 @@ export class Io {
   }
 
   private stream(stream: NodeJS.WriteStream): NodeJS.WriteStream {
-    // A failed write is reported to its callback. Without a listener it would also crash the process.
+    // A failed write is reported to its callback. Without an error listener it would also crash the process.
     if (!this.guarded.has(stream)) this.guarded.add(stream.on('error', () => undefined));
     return stream;
   }

@@ -13,13 +13,13 @@ export const LIMIT_FLAG = [
 export interface Listing<Row> {
   columns: Column<Row>[];
   record(row: Row): object;
-  /** Said on stderr when there are no rows. */
+  /** The message for stderr when there are no rows. */
   empty: string;
-  /** What to call the rows that come first, when there are too many. */
+  /** The word for the rows that a truncated table shows, as in "the newest 50". The default is "first". */
   leading?: string;
 }
 
-/** A table for people, or JSON Lines. */
+/** Prints a table for people, or JSON Lines. */
 export async function printList<Row>(
   io: Io,
   rows: readonly Row[],
@@ -29,7 +29,7 @@ export async function printList<Row>(
   return rows.length === 0 ? io.remark(empty) : io.writeLines(tableLines(io, columns, rows));
 }
 
-/** A table stops at its limit and says so. JSON is printed as it is read, however long it is. */
+/** A table stops at the limit and says so. JSON is printed in batches as the rows are read, so memory stays flat. */
 export async function printLongList<Row>(
   io: Io,
   rows: AsyncIterable<Row>,

@@ -1,4 +1,4 @@
-/** Given by bin/evt.js, as a cached script cannot call `import()` itself. Relative paths start from `bin`. */
+/** bin/evt.js supplies this function, as a cached script cannot call `import()`. Relative paths start from `bin`. */
 declare const importModule: (specifier: string) => Promise<unknown>;
 
 export function loadModule(url: string): Promise<unknown> {

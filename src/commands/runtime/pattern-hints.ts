@@ -7,7 +7,7 @@ import type { Io } from './io.js';
 
 const MOST_HINTS = 3;
 
-/** Says so when a pattern that matches no known type looks like a slip. */
+/** Warns when a pattern matches no known type and looks like a typo or a shell expansion. */
 export async function hintAtPatterns(broker: Broker, patterns: readonly string[], io: Io): Promise<void> {
   if (matchesEverything(patterns)) return;
   const types = await knownTypes(broker);

@@ -4,6 +4,6 @@ export const WHERE_FLAG = ['-w, --where <filter>', `CloudEvents SQL, such as "da
 
 function checkFilter(text: string, previous: string | undefined): string {
   compileFilter(text);
-  // A second --where narrows the first. Dropping one would select more than was asked for.
+  // A second --where narrows the first. Dropping either filter would select more than was asked for.
   return previous === undefined ? text : `(${previous}) AND (${text})`;
 }

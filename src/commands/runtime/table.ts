@@ -26,7 +26,6 @@ export function tableLines<Row>(io: Io, all: Column<Row>[], rows: readonly Row[]
   return lines;
 }
 
-/** Labels and values, one pair a line. */
 export function factLines(io: Io, facts: readonly (readonly [label: string, value: string])[]): string[] {
   const width = Math.max(...facts.map(([label]) => label.length));
   return facts.map(

@@ -10,14 +10,14 @@ export class Verb extends Command {
   exampleLines: string[] = [];
   formats: Format[] = ['pretty', 'json'];
   takesSeveralTargets = false;
-  /** Set on the root. */
+  /** Only the root command holds the context. */
   context: Context | undefined;
 
   override createCommand(name?: string): Verb {
     return new Verb(name);
   }
 
-  /** Commander would keep only the last of a repeated flag, and quietly drop what the others say. */
+  /** Refuses a flag that is repeated with different values, as Commander would silently keep only the last. */
   override addOption(option: Option, mayRepeat = false): this {
     const { parseArg } = option;
     let first: string | undefined;
@@ -30,7 +30,7 @@ export class Verb extends Command {
     return super.addOption(option);
   }
 
-  /** `usage` is as for commander: `show <name>`. */
+  /** `usage` has Commander's syntax, such as `show <name>`. */
   verb(usage: string, about: string): Verb {
     return (this.command(usage) as Verb).description(about);
   }
@@ -40,7 +40,7 @@ export class Verb extends Command {
     return this.addHelpText('after', `\nExamples:\n${lines.map((line) => `  ${line}`).join('\n')}`);
   }
 
-  /** A flag whose value is checked and converted. An error names the flag. It may repeat if `parse` takes the previous value. */
+  /** Adds a flag that `parse` converts. Errors name the flag. The flag may repeat if `parse` takes `previous`. */
   flag<Value>(flags: string, about: string, parse: (text: string, previous: Value | undefined) => Value): this {
     const option = new Option(flags, about);
     return this.addOption(
@@ -55,7 +55,7 @@ export class Verb extends Command {
     );
   }
 
-  /** A flag that may be given many times. */
+  /** Adds a flag that may be given many times, and collects its values. */
   repeated<Value>(flags: string, about: string, parse: (text: string) => Value | Value[]): this {
     return this.flag<Value[]>(flags, `${about} (repeatable)`, (text, previous) => (previous ?? []).concat(parse(text)));
   }

@@ -15,7 +15,7 @@ export function defineList(schedule: Verb): void {
     .run(run);
 }
 
-/** A narrower terminal has no room for the last column. */
+/** A terminal narrower than this many cells has no room for the LAST column. */
 const WIDE = 100;
 const LAST: Column<ScheduleInfo> = {
   title: 'LAST',

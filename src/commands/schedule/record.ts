@@ -3,7 +3,6 @@ import type { ScheduleInfo } from '../../core/schedules/list.js';
 import { shortList } from '../../core/short-list.js';
 import { isoTimeOrNull } from '../../core/time/instants.js';
 
-/** A schedule as `-o json` gives it. */
 export function scheduleRecord({ data, nextAt, lastAt, ...rest }: ScheduleInfo): object {
   return {
     ...rest,
@@ -13,7 +12,7 @@ export function scheduleRecord({ data, nextAt, lastAt, ...rest }: ScheduleInfo):
   };
 }
 
-/** On the clock of the schedule's own zone, which is how it was written. */
+/** Formats a tick in the schedule's own time zone, which is the zone that the schedule was written for. */
 export function formatTick(time: number, timeZone: string): string {
   const text = new Date(time).toLocaleString('sv', { timeZone });
   return text.replace(/:00$/, '');

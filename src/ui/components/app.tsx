@@ -6,13 +6,13 @@ import type { RenderScheduler } from '../screen/render-scheduler.js';
 import { keystrokes } from './keystrokes.js';
 import { Lines, Pane } from './pane.js';
 
-/** Stops the whole job, as the terminal would, and resolves once the shell has brought it back. */
+/** Suspends the process group, as Ctrl-Z in a terminal would, and resolves once the shell has resumed it. */
 function stopUntilContinued(): Promise<void> {
   process.kill(0, 'SIGTSTP');
   return new Promise((resolve) => setTimeout(resolve, 50));
 }
 
-/** Events never enter React: it is handed the finished rows, and only when one of them differs. */
+/** Events never enter React. The component receives finished rows, and only when a row has changed. */
 export function App({ dashboard, scheduler }: { dashboard: Dashboard; scheduler: RenderScheduler }) {
   const { width, height, top, bottom, panes } = useSyncExternalStore(scheduler.subscribe, scheduler.current);
   const [keyboard] = useState(() => new Keyboard(dashboard));

@@ -29,12 +29,12 @@ function nameOf(character: string): string {
   return SPELLED[character] ?? (code < 0x20 ? `ctrl+${String.fromCharCode(code + 0x60)}` : character);
 }
 
-/** The keys in one piece of input, by their names in the key table. Quick typing arrives as one string. */
+/** Returns the keys in one piece of input, named as in the key table. Quick typing arrives as one string. */
 export function keystrokes(input: string, key: Key, isTyping: boolean): string[] {
   if (key.tab) return [key.shift ? 'shift+tab' : 'tab'];
   const named = NAMED.find(([flag]) => key[flag])?.[1];
   const keys = named ? [named] : key.ctrl ? [`ctrl+${input}`] : Array.from(input, nameOf);
   if (!key.meta || (named && named !== 'esc')) return keys;
-  // Esc and a quick next key look like Alt. In a text field Alt is the likelier, and must not throw the text away.
+  // Esc and a quick next key look like Alt. In a text field Alt is likelier, and Esc would discard the text.
   return isTyping && !named ? [] : ['esc', ...keys];
 }

@@ -1,7 +1,7 @@
 import { Box, Text } from 'ink';
 import type { PlacedPane } from '../screen/frame.js';
 
-/** One Text a row: a box for each cell would take nearly twice as long to draw. */
+/** Each row is one Text, as a Box for each cell would take nearly twice as long to draw. */
 export function Lines({ lines }: { lines: string[] }) {
   return lines.map((line, row) => (
     <Text key={row} wrap="truncate">

@@ -6,21 +6,21 @@ import type { Dialog } from '../view.js';
 export interface ChoiceSpec<Value> {
   title: string;
   facts: Fact[];
-  /** The command that does the same, and the same again with nothing masked. */
+  /** The equivalent command line. `exactCommand` is that command line with nothing masked. */
   command?: string | undefined;
   exactCommand?: string | undefined;
   buttons: [label: string, value: Value][];
   tone?: Dialog['tone'];
 }
 
-/** `chosen` may be none of them. */
+/** `chosen` may be out of range, and then no button is highlighted. */
 export function buttonLine(labels: string[], chosen: number, style: Style): string {
   const spell = (label: string, at: number) =>
     at === chosen ? `> ${style.bold(style.inverse(`[ ${label} ]`))}` : `  [ ${label} ]`;
   return labels.map(spell).join('  ');
 }
 
-/** Opens on the way out, so that a stray Enter changes nothing. */
+/** The dialog opens with Cancel or Close selected, so that a stray Enter changes nothing. */
 export function choose<Value>(dashboard: Dashboard, spec: ChoiceSpec<Value>): Promise<Value | undefined> {
   const { style } = dashboard;
   const { title, buttons, command, tone } = spec;

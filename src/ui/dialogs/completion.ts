@@ -3,7 +3,7 @@ import type { Style } from '../../views/style.js';
 
 const MOST_SHOWN = 30;
 
-/** What a word could become: those that start with it, or failing that, those that hold it. */
+/** Returns the names that start with `word`, or failing that, the names that contain it. */
 export function candidatesFor(word: string, known: readonly string[]): string[] {
   if (known.includes(word)) return [];
   const lower = word.toLowerCase();
@@ -11,7 +11,7 @@ export function candidatesFor(word: string, known: readonly string[]): string[] 
   return starting.length > 0 ? starting : known.filter((name) => name.toLowerCase().includes(lower));
 }
 
-/** As far as the candidates agree, or if that adds nothing, the first of them. */
+/** Returns the candidates' common prefix, or the first candidate if the prefix adds nothing to `word`. */
 export function completed(word: string, candidates: readonly string[]): string {
   let shared = candidates[0] ?? word;
   for (const name of candidates) while (!name.startsWith(shared)) shared = shared.slice(0, -1);

@@ -11,23 +11,23 @@ import type { TextField } from './text-field.js';
 export interface Field {
   label: string;
   input: TextField;
-  /** What it may be completed to. */
+  /** The values that completion offers for this field. */
   known?(): readonly string[];
 }
 
-/** A form that is right as it stands. */
+/** The result of checking a form whose input is valid. */
 export interface Checked {
   facts: Fact[];
-  /** If this throws, the form stays open with everything that was typed. */
+  /** If `send` throws, the form stays open with everything that was typed. */
   send(): Promise<void> | void;
 }
 
 export interface FormSpec {
   title: string;
   button: string;
-  /** The last is the one of many lines. */
+  /** The last field is the multi-line field. */
   fields: Field[];
-  /** Throws to say what is wrong. It runs after every change. */
+  /** Runs after every change, and throws to say what is wrong. */
   check(): Promise<Checked>;
 }
 
@@ -36,7 +36,7 @@ const FACT_LINES = 5;
 const MOST_TEXT_LINES = 18;
 
 class Form implements Dialog {
-  /** The fields, then the two buttons. */
+  /** An index over the fields, followed by the two buttons. */
   private focus: number;
   private checked: { text: string; result: Promise<Checked> } | undefined;
   private facts: Fact[] = [];

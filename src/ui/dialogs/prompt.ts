@@ -4,22 +4,22 @@ import { explain } from '../status-message.js';
 import { candidateLine, candidatesFor, completed } from './completion.js';
 import { TextField } from './text-field.js';
 
-const REMEMBERED = 50;
+const MAX_HISTORY = 50;
 
 export interface PromptSpec<Value> {
   title: string;
   /** Prompts of one kind share a history. */
   kind: string;
   text?: string;
-  /** Throws to say what is wrong. It runs on every key. */
+  /** Runs on every key, and throws to say what is wrong. */
   read(text: string): Value;
-  /** What the prompt says below the line. */
+  /** The facts that the prompt shows below the input line. */
   facts?(value: Value): Fact[];
-  /** The word that is being typed, and what it may become. */
+  /** The word that is being typed, and the values that completion offers for it. */
   words?(text: string): { word: string; known: readonly string[] };
 }
 
-/** Asks for one line. It cannot be accepted while it is wrong. */
+/** Asks for one line of text, which cannot be accepted while it is invalid. */
 export function prompt<Value>(dashboard: Dashboard, spec: PromptSpec<Value>): Promise<Value | undefined> {
   const { style, histories } = dashboard;
   const field = new TextField(spec.text ?? '');
@@ -52,7 +52,7 @@ export function prompt<Value>(dashboard: Dashboard, spec: PromptSpec<Value>): Pr
       accept() {
         const value = spec.read(field.text);
         const others = history.filter((text) => text !== field.text);
-        if (field.text !== '') histories.set(spec.kind, [...others, field.text].slice(-REMEMBERED));
+        if (field.text !== '') histories.set(spec.kind, [...others, field.text].slice(-MAX_HISTORY));
         answer(value);
       },
       complete:

@@ -2,14 +2,13 @@ import { escapeTerminal } from '../../core/escape-terminal.js';
 import { clip, widthOf } from '../../views/text-width.js';
 import type { Actions } from '../keys.js';
 
-/** In UTF-16 units. Every key checks the whole text again, which past this would be felt. */
+/** The longest text, in UTF-16 units. Every key checks the whole text again, so a longer text would make typing lag. */
 export const MOST_EDITED = 256 * 1024;
 
 const graphemes = new Intl.Segmenter();
-/** Reverse video is no colour, so the cursor shows under NO_COLOR too. */
+/** Reverse video is not a colour, so the cursor shows under NO_COLOR too. */
 const asCursor = (text: string) => `\x1b[7m${text}\x1b[27m`;
 
-/** Text with a cursor in it. */
 export class TextField {
   text = '';
   private cursor = 0;
@@ -27,7 +26,7 @@ export class TextField {
     this.cursor = cursor;
   }
 
-  /** False, with nothing changed, if it would grow too long. */
+  /** Returns false, and changes nothing, if the text would grow too long. */
   insert(typed: string): boolean {
     const lines = typed.replace(/^\uFEFF/, '').replace(/\r\n?/g, '\n');
     const text = this.multiline ? lines : lines.split('\n').filter(Boolean).join(' ');
@@ -36,12 +35,12 @@ export class TextField {
     return true;
   }
 
-  /** A new line, indented like this one. */
+  /** Starts a new line with the current line's indentation. */
   breakLine(): void {
     this.insert(`\n${/^ */.exec(this.text.slice(this.lineStart(this.cursor), this.cursor))?.[0]}`);
   }
 
-  /** False at the first or the last line. */
+  /** Returns false if there is no line in that direction. */
   moveLine(by: 1 | -1): boolean {
     const start = this.lineStart(this.cursor);
     const other = by === 1 ? this.lineEnd(start) + 1 : start - 1;
@@ -68,7 +67,7 @@ export class TextField {
     };
   }
 
-  /** At most `height` lines, scrolled so that the cursor is in sight. */
+  /** Returns at most `height` lines, scrolled so that the cursor is visible. */
   lines(width: number, height: number, focused: boolean): string[] {
     const { text, cursor } = this;
     const lines = text.split('\n');

@@ -2,16 +2,16 @@ import { wrap } from '../../views/text-width.js';
 import type { Dashboard } from '../dashboard-state.js';
 import type { Dialog } from '../view.js';
 
-const UNSEEN_MS = 200;
+const SHOW_AFTER_MS = 200;
 
 export interface RunningOptions {
-  /** What to show while it runs. */
+  /** The lines to show while the work runs. */
   lines?(width: number): string[];
-  /** Whether a result counts although the work was stopped, as a tally does. */
+  /** Whether to return the result even if the work was stopped, as for a count of the letters replayed so far. */
   keepsPartial?: boolean;
 }
 
-/** Holds the keys while work runs. Esc stops it. */
+/** Captures the keyboard while `work` runs. Esc aborts the work. */
 export async function whileRunning<Result>(
   dashboard: Dashboard,
   title: string,
@@ -31,7 +31,7 @@ export async function whileRunning<Result>(
   const timer = setTimeout(() => {
     dialog.isHidden = false;
     dashboard.requestFrame();
-  }, UNSEEN_MS);
+  }, SHOW_AFTER_MS);
   let close: (() => void) | undefined;
   void dashboard
     .ask((answer) => {

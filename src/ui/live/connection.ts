@@ -3,11 +3,10 @@ import type { Target } from '../../brokers/contexts.js';
 import type { Broker } from '../../core/broker/broker.js';
 import type { DashboardOptions } from '../options.js';
 
-/** The connection to one target. It waits for a server that is down, and heals by itself. */
+/** The connection to one target, which waits for a server that is down and reconnects by itself. */
 export class TargetConnection {
-  /** Why there is no connection just now. */
+  /** The reason that the connection is currently down. */
   problem: string | undefined;
-  /** Told when a lost connection is back. */
   onReconnected: () => void = () => undefined;
   private readonly stopper = new AbortController();
 

@@ -8,22 +8,22 @@ import { bounded, type EventQuery, History, type Row, rowsOf } from './history.j
 
 const RETRY_MS = 1000;
 const NOTICE_MS = 5 * 60_000;
-/** A trickle is gathered for this long, as many small reads cost more than one large one. */
+/** The feed waits this long after a small page, as many small reads cost more than one large read. */
 const GATHER_MS = 25;
 
-/** The newest events of one query, in a bounded ring. */
+/** The newest events that match one query, in a bounded buffer. */
 export class Feed {
   rows: Row[] = [];
-  /** How many have arrived since it began. */
+  /** The number of matching events that have arrived since the feed started. */
   arrived = 0;
   state: 'starting' | 'searching' | 'live' | 'on-request' = 'starting';
-  /** What tailing does to this broker. Such a feed starts only on request. */
+  /** The side effects of tailing this broker. A feed with side effects starts only on request. */
   sideEffects: string | undefined;
   error: unknown;
-  /** Undefined where the broker keeps no log to page through. */
+  /** The pager for earlier events. Undefined if the broker keeps no log. */
   history: History | undefined;
   private readonly stopper = new AbortController();
-  private said: { text: string; at: number } | undefined;
+  private lastNotice: { text: string; at: number } | undefined;
   private position: Position | undefined;
 
   constructor(
@@ -32,12 +32,12 @@ export class Feed {
     private readonly changed: () => void,
   ) {}
 
-  /** What the broker has lately had to say, such as how many events it dropped. */
+  /** The latest recent notice, such as how many events the broker dropped. */
   get notice(): string | undefined {
-    return this.said && Date.now() - this.said.at < NOTICE_MS ? this.said.text : undefined;
+    return this.lastNotice && Date.now() - this.lastNotice.at < NOTICE_MS ? this.lastNotice.text : undefined;
   }
 
-  /** Reads until it is stopped, and carries on from its place after a failure. */
+  /** Reads until the feed is stopped, and resumes from the last position after a failure. */
   async run(approved = false): Promise<void> {
     const { signal } = this.stopper;
     this.state = 'starting';
@@ -73,12 +73,12 @@ export class Feed {
     this.error = undefined;
     this.state = 'live';
     this.position = head;
-    if (head !== undefined && !this.history) void this.recall(head, signal);
+    if (head !== undefined && !this.history) void this.loadEarlier(head, signal);
     this.changed();
     for await (const page of pages) {
       const rows = rowsOf(page, { patterns: [], search: selection.search });
       if (head !== undefined) this.position = page.last;
-      if (page.notice) this.said = { text: page.notice, at: Date.now() };
+      if (page.notice) this.lastNotice = { text: page.notice, at: Date.now() };
       this.arrived += rows.length;
       this.rows = bounded(this.rows.concat(rows), 'newest');
       if (rows.length > 0 || page.notice) this.changed();
@@ -86,16 +86,16 @@ export class Feed {
     }
   }
 
-  /** New events are shown while this looks back, which for a rare filter can take long. */
-  private async recall(head: Position, signal: AbortSignal): Promise<void> {
+  /** Loads earlier events while new events keep arriving, as the search can take long for a rarely matching filter. */
+  private async loadEarlier(head: Position, signal: AbortSignal): Promise<void> {
     this.history = new History(this.broker, this.selection, signal);
     this.state = 'searching';
     try {
       const earlier = await this.history.through(head, Date.now());
-      // Once the ring has dropped a row, what came before it no longer joins on.
+      // Once the buffer has dropped a row, prepending the earlier events would leave a gap.
       if (this.rows.length === this.arrived) this.rows = bounded(earlier.concat(this.rows), 'newest');
     } catch (error) {
-      this.said = { text: `Earlier events could not be read: ${messageOf(error)}`, at: Date.now() };
+      this.lastNotice = { text: `Earlier events could not be read: ${messageOf(error)}`, at: Date.now() };
     }
     if (this.state === 'searching') this.state = 'live';
     this.changed();

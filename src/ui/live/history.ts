@@ -19,10 +19,10 @@ export interface EventQuery {
 
 const MOST = { rows: 2000, bytes: 16 * 1024 * 1024 };
 export const ROWS_A_STEP = 200;
-/** A broker that reads only forward is asked for ever longer stretches, so that a busy log is not read whole. */
-const STRETCHES_MS = [10_000, 600_000, 86_400_000];
+/** A forward-only broker is read over these ever longer look-back periods, so that a busy log is not read whole. */
+const LOOK_BACKS_MS = [10_000, 600_000, 86_400_000];
 
-/** Undefined when every event passes. `matched` says that the patterns are already applied. */
+/** Returns undefined when every event passes. `matched` says that the broker has already applied the patterns. */
 function testOf({ patterns, where, search }: EventQuery, matched: boolean | undefined): EventTest | undefined {
   const selects = compileSelection({ patterns: matched ? [] : patterns, where });
   const text = search?.toLowerCase();
@@ -30,7 +30,7 @@ function testOf({ patterns, where, search }: EventQuery, matched: boolean | unde
   return (event) => selects?.(event) !== false && event.json.toLowerCase().includes(text);
 }
 
-/** Rows that are picked out of a page are copied, so that a few of them do not keep the whole page alive. */
+/** Rows that a filter picks out of a page are copied, so that a few rows do not keep the whole page in memory. */
 export function rowsOf({ lines, meta, last, matched }: Page, query: EventQuery): Row[] {
   const rows = eventsOf(lines).map((event, index) => ({
     event,
@@ -43,7 +43,7 @@ export function rowsOf({ lines, meta, last, matched }: Page, query: EventQuery):
 
 const bytesOf = (rows: Row[]) => rows.reduce((bytes, { event }) => bytes + event.end - event.start, 0);
 
-/** As many as may be kept in memory, counted from one end. */
+/** Returns the oldest or newest rows that fit the limits on count and bytes. */
 export function bounded(rows: Row[], keep: 'oldest' | 'newest'): Row[] {
   let count = 0;
   for (let bytes = 0; count < Math.min(rows.length, MOST.rows) && bytes < MOST.bytes; count++) {
@@ -61,7 +61,7 @@ export class History {
     private readonly signal: AbortSignal,
   ) {}
 
-  /** The first matching events from a place on. */
+  /** Returns the first matching events from `start` onwards. */
   async from(start: Start): Promise<Row[]> {
     for await (const page of await this.read({ start })) {
       const rows = rowsOf(page, this.query);
@@ -70,10 +70,10 @@ export class History {
     return [];
   }
 
-  /** The last matching events up to a position, that one included. `time` is when it arrived. */
+  /** Returns the last matching events up to and including `through`. `time` is when that position's event arrived. */
   async through(through: Position, time: number): Promise<Row[]> {
     const backward = this.broker.traits.readsBackward;
-    const starts = backward ? [] : STRETCHES_MS.map((stretchMs) => ({ time: time - stretchMs }));
+    const starts = backward ? [] : LOOK_BACKS_MS.map((lookBackMs) => ({ time: time - lookBackMs }));
     let rows: Row[] = [];
     for (const start of [...starts, 'beginning' as const]) {
       rows = [];

@@ -1,21 +1,21 @@
 import { isDeepStrictEqual } from 'node:util';
 
 export interface PollOptions {
-  /** Without it, it is read once, and again only on request. */
+  /** The polling period. Without a period, the value is read once, and again only on request. */
   everyMs?: number | undefined;
-  /** Whether `hurry` is called for nearly every change, so that it can rest long even after one. */
+  /** Whether `refreshSoon` is called for nearly every change, so that polling can stay slow even after a change. */
   isSignalled?: boolean;
-  /** The wait between being wanted and being read, after which `isWanted` has the last word. */
+  /** The delay before a due read starts. `isWanted` can still cancel the read after the delay. */
   afterMs?: number;
   isWanted?: () => boolean;
 }
 
-/** A costly read rests for this many times its cost: briefly while it keeps changing, and long once it is steady. */
-const REST = { changing: 12, steady: 1000 };
-/** However costly, it rests for no more than this many of its periods. */
+/** The wait after a read is its cost times this factor: short while the value changes, and long once it is steady. */
+const WAIT_FACTOR = { changing: 12, steady: 1000 };
+/** However costly a read is, the wait is at most this many polling periods. */
 const MOST_PERIODS = 15;
-const HURRIED_MS = 1000;
-/** Frames come about once a second, and a read that is nearly due must not wait for another. */
+const REFRESH_SOON_MS = 1000;
+/** A read may start this early, as frames come about once a second and a nearly due read must not wait for the next. */
 const SLACK_MS = 250;
 
 function processorMs(): number {
@@ -23,16 +23,16 @@ function processorMs(): number {
   return (user + system) / 1000;
 }
 
-/** Something that is read from the broker, and read again only for as long as it is being drawn. */
+/** A value that is read from the broker, and polled only for as long as it is being drawn. */
 export class PolledValue<Value> {
   error: unknown;
-  /** The latest value, without asking for a newer one. */
+  /** The latest value. Unlike `value`, this field never triggers a read. */
   last: Value | undefined;
   private isLoading = false;
   private isExpired = true;
-  private isHurried = false;
-  /** Only the answer to the latest read counts. */
-  private turns = 0;
+  private isLikelyStale = false;
+  /** The number of reads started. Only the result of the latest read is kept. */
+  private readCount = 0;
   private readAt = 0;
   private costMs = 0;
   private isSteady = false;
@@ -44,33 +44,34 @@ export class PolledValue<Value> {
   ) {}
 
   get value(): Value | undefined {
-    if (!this.isLoading && (this.isExpired || performance.now() >= this.readAt + this.restMs - SLACK_MS)) {
+    if (!this.isLoading && (this.isExpired || performance.now() >= this.readAt + this.waitMs - SLACK_MS)) {
       this.isLoading = true;
       setTimeout(() => this.read(), this.options.afterMs ?? 0);
     }
     return this.last;
   }
 
-  /** The next look reads it again. */
+  /** Makes the next access to `value` start a read. */
   expire(): void {
     this.isExpired = true;
   }
 
-  /** Reads it at once, for a key whose next press depends on the answer. */
+  /** Reads the value at once, for a key whose next press depends on the result. */
   refreshNow(): Promise<void> {
     return this.read();
   }
 
-  /** It is likely to have changed, so it is read as soon as its cost allows. */
+  /** Marks the value as likely changed, so that it is read as soon as the cost of a read allows. */
   refreshSoon(): void {
-    this.isHurried = true;
+    this.isLikelyStale = true;
   }
 
-  private get restMs(): number {
+  private get waitMs(): number {
     const { everyMs, isSignalled } = this.options;
     if (everyMs === undefined) return Number.POSITIVE_INFINITY;
-    const earned = this.costMs * ((this.isSteady || isSignalled) && !this.isHurried ? REST.steady : REST.changing);
-    return Math.max(this.isHurried ? HURRIED_MS : everyMs, Math.min(earned, everyMs * MOST_PERIODS));
+    const costBasedMs =
+      this.costMs * ((this.isSteady || isSignalled) && !this.isLikelyStale ? WAIT_FACTOR.steady : WAIT_FACTOR.changing);
+    return Math.max(this.isLikelyStale ? REFRESH_SOON_MS : everyMs, Math.min(costBasedMs, everyMs * MOST_PERIODS));
   }
 
   private async read(): Promise<void> {
@@ -79,12 +80,12 @@ export class PolledValue<Value> {
       return;
     }
     const started = { at: performance.now(), processorMs: processorMs() };
-    const turn = ++this.turns;
+    const readNumber = ++this.readCount;
     this.isExpired = false;
-    this.isHurried = false;
+    this.isLikelyStale = false;
     try {
       const value = await this.load();
-      if (turn !== this.turns) return;
+      if (readNumber !== this.readCount) return;
       this.isSteady = this.error === undefined && isDeepStrictEqual(value, this.last);
       if (!this.isSteady) this.last = value;
       this.error = undefined;

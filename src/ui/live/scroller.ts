@@ -2,11 +2,11 @@ import { EvtError } from '../../core/errors.js';
 import type { Feed } from './feed.js';
 import { bounded, ROWS_A_STEP, type Row } from './history.js';
 
-/** The operator's place in a feed. Holding takes a copy of the ring, which grows from the broker at either end. */
+/** The operator's position in a feed. Holding freezes the feed's rows, and scrolling past either end loads more. */
 export class Scroller {
   isPaging = false;
   private held: { rows: Row[]; chosen: Row; arrived: number } | undefined;
-  /** What was last drawn. A key acts on that, and not on what has arrived since. */
+  /** The rows that were last drawn. A key acts on these rows, and not on events that have arrived since. */
   private seen: Scroller['held'];
   private topRow: Row | undefined;
 
@@ -24,12 +24,12 @@ export class Scroller {
     return this.held?.chosen ?? this.feed.rows.at(-1);
   }
 
-  /** How many have arrived since it was held. */
+  /** The number of events that have arrived since the feed was held. */
   get fresh(): number {
     return this.held ? this.feed.arrived - this.held.arrived : 0;
   }
 
-  /** The rows on the screen. */
+  /** Returns the rows to draw, scrolled so that the chosen row is visible. */
   window(height: number): Row[] {
     const { rows, chosen } = this;
     const index = chosen ? rows.lastIndexOf(chosen) : 0;

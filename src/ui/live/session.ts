@@ -12,7 +12,7 @@ import type { EventQuery } from './history.js';
 import { PolledValue, type PollOptions } from './polled-value.js';
 import { Trends } from './trends.js';
 
-/** Another system's broker may charge for each request. */
+/** A foreign broker is polled less often, as it may charge for each request. */
 const EVERY_MS = { own: 1000, foreign: 5000, groups: 20_000 };
 
 /** What the dashboard knows about one open broker. */
@@ -20,12 +20,12 @@ export class Session {
   readonly trends = new Trends();
   readonly status: PolledValue<Status>;
   readonly types: PolledValue<TypeSummary[]>;
-  /** `on-request` where listing dead letters is more than a look. */
+  /** The dead-letter groups, or `on-request` if the broker is foreign or listing has side effects. */
   readonly grouping: PolledValue<Grouping | 'on-request'>;
   feed: Feed;
-  /** Grows whenever something may have changed that is not read on a timer. */
+  /** Increases on each refresh, so that views can reload data that is not polled. */
   revision = 0;
-  /** Differs whenever a subscription's number of dead letters does. */
+  /** A fingerprint that changes whenever any subscription's dead-letter count does. */
   deadCounts: string | undefined;
 
   constructor(
@@ -41,7 +41,7 @@ export class Session {
     connection.onReconnected = () => this.refresh();
   }
 
-  /** Why the broker cannot be heard, if it cannot. */
+  /** The reason that the broker is unreachable, or undefined while it responds. */
   get outage(): unknown {
     const errors = [this.status.error, this.types.error];
     return this.connection.problem ?? errors.find((error) => isKind(error, 'unreachable') || isKind(error, 'timeout'));
@@ -61,18 +61,18 @@ export class Session {
     this.feed = this.feedOf(selection, approved);
   }
 
-  /** An event or a key says that the quiet is over. */
+  /** Speeds up polling after an event or a key press, except on a foreign broker. */
   noteActivity(): void {
-    if (!this.broker.traits.foreign) for (const reading of [this.status, this.types]) reading.refreshSoon();
+    if (!this.broker.traits.foreign) for (const polled of [this.status, this.types]) polled.refreshSoon();
   }
 
   refresh(): void {
     this.revision++;
-    for (const reading of [this.status, this.types, this.grouping]) reading.expire();
+    for (const polled of [this.status, this.types, this.grouping]) polled.expire();
     this.connection.changed();
   }
 
-  /** Whether dead letters may be listed without being asked for. */
+  /** Whether dead letters may be listed without a request from the operator. */
   async listsFreely(): Promise<boolean> {
     partOf(this.broker, 'deadLetters', 'list dead letters');
     return !this.broker.traits.foreign && (await sideEffectsOf(this.broker, 'list-letters')) === undefined;
@@ -102,7 +102,7 @@ export class Session {
     return statusOf(infos);
   }
 
-  /** Where the broker counts nothing, the rate is that of the feed, if the feed shows everything. */
+  /** If the broker reports no counts or rates, the rate comes from the feed, provided that the feed is unfiltered. */
   private async readTypes(): Promise<TypeSummary[]> {
     const types = this.broker.reader?.types ? await listTypes(this.broker) : undefined;
     const { selection, state, arrived } = this.feed;

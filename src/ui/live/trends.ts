@@ -5,12 +5,11 @@ const KEPT = 30;
 /** Rates and arrows look back this many samples. */
 const RECENT = 8;
 
-/** The last values of one number. */
 export class Series {
   readonly values: number[] = [];
   private readonly times: number[] = [];
 
-  /** A number that is unknown leaves the series as it is. */
+  /** An unknown (null) value leaves the series unchanged. */
   add(value: number | null, at: number): void {
     if (value === null) return;
     this.times.push(at);
@@ -24,7 +23,7 @@ export class Series {
     this.times.length = 0;
   }
 
-  /** Its change a second, over the last few samples. */
+  /** Returns the change per second over the last few samples. */
   slope(samples = RECENT): number | undefined {
     const { values, times } = this;
     const from = Math.max(0, values.length - 1 - samples);
@@ -33,7 +32,7 @@ export class Series {
   }
 }
 
-/** Null if none of them is known. */
+/** Sums the known numbers. Returns null if there are numbers and all are unknown. */
 function total(numbers: (number | null)[]): number | null {
   const known = numbers.filter((number) => number !== null);
   return known.length === 0 && numbers.length > 0 ? null : known.reduce((sum, number) => sum + number, 0);
@@ -64,7 +63,7 @@ export class Trends {
   noteArrivals(count: number | null, at = Date.now()): void {
     this.arrived.add(count, at);
     const rate = count === null ? undefined : this.arrived.slope(2);
-    // A prune lowers the total, which is no negative rate.
+    // A prune lowers the total, which must not show as a negative rate.
     if (rate !== undefined) this.rate.add(Math.max(0, rate), at);
   }
 

@@ -3,12 +3,12 @@ import type { Style } from '../../views/style.js';
 import { wrap } from '../../views/text-width.js';
 import { explain } from '../status-message.js';
 
-/** Sentences in place of rows, for a pane that has none. */
+/** Wraps and indents the sentences that a pane shows when it has no rows. */
 export function remarkLines(sentences: string[], width: number): string[] {
   return sentences.flatMap((sentence) => [...wrap(sentence, width - 4)].map((line) => `  ${line}`));
 }
 
-/** What a broker lacks is no alarm. */
+/** A feature that the broker lacks is dimmed instead of red, as it is not a failure. */
 export function failureLine(error: unknown, style: Style): string {
   return style[isKind(error, 'unsupported') ? 'dim' : 'red'](explain(error));
 }

@@ -14,10 +14,10 @@ import type { Detail } from '../view.js';
 import { type Fact, factLines } from './facts.js';
 import { tracePage } from './trace.js';
 
-/** In bytes. A longer string is cut short on the screen, and whole in what `y` and `w` give. */
+/** A string of more bytes than this is truncated on the screen. Copying (`y`) and writing (`w`) keep it whole. */
 export const LONGEST_VALUE = 16_384;
-/** An event that is on the screen for less than this is not worth a question to the broker. */
-const GLIMPSE_MS = 150;
+/** The broker is not asked about an event's deliveries until the event has been on the screen this long. */
+const LOOKUP_DELAY_MS = 150;
 const SHOWN_ABOVE = ['type', 'subject', 'data', 'data_base64'];
 const USUAL = ['specversion 1.0', 'datacontenttype application/json'];
 
@@ -30,21 +30,21 @@ function handledLines(handled: Handled[], style: Style): string[] {
     ['skipped', style.dim],
   ]);
   const nameWidth = Math.min(24, Math.max(...handled.map(({ subscription }) => subscription.length)));
-  const troubleFirst = handled.toSorted((a, b) => b.failures.length - a.failures.length);
-  return troubleFirst.map((one) => {
+  const failuresFirst = handled.toSorted((a, b) => b.failures.length - a.failures.length);
+  return failuresFirst.map((one) => {
     const error = one.state === 'resolved' ? undefined : one.failures.at(-1)?.error.slice(0, 300);
     const words = (paints.get(one.state) ?? style.yellow)(escapeTerminal(describeHandled(one)));
     return `${escapeTerminal(one.subscription).padEnd(nameWidth)}  ${words}${error ? style.dim(`: ${escapeTerminal(error)}`) : ''}`;
   });
 }
 
-/** The data first, then the attributes, and below them what each subscription did with it. */
+/** Shows an event's data, then its attributes, and below them what each subscription did with the event. */
 export function eventDetail(dashboard: Dashboard, { event, meta }: Row, isShown: () => boolean): Detail {
   const { style, session } = dashboard;
   const { tracking } = session.broker;
   const journey = session.poll(async () => (await tracking?.journeys([meta.position]))?.[0], {
     everyMs: 1000,
-    afterMs: GLIMPSE_MS,
+    afterMs: LOOKUP_DELAY_MS,
     isWanted: isShown,
   });
   const members = membersOf(event.bytes.subarray(event.start, event.end)) ?? new Map();
@@ -58,8 +58,8 @@ export function eventDetail(dashboard: Dashboard, { event, meta }: Row, isShown:
       yield `${style.bold(paintOfType(style, type)(type))}  ${text('subject') ?? ''}`;
       if (data) yield* indentedJson({ bytes: data, start: 0, names: ['data'] }, dashboard.json, LONGEST_VALUE);
       else yield dataSummary(event, dashboard.json, width) || style.dim('(no data)');
-      const isNews = (name: string) => !SHOWN_ABOVE.includes(name) && !USUAL.includes(`${name} ${text(name)}`);
-      const names = [...members.keys()].filter(isNews);
+      const isWorthListing = (name: string) => !SHOWN_ABOVE.includes(name) && !USUAL.includes(`${name} ${text(name)}`);
+      const names = [...members.keys()].filter(isWorthListing);
       const facts: Fact[] = [
         ...names.map((name): Fact => [escapeTerminal(name), text(name)]),
         ['arrived', `${formatDate(meta.receivedAt)} ${formatClock(meta.receivedAt)}`],

@@ -21,8 +21,8 @@ import { navigationActions } from './navigation.js';
 import { Page } from './page.js';
 
 interface Cells {
-  /** What they were made for. */
-  look: string;
+  /** The width and the reveal mode that the cells were formatted for. */
+  formatKey: string;
   type: string;
   subject: string;
   data: string;
@@ -32,11 +32,11 @@ interface Cells {
 export class EventsPane implements View {
   private current: Scroller;
   private pageRows = 1;
-  /** They only grow, so that the columns stand still. */
+  /** The column widths only grow, so that the columns do not shift. */
   private widths = { type: 0, subject: 0 };
-  /** Of the rows on the screen, so that a large event is looked through once. */
+  /** The formatted cells of the visible rows, cached so that a large event is scanned only once. */
   private cells = new Map<Row, Cells>();
-  private shownSheet: { row: Row; detail: Detail } | undefined;
+  private shownDetail: { row: Row; detail: Detail } | undefined;
 
   constructor(
     private readonly dashboard: Dashboard,
@@ -74,11 +74,11 @@ export class EventsPane implements View {
 
   detail(): Detail | undefined {
     const row = this.scroller.shown;
-    if (row && this.shownSheet?.row !== row) {
-      const isShown = () => this.shownSheet?.row === row || this.dashboard.opened.length > 0;
-      this.shownSheet = { row, detail: eventDetail(this.dashboard, row, isShown) };
+    if (row && this.shownDetail?.row !== row) {
+      const isShown = () => this.shownDetail?.row === row || this.dashboard.opened.length > 0;
+      this.shownDetail = { row, detail: eventDetail(this.dashboard, row, isShown) };
     }
-    return row && this.shownSheet?.detail;
+    return row && this.shownDetail?.detail;
   }
 
   actions(): Actions {
@@ -121,15 +121,15 @@ export class EventsPane implements View {
   private linesOf(rows: Row[], width: number): string[] {
     const { dashboard, widths } = this;
     const { style, json } = dashboard;
-    const look = `${width} ${dashboard.revealed}`;
+    const formatKey = `${width} ${dashboard.revealed}`;
     const quiet = { ...json, style: { ...style, cyan: style.dim, green: String, magenta: String } };
     const cellsOf = ({ event }: Row): Cells => ({
-      look,
+      formatKey,
       type: attributeText(event, 'type', json) ?? '',
       subject: attributeText(event, 'subject', json) ?? '',
       data: dataSummary(event, quiet, width),
     });
-    const known = (row: Row) => (this.cells.get(row)?.look === look ? this.cells.get(row) : undefined);
+    const known = (row: Row) => (this.cells.get(row)?.formatKey === formatKey ? this.cells.get(row) : undefined);
     this.cells = new Map(rows.map((row) => [row, known(row) ?? cellsOf(row)]));
     for (const { type, subject } of this.cells.values()) {
       widths.type = Math.max(widths.type, widthOf(type));

@@ -1,7 +1,7 @@
 import type { Style } from '../../views/style.js';
 import { fit, wrap } from '../../views/text-width.js';
 
-/** A label and text that is safe for a terminal. One without text is left out. */
+/** A label and its text, both safe for a terminal. A fact without text is left out. */
 export type Fact = [label: string, text: string | false | undefined];
 
 export function* factLines(facts: Fact[], width: number, style: Style): Generator<string> {

@@ -21,7 +21,7 @@ import { List } from './list.js';
 /** A pane's empty text is not wrapped, and the narrowest pane has room for this many cells. */
 const OMISSIONS_WIDTH = 50;
 
-/** A group, or all of one subscription's letters for as long as they have not been listed. */
+/** A dead-letter group, or a placeholder for all of a subscription's letters until they have been listed. */
 type GroupRow =
   LetterGroup | { id?: undefined; subscription: string; error: string; count: number | null; lastAt: null };
 
@@ -76,7 +76,7 @@ function groupDetail(dashboard: Dashboard, current: () => GroupRow): Detail {
 export function groupsPane(dashboard: Dashboard, session: Session): List<GroupRow> {
   const { grouping, status, broker } = session;
   const { style } = dashboard;
-  /** What the operator asked to have listed, where that is never done on a timer. */
+  /** The listing that the operator last requested, on a broker whose dead letters are never polled. */
   let requested: { grouping: Grouping; at: number; counts: string; revision: number } | undefined;
   let unlisted: { of: Status; rows: GroupRow[] } | undefined;
   const counts = () =>
@@ -88,7 +88,7 @@ export function groupsPane(dashboard: Dashboard, session: Session): List<GroupRo
     const read = grouping.value;
     if (read !== 'on-request') return read;
     if (status.last && unlisted?.of !== status.last) unlisted = { of: status.last, rows: groupRowsOf(status.last) };
-    // It stays while others fail, so that it can be read during an incident, but not once the operator has moved letters.
+    // New failures keep the listing, so that it can be read during an incident. Moving letters invalidates it.
     const isUntouched = requested?.revision === session.revision && requested.grouping.total > 0;
     return isUntouched || requested?.counts === counts() ? requested?.grouping : undefined;
   };

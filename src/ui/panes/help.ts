@@ -18,7 +18,6 @@ function sectionsOf({ style, target }: Dashboard): string[][] {
   });
 }
 
-/** The sections, in as many columns as there is room for. */
 function helpLines(dashboard: Dashboard, width: number): string[] {
   const sections = sectionsOf(dashboard);
   const count = Math.min(3, Math.floor(width / COLUMN_WIDTH));

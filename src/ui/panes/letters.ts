@@ -95,10 +95,10 @@ function letterDetail(dashboard: Dashboard, name: string | undefined, listed: ()
   };
 }
 
-/** The oldest letters of a group or a subscription. Reaching the last row reads more. */
+/** Opens a list of the oldest letters of a group or a subscription. Reaching the last row reads more. */
 export async function openLetters(dashboard: Dashboard, selector: LetterSelector, label: string): Promise<void> {
   const { session, style } = dashboard;
-  // Keys that are meant for the letters must not reach their group while the broker is being asked.
+  // The dialog captures keys meanwhile, so that a key meant for one letter cannot act on the whole group.
   const isFree = await whileRunning(dashboard, 'Opening', async () =>
     (await confirmSideEffects(dashboard, 'list-letters', selector.name)) ? session.listsFreely() : undefined,
   );

@@ -15,18 +15,18 @@ import { List, type ListSpec } from './list.js';
 
 const MOST_AUDITED = 1000;
 
-/** A list that reads its own rows, every few seconds while it is on the screen. */
+/** Returns a list that polls its own rows every few seconds while it is on the screen. */
 function listPane<Item>(
   dashboard: Dashboard,
   load: () => Promise<Item[]>,
   spec: Omit<ListSpec<Item>, 'items' | 'error'>,
 ): View {
-  const reading = dashboard.session.poll(load, { everyMs: dashboard.session.broker.traits.foreign ? 5000 : 2000 });
+  const polled = dashboard.session.poll(load, { everyMs: dashboard.session.broker.traits.foreign ? 5000 : 2000 });
   return new List<Item>(dashboard, {
     ...spec,
-    items: () => reading.value,
-    error: () => reading.error,
-    actions: (chosen, marked) => ({ refresh: () => reading.expire(), ...spec.actions?.(chosen, marked) }),
+    items: () => polled.value,
+    error: () => polled.error,
+    actions: (chosen, marked) => ({ refresh: () => polled.expire(), ...spec.actions?.(chosen, marked) }),
   });
 }
 
@@ -112,7 +112,7 @@ function auditView(dashboard: Dashboard): View {
   });
 }
 
-/** What `:` leads to besides contexts, and the command that lists the same. */
+/** The lists that `:` can open, each with the words of the equivalent command. */
 export const LIST_PANES = new Map([
   ['types', { view: typesView, words: ['types'] }],
   ['schedules', { view: schedulesView, words: ['schedule', 'list'] }],

@@ -14,17 +14,17 @@ import { Page } from './page.js';
 export interface ListSpec<Item> {
   title: string;
   note?(): string | undefined;
-  /** Undefined until they have been read. The same array for as long as nothing changes. */
+  /** Returns undefined until the items have been read, and then the same array for as long as nothing changes. */
   items(): readonly Item[] | undefined;
   error(): unknown;
-  /** Why there are none, and what to do about it. */
+  /** The sentences that say why the list is empty, and what to do about it. */
   empty(): string[];
-  /** Also what `y` copies. */
+  /** The item's identity, which is also the text that `y` copies. */
   keyOf(item: Item): string;
   columns: Column<Item>[];
-  /** `current` gives the item as it was read last. */
+  /** `current` returns the most recently read version of the item. */
   detail?(current: () => Item): Detail;
-  /** They come before those of the chosen row's sheet. */
+  /** These actions take precedence over the actions of the chosen row's detail. */
   actions?(chosen: Item | undefined, marked: Item[]): Actions;
   canMark?(item: Item): boolean;
   onEnd?(): void;
@@ -41,7 +41,7 @@ export class List<Item> implements View {
   private pageRows = 1;
   private search = '';
   private found: { among: readonly Item[]; search: string; items: readonly Item[] } | undefined;
-  private shownSheet: { key: string; detail: Detail } | undefined;
+  private shownDetail: { key: string; detail: Detail } | undefined;
 
   constructor(
     private readonly dashboard: Dashboard,
@@ -64,7 +64,7 @@ export class List<Item> implements View {
     const { style } = dashboard;
     const chosen = this.chosen();
     const { items, index } = this;
-    // A key must act on the row that the operator sees, so from here on the choice no longer rests on the first row.
+    // A key must act on the row that the operator sees, so the choice is pinned to this item instead of the first row.
     if (focused && chosen) this.chosenKey = spec.keyOf(chosen);
     this.pageRows = height - 1;
     this.top = Math.max(0, index - height + 2, Math.min(this.top, index, items.length - height + 1));
@@ -96,8 +96,8 @@ export class List<Item> implements View {
       item = spec.items()?.find((other) => spec.keyOf(other) === key) ?? item;
       return item as Item;
     };
-    if (this.shownSheet?.key !== key) this.shownSheet = { key, detail: spec.detail(current) };
-    return this.shownSheet.detail;
+    if (this.shownDetail?.key !== key) this.shownDetail = { key, detail: spec.detail(current) };
+    return this.shownDetail.detail;
   }
 
   actions(): Actions {
@@ -132,7 +132,7 @@ export class List<Item> implements View {
     return items[this.index];
   }
 
-  /** Marks on rows that a search hides do not count, so nothing out of sight is acted on. */
+  /** Marks on rows that a search hides do not count, so that no action affects a hidden row. */
   private marked(): Item[] {
     return this.marks.size === 0 ? [] : this.items.filter((item) => this.marks.has(this.spec.keyOf(item)));
   }

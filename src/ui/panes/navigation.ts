@@ -1,6 +1,6 @@
 import type { Actions } from '../keys.js';
 
-/** The moving keys, for anything that can step by a number of rows. The ends are an infinite step. */
+/** Returns the movement actions for a view that can step by rows. Going to either end is an infinite step. */
 export function navigationActions(step: (by: number) => unknown, pageRows: number): Actions {
   const page = Math.max(1, pageRows - 1);
   return {

@@ -11,7 +11,7 @@ import { navigationActions } from './navigation.js';
 const MOST_LINES = 10_000;
 const UNWRAPPED = 100_000;
 
-/** Scrolls through a sheet. */
+/** A scrollable view of one Detail. */
 export class Page implements View {
   private key: string | undefined;
   private top = 0;
@@ -71,7 +71,7 @@ export class Page implements View {
     return all.length === 0 || height < 5 ? [] : [style.dim('─'.repeat(width)), ...shown.map((line) => ` ${line}`)];
   }
 
-  /** The first so many lines on the screen. */
+  /** Returns the first `count` lines of the detail, wrapped to the page's width. */
   private read(detail: Detail, count: number): string[] {
     const { width } = this.size;
     const lines: string[] = [];
@@ -86,7 +86,7 @@ export class Page implements View {
     return lines;
   }
 
-  /** The same text again finds the next line that holds it. */
+  /** Searching for the same text again moves to the next matching line. */
   private async find(detail: Detail): Promise<void> {
     this.search = (await askSearch(this.dashboard, this.search)) ?? '';
     const text = this.search.toLowerCase();

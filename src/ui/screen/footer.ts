@@ -5,7 +5,7 @@ import { actionsOn } from '../dispatch.js';
 import { type Action, type Binding, offered } from '../keys.js';
 import { describeWorstProblem } from './worst-problem.js';
 
-/** A key for something that the broker lacks is not advertised. Pressing it all the same says why it cannot work. */
+/** Returns the actions that the broker lacks. The footer omits their keys, and pressing one explains why it fails. */
 function lackedBy({ subscriptions, deadLetters, writer, tracking }: Broker): Action[] {
   const needs: [unknown, ...Action[]][] = [
     [subscriptions?.pause, 'pause', 'resume'],
@@ -18,7 +18,7 @@ function lackedBy({ subscriptions, deadLetters, writer, tracking }: Broker): Act
   return needs.flatMap(([part, ...actions]) => (part ? [] : actions));
 }
 
-/** The keys that work just now, as many as fit. Help and quit always do. */
+/** Lists as many of the available keys as fit. Outside a dialog, help and quit are always listed. */
 function keyLine(dashboard: Dashboard, width: number): string {
   const { style } = dashboard;
   const spell = ({ keys, hint }: Binding) =>
@@ -39,7 +39,7 @@ function keyLine(dashboard: Dashboard, width: number): string {
   return fit(line, room) + pinned;
 }
 
-/** What the last action did, or else the worst problem; then the keys. */
+/** Returns the last action's message, or else the worst problem, followed by the line of keys. */
 export function footerLines(dashboard: Dashboard, width: number, mostLines: number): string[] {
   const lines = dashboard.message.lines(dashboard.style, width - 2) ?? [describeWorstProblem(dashboard)];
   const shown = lines.map((line, row) => (row === mostLines - 1 && row < lines.length - 1 ? `${line}…` : line));

@@ -35,7 +35,7 @@ function headlineFigures(dashboard: Dashboard, width: number): string[] {
   ];
 }
 
-/** Where, whether it is connected, and the numbers. On a narrow screen the clock and the rate give way first. */
+/** Shows the target, the connection state and the totals. A narrow screen drops the clock and the rate first. */
 export function headerLines(dashboard: Dashboard, width: number): string[] {
   const { style, target, overview, options } = dashboard;
   const state = !overview

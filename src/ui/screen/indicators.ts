@@ -2,21 +2,21 @@ import { formatDuration } from '../../core/time/durations.js';
 
 const BARS = '▁▂▃▄▅▆▇';
 
-/** A change smaller than this is noise, and must not fill the height. */
+/** The smallest range that a sparkline spans, so that noise does not fill its height. */
 const LEAST_SPAN = 10;
 
-/** The last `length` values. Only zero gets the lowest bar; `fromLowest` shows how a large number moves. */
+/** Draws the last `length` values. Only zero gets the lowest bar. `fromLowest` scales from the minimum, not zero. */
 export function sparkline(values: readonly number[], length: number, fromLowest = false): string {
   const shown = values.slice(-length);
   const low = fromLowest ? Math.min(...shown) : 0;
   const span = Math.max(LEAST_SPAN, Math.max(...shown) - low);
   const barOf = (value: number) => BARS[value === 0 ? 0 : 1 + Math.round(((value - low) / span) * (BARS.length - 2))];
   const bars = shown.map(barOf).join('');
-  // Before the first value no change is known, so the line starts level.
+  // No change is known before the first value, so the padding repeats the first bar.
   return bars.padStart(length, bars[0] ?? ' ');
 }
 
-/** An age that moves in steps of a second, then ten, then a minute, so that a quiet screen is seldom redrawn. */
+/** Rounds an age down to a second, then ten seconds, then a minute, so that a quiet screen is seldom redrawn. */
 export function roundedAgeMs(time: number): number {
   const ageMs = Math.max(0, Date.now() - time);
   return ageMs - (ageMs % (ageMs < 10_000 ? 1000 : ageMs < 60_000 ? 10_000 : 60_000));

@@ -10,14 +10,14 @@ const DEAD_LETTERS = 1;
 export const EVENTS = 2;
 export const DETAIL = 3;
 
-/** A box's two edges and its column titles. */
+/** The rows that a box's two edges and its column titles take. */
 const CHROME = 3;
 
 function between(least: number, value: number, most: number): number {
   return Math.max(least, Math.min(value, Math.floor(most)));
 }
 
-/** Where the four panes go, given how many rows the first two have. One that has no room is left out. */
+/** Places the four panes, given the row counts of the first two. A pane that has no room gets undefined. */
 export function arrange(body: Area, focus: number, [subscriptions, groups]: [number, number]): (Area | undefined)[] {
   const { top, width, height } = body;
   if (height < 16 || width < 60) return [0, 1, 2, 3].map((pane) => (pane === focus ? body : undefined));

@@ -3,13 +3,13 @@ import type { Dashboard } from '../dashboard-state.js';
 import { composeFrame, type Frame } from './frame.js';
 
 const TICK_MS = 1000;
-/** A screen that has stood still for a while is looked at less often. */
+/** A screen that has not changed for `afterMs` is recomposed less often. */
 const QUIET = { afterMs: 3000, tickMs: 2000 };
 const LEAST_GAP_MS = 100;
-/** News may take one part in this many of the time, which leaves the process free for keys on any size of screen. */
+/** Frames for new data take at most one part in this many of the time, so keys stay responsive on any screen size. */
 const SHARE = 8;
 
-/** Decides when the screen is drawn: at once after a key, in a measured way for news, and never for no change. */
+/** Decides when to draw: at once after a key, at a limited rate for new data, and never when nothing has changed. */
 export class RenderScheduler {
   private frame: Frame | undefined;
   private listener: (() => void) | undefined;
@@ -56,7 +56,7 @@ export class RenderScheduler {
     this.listener?.();
   };
 
-  /** After a key: as soon as whatever it set off has had its turn. */
+  /** Draws after a key, as soon as the callbacks that the key queued have run. */
   soon(): void {
     this.immediate ??= setImmediate(() => {
       this.immediate = undefined;
@@ -65,7 +65,7 @@ export class RenderScheduler {
   }
 
   rendered(): void {
-    // One slow frame, such as the first, says little about the next.
+    // The estimate rises gradually, as one slow frame, such as the first, says little about the next.
     this.costMs = Math.min(performance.now() - this.startedAt, this.costMs * 2 + 5);
   }
 

@@ -2,7 +2,7 @@ import type { Style } from '../../views/style.js';
 import { COLUMN_GAP, type Column, layOutTable } from '../../views/table.js';
 import { fit, unpainted } from '../../views/text-width.js';
 
-/** Gives the line of titles, and then one padded line for each row. */
+/** Returns the line of titles, and then one padded line for each row. */
 export function tableLines<Row>(all: Column<Row>[], rows: readonly Row[], width: number, style: Style): string[] {
   const { columns, widths, cells } = layOutTable(all, rows, width);
   const line = (texts: string[]) =>
@@ -10,7 +10,7 @@ export function tableLines<Row>(all: Column<Row>[], rows: readonly Row[], width:
   return [style.dim(line(columns.map(({ title }) => title))), ...cells.map(line)];
 }
 
-/** Two cells for the markers, then the line. The markers say it all where there is no colour. */
+/** Prefixes a line with two marker cells, so that chosen and marked rows can be told apart without colour. */
 export function markedLine(
   line: string,
   { chosen, marked, focused }: { chosen: boolean; marked?: boolean; focused: boolean },

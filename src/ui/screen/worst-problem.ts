@@ -20,7 +20,7 @@ function sentenceOf(alert: Alert, trends: Trends): string {
   return describeAlert(alert, since + roundedAgeMs(since));
 }
 
-/** The worst problem in words, and the key that leads to it. */
+/** Describes the worst problem, and names the key of the pane that shows it. */
 export function describeWorstProblem({ overview, style }: Dashboard): string {
   if (!overview) return '';
   const { outage, status, trends } = overview.session;
@@ -31,8 +31,8 @@ export function describeWorstProblem({ overview, style }: Dashboard): string {
   const [worst] = alerts;
   if (!worst) {
     const dead = trends.dead.values.at(-1);
-    const isBlind = subscriptions.some(({ info }) => info.pending === null);
-    const aside = dead ? `; ${counted(dead, 'dead letter')}, press 2` : isBlind ? '; some backlogs are unknown' : '';
+    const isUnknown = subscriptions.some(({ info }) => info.pending === null);
+    const aside = dead ? `; ${counted(dead, 'dead letter')}, press 2` : isUnknown ? '; some backlogs are unknown' : '';
     return style.green('No alerts') + style.dim(` in ${counted(subscriptions.length, 'subscription')}${aside}`);
   }
   const paint = style[worst.level === 'ok' ? 'yellow' : LEVEL_PAINTS[worst.level]];
