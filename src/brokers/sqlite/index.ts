@@ -13,7 +13,7 @@ import { Store } from './storage/store.js';
 import { sqliteSubscriptions } from './subscriptions/index.js';
 import { sqliteTracking } from './tracking.js';
 
-/** The embedded broker, in a file that any number of processes may share, or in memory when there is no path. */
+/** Opens the embedded broker in a file that any number of processes may share, or in memory if there is no path. */
 export async function openSqlite(path?: string): Promise<Broker> {
   const store = await Store.open(path ?? IN_MEMORY);
   store.housekeeping = housekeeping(store);

@@ -31,7 +31,7 @@ export async function append(
   return results;
 }
 
-/** An event in a stream names the message before it, so it cannot be sent until that one is stored. */
+/** Splits events so that no run has two of one stream: each must name the sequence number of the one before it. */
 function* runsOf(events: PreparedEvent[]): Generator<PreparedEvent[]> {
   const streams = new Set<string>();
   let start = 0;
@@ -64,13 +64,13 @@ async function appendRun(
     try {
       checkVersion(streamOf(events), expected, versionOf(found[0]));
     } catch (conflict) {
-      // A retry of an append that did go in must succeed, though the stream has moved on.
+      // A retry of an append that was stored must succeed, although the stream's version has advanced since.
       const original = await findInStream(store.log, events[0] as PreparedEvent, found[0]);
       if (!original) throw conflict;
       return [original];
     }
   }
-  // Here a message's id has to guard its version (see `ifStill`), so a stream's duplicates are found by reading it.
+  // Clusters before 2.11 need the message id for `expectUnreplaced`, so evt finds duplicates by reading the stream.
   const isGuarded = streams.length > 0 && store.client.clustered && !store.client.isAtLeast(2, 11);
   const originals = new Map<PreparedEvent, AppendResult>();
   for (const event of isGuarded ? events : []) {

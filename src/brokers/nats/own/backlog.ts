@@ -11,29 +11,29 @@ import { KEYED } from './layout.js';
 import type { SelectionRange } from './selection-ranges.js';
 import { EVERY_TYPE, hasKeyed, keyedFilter, typedFilters } from './subject-filters.js';
 
-/** At most this much is read to count a backlog. Beyond it, what subjects cannot tell is an upper bound. */
+/** The most that is read to count a backlog. Beyond this, a count that subjects cannot decide is an upper bound. */
 const MOST_READ = { count: 5000, bytes: 16 * 1024 * 1024 };
-/** And the server goes through about this many events to find them, for all the backlogs together. */
+/** Roughly the most events that the server may search to serve those reads, across all backlogs. */
 const MOST_SEARCHED = 1_000_000;
-/** What a read, and each event that it finds, can cost the server, in events gone through. */
-const SEARCH = { start: 1000, each: 20_000 };
-/** Fewer events than this are read rather than counted by the server. */
-const FEW = 500;
+/** The server's worst-case cost, in events searched, of starting a read and of finding each event. */
+const SEARCH_COST = { start: 1000, each: 20_000 };
+/** A range of at most this many events is read rather than counted by the server. */
+const SHORT_RANGE = 500;
 const MOST_FILTERS = 8;
 
-/** No event before `first` is among them. */
+/** A count of pending events. No event in the backlog comes before `first`. */
 export interface Backlog extends MessageCount {
   exact: boolean;
 }
 
-/** The share of a backlog that one subject filter finds in one stretch. */
+/** The share of a backlog that one subject filter matches in one selection range. */
 interface Part extends CountQuery, Backlog {
   span: SelectionRange;
 }
 
-/** One backlog for each list of stretches. They share what they ask of the server. */
+/** Returns one backlog for each list of ranges. The lists share their requests to the server. */
 export async function measure(log: Stream, state: StreamState, lists: SelectionRange[][]): Promise<Backlog[]> {
-  const isShort = ({ after, through }: Range) => through - after <= FEW;
+  const isShort = ({ after, through }: Range) => through - after <= SHORT_RANGE;
   const typed = lists.flat().filter((span) => !isShort(span) && keyedFilter(span.selection) === undefined);
   const isMixed = typed.length > 0 && (await hasKeyed(log, spanning(typed)));
   const partsByList = lists.map((spans) =>
@@ -45,12 +45,12 @@ export async function measure(log: Stream, state: StreamState, lists: SelectionR
   );
   const parts = partsByList.flat();
   const long = parts.filter((part) => !isShort(part));
-  for (const [index, tally] of (await countAll(log, state, long)).entries()) {
-    const part = Object.assign(long[index] as Part, tally);
-    part.exact &&= !tally.isBound;
+  for (const [index, counted] of (await countAll(log, state, long)).entries()) {
+    const part = Object.assign(long[index] as Part, counted);
+    part.exact &&= !counted.isBound;
   }
   const unsure = parts.filter(({ exact, count }) => !exact && count > 0 && count <= MOST_READ.count);
-  for (const alike of worthReading(unsure)) await readAndCount(log, alike);
+  for (const group of worthReading(unsure)) await readAndCount(log, group);
   return partsByList.map(sumOf);
 }
 
@@ -69,18 +69,18 @@ function spanning(ranges: Range[]): Range {
   return ranges.reduce((a, b) => ({ after: Math.min(a.after, b.after), through: Math.max(a.through, b.through) }));
 }
 
-/** Filters that do not overlap, and together miss nothing of the stretch. */
+/** Returns subject filters that do not overlap and that together cover every selected event. */
 function filtersOf({ selection, levels }: SelectionRange, isMixed: boolean): Pick<Part, 'filter' | 'exact'>[] {
   const keyed = keyedFilter(selection);
   if (keyed !== undefined) return [{ filter: keyed, exact: false }];
   let typed = typedFilters(selection.patterns, levels);
-  const isTangled =
+  const needsOneFilter =
     typed.length > MOST_FILTERS ||
     typed.some((a, index) => typed.slice(0, index).some((b) => subjectsOverlap(a.filter, b.filter)));
-  if (isTangled) typed = [{ filter: coveringFilter(typed.map(({ filter }) => filter)), exact: false }];
+  if (needsOneFilter) typed = [{ filter: coveringFilter(typed.map(({ filter }) => filter)), exact: false }];
   const readsContent = compileContent(selection) !== undefined;
   const filters = typed.map(({ filter, exact }) => ({
-    // The server tries a wildcard on each subject of each block, and counts without one at once.
+    // The server tests a wildcard against each subject of each block, but answers an unfiltered count at once.
     filter: filter === EVERY_TYPE && !isMixed ? undefined : filter,
     exact: exact && !readsContent,
   }));
@@ -90,31 +90,31 @@ function filtersOf({ selection, levels }: SelectionRange, isMixed: boolean): Pic
 const toRead = (parts: Part[]) =>
   spanning(parts.map(({ first, after, through }) => ({ after: first ? first.seq - 1 : after, through })));
 
-/** Groups the parts that one read serves, and keeps as many groups as there is time for, the quickest first. */
+/** Groups the parts that one read can serve, and keeps the cheapest groups that fit within `MOST_SEARCHED`. */
 function worthReading(parts: Part[]): Part[][] {
   const groups = new Map<string, Part[]>();
   for (const part of parts) {
-    // A short stretch has no first event yet, and is always read.
+    // A short range has no `first` yet, so its group has no cost and is always read.
     const key = `${part.filter} ${part.through} ${part.first === undefined}`;
     if (!groups.has(key)) groups.set(key, []);
     groups.get(key)?.push(part);
   }
-  const costOf = (alike: Part[]) => {
-    const { after, through } = toRead(alike);
-    const found = Math.max(...alike.map(({ count }) => count));
-    return alike[0]?.first ? SEARCH.start + Math.min(through - after, found * SEARCH.each) : 0;
+  const costOf = (group: Part[]) => {
+    const { after, through } = toRead(group);
+    const found = Math.max(...group.map(({ count }) => count));
+    return group[0]?.first ? SEARCH_COST.start + Math.min(through - after, found * SEARCH_COST.each) : 0;
   };
   let searched = 0;
   return [...groups.values()]
-    .map((alike) => ({ alike, cost: costOf(alike) }))
+    .map((group) => ({ group, cost: costOf(group) }))
     .sort((a, b) => a.cost - b.cost)
-    .flatMap(({ alike, cost }) => {
+    .flatMap(({ group, cost }) => {
       searched += cost;
-      return searched <= MOST_SEARCHED ? [alike] : [];
+      return searched <= MOST_SEARCHED ? [group] : [];
     });
 }
 
-/** The parts have the same filter and end. Each comes with a count that is at least the true one. */
+/** Refines the parts' counts, which arrive as upper bounds. All the parts must have the same filter and end. */
 async function readAndCount(log: Stream, parts: Part[]): Promise<void> {
   const readings = parts.map((part) => ({ part, read: 0, count: 0, first: undefined as MessageCount['first'] }));
   let bytes = 0;

@@ -12,13 +12,13 @@ import { filterFor } from './subject-filters.js';
 import type { StoredState } from './subscription-state.js';
 import { type Announcements, WakeupSubject } from './wakeups.js';
 
-/** A shorter stretch is read whole, once for all the workers, rather than finding out which subjects it needs. */
+/** A range shorter than this is read unfiltered, once for all workers, which saves choosing a subject filter. */
 const WORTH_FILTERING = 2000;
 
-/** What the workers of one connection share. */
+/** The readers that all workers of one connection share. */
 export interface SharedReaders {
   announcements: Announcements;
-  /** The end of the log. */
+  /** The most recently read pages of the unfiltered log. */
   recent: PageCache;
   longReads: Semaphore;
 }
@@ -28,13 +28,13 @@ interface LevelReader extends Range {
   pages: PageCache;
 }
 
-/** What one worker keeps between claims: its readers, and what it has found to hold nothing for it. */
+/** One worker's state between claims: its readers, and the ranges known to hold no work for that worker. */
 export class ClaimCache {
   readonly wakeup: WakeupSubject;
   private readonly replays: Scanner;
-  /** By priority levels. */
-  private readonly lanes = new Map<string, LevelReader>();
-  private readonly empty = new Map<string, Range & { revision: number }>();
+  /** Keyed by the priority levels that each reader serves. */
+  private readonly levelReaders = new Map<string, LevelReader>();
+  private readonly emptyRanges = new Map<string, Range & { revision: number }>();
   private readonly stopListening: () => void;
   private wanted: { revision: number; matches: TypeMatcher } | undefined;
 
@@ -42,20 +42,20 @@ export class ClaimCache {
     private readonly stateStore: StateStore,
     readonly readers: SharedReaders,
   ) {
-    const { store, name, wakeupSubjects: bells } = stateStore;
-    this.wakeup = new WakeupSubject(store.client, bells.work);
+    const { store, name, wakeupSubjects } = stateStore;
+    this.wakeup = new WakeupSubject(store.client, wakeupSubjects.work);
     this.stopListening = readers.announcements.listen((types) => {
       if (!types || !this.wanted || types.some(this.wanted.matches)) this.wakeup.notify();
     });
     this.replays = new Scanner(store.letters, { filter: letterSubject('queued', name) });
   }
 
-  /** From now on, only events of the sheet's patterns ring the bell. A change of them rings it anyway. */
+  /** Limits wakeups on append to the subscription's patterns. A change of patterns sends its own wakeup. */
   watchFor({ revision, definition }: StoredState): void {
     if (this.wanted?.revision !== revision) this.wanted = { revision, matches: compilePatterns(definition.patterns) };
   }
 
-  /** Whether more of the log is still to be read than is read whole. */
+  /** Whether the unread part of the log is long enough to be worth a filtered read. */
   isFarBehind(subState: StoredState, head: number): boolean {
     return head - Math.min(...this.caughtUp(subState)) >= WORTH_FILTERING;
   }
@@ -68,44 +68,44 @@ export class ClaimCache {
     const { after, through, selection, levels } = span;
     const key = selectionKey(selection);
     const { recent } = this.readers;
-    let lane = this.lanes.get(String(levels));
-    // A filter is only known to miss nothing in the range that it was chosen for.
-    if (lane?.selection !== key || after < lane.after || after >= lane.through) {
+    let reader = this.levelReaders.get(String(levels));
+    // A subject filter is known to miss no events only in the range that it was chosen for.
+    if (reader?.selection !== key || after < reader.after || after >= reader.through) {
       if (through - after < WORTH_FILTERING || recent.has(after)) return recent.read(span);
       const { log } = this.stateStore.store;
       const filter = await filterFor(log, selection, levels, span);
-      const kept = lane?.pages.filter === filter ? lane?.pages : undefined;
-      if (!kept) lane?.pages.close();
-      lane = { after, through, selection: key, pages: kept ?? new PageCache(log, filter) };
-      this.lanes.set(String(levels), lane);
+      const kept = reader?.pages.filter === filter ? reader?.pages : undefined;
+      if (!kept) reader?.pages.close();
+      reader = { after, through, selection: key, pages: kept ?? new PageCache(log, filter) };
+      this.levelReaders.set(String(levels), reader);
     }
-    return lane.pages.read({
+    return reader.pages.read({
       after,
-      through: lane.pages.filter === undefined ? through : Math.min(through, lane.through),
+      through: reader.pages.filter === undefined ? through : Math.min(through, reader.through),
     });
   }
 
-  /** Where a cursor can move to without reading anything. */
-  pastEmpty(lane: string, revision: number, cursor: number): number {
-    const known = this.empty.get(lane);
+  /** Returns the position that a cursor can advance to without reading, because the range is known to be empty. */
+  pastEmpty(source: string, revision: number, cursor: number): number {
+    const known = this.emptyRanges.get(source);
     return known?.revision === revision && known.after <= cursor ? Math.max(cursor, known.through) : cursor;
   }
 
-  /** A claim that finds nothing stores nothing, so the heartbeat carries the cursors past what it has read. */
+  /** Returns the cursors advanced past empty ranges. The heartbeat stores them, because an empty claim does not. */
   caughtUp({ cursors, revision }: StoredState): number[] {
     return cursors.map((cursor, level) =>
-      Math.max(...[[level], LEVELS].map((lane) => this.pastEmpty(String(lane), revision, cursor))),
+      Math.max(...[[level], LEVELS].map((levels) => this.pastEmpty(String(levels), revision, cursor))),
     );
   }
 
-  noteEmpty(lane: string, revision: number, range: Range): void {
-    this.empty.set(lane, { ...range, revision });
+  noteEmpty(source: string, revision: number, range: Range): void {
+    this.emptyRanges.set(source, { ...range, revision });
   }
 
   close(): void {
     this.wakeup.stop();
     this.stopListening();
     this.replays.close();
-    for (const { pages } of this.lanes.values()) pages.close();
+    for (const { pages } of this.levelReaders.values()) pages.close();
   }
 }

@@ -12,15 +12,15 @@ import { LeaseSelection } from './select-lease.js';
 import type { StateChange, StateStore } from './state-store.js';
 import { itemOf, returnLease, trimmedOf } from './subscription-state.js';
 
-/** Leases are on the sheet, which must fit in one message. */
+/** The most events leased at once. Leases are part of the subscription's state, which must fit in one message. */
 const MOST_LEASED = 50_000;
 
-/** A short stand-in for what a worker accepts, to note on the events that it declines. */
+/** Returns a short hash of what a worker accepts, which is recorded on the events that the worker declines. */
 export function declineMark({ accepts }: WorkerIdentity): string {
   return digest(accepts, 6);
 }
 
-/** A token names its subscription, as a settle has nothing else to go by. */
+/** A lease token includes its subscription's name, because `settle` is told only the token. */
 export function subscriptionOfToken(token: string): string {
   return token.slice(token.indexOf(' ') + 1);
 }
@@ -38,7 +38,7 @@ export async function claim(
   let offered: Lease | undefined;
   let endLongRead: (() => void) | undefined;
 
-  /** Gives a lease, or when to look again. It does not wait for a turn at a long read, as heartbeats wait for it. */
+  /** Returns a lease or the time to try again. Waiting here for a long-read permit would block heartbeats. */
   async function tryTaking(
     draft: StateChange,
     heads: { log: number; letters: number },
@@ -46,7 +46,7 @@ export async function claim(
   ): Promise<Lease | number | 'needs a turn'> {
     const { subState } = draft;
     if (!subState) return Number.POSITIVE_INFINITY;
-    // The try before this one was stored, and only its answer was lost.
+    // The previous attempt stored the lease, and only the server's acknowledgement was lost.
     if (offered && subState.leases[token]) return offered;
     cache.watchFor(subState);
     await emptyOutbox(store, draft);
@@ -83,7 +83,7 @@ export async function claim(
     return offered;
   }
 
-  async function look(): Promise<Awaited<ReturnType<typeof tryTaking>> | undefined> {
+  async function attemptClaim(): Promise<Awaited<ReturnType<typeof tryTaking>> | undefined> {
     try {
       if (signal.aborted) return undefined;
       const [{ state }, letters] = await Promise.all([store.log.info(), store.letters.head()]);
@@ -96,10 +96,10 @@ export async function claim(
   }
 
   for (;;) {
-    const { count: rings } = cache.wakeup;
-    const taken = await look();
+    const { count: wakeupCount } = cache.wakeup;
+    const taken = await attemptClaim();
     if (taken === 'needs a turn') endLongRead = await longReads.acquire(signal);
-    else if (typeof taken === 'number') await cache.wakeup.after(rings, signal, taken - Date.now());
+    else if (typeof taken === 'number') await cache.wakeup.after(wakeupCount, signal, taken - Date.now());
     else return taken;
   }
 }

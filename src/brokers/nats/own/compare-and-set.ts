@@ -4,22 +4,22 @@ import { type Ack, isConflict, type Stream } from '../wire/stream.js';
 
 const STAMP = 'Evt-Stamp';
 
-/** The header that stores a message only if its subject's last one is this; 0 for none. */
+/** Returns the header that makes a publish conditional on its subject's last sequence number (0 for no message). */
 export function expectLastSequence(seq: number): string {
   return headerLines({ 'Nats-Expected-Last-Subject-Sequence': seq });
 }
 
 /**
- * A 2.9 cluster checks `ifLast` before it orders the messages, so two that arrive together both pass (0 apart). It checks
- * ids afterwards. With an id that names the message to be replaced, the second is a duplicate.
+ * A 2.9 cluster checks the expected sequence before ordering messages, so two simultaneous publishes both pass unless
+ * they expect 0. Ids are checked after ordering, so an id naming the replaced message makes the second a duplicate.
  */
 export function expectUnreplaced(seq: number): string {
   return expectLastSequence(seq) + (seq === 0 ? '' : headerLines({ 'Nats-Msg-Id': `evt after-${seq}` }));
 }
 
 /**
- * Compare-and-set on a subject. Gives the new sequence number. `unsure` is a conflict after a try that went
- * unanswered, which may have been stored and since replaced.
+ * Replaces a subject's last message and returns the new sequence number. `unsure` means a conflict after an
+ * unacknowledged attempt, whose message may have been stored and then replaced.
  */
 export async function compareAndSet(
   stream: Stream,

@@ -13,7 +13,7 @@ import { firstUnfinished, returnLease, stateOf } from './subscription-state.js';
 import { Announcements, WakeupSubject } from './wakeups.js';
 
 export const SILENT_MS = 5 * HEARTBEAT_MS;
-/** A filtered read of a long backlog can take the server seconds. Many at once would leave it answering nobody. */
+/** A filtered read of a long backlog can take the server seconds, and many at once would make it unresponsive. */
 const LONG_READS_AT_ONCE = 4;
 
 export function natsDelivery(store: Store, stateStores: StateStores): Delivery {
@@ -31,7 +31,7 @@ export function natsDelivery(store: Store, stateStores: StateStores): Delivery {
   return {
     async claim(worker, limit, signal) {
       const stateStore = stateStores(worker.subscription);
-      // Behind `evt serve`, a worker may vanish without leaving.
+      // A worker connected through `evt serve` may disconnect without calling `leave`.
       for (const [id, { seenAt }] of caches) if (performance.now() - seenAt > TEMPORARY_LIFE_MS) forget(id);
       const entry = {
         cache: caches.get(worker.id)?.cache ?? new ClaimCache(stateStore, readers),
@@ -68,12 +68,12 @@ export function natsDelivery(store: Store, stateStores: StateStores): Delivery {
       const wakeup = new WakeupSubject(store.client, stateStore.wakeupSubjects.definition);
       try {
         for (let revision: number | undefined = -1; ; ) {
-          const { count: rings } = wakeup;
+          const { count: wakeupCount } = wakeup;
           const subState = await unlessAborted(stateStore.read(), signal);
           if (signal.aborted) return;
           if (subState?.revision !== revision) yield subState && stateOf(subState);
           revision = subState?.revision;
-          await wakeup.after(rings, signal);
+          await wakeup.after(wakeupCount, signal);
         }
       } finally {
         wakeup.stop();

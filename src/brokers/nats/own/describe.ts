@@ -10,24 +10,23 @@ import { firstUnfinished, leasedItems, type StoredState, trimmedOf } from './sub
 
 const MOST_REMEMBERED = 10_000;
 
-/** A backlog as it was counted. */
-interface Counted {
-  /** Changes when the subscription moves, or the log loses an event. */
+interface CachedBacklog {
+  /** A cache key that changes when the revision or a cursor changes, or when the log loses an event. */
   stamp: string;
   head: number;
   backlog: Backlog;
 }
 
-/** Describes subscriptions. Of one that has not moved, only the events that have arrived since are counted. */
+/** Describes subscriptions. While a subscription's cursors stand still, only newly arrived events are counted. */
 export class SubscriptionDescriber {
-  private readonly counted = new Map<string, Counted>();
+  private readonly counted = new Map<string, CachedBacklog>();
   private readonly letterCounts: LetterCounter;
 
   constructor(private readonly store: Store) {
     this.letterCounts = new LetterCounter(store.letters);
   }
 
-  /** The sheets must have been read first: what has left a sheet is by then among the letters. */
+  /** The caller reads the states first: a failed event is stored as a letter before it leaves the state. */
   async describe(subStates: StoredState[]): Promise<SubscriptionInfo[]> {
     const [log, letters] = await Promise.all([this.store.log.info(), this.store.letters.info()]);
     const backlogs = await this.backlogs(subStates, log.state);
@@ -65,7 +64,7 @@ export class SubscriptionDescriber {
     if (this.counted.size >= MOST_REMEMBERED) this.counted.clear();
     return subStates.map((subState, index) => {
       const backlog = sumOf([earlier[index]?.backlog ?? [], added[index] as Backlog].flat());
-      // What arrived during the count would be counted again next time.
+      // A count that may include events beyond `head` is not cached, because they would be counted twice.
       if (!(hasGrown && added[index]?.runsOn))
         this.counted.set(subState.definition.name, { stamp: stampOf(subState), head, backlog });
       return backlog;
@@ -73,7 +72,7 @@ export class SubscriptionDescriber {
   }
 }
 
-/** The oldest event that is not finished, with its time if that is known. */
+/** Returns the oldest unfinished event, with its arrival time if known. */
 function firstPending(subState: StoredState, { first }: Backlog): { seq: number; time?: number } | undefined {
   const seq = firstUnfinished(subState);
   return seq < (first?.seq ?? Number.POSITIVE_INFINITY) ? { seq } : first;

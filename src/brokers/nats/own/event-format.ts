@@ -1,4 +1,4 @@
-// An event as a message in the log, and back.
+// Converts between events and the messages of the log stream.
 import type { Meta } from '../../../core/broker/log.js';
 import type { Handling, PreparedEvent } from '../../../core/events/prepare.js';
 import { linesOf, StoredEvent } from '../../../core/events/stored-event.js';
@@ -7,28 +7,28 @@ import { messageOf, NATS_BINDING } from '../foreign/message.js';
 import type { Message } from '../wire/message.js';
 import { STREAMS, tokenOf } from './layout.js';
 
-/** The most that an event's headers can take of `max_payload`. */
+/** The most bytes of `max_payload` that an event's headers can take. */
 export const RESERVED_HEADER_BYTES = 2048;
 
 export interface StoredHandling extends Handling {
-  /** In its stream. */
+  /** The event's version in its event-sourced stream. */
   version?: number | undefined;
 }
 
-// The id comes last, so a message that begins with it has nothing beside it.
-const ID = 'Nats-Msg-Id: evt ';
-const BESIDE = 'Evt-Beside';
-const PLAIN_START = Buffer.from(`NATS/1.0\r\n${ID}`);
+// The id header is written last, so headers that begin with the id contain no handling header.
+const ID_PREFIX = 'Nats-Msg-Id: evt ';
+const HANDLING_HEADER = 'Evt-Beside';
+const PLAIN_START = Buffer.from(`NATS/1.0\r\n${ID_PREFIX}`);
 
 export function idOf({ source, id }: Pick<PreparedEvent, 'source' | 'id'>): string {
   return `${tokenOf(source)} ${tokenOf(id)}`;
 }
 
-/** `id` stands in for the header that lets the server find duplicates. */
-export function headersOf(event: PreparedEvent, version?: number, id = `${ID}${idOf(event)}\r\n`): string {
+/** Returns an event's header lines. `id` overrides the `Nats-Msg-Id` line, by which the server finds duplicates. */
+export function headersOf(event: PreparedEvent, version?: number, id = `${ID_PREFIX}${idOf(event)}\r\n`): string {
   const { delayMs, depth, wantsReply } = event.handling ?? {};
   if (!delayMs && !depth && !wantsReply && version === undefined) return id;
-  return `${BESIDE}: ${JSON.stringify({ delayMs, depth, wantsReply, version })}\r\n${id}`;
+  return `${HANDLING_HEADER}: ${JSON.stringify({ delayMs, depth, wantsReply, version })}\r\n${id}`;
 }
 
 function isPlain({ bytes, start, bodyStart }: Message): boolean {
@@ -39,13 +39,13 @@ function isPlain({ bytes, start, bodyStart }: Message): boolean {
 }
 
 export function handlingOf(message: Message): StoredHandling {
-  return isPlain(message) ? {} : (JSON.parse(message.header(BESIDE) ?? '{}') as StoredHandling);
+  return isPlain(message) ? {} : (JSON.parse(message.header(HANDLING_HEADER) ?? '{}') as StoredHandling);
 }
 
-/** Another program may publish to evt's subjects too, and what it sends has had no check. */
+/** Other programs may publish to evt's subjects. Their messages are unvalidated, so they are decoded as foreign. */
 export function storedEvent(message: Message): StoredEvent {
   const { bytes, bodyStart, end } = message;
-  const isOurs = isPlain(message) || message.headerText.includes(`\r\n${ID}`);
+  const isOurs = isPlain(message) || message.headerText.includes(`\r\n${ID_PREFIX}`);
   if (isOurs && Buffer.isBuffer(bytes)) return new StoredEvent(bytes, bodyStart, end);
   if (isOurs) return new StoredEvent(message.body);
   return eventOfMessage(messageOf(message, STREAMS.log.name, typeOfForeignMessage(message.subject)), NATS_BINDING);

@@ -1,4 +1,4 @@
-// evt's streams and subjects. This is the storage format.
+// The names of evt's streams and subjects, which are part of the storage format.
 import { createHash } from 'node:crypto';
 import { categoryOf } from '../../../core/events/cloud-event.js';
 import type { PreparedEvent } from '../../../core/events/prepare.js';
@@ -8,9 +8,9 @@ import { Stream } from '../wire/stream.js';
 
 const HOUR_NS = 3600e9;
 
-/** Events whose subject tells their priority and type. */
+/** The prefix of subjects that spell out an event's priority and type. */
 export const TYPED = 'evt.event';
-/** Events whose subject is taken: by their stream, as expected versions are per subject, or by their target. */
+/** The prefix of subjects that name a target, or a stream (JetStream checks expected versions per subject). */
 export const KEYED = 'evt.keyed';
 
 export const STREAMS = {
@@ -55,25 +55,25 @@ export function storeOn(client: NatsClient): Store {
   };
 }
 
-/** A protocol line, which holds the subject, is limited to 4,096 bytes. */
-const LONGEST = 600;
+/** Tokens are kept short because a NATS protocol line, which holds the subject, is limited to 4,096 bytes. */
+const MAX_TOKEN_LENGTH = 600;
 const HASHED = '#';
 
 export function digest(text: string, length = 32): string {
   return createHash('sha256').update(text).digest('hex').slice(0, length);
 }
 
-/** Any text as one token of a subject. Text that is too long is hashed, and must be read from the message. */
+/** Encodes text as one subject token. Text that is too long is hashed, and must then be read from the message. */
 export function tokenOf(text: string): string {
-  if (text.length <= LONGEST && /^[\w:/-]+$/.test(text)) return text;
+  if (text.length <= MAX_TOKEN_LENGTH && /^[\w:/-]+$/.test(text)) return text;
   const spelt = text.replace(/[^\w:/-]/g, (unit) => {
     const code = unit.charCodeAt(0);
     return `${code < 256 ? '%' : '%u'}${code.toString(16).padStart(code < 256 ? 2 : 4, '0')}`;
   });
-  return spelt.length > LONGEST ? HASHED + digest(spelt) : spelt || '%';
+  return spelt.length > MAX_TOKEN_LENGTH ? HASHED + digest(spelt) : spelt || '%';
 }
 
-/** Undefined for a hashed token. */
+/** Decodes a subject token. Returns undefined for a hashed token. */
 export function textOf(token: string): string | undefined {
   if (token.startsWith(HASHED)) return undefined;
   return token === '%'
@@ -93,11 +93,11 @@ export function categoryFilter(category: string | undefined): string {
 
 const MOST_SEGMENTS = 24;
 
-/** Undefined for a type that a subject cannot spell out. */
+/** Returns undefined for a type that is too long, or has too many segments, to be spelt out in a subject. */
 function typeTokens(type: string): string | undefined {
   const tokens = type.split('.').map(tokenOf);
   const spelt = tokens.join('.');
-  return tokens.length > MOST_SEGMENTS || spelt.length > LONGEST || spelt.includes(HASHED) ? undefined : spelt;
+  return tokens.length > MOST_SEGMENTS || spelt.length > MAX_TOKEN_LENGTH || spelt.includes(HASHED) ? undefined : spelt;
 }
 
 export function subjectOf({

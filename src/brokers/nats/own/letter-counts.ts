@@ -8,16 +8,15 @@ import type { StoredState } from './subscription-state.js';
 
 const MOST_REMEMBERED = 30_000;
 
-/** A subscription's letters. */
 export interface LetterCounts {
   queued: MessageCount;
   dead: number;
   expired: number;
 }
 
-/** Counts letters. The server is asked again only once they have changed, or more of them have expired. */
+/** Counts letters, and asks the server again only when the stream has changed or more letters have expired. */
 export class LetterCounter {
-  private known = { stamp: '', tallies: new Map<string, MessageCount>() };
+  private known = { stamp: '', counts: new Map<string, MessageCount>() };
 
   constructor(private readonly letters: Stream) {}
 
@@ -29,7 +28,7 @@ export class LetterCounter {
       const mayHaveExpired = state.messages > 0 && Date.parse(state.first_ts) <= now - retentionMs;
       expiredThrough.set(retentionMs, mayHaveExpired ? await this.letters.before(now - retentionMs + 1) : 0);
     }
-    const questions = subStates.flatMap((subState): CountQuery[] => {
+    const queries = subStates.flatMap((subState): CountQuery[] => {
       const { name } = subState.definition;
       const expired = Math.min(state.last_seq, expiredThrough.get(retentionOf(subState)) as number);
       return [
@@ -38,9 +37,9 @@ export class LetterCounter {
         { filter: letterSubject('dead', name), after: 0, through: expired },
       ];
     });
-    const tallies = await this.tally(questions, state);
+    const counts = await this.countCached(queries, state);
     return subStates.map((_, index) => {
-      const [queued, dead, expired] = tallies.slice(3 * index, 3 * index + 3) as [
+      const [queued, dead, expired] = counts.slice(3 * index, 3 * index + 3) as [
         MessageCount,
         MessageCount,
         MessageCount,
@@ -49,14 +48,14 @@ export class LetterCounter {
     });
   }
 
-  private async tally(questions: CountQuery[], state: StreamState): Promise<MessageCount[]> {
+  private async countCached(queries: CountQuery[], state: StreamState): Promise<MessageCount[]> {
     const stamp = `${state.last_seq} ${state.messages}`;
-    if (this.known.stamp !== stamp || this.known.tallies.size > MOST_REMEMBERED)
-      this.known = { stamp, tallies: new Map() };
-    const { tallies } = this.known;
-    const open = questions.filter((question) => !tallies.has(keyOf(question)));
-    for (const [index, tally] of (await countAll(this.letters, state, open)).entries())
-      tallies.set(keyOf(open[index] as CountQuery), tally);
-    return questions.map((question) => tallies.get(keyOf(question)) as MessageCount);
+    if (this.known.stamp !== stamp || this.known.counts.size > MOST_REMEMBERED)
+      this.known = { stamp, counts: new Map() };
+    const { counts } = this.known;
+    const uncached = queries.filter((query) => !counts.has(keyOf(query)));
+    for (const [index, counted] of (await countAll(this.letters, state, uncached)).entries())
+      counts.set(keyOf(uncached[index] as CountQuery), counted);
+    return queries.map((query) => counts.get(keyOf(query)) as MessageCount);
   }
 }

@@ -1,5 +1,5 @@
-// A letter is one message, whose subject tells its state. It moves by being stored under its new subject and then
-// deleted from the old one, so a crash between the two leaves a repeat and never a loss.
+// A letter is one message, whose subject holds its status. A status change stores the letter under the new subject
+// before deleting the old message, so a crash between the two steps leaves a duplicate, never a loss.
 //
 //   dead -> queued -> resolved
 //    ^--------/
@@ -13,26 +13,26 @@ import { digest, type Store, tokenOf } from './layout.js';
 
 export type LetterStatus = 'dead' | 'queued' | 'resolved';
 
-/** What is left of `max_payload` for a letter's headers. */
-const HEADER_ROOM = 256;
+/** The bytes of `max_payload` that are reserved for a letter's headers. */
+const HEADER_BYTES = 256;
 const SHORT_ERROR = 500;
 
 export interface StoredLetter {
-  /** `POSITION.HASH`, the end of its subject and of its id. The position of an imported letter is 0. */
+  /** `POSITION.HASH`, which ends the letter's subject and id. The position of an imported letter is 0. */
   key: string;
   subscription: string;
   queue?: string | undefined;
   error: string;
   attempts: number | null;
   failedAt: number;
-  /** Applies once its subscription is gone. */
+  /** The retention that applies once the letter's subscription has been deleted. */
   retentionMs: number;
   rounds: Round[];
   replayedAt?: number | undefined;
-  /** The message that it was replayed from. */
+  /** The sequence number of the dead letter that this replay was queued from. */
   from?: number | undefined;
   editedId?: string | undefined;
-  /** The event. Left out only when it does not fit and is in the log. */
+  /** The event, which is omitted only when it is too large for the letter and is also in the log. */
   json?: string | undefined;
 }
 
@@ -70,7 +70,7 @@ export function readLetter({ body }: Message): StoredLetter {
   return { ...JSON.parse(body.toString('utf8', 0, end)), json: body.toString('utf8', end + 1) || undefined };
 }
 
-/** The first and the latest few, without stacks and with short errors. */
+/** Drops every stack, and keeps a shortened error for only the first failure and the last `kept` failures. */
 export function shortenedFailures(failures: Failure[], kept = 10): Failure[] {
   return failures.map((failure, index) => {
     const isShown = index === 0 || index >= failures.length - kept;
@@ -82,17 +82,17 @@ export function shortenedFailures(failures: Failure[], kept = 10): Failure[] {
   });
 }
 
-/** Whether an event that is not in the log leaves room for its letter's history. */
+/** Whether an event that is not in the log fits in a letter, with room left for the letter's history. */
 export function fitsInLetter({ client }: Store, json: string): boolean {
   return Buffer.byteLength(json) <= client.maxPayload * 0.9;
 }
 
-/** What does not fit gives way: first a copy of an event that the log has, then the details of its history. */
+/** Encodes a letter. To fit `max_payload`, it drops first the copy of a logged event, then details of the history. */
 export function letterMessage({ client }: Store, status: LetterStatus, letter: StoredLetter, id?: string): Outgoing {
   const { json, ...rest } = letter;
   const kept = positionOf(letter) === 0 || letter.editedId !== undefined ? json : undefined;
   const encode = (rounds: Round[], event = '') => Buffer.from(`${JSON.stringify({ ...rest, rounds })}\n${event}`);
-  const fits = ({ length }: Buffer) => length <= client.maxPayload - HEADER_ROOM;
+  const fits = ({ length }: Buffer) => length <= client.maxPayload - HEADER_BYTES;
   let body = encode(letter.rounds, json);
   if (!fits(body)) body = encode(letter.rounds, kept);
   if (!fits(body))
@@ -107,7 +107,7 @@ export function letterMessage({ client }: Store, status: LetterStatus, letter: S
   };
 }
 
-/** Fills in the events that were left to the log. */
+/** Reads the event from the log for each letter that was stored without a copy. */
 export async function withEvents(store: Store, letters: StoredLetter[]): Promise<void> {
   const bare = letters.filter(({ json }) => json === undefined);
   const found = await store.log.getAll(bare.map((letter) => ({ seq: positionOf(letter) })));
@@ -118,7 +118,7 @@ function refOf(seq: number, { key, subscription }: StoredLetter): string {
   return `${seq} ${tokenOf(subscription)} ${key}`;
 }
 
-/** `retentionMs` is that of its subscription now. Retention counts from when the message was stored. */
+/** `retentionMs` is the subscription's current setting. Retention counts from when the message was stored. */
 export function letterOf(message: Message, stored: StoredLetter, retentionMs = stored.retentionMs): Letter {
   const { key, subscription, queue, error, attempts, failedAt, json, rounds } = stored;
   const state = stateOfLetter(message);

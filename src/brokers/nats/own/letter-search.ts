@@ -4,7 +4,7 @@ import { letterSubject } from './letter-format.js';
 
 const MOST_SEARCHED_SINGLY = 8;
 
-/** In any state and of any subscription, oldest first. `key` may have a wildcard. */
+/** Returns the letters with a key, in any status and subscription, oldest first. `key` may contain a wildcard. */
 export async function lettersUnder({ letters }: Store, key: string): Promise<Message[]> {
   const filter = letterSubject('*', undefined, key);
   const found: Message[] = [];
@@ -13,8 +13,8 @@ export async function lettersUnder({ letters }: Store, key: string): Promise<Mes
 }
 
 /**
- * The letters of the events at these positions, oldest first, as `read` gives them. The server tries a wildcard on every
- * letter, so for more than a few positions it lists them all, once.
+ * Returns the letters of the events at these positions, oldest first, mapped by `read`. The server tests a wildcard
+ * against every letter, so for more than a few positions one listing of all letters is cheaper.
  */
 export async function lettersAt<Item>(
   store: Store,
@@ -30,7 +30,7 @@ export async function lettersAt<Item>(
   let index = 0;
   for await (const message of store.letters.getEach(subjects.map((subject) => ({ last_by_subj: subject })))) {
     const position = positionIn(subjects[index++] as string);
-    // One that is gone may have moved to another shelf.
+    // A letter that has disappeared since the listing may have changed status, and so subject.
     for (const letter of message ? [message] : await lettersUnder(store, `${position}.*`))
       found.push({ position, seq: letter.seq, item: read(letter) });
   }

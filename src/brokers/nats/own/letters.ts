@@ -33,8 +33,8 @@ import {
 import { lettersUnder } from './letter-search.js';
 import { readAllStates, type StateStores } from './state-store.js';
 
-const SHELVES = ['queued', 'dead', 'resolved'] as const;
-/** A batch of letters is moved once it holds this much. */
+const STATUSES = ['queued', 'dead', 'resolved'] as const;
+/** A batch of replays is queued once it reaches either limit. */
 const MOVED_AT_ONCE = { count: 512, bytes: 8 * 1024 * 1024 };
 
 const seqOf = (ref: LetterRef) => Number.parseInt(ref, 10);
@@ -79,7 +79,7 @@ async function* scanLetters(
       .map((message) => ({ message, stored: readLetter(message) }))
       .filter(({ stored }) => name === undefined || stored.subscription === name || stored.queue === name);
     while (inScope.length > 0) {
-      // An event that was left to the log is a large one.
+      // A letter without a copy of its event has a large event, so each page loads at most one such event.
       const bare = inScope.findIndex(({ stored }) => detail !== 'summary' && stored.json === undefined);
       const page = inScope.splice(0, bare === -1 ? inScope.length : bare + 1);
       if (bare !== -1)
@@ -104,7 +104,7 @@ async function queueReplays(
   let batch: { ref: LetterRef; letter: StoredLetter }[] = [];
   let bytes = 0;
   const move = async () => {
-    // Of two operators who replay a letter at once, the second finds that the stream has seen its id.
+    // When two operators replay a letter at once, the message id makes JetStream drop the second as a duplicate.
     const acks = await store.letters.publish(
       batch.map(({ letter }) => letterMessage(store, 'queued', letter, `replay ${letter.from}`)),
     );
@@ -145,20 +145,20 @@ async function queueReplays(
   return results;
 }
 
-/** A letter is stored as ended before it leaves the queue, so looking in the queue first cannot miss it. */
+/** A replay's outcome is stored before its queued letter is deleted, so reading `queued` first misses no letter. */
 export async function replayOutcomes(store: Store, refs: LetterRef[]): Promise<LetterState[]> {
   const states: LetterState[] = [];
   for (let at = 0; at < refs.length; at += GETS_AT_ONCE) {
-    const places = refs.slice(at, at + GETS_AT_ONCE).map((ref) => ref.split(' ') as [string, string, string]);
-    const shelved: (Message | undefined)[][] = [];
-    for (const status of SHELVES)
-      shelved.push(
+    const parsedRefs = refs.slice(at, at + GETS_AT_ONCE).map((ref) => ref.split(' ') as [string, string, string]);
+    const byStatus: (Message | undefined)[][] = [];
+    for (const status of STATUSES)
+      byStatus.push(
         await store.letters.getAll(
-          places.map(([, token, key]) => ({ last_by_subj: `evt.letter.${status}.${token}.${key}` })),
+          parsedRefs.map(([, token, key]) => ({ last_by_subj: `evt.letter.${status}.${token}.${key}` })),
         ),
       );
-    for (const [index, [seq, , key]] of places.entries()) {
-      const since = shelved.flatMap((found) => found[index] ?? []).filter((message) => message.seq > Number(seq));
+    for (const [index, [seq, , key]] of parsedRefs.entries()) {
+      const since = byStatus.flatMap((found) => found[index] ?? []).filter((message) => message.seq > Number(seq));
       const newest = since.sort((a, b) => a.seq - b.seq).at(-1) ?? (await lettersUnder(store, key)).at(-1);
       states.push(newest ? stateOfLetter(newest) : 'dead');
     }
@@ -195,7 +195,7 @@ async function importLetters(store: Store, stateStores: StateStores, imported: I
     });
   }
   let fresh = [...letters.values()];
-  for (const status of SHELVES) {
+  for (const status of STATUSES) {
     const found = await store.letters.getAll(
       fresh.map(({ subscription, key }) => ({ last_by_subj: letterSubject(status, subscription, key) })),
     );
@@ -204,7 +204,7 @@ async function importLetters(store: Store, stateStores: StateStores, imported: I
   return (await store.letters.publish(fresh.map((letter) => letterMessage(store, 'dead', letter)))).length;
 }
 
-/** Letters that were being replayed become dead again, as nothing is left to deliver them to. */
+/** Makes a subscription's queued replays dead again, because a deleted subscription cannot receive them. */
 export async function unqueue(store: Store, subscription: string): Promise<void> {
   const range = { after: 0, through: await store.letters.head() };
   for await (const messages of scan(store.letters, range, { filter: letterSubject('queued', subscription) })) {

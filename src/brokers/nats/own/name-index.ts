@@ -3,17 +3,17 @@ import type { Message } from '../wire/message.js';
 import type { Stream } from '../wire/stream.js';
 import { textOf } from './layout.js';
 
-/** A list is carried on from its sorted names for this long, rather than sorting them for each page. */
+/** How long a listing may reuse its sorted names for the next page, rather than sorting again. */
 const CONTINUES_MS = 10_000;
 
 interface Named {
   name: string;
-  /** UTF-8, which is the order of every broker's lists. */
+  /** The name in UTF-8, because every broker sorts its lists by UTF-8 bytes. */
   bytes: Buffer;
   subject: string;
 }
 
-/** Lists subjects by the name in their last token. JetStream keeps them in no order. */
+/** Lists subjects sorted by the name in their last token. JetStream itself keeps subjects in no order. */
 export class NameIndex {
   private latest: { list: string; sorted: Named[]; endedWith: string | undefined; at: number } | undefined;
 
@@ -23,7 +23,7 @@ export class NameIndex {
     private readonly nameOf: (message: Message) => string,
   ) {}
 
-  /** `itemOf` gets each subject's last message, and may leave it out. */
+  /** `itemOf` receives each subject's last message, and returns undefined to skip the subject. */
   async page<Item>(
     filter: string,
     { after, descending = false }: RecordQuery,

@@ -1,5 +1,5 @@
-// JetStream cannot commit two messages together. So records that must change with a sheet are named on it, and are then
-// written by whoever comes next: the same process or, after a crash, another. No work is leased until they are.
+// JetStream cannot commit two messages atomically, so a subscription's state lists the record writes that go with it.
+// The same process applies the writes next, or another does after a crash. No work is leased until they are applied.
 import type { RecordWrite } from '../../../core/broker/records.js';
 import { invalid, quoted } from '../../../core/errors.js';
 import { batchLength } from '../../../core/publishing/publish.js';
@@ -30,7 +30,7 @@ export async function fillOutbox(
   (draft.subState as StoredState).outbox = { since: seqs.at(-1) ?? (await store.state.head()), writes: seqs, clear };
 }
 
-/** Harmless twice, and harmless late: a record is written only if it has not changed since the outbox was filled. */
+/** Safe to repeat or to run late: a record is written only if it has not changed since the outbox was filled. */
 export async function emptyOutbox(store: Store, draft: StateChange): Promise<void> {
   const outbox = draft.subState?.outbox;
   if (!draft.subState || !outbox) return;

@@ -4,12 +4,12 @@ import { Semaphore } from '../../../core/time/semaphore.js';
 import { type Scanned, Scanner } from '../wire/scanner.js';
 import type { Stream } from '../wire/stream.js';
 
-const KEPT: Limit = { count: 64, bytes: 6 * 1024 * 1024 };
+const LIMIT: Limit = { count: 64, bytes: 6 * 1024 * 1024 };
 
-/** Reads the log for workers, and keeps the latest pages: for other workers, and for a claim that has to try again. */
+/** Reads the log for workers, and caches the latest pages for other workers and for claims that have to retry. */
 export class PageCache {
   private readonly scanner: Scanner;
-  private readonly turns = new Semaphore();
+  private readonly fetchLock = new Semaphore();
   private readonly kept: (Scanned & { after: number; bytes: number })[] = [];
 
   constructor(
@@ -24,7 +24,7 @@ export class PageCache {
   }
 
   async read(range: Range): Promise<Scanned> {
-    return this.recall(range) ?? this.turns.run(async () => this.recall(range) ?? this.fetch(range));
+    return this.fromCache(range) ?? this.fetchLock.run(async () => this.fromCache(range) ?? this.fetch(range));
   }
 
   close(): void {
@@ -36,7 +36,7 @@ export class PageCache {
     return this.kept.findLast((page) => page.after <= after && after < page.reached);
   }
 
-  private recall({ after, through }: Range): Scanned | undefined {
+  private fromCache({ after, through }: Range): Scanned | undefined {
     const page = this.pageAfter(after);
     return (
       page && {
@@ -50,7 +50,7 @@ export class PageCache {
     const { kept } = this;
     const page = await this.scanner.read(range, PAGE);
     kept.push({ ...page, after: range.after, bytes: page.messages.reduce((sum, { size }) => sum + size, 0) });
-    while (kept.length > KEPT.count || kept.reduce((sum, { bytes }) => sum + bytes, 0) > KEPT.bytes) kept.shift();
+    while (kept.length > LIMIT.count || kept.reduce((sum, { bytes }) => sum + bytes, 0) > LIMIT.bytes) kept.shift();
     return page;
   }
 }

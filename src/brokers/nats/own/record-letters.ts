@@ -1,4 +1,4 @@
-// How letters come to be, and how a replay's end is written into their history.
+// Creates dead letters, and records the outcome of each replay in its letter's history.
 
 import type { Round } from '../../../core/broker/dead-letters.js';
 import type { Failure } from '../../../core/broker/delivery.js';
@@ -22,13 +22,13 @@ import type { DeliveryItem } from './subscription-state.js';
 export interface FinalOutcome {
   item: DeliveryItem;
   failures: Failure[];
-  /** Only a replay ends with a letter that is resolved. */
+  /** Whether the handler succeeded. Only a replay can be resolved. */
   resolved: boolean;
-  /** The same each time this ending is stored, so that it is stored once. */
+  /** A message id that is stable across retries, so that JetStream stores the outcome once. */
   id?: string;
 }
 
-/** Comes before the sheet changes. An event that dies again, after a replay or a seek, stays the same letter. */
+/** Call before committing the state. An event that fails again, after a replay or a seek, keeps its letter. */
 export async function recordLetters(
   store: Store,
   subscription: string,
@@ -48,19 +48,19 @@ export async function recordLetters(
     ]);
     const besideReplay = new Set(fromLog.filter((_, index) => queued[index]));
     const moves: [FinalOutcome, StoredLetter][] = [];
-    const left: number[] = [];
-    for (const [index, ending] of some.entries()) {
-      const { item, failures, resolved } = ending;
+    const obsolete: number[] = [];
+    for (const [index, outcome] of some.entries()) {
+      const { item, failures, resolved } = outcome;
       const known = found[index] && readLetter(found[index]);
       if (item.letter && !known) continue;
-      // A replay that was cut short may have left the dead letter too.
-      if (item.letter) left.push(item.letter, ...(known?.from ? [known.from] : []));
+      // A replay command that was interrupted may have left the original dead letter behind.
+      if (item.letter) obsolete.push(item.letter, ...(known?.from ? [known.from] : []));
       const replay = item.letter ? { replayedAt: known?.replayedAt, editedId: known?.editedId } : {};
       const round: Round = { subscription, failures, ...replay, resolvedAt: resolved ? Date.now() : undefined };
       const { error, at: failedAt } = failures.at(-1) ?? { error: '', at: Date.now() };
-      const death = {
-        // After a seek it can die beside its own replay, which may be edited and must not be overwritten by this one's.
-        key: known?.key ?? (besideReplay.has(ending) ? keyFor(item.position, ending.id ?? newId()) : keyOf(item)),
+      const deadFields = {
+        // After a seek, an event can fail while its replay is queued. A new key protects that possibly edited replay.
+        key: known?.key ?? (besideReplay.has(outcome) ? keyFor(item.position, outcome.id ?? newId()) : keyOf(item)),
         subscription,
         queue: queueOf(settings),
         retentionMs: settings.dlqRetentionMs,
@@ -69,7 +69,7 @@ export async function recordLetters(
         attempts: failures.length,
       };
       const rounds = [...(known?.rounds ?? []), round];
-      moves.push([ending, resolved && known ? { ...known, rounds } : { ...known, ...death, rounds }]);
+      moves.push([outcome, resolved && known ? { ...known, rounds } : { ...known, ...deadFields, rounds }]);
     }
     await withEvents(
       store,
@@ -80,6 +80,6 @@ export async function recordLetters(
         ([{ resolved, id }, letter]): Outgoing => letterMessage(store, resolved ? 'resolved' : 'dead', letter, id),
       ),
     );
-    await store.letters.delete(left);
+    await store.letters.delete(obsolete);
   }
 }

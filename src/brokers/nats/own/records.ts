@@ -14,7 +14,7 @@ export function recordSubject(space: string, key: string): string {
   return `evt.record.${tokenOf(space)}.${tokenOf(key)}`;
 }
 
-/** The key, then the value on the lines that follow. A deleted record keeps its key, so its revision is never reused. */
+/** Encodes the key on one line, then the value. A deleted record keeps its key, so its revision is never reused. */
 export function recordBody(key: string, value: string | null): Buffer {
   return Buffer.from(JSON.stringify(key) + (value === null ? '' : `\n${value}`));
 }
@@ -44,7 +44,7 @@ export function natsRecords({ state }: Store): Records {
 
   return {
     async get(space, key) {
-      // Before `evt init` there are no settings, and whatever is done next says so.
+      // Before `evt init` the stream is missing, which means no settings. The next operation reports the error.
       const last = await state.last(recordSubject(space, key)).catch((error: unknown) => {
         if (!isKind(error, 'not-found')) throw error;
         return undefined;

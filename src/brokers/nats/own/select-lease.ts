@@ -16,32 +16,32 @@ import type { StateChange } from './state-store.js';
 import type { DeliveryItem, StoredState } from './subscription-state.js';
 import { dueItems, heldUntil, nextDue } from './waiting-items.js';
 
-/** One claim looks at no more of the log than this, however little of it is wanted. */
+/** The most log events that one claim examines, however few of them the subscription wants. */
 const MOST_EXAMINED = 8000;
-/** The longer a claim takes, the likelier it is that another process changes the sheet first. */
+/** A claim's time limit. The longer a claim takes, the likelier another process is to change the state first. */
 const MOST_MS = 50;
-/** A cursor that has only unwanted events before it is stored again once it can move this far. */
+/** A cursor that passes only unwanted events is stored once it has advanced this far. */
 const WORTH_STORING = 2000;
 
 export interface ClaimContext {
   store: Store;
   cache: ClaimCache;
   settings: Settings;
-  /** Stands for what the worker accepts. */
+  /** The worker's `declineMark`. */
   mark: string;
   limit: Limit;
-  /** The last messages of the log and of the letters. */
+  /** The last sequence numbers of the log stream and the letters stream. */
   heads: { log: number; letters: number };
 }
 
-/** Chooses the next lease's events, and takes them off a draft of the sheet. */
+/** Chooses the next lease's events, and updates the uncommitted subscription state to mark them as taken. */
 export class LeaseSelection {
   readonly slots: (DeliveryItem | number)[] = [];
   readonly events: StoredEvent[] = [];
   readonly notes: Record<number, DeliveryNote> = {};
-  /** Whether the sheet is worth storing. */
+  /** Whether the state has changed enough to be worth storing. */
   changes = false;
-  /** When there will be more to look at. */
+  /** The time at which more work may be available. */
   wakeAt = Number.POSITIVE_INFINITY;
   private readonly now = Date.now();
   private readonly deadline = performance.now() + MOST_MS;
@@ -71,10 +71,10 @@ export class LeaseSelection {
       return;
     }
     await this.takeWaiting(events);
-    // After a spell under the priority strategy the cursors differ. The one furthest behind goes first.
+    // The cursors differ if the priority strategy was used earlier. The cursor furthest behind is read first.
     for (let isCaughtUp = true; isCaughtUp; ) {
-      const [lane, next] = levelsByCursor(subState.cursors);
-      isCaughtUp = (await this.takeLog(lane?.levels ?? LEVELS, next?.cursor ?? heads.log)) && next !== undefined;
+      const [behind, next] = levelsByCursor(subState.cursors);
+      isCaughtUp = (await this.takeLog(behind?.levels ?? LEVELS, next?.cursor ?? heads.log)) && next !== undefined;
     }
   }
 
@@ -119,7 +119,7 @@ export class LeaseSelection {
         const note = { failures: histories[failed.indexOf(item.failures ?? 0)], suspect: item.suspect };
         taken.add(item);
         this.changes = true;
-        // A letter that has left the queue was finished by a worker that died before it could say so.
+        // A missing queued letter was finished by a worker that died before it could update the state.
         if (item.letter) message && (await this.addReplay(slot, message, note));
         else if (message) this.add(slot, storedEvent(message), { ...note, ...noteOf(message) });
         else gone.push(goneFromLog(slot, note.failures));
@@ -161,7 +161,7 @@ export class LeaseSelection {
     this.changes = true;
   }
 
-  /** False if it stopped short of `through`. */
+  /** Takes events of these priority levels from the log. Returns false if reading stopped short of `through`. */
   private async takeLog(levels: number[], through: number): Promise<boolean> {
     const { subState, now } = this;
     const { store, cache, settings } = this.context;
@@ -169,7 +169,7 @@ export class LeaseSelection {
     let reached = cache.pastEmpty(String(levels), subState.revision, start);
     let found = false;
     if (settings.delayMs > 0 && reached < through) {
-      // While even the next event is held back, the server need not search for a wanted one.
+      // While even the next event is delayed, the server need not search for a matching event.
       const dueAt = ((await store.log.next(reached))?.time ?? 0) + settings.delayMs;
       if (dueAt > now) {
         this.wake(dueAt);
@@ -182,7 +182,7 @@ export class LeaseSelection {
         const page = await cache.readLog({ ...span, after: reached });
         for (const message of page.messages) {
           if (this.room === 0) break reading;
-          // A subscription's own delay holds its cursor back, and puts nothing on the sheet.
+          // A subscription's own delay stops its cursor, so the delayed events add nothing to the state.
           if (settings.delayMs > 0 && message.time + settings.delayMs > now) {
             this.wake(message.time + settings.delayMs);
             break reading;
@@ -219,7 +219,7 @@ function noteOf(message: Message): DeliveryNote | undefined {
   return depth || wantsReply ? { depth, wantsReply } : undefined;
 }
 
-/** An event that the stream's limits removed while it waited is not passed over in silence. */
+/** Makes a failure of a waiting event that the stream's limits removed, so that the loss is visible. */
 function goneFromLog(item: DeliveryItem, failures: Failure[] = []): FinalOutcome {
   const failure = { at: Date.now(), error: 'The event was removed from the stream before it was handled' };
   return { item, failures: [...failures, failure], resolved: false };

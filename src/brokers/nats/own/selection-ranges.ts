@@ -8,7 +8,7 @@ import type { StoredState } from './subscription-state.js';
 const MOST_COMPILED = 2000;
 const compiled = new Map<string, EventTest | undefined>();
 
-/** A stretch of the log in which one selection applies, for events of some priority levels. */
+/** A range of the log in which one selection applies, for events of some priority levels. */
 export interface SelectionRange extends Range {
   selection: Selection;
   levels: readonly number[];
@@ -37,7 +37,7 @@ export function selectionRangesOf(
   });
 }
 
-/** The stretches of the log, up to a position, that the subscription has yet to take. */
+/** Returns the ranges of the log, up to `through`, that the subscription has not read yet. */
 export function unreadRanges(subState: StoredState, through: number): SelectionRange[] {
   return levelsByCursor(subState.cursors).flatMap(({ cursor, levels }) =>
     selectionRangesOf(subState, levels, { after: cursor, through }),

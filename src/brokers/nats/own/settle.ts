@@ -16,7 +16,7 @@ export function replySubject(position: number): string {
   return `evt.reply.${position}`;
 }
 
-/** Letters and replies are stored while the lease is seen to hold, and the sheet changes last. */
+/** Stores letters and replies after checking that the lease is still held, and commits the state last. */
 export async function settle(
   stateStore: StateStore,
   token: string,
@@ -81,7 +81,7 @@ async function applyOutcomes(
         );
         break;
       case 'dead':
-        // A letter that was replayed stays a letter, even if the queue has been switched off since.
+        // A replayed letter stays a letter, even if the dead-letter queue has been switched off since.
         if (settings.dlq !== 'off' || item.letter)
           finalOutcomes.push({ item, failures: outcome.failures, resolved: false, id });
         break;
@@ -92,7 +92,7 @@ async function applyOutcomes(
         if (outcome.reply !== undefined) replies.push(replyMessage(item.position, outcome.reply, room));
     }
   }
-  // Outcomes that are sent again have had their writes.
+  // These outcomes are all repeats, so their record writes were committed the first time.
   if (!isNew && outcomes.length > 0) return 'ok';
 
   const seqs = await draft.storeParts([...histories.values()]);
@@ -112,7 +112,7 @@ export async function failuresOf(draft: StateChange, { failures }: DeliveryItem)
   return failures ? ((await draft.fetchParts<Failure[]>([failures]))[0] as Failure[]) : [];
 }
 
-/** The first reply stands. One that does not fit is stored as an empty message, which says so to whoever waits. */
+/** Only the first reply is stored. An oversized reply becomes an empty message, which the requester reports. */
 function replyMessage(position: number, reply: string, room: number): Outgoing {
   const body = Buffer.from(reply);
   return {

@@ -8,33 +8,33 @@ import { type Store, tokenOf } from './layout.js';
 import { pack, type StoredState, unpack } from './subscription-state.js';
 import { bundleExcess } from './waiting-items.js';
 
-const SHEETS = 'evt.sub.*';
+const STATE_SUBJECTS = 'evt.sub.*';
 const MOST_BACKOFF_MS = 100;
-/** An older sheet for longer than this is not a leader that lags, but a stream that was restored. */
+/** A server that returns an older state for longer than this has a restored stream, not a lagging leader. */
 const LAG_MS = 10_000;
-/** While a subject's only message is being replaced, a lookup can find neither. It is repeated after this long. */
+/** A lookup can find nothing while a subject's only message is being replaced, so it is retried after this delay. */
 const REPLACING_MS = 20;
 
-/** The sheet that was read is out of date: something that it names is gone. */
+/** The state that was read is out of date: a part message that it refers to has been deleted. */
 class OutdatedState extends Error {}
 
-/** One try at changing a sheet. */
+/** One attempt to change a subscription's state. */
 export class StateChange {
   /** `quiet` wakes nobody, `work` wakes waiting workers, and `definition` wakes watchers too. */
   change: 'none' | 'quiet' | 'work' | 'definition' = 'none';
-  /** Messages that nothing names once this commits. */
+  /** Part messages to delete if this change commits. */
   readonly obsolete: number[] = [];
-  /** Messages that nothing names unless this commits. */
+  /** Part messages to delete if this change does not commit. */
   readonly staged: number[] = [];
 
-  /** `seq` is of the stored sheet, or 0. */
+  /** `seq` is the sequence number of the stored state message, or 0 if there is none. */
   constructor(
     private readonly stateStore: StateStore,
     public subState: StoredState | undefined,
     readonly seq: number,
   ) {}
 
-  /** Stores values beside the sheet, and gives their sequence numbers. */
+  /** Stores each value as a separate part message, and returns the sequence numbers. */
   async storeParts(values: object[]): Promise<number[]> {
     const prefix = this.stateStore.partPrefix((this.subState as StoredState).generation);
     const acks = await this.stateStore.store.state.publish(
@@ -60,13 +60,13 @@ export class StateChange {
   }
 }
 
-/** One subscription's sheet. Changes from this process take turns; those of others are met by trying again. */
+/** Stores one subscription's state. Changes in this process run one at a time, and retry on conflict with others. */
 export class StateStore {
   readonly subject: string;
   readonly wakeupSubjects: { work: string; definition: string };
   private readonly token: string;
   private known: { seq: number; body: Buffer; at: number } | undefined;
-  private readonly turns = new Semaphore();
+  private readonly changeLock = new Semaphore();
 
   constructor(
     readonly store: Store,
@@ -86,14 +86,14 @@ export class StateStore {
   }
 
   /**
-   * Runs `edit` on the current sheet, again and again until its change commits or it makes none. So `edit` may have no
-   * other effect that is harmful twice.
+   * Runs `edit` on the current state, and retries until the change commits or `edit` changes nothing. Any side effect
+   * of `edit` must therefore be safe to repeat.
    */
   change<Result>(edit: (draft: StateChange) => Promise<Result> | Result): Promise<Result> {
-    return this.turns.run(() => this.commit(edit));
+    return this.changeLock.run(() => this.commit(edit));
   }
 
-  /** Like `change` for what only looks, without waiting for a turn. It tries a sheet that was just read first. */
+  /** A read-only `change` that takes no lock. Tries `fresh`, a state that the caller has just read, first. */
   async inspect<Result>(read: (draft: StateChange) => Promise<Result>, fresh?: StateVersion): Promise<Result> {
     for (let outdatedAt = -1; ; ) {
       const isUsable = fresh && outdatedAt === -1 && fresh.seq >= (this.known?.seq ?? 0);
@@ -101,7 +101,7 @@ export class StateStore {
       try {
         return await read(draft);
       } catch (error) {
-        if (!(error instanceof OutdatedState) || draft.seq === outdatedAt) throw lasting(error);
+        if (!(error instanceof OutdatedState) || draft.seq === outdatedAt) throw asPermanentError(error);
         outdatedAt = draft.seq;
       }
     }
@@ -110,7 +110,7 @@ export class StateStore {
   private async draft(): Promise<StateChange> {
     let last = await this.store.state.last(this.subject);
     if (!last && this.known) last = await sleep(REPLACING_MS).then(() => this.store.state.last(this.subject));
-    // A leader that has just been elected may be behind what this process has seen.
+    // A newly elected leader may return an older state than this process has already seen.
     if (!last || !this.known || last.seq >= this.known.seq || performance.now() - this.known.at > LAG_MS)
       this.known = last && { seq: last.seq, body: last.body, at: performance.now() };
     const { seq = 0, body } = this.known ?? {};
@@ -126,7 +126,7 @@ export class StateStore {
       try {
         result = await edit(draft);
       } catch (error) {
-        if (!(error instanceof OutdatedState) || draft.seq === outdatedAt) throw lasting(error);
+        if (!(error instanceof OutdatedState) || draft.seq === outdatedAt) throw asPermanentError(error);
         outdatedAt = draft.seq;
         await state.delete(draft.staged);
         continue;
@@ -140,7 +140,7 @@ export class StateStore {
       if (seq > (this.known?.seq ?? 0)) this.known = { seq, body, at: performance.now() };
       if (draft.change !== 'quiet') client.publish(this.wakeupSubjects.work);
       if (draft.change === 'definition') client.publish(this.wakeupSubjects.definition);
-      // The change stands whether or not this tidying works.
+      // The change is committed even if this cleanup fails.
       await state.delete(draft.subState ? draft.obsolete : [seq]).catch(() => undefined);
       if (!draft.subState) this.known = undefined;
       return result;
@@ -148,7 +148,7 @@ export class StateStore {
   }
 }
 
-function lasting(error: unknown): unknown {
+function asPermanentError(error: unknown): unknown {
   if (!(error instanceof OutdatedState)) return error;
   return new EvtError('failed', error.message, {
     hint: 'Seek the subscription to the position in evt sub show, to deliver again from there.',
@@ -157,13 +157,13 @@ function lasting(error: unknown): unknown {
 
 const MOST_REMEMBERED = 2000;
 
-/** Gives the one ledger of each name. */
+/** Returns a lookup that caches one `StateStore` for each subscription name. */
 export function stateStoresOf(store: Store): (name: string) => StateStore {
   const stateStores = new Map<string, StateStore>();
   return (name) => {
     let stateStore = stateStores.get(name);
     if (!stateStore) {
-      // A second ledger of a name is as safe as a second process.
+      // Eviction is safe: two stores for one name resolve conflicts just as two processes do.
       if (stateStores.size >= MOST_REMEMBERED) stateStores.clear();
       stateStore = new StateStore(store, name);
       stateStores.set(name, stateStore);
@@ -179,9 +179,9 @@ interface StateVersion {
   seq: number;
 }
 
-/** Every subscription's sheet, expired ones included. */
+/** Returns the state of every subscription, including expired subscriptions. */
 export async function readStateVersions({ state }: Store): Promise<StateVersion[]> {
-  const lookups = (await state.subjects(SHEETS)).map(([subject]) => ({ last_by_subj: subject }));
+  const lookups = (await state.subjects(STATE_SUBJECTS)).map(([subject]) => ({ last_by_subj: subject }));
   const lasts = await state.getAll(lookups);
   const missed = lookups.filter((_, index) => !lasts[index]);
   if (missed.length > 0) lasts.push(...(await sleep(REPLACING_MS).then(() => state.getAll(missed))));

@@ -8,15 +8,15 @@ import { handlingOf, idOf, storedEvent } from './event-format.js';
 const MOST_REMEMBERED = 200_000;
 
 interface KnownIds {
-  /** By subject, how far it has been read. */
+  /** The last sequence number read from each subject. */
   read: Map<string, number>;
-  /** By subject and id. */
+  /** The stored events, keyed by subject and event id. */
   originals: Map<string, AppendResult>;
 }
 
-const memories = new WeakMap<Stream, KnownIds>();
+const caches = new WeakMap<Stream, KnownIds>();
 
-/** The original of an event in an event-sourced stream whose last message is given. Only what is new is read. */
+/** Finds a stored duplicate of `event` in the event-sourced stream that ends with `last`. Reads only new messages. */
 export async function findInStream(
   log: Stream,
   event: PreparedEvent,
@@ -24,23 +24,23 @@ export async function findInStream(
 ): Promise<AppendResult | undefined> {
   if (!last) return undefined;
   const { subject } = last;
-  const known = memories.get(log);
-  const memory: KnownIds =
+  const known = caches.get(log);
+  const cache: KnownIds =
     known && known.originals.size < MOST_REMEMBERED ? known : { read: new Map(), originals: new Map() };
-  memories.set(log, memory);
+  caches.set(log, cache);
   const note = (message: Message) => {
     const stored = storedEvent(message);
     const id = idOf({ source: stored.text('source') ?? '', id: stored.id });
-    memory.originals.set(`${subject} ${id}`, {
+    cache.originals.set(`${subject} ${id}`, {
       position: String(message.seq),
       duplicate: true,
       streamVersion: handlingOf(message).version,
     });
   };
-  const after = memory.read.get(subject) ?? 0;
+  const after = cache.read.get(subject) ?? 0;
   const previous = Number(last.header('Nats-Expected-Last-Subject-Sequence') ?? last.seq - 1);
   for await (const messages of scan(log, { after, through: previous }, { filter: subject })) messages.forEach(note);
   note(last);
-  memory.read.set(subject, Math.max(after, last.seq));
-  return memory.originals.get(`${subject} ${idOf(event)}`);
+  cache.read.set(subject, Math.max(after, last.seq));
+  return cache.originals.get(`${subject} ${idOf(event)}`);
 }

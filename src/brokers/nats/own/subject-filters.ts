@@ -1,4 +1,4 @@
-// Which of the log's subjects a selection needs.
+// Translates a selection into subject filters on the log stream.
 import { PRIORITIES } from '../../../core/events/priority.js';
 import type { Selection } from '../../../core/filters/selection.js';
 import { matchesEverything } from '../../../core/patterns/match.js';
@@ -10,13 +10,13 @@ import { categoryFilter, KEYED, streamSubject, TYPED, tokenOf } from './layout.j
 const LONGEST_FILTER = 1000;
 export const EVERY_TYPE = `${TYPED}.*.>`;
 
-/** The filter for a selection of one stream or category. */
+/** Returns the filter for a selection of one stream or category, and undefined for any other selection. */
 export function keyedFilter({ stream, category }: Partial<Selection>): string | undefined {
   if (stream !== undefined) return streamSubject(stream);
   return category === undefined ? undefined : categoryFilter(category);
 }
 
-/** One for each pattern, over the events whose subject tells their type. */
+/** Returns one filter for each pattern. The filters cover only events whose subject spells out their type. */
 export function typedFilters(patterns: string[], levels: readonly number[]): PatternFilter[] {
   const level = levels.length === 1 ? PRIORITIES[levels[0] as number] : '*';
   const isLevelExact = levels.length === 1 || levels.length === LEVELS.length;
@@ -27,7 +27,7 @@ export function typedFilters(patterns: string[], levels: readonly number[]): Pat
   });
 }
 
-/** The narrowest filter that misses nothing of a selection in a range. Undefined is the whole log. */
+/** Returns the narrowest filter that covers every selected event in a range. Undefined means the whole log. */
 export async function filterFor(
   log: Stream,
   selection: Selection,
@@ -43,7 +43,7 @@ export async function filterFor(
 
 const withoutKeyed = new WeakMap<Stream, Range & Pick<Stream, 'created'>>();
 
-/** Finding none takes the server a pass over the rest of the log, so the next search starts where that ended. */
+/** Remembers the range found to have no keyed event, because a failed search makes the server scan to the log's end. */
 export async function hasKeyed(log: Stream, { after, through }: Range): Promise<boolean> {
   const { created } = log;
   const last = withoutKeyed.get(log);

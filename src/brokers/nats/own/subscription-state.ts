@@ -1,24 +1,24 @@
-// All that there is to know about a subscription is one message, its sheet, so that each change is one compare-and-set.
-// What can grow without bound is set aside in messages that never change, which the sheet names by sequence number.
+// A subscription's whole state is one message, so that each change is one compare-and-set. Data that can grow without
+// bound is stored in immutable part messages, which the state refers to by sequence number.
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
 import type { WorkerIdentity } from '../../../core/broker/delivery.js';
 import type { SubscriptionState } from '../../../core/broker/subscriptions.js';
 import { OPEN_OBJECT } from '../../../core/json/characters.js';
 import type { Cursors, Range } from '../../../core/subscriptions/cursors.js';
 
-/** One event on its way to the subscription. */
+/** One event that is being delivered to the subscription. */
 export interface DeliveryItem {
   position: number;
   level?: number | undefined;
-  /** The message of the letter being replayed. */
+  /** The sequence number of the letter being replayed. */
   letter?: number | undefined;
-  /** The message that holds its failed attempts. */
+  /** The sequence number of the part message that holds the failed attempts. */
   failures?: number | undefined;
   suspect?: boolean | undefined;
-  /** Marks of the kinds of worker that have declined it. */
+  /** The `declineMark` of each kind of worker that has declined the event. */
   declined?: string[] | undefined;
   dueAt?: number | undefined;
-  /** Until it is due, it holds an ordered subscription back. */
+  /** Whether the item is a retry, which blocks an ordered subscription until the retry is due. */
   retrying?: boolean | undefined;
 }
 
@@ -31,56 +31,56 @@ export interface StoredLease {
   slots: Slot[];
 }
 
-/** Waiting items that are set aside, with the least of each thing that they are chosen by. */
+/** A summary of waiting items stored in a part message. `dueAt`, `level` and `first` are the items' minimums. */
 export interface Bundle {
   seq: number;
-  /** How many are events, and not replays. */
+  /** The number of items that are not replays. */
   events: number;
   replays: number;
   dueAt: number;
   level: number;
   first: number;
   last: number;
-  /** When its last retry is due. */
+  /** The time at which the bundle's last retry is due. */
   heldUntil: number;
-  /** The marks that all of them have. */
+  /** The decline marks that every item in the bundle has. */
   declined: string[];
 }
 
-/** Changes to records that are committed, but may not be made yet. */
+/** Record writes that are committed, but may not have been applied yet. */
 export interface Outbox {
-  /** A record with a later sequence number has had its change. */
+  /** A record with a later sequence number than this has already been written, and is left alone. */
   since: number;
-  /** Messages that each hold a list of writes. */
+  /** The sequence numbers of part messages that each hold a list of writes. */
   writes: number[];
-  /** A space to empty. */
+  /** A record space whose records are all to be deleted. */
   clear?: string | undefined;
 }
 
 export interface StoredState extends SubscriptionState, Cursors {
-  /** Changes with a seek, so that all that was set aside before can be purged by its subject. */
+  /** A token in the subjects of part messages. A seek changes it, so that older parts can be purged by subject. */
   generation: number;
-  /** Queued letters up to this message have been taken. */
+  /** The sequence number up to which queued letters have been taken. */
   replayCursor: number;
   handled: number;
-  /** For a temporary subscription. */
+  /** The time at which a temporary subscription expires. */
   expiresAt?: number | undefined;
-  /** An event that a cursor has passed and that is not finished is in exactly one of the next three. */
+  /** An unfinished event that a cursor has passed is in exactly one of `leases`, `waiting` and `bundles`. */
   leases: Record<string, StoredLease>;
   waiting: DeliveryItem[];
   bundles: Bundle[];
   workers: Record<string, WorkerIdentity & { seenAt: number }>;
-  /** What the log had dropped before the cursors reached it. A seek forgets it. */
+  /** The range of positions that NATS trimmed before this subscription read them. A seek clears the range. */
   trimmed?: Range | undefined;
   outbox?: Outbox | undefined;
 }
 
-const PACKED_OVER = 16 * 1024;
+const COMPRESS_OVER = 16 * 1024;
 
-/** Small values stay readable with any NATS tool. */
+/** Compresses only large values, so that small values stay readable with any NATS tool. */
 export function pack(value: object): Buffer {
   const json = Buffer.from(JSON.stringify({ value }));
-  return json.length > PACKED_OVER ? Buffer.concat([Buffer.from('z'), deflateRawSync(json, { level: 1 })]) : json;
+  return json.length > COMPRESS_OVER ? Buffer.concat([Buffer.from('z'), deflateRawSync(json, { level: 1 })]) : json;
 }
 
 export function unpack<Value>(body: Buffer): Value {
@@ -99,14 +99,14 @@ export function leasedItems({ leases }: StoredState): DeliveryItem[] {
   return Object.values(leases).flatMap(openItems);
 }
 
-/** Ends a lease and makes its open events due again. It costs no attempt, but a dead worker's events become suspect. */
+/** Ends a lease and makes its unsettled events due, at no cost in attempts. A dead worker's events become suspect. */
 export function returnLease(subState: StoredState, token: string, workerDied: boolean): void {
   for (const item of openItems(subState.leases[token] as StoredLease))
     subState.waiting.push(workerDied ? { ...item, suspect: true } : item);
   delete subState.leases[token];
 }
 
-/** Of the events, replays apart, that a cursor has passed. */
+/** Returns the lowest position that is leased or waiting, excluding replays, or infinity if there is none. */
 export function firstUnfinished(subState: StoredState): number {
   const positions = [...leasedItems(subState), ...subState.waiting].flatMap(({ position, letter }) =>
     letter ? [] : [position],
@@ -117,7 +117,7 @@ export function firstUnfinished(subState: StoredState): number {
   );
 }
 
-/** From the first to the latest of what the log dropped untaken. `first` is the oldest event that it still has. */
+/** Returns the range that covers all events trimmed before being read. `first` is the log's oldest position. */
 export function trimmedOf({ cursors, trimmed }: StoredState, first: number): Range | undefined {
   const behind = Math.min(...cursors);
   return behind < first - 1 ? { after: trimmed?.after ?? behind, through: first - 1 } : trimmed;

@@ -24,7 +24,7 @@ export function natsSubscriptions(store: Store, stateStores: StateStores): Subsc
   const describer = new SubscriptionDescriber(store);
   let sweepAt = 0;
 
-  /** Temporary subscriptions whose process died are removed by whoever next creates one, so they cannot pile up. */
+  /** Removes expired temporary subscriptions. Creating one triggers the sweep, so they cannot accumulate. */
   async function sweep(): Promise<void> {
     if (performance.now() < sweepAt) return;
     sweepAt = performance.now() + SWEEP_EVERY_MS;
@@ -70,7 +70,7 @@ function requireState({ subState }: StateChange, name: string): StoredState {
   return subState;
 }
 
-/** Never before the oldest event that the log still has. */
+/** Returns the cursor for a start position, moved past any events that the log has trimmed. */
 async function cursorAt(log: Store['log'], start: Start): Promise<number> {
   const { first_seq, last_seq } = (await log.info()).state;
   return Math.max(first_seq - 1, await resolveStart(log, start, last_seq));
@@ -120,7 +120,7 @@ async function remove(stateStore: StateStore, shouldGo: (subState: StoredState) 
     const { subState } = draft;
     if (!subState || !shouldGo(subState)) return undefined;
     await emptyOutbox(store, draft);
-    // Also before it goes, so that a crash cannot leave letters in a queue that no list shows.
+    // Unqueuing before the deletion too means that a crash cannot leave queued letters that no list shows.
     await unqueue(store, stateStore.name);
     draft.subState = undefined;
     draft.change = 'definition';
@@ -157,7 +157,7 @@ async function previewSeek(
   };
 }
 
-/** Replays that were under way go back to the start of their queue. */
+/** Moves the cursors. Replays that were in progress go back to the start of their queue. */
 async function seek(stateStore: StateStore, start: Start, clear: string | undefined): Promise<void> {
   const { store } = stateStore;
   const to = await cursorAt(store.log, start);

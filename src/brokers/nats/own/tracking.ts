@@ -17,20 +17,20 @@ export function natsTracking(store: Store, stateStores: StateStores): Tracking {
   const finder = new IdSearch(store);
   return {
     find: (attribute, values, count) => finder.find(attribute, values, count),
-    // A letter is stored before the sheet changes, so reading sheets first cannot miss one.
+    // A letter is stored before the subscription's state changes, so reading the states first misses no letter.
     async journeys(positions) {
       const messages = await store.log.getAll(positions.map((position) => ({ seq: Number(position) })));
-      const bySheets = messages.map((): Handled[] => []);
+      const fromStates = messages.map((): Handled[] => []);
       const handledBy = (draft: StateChange) =>
         Promise.all(messages.map((message) => message && handledOn(draft, message)));
       for (const stored of await readStateVersions(store)) {
         if (isExpired(stored.subState)) continue;
         const states = await stateStores(stored.subState.definition.name).inspect(handledBy, stored);
-        for (const [index, handled] of states.entries()) if (handled) bySheets[index]?.push(handled);
+        for (const [index, handled] of states.entries()) if (handled) fromStates[index]?.push(handled);
       }
       const letters = await lettersAt(store, positions.map(Number), handledAsLetter);
       return positions.map((position, index): Journey => {
-        const all = [...(bySheets[index] ?? []), ...(letters.get(Number(position)) ?? [])];
+        const all = [...(fromStates[index] ?? []), ...(letters.get(Number(position)) ?? [])];
         const byName = new Map(all.map((handled) => [handled.subscription, handled]));
         return { handled: [...byName.values()].sort((a, b) => (a.subscription < b.subscription ? -1 : 1)) };
       });

@@ -1,10 +1,10 @@
-// Retries, delayed events and whatever was handed back. The soonest are on the sheet, and the rest in bundles.
+// Retries, delayed events and released events. The soonest stay in the state message, and the rest go into bundles.
 import { NORMAL_LEVEL } from '../../../core/events/priority.js';
 import type { Settings } from '../../../core/subscriptions/settings.js';
 import type { Bundle, DeliveryItem, StoredState } from './subscription-state.js';
 
-const KEPT_ON_SHEET = 200;
-const A_BUNDLE = 500;
+const KEPT_IN_STATE = 200;
+const BUNDLE_SIZE = 500;
 
 interface PartStorage {
   obsolete: number[];
@@ -15,7 +15,7 @@ interface PartStorage {
 const least = (values: number[]) => Math.min(...values);
 
 export async function bundleExcess(draft: PartStorage, subState: StoredState): Promise<void> {
-  const bundles = Math.floor((subState.waiting.length - KEPT_ON_SHEET) / A_BUNDLE);
+  const bundles = Math.floor((subState.waiting.length - KEPT_IN_STATE) / BUNDLE_SIZE);
   if (bundles <= 0) return;
   subState.waiting.sort(
     (a, b) =>
@@ -23,7 +23,7 @@ export async function bundleExcess(draft: PartStorage, subState: StoredState): P
       (a.dueAt ?? 0) - (b.dueAt ?? 0) ||
       a.position - b.position,
   );
-  const groups = Array.from({ length: bundles }, () => subState.waiting.splice(-A_BUNDLE));
+  const groups = Array.from({ length: bundles }, () => subState.waiting.splice(-BUNDLE_SIZE));
   for (const [index, seq] of (await draft.storeParts(groups)).entries()) {
     const items = groups[index] as DeliveryItem[];
     const positions = items.flatMap(({ position, letter }) => (letter ? [] : [position]));
@@ -41,7 +41,7 @@ export async function bundleExcess(draft: PartStorage, subState: StoredState): P
   }
 }
 
-/** When the last retry is due. */
+/** Returns the time at which the last retry is due, or 0 if there are no retries. */
 export function heldUntil({ waiting, bundles }: StoredState): number {
   const times = [
     ...waiting.map(({ retrying, dueAt = 0 }) => (retrying ? dueAt : 0)),
@@ -50,7 +50,7 @@ export function heldUntil({ waiting, bundles }: StoredState): number {
   return times.reduce((a, b) => Math.max(a, b), 0);
 }
 
-/** When something that is not due yet will be. */
+/** Returns the earliest due time after `now`, or infinity if there is none. */
 export function nextDue({ waiting, bundles }: StoredState, now: number): number {
   return [...waiting, ...bundles].reduce(
     (soonest, { dueAt = 0 }) => (dueAt > now ? Math.min(soonest, dueAt) : soonest),
@@ -58,7 +58,7 @@ export function nextDue({ waiting, bundles }: StoredState, now: number): number 
   );
 }
 
-/** Replays come first, then the more urgent, then the older. */
+/** Orders replays first, then higher priorities (under the priority strategy), then older items. */
 function orderFor({ ordered, strategy }: Settings): (a: DeliveryItem, b: DeliveryItem) => number {
   return (a, b) =>
     Number(!a.letter) - Number(!b.letter) ||
@@ -67,12 +67,12 @@ function orderFor({ ordered, strategy }: Settings): (a: DeliveryItem, b: Deliver
     (a.letter ?? a.position) - (b.letter ?? b.position);
 }
 
-/** An item that nothing in the bundle comes before. */
+/** Returns a lower bound: no item in the bundle sorts before the returned item. */
 function boundOf({ replays, level, dueAt, first }: Bundle): DeliveryItem {
   return { letter: replays > 0 ? -1 : undefined, level, dueAt, position: first };
 }
 
-/** The first so many items that are due to a worker, in order. Bundles that may hold any are put back on the sheet. */
+/** Returns a worker's first `count` due items, in order. Bundles that may hold any are moved back into `waiting`. */
 export async function dueItems(
   draft: PartStorage,
   subState: StoredState,
@@ -94,7 +94,7 @@ export async function dueItems(
   return due;
 }
 
-/** The waiting events, replays apart, with a position in a range. */
+/** Returns the waiting events, excluding replays, whose position is from `first` to `last` inclusive. */
 export async function waitingBetween(
   draft: PartStorage,
   subState: StoredState,

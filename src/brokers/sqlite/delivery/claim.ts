@@ -14,7 +14,7 @@ import { LeaseSelection } from './select-lease.js';
 /** How often a waiting worker checks that the holders of other leases are alive. */
 const LIVENESS_MS = 500;
 
-/** A short stand-in for what a worker accepts, to note on the events that it declines. */
+/** Returns a short hash of what a worker accepts, which is recorded on the events that the worker declines. */
 export function declineMark({ accepts }: WorkerIdentity): string {
   return `<${hash32(accepts).toString(36)}>`;
 }
@@ -27,29 +27,29 @@ export async function claim(
   signal: AbortSignal,
 ): Promise<Lease | undefined> {
   while (!signal.aborted) {
-    const { count: rings } = store.changeSignal;
-    const { waitMs, interest } = await store.read(() => look(store, worker));
+    const { count: changeCount } = store.changeSignal;
+    const { waitMs, interest } = await store.read(() => checkForWork(store, worker));
     const lease = waitMs <= 0 ? await store.write(() => takeLease(store, worker, limit)) : undefined;
     if (lease) return lease;
-    if (interest && rings === store.changeSignal.count) await idleWorkers.wait(interest, signal);
-    else if (waitMs > 0) await store.changeSignal.after(rings, signal, waitMs);
+    if (interest && changeCount === store.changeSignal.count) await idleWorkers.wait(interest, signal);
+    else if (waitMs > 0) await store.changeSignal.after(changeCount, signal, waitMs);
   }
   return undefined;
 }
 
-/** How long there is no work for at most. With an `interest`, nothing else in the store can bring any sooner. */
-function look(store: Store, worker: WorkerIdentity): { waitMs: number; interest?: WakeCondition } {
+/** Returns how long to wait before checking again. With an `interest`, only the changes it names bring work sooner. */
+function checkForWork(store: Store, worker: WorkerIdentity): { waitMs: number; interest?: WakeCondition } {
   const now = Date.now();
-  const placed = loadSubscription(store, worker.subscription);
-  const pause = activePause(placed?.subscription.state.pause, now);
+  const loaded = loadSubscription(store, worker.subscription);
+  const pause = activePause(loaded?.subscription.state.pause, now);
   if (pause?.until !== undefined) return { waitMs: pause.until - now };
-  if (!placed || pause) return { waitMs: Number.POSITIVE_INFINITY, interest: snapshotOf(store) };
-  const { subscription } = placed;
+  if (!loaded || pause) return { waitMs: Number.POSITIVE_INFINITY, interest: snapshotOf(store) };
+  const { subscription } = loaded;
   const leases = leasesOf(store, worker.subscription);
   if (leases.some((lease) => isAbandoned(lease, now))) return { waitMs: 0 };
   const holdsForMs = leases.length > 0 ? LIVENESS_MS : undefined;
   if (holdsForMs && subscription.settings.ordered) return { waitMs: holdsForMs };
-  const { changes, wakeAt } = new LeaseSelection(store, placed, declineMark(worker), { count: 1, bytes: 1 }, now);
+  const { changes, wakeAt } = new LeaseSelection(store, loaded, declineMark(worker), { count: 1, bytes: 1 }, now);
   if (changes) return { waitMs: 0 };
   const waitMs = Math.min(wakeAt - now, holdsForMs ?? Number.POSITIVE_INFINITY);
   if (Number.isFinite(wakeAt) || leases.some((lease) => holderOf(lease).id !== worker.id)) return { waitMs };
@@ -60,15 +60,15 @@ function look(store: Store, worker: WorkerIdentity): { waitMs: number; interest?
 
 function takeLease(store: Store, worker: WorkerIdentity, limit: Limit): Lease | undefined {
   const now = Date.now();
-  const placed = loadSubscription(store, worker.subscription);
-  if (!placed || activePause(placed.subscription.state.pause, now)) return undefined;
+  const loaded = loadSubscription(store, worker.subscription);
+  if (!loaded || activePause(loaded.subscription.state.pause, now)) return undefined;
   let othersHold = false;
   for (const lease of leasesOf(store, worker.subscription)) {
     if (isAbandoned(lease, now)) returnLease(store, lease, true);
     else othersHold = true;
   }
-  if (othersHold && placed.subscription.settings.ordered) return undefined;
-  return storeSelection(store, placed, worker, new LeaseSelection(store, placed, declineMark(worker), limit, now));
+  if (othersHold && loaded.subscription.settings.ordered) return undefined;
+  return storeSelection(store, loaded, worker, new LeaseSelection(store, loaded, declineMark(worker), limit, now));
 }
 
 function storeSelection(

@@ -2,10 +2,10 @@ import { Wakeup } from '../../../core/time/waiting.js';
 import { allKinds, type Kind } from '../log/scope.js';
 import type { Store } from '../storage/store.js';
 
-/** A cursor that has only unwanted events before it is stored again once it can move this far. */
+/** A cursor that passes only unwanted events is stored once it can advance this far. */
 export const CURSOR_STORE_DISTANCE = 10_000;
 
-/** The store as someone last saw it. `serial` changes with each subscription's revision, and with each replay. */
+/** The store's counters at one moment. `serial` changes with each subscription revision and each replay. */
 export interface StoreSnapshot {
   head: number;
   serial: number;
@@ -16,19 +16,19 @@ export function snapshotOf(store: Store): StoreSnapshot {
 }
 
 export interface WakeCondition extends StoreSnapshot {
-  /** Without it, no event is wanted. */
+  /** Tests whether events of a kind should wake the worker. If unset, no event does. */
   wants?: ((kind: Kind) => boolean) | undefined;
-  /** For a worker that holds a lease: it is woken after this long, or when this process hands events back. */
+  /** Set if the worker holds a lease: the worker wakes after this long, or when this process releases or retries. */
   holdsForMs?: number | undefined;
 }
 
 interface IdleWorker extends WakeCondition {
-  /** No event up to here is one that it wants. */
+  /** The position up to which the log is known to hold no event that the worker wants. */
   checked: number;
   wake(): void;
 }
 
-/** Looks at each change of the store once, for all the idle workers of a process, and wakes only those that it concerns. */
+/** Examines each store change once for all the idle workers of a process, and wakes only the affected workers. */
 export class IdleWorkers {
   private readonly waiting = new Set<IdleWorker>();
   private watching: AbortController | undefined;
@@ -59,11 +59,11 @@ export class IdleWorkers {
     const { signal } = this.watching;
     const { store } = this;
     while (!signal.aborted) {
-      const { count: rings } = store.changeSignal;
-      // Whoever is woken by a failure meets it too, and reports it.
+      const { count: changeCount } = store.changeSignal;
+      // A failed read wakes every worker, so that each hits the error in its own read and reports it.
       const concerned = await store.read(() => this.concerned()).catch(() => [...this.waiting]);
       for (const { wake } of concerned) wake();
-      if (!signal.aborted) await store.changeSignal.after(rings, signal);
+      if (!signal.aborted) await store.changeSignal.after(changeCount, signal);
     }
   }
 

@@ -31,23 +31,23 @@ export function sqliteDelivery(store: Store): Delivery {
       }),
     async *watch(name, signal) {
       for (let revision: number | undefined = -1; !signal.aborted; ) {
-        const { count: rings } = store.changeSignal;
+        const { count: seen } = store.changeSignal;
         const { state, snapshot } = await store.read(() => ({
           state: loadSubscription(store, name)?.subscription.state,
           snapshot: snapshotOf(store),
         }));
         if (state?.revision !== revision) yield state;
         revision = state?.revision;
-        await (rings === store.changeSignal.count ? idleWorkers.wait(snapshot, signal) : new Promise(setImmediate));
+        await (seen === store.changeSignal.count ? idleWorkers.wait(snapshot, signal) : new Promise(setImmediate));
       }
     },
   };
 }
 
 function renew(store: Store, worker: WorkerIdentity, tokens: string[]): Awaited<ReturnType<Delivery['renew']>> {
-  const placed = loadSubscription(store, worker.subscription);
-  if (!placed) return { lost: tokens };
-  const { name, settings, state } = placed.subscription;
+  const loaded = loadSubscription(store, worker.subscription);
+  if (!loaded) return { lost: tokens };
+  const { name, settings, state } = loaded.subscription;
   const now = Date.now();
   if (now < (lastSeen(store, worker) ?? Number.POSITIVE_INFINITY)) hastenRetries(store, name, now);
   markSeen(store, worker);
@@ -57,10 +57,10 @@ function renew(store: Store, worker: WorkerIdentity, tokens: string[]): Awaited<
   );
   if (!state.definition.temporary) return { lost };
   store.run('UPDATE subscriptions SET expires_at = ? WHERE name = ?', now + TEMPORARY_LIFE_MS, name);
-  return { lost, position: String(safePosition(store, placed)) };
+  return { lost, position: String(safePosition(store, loaded)) };
 }
 
-/** A retry whose failure lies in the future shows that the clock was set back. It must not wait for that time again. */
+/** Makes retries due now if their last failure is dated in the future, which shows that the clock was set back. */
 function hastenRetries(store: Store, name: string, now: number): void {
   const hastened = store.run(
     `UPDATE waiting INDEXED BY waiting_retries SET due_at = @now

@@ -4,14 +4,14 @@ import { NORMAL_LEVEL } from '../../../core/events/priority.js';
 import { QUEUED, RUNNING } from '../letters/states.js';
 import type { Store } from '../storage/store.js';
 
-/** One event on its way to one subscription. */
+/** One event that is being delivered to one subscription. */
 export interface DeliveryItem {
   position: number;
   /** The seq of the letter being replayed. */
   letter?: number | undefined;
   failures?: Failure[] | undefined;
   suspect?: boolean | undefined;
-  /** Marks of the kinds of worker that have declined it. */
+  /** The concatenated `declineMark` of each kind of worker that has declined the event. */
   declined?: string | undefined;
 }
 
@@ -52,7 +52,7 @@ export function isAbandoned(lease: LeaseRow, now: number): boolean {
   return lease.expiresAt <= now || hasExited(holderOf(lease));
 }
 
-/** `retrying` is what holds an ordered subscription back until the item is due. */
+/** An item stored with `retrying` blocks an ordered subscription until the item is due. */
 export function putWaiting(store: Store, name: string, item: DeliveryItem, dueAt = 0, retrying = false): void {
   store.run(
     `INSERT OR REPLACE INTO waiting VALUES (@name, @position, @letter,
@@ -70,14 +70,14 @@ export function putWaiting(store: Store, name: string, item: DeliveryItem, dueAt
   );
 }
 
-/** Ends a lease and makes its open events due again. It costs no attempt, but a dead worker's events become suspect. */
+/** Ends a lease and makes its unsettled events due, at no cost in attempts. A dead worker's events become suspect. */
 export function returnLease(store: Store, { token, subscription }: LeaseRow, workerDied: boolean): void {
   for (const item of openItems(store.value('DELETE FROM leases WHERE token = ? RETURNING items', token))) {
     putWaiting(store, subscription, workerDied ? { ...item, suspect: true } : item);
   }
 }
 
-/** Forgets everything that is leased or waiting. Replays among it go back to the start of their queue. */
+/** Deletes a subscription's leases and waiting items. Replays in progress go back to the start of their queue. */
 export function clearLeases(store: Store, name: string): void {
   store.run('DELETE FROM leases WHERE subscription = ?', name);
   store.run('DELETE FROM waiting WHERE subscription = ?', name);

@@ -10,7 +10,7 @@ import type { SelectionRange, SubscriptionWithCursors } from '../subscriptions/s
 import { CURSOR_STORE_DISTANCE } from './idle-workers.js';
 import type { DeliveryItem } from './leases.js';
 
-/** One claim looks at no more of the log than this, however little of it is wanted. */
+/** The most log events that one claim examines, however few of them the subscription wants. */
 const MOST_EXAMINED = 4000;
 
 interface EventHandling {
@@ -19,7 +19,7 @@ interface EventHandling {
   wantsReply?: boolean;
 }
 
-/** Chooses the next lease's events. It only reads, so the same code tells whether a claim is worth the write lock. */
+/** Chooses the next lease's events without writing, so it can also test whether a claim is worth the write lock. */
 export class LeaseSelection {
   readonly slots: (DeliveryItem | number)[] = [];
   readonly chunks: Buffer[] = [];
@@ -31,7 +31,7 @@ export class LeaseSelection {
   readonly cursors: number[];
   /** Whether there is anything to store. */
   changes = false;
-  /** When something that is not due yet will be. */
+  /** The time at which the next retry or delayed event is due. */
   wakeAt = Number.POSITIVE_INFINITY;
   private bytes = 0;
   private examined = 0;
@@ -39,14 +39,14 @@ export class LeaseSelection {
 
   constructor(
     private readonly store: Store,
-    private readonly placed: SubscriptionWithCursors,
+    private readonly loaded: SubscriptionWithCursors,
     private readonly mark: string,
     private readonly limit: Limit,
     private readonly now: number,
   ) {
-    const { name, settings } = placed.subscription;
+    const { name, settings } = loaded.subscription;
     this.name = name;
-    this.cursors = [...placed.cursors];
+    this.cursors = [...loaded.cursors];
     if (settings.ordered && this.isHeldBack()) return;
     const waiting = this.dueItems(settings.ordered ? 'position' : 'due_at, position', settings.strategy === 'priority');
     const takeWaiting = (wanted: (row: (typeof waiting)[number]) => boolean) => {
@@ -59,7 +59,7 @@ export class LeaseSelection {
     const through = this.lastDuePosition();
     if (settings.strategy === 'fifo') {
       takeWaiting(({ letter }) => letter === 0);
-      // After a spell under the priority strategy the cursors differ. The one furthest behind goes first.
+      // The cursors differ if the priority strategy was used earlier. The cursor furthest behind is read first.
       for (
         let [lane, next] = levelsByCursor(this.cursors);
         lane && this.takeLog(lane.levels, Math.min(through, next?.cursor ?? through)) && next && next.cursor <= through;
@@ -135,10 +135,10 @@ export class LeaseSelection {
     return true;
   }
 
-  /** A subscription's own delay holds its cursor back, and writes no rows. */
+  /** Returns the last position whose subscription delay has elapsed. The cursor stops there, so delays add no rows. */
   private lastDuePosition(): number {
     const { store, now } = this;
-    const { delayMs } = this.placed.subscription.settings;
+    const { delayMs } = this.loaded.subscription.settings;
     if (delayMs === 0) return headOf(store);
     const through = positionBefore(store, now - delayMs + 1);
     const nextArrival = store.value<number | undefined>(
@@ -149,11 +149,11 @@ export class LeaseSelection {
     return through;
   }
 
-  /** False if it stopped short of `through`. */
+  /** Takes events of these priority levels from the log. Returns false if reading stopped short of `through`. */
   private takeLog(levels: number[], through: number): boolean {
     const start = this.cursors[levels[0] as number] as number;
     let reached = start;
-    for (const span of this.placed.subscription.spans(levels, { after: start, through })) {
+    for (const span of this.loaded.subscription.spans(levels, { after: start, through })) {
       for (
         let count = this.room;
         reached < span.through && this.room > 0 && this.examined < MOST_EXAMINED;
@@ -168,7 +168,7 @@ export class LeaseSelection {
     return reached >= through;
   }
 
-  /** Gives the position that it got to. */
+  /** Returns the position that reading reached. */
   private takePage(span: SelectionRange, count: number): number {
     const { store } = this;
     const { positions, rest } = scanLog(store, span.scope, span, { count, bytes: this.limit.bytes - this.bytes });
@@ -176,10 +176,10 @@ export class LeaseSelection {
     if (positions.length === 0) return rest.after;
     this.changes = true;
     const lines = linesAt(store, positions);
-    const besides = JSON.parse(
+    const handlings = JSON.parse(
       aggregateAt(store, 'json_group_object(position, json(handling)) FILTER (WHERE handling IS NOT NULL)', positions),
     ) as Record<number, EventHandling>;
-    const isPlain = !span.content && positions.length <= this.room && Object.keys(besides).length === 0;
+    const isPlain = !span.content && positions.length <= this.room && Object.keys(handlings).length === 0;
     if (isPlain) {
       for (const position of positions) this.slots.push(position);
       this.keep(lines);
@@ -194,7 +194,7 @@ export class LeaseSelection {
         break;
       }
       if (span.content && !span.content(event)) continue;
-      const { dueAt = 0, ...note } = besides[position] ?? {};
+      const { dueAt = 0, ...note } = handlings[position] ?? {};
       if (dueAt > this.now) this.deferred.push({ position, dueAt });
       else {
         if (note.depth || note.wantsReply) this.notes[this.slots.length] = note;

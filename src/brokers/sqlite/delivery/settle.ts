@@ -54,7 +54,7 @@ export function settle(store: Store, token: string, outcomes: Outcome[], writes:
         );
         break;
       case 'dead':
-        // A letter that was replayed stays a letter, even if the queue has been switched off since.
+        // A replayed letter stays a letter, even if the dead-letter queue has been switched off since.
         if (subscription.settings.dlq !== 'off' || item.letter)
           recordDeadLetter(store, subscription, item, outcome.failures);
     }

@@ -16,7 +16,7 @@ const stateOf = (store: Store, ref: LetterRef) =>
   store.value<number | undefined>('SELECT state FROM letters WHERE seq = ?', Number(ref));
 
 export function sqliteVerification(store: Store): Verification {
-  // A letter that died again has a new seq, so its old one is gone.
+  // A letter that failed again has a new seq, so a ref that matches no row counts as dead.
   return { outcomes: (refs) => store.read(() => refs.map((ref) => stateName(stateOf(store, ref) ?? DEAD))) };
 }
 
@@ -38,7 +38,7 @@ export function sqliteDeadLetters(store: Store): DeadLetters {
   };
 }
 
-/** One update moves the whole batch. Letters are looked at singly only when some stayed behind, or were edited. */
+/** Queues the batch with one update. Letters are read one by one only if some were not queued, or were edited. */
 function queueReplays(store: Store, { refs, edited, to }: Replay): LetterResults {
   const serial = store.nextSerial();
   const moved = store.run(

@@ -1,4 +1,4 @@
-// How letters come to be, and how a replay's end is written into their history.
+// Creates dead letters, and records the outcome of each replay in its letter's history.
 import type { ImportedLetter, Round } from '../../../core/broker/dead-letters.js';
 import type { Failure } from '../../../core/broker/delivery.js';
 import { StoredEvent } from '../../../core/events/stored-event.js';
@@ -7,7 +7,7 @@ import type { Store } from '../storage/store.js';
 import { requireSubscription, type Subscription } from '../subscriptions/subscription.js';
 import { DEAD, RESOLVED } from './states.js';
 
-interface Known {
+interface LetterRow {
   id: number;
   seq: number;
   state: number;
@@ -16,16 +16,16 @@ interface Known {
   editedId: string | null;
 }
 
-const KNOWN = `SELECT id, letters.seq, state, subscription, replayed_at AS replayedAt, edited_id AS editedId
+const SELECT_LETTER = `SELECT id, letters.seq, state, subscription, replayed_at AS replayedAt, edited_id AS editedId
   FROM letters CROSS JOIN letter_details USING (id)`;
 
 function addRound(
   store: Store,
-  { id, state, subscription, replayedAt, editedId }: Known,
-  ending: Pick<Round, 'failures' | 'resolvedAt'>,
+  { id, state, subscription, replayedAt, editedId }: LetterRow,
+  outcome: Pick<Round, 'failures' | 'resolvedAt'>,
 ): void {
   const replay = state === DEAD ? {} : { replayedAt: replayedAt ?? undefined, editedId: editedId ?? undefined };
-  const round: Round = { subscription, ...ending, ...replay };
+  const round: Round = { subscription, ...outcome, ...replay };
   store.run(
     `UPDATE letter_details SET rounds = json_insert(rounds, '$[#]', json(?)) WHERE id = ?`,
     JSON.stringify(round),
@@ -53,12 +53,12 @@ function insertDead(
 }
 
 export function resolve(store: Store, { letter, failures = [] }: DeliveryItem): void {
-  const known = store.row<Known>(`${KNOWN} WHERE letters.seq = ?`, letter) as Known;
+  const known = store.row<LetterRow>(`${SELECT_LETTER} WHERE letters.seq = ?`, letter) as LetterRow;
   addRound(store, known, { failures, resolvedAt: Date.now() });
   store.run(`UPDATE letters SET state = ${RESOLVED} WHERE seq = ?`, letter);
 }
 
-/** An event that dies again, after a replay or a seek, stays the same letter and goes to the back of the list. */
+/** An event that fails again, after a replay or a seek, keeps its letter, which moves to the end of the list. */
 export function recordDeadLetter(
   store: Store,
   subscription: Subscription,
@@ -66,9 +66,9 @@ export function recordDeadLetter(
   failures: Failure[],
 ): void {
   const known = letter
-    ? store.row<Known>(`${KNOWN} WHERE letters.seq = ?`, letter)
-    : store.row<Known>(
-        `${KNOWN} WHERE position = ? AND +subscription = ? AND +state = ${DEAD} AND body IS NULL`,
+    ? store.row<LetterRow>(`${SELECT_LETTER} WHERE letters.seq = ?`, letter)
+    : store.row<LetterRow>(
+        `${SELECT_LETTER} WHERE position = ? AND +subscription = ? AND +state = ${DEAD} AND body IS NULL`,
         position,
         subscription.name,
       );
@@ -103,7 +103,7 @@ export function importLetter(
   store: Store,
   { subscription, json, error, attempts, failedAt, rounds }: ImportedLetter,
 ): boolean {
-  const placed = requireSubscription(store, subscription);
+  const loaded = requireSubscription(store, subscription);
   const event = StoredEvent.of(json);
   const key = JSON.stringify([subscription, event.text('source'), event.id, failedAt]);
   const seq = store.nextSerial();
@@ -118,6 +118,6 @@ export function importLetter(
       json,
       JSON.stringify(rounds),
     ) > 0;
-  if (isNew) insertDead(store, placed.subscription, { seq, id: seq, position: 0, failedAt, since: Date.now() });
+  if (isNew) insertDead(store, loaded.subscription, { seq, id: seq, position: 0, failedAt, since: Date.now() });
   return isNew;
 }

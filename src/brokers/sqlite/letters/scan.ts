@@ -67,7 +67,7 @@ export function getLetter(store: Store, id: string): Letter | undefined {
   return row && letterOf(row);
 }
 
-/** Steps through the letters that exist now. `page` gives the seq that it got to, or undefined at the end. */
+/** Pages through the letters that exist at the start. `page` returns the last seq it read, or undefined at the end. */
 export async function* inPages<Page>(
   store: Store,
   signal: AbortSignal,

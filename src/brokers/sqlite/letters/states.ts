@@ -3,9 +3,9 @@ import type { LetterState } from '../../../core/broker/dead-letters.js';
 //   DEAD -> QUEUED -> RUNNING -> RESOLVED
 //    ^--------------------/
 export const DEAD = 0;
-/** Replayed, and yet to be claimed. */
+/** The letter has been replayed, but no worker has claimed it yet. */
 export const QUEUED = 1;
-/** In a lease, or waiting for a retry. */
+/** The replay is leased, or is waiting for a retry. */
 export const RUNNING = 2;
 export const RESOLVED = 3;
 
@@ -13,7 +13,7 @@ export function stateName(state: number): LetterState {
   return state === DEAD ? 'dead' : state === RESOLVED ? 'resolved' : 'replaying';
 }
 
-/** The prefix keeps a letter's id from being taken for an event's. */
+/** The prefix keeps a letter's id from being mistaken for an event's id. */
 export function letterId(id: number): string {
   return `dl-${id}`;
 }

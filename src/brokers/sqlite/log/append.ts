@@ -5,8 +5,8 @@ import type { Store } from '../storage/store.js';
 import { attributeHash } from './hash.js';
 import { findStored, idKey, rememberIds } from './ids.js';
 
-/** One kind's share of a batch. */
-interface KindTally {
+/** The count of a batch's events that are of one kind. */
+interface KindCount {
   sample: PreparedEvent;
   count: number;
   lastPosition: number;
@@ -21,7 +21,7 @@ export function append(store: Store, events: PreparedEvent[], expected: Expected
   const versions = new Map<string, number>();
   const versionOf = (stream: string) =>
     versions.get(stream) ?? store.value<number | undefined>('SELECT version FROM streams WHERE name = ?', stream);
-  // A retry of an append that did go in must succeed, though the stream has moved on.
+  // A retry of an append that was stored must succeed, although the stream's version has advanced since.
   if (expected !== undefined && stored.size < events.length) {
     const stream = streamOf(events);
     checkVersion(stream, expected, versionOf(stream));
@@ -32,10 +32,10 @@ export function append(store: Store, events: PreparedEvent[], expected: Expected
   const firstWithKey = new Map<number | string, number>();
   for (const [index, event] of events.entries()) {
     let key: number | string = keys[index] as number;
-    const rival = events[firstWithKey.get(key) ?? index] as PreparedEvent;
-    if (rival.id !== event.id || rival.source !== event.source) key = JSON.stringify([event.source, event.id]);
-    const twin = firstWithKey.get(key);
-    const original = twin === undefined ? stored.get(index) : results[twin];
+    const other = events[firstWithKey.get(key) ?? index] as PreparedEvent;
+    if (other.id !== event.id || other.source !== event.source) key = JSON.stringify([event.source, event.id]);
+    const earlierIndex = firstWithKey.get(key);
+    const original = earlierIndex === undefined ? stored.get(index) : results[earlierIndex];
     if (original) {
       results.push({ ...original, duplicate: true });
       continue;
@@ -58,8 +58,8 @@ export function append(store: Store, events: PreparedEvent[], expected: Expected
   const insert = store.sql('INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, CAST(? AS TEXT))');
   for (const [offset, index] of fresh.entries()) {
     const { bytes, correlationId, causationId, stream, handling } = events[index] as PreparedEvent;
-    const kind = kinds[offset] as KindTally;
-    const beside = handling && {
+    const kind = kinds[offset] as KindCount;
+    const storedHandling = handling && {
       dueAt: handling.delayMs ? now + handling.delayMs : undefined,
       depth: handling.depth,
       wantsReply: handling.wantsReply,
@@ -73,7 +73,7 @@ export function append(store: Store, events: PreparedEvent[], expected: Expected
       attributeHash(causationId),
       stream ?? null,
       results[index]?.streamVersion ?? null,
-      beside ? JSON.stringify(beside) : null,
+      storedHandling ? JSON.stringify(storedHandling) : null,
       bytes,
     );
   }
@@ -88,9 +88,9 @@ export function append(store: Store, events: PreparedEvent[], expected: Expected
   return results;
 }
 
-/** Adds the events to their kinds' counts. Gives each event's kind, with the ordinal that comes before the batch. */
-function countKinds(store: Store, events: PreparedEvent[], head: number, receivedAt: number): KindTally[] {
-  const byType = new Map<string, KindTally[]>();
+/** Adds the events to their kinds' counts. Returns each event's kind, with the kind's last ordinal before the batch. */
+function countKinds(store: Store, events: PreparedEvent[], head: number, receivedAt: number): KindCount[] {
+  const byType = new Map<string, KindCount[]>();
   const kinds = events.map((event, offset) => {
     let ofType = byType.get(event.type);
     if (!ofType) {

@@ -1,4 +1,4 @@
-/** A well-mixed unsigned 32-bit hash. It is part of the storage format, and every hit on it is confirmed. */
+/** A well-mixed unsigned 32-bit hash that is part of the storage format. Lookups check each match against the event. */
 export function hash32(text: string): number {
   let hash = 0x811c9dc5;
   for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x01000193);
@@ -7,7 +7,7 @@ export function hash32(text: string): number {
   return (hash ^ (hash >>> 16)) >>> 0;
 }
 
-/** Signed, which SQLite stores in four bytes. */
+/** Returns a signed hash, because SQLite stores a signed 32-bit integer in four bytes. */
 export function attributeHash(value: string | undefined): number | null {
   return value === undefined ? null : hash32(value) | 0;
 }

@@ -1,5 +1,5 @@
-// Finds events by id. Keys are random, so writing each straight into one large index would dirty a page an event.
-// They go into a small table instead, and move to the large one a narrow range of keys at a time.
+// Finds events by id. Keys are random, so writing each straight into one large index would dirty one page per event.
+// New keys go into the small `recent_ids` table instead, and move to `ids` one narrow range of keys at a time.
 import type { AppendResult } from '../../../core/broker/log.js';
 import type { PreparedEvent } from '../../../core/events/prepare.js';
 import { StoredEvent } from '../../../core/events/stored-event.js';
@@ -9,14 +9,14 @@ import { hash32 } from './hash.js';
 const SOURCES = 2 ** 15;
 const RANGES = 32;
 const RANGE_WIDTH = (2 ** 32 * SOURCES) / RANGES;
-const EVENTS_A_MOVE = 2048;
+const MOVE_EVERY = 2048;
 
-/** The id's hash leads, so that an id can be found without its source. */
+/** The id's hash forms the high bits of the key, so that an id can be found without its source. */
 export function idKey({ id, source }: { id: string; source: string }): number {
   return hash32(id) * SOURCES + (hash32(source) % SOURCES);
 }
 
-/** The events that are already stored, by their index. */
+/** Returns the events that are already stored, keyed by their index in `events`. */
 export function findStored(store: Store, events: PreparedEvent[], keys: number[]): Map<number, AppendResult> {
   const hits = store.sql(`
     SELECT hit.place, position, version, CAST(body AS BLOB) AS body FROM (
@@ -40,10 +40,10 @@ export function findStored(store: Store, events: PreparedEvent[], keys: number[]
   return stored;
 }
 
-/** `keys` are for the positions that follow `head`. */
+/** `keys` belong, in order, to the positions that follow `head`. */
 export function rememberIds(store: Store, keys: number[], head: number): void {
   store.run('INSERT INTO recent_ids SELECT value, ? + key FROM json_each(?)', head + 1, JSON.stringify(keys));
-  for (let move = Math.floor(head / EVENTS_A_MOVE); move < Math.floor((head + keys.length) / EVENTS_A_MOVE); move++) {
+  for (let move = Math.floor(head / MOVE_EVERY); move < Math.floor((head + keys.length) / MOVE_EVERY); move++) {
     const range = [(move % RANGES) * RANGE_WIDTH, ((move % RANGES) + 1) * RANGE_WIDTH];
     store.run('INSERT INTO ids SELECT * FROM recent_ids WHERE key >= ? AND key < ?', ...range);
     store.run('DELETE FROM recent_ids WHERE key >= ? AND key < ?', ...range);
@@ -56,7 +56,7 @@ export function forgetId(store: Store, event: StoredEvent, position: number): vo
   store.run('DELETE FROM recent_ids WHERE key = ? AND position = ?', key, position);
 }
 
-/** Positions whose event may have this id. */
+/** Returns the positions whose event may have this id. Hash collisions can add false positives. */
 export function positionsOfId(store: Store, id: string): number[] {
   const low = hash32(id) * SOURCES;
   const query = ['ids', 'recent_ids']

@@ -14,7 +14,7 @@ export function parsePosition(store: Store, position: Position): number {
   });
 }
 
-/** The last position that arrived before `time`. Arrival times never decrease, so this is a binary search. */
+/** Returns the last position that arrived before `time`. Arrival times never decrease, so binary search works. */
 export function positionBefore(store: Store, time: number): number {
   let low = 0;
   for (let high = headOf(store); low < high; ) {
@@ -29,7 +29,7 @@ export function positionBefore(store: Store, time: number): number {
   return low;
 }
 
-/** The position that reading begins after. */
+/** Returns the position after which reading begins. */
 export function resolveStart(store: Store, start: Start): number {
   if (start === 'beginning') return 0;
   if (start === 'end') return headOf(store);

@@ -40,11 +40,11 @@ async function* pages(
   const { until, start, backward = false } = query;
   const scope = new Scope(query);
   let { after, through } = whole;
-  // Only a reader that was somewhere in the log can have a gap: one that starts at the beginning takes what there is.
+  // Only a reader that continues from a position can miss pruned events. A reader that is just starting has no gap.
   let wasAtPosition = typeof start === 'object' && 'after' in start;
   let checkedThrough = 0;
   while (!signal.aborted && after < through) {
-    const { count: rings } = store.changeSignal;
+    const { count: changeCount } = store.changeSignal;
     const isOver = until !== undefined && Date.now() > until;
     const { page, caughtUp } = await store.read(() => {
       const head = headOf(store);
@@ -79,7 +79,7 @@ async function* pages(
     wasAtPosition = true;
     if (page.count > 0 || page.notice) yield page;
     if (caughtUp && after < through)
-      await store.changeSignal.after(rings, signal, until === undefined ? undefined : until + 1 - Date.now());
+      await store.changeSignal.after(changeCount, signal, until === undefined ? undefined : until + 1 - Date.now());
     else await new Promise(setImmediate);
   }
 }

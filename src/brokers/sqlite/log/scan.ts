@@ -10,15 +10,15 @@ export interface Range {
 }
 
 export interface Scanned {
-  /** Ascending. */
+  /** The matching positions, in ascending order. */
   positions: number[];
-  /** What is left of the range. It is empty when `after` equals `through`. */
+  /** The part of the range that is still unscanned, which is empty when `after` equals `through`. */
   rest: Range;
 }
 
 const IN_RANGE = 'position > @after AND position <= @through';
 const IN_KINDS = 'kind IN (SELECT value FROM json_each(@kinds))';
-/** A walk over the table looks at this many rows at most for each one wanted, which keeps each query short. */
+/** A table scan reads at most this many rows for each row requested, which keeps each query short. */
 const WALK_FACTOR = 32;
 
 function source({ stream, category }: Scope, kinds: KindSet, span: number): { from: string; walks?: boolean } {
@@ -33,7 +33,7 @@ function source({ stream, category }: Scope, kinds: KindSet, span: number): { fr
       from: `events INDEXED BY events_by_category WHERE stream IS NOT NULL ${inCategory} AND ${IN_RANGE} ${ofKind}`,
     };
   if (kinds.complete) return { from: `events NOT INDEXED WHERE ${IN_RANGE}` };
-  // The index costs a seek for each kind, and a walk costs a row for each event passed over.
+  // The index costs one seek for each kind, and a table scan costs one row for each skipped event.
   const walks = span <= kinds.size * 8 || kinds.share > (kinds.size > 64 ? 1 / WALK_FACTOR : 1 / 6);
   return {
     from: walks
@@ -43,7 +43,7 @@ function source({ stream, category }: Scope, kinds: KindSet, span: number): { fr
   };
 }
 
-/** The first, or with `backward` the last, events of the scope in a range, as many as the limit allows. */
+/** Finds the scope's first events in a range, or its last events with `backward`, up to the limit. */
 export function scanLog(store: Store, scope: Scope, range: Range, limit: Limit, backward = false): Scanned {
   const nothingLeft = backward
     ? { after: range.after, through: range.after }
@@ -94,7 +94,7 @@ export function aggregateAt<Value>(store: Store, aggregate: string, positions: r
       );
 }
 
-/** JSON Lines, joined inside SQLite, so that no event becomes a JavaScript string. */
+/** Returns the events as JSON Lines, joined inside SQLite so that no event becomes a JavaScript string. */
 export function linesAt(store: Store, positions: readonly number[]): Buffer {
   return positions.length === 0
     ? Buffer.alloc(0)
@@ -103,7 +103,7 @@ export function linesAt(store: Store, positions: readonly number[]): Buffer {
 
 const MOST_COUNTED = 100_000;
 
-/** How many events of the scope are in a range. Unless `exact`, the count is an upper bound. */
+/** Counts the scope's events in a range. Unless `exact` is true, the count is an upper bound. */
 export function countLog(store: Store, scope: Scope, range: Range): { count: number; exact: boolean } {
   if (range.after >= range.through) return { count: 0, exact: true };
   const kinds = scope.kinds(store);
@@ -115,7 +115,7 @@ export function countLog(store: Store, scope: Scope, range: Range): { count: num
     );
     if (count < MOST_COUNTED) return { count, exact: true };
   }
-  // With nothing pruned from the range, every position in it is an event, and the other kinds are fewer to count.
+  // In an unpruned range every position is an event, so it is quicker to count the few other kinds and subtract.
   const bySubtraction =
     kinds.others !== undefined && store.value<number>('SELECT pruned_through FROM log') <= range.after;
   const ofKind = `FROM events INDEXED BY events_by_kind WHERE kind = kinds.id AND ${IN_RANGE}`;

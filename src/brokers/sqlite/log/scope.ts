@@ -6,11 +6,11 @@ export interface Kind {
   id: number;
   type: string;
   level: number;
-  /** Empty unless its events are for one subscription. */
+  /** The name of the one subscription that the kind's events are addressed to, or an empty string. */
   target: string;
-  /** As of when this process first saw the kind: good for choosing a query plan only. */
+  /** The kind's event count when this process first read it. The count goes stale, so it only guides query plans. */
   appended: number;
-  /** The same, of this kind and all those before it. */
+  /** The sum of `appended` over this kind and all earlier kinds. */
   appendedSoFar: number;
 }
 
@@ -18,7 +18,7 @@ const WORTH_THE_INDEX = 500;
 
 const newKindList = (): Kind[] => [];
 
-/** Kinds are never changed or removed, so each process reads each of them once. The first has id 1. */
+/** A kind's identity never changes and kinds are never removed, so a process reads each once. Ids start at 1. */
 export function allKinds(store: Store): readonly Kind[] {
   const kinds = store.cached(newKindList);
   for (const kind of store.rows<Kind>(
@@ -33,15 +33,15 @@ export interface KindSet {
   /** A JSON array of ids. */
   json: string;
   size: number;
-  /** When it holds most kinds, a JSON array of the ids that it lacks. */
+  /** A JSON array of the ids outside the set, present only when the set holds most kinds. */
   others?: string | undefined;
-  /** Whether it holds every kind that there is. */
+  /** Whether the set holds every kind in the store. */
   complete: boolean;
-  /** Roughly how much of the log it covers, from 0 to 1. */
+  /** The approximate fraction of the log's events that the set covers, from 0 to 1. */
   share: number;
 }
 
-/** The part of a selection that the log's indexes answer. It takes in new kinds as they appear. */
+/** The part of a selection that the log's indexes can answer. A scope picks up new kinds as they appear. */
 export class Scope {
   readonly stream: string | undefined;
   readonly category: string | undefined;
@@ -89,7 +89,7 @@ export class Scope {
     return this.set;
   }
 
-  /** The kinds that it has yet to examine. Of many, the index of types leaves only those that begin as a pattern does. */
+  /** Returns the kinds not yet examined. If they are many, the type index narrows them to the patterns' prefixes. */
   private candidates(store: Store, kinds: readonly Kind[]): readonly Kind[] {
     const prefixes = kinds.length - this.examined > WORTH_THE_INDEX ? prefixesOf(this.patterns) : [''];
     if (prefixes.includes('')) return kinds.slice(this.examined);

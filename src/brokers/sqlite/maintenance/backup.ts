@@ -12,7 +12,7 @@ function flush(path: string): void {
   }
 }
 
-/** Copies one snapshot, without its free space, and holds up no writer. The name appears only once the copy is whole. */
+/** Copies a compacted snapshot without blocking writers. The file gets its name only once the copy is complete. */
 export async function backup(store: Store, to: string): Promise<{ bytes: number }> {
   const path = resolve(to);
   const partial = `${path}.${process.pid}.partial`;

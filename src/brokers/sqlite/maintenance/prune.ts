@@ -10,17 +10,17 @@ import { allKinds, type Kind, Scope } from '../log/scope.js';
 import type { Store } from '../storage/store.js';
 import { loadSubscriptions, unreadRanges } from '../subscriptions/subscription.js';
 
-/** Removing this many holds the write lock for about 10 ms. */
+/** Removing a batch of this size holds the write lock for about 10 ms. */
 const REMOVED_AT_ONCE = { count: 500, bytes: 2 * 1024 * 1024 };
 const COUNTED_AT_ONCE = { count: 5000, bytes: 4 * 1024 * 1024 };
-/** How long one call works before it reports back. */
+/** How long one call to `prune` works before it returns a position to resume from. */
 const STEP_MS = 200;
 
 const IN_POSITIONS = 'position IN (SELECT value FROM json_each(?))';
 
 type Row = [position: number, kind: number, stream: string | null, bytes: number];
 
-/** Positions in a range that are leased, wait for a retry or a delay, or belong to a letter that still matters. */
+/** Returns the positions that are leased, waiting, or have a letter that is unresolved or replayed since `before`. */
 function heldIn(store: Store, range: Range, before: number, names: string[]): Set<number> {
   const inRange = 'position > @after AND position <= @through';
   const held = store.values<number>(
@@ -31,12 +31,12 @@ function heldIn(store: Store, range: Range, before: number, names: string[]): Se
   return new Set([...held, ...names.flatMap((name) => leasedItems(store, name).map(({ position }) => position))]);
 }
 
-/** Those of the events at these positions that nothing needs. */
+/** Returns the events at these positions that no subscription, letter or event-sourced stream still needs. */
 function removable(store: Store, positions: number[], { before, streams }: PruneScope): Row[] {
   const range = { after: (positions[0] as number) - 1, through: positions.at(-1) as number };
   const subscriptions = loadSubscriptions(store);
   const held = heldIn(store, range, before, store.values<string>('SELECT name FROM subscriptions'));
-  const ahead = subscriptions.flatMap((placed) => unreadRanges(placed, range.through));
+  const ahead = subscriptions.flatMap((loaded) => unreadRanges(loaded, range.through));
   const kinds = allKinds(store);
   let events: StoredEvent[] | undefined;
   const eventAt = (index: number) => {
@@ -71,12 +71,12 @@ function remove(store: Store, rows: Row[]): void {
     list,
   );
   store.run('UPDATE log SET pruned_through = max(pruned_through, ?)', positions.at(-1));
-  // Any letter here was resolved, and its history goes with its event.
+  // Any letter of a removable event is resolved, and is deleted along with the event.
   store.run(`DELETE FROM letter_details WHERE id IN (SELECT id FROM letters WHERE ${IN_POSITIONS})`, list);
   for (const table of ['letters', 'events']) store.run(`DELETE FROM ${table} WHERE ${IN_POSITIONS}`, list);
 }
 
-/** An event is judged and removed in one transaction, so no seek or failure can come in between. */
+/** Each event is checked and removed in one transaction, so no seek or failure can come in between. */
 export async function prune(store: Store, scope: PruneScope, signal: AbortSignal): Promise<PruneResult> {
   const { dryRun } = scope;
   const ofTypes = new Scope({ patterns: scope.patterns });

@@ -3,9 +3,9 @@ import { Wakeup } from '../../../core/time/waiting.js';
 
 const POLL_MS = 500;
 
-/** Tells waiters, in this process and in others, that the store has changed. A slow poll backs the file up. */
+/** Tells waiters in every process that the store has changed, through a watched file with a slow poll as fallback. */
 export class ChangeSignal {
-  /** Note it before looking at the store, and pass it to `after`: then no change slips in between. */
+  /** The number of changes seen. Read it before querying the store and pass it to `after`, so no change is missed. */
   count = 0;
   private readonly wakeup = new Wakeup();
   private file: number | undefined;
@@ -13,20 +13,20 @@ export class ChangeSignal {
   private poller: NodeJS.Timeout | undefined;
   private version: unknown;
 
-  /** `dataVersion` differs whenever another process has committed. A store in memory has no path. */
+  /** `dataVersion` changes whenever another process commits. An in-memory store has no path. */
   constructor(
     private readonly path: string | undefined,
     private readonly dataVersion: () => unknown,
   ) {}
 
   notify(): void {
-    this.hear();
+    this.wake();
     this.tryFile((file) => writeSync(file, '.', 0));
   }
 
-  async after(rings: number, signal: AbortSignal, limitMs?: number): Promise<void> {
+  async after(seenCount: number, signal: AbortSignal, limitMs?: number): Promise<void> {
     if (!this.poller) return this.listen();
-    if (rings !== this.count) return new Promise(setImmediate);
+    if (seenCount !== this.count) return new Promise(setImmediate);
     this.poller.ref();
     await this.wakeup.wait(signal, limitMs);
     if (this.wakeup.waiting === 0) this.poller.unref();
@@ -36,10 +36,10 @@ export class ChangeSignal {
     clearInterval(this.poller);
     this.watcher?.close();
     if (this.file !== undefined) closeSync(this.file);
-    this.hear();
+    this.wake();
   }
 
-  private hear(): void {
+  private wake(): void {
     this.count++;
     this.wakeup.wake();
   }
@@ -47,15 +47,15 @@ export class ChangeSignal {
   private listen(): void {
     this.poller = setInterval(() => {
       const version = this.dataVersion();
-      if (version !== this.version) this.hear();
+      if (version !== this.version) this.wake();
       this.version = version;
     }, POLL_MS).unref();
     this.tryFile(() => {
-      this.watcher = watch(this.path as string, { persistent: false }, () => this.hear()).on('error', () => undefined);
+      this.watcher = watch(this.path as string, { persistent: false }, () => this.wake()).on('error', () => undefined);
     });
   }
 
-  /** The file only makes waiters quicker, so a full disk or a lack of watches must not fail anything. */
+  /** The file only wakes waiters sooner, so a full disk or a lack of file watches must not fail an operation. */
   private tryFile(use: (file: number) => void): void {
     if (this.path === undefined) return;
     try {

@@ -6,12 +6,12 @@ import { APPLICATION_ID, MIGRATIONS } from './schema.js';
 
 export const IN_MEMORY = ':memory:';
 
-/** SQLite gives the write-ahead log the permissions of this file. */
+/** Creates the file for its owner only. SQLite gives the write-ahead log the same permissions. */
 function createPrivately(path: string): void {
   if (existsSync(path)) return;
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
   try {
-    // Exclusive, because closing a second descriptor of an open store would drop SQLite's locks on it.
+    // The open is exclusive because closing a second descriptor of an open store would drop SQLite's locks.
     closeSync(openSync(path, 'wx', 0o600));
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code !== 'EEXIST') throw error;
@@ -39,7 +39,7 @@ function versionOf(db: Database.Database, path: string): number {
   return version;
 }
 
-/** Never waits for a lock: a busy error is for the caller to retry. */
+/** Never waits for a lock: the caller must retry after a busy error. */
 export function openDatabase(path: string): Database.Database {
   if (path !== IN_MEMORY) createPrivately(path);
   const db = new Database(path, { timeout: 0 });

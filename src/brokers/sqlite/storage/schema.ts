@@ -1,10 +1,10 @@
-/** "evt1", in the file's header, which tells evt's stores from other SQLite files. */
+/** The bytes "evt1" in the file's header, which distinguish evt's stores from other SQLite files. */
 export const APPLICATION_ID = 0x65767431;
 
-/** Index entries for correlation and cause are grouped by this many bits of position, so inserts touch few pages. */
+/** The correlation and causation indexes group positions in blocks of 2^n, so that inserts touch few pages. */
 export const GENERATION_BITS = 15;
 
-/** SQL for a row's stream category, spelt as the index spells it. */
+/** SQL for a row's stream category. A query must use this exact expression for SQLite to use the index. */
 export const CATEGORY = `substr(stream, 1, instr(stream || '-', '-') - 1)`;
 
 /** Step n takes a store from version n to n + 1. A released step never changes. */

@@ -5,9 +5,9 @@ import { ChangeSignal } from './change-signal.js';
 import { IN_MEMORY, openDatabase } from './database.js';
 import { isBusy, translate } from './errors.js';
 
-/** How long a lock may be held, with nobody committing, before evt gives up on it. */
+/** How long another process may hold the lock, with no commit, before evt stops waiting. */
 const STUCK_MS = 10_000;
-/** A commit takes no more jobs after this long, and is followed by a gap in which other processes get the lock. */
+/** A transaction takes no more jobs after this long. A gap follows each commit, so other processes get the lock. */
 const GROUP_MS = 10;
 const GAP_MS = 3;
 
@@ -15,14 +15,14 @@ interface Job {
   run(): unknown;
   resolve(value: unknown): void;
   reject(error: unknown): void;
-  /** Nobody waits for what it changes. */
+  /** Whether to skip the change signal, because no waiter needs the job's changes. */
   quiet: boolean;
-  /** It shared a commit that failed, and now gets its own. */
+  /** Whether the job shared a transaction that failed, and so must be retried in its own transaction. */
   alone?: boolean;
 }
 
-/** Retries, without blocking the event loop, while another process has the lock and the store is moving. */
-async function whenFree<T>(path: string, attempt: () => T, progress: () => unknown = () => 0): Promise<T> {
+/** Retries without blocking the event loop while the store is locked, until `progress` stalls for `STUCK_MS`. */
+async function retryWhileBusy<T>(path: string, attempt: () => T, progress: () => unknown = () => 0): Promise<T> {
   let seen: unknown;
   for (let deadline = performance.now() + STUCK_MS; ; ) {
     try {
@@ -38,10 +38,10 @@ async function whenFree<T>(path: string, attempt: () => T, progress: () => unkno
   }
 }
 
-/** One connection. Transactions are short and synchronous, and writes that arrive together share a commit. */
+/** One SQLite connection. Transactions are short and synchronous, and writes that arrive together share a commit. */
 export class Store {
   readonly changeSignal: ChangeSignal;
-  /** Runs at the start of each commit. */
+  /** A task that runs at the start of each write transaction, except when a job is retried alone. */
   housekeeping: (() => void) | undefined;
   private readonly statements = new Map<string, Database.Statement>();
   private readonly caches = new Map<unknown, unknown>();
@@ -51,7 +51,7 @@ export class Store {
   private closed = false;
 
   static async open(path: string): Promise<Store> {
-    return new Store(await whenFree(path, () => openDatabase(path)), path);
+    return new Store(await retryWhileBusy(path, () => openDatabase(path)), path);
   }
 
   private constructor(
@@ -61,7 +61,7 @@ export class Store {
     this.changeSignal = new ChangeSignal(path === IN_MEMORY ? undefined : `${path}-bell`, () => this.dataVersion());
   }
 
-  /** Statements are kept by their text, so one text is always read the same way: as rows, or as values. */
+  /** Caches statements by text. `pluck` and `raw` persist, so each text must always be read in the same mode. */
   sql(text: string): Database.Statement {
     let statement = this.statements.get(text);
     if (!statement) {
@@ -97,12 +97,12 @@ export class Store {
       .all(...parameters) as Value[];
   }
 
-  /** A number that this store never gives again. */
+  /** Returns a number that this store never returns again. */
   nextSerial(): number {
     return this.value('UPDATE log SET serial = serial + 1 RETURNING serial');
   }
 
-  /** What `make` gave for this store. A rollback forgets it, as it may describe rows that never came to be. */
+  /** Memoizes `make` for this store. A failed write clears the cache, which may describe rolled-back rows. */
   cached<Cache>(make: (store: Store) => Cache): Cache {
     if (!this.caches.has(make)) this.caches.set(make, make(this));
     return this.caches.get(make) as Cache;
@@ -110,7 +110,7 @@ export class Store {
 
   /** Runs queries on one snapshot. */
   read<T>(query: () => T): Promise<T> {
-    return whenFree(this.path, () => {
+    return retryWhileBusy(this.path, () => {
       this.assertOpen();
       this.run('BEGIN');
       try {
@@ -121,7 +121,7 @@ export class Store {
     });
   }
 
-  /** Resolves once the job's changes are on disk. A job may run twice, so it changes nothing outside the store. */
+  /** Resolves once the job's changes are on disk. A job may run twice, so it must change nothing outside the store. */
   write<T>(run: () => T, { quiet = false } = {}): Promise<T> {
     return new Promise((resolve, reject) => {
       this.assertOpen();
@@ -154,7 +154,7 @@ export class Store {
     do {
       const restMs = this.restUntil - performance.now();
       await (restMs >= 1 ? sleep(restMs) : new Promise(setImmediate));
-      await whenFree(
+      await retryWhileBusy(
         this.path,
         () => this.commitGroup(),
         () => this.dataVersion(),

@@ -8,23 +8,23 @@ import { countLog, linesAt, scanLog } from '../log/scan.js';
 import type { Store } from '../storage/store.js';
 import { type SelectionRange, type SubscriptionWithCursors, unreadRanges } from './subscription.js';
 
-/** A filter is run over at most this much backlog. Beyond it the count is an upper bound. */
+/** The largest backlog that a content filter is run over. A larger backlog's count is an upper bound. */
 const MOST_FILTERED = { count: 5000, bytes: 8 * 1024 * 1024 };
-/** And one list runs filters over about this many events in all, and then only over short backlogs. */
-const MOST_FILTERED_A_LIST = 50_000;
+/** One listing filters about this many events in total, and after that filters only short backlogs. */
+const MOST_FILTERED_PER_LIST = 50_000;
 const SHORT = 100;
 
-/** How many events filters may still be run over. */
+/** The number of events that a listing may still run content filters over. */
 export interface FilterBudget {
   left: number;
 }
 
-export const newFilterBudget = (): FilterBudget => ({ left: MOST_FILTERED_A_LIST });
+export const newFilterBudget = (): FilterBudget => ({ left: MOST_FILTERED_PER_LIST });
 
 export interface Backlog {
   count: number;
   exact: boolean;
-  /** No event before this position is among them. */
+  /** No event in the backlog comes before this position. */
   first: number;
 }
 
@@ -52,7 +52,7 @@ export function measure(store: Store, spans: SelectionRange[], budget = newFilte
   return total;
 }
 
-/** The positions of the events, replays apart, that the cursor has passed but that are in a lease. */
+/** Returns the positions of a subscription's leased events, excluding replays. */
 export function leasedPositions(store: Store, name: string): number[] {
   return leasedItems(store, name).flatMap(({ position, letter }) => (letter ? [] : [position]));
 }
@@ -65,15 +65,15 @@ function firstUnfinished(store: Store, name: string): number {
   return leasedPositions(store, name).reduce((a, b) => Math.min(a, b), waiting ?? Number.POSITIVE_INFINITY);
 }
 
-/** Nothing at or before this position is pending. */
+/** Returns a position at or before which no event is pending. */
 export function safePosition(store: Store, { subscription, cursors }: SubscriptionWithCursors): number {
   return Math.min(...cursors, firstUnfinished(store, subscription.name) - 1);
 }
 
-export function describe(store: Store, placed: SubscriptionWithCursors, budget: FilterBudget): SubscriptionInfo {
-  const { name, state } = placed.subscription;
+export function describe(store: Store, loaded: SubscriptionWithCursors, budget: FilterBudget): SubscriptionInfo {
+  const { name, state } = loaded.subscription;
   const head = headOf(store);
-  const inLog = measure(store, unreadRanges(placed, head), budget);
+  const inLog = measure(store, unreadRanges(loaded, head), budget);
   const counts = store.row(
     `SELECT (SELECT total(open) FROM leases WHERE subscription = @name) AS leased,
        (SELECT count(*) FROM waiting WHERE subscription = @name) AS waiting,
@@ -95,7 +95,7 @@ export function describe(store: Store, placed: SubscriptionWithCursors, budget: 
     inFlight: counts.leased,
     dead: counts.dead,
     expired: counts.expired,
-    handled: placed.handled,
+    handled: loaded.handled,
     oldestPendingAt: (first <= head ? arrivalOf(store, first) : undefined) ?? counts.replayedAt,
     workers: workerList.length,
     workerList,

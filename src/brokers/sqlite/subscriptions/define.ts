@@ -25,11 +25,11 @@ export function createSubscription(store: Store, definition: Definition, from: S
 
 export function replaceDefinition(store: Store, definition: Definition, revision: number): boolean {
   const { name } = definition;
-  const placed = loadSubscription(store, name);
-  if (placed?.subscription.state.revision !== revision) return false;
-  const { state, settings } = placed.subscription;
-  const place = { cursors: placed.cursors, epochs: placed.subscription.epochs };
-  const epochs = epochsAfterChange(place, state.definition, definition, headOf(store));
+  const loaded = loadSubscription(store, name);
+  if (loaded?.subscription.state.revision !== revision) return false;
+  const { state, settings } = loaded.subscription;
+  const progress = { cursors: loaded.cursors, epochs: loaded.subscription.epochs };
+  const epochs = epochsAfterChange(progress, state.definition, definition, headOf(store));
   store.run(
     'UPDATE subscriptions SET definition = ?, epochs = ?, revision = ? WHERE name = ?',
     JSON.stringify(definition),
@@ -48,18 +48,18 @@ export function replaceDefinition(store: Store, definition: Definition, revision
   return true;
 }
 
-/** Letters that were being replayed become dead again, as nothing is left to deliver them to. */
+/** Letters that were being replayed become dead again, because a deleted subscription cannot receive them. */
 export function removeSubscription(store: Store, name: string): void {
-  const placed = loadSubscription(store, name);
-  if (!placed) return;
+  const loaded = loadSubscription(store, name);
+  if (!loaded) return;
   clearLeases(store, name);
   store.run(
     `UPDATE letters SET state = ${DEAD}, expires_at = failed_at + ? WHERE state = ${QUEUED} AND subscription = ?`,
-    placed.subscription.settings.dlqRetentionMs,
+    loaded.subscription.settings.dlqRetentionMs,
     name,
   );
   store.run('DELETE FROM workers WHERE subscription = ?', name);
   store.run('DELETE FROM subscriptions WHERE name = ?', name);
-  // Its workers look again when the serial changes.
+  // Changing the serial wakes the subscription's idle workers.
   store.nextSerial();
 }

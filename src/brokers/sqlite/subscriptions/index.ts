@@ -12,7 +12,7 @@ export function sqliteSubscriptions(store: Store): Subscriptions {
       store.read(() => {
         const budget = newFilterBudget();
         const all = name === undefined ? loadSubscriptions(store) : [loadSubscription(store, name)];
-        return all.flatMap((placed) => (placed ? [describe(store, placed, budget)] : []));
+        return all.flatMap((loaded) => (loaded ? [describe(store, loaded, budget)] : []));
       }),
     definitions: () =>
       store.read(() => loadSubscriptions(store).map(({ subscription }) => subscription.state.definition)),

@@ -8,17 +8,17 @@ import { leasedPositions, measure } from './backlog.js';
 import { requireSubscription, unreadRanges } from './subscription.js';
 
 export function previewSeek(store: Store, name: string, start: Start): SeekPreview {
-  const placed = requireSubscription(store, name);
+  const loaded = requireSubscription(store, name);
   const to = resolveStart(store, start);
-  const skipped = measure(store, unreadRanges(placed, to));
+  const skipped = measure(store, unreadRanges(loaded, to));
   const voided =
     store.value<number>(
       'SELECT count(*) FROM waiting WHERE subscription = ? AND letter = 0 AND position <= ?',
       name,
       to,
     ) + leasedPositions(store, name).filter((position) => position <= to).length;
-  const history = levelsByCursor(placed.cursors).flatMap(({ cursor, levels }) =>
-    placed.subscription.spans(levels, { after: to, through: cursor }, []),
+  const history = levelsByCursor(loaded.cursors).flatMap(({ cursor, levels }) =>
+    loaded.subscription.spans(levels, { after: to, through: cursor }, []),
   );
   const replayed = measure(store, history);
   return {
@@ -33,13 +33,13 @@ export function seek(store: Store, name: string, start: Start, clear: string | u
   const { subscription, cursors } = requireSubscription(store, name);
   const to = resolveStart(store, start);
   const { epochs, skipped, state } = subscription;
-  const place = cursorsAfterSeek({ cursors, epochs, skipped }, state.definition, to);
+  const moved = cursorsAfterSeek({ cursors, epochs, skipped }, state.definition, to);
   clearLeases(store, name);
   store.run(
     'UPDATE subscriptions SET cursors = ?, epochs = ?, skipped = ?, revision = ? WHERE name = ?',
-    JSON.stringify(place.cursors),
-    JSON.stringify(place.epochs),
-    JSON.stringify(place.skipped),
+    JSON.stringify(moved.cursors),
+    JSON.stringify(moved.epochs),
+    JSON.stringify(moved.skipped),
     store.nextSerial(),
     name,
   );

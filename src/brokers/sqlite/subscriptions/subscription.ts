@@ -8,13 +8,13 @@ import type { Range } from '../log/scan.js';
 import { Scope } from '../log/scope.js';
 import type { Store } from '../storage/store.js';
 
-/** A stretch of the log in which one selection applies. */
+/** A range of the log in which one selection applies. */
 export interface SelectionRange extends Range {
   scope: Scope;
   content: EventTest | undefined;
 }
 
-/** What stays the same for one revision of a subscription. */
+/** The parts of a subscription that are constant for one revision. */
 export class Subscription {
   readonly name: string;
   readonly settings: Settings;
@@ -61,7 +61,6 @@ export class Subscription {
   }
 }
 
-/** A subscription with its place. */
 export interface SubscriptionWithCursors {
   subscription: Subscription;
   /** For each priority level, the position up to which events have been taken from the log. */
@@ -71,9 +70,9 @@ export interface SubscriptionWithCursors {
 
 const newCache = () => new Map<string, Subscription>();
 
-const PLACES = 'SELECT name, revision, cursors, handled FROM subscriptions';
+const SELECT_CURSORS = 'SELECT name, revision, cursors, handled FROM subscriptions';
 
-interface PlaceRow {
+interface CursorsRow {
   name: string;
   revision: number;
   cursors: string;
@@ -81,12 +80,12 @@ interface PlaceRow {
 }
 
 export function loadSubscription(store: Store, name: string): SubscriptionWithCursors | undefined {
-  const row = store.row<PlaceRow>(`${PLACES} WHERE name = ?`, name);
+  const row = store.row<CursorsRow>(`${SELECT_CURSORS} WHERE name = ?`, name);
   if (!row) store.cached(newCache).delete(name);
-  return row && placedOf(store, row);
+  return row && fromRow(store, row);
 }
 
-function placedOf(store: Store, row: PlaceRow): SubscriptionWithCursors {
+function fromRow(store: Store, row: CursorsRow): SubscriptionWithCursors {
   const { name } = row;
   const cache = store.cached(newCache);
   let subscription = cache.get(name);
@@ -104,19 +103,19 @@ function placedOf(store: Store, row: PlaceRow): SubscriptionWithCursors {
 }
 
 export function requireSubscription(store: Store, name: string): SubscriptionWithCursors {
-  const placed = loadSubscription(store, name);
-  if (!placed) throw noSubscription(name);
-  return placed;
+  const loaded = loadSubscription(store, name);
+  if (!loaded) throw noSubscription(name);
+  return loaded;
 }
 
-/** All but the temporary ones that have expired and are yet to be swept. */
+/** Returns every subscription, except temporary subscriptions that have expired but are not yet deleted. */
 export function loadSubscriptions(store: Store): SubscriptionWithCursors[] {
   return store
-    .rows<PlaceRow>(`${PLACES} WHERE expires_at IS NULL OR expires_at > ? ORDER BY name`, Date.now())
-    .map((row) => placedOf(store, row));
+    .rows<CursorsRow>(`${SELECT_CURSORS} WHERE expires_at IS NULL OR expires_at > ? ORDER BY name`, Date.now())
+    .map((row) => fromRow(store, row));
 }
 
-/** The stretches of the log, up to a position, that the subscription has yet to take. */
+/** Returns the ranges of the log, up to `through`, that the subscription has not read yet. */
 export function unreadRanges({ subscription, cursors }: SubscriptionWithCursors, through: number): SelectionRange[] {
   return levelsByCursor(cursors).flatMap(({ cursor, levels }) =>
     subscription.spans(levels, { after: cursor, through }),

@@ -1,7 +1,7 @@
-// JetStream indexes only subjects, so evt keeps an index of ids beside the log. This is its storage format.
+// JetStream indexes only subjects, so evt keeps its own index of ids. This file defines that index's storage format.
 //
-// A leaf has the hashes of 2,048 events in the log's order. A span is 128 leaves, whose hashes are stored again in 1,024
-// buckets, so that one id costs one small lookup a span. Any part may be missing: the part below it says the same.
+// A leaf holds the hashes of 2,048 events in log order. A span is 128 leaves, rehashed into 1,024 buckets, so finding
+// an id costs one small lookup per span. A missing bucket falls back to the leaves, and a missing leaf to the log.
 import { crc32 } from 'node:zlib';
 import type { IndexedAttribute } from '../../../../core/broker/tracking.js';
 
@@ -11,7 +11,7 @@ export const SPAN_LEAVES = 128;
 export const SPAN_EVENTS = SPAN_LEAVES * LEAF_EVENTS;
 const BUCKETS = 1024;
 
-/** A slot is one attribute of one event: a little-endian hash, or 0 where it is unset. */
+/** A slot holds one attribute of one event: a little-endian hash, or 0 if the attribute is unset. */
 const SLOT_BYTES = 4;
 const EVENT_BYTES = ATTRIBUTES.length * SLOT_BYTES;
 /** An entry of a bucket is the top 20 bits of a hash, and then the 20-bit number of its slot in the span. */
@@ -37,14 +37,13 @@ export function enter(leaf: Buffer, seq: number, id?: string, correlationId?: st
   leaf.writeUInt32LE(hashOf(causationId), at + 2 * SLOT_BYTES);
 }
 
-/** How many events are entered before the first that is not. */
+/** Returns how many events the leaf holds before its first empty entry. */
 export function enteredIn(leaf: Buffer): number {
   let count = 0;
   while (count < LEAF_EVENTS && leaf.readUInt32LE(count * EVENT_BYTES) !== 0) count++;
   return count;
 }
 
-/** The buckets of a span, from its leaves. */
 export function bucketsOf(leaves: Buffer[]): Buffer[] {
   const slots = Buffer.concat(leaves);
   const eachHash = (use: (hash: number, slot: number) => void) => {
@@ -70,7 +69,7 @@ export function bucketsOf(leaves: Buffer[]): Buffer[] {
   return buckets;
 }
 
-/** The sequence numbers of a leaf's events whose attribute has one of the hashes. */
+/** Returns the sequence numbers of the leaf's events whose attribute has one of the hashes. */
 export function searchLeaf(bytes: Buffer, leaf: number, attribute: IndexedAttribute, hashes: Set<number>): number[] {
   const seqs: number[] = [];
   for (let at = ATTRIBUTES.indexOf(attribute) * SLOT_BYTES; at < bytes.length; at += EVENT_BYTES)
@@ -78,7 +77,7 @@ export function searchLeaf(bytes: Buffer, leaf: number, attribute: IndexedAttrib
   return seqs;
 }
 
-/** The same for a bucket, given the hashes that belong in it. It may give a few too many. */
+/** Like `searchLeaf`, for the hashes that belong in one bucket. The result may include false positives. */
 export function searchBucket(bytes: Buffer, span: number, attribute: IndexedAttribute, hashes: number[]): number[] {
   const checks = new Set(hashes.map(checkOf));
   const seqs: number[] = [];

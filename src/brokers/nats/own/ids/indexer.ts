@@ -7,11 +7,11 @@ import { completeLeaf, extentOf, fullLeaves } from './parts.js';
 const MOST_WAITING = 2 * SPAN_LEAVES;
 
 /**
- * Whoever publishes the last event of a leaf or a span stores its index, after the append has returned. A part that
- * fails to be stored costs a search some time and no result, so it is given up on quietly.
+ * The process that publishes the last event of a leaf or span stores that part of the index, after the append returns.
+ * Failures are ignored, because a missing part slows a search down without changing its results.
  */
 export class Indexer {
-  /** The leaf that this process last published into, with its own events entered. */
+  /** The leaf that this process last published into, holding only this process's events. */
   private open: { leaf: number; bytes: Buffer } | undefined;
   private storing: Promise<void> = Promise.resolve();
   private waiting = 0;

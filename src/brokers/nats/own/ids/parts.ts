@@ -3,7 +3,7 @@ import { storedEvent } from '../event-format.js';
 import type { Store } from '../layout.js';
 import { ATTRIBUTES, emptyLeaf, enter, enteredIn, LEAF_EVENTS, leafSubject } from './format.js';
 
-/** What the log holds: the sequence numbers at its ends, and when its oldest event arrived. */
+/** The log's first and last sequence numbers, and the arrival time of its oldest event. */
 export interface Extent {
   first: number;
   last: number;
@@ -15,7 +15,7 @@ export async function extentOf({ log }: Store): Promise<Extent> {
   return { first: Math.max(1, first_seq), last: last_seq, since: Date.parse(first_ts) };
 }
 
-/** A part that is older than every event is of events that are gone, or of an earlier log. */
+/** Ignores a part that is older than every event, because it indexes trimmed events or an earlier log. */
 export async function storedParts(
   store: Store,
   subjects: string[],
@@ -25,7 +25,7 @@ export async function storedParts(
   return found.map((message) => (message && message.time >= since ? message.body : undefined));
 }
 
-/** Enters what a leaf lacks by reading the log, as far as `last`. */
+/** Fills in a leaf's missing entries by reading the log, up to sequence number `last`. */
 export async function completeLeaf({ log }: Store, leaf: number, bytes: Buffer, last: number): Promise<Buffer> {
   const start = leaf * LEAF_EVENTS;
   const range = { after: start + enteredIn(bytes), through: Math.min(last, start + LEAF_EVENTS) };
@@ -38,7 +38,7 @@ export async function completeLeaf({ log }: Store, leaf: number, bytes: Buffer, 
   return bytes;
 }
 
-/** Leaves that the log has passed: as stored, or else made from the log. */
+/** Returns leaves whose events have all been appended, rebuilding from the log any leaf that is not stored. */
 export async function fullLeaves(store: Store, leaves: number[], extent: Extent): Promise<Buffer[]> {
   const stored = await storedParts(store, leaves.map(leafSubject), extent);
   const all: Buffer[] = [];

@@ -15,7 +15,7 @@ import {
 } from './format.js';
 import { completeLeaf, type Extent, extentOf, fullLeaves, storedParts } from './parts.js';
 
-const KEPT = { ms: 60_000, bytes: 64 * 1024 * 1024 };
+const CACHE_LIMIT = { ms: 60_000, bytes: 64 * 1024 * 1024 };
 const SPANS_AT_ONCE = 8;
 
 interface Search {
@@ -27,10 +27,10 @@ interface Search {
 
 const numbers = (first: number, last: number) => Array.from({ length: last - first + 1 }, (_, nth) => first + nth);
 
-/** Finds events by their ids. A trace searches once for each level, so what it reads of the index is kept for a while. */
+/** Finds events by id. A trace searches once for each level of causes, so parts of the index are cached briefly. */
 export class IdSearch {
-  private readonly kept = new Map<string, Buffer>();
-  private keptBytes = 0;
+  private readonly cache = new Map<string, Buffer>();
+  private cachedBytes = 0;
   private expiry: NodeJS.Timeout | undefined;
 
   constructor(private readonly store: Store) {}
@@ -51,7 +51,7 @@ export class IdSearch {
     return found;
   }
 
-  /** In the log's order, a span at a time. */
+  /** Yields the sequence numbers of possible matches in log order, one span at a time. */
   private async *candidates(search: Search): AsyncGenerator<number[]> {
     const { first, last } = search.extent;
     const spans = numbers(Math.floor((first - 1) / SPAN_EVENTS), Math.ceil(last / SPAN_EVENTS) - 1);
@@ -62,11 +62,11 @@ export class IdSearch {
     }
   }
 
-  /** Undefined where the span lacks one of the buckets. */
+  /** Returns undefined if the span is incomplete or a needed bucket is not stored. */
   private async inBuckets(span: number, { attribute, byBucket, extent }: Search): Promise<number[] | undefined> {
     if ((span + 1) * SPAN_EVENTS > extent.last) return undefined;
     const subjectOf = (bucket: number) => bucketSubject(span, bucket);
-    const buckets = await this.recall([...byBucket.keys()], subjectOf, (lacking) =>
+    const buckets = await this.cached([...byBucket.keys()], subjectOf, (lacking) =>
       storedParts(this.store, lacking.map(subjectOf), extent),
     );
     if (buckets.includes(undefined)) return undefined;
@@ -79,9 +79,9 @@ export class IdSearch {
     const open = leafOf(extent.last + 1);
     const end = (span + 1) * SPAN_LEAVES;
     const leaves = numbers(Math.max(span * SPAN_LEAVES, leafOf(extent.first)), Math.min(end, open) - 1);
-    const parts = await this.recall(leaves, leafSubject, (lacking) => fullLeaves(this.store, lacking, extent));
+    const parts = await this.cached(leaves, leafSubject, (lacking) => fullLeaves(this.store, lacking, extent));
     if (open < end) {
-      const [sofar] = await this.recall(
+      const [sofar] = await this.cached(
         [open],
         (leaf) => `open ${leaf}`,
         async () => [emptyLeaf()],
@@ -92,26 +92,26 @@ export class IdSearch {
     return leaves.flatMap((leaf, index) => searchLeaf(parts[index] as Buffer, leaf, attribute, hashes));
   }
 
-  private async recall(
+  private async cached(
     parts: number[],
     nameOf: (part: number) => string,
     fetch: (lacking: number[]) => Promise<(Buffer | undefined)[]>,
   ): Promise<(Buffer | undefined)[]> {
-    const known = new Map(parts.map((part) => [part, this.kept.get(nameOf(part))]));
+    const known = new Map(parts.map((part) => [part, this.cache.get(nameOf(part))]));
     const lacking = parts.filter((part) => !known.get(part));
     if (lacking.length === 0) return [...known.values()];
     for (const [index, bytes] of (await fetch(lacking)).entries()) {
       const part = lacking[index] as number;
       known.set(part, bytes);
-      if (!bytes || this.keptBytes >= KEPT.bytes) continue;
-      this.kept.set(nameOf(part), bytes);
-      this.keptBytes += bytes.length;
+      if (!bytes || this.cachedBytes >= CACHE_LIMIT.bytes) continue;
+      this.cache.set(nameOf(part), bytes);
+      this.cachedBytes += bytes.length;
     }
     this.expiry ??= setTimeout(() => {
-      this.kept.clear();
-      this.keptBytes = 0;
+      this.cache.clear();
+      this.cachedBytes = 0;
       this.expiry = undefined;
-    }, KEPT.ms).unref();
+    }, CACHE_LIMIT.ms).unref();
     return [...known.values()];
   }
 }
