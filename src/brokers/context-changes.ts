@@ -14,20 +14,20 @@ import {
 } from './contexts.js';
 import { settledUrl } from './open.js';
 
-/** Written beside the old one and then renamed, so that a crash leaves one or the other whole. */
+/** Writes a temporary file and renames it, so that a crash leaves either the old or the new config intact. */
 function writeConfig(config: Config): void {
   const path = existsSync(configPath()) ? realpathSync(configPath()) : configPath();
-  const draft = `${path}.${process.pid}`;
+  const temporary = `${path}.${process.pid}`;
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
-  writeFileSync(draft, `${JSON.stringify(config, null, 2)}\n`, { mode: 0o600, flush: true });
-  renameSync(draft, path);
+  writeFileSync(temporary, `${JSON.stringify(config, null, 2)}\n`, { mode: 0o600, flush: true });
+  renameSync(temporary, path);
 }
 
 function checkOwn(name: string): void {
   if (name === EMBEDDED_CONTEXT || name === DEMO_CONTEXT) throw invalid(`Context ${quoted(name)} is built in`);
 }
 
-/** What the URL has in it that may be a secret. A parameter that names a file, or is a switch, is none. */
+/** Describes any possible secret in the URL. A parameter that names a file or is a boolean is not a secret. */
 function secretIn({ url, password }: NamedContext): string | undefined {
   const credentials = /:\/\/(.*)@/s.exec(url.split('?', 1)[0] as string)?.[1];
   if (credentials !== undefined && (credentials.includes(':') || !password)) return 'a password or a token';

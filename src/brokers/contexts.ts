@@ -5,11 +5,10 @@ import { compactJson } from '../core/json/compact.js';
 import { isReadOnlyEnvironment } from './environment.js';
 import { embeddedUrl, folders } from './home.js';
 
-/** A named target. */
 export interface NamedContext {
   url: string;
   readOnly?: boolean | undefined;
-  /** Goes into the URL. */
+  /** The source of the password that is inserted into the URL. */
   password?: SecretSource | undefined;
   apiKey?: SecretSource | undefined;
 }
@@ -24,7 +23,7 @@ export interface Config {
   mask: string[];
 }
 
-/** Where a command acts. */
+/** The broker that a command acts on. */
 export interface Target {
   url: string;
   context?: string | undefined;
@@ -41,7 +40,7 @@ export function configPath(): string {
   return join(folders().config, 'config.json');
 }
 
-/** A slip such as `"readonly": true` must not leave a context writable without a word. */
+/** Refuses unknown fields, so that a typo such as `"readonly": true` cannot silently leave a context writable. */
 function checkContext(name: string, context: NamedContext | null): void {
   const refuse = (problem: string) => invalid(`Context ${quoted(name)} ${problem}`);
   if (typeof context?.url !== 'string') throw refuse('has no "url"');
@@ -72,7 +71,6 @@ export function readConfig(): Config {
   }
 }
 
-/** The configured contexts, and the built-in ones. */
 export function contextsOf(config: Config): Map<string, NamedContext> {
   const builtIn = { [EMBEDDED_CONTEXT]: { url: embeddedUrl() }, [DEMO_CONTEXT]: { url: embeddedUrl('demo.db') } };
   return new Map(Object.entries({ ...builtIn, ...config.contexts }));
@@ -104,7 +102,7 @@ function readSecret(source: SecretSource, what: string): string {
   return text;
 }
 
-/** The context's URL with its password in it. Without a user, the password is a token, but for Redis. */
+/** Inserts the context's password into its URL. Without a user, the password becomes a token, except on Redis. */
 export function urlOf({ url, password }: NamedContext): string {
   if (!password) return url;
   const secret = encodeURIComponent(readSecret(password, 'password'));
@@ -113,7 +111,7 @@ export function urlOf({ url, password }: NamedContext): string {
   );
 }
 
-/** By `--url`, else `--context`, else EVT_URL, else the current context, else the embedded store. */
+/** Chooses the target by `--url`, else `--context`, else EVT_URL, else the current context, else the embedded store. */
 export function resolveTarget(flags: {
   url?: string | undefined;
   context?: string | undefined;

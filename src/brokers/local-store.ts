@@ -5,7 +5,7 @@ import type { TakenLetters } from '../core/broker/taken.js';
 import { withTakenLetters } from '../core/dead-letters/taken.js';
 import { embeddedUrl } from './home.js';
 
-/** For a broker with nowhere to keep an audit or taken letters: they go to the embedded store, opened on first use. */
+/** Keeps the audit and taken letters of a broker without records in the embedded store, which opens on first use. */
 export function withLocalStore(broker: Broker, openLocal: () => Promise<Broker>): Broker {
   let opened: Promise<Broker> | undefined;
   const local = () => {
@@ -14,7 +14,7 @@ export function withLocalStore(broker: Broker, openLocal: () => Promise<Broker>)
   };
   const records = async () => (await local()).records as Records;
   const kept = async () => (await local()).taken as TakenLetters;
-  // Looking at another broker creates no store.
+  // Reading from another broker must not create the embedded store.
   const keptIfAny = async () => (existsSync(embeddedUrl().slice('sqlite:'.length)) ? kept() : undefined);
   const taken: TakenLetters = {
     async *scan(scope, limit, signal) {

@@ -53,7 +53,7 @@ function openerOf(url: string): Opener {
   throw invalid(`${quoted(redactUrl(url))} is not a broker's URL`, `A URL starts with one of ${schemes.join(' ')}`);
 }
 
-/** Checks a URL's scheme, and spells it so that it means the same from any folder. */
+/** Checks a URL's scheme, and makes a SQLite path absolute so that the URL works from any folder. */
 export function settledUrl(url: string): string {
   openerOf(url);
   return /^sqlite:/i.test(url) ? `sqlite:${sqlitePath(url)}` : url;

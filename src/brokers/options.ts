@@ -5,7 +5,7 @@ export interface OpenOptions {
   readOnly?: boolean | undefined;
   /** Whether to wait for a server that cannot be reached, and to reconnect forever, rather than fail at once. */
   patient?: boolean | undefined;
-  /** Told when the link to a server is lost and when it is back. */
+  /** Called when the connection to a server is lost and when it is restored. */
   onConnection?: ((connected: boolean, problem?: string) => void) | undefined;
   /** Ends the wait for a first connection. */
   signal?: AbortSignal | undefined;

@@ -8,13 +8,13 @@ function serverOf(url: string): string | undefined {
   return protocol + hostname.toLowerCase();
 }
 
-/** Reaches the broker that letters were taken from. They hold no password, so a context on that server lends its own. */
+/** Opens the broker that letters were taken from. Letters hold no password, so its contexts are tried first. */
 export async function openOrigin(origin: string, open: (url: string) => Promise<Broker>): Promise<Broker> {
-  const lenders = Object.values(readConfig().contexts).filter(
+  const candidates = Object.values(readConfig().contexts).filter(
     ({ url, readOnly }) => !readOnly && serverOf(url) === serverOf(origin),
   );
   let problem: unknown = 'its URL now leads elsewhere';
-  for (const context of [...lenders, { url: origin }]) {
+  for (const context of [...candidates, { url: origin }]) {
     try {
       const broker = await open(urlOf(context));
       if (broker.origin === origin) return broker;

@@ -1,4 +1,4 @@
-// Who may come in at all. It is the same for a request and for a WebSocket.
+// Checks the origin and the key of a caller. HTTP requests and WebSocket handshakes get the same checks.
 import type { IncomingMessage } from 'node:http';
 import { isLoopback } from '../brokers/remote/address.js';
 import { EvtError, invalid, quoted } from '../core/errors.js';
@@ -14,7 +14,7 @@ export function urlOf({ url = '/' }: IncomingMessage): URL {
   return parsed;
 }
 
-/** Gives the origin, if it is a listed one. Any other web page is refused. */
+/** Returns the request's origin if the policy lists it. A request from any other web page is refused. */
 export function checkOrigin({ origins }: Policy, { headers }: IncomingMessage): string | undefined {
   const { origin, host, authorization } = headers;
   if (origin === undefined || origins.includes(origin)) return origin;
@@ -27,9 +27,9 @@ export function checkOrigin({ origins }: Policy, { headers }: IncomingMessage): 
 
 export function callerOf({ keys, policy }: Service, { headers }: IncomingMessage): Caller {
   const { authorization, host } = headers;
-  // A web page can point its own name at 127.0.0.1, and then sends no Origin.
-  const isMisled = policy.localOnly && !isLoopback(parsedUrl(`http://${host}`)?.hostname ?? '');
-  if (authorization === undefined && policy.anonymousRead && !isMisled) return ANONYMOUS;
+  // With DNS rebinding, a web page points its own host name at 127.0.0.1, and the browser then sends no Origin.
+  const isRebound = policy.localOnly && !isLoopback(parsedUrl(`http://${host}`)?.hostname ?? '');
+  if (authorization === undefined && policy.anonymousRead && !isRebound) return ANONYMOUS;
   const secret = /^Bearer +(\S+)$/i.exec(authorization ?? '')?.[1];
   const caller = secret === undefined ? undefined : keys.find(secret);
   if (caller) return caller;

@@ -3,11 +3,11 @@ import type { Socket } from 'node:net';
 import type { WebSocket } from 'ws';
 import { Wakeup } from '../core/time/waiting.js';
 
-/** Reading stops while this much has been received and not yet dealt with. */
+/** Reading pauses while more than this many bytes have been received and not yet handled. */
 const HELD_BYTES = 32 * 1024 * 1024;
-/** What a message costs to hold, besides its own bytes. */
+/** The memory that a held message uses in addition to its own bytes. */
 const OVERHEAD_BYTES = 1024;
-/** Senders wait for room, so only a client with a great many calls open, and reading none, gets this far. */
+/** Senders wait for the socket to drain, so only a client that opens many calls and reads none reaches this limit. */
 const UNSENT_BYTES = 256 * 1024 * 1024;
 const CLOSE_MS = 1000;
 const MAX_REASON_BYTES = 123;
@@ -23,7 +23,7 @@ export const CLOSE = {
   fault: 1011,
 };
 
-/** One client's WebSocket, bounded in both directions. */
+/** One client's WebSocket, with limits on the bytes buffered in each direction. */
 export class BoundedSocket {
   private readonly closer = new AbortController();
   private readonly drain = new Wakeup();
@@ -50,7 +50,7 @@ export class BoundedSocket {
     return this.closer.signal;
   }
 
-  /** Resolves once the client has taken what was sent. */
+  /** Resolves once the socket's write buffer has room. */
   async drained(signal = this.closed): Promise<void> {
     if (this.socket.writableNeedDrain) await this.drain.wait(signal);
   }
@@ -61,7 +61,7 @@ export class BoundedSocket {
     else this.webSocket.send(message, { binary });
   }
 
-  /** Counts a received message until the function that this gives is called. */
+  /** Counts a received message against the limit until the returned function is called. */
   hold(message: Buffer): () => void {
     let bytes = message.length + OVERHEAD_BYTES;
     this.heldBytes += bytes;

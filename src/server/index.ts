@@ -12,7 +12,7 @@ import { type Policy, Service } from './service.js';
 import { upgrade, WebSocketAwareRequest } from './upgrade.js';
 
 const HEARTBEAT_MS = 5000;
-/** Longer than a load balancer's usual minute, so that it is the balancer that closes an idle connection. */
+/** Longer than a load balancer's usual 60 seconds, so that the balancer is the side that closes an idle connection. */
 const KEEP_ALIVE_MS = 65_000;
 /** How long requests that have begun get to finish when the server stops. */
 const LAST_REQUESTS_MS = 2000;
@@ -20,9 +20,9 @@ const LEAST_PUBLIC_KEY_LENGTH = 16;
 
 export interface ServerOptions extends Partial<Omit<Policy, 'localOnly'>> {
   host?: string | undefined;
-  /** With 0, any free one. */
+  /** Port 0 chooses any free port. */
   port: number;
-  /** With none, the server makes an operate key that local clients find. */
+  /** Without keys, the server creates an operate key in a file that local clients read. */
   keys?: Key[] | undefined;
   tls?: { cert: Buffer; key: Buffer } | undefined;
   /** Whether a proxy in front does TLS. */
@@ -32,7 +32,7 @@ export interface ServerOptions extends Partial<Omit<Policy, 'localOnly'>> {
 export interface RunningServer {
   url: string;
   port: number;
-  /** Where the key that it made is kept. */
+  /** The file of the key that the server created, if it was given no keys. */
   keyPath: string | undefined;
   /** Resolves once nothing uses the broker any more. The broker stays open. */
   close(): Promise<void>;
@@ -80,7 +80,7 @@ async function listen(server: Server, host: string, port: number): Promise<numbe
   return (server.address() as AddressInfo).port;
 }
 
-/** Puts a broker behind one port, and fires its schedules. */
+/** Serves a broker on one TCP port, and runs the broker's schedules. */
 export async function startServer(broker: Broker, options: ServerOptions): Promise<RunningServer> {
   const { host = '127.0.0.1', keys = [], onProblem = () => undefined } = options;
   checkExposure(host, options);

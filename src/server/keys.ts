@@ -7,7 +7,6 @@ import { EvtError, fileProblem, invalid, quoted } from '../core/errors.js';
 export const ROLES = ['read', 'publish', 'consume', 'operate'] as const;
 export type Role = (typeof ROLES)[number];
 
-/** Who is asking. */
 export interface Caller {
   /** The key's name. Undefined for a caller without a key. */
   name: string | undefined;
@@ -33,7 +32,7 @@ export function assertMayRead(caller: Caller): void {
 
 const digestOf = (secret: string) => createHash('sha256').update(secret).digest('base64');
 
-/** Keys are looked up by their digest, so the time that a wrong one takes tells nothing of a right one. */
+/** Keys are looked up by digest, so the time taken to reject a wrong key reveals nothing about a valid key. */
 export class Keyring {
   private readonly callers = new Map<string, Caller>();
 
@@ -48,7 +47,7 @@ export class Keyring {
   }
 }
 
-/** The operate key of a server that was given none. It stays the same from one start on this port to the next. */
+/** Returns the operate key for a server that was given no keys. The key is stored and reused for this port. */
 export function localKey(port: number): Key & { path: string } {
   const path = localKeyPath(port);
   const stored = readLocalKey(port);

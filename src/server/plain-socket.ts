@@ -1,4 +1,4 @@
-// The CloudEvents WebSocket binding: one event a text frame, in both directions.
+// The CloudEvents WebSocket binding: one event per text frame, in both directions.
 import type { Page } from '../core/broker/log.js';
 import { type PreparedEvent, prepareEvent } from '../core/events/prepare.js';
 import { eventsOf } from '../core/events/stored-event.js';
@@ -13,7 +13,7 @@ import type { Service } from './service.js';
 
 export const PLAIN_SUBPROTOCOL = 'cloudevents.json';
 
-/** Opened before the handshake is answered, so that a connected client can miss nothing. A publish key gets none. */
+/** Opens the tail before the handshake ends, so a connected client misses nothing. A publish key gets no tail. */
 export async function openPlainTail(
   service: Service,
   caller: Caller,
@@ -32,37 +32,32 @@ export async function openPlainTail(
   );
 }
 
-export function servePlain(
-  service: Service,
-  caller: Caller,
-  channel: BoundedSocket,
-  pages?: AsyncIterable<Page>,
-): void {
-  const { webSocket, socket } = channel;
-  // A slow reader answers a ping only once it has read all that came before, so here TCP decides who is gone.
+export function servePlain(service: Service, caller: Caller, client: BoundedSocket, pages?: AsyncIterable<Page>): void {
+  const { webSocket, socket } = client;
+  // A slow reader answers a ping only after reading all earlier frames, so TCP rather than pongs detects a dead peer.
   const pings = setInterval(() => socket.writableNeedDrain || webSocket.ping(), service.policy.heartbeatMs).unref();
   webSocket.on('close', () => clearInterval(pings));
-  if (pages) service.track(sendPages(channel, pages).catch((error) => closeWith(service, channel, error)));
-  receiveEvents(service, caller, channel);
+  if (pages) service.track(sendPages(client, pages).catch((error) => closeWith(service, client, error)));
+  receiveEvents(service, caller, client);
 }
 
-function closeWith(service: Service, channel: BoundedSocket, error: unknown): void {
+function closeWith(service: Service, client: BoundedSocket, error: unknown): void {
   const { kind, message } = service.explain(error);
-  channel.close(kind === 'invalid' ? CLOSE.invalid : kind === 'denied' ? CLOSE.policy : CLOSE.fault, message);
+  client.close(kind === 'invalid' ? CLOSE.invalid : kind === 'denied' ? CLOSE.policy : CLOSE.fault, message);
 }
 
-async function sendPages(channel: BoundedSocket, pages: AsyncIterable<Page>): Promise<void> {
+async function sendPages(client: BoundedSocket, pages: AsyncIterable<Page>): Promise<void> {
   for await (const { lines } of pages) {
-    channel.socket.cork();
-    for (const { start, end } of eventsOf(lines)) channel.send(lines.subarray(start, end), false);
-    channel.socket.uncork();
-    await channel.drained();
+    client.socket.cork();
+    for (const { start, end } of eventsOf(lines)) client.send(lines.subarray(start, end), false);
+    client.socket.uncork();
+    await client.drained();
   }
-  channel.close(CLOSE.done, 'there are no more events');
+  client.close(CLOSE.done, 'there are no more events');
 }
 
-/** The binding has no answers. So, like a pipe, it stores what came before a bad event, and ends by naming that one. */
-function receiveEvents(service: Service, caller: Caller, channel: BoundedSocket): void {
+/** The binding has no acknowledgements. Events before an invalid event are stored, and the close reason names it. */
+function receiveEvents(service: Service, caller: Caller, client: BoundedSocket): void {
   const { broker, appender } = service;
   const waiting: { message: Buffer; release(): void }[] = [];
   let stored = 0;
@@ -92,7 +87,7 @@ function receiveEvents(service: Service, caller: Caller, channel: BoundedSocket)
         await announcing(broker, () => store(batch.map(({ message }) => message)));
       } catch (error) {
         state = 'failed';
-        return closeWith(service, channel, service.explain(error).at(`Event ${stored + 1}`));
+        return closeWith(service, client, service.explain(error).at(`Event ${stored + 1}`));
       } finally {
         for (const { release } of batch) release();
       }
@@ -100,10 +95,10 @@ function receiveEvents(service: Service, caller: Caller, channel: BoundedSocket)
     state = 'idle';
   };
 
-  channel.webSocket.on('message', (message: Buffer, isBinary) => {
-    if (state === 'failed' || channel.closed.aborted) return;
-    if (isBinary) return channel.close(CLOSE.binary, 'Send each event as a text frame');
-    waiting.push({ message, release: channel.hold(message) });
+  client.webSocket.on('message', (message: Buffer, isBinary) => {
+    if (state === 'failed' || client.closed.aborted) return;
+    if (isBinary) return client.close(CLOSE.binary, 'Send each event as a text frame');
+    waiting.push({ message, release: client.hold(message) });
     if (state === 'idle') service.track(drain());
   });
 }

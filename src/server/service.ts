@@ -6,19 +6,19 @@ import { Keyring } from './keys.js';
 import { ClientAudit } from './port/client-audit.js';
 
 export interface Policy {
-  /** Whether callers without a key may look. */
+  /** Whether callers without a key may read. */
   anonymousRead: boolean;
-  /** Whether the server is reached only as this machine, so that another name for it is a browser being misled. */
+  /** Whether the server is reached only by loopback, so that any other Host header suggests DNS rebinding. */
   localOnly: boolean;
-  /** Web pages that may call it. */
+  /** The origins of the web pages that may call the server. */
   origins: string[];
-  /** Where replies may be posted. */
+  /** The URL prefixes to which replies may be posted. */
   callbackPrefixes: URL[];
   heartbeatMs: number;
   onProblem(error: unknown): void;
 }
 
-/** What all of one server's requests and connections share. */
+/** The state that all requests and connections of one server share. */
 export class Service {
   readonly keys = new Keyring();
   readonly appender: EventAppender;
@@ -40,20 +40,20 @@ export class Service {
     return this.stopper.signal;
   }
 
-  /** On some brokers even a look has side effects, which only an operator can agree to. */
+  /** Refuses a read that has side effects on this broker, because only an operator can consent to them. */
   async assertHarmless(verb: Verb, resource?: string): Promise<void> {
     const caution = await this.broker.check?.(verb, resource);
     if (caution?.level === 'side-effects')
       throw new EvtError('denied', caution.why, { hint: 'Use evt with an operate key, which asks first.' });
   }
 
-  /** Notes work that must end before the broker is closed. */
+  /** Registers work that must end before the broker is closed. */
   track(work: Promise<unknown>): void {
     const tracked = work.catch((error) => this.policy.onProblem(error)).finally(() => this.running.delete(tracked));
     this.running.add(tracked);
   }
 
-  /** What a client is told of a failure. The details of a fault in evt are for the server's operator alone. */
+  /** Returns the error that a client sees. The details of an unexpected error go only to the server's operator. */
   explain(error: unknown): EvtError {
     if (error instanceof EvtError) return error;
     this.policy.onProblem(new EvtError('failed', `Unexpected: ${messageOf(error)}`, { cause: error }));

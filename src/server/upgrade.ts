@@ -16,7 +16,7 @@ const READER_MESSAGE_BYTES = 4 * 1024 * 1024;
 
 /**
  * Node takes a request that offers any upgrade away from the HTTP parser. Java's client offers HTTP/2 with every POST,
- * so only a WebSocket counts as one here.
+ * so this class treats only a WebSocket request as an upgrade.
  */
 export class WebSocketAwareRequest extends IncomingMessage {
   get upgrade(): boolean {
@@ -33,14 +33,14 @@ function refuse(socket: Socket, { status, headers, body = '' }: HttpResponse): v
   socket.end(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\n${lines.join('')}\r\n${body}`, () => socket.destroy());
 }
 
-/** Takes a request for a WebSocket: evt's own protocol on any path, or plain CloudEvents on /events. */
+/** Handles a WebSocket request: evt's own protocol on any path, or plain CloudEvents on /events. */
 export async function upgrade(service: Service, request: IncomingMessage, socket: Socket, head: Buffer): Promise<void> {
   const gone = new AbortController();
   const abort = () => gone.abort();
   socket.on('error', abort).on('close', abort).setKeepAlive(true, 30_000);
   service.stopping.addEventListener('abort', abort, { signal: gone.signal });
 
-  const accept = (subprotocol: string, maxPayload: number, serve: (channel: BoundedSocket) => void) => {
+  const accept = (subprotocol: string, maxPayload: number, serve: (client: BoundedSocket) => void) => {
     const handleProtocols = () => subprotocol;
     const handshake = new WebSocketServer({ noServer: true, autoPong: false, maxPayload, handleProtocols });
     handshake.handleUpgrade(request, socket, head, (webSocket) => {
@@ -57,13 +57,13 @@ export async function upgrade(service: Service, request: IncomingMessage, socket
     const offered = request.headers['sec-websocket-protocol']?.split(',').map((name) => name.trim());
     if (offered?.includes(SUBPROTOCOL)) {
       const most = caller.role === 'read' ? READER_MESSAGE_BYTES : WRITER_MESSAGE_BYTES;
-      return accept(SUBPROTOCOL, most, (channel) => servePort(service, caller, channel, most));
+      return accept(SUBPROTOCOL, most, (client) => servePort(service, caller, client, most));
     }
     if (pathname !== '/events' || offered?.includes(PLAIN_SUBPROTOCOL) === false)
       throw httpError(400, 'unsupported', `This server speaks ${SUBPROTOCOL}, and ${PLAIN_SUBPROTOCOL} on /events`);
     const pages = await openPlainTail(service, caller, searchParams, gone.signal);
     const most = caller.role === 'read' ? READER_MESSAGE_BYTES : MAX_EVENT_BYTES;
-    accept(PLAIN_SUBPROTOCOL, most, (channel) => servePlain(service, caller, channel, pages));
+    accept(PLAIN_SUBPROTOCOL, most, (client) => servePlain(service, caller, client, pages));
   } catch (error) {
     service.counts.refused++;
     refuse(socket, refusalOf(service.explain(error)));

@@ -1,18 +1,17 @@
 import { invalid, quoted } from '../../core/errors.js';
 import { parseBrokerUrl } from '../foreign/broker-url.js';
 
-/** What an `sqs://REGION?...` URL says. */
 export interface Address {
   region: string;
-  /** The bus to tail and publish to. Without it, the rules of every bus are read. */
+  /** The bus to tail and publish to. When no bus is named, the rules of every bus are read. */
   bus?: string | undefined;
   /** The queue to publish to. */
   queue?: string | undefined;
-  /** Only queues and functions whose names start with it. */
+  /** Limits evt to the queues and functions whose names start with this prefix. */
   prefix?: string | undefined;
-  /** The account that the credentials must lead to. */
+  /** The account that the credentials must belong to. */
   account?: string | undefined;
-  /** `sqs` leaves Lambda and EventBridge alone. */
+  /** With `sqs`, evt makes no Lambda or EventBridge requests. */
   only?: string | undefined;
   /** `cloudevents` publishes whole events, rather than their data. */
   format?: string | undefined;
@@ -47,7 +46,7 @@ export function serviceInArn(arn: string): string | undefined {
   return arn.split(':')[2];
 }
 
-/** The same for every version and alias of a function. */
+/** Strips the version or alias from a function's ARN, and returns any other ARN unchanged. */
 export function unqualified(arn: string): string {
   return serviceInArn(arn) === 'lambda' ? arn.split(':', 7).join(':') : arn;
 }

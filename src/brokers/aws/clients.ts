@@ -4,7 +4,7 @@ import type { SQS } from '@aws-sdk/client-sqs';
 import { loadOptionalDriver } from '../foreign/optional-driver.js';
 import { translate, unanswered } from './errors.js';
 
-/** Every request of these fails with an EvtError. Lambda's and EventBridge's clients load on first use. */
+/** These clients report every failure as an EvtError. The Lambda and EventBridge clients load on first use. */
 export interface Clients {
   sqs: SQS;
   events(): Promise<EventBridge>;
@@ -14,9 +14,9 @@ export interface Clients {
 
 const PACKAGES = ['@aws-sdk/client-sqs', '@aws-sdk/client-eventbridge', '@aws-sdk/client-lambda'];
 
-/** Longer than the longest poll of a queue. */
+/** Longer than SQS's longest long poll. */
 const REQUEST_TIMEOUT_MS = 30_000;
-/** Longer than the longest run of a function. */
+/** Longer than Lambda's longest function timeout. */
 export const INVOKE_TIMEOUT_MS = 16 * 60_000;
 const REQUESTS_AT_ONCE = 16;
 const DELIVERING = ['lambda:Invoke', 'sqs:SendMessageBatch', 'events:PutEvents'];
@@ -46,7 +46,7 @@ export async function openClients(region: string): Promise<Clients> {
           }),
       { step: 'initialize', priority: 'high' },
     );
-    // This runs inside the SDK's retries, and ends them where a second try could deliver a message twice.
+    // This middleware runs inside the SDK's retry loop, and stops a retry that could deliver a message twice.
     (client as SQS).middlewareStack.add(
       (next, { commandName = '' }) =>
         (request) =>
@@ -80,7 +80,6 @@ export async function openClients(region: string): Promise<Clients> {
   };
 }
 
-/** Every item of a listing that comes in pages. */
 export async function allPages<Item>(
   page: (token: string | undefined) => Promise<[items: Item[] | undefined, next: string | undefined]>,
 ): Promise<Item[]> {
@@ -102,10 +101,10 @@ export async function forEachItem<Item, Result>(
 ): Promise<Result[]> {
   const results: Result[] = [];
   const waiting = items.entries();
-  const lane = async () => {
+  const worker = async () => {
     for (const [index, item] of waiting) results[index] = await request(item);
   };
-  const lanes = await Promise.allSettled(Array.from({ length: Math.min(atOnce, items.length) }, lane));
-  for (const ended of lanes) if (ended.status === 'rejected') throw ended.reason;
+  const workers = await Promise.allSettled(Array.from({ length: Math.min(atOnce, items.length) }, worker));
+  for (const ended of workers) if (ended.status === 'rejected') throw ended.reason;
   return results;
 }

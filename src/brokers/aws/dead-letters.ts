@@ -18,12 +18,12 @@ const QUEUES_AT_ONCE = 4;
 
 export function awsDeadLetters(region: Region): { deadLetters: NativeDeadLetters<HeldLetter>; close(): Promise<void> } {
   const redelivery = new Redelivery(region);
-  /** By the queue's URL. */
-  const holding = new Map<string, HiddenMessages>();
+  /** The messages that are currently hidden, by queue URL. */
+  const hiddenByQueue = new Map<string, HiddenMessages>();
   let lingering: NodeJS.Timeout | undefined;
   const turns = new Semaphore();
 
-  /** What one piece of work holds is hidden from another, so they take turns. */
+  /** Runs operations one at a time, because messages that one operation has received are invisible to another. */
   function inTurn<Result>(work: () => Promise<Result>): Promise<Result> {
     return turns.run(() => {
       clearTimeout(lingering);
@@ -32,15 +32,15 @@ export function awsDeadLetters(region: Region): { deadLetters: NativeDeadLetters
   }
 
   async function releaseAll(): Promise<void> {
-    const open = [...holding.values()];
-    holding.clear();
+    const open = [...hiddenByQueue.values()];
+    hiddenByQueue.clear();
     await Promise.all(open.map((hidden) => hidden.close()));
   }
 
   async function fetch(url: string, ids: string[], use: (letters: HeldLetter[]) => Promise<void>) {
     const topology = await region.topology();
-    const hidden = holding.get(url) ?? new HiddenMessages(await Queue.at(region.clients.sqs, url));
-    holding.set(url, hidden);
+    const hidden = hiddenByQueue.get(url) ?? new HiddenMessages(await Queue.at(region.clients.sqs, url));
+    hiddenByQueue.set(url, hidden);
     for (let at = 0; at < ids.length; at += LETTERS_A_STEP)
       await hidden.withSecured(ids.slice(at, at + LETTERS_A_STEP), async (secured) => {
         if (secured.length > 0) await use(secured.map((id) => readLetter(hidden.message(id), hidden.queue, topology)));
@@ -54,17 +54,17 @@ export function awsDeadLetters(region: Region): { deadLetters: NativeDeadLetters
       const queues = await region.deadLetterQueues(name);
       const caution = listingCaution(queues, name);
       if (caution) throw new EvtError('unsupported', caution.why, { hint: caution.hint });
-      const looking = queues.filter((queue) => !obstacleOf(queue)).map((queue) => new HiddenMessages(queue));
+      const listed = queues.filter((queue) => !obstacleOf(queue)).map((queue) => new HiddenMessages(queue));
       try {
         await inTurn(async () => {
           await releaseAll();
-          const look = (hidden: HiddenMessages) => hidden.gather(undefined, signal).finally(() => hidden.release());
-          await forEachItem(looking, look, QUEUES_AT_ONCE);
+          const read = (hidden: HiddenMessages) => hidden.gather(undefined, signal).finally(() => hidden.release());
+          await forEachItem(listed, read, QUEUES_AT_ONCE);
         });
-        omissionsOf(queues, looking).forEach(omit);
-        if (!signal.aborted) yield* pagesOf(looking, await region.topology(), scope);
+        omissionsOf(queues, listed).forEach(omit);
+        if (!signal.aborted) yield* pagesOf(listed, await region.topology(), scope);
       } finally {
-        for (const hidden of looking) await hidden.close();
+        for (const hidden of listed) await hidden.close();
       }
     },
     fetch: (url, ids, use) =>
@@ -76,7 +76,7 @@ export function awsDeadLetters(region: Region): { deadLetters: NativeDeadLetters
     messageOf: ({ message }) => message,
     send: (sendings, { to }) => redelivery.send(sendings, to),
     async remove(letters) {
-      const hidden = holding.get((letters[0] as HeldLetter).location) as HiddenMessages;
+      const hidden = hiddenByQueue.get((letters[0] as HeldLetter).location) as HiddenMessages;
       const refusals = await hidden.delete(letters.map(({ key }) => key));
       return refusals.map((reason) => (reason === undefined ? undefined : { reason }));
     },

@@ -8,8 +8,8 @@ interface AwsError extends NodeJS.ErrnoException {
   $metadata?: { httpStatusCode?: number };
 }
 
-/** `action` is as IAM spells it, and `resource` is what the request named. */
-export function translate(cause: unknown, action: string, resource: string | undefined, place: string): EvtError {
+/** `action` is the IAM name of the action, and `resource` is the queue, function, rule or bus in the request. */
+export function translate(cause: unknown, action: string, resource: string | undefined, regionUrl: string): EvtError {
   if (cause instanceof EvtError) return cause;
   const { name, code, $metadata } = cause as AwsError;
   const status = $metadata?.httpStatusCode;
@@ -30,9 +30,9 @@ export function translate(cause: unknown, action: string, resource: string | und
     });
   }
   if (MISSING.test(name))
-    return new EvtError('not-found', `There is no ${resource ?? 'such resource'} on ${place}: ${said}`, { cause });
+    return new EvtError('not-found', `There is no ${resource ?? 'such resource'} on ${regionUrl}: ${said}`, { cause });
   if (status === undefined || status >= 500)
-    return new EvtError('unreachable', `Cannot reach ${place} for ${request}: ${said}`, {
+    return new EvtError('unreachable', `Cannot reach ${regionUrl} for ${request}: ${said}`, {
       hint: 'Check the region, the network and AWS_ENDPOINT_URL.',
       cause,
     });
@@ -40,8 +40,8 @@ export function translate(cause: unknown, action: string, resource: string | und
 }
 
 /**
- * For a request that must not be repeated: gives the error to end it with, if it may have taken effect. It has no cause,
- * as the SDK would find a reason to retry there.
+ * Returns the error that ends a request that must not be repeated, if the request may have taken effect. The error has
+ * no `cause`, because the SDK would find a reason to retry there.
  */
 export function unanswered(cause: unknown, action: string): EvtError | undefined {
   const { code = '', name, message, $metadata } = cause as AwsError;

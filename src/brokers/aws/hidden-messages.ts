@@ -4,35 +4,35 @@ import { forEachItem } from './clients.js';
 import { pack, unpack } from './letter.js';
 import { MESSAGES_A_REQUEST, type Queue, type Received, type Refusal, totalOf } from './queue.js';
 
-/** The shortest time for which a message is hidden, and so how long a crash keeps a small queue's letters from others. */
+/** The shortest visibility timeout, which is also how long a small queue's letters stay hidden after a crash. */
 export const HOLD_SECONDS = 5;
-/** Below the 120,000 messages that SQS lets a queue have in flight. */
+/** Stays below SQS's limit of 120,000 in-flight messages per queue. */
 export const MOST_HELD = 100_000;
-/** A cautious guess at the pace of receiving, so that the first message stays hidden until the last is seen. */
+/** A cautious estimate of the receive rate, so that the first message stays hidden until the last is received. */
 const MESSAGES_A_SECOND = 100;
 const MOST_RECEIVERS = 8;
 const RENEW_MS = 1500;
-/** A search ends after this many more messages than twice the count, so that a queue that keeps filling cannot keep it running. */
+/** A search stops at twice SQS's count plus this many messages, so it ends even on a queue that keeps filling. */
 const UNCOUNTED_ALLOWANCE = 1000;
 
 interface Held {
   page: number;
   handle: string;
   sentAt: number;
-  /** By `performance.now()`. Later than this, the handle may be an old one, and deleting with it may do nothing. */
+  /** When the visibility timeout ends, by `performance.now()`. After that, a delete with the handle may do nothing. */
   until: number;
 }
 
 /**
- * The messages of one queue that this process has received and keeps hidden. SQS hands out messages in no order and
- * cannot fetch one by id, so reaching one means holding those that come before it. Bodies wait on disk.
+ * The messages of one queue that this process has received and keeps hidden. SQS delivers in no order and cannot fetch
+ * by id, so finding one message means hiding every message received before it. Bodies are spooled to disk.
  */
 export class HiddenMessages {
   readonly held = new Map<string, Held>();
   private readonly spool = new Spool();
   /** Whether the last search either found what it wanted or saw as many messages as SQS counts. */
   sawAll = true;
-  /** A search that came up short has read the whole queue, so until this time it also answers for the next ones. */
+  /** A failed search has read the whole queue, so until this time a message that it did not find counts as absent. */
   private searchedUntil = 0;
 
   constructor(readonly queue: Queue) {}
@@ -41,7 +41,7 @@ export class HiddenMessages {
     return unpack(this.spool.at((this.held.get(id) as Held).page));
   }
 
-  /** Receives until it has the wanted messages, or all. SQS's count can lag, so only an empty long poll ends a search. */
+  /** Receives the wanted messages, or all messages. SQS's count can lag, so only an empty long poll shows the end. */
   async gather(wanted: string[] | undefined, signal?: AbortSignal): Promise<void> {
     const seen = new Set(this.stillHidden());
     let expected = totalOf(await this.queue.measure());
@@ -51,7 +51,7 @@ export class HiddenMessages {
     this.sawAll = false;
     while (!signal?.aborted && !wanted?.every((id) => seen.has(id))) {
       if (seen.size >= most) return;
-      // However slowly SQS answers, a message that came back into sight would only be received again.
+      // Renewal keeps messages hidden however slowly SQS answers. A visible message would only be received again.
       await this.renew(this.stillHidden(), RENEW_MS * 1.5, hideSeconds);
       const before = seen.size;
       const missing = expected - before;
@@ -73,7 +73,7 @@ export class HiddenMessages {
     this.sawAll = true;
   }
 
-  /** Makes sure that these messages are there and hidden from others, and keeps them so while `work` runs. */
+  /** Finds and hides the messages, and renews their visibility timeout while `work` runs on those that were found. */
   async withSecured<Result>(ids: string[], work: (secured: string[]) => Promise<Result>): Promise<Result> {
     const isSafe = (id: string) => this.isHidden(id);
     await this.renew(ids.filter(isSafe));
@@ -102,7 +102,7 @@ export class HiddenMessages {
     return ids.map((id) => (outcomes.has(id) ? outcomes.get(id) : 'another reader has it now'));
   }
 
-  /** Hands everything back. The copies can still be read. A failure only delays that until the holds run out. */
+  /** Makes all messages visible, at worst when their timeout ends. The spooled copies stay readable. */
   async release(): Promise<void> {
     const hidden = this.stillHidden();
     for (const held of this.held.values()) held.until = 0;
@@ -122,7 +122,7 @@ export class HiddenMessages {
     this.held.set(MessageId, { page, handle: ReceiptHandle, sentAt: Number(Attributes?.SentTimestamp), until });
   }
 
-  /** Extends the holds that would soon run out. */
+  /** Extends the visibility timeouts that end within `withinMs`. */
   private async renew(ids: string[], withinMs = 2.5 * RENEW_MS, seconds = HOLD_SECONDS): Promise<void> {
     const now = performance.now();
     const due = ids.filter((id) => (this.held.get(id)?.until ?? Number.POSITIVE_INFINITY) < now + withinMs);

@@ -39,7 +39,7 @@ const TRAITS: Traits = {
   },
 };
 
-/** Read from a queue's URL. A role that only publishes may not list queues, and then has none. */
+/** Reads the account id from a queue's URL. Returns undefined if there is no queue or the role may not list queues. */
 async function accountOf({ sqs }: Clients): Promise<string | undefined> {
   try {
     return (await sqs.listQueues({ MaxResults: 1 })).QueueUrls?.[0]?.split('/').at(-2);
@@ -90,7 +90,7 @@ export async function openAws(url: string, options: OpenOptions): Promise<Broker
   return foreignBroker({
     binding: SQS_BINDING,
     target: spell({ bus, queue, prefix, account }),
-    // With the account, so that letters taken from staging are never sent to production's queue of the same name.
+    // The origin includes the account, so letters taken from staging never go to a production queue of the same name.
     origin: spell({ account }),
     traits: TRAITS,
     reader: tailing?.reader,

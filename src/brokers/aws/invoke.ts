@@ -1,4 +1,3 @@
-// Hands one dead letter to a Lambda function.
 import type { MoveOutcome } from '../../core/broker/dead-letters.js';
 import { EvtError, isKind } from '../../core/errors.js';
 import { nameInArn, unqualified } from './address.js';
@@ -10,8 +9,8 @@ import type { Region } from './topology.js';
 export type InvocationType = 'RequestResponse' | 'Event';
 
 /**
- * Waiting for the result keeps a letter that fails again, but Lambda tells an on-success destination only of a queued
- * invocation. So a function that has one is queued for, provided that Lambda would keep a second failure.
+ * A synchronous invocation lets evt keep a letter that fails again, but Lambda tells an on-success destination only of
+ * asynchronous invocations. Such a function is invoked asynchronously, if Lambda would keep a second failure.
  */
 export async function invocationTypeOf(region: Region, arn: string): Promise<InvocationType> {
   const lambda = await region.clients.lambda();

@@ -7,28 +7,28 @@ import { type Attributes, messageOf } from './message.js';
 import type { Queue, Received } from './queue.js';
 import type { Consumer, Topology } from './topology.js';
 
-/** What is sent again. */
+/** The parts of a dead letter that a replay needs. */
 export interface Resendable {
   messageId: string;
   body: string;
-  /** The sender's own, without the record of the failure. */
+  /** The sender's own attributes, without those that AWS added to describe the failure. */
   attributes: Attributes;
   groupId?: string | undefined;
   traceHeader?: string | undefined;
   subscription: string;
-  /** The queue or function to send it to, or why that needs `--to`. */
+  /** The queue or function that a replay sends to, or the reason why the user must give `--to`. */
   origin: { arn: string } | { problem: string };
 }
 
 export interface HeldLetter {
   key: string;
-  /** The URL of its queue. */
+  /** The URL of the dead-letter queue. */
   location: string;
   message: Message;
   resendable: Resendable;
 }
 
-interface Reading extends Partial<Pick<Resendable, 'origin' | 'groupId'>> {
+interface Failure extends Partial<Pick<Resendable, 'origin' | 'groupId'>> {
   owner: Consumer | undefined;
   error: string;
   attempts: number | null;
@@ -38,35 +38,35 @@ interface Reading extends Partial<Pick<Resendable, 'origin' | 'groupId'>> {
 
 const theOnly = <Item>(items: Item[]) => (items.length === 1 ? items[0] : undefined);
 
-/** The version or alias that its rules call, if they agree on one. */
-export function calledArn({ arn, ruleTargets: feeds }: Consumer): string {
-  return theOnly([...new Set(feeds.map(({ targetArn }) => targetArn))]) ?? arn;
+/** Returns the version or alias ARN that all the consumer's rules target, or else the consumer's own ARN. */
+export function calledArn({ arn, ruleTargets }: Consumer): string {
+  return theOnly([...new Set(ruleTargets.map(({ targetArn }) => targetArn))]) ?? arn;
 }
 
-function redriven(owner: Consumer | undefined): Reading {
+function redriven(owner: Consumer | undefined): Failure {
   const receives = owner?.queue?.redrive?.receives;
   if (receives === undefined) return { owner, error: 'The message records no error', attempts: null };
   return { owner, error: 'Not deleted by its consumer within the allowed receives', attempts: receives };
 }
 
-function undelivered(text: (name: string) => string | undefined, owners: Consumer[]): Reading {
+function undelivered(text: (name: string) => string | undefined, owners: Consumer[]): Failure {
   const arn = text('TARGET_ARN') as string;
-  // Any sender can write this attribute, so it is believed only of a target that is wired to this queue.
+  // Any sender can set TARGET_ARN, so the attribute is trusted only for a target that uses this dead-letter queue.
   const owner = owners.find((candidate) => candidate.arn === unqualified(arn));
-  const feed = owner?.ruleTargets.find(({ ruleArn, targetArn }) => ruleArn === text('RULE_ARN') && targetArn === arn);
+  const rule = owner?.ruleTargets.find(({ ruleArn, targetArn }) => ruleArn === text('RULE_ARN') && targetArn === arn);
   const retries = Number.parseInt(text('RETRY_ATTEMPTS') ?? '', 10);
-  const reshaped = feed?.reshapes && `Rule ${feed.ruleName} reshapes events, and evt can only send the letter as it is`;
+  const reshaped = rule?.reshapes && `Rule ${rule.ruleName} reshapes events, and evt can only send the letter as it is`;
   return {
     owner,
     error: [text('ERROR_CODE'), text('ERROR_MESSAGE'), text('EXHAUSTED_RETRY_CONDITION')].filter(Boolean).join(': '),
     attempts: Number.isNaN(retries) ? null : retries + 1,
     isRecord: true,
-    groupId: feed?.groupId,
+    groupId: rule?.groupId,
     origin: owner ? (reshaped ? { problem: reshaped } : { arn }) : { problem: `${arn} no longer uses this queue` },
   };
 }
 
-/** SNS puts its notifications in a subscription's dead-letter queue, and Lambda its reports in an on-failure destination. */
+/** Recognizes a notification that SNS dead-lettered, or a report that Lambda sent to an on-failure destination. */
 function otherSenderOf(body: string): string | undefined {
   if (body.includes('"requestContext"') && body.includes('"requestPayload"'))
     return "A Lambda function's report of a failed invocation";
@@ -75,7 +75,7 @@ function otherSenderOf(body: string): string | undefined {
     : undefined;
 }
 
-function read({ Body, Attributes = {}, MessageAttributes = {} }: Received, queue: Queue, topology: Topology): Reading {
+function read({ Body, Attributes = {}, MessageAttributes = {} }: Received, queue: Queue, topology: Topology): Failure {
   const owners = topology.ownersOf(queue);
   const text = (name: string) => MessageAttributes[name]?.StringValue;
   const source = Attributes.DeadLetterQueueSourceArn;
@@ -84,7 +84,7 @@ function read({ Body, Attributes = {}, MessageAttributes = {} }: Received, queue
   const other = otherSenderOf(Body);
   if (text('RequestID') && (text('ErrorMessage') ?? text('ErrorCode'))) {
     const error = text('ErrorMessage') ?? `Status ${text('ErrorCode')}`;
-    // A function that SNS invokes gets each notification inside `Records`, and its own letter is that whole event.
+    // SNS wraps a notification in `Records` when it invokes a function, and the function's letter is that whole event.
     const isFunctions = other === undefined || Body.includes('"Records"');
     return {
       owner: isFunctions ? theOnly(topology.functionsFailingTo(queue)) : undefined,
@@ -137,7 +137,7 @@ export function readLetter(message: Received, queue: Queue, topology: Topology):
   };
 }
 
-/** JSON in which the bytes of binary attributes survive. */
+/** Serializes to JSON with binary attributes as base64, so that `unpack` restores their bytes. */
 export function pack(value: Received | Omit<Resendable, 'body'>): string {
   return JSON.stringify(value, function (this: Record<string, unknown>, key, member) {
     const original = this[key];

@@ -9,7 +9,7 @@ import type { Topology } from './topology.js';
 
 const takeHint = (name: string) => `Move them into the embedded store, where all can be listed: evt dlq take ${name}`;
 
-/** Why receiving a queue's messages and handing them back is no way to list them. */
+/** Returns why a queue cannot be listed by receiving and releasing its messages, or undefined if it can. */
 export function obstacleOf({ name, isFifo, redrive, depth }: Queue): string | undefined {
   if (isFifo) return `${name} is a FIFO queue, which shows only the first messages of each group`;
   if (redrive)
@@ -25,7 +25,7 @@ export function listingCaution(queues: Queue[], name: string | undefined): Cauti
   return { level: 'no', why: `${filled.map(obstacleOf).join('. ')}.`, hint: takeHint(name ?? filled[0].name) };
 }
 
-/** What a listing of these queues has not seen, once those that can be read have been. */
+/** Describes the letters that a listing missed, because their queue was skipped or only partly read. */
 export function omissionsOf(queues: Queue[], read: HiddenMessages[]): Omission[] {
   const unread = queues.filter(obstacleOf).map((queue) => {
     const hidesLetters = totalOf(queue.depth) > 0;
@@ -43,7 +43,7 @@ export function omissionsOf(queues: Queue[], read: HiddenMessages[]): Omission[]
   return [...unread, ...partly];
 }
 
-/** The letters that were read, oldest first. */
+/** Yields the received letters in pages, oldest first. */
 export function* pagesOf(
   read: HiddenMessages[],
   topology: Topology,

@@ -1,4 +1,4 @@
-// A message of SQS in the shape that all operated brokers share, and the way back for one that was edited.
+// Converts an SQS message to the shape that all foreign brokers share, and converts edited headers back to attributes.
 import type { MessageAttributeValue } from '@aws-sdk/client-sqs';
 import { HEADER_PREFIX } from '../../core/events/headers.js';
 import type { Binding, Header, Message } from '../../core/messages/message.js';
@@ -34,7 +34,7 @@ function headerOf([name, { DataType, StringValue, BinaryValue }]: [string, Messa
   };
 }
 
-/** The name of the queue or function that a message was meant for stands in for its type. */
+/** The `type` is the name of the queue or function that the message was meant for, as SQS messages have no type. */
 export function messageOf({ id, source, type, time, body, attributes, groupId }: Shown): Message {
   const headers = Object.entries(attributes).map(headerOf);
   return { route: type, key: groupId, headers, body: Buffer.from(body), id, source, type, time };

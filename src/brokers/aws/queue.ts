@@ -13,13 +13,13 @@ import { forEachItem } from './clients.js';
 
 export const MESSAGES_A_REQUEST = 10;
 
-/** The size that SQS and EventBridge have always taken in one request. A larger message travels alone. */
+/** The request size that SQS and EventBridge have always accepted. A larger message is sent in a request by itself. */
 const REQUEST: Limit = { count: MESSAGES_A_REQUEST, bytes: 256 * 1024 };
 
 export type Received = Message & { MessageId: string; ReceiptHandle: string; Body: string };
 export type Outgoing = Omit<SendMessageBatchRequestEntry, 'Id'> & { MessageBody: string };
 
-/** Why one entry of a batch failed. */
+/** Why one entry of a batch failed, or undefined if the entry succeeded. */
 export type Refusal = string | undefined;
 
 /** SQS's own estimates, which can be a minute old. */
@@ -77,7 +77,7 @@ export class Queue {
   readonly isFifo: boolean;
   readonly retentionMs: number;
   readonly redrive: { arn: string; receives: number } | undefined;
-  /** As it was last read. */
+  /** The message counts from the latest measurement. */
   depth: Depth;
   /** Whether the server says where a redriven message came from. AWS does, and an emulator may not. */
   namesSources: boolean;
@@ -138,7 +138,7 @@ export class Queue {
     return Messages as Received[];
   }
 
-  /** Hides received messages for so long from now. With 0 it hands them back. */
+  /** Sets the visibility timeout of received messages, counted from now. A timeout of 0 releases them. */
   hide(handles: string[], seconds: number): Promise<Refusal[]> {
     return this.forHandles(handles, (entries) =>
       this.sqs.changeMessageVisibilityBatch({
@@ -152,7 +152,7 @@ export class Queue {
     return this.forHandles(handles, (Entries) => this.sqs.deleteMessageBatch({ QueueUrl: this.url, Entries }));
   }
 
-  /** Gives, in order, SQS's id for each message that it stored, or its refusal. */
+  /** Returns, in order, each message's SQS id or the reason why SQS refused the message. */
   async send(messages: Outgoing[]): Promise<{ id?: string | undefined; refusal?: Refusal }[]> {
     const sendBatch = async (batch: Outgoing[]): ReturnType<Queue['send']> => {
       try {
@@ -186,7 +186,7 @@ export class Queue {
   }
 }
 
-/** For a resource that may have been deleted since something named it. */
+/** Resolves to undefined if the requested resource has been deleted since it was listed or referenced. */
 export function unlessGone<Result>(request: Promise<Result>): Promise<Result | undefined> {
   return request.catch((error: unknown) => {
     if (isKind(error, 'not-found')) return undefined;

@@ -68,7 +68,7 @@ export function busReader(
   bus: string,
   { readOnly, onConnection }: OpenOptions,
 ): { reader: MessageReader; close(): Promise<void> } {
-  /** Those still being built too, so that closing leaves none behind. */
+  /** Includes taps that are still being created, so that closing leaves no rule or queue behind. */
   const taps = new Set<Promise<Tap>>();
   const reader: MessageReader = {
     async open(query, _limit, signal) {

@@ -1,4 +1,4 @@
-// Takes letters to one queue or one function. It never uses the bus, which would hand them to every subscriber.
+// Sends dead letters to one queue or function. The bus is never used, because it would deliver to every subscriber.
 import { isUtf8 } from 'node:buffer';
 import { createHash } from 'node:crypto';
 import type { MoveOutcome } from '../../core/broker/dead-letters.js';
@@ -14,12 +14,12 @@ import type { Region } from './topology.js';
 
 const INVOCATIONS_AT_ONCE = 10;
 
-/** FIFO queues drop, without a word, a message whose deduplication id they saw in the last five minutes. */
+/** A FIFO queue silently drops a message whose deduplication id it has seen in the last five minutes. */
 export function deduplicationId(...parts: string[]): string {
   return createHash('sha256').update(JSON.stringify(parts)).digest('hex');
 }
 
-/** It adds no attribute of evt's own: a message may already have the ten that SQS allows. */
+/** Adds no attribute of evt's own, because a message may already have the ten that SQS allows. */
 function outgoing({ messageId, body, attributes, groupId, traceHeader }: Resendable, { isFifo }: Queue): Outgoing {
   return {
     MessageBody: body,
@@ -28,7 +28,7 @@ function outgoing({ messageId, body, attributes, groupId, traceHeader }: Resenda
       ? { AWSTraceHeader: { DataType: 'String', StringValue: traceHeader } }
       : undefined,
     MessageGroupId: groupId ?? (isFifo ? messageId : undefined),
-    // New for each death of a message, and the same when one replay is run again after a crash.
+    // The id differs each time a message is dead-lettered, but stays stable when a replay is rerun after a crash.
     MessageDeduplicationId: isFifo ? deduplicationId(messageId, body) : undefined,
   };
 }
@@ -41,14 +41,14 @@ export class Redelivery {
 
   async send(sendings: Sending<{ resendable: Resendable }>[], to: string | undefined): Promise<MoveOutcome[]> {
     const outcomes: MoveOutcome[] = [];
-    const shares = new Map<string, { index: number; resendable: Resendable }[]>();
+    const batches = new Map<string, { index: number; resendable: Resendable }[]>();
     for (const [index, { letter, edited }] of sendings.entries()) {
       const { resendable } = letter;
-      const home =
+      const dest =
         to === undefined || (to === resendable.subscription && 'arn' in resendable.origin)
           ? resendable.origin
           : await this.find(to);
-      if ('problem' in home) outcomes[index] = { reason: `${home.problem}. Name a queue or a function with --to` };
+      if ('problem' in dest) outcomes[index] = { reason: `${dest.problem}. Name a queue or a function with --to` };
       else if (edited && !isUtf8(edited.body as Buffer)) outcomes[index] = { reason: 'SQS takes only text as a body' };
       else {
         const changes = edited && {
@@ -56,16 +56,16 @@ export class Redelivery {
           attributes: attributesOf(edited, resendable.attributes),
         };
         const item = { index, resendable: { ...resendable, ...changes } };
-        if (!shares.get(home.arn)?.push(item)) shares.set(home.arn, [item]);
+        if (!batches.get(dest.arn)?.push(item)) batches.set(dest.arn, [item]);
       }
     }
-    for (const [arn, share] of shares) {
-      const parcels = share.map(({ resendable }) => resendable);
-      const results = await this.sendTo(arn, parcels).catch((error: unknown) => {
+    for (const [arn, batch] of batches) {
+      const resendables = batch.map(({ resendable }) => resendable);
+      const results = await this.sendTo(arn, resendables).catch((error: unknown) => {
         if (!isKind(error, 'not-found') && !isKind(error, 'unsupported')) throw error;
-        return share.map(() => ({ reason: error.message }));
+        return batch.map(() => ({ reason: error.message }));
       });
-      for (const [at, { index }] of share.entries()) outcomes[index] = results[at];
+      for (const [at, { index }] of batch.entries()) outcomes[index] = results[at];
     }
     return outcomes;
   }
@@ -78,19 +78,19 @@ export class Redelivery {
     return { arn: calledArn(consumer) };
   }
 
-  private async sendTo(arn: string, parcels: Resendable[]): Promise<MoveOutcome[]> {
+  private async sendTo(arn: string, resendables: Resendable[]): Promise<MoveOutcome[]> {
     const { region } = this;
     const service = serviceInArn(arn);
     if (service === 'lambda') {
       const type = this.invocationTypes.get(arn) ?? (await invocationTypeOf(region, arn));
       this.invocationTypes.set(arn, type);
-      return forEachItem(parcels, ({ body }) => invoke(region, arn, type, body), INVOCATIONS_AT_ONCE);
+      return forEachItem(resendables, ({ body }) => invoke(region, arn, type, body), INVOCATIONS_AT_ONCE);
     }
     if (service !== 'sqs')
-      return parcels.map(() => ({ reason: `${arn} is neither a queue nor a function. Name one with --to` }));
+      return resendables.map(() => ({ reason: `${arn} is neither a queue nor a function. Name one with --to` }));
     const queue = this.queues.get(arn) ?? (await Queue.named(region.clients.sqs, arn));
     this.queues.set(arn, queue);
-    const sent = await queue.send(parcels.map((resendable) => outgoing(resendable, queue)));
+    const sent = await queue.send(resendables.map((resendable) => outgoing(resendable, queue)));
     return sent.map(({ refusal }) => (refusal === undefined ? undefined : { reason: refusal }));
   }
 }

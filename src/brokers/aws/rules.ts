@@ -3,10 +3,9 @@ import { segmentsOf } from '../../core/patterns/pattern.js';
 import { allPages, type Clients, forEachItem } from './clients.js';
 import { unlessGone } from './queue.js';
 
-/** Starts the names of the rule and the queue that a tail makes. */
+/** The name prefix of the temporary rule and queue that a tail creates. */
 export const TAP_PREFIX = 'evt-tail-';
 
-/** One target of one rule. */
 export interface RuleTarget {
   ruleArn: string;
   ruleName: string;
@@ -22,7 +21,7 @@ export interface RuleTarget {
 const LITERAL = /^[^*+>.$[]+(?:\.[^*+>.[]+)*$/;
 const MAX_EVENT_PATTERN_LENGTH = 2048;
 
-/** Patterns that cover every type that a rule may match. */
+/** Returns evt patterns that cover every type that the rule may match. */
 export function patternsOfRule(eventPattern: string | undefined): string[] {
   const types: unknown = JSON.parse(eventPattern ?? '{}')['detail-type'];
   const patterns = (Array.isArray(types) ? types : [undefined]).map((type) => {
@@ -33,7 +32,7 @@ export function patternsOfRule(eventPattern: string | undefined): string[] {
   return patterns.includes('*') ? ['*'] : patterns;
 }
 
-/** An event pattern that lets through at least the types of these patterns, so that little else is paid for. */
+/** Builds a narrow event pattern that covers the patterns' types, so that AWS bills for few unwanted events. */
 export function ruleForPatterns(patterns: string[]): string {
   const types = patterns.map((pattern) => {
     const segments = segmentsOf(pattern);
@@ -60,7 +59,7 @@ export async function readRuleTargets(clients: Clients, bus: string | undefined)
     }),
   );
   const lasting = rules.flat().filter(({ Name }) => !Name?.startsWith(TAP_PREFIX));
-  const feeds = await forEachItem(lasting, async ({ Arn, Name, State, EventPattern, EventBusName }) => {
+  const ruleTargets = await forEachItem(lasting, async ({ Arn, Name, State, EventPattern, EventBusName }) => {
     const targets = await allPages<Target>(async (NextToken) => {
       const page = await unlessGone(events.listTargetsByRule({ Rule: Name, EventBusName, NextToken }));
       return [page?.Targets, page?.NextToken];
@@ -78,5 +77,5 @@ export async function readRuleTargets(clients: Clients, bus: string | undefined)
       }),
     );
   });
-  return feeds.flat();
+  return ruleTargets.flat();
 }

@@ -10,7 +10,7 @@ function kindOf({ arn, queue }: Consumer, isDeadLetterQueue: boolean): string {
   return serviceInArn(arn) === 'lambda' ? 'function' : 'target of a rule';
 }
 
-/** SQS counts a queue's messages, but not whose they are, so a shared queue's count stands on a row of its own. */
+/** SQS cannot count messages by their source, so a shared dead-letter queue's count is shown on a row of its own. */
 function deadOf(topology: Topology, consumer: Consumer): Pick<SubscriptionInfo, 'dead' | 'deadExact' | 'uncounted'> {
   if (consumer.queue && topology.isFinalDeadLetterQueue(consumer))
     return { dead: totalOf(consumer.queue.depth), deadExact: false };
@@ -29,10 +29,10 @@ function deadOf(topology: Topology, consumer: Consumer): Pick<SubscriptionInfo, 
 }
 
 function infoOf(topology: Topology, consumer: Consumer): SubscriptionInfo {
-  const { name, arn, queue, ruleTargets: feeds } = consumer;
+  const { name, arn, queue, ruleTargets } = consumer;
   const owners = topology.ownersOf(consumer);
   const depth = topology.isFinalDeadLetterQueue(consumer) ? { visible: 0, hidden: 0, delayed: 0 } : queue?.depth;
-  const patterns = [...new Set(feeds.flatMap((feed) => feed.patterns))];
+  const patterns = [...new Set(ruleTargets.flatMap((target) => target.patterns))];
   const describe = (deadLetterArn: string) => {
     if (serviceInArn(deadLetterArn) !== 'sqs') return `${deadLetterArn} (not a queue)`;
     if (!topology.queues.has(deadLetterArn)) return `${nameInArn(deadLetterArn)} (does not exist)`;
@@ -41,7 +41,7 @@ function infoOf(topology: Topology, consumer: Consumer): SubscriptionInfo {
   const details = {
     Kind: kindOf(consumer, owners.length > 0),
     ARN: arn,
-    Rules: feeds.map(({ ruleName, enabled }) => (enabled ? ruleName : `${ruleName} (disabled)`)).join(', '),
+    Rules: ruleTargets.map(({ ruleName, enabled }) => (enabled ? ruleName : `${ruleName} (disabled)`)).join(', '),
     'Collects for': owners.map((owner) => owner.name).join(', '),
     'Dead-letter queue': deadLetterArnsOf(consumer).map(describe).join(', ') || 'none',
     'Max receives': queue?.redrive?.receives ?? '',
@@ -73,7 +73,7 @@ export function awsSubscriptions(region: Region): Subscriptions {
             (!topology.isFinalDeadLetterQueue(consumer) || topology.ownersOf(consumer).length > 1)
           : consumer.name === name,
       );
-      // Wiring that was read for this call already has the counts.
+      // A topology that was read during this call already has fresh counts.
       if (topology.readAt < askedAt) {
         const queues = shown.flatMap((consumer): Queue[] => [
           ...(consumer.queue ? [consumer.queue] : []),

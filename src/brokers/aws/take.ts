@@ -20,7 +20,7 @@ export function awsTakeover(region: Region): NativeTakeover<HeldLetter> {
       const topology = await region.topology();
       if (name !== undefined && !topology.find(name))
         throw noSubscription(name, topology.consumers.map((consumer) => consumer.name).sort());
-      // SQS's count can be a minute old, so a queue that it calls empty is asked all the same.
+      // SQS's count can be a minute old, so a queue that SQS reports as empty is still offered.
       return (await region.deadLetterQueues(name)).map(({ name: queue, depth }) =>
         totalOf(depth) > 0
           ? { queue, count: totalOf(depth) }
@@ -32,13 +32,13 @@ export function awsTakeover(region: Region): NativeTakeover<HeldLetter> {
       const topology = await region.topology();
       const queue = topology.find(name)?.queue as Queue;
       let lastAt = performance.now();
-      // One batch at a time: a FIFO queue gives no more of a group until the last batch is deleted.
+      // Batches are taken one at a time: a FIFO queue blocks a message group until the previous batch is deleted.
       for (let left = most; left > 0 && !signal.aborted; ) {
         const messages = await queue.receive({ most: left, hideSeconds: HOLD_SECONDS, waitSeconds: 1 });
         if (messages.length === 0) {
           const { hidden, visible } = await queue.measure();
           if (hidden + visible === 0) return;
-          // A take that was killed leaves a batch hidden for a moment, and with it the rest of its groups.
+          // A killed take leaves a batch hidden for a moment, which also blocks the rest of that batch's groups.
           if (performance.now() - lastAt < (HOLD_SECONDS + 2) * 1000) continue;
           throw new EvtError('failed', `Another reader hides the rest of ${name}, about ${hidden + visible} letters`, {
             hint: `${most - left} were taken. Run it again once that reader has let go.`,

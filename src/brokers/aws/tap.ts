@@ -7,17 +7,17 @@ import { ruleForPatterns, TAP_PREFIX } from './rules.js';
 import { listQueueUrls } from './topology.js';
 
 const HEARTBEAT_MS = 60_000;
-/** A tap whose heartbeat is older than this has lost its process. */
+/** A tap whose heartbeat is older than this is treated as abandoned. */
 const ABANDONED_MS = 15 * HEARTBEAT_MS;
 const RETENTION_SECONDS = 3600;
 const TARGET_ID = 'evt';
 
-/** Tags take few kinds of character, and others in the account can read them. */
+/** Hashes the process space, because tags allow few characters and other users of the account can read them. */
 function spaceTag(processSpace = ''): string {
   return createHash('sha256').update(processSpace).digest('hex');
 }
 
-/** The rule goes first: as long as anything of a tap is left, its queue is there to find it by. */
+/** Deletes the rule before the queue, because a later sweep finds a half-removed tap by its queue. */
 async function removeTap(clients: Clients, url: string, EventBusName: string): Promise<void> {
   const events = await clients.events();
   const name = url.split('/').at(-1);
@@ -26,7 +26,7 @@ async function removeTap(clients: Clients, url: string, EventBusName: string): P
   await unlessGone(clients.sqs.deleteQueue({ QueueUrl: url }));
 }
 
-/** Removes the taps of tails that crashed, and gives how many. One that it may not remove is left for its owner. */
+/** Removes the taps of crashed tails, and returns how many. A tap that this role may not remove is skipped. */
 export async function removeAbandonedTaps(clients: Clients): Promise<number> {
   const self = newWorkerInfo();
   const sweep = async (url: string) => {
@@ -94,7 +94,7 @@ export async function openTap(clients: Clients, bus: string, patterns: string[])
     if (failure) throw new EvtError('failed', `Bus ${bus} refuses the tail's queue: ${failure.ErrorMessage}`);
     return { queue, close };
   } catch (error) {
-    // The role that may not make the rule may not be allowed to delete one either, and the queue must still go.
+    // A role that may not create the rule may be unable to delete rules too, and the queue must still be deleted.
     await close().catch(() => sqs.deleteQueue({ QueueUrl }).catch(() => undefined));
     throw error;
   }

@@ -8,12 +8,12 @@ export interface Consumer {
   name: string;
   arn: string;
   queue?: Queue | undefined;
-  /** Where its own failures go: by a queue's redrive policy, or by a function's configuration. */
+  /** Where the consumer's failures go, according to a queue's redrive policy or a function's configuration. */
   deadLetterArn?: string | undefined;
   ruleTargets: RuleTarget[];
 }
 
-/** What is in the region, and how it is wired. */
+/** The region's queues, functions and rule targets, and the dead-letter queues that they use. */
 export class Topology {
   readonly consumers: Consumer[];
   readonly readAt = performance.now();
@@ -22,13 +22,15 @@ export class Topology {
   constructor(
     readonly queues: Map<string, Queue>,
     functions: Map<string, string>,
-    feeds: RuleTarget[],
+    targets: RuleTarget[],
   ) {
-    const fed = feeds.filter(({ targetArn, deadLetterArn }) => deadLetterArn || serviceInArn(targetArn) === 'lambda');
+    const listed = targets.filter(
+      ({ targetArn, deadLetterArn }) => deadLetterArn || serviceInArn(targetArn) === 'lambda',
+    );
     const arns = new Set([
       ...queues.keys(),
       ...functions.keys(),
-      ...fed.map(({ targetArn }) => unqualified(targetArn)),
+      ...listed.map(({ targetArn }) => unqualified(targetArn)),
     ]);
     const names = new Set<string>();
     this.consumers = [...arns].map((arn) => {
@@ -42,7 +44,7 @@ export class Topology {
         arn,
         queue,
         deadLetterArn: queue?.redrive?.arn ?? functions.get(arn),
-        ruleTargets: feeds.filter(({ targetArn }) => unqualified(targetArn) === arn),
+        ruleTargets: targets.filter(({ targetArn }) => unqualified(targetArn) === arn),
       };
     });
     for (const consumer of this.consumers)
@@ -53,7 +55,7 @@ export class Topology {
     return this.consumers.find((consumer) => consumer.name === name);
   }
 
-  /** Those whose failures go to this queue. */
+  /** Returns the consumers whose failures go to this queue. */
   ownersOf({ arn }: { arn: string }): Consumer[] {
     return this.owners.get(arn) ?? [];
   }
@@ -62,7 +64,7 @@ export class Topology {
     return this.ownersOf({ arn }).filter(({ queue, deadLetterArn }) => !queue && deadLetterArn === arn);
   }
 
-  /** Whether it is a queue that only collects dead letters, and passes none on. */
+  /** Whether the consumer is a dead-letter queue that has no dead-letter queue of its own. */
   isFinalDeadLetterQueue(consumer: Consumer): boolean {
     return this.ownersOf(consumer).length > 0 && consumer.deadLetterArn === undefined;
   }
@@ -72,8 +74,8 @@ export class Topology {
   }
 }
 
-export function deadLetterArnsOf({ deadLetterArn, ruleTargets: feeds }: Consumer): string[] {
-  return [...new Set([deadLetterArn, ...feeds.map((feed) => feed.deadLetterArn)])].filter((arn) => arn !== undefined);
+export function deadLetterArnsOf({ deadLetterArn, ruleTargets: rules }: Consumer): string[] {
+  return [...new Set([deadLetterArn, ...rules.map((rule) => rule.deadLetterArn)])].filter((arn) => arn !== undefined);
 }
 
 async function readFunctions(clients: Clients): Promise<Map<string, string>> {
@@ -107,7 +109,7 @@ async function readTopology(clients: Clients, address: Address): Promise<Topolog
     const found = await forEachItem(keys, (key) => unlessGone(open(sqs, key)));
     for (const queue of found) if (queue) queues.set(queue.arn, queue);
   };
-  const [functions, feeds] = await Promise.all([
+  const [functions, targets] = await Promise.all([
     address.only ? new Map<string, string>() : readFunctions(clients),
     address.only ? [] : readRuleTargets(clients, address.bus),
     listQueueUrls(clients, address.prefix).then((urls) =>
@@ -117,14 +119,14 @@ async function readTopology(clients: Clients, address: Address): Promise<Topolog
       ),
     ),
   ]);
-  const inView = new Topology(queues, functions, feeds).consumers.filter((consumer) => isInView(address, consumer));
+  const inView = new Topology(queues, functions, targets).consumers.filter((consumer) => isInView(address, consumer));
   const wanted = [...new Set(inView.flatMap(deadLetterArnsOf))].filter((arn) => serviceInArn(arn) === 'sqs');
   await add(
     wanted.filter((arn) => !queues.has(arn)),
     Queue.named,
   );
   if (address.prefix !== undefined) {
-    // A queue outside the prefix may share a dead-letter queue, and its letters must not pass for another's.
+    // A queue outside the prefix may share a dead-letter queue, and its letters must not be credited to another queue.
     const sources = await forEachItem([...queues.values()], ({ url }) =>
       allPages(async (NextToken) => {
         const page = await sqs.listDeadLetterSourceQueues({ QueueUrl: url, MaxResults: 1000, NextToken });
@@ -137,12 +139,12 @@ async function readTopology(clients: Clients, address: Address): Promise<Topolog
       Queue.at,
     );
   }
-  return new Topology(queues, functions, feeds);
+  return new Topology(queues, functions, targets);
 }
 
 const FRESH_MS = 60_000;
 
-/** The way to one region: its clients, what the URL says, and its wiring, read at most once a minute. */
+/** One region's clients, parsed URL and topology. The topology is cached for a minute. */
 export class Region {
   private latest: { topology: Promise<Topology>; at: number } | undefined;
 
@@ -163,7 +165,7 @@ export class Region {
     this.latest = undefined;
   }
 
-  /** The dead-letter queues of a subscription, the one of that name, or all. Each is read anew. */
+  /** Returns, with fresh counts, a subscription's dead-letter queues, the named dead-letter queue, or all of them. */
   async deadLetterQueues(name: string | undefined): Promise<Queue[]> {
     const topology = await this.topology();
     const chosen = topology.consumers.filter((consumer) =>

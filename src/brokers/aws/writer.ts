@@ -16,7 +16,7 @@ type Sent = Awaited<ReturnType<Queue['send']>>;
 const MOST_ATTRIBUTES = 10;
 const LONGEST_DELAY_SECONDS = 900;
 const WHOLE_EVENTS = 'Add format=cloudevents to the URL to send whole CloudEvents, if the consumers read those.';
-/** What the envelope has a place for, or fills in by itself. */
+/** The attributes that an EventBridge envelope can carry, or fills in by itself. */
 const ON_THE_BUS = ['specversion', 'id', 'source', 'type', 'time', 'datacontenttype', ...ENVELOPE_EXTENSIONS];
 
 function attributesOf(event: StoredEvent): [name: string, value: string][] {
@@ -82,7 +82,7 @@ export function awsWriter(region: Region): Writer {
     return answers.flat();
   }
 
-  /** Builds every message before it gives the function that sends them, so that a bad event stops them all. */
+  /** Builds every message before returning the function that sends them, so one bad event stops the whole batch. */
   async function prepare(name: string | undefined, events: PreparedEvent[]): Promise<() => Promise<Sent>> {
     if (name !== undefined) {
       const queue = queues.get(name) ?? (await Queue.named(clients.sqs, name));
@@ -103,11 +103,11 @@ export function awsWriter(region: Region): Writer {
     async append(events, expected) {
       if (expected !== undefined)
         throw new EvtError('unsupported', 'SQS and EventBridge have no streams with versions to expect');
-      const placeOf = ({ target }: PreparedEvent) => target ?? address.queue;
+      const queueOf = ({ target }: PreparedEvent) => target ?? address.queue;
       const shares = [];
-      for (const place of new Set(events.map(placeOf))) {
-        const share = events.filter((event) => placeOf(event) === place);
-        shares.push({ share, send: await prepare(place, share) });
+      for (const queueName of new Set(events.map(queueOf))) {
+        const share = events.filter((event) => queueOf(event) === queueName);
+        shares.push({ share, send: await prepare(queueName, share) });
       }
       const outcomes = new Map<PreparedEvent, Sent[number] | undefined>();
       for (const { share, send } of shares) {

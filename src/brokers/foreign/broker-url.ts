@@ -1,7 +1,7 @@
 import { redactUrl } from '../../core/broker/redact.js';
 import { invalid, quoted } from '../../core/errors.js';
 
-/** A broker's URL. A misspelt parameter is refused, as ignoring it would quietly act on something else. */
+/** Parses a broker's URL. An unknown parameter is refused, because ignoring a typo could act on the wrong resource. */
 export function parseBrokerUrl(text: string, known: readonly string[], example: string): URL {
   const url = URL.canParse(text) ? new URL(text) : undefined;
   if (!url?.hostname || url.hash)
@@ -17,12 +17,12 @@ export function parseBrokerUrl(text: string, known: readonly string[], example: 
   return url;
 }
 
-/** A user, password or path from a URL. A `%` that starts no escape is itself. */
+/** Percent-decodes a user, password or path. A `%` that starts no escape is kept as it is. */
 export function decodeUrlPart(text: string): string {
   return text.replace(/(?:%[0-9a-f]{2})+/gi, (run) => Buffer.from(run.replaceAll('%', ''), 'hex').toString());
 }
 
-/** Without the brackets of an IPv6 address. */
+/** Returns the host name without the brackets of an IPv6 address. */
 export function hostOf(url: URL): string {
   return url.hostname.replace(/^\[|\]$/g, '');
 }

@@ -2,7 +2,7 @@ import { isKind } from '../../core/errors.js';
 import { sleep } from '../../core/time/waiting.js';
 import type { OpenOptions } from '../options.js';
 
-/** Connects. A patient caller is told once that the server is away, and waits for it until the signal aborts. */
+/** With `patient`, reports an unreachable server once and retries until the signal aborts. Otherwise tries once. */
 export async function connectWithRetry<Connection>(
   connect: () => Promise<Connection>,
   { patient, onConnection, signal }: OpenOptions,

@@ -1,4 +1,4 @@
-/** Names that mean something to CloudEvents or to evt, which a sender's own property of that name does not. */
+/** Attribute names that CloudEvents or evt reserves. A sender's property with such a name means something else. */
 const RESERVED = /^(?:specversion|id|source|type|time|data|datacontenttype|dataschema|stream|target|priority|)$/;
 
 /** A legal attribute name for a message's own property: `tenantId` is `tenantid`, and `type` is `metatype`. */

@@ -3,16 +3,16 @@ import type { MessagePage } from '../../core/foreign/port.js';
 import type { Message } from '../../core/messages/message.js';
 import { sleep, Wakeup } from '../../core/time/waiting.js';
 
-/** The most that waits for a slow reader. */
+/** The most messages and bytes that are buffered for a slow reader. */
 const BACKLOG: Limit = { count: 500_000, bytes: 128 * 1024 * 1024 };
-/** About what a message's objects take, beside its bytes. */
+/** The approximate memory that a message's objects use in addition to its bytes. */
 const MESSAGE_OVERHEAD_BYTES = 500;
 /** After a page, events gather for this long, so that a flood is not printed a few events at a time. */
 const GATHER_MS = 4;
 
 type LivePage = MessagePage & { messages: Message[] };
 
-/** Events that arrive whether or not anyone reads them. Past the backlog the oldest are dropped, and counted. */
+/** Buffers events that arrive whether or not anyone reads. On overflow the oldest events are dropped and counted. */
 export class LiveBuffer {
   private readonly full: { page: LivePage; bytes: number }[] = [];
   private filling: Message[] = [];
@@ -45,7 +45,7 @@ export class LiveBuffer {
     this.wakeup.wake();
   }
 
-  /** The pages end with this error, after what has already arrived. */
+  /** Makes `pages` throw this error after it has yielded the buffered events. */
   fail(error: unknown): void {
     this.failure = { error };
     this.wakeup.wake();

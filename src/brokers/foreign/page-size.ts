@@ -1,6 +1,6 @@
 import type { Limit } from '../../core/broker/limit.js';
 
-/** For servers that page by count only: starts small, and grows while messages turn out to be small. */
+/** A page size for servers that page by count only. It starts small, and grows while messages prove to be small. */
 export class PageSize {
   count: number;
 

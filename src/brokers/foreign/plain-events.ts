@@ -2,7 +2,7 @@ import type { ExpectedVersion } from '../../core/broker/log.js';
 import { EvtError } from '../../core/errors.js';
 import type { PreparedEvent } from '../../core/events/prepare.js';
 
-/** Refuses what only evt's own brokers honour, rather than publish it with another meaning. */
+/** Refuses features that only evt's own brokers honour, rather than publishing an event with a different meaning. */
 export function assertPlainEvents(
   events: PreparedEvent[],
   expected: ExpectedVersion | undefined,

@@ -10,7 +10,7 @@ const OPTIONS = [
   ...['defaultDeadline', 'keepAliveInterval', 'keepAliveTimeout', 'throwOnAppendFailure'],
   ...['dnsDiscover', 'discoveryInterval', 'gossipTimeout', 'maxDiscoverAttempts'],
 ];
-const AWAY = ['unavailable', 'not-leader', 'cancelled', 'timeout', 'deadline-exceeded'];
+const OUTAGE_TYPES = ['unavailable', 'not-leader', 'cancelled', 'timeout', 'deadline-exceeded'];
 const GRPC_PERMISSION_DENIED = 7;
 const EXAMPLE = 'Write it like kurrentdb://user:password@host:2113, with ?tls=false for an insecure server.';
 
@@ -49,7 +49,7 @@ export class Connection {
         hint: "Check the URL's user and password. By default, $all and parked messages are for $admins only.",
         cause,
       });
-    if (AWAY.includes(cause.type ?? '') || /^Failed to discover/.test(said))
+    if (OUTAGE_TYPES.includes(cause.type ?? '') || /^Failed to discover/.test(said))
       return new EvtError('unreachable', `Cannot reach ${this.target}: ${said.trim()}`, {
         hint: 'Is the server running? An insecure one needs ?tls=false.',
         cause,
@@ -62,7 +62,7 @@ export class Connection {
     try {
       return await request(this.client).catch(async (error: Error) => {
         if (!(this.driver.api.convertToCommandError(error) instanceof this.driver.api.NotLeaderError)) throw error;
-        // A follower has done nothing but name the leader, to which the client now turns.
+        // A follower rejects the request without effect and names the leader, which the client uses for the retry.
         await sleep(0);
         return request(this.client);
       });
@@ -72,7 +72,7 @@ export class Connection {
   }
 }
 
-/** The client prints the whole URL, password and all, over an option that it does not know, so they are checked first. */
+/** Checks the options first, because the client prints the whole URL, with its password, on an unknown option. */
 function parseUrl(url: string): { text: string; stream: string | undefined } {
   const [, discover = '', credentials = '', hosts = '', query = ''] =
     /^[a-z]+(\+discover)?:\/\/([^:@?&]+:[^@?&:]+@)?([\w.:,-]+)\/?(?:\?(.*))?$/is.exec(url.trim()) ?? [];

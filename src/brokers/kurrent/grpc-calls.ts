@@ -1,5 +1,5 @@
 // The client's own read and append methods pass JSON through JSON.parse and JSON.stringify, which changes numbers.
-// These make the same calls on the client's channel, with its discovery, TLS and credentials, and keep the bytes.
+// These functions make the gRPC calls on the client's channel, with its discovery, TLS and credentials, and keep bytes.
 import type { StreamsClient } from '@kurrent/kurrentdb-client/generated/kurrentdb/protocols/v1/streams_grpc_pb.js';
 import type {
   AppendResp,
@@ -15,7 +15,7 @@ import type { LogPosition } from './position.js';
 type Call = ReturnType<StreamsClient['read']>;
 type CallArguments = [Parameters<StreamsClient['read']>[1] & object, object];
 
-/** The members that the client keeps for its own methods. */
+/** The protected members of KurrentDBClient that these calls rely on. */
 interface Channel {
   execute<Result>(kind: unknown, name: string, action: (streams: StreamsClient) => Promise<Result>): Promise<Result>;
   GRPCStreamCreator(kind: unknown, name: string, create: (streams: StreamsClient) => Call): () => Promise<Call>;
@@ -38,7 +38,7 @@ export interface Recorded extends Proposed {
 }
 
 export interface Entry {
-  /** What stands in the stream that was read: the event, or a link to it. */
+  /** The record in the stream that was read: either the event or a link to the event. */
   own: Recorded;
   /** Undefined for a link whose event is gone. */
   event: Recorded | undefined;
@@ -46,7 +46,7 @@ export interface Entry {
 
 export type Read = {
   backward?: boolean;
-  /** Without a count, it subscribes, and starts after `from`. */
+  /** Without a count, the read is a subscription that starts after `from`. */
   count?: number | undefined;
 } & (
   | { stream: string; from: 'start' | 'end' | number }
@@ -111,7 +111,7 @@ function readRequest(driver: Driver, read: Read): ReadReq {
   return new driver.messages.ReadReq().setOptions(options);
 }
 
-/** The entries in batches. The server is held back while one is being handled. A missing stream has none. */
+/** Yields entries in batches, and pauses the call while a full batch waits. A missing stream yields nothing. */
 export async function* readEntries(
   connection: Connection,
   read: Read,
@@ -144,7 +144,7 @@ export async function* readEntries(
     if (!own) return;
     bytes += event?.data.length ?? 0;
     if (batch.push({ own, event }) >= limit.count || bytes >= limit.bytes) call.pause();
-    // Whatever came in the same packets joins the batch.
+    // Waking on the next turn of the event loop lets entries from the same packets join the batch.
     if (batch.length === 1) setImmediate(() => wakeup.wake());
   });
   try {
@@ -174,7 +174,7 @@ export async function firstEntry(connection: Connection, read: Read): Promise<En
 export type Appended =
   { revision: number; place: LogPosition | undefined } | { conflict: { actual: number | undefined } };
 
-/** All or nothing. */
+/** Appends atomically: the server stores all of the events or none. */
 export async function appendEvents(
   connection: Connection,
   stream: string,

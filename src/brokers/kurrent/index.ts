@@ -39,7 +39,7 @@ const TRAITS: Traits = {
 export async function openKurrent(url: string, options: OpenOptions): Promise<Broker> {
   const connection = await connect(url);
   const reader = kurrentReader(connection, options);
-  // Any other caller learns of a server that is away from its first request. Being denied is an answer too.
+  // Only a patient caller probes the server; others learn of an outage on first use. A denial proves the server is up.
   if (options.patient)
     await connectWithRetry(async () => reader.head?.(), options).catch((error: unknown) => {
       if (!isKind(error, 'denied')) throw error;

@@ -4,10 +4,10 @@ import type { Connection } from './connection.js';
 import { type Entry, EVERYTHING, firstEntry, type Read, type Recorded, readEntries } from './grpc-calls.js';
 import { comparePositions, type LogPosition, NO_POSITION } from './position.js';
 
-/** Marks an entry: in a stream by its revision, and in `$all` by its place. */
+/** Identifies an entry: by its revision in a stream, or by its position in `$all`. */
 export type Mark = Pick<Recorded, 'place' | 'revision'>;
 
-/** `$all`, a category of it or one stream, behind one way of reading that does not differ in what it includes. */
+/** Reads `$all`, a category or one stream through one interface, hiding how their start positions differ. */
 export class Log {
   constructor(
     private readonly connection: Connection,
@@ -20,12 +20,12 @@ export class Log {
     return this.scope.stream === undefined ? comparePositions(a.place, b.place) : a.revision - b.revision;
   }
 
-  /** The last entry, whether or not it is in the category. */
+  /** Returns the last entry of the stream or of `$all`, ignoring the category. */
   async head(): Promise<Recorded | undefined> {
     return (await firstEntry(this.connection, { stream: this.scope.stream, from: 'end', backward: true } as Read))?.own;
   }
 
-  /** The mark of the last entry at or before a place. */
+  /** Returns the mark of the last entry at or before a position. */
   async markAt(place: LogPosition): Promise<Mark | undefined> {
     if (place.commit < 0n) return undefined;
     if (this.scope.stream === undefined) return { place, revision: 0 };
@@ -46,14 +46,14 @@ export class Log {
     return undefined;
   }
 
-  /** What is there now, from `from` itself on. */
+  /** Reads the entries that exist now, starting with `from` itself. */
   forward(from: Mark | undefined): AsyncIterable<Entry[]> {
     return this.read(from ?? 'start', { count: EVERYTHING });
   }
 
-  /** From `from` itself back, newest first. */
+  /** Reads newest first, starting with `from` itself. */
   async *backward(from: Mark): AsyncGenerator<Entry[]> {
-    // Reading `$all` backward starts before the given place, and reading a stream starts at the given revision.
+    // A backward read of `$all` excludes the given position, while a backward read of a stream includes its revision.
     if (this.scope.stream === undefined) {
       const entry = await firstEntry(this.connection, { from: from.place });
       if (entry && this.compare(entry.own, from) === 0) yield [entry];

@@ -1,4 +1,4 @@
-// A recorded event as a message, and a new event as one to append. Attributes other than the type travel in the metadata.
+// Converts between KurrentDB events and evt's messages. Attributes other than the type travel in the metadata.
 import { createHash } from 'node:crypto';
 import { isJsonContent } from '../../core/events/build.js';
 import type { AttributeValue } from '../../core/events/cloud-event.js';
@@ -11,17 +11,17 @@ import { type Binding, type Header, type Message, textHeader } from '../../core/
 import { extensionName } from '../foreign/extension-names.js';
 import type { Proposed, Recorded } from './grpc-calls.js';
 
-/** The source of an event that names none. */
+/** The source of an event whose metadata has no source. */
 const SOURCE = '/kurrentdb';
 const UUID = /^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
-/** The server's projections know these two by their own names. */
+/** The metadata names under which the server's projections look for these attributes. */
 const NATIVE_NAMES = new Map([
   ['correlationid', '$correlationId'],
   ['causationid', '$causationId'],
 ]);
 const OUTSIDE_METADATA = ['type', 'stream', 'data', 'data_base64'];
 
-/** What no attribute can hold, such as an object or a large number, is shown as its JSON text. */
+/** A value that no attribute can hold, such as an object or a large number, is shown as its JSON text. */
 function attributeOf(text: string): AttributeValue {
   const isPlain = /^(?:"|true|false)/.test(text) || String(Number(text) | 0) === text;
   return isPlain ? JSON.parse(text) : text;
@@ -72,7 +72,7 @@ export function messageOf(recorded: Recorded): Message {
   };
 }
 
-/** The server tells repeats by a UUID alone, so any other pair of source and id always gives the same one. */
+/** The server deduplicates by UUID alone, so any other source and id are hashed to a stable UUID. */
 function uuidOf({ id, source }: PreparedEvent): string {
   if (UUID.test(id) && (source === DEFAULT_SOURCE || source === SOURCE)) return id;
   const hex = createHash('sha256')

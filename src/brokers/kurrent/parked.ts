@@ -11,14 +11,14 @@ export function letterOf(group: Group, { own, event }: Entry): NativeLetter {
   const reason = String(
     metadataOf(own).find(({ name }) => String(name) === 'reason')?.decoded || 'Parked without a reason',
   );
-  // The server puts one fixed line before a consumer's own words.
+  // The server puts one fixed line before the reason that the consumer gave.
   const error = reason.replace(/^Client explicitly NAK'ed message\.\s+(?=\S)/, '');
   const retries = /^Reached retry count of (\d+)/.exec(error)?.[1];
   return {
-    // By the event that the link names, and so the same if it is parked again.
+    // The id is derived from the linked event, so it does not change if the event is parked again.
     id: `parked-${createHash('sha256').update(`${group.name}\n`).update(own.data).digest('hex').slice(0, 12)}`,
     location: group.name,
-    // Numbers in a parked stream carry on after a replay, so the oldest is seldom 0.
+    // Revisions in a parked stream keep rising after a replay, so the oldest is seldom 0.
     key: String(own.revision),
     subscription: group.name,
     error,
@@ -39,7 +39,7 @@ async function* lettersOf(log: Log, group: Group): AsyncGenerator<NativeLetter> 
     }
 }
 
-/** An ordinary read of each group's parked stream, merged by age. */
+/** Reads each group's parked stream without changing it, and merges the letters oldest first. */
 export async function* scanParked(
   connection: Connection,
   { name, limit, signal }: Scan,

@@ -1,19 +1,19 @@
 import type { Position } from '../../core/broker/log.js';
 import { invalid, quoted } from '../../core/errors.js';
 
-/** A place in `$all`. */
+/** A position in `$all`. */
 export interface LogPosition {
   commit: bigint;
   prepare: bigint;
 }
 
-/** What a server before 22.10 gives as the place of an event that is read from its stream. */
+/** The position that a server before 22.10 reports for an event that is read from its own stream. */
 export const NO_POSITION = 2n ** 64n - 1n;
 
-/** Before every event: the head of an empty log. */
+/** The position before every event, which is also the head of an empty log. */
 export const ORIGIN: LogPosition = { commit: -1n, prepare: -1n };
 
-/** As the server itself writes positions. */
+/** Uses the server's own notation for positions. */
 export function formatPosition({ commit, prepare }: LogPosition): Position {
   return `C:${commit}/P:${prepare}`;
 }

@@ -15,7 +15,7 @@ import { ALL } from './subscriptions.js';
 
 const RESUBSCRIBE_MS = 100;
 
-/** The server's own events and streams are shown only when one of those streams is named. */
+/** System events and streams, whose names start with `$`, are shown only when the query names a stream. */
 function pager({ stream, category, meta: wantsMeta }: ReadQuery): (entries: Entry[]) => MessagePage {
   return (entries) => {
     const messages: Message[] = [];
@@ -32,7 +32,7 @@ function pager({ stream, category, meta: wantsMeta }: ReadQuery): (entries: Entr
   };
 }
 
-/** Where a read begins. Without a mark, that is the first entry. */
+/** Where a read begins. Without a mark, the read begins at the first entry. */
 interface Cursor {
   mark: Mark | undefined;
   /** Whether the entry at the mark is still to be read. */
@@ -60,7 +60,7 @@ export function kurrentReader(connection: Connection, { onConnection }: OpenOpti
       const query = { ...asked, stream: stream === ALL ? undefined : stream };
       const { follow, until = Number.POSITIVE_INFINITY } = query;
       const log = new Log(connection, query, limit, signal);
-      // The end is fixed as a mark, so that subscribing again after an outage misses nothing.
+      // The head is fixed as a mark now, so that resubscribing after an outage misses nothing.
       const head = await log.head();
       const cursor = await cursorAt(log, query.start, head);
       const through = query.through === undefined ? head : await log.markAt(parsePosition(query.through));
@@ -76,7 +76,7 @@ export function kurrentReader(connection: Connection, { onConnection }: OpenOpti
         }
       }
 
-      /** Moves the cursor through the entries. True when it stopped at one that is past the read's end. */
+      /** Yields pages and moves the cursor. Returns true if it stopped at an entry past the end of the read. */
       async function* advance(batches: AsyncIterable<Entry[]>, last?: Mark): AsyncGenerator<MessagePage, boolean> {
         for await (const entries of batches) {
           const past = entries.findIndex((entry) => !isDue(entry) || (last && log.compare(entry.own, last) > 0));
@@ -99,7 +99,7 @@ export function kurrentReader(connection: Connection, { onConnection }: OpenOpti
         } finally {
           stop.abort();
         }
-        // What arrived just in time may still have been on its way.
+        // Events stored just before `until` may not have reached the subscription, so a final read collects them.
         if (!signal.aborted) yield* advance(log.forward(cursor.mark));
       }
 
@@ -109,7 +109,7 @@ export function kurrentReader(connection: Connection, { onConnection }: OpenOpti
           try {
             const isBehind = through && (!cursor.mark || cursor.includes || log.compare(cursor.mark, through) < 0);
             if (isBehind) yield* advance(log.forward(cursor.mark), through);
-            // The server need not filter its way through the history a second time.
+            // The cursor jumps to the head, so that the server does not filter the history again for the subscription.
             if (isBehind && Date.now() <= until) Object.assign(cursor, { mark: through, includes: false });
             if (isLive) yield* live();
             return;

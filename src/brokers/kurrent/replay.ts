@@ -32,7 +32,7 @@ function refuseChanges(isEdited: boolean, to: string | undefined, name: string):
   );
 }
 
-/** Refuses a selection that leaves out a letter older than one that it takes in, as the server would replay that too. */
+/** Refuses a selection that skips an older parked message, because the server would replay that message too. */
 async function reviewReplay(connection: Connection, move: NativeMove, record: string): Promise<MoveReview> {
   const groups = new Map((await listGroups(connection)).map((group) => [group.name, group]));
   const next = new Map<Group, number>();
@@ -58,7 +58,7 @@ async function reviewReplay(connection: Connection, move: NativeMove, record: st
   return { notes, record };
 }
 
-/** Gives the wanted letters as far as they are the oldest of their group with no gap. */
+/** Passes the wanted letters to `use`, from the group's oldest parked message up to the first unwanted message. */
 async function fetchOldest(
   connection: Connection,
   name: string,
@@ -89,14 +89,14 @@ async function fetchOldest(
 async function replayThrough(connection: Connection, letters: Parked[]): Promise<MoveOutcome[]> {
   const { group, entry: last } = letters.at(-1) as Parked;
   const { eventSource, groupName, name } = group;
-  // Despite the client's documentation this is no count, but the first number that stays parked.
+  // Despite the client's documentation, `stopAt` is not a count but the first revision that stays parked.
   const stopAt = last.own.revision + 1;
   await connection.ask(`replay the parked messages of ${name}`, (client) =>
     eventSource === ALL
       ? client.replayParkedMessagesToAll(groupName, { stopAt })
       : client.replayParkedMessagesToStream(eventSource, groupName, { stopAt }),
   );
-  // The server answers before it has begun, and ignores the request while another replay runs.
+  // The server answers before the replay begins, and ignores the request while another replay runs.
   const isDone = async () => (await oldestParked(connection, group)) >= stopAt || undefined;
   if (!(await poll(isDone, AbortSignal.timeout(CONFIRM_MS))))
     throw new EvtError('timeout', `The server accepted the replay of ${name}, but had not carried it out after 30s`);

@@ -23,7 +23,7 @@ async function readNames(connection: Connection, category: string | undefined): 
 }
 
 export function kurrentStreams(connection: Connection): Streams {
-  /** Kept from a listing's first page for the pages that follow. */
+  /** The names read for a listing's first page, cached for the following pages. */
   let listing: { category: string | undefined; names: string[] } | undefined;
 
   async function get(name: string): Promise<StreamSummary | undefined> {
@@ -39,7 +39,7 @@ export function kurrentStreams(connection: Connection): Streams {
       if (after === undefined || !listing || listing.category !== category)
         listing = { category, names: await readNames(connection, category) };
       const names = listing.names.filter((name) => after === undefined || name > after);
-      // A deleted stream's events stay in `$all` until they are scavenged, so each stream is asked itself.
+      // A deleted stream's events stay in `$all` until they are scavenged, so each stream is checked directly.
       const found: StreamSummary[] = [];
       for (let at = 0; at < names.length && found.length < count; at += READS_AT_ONCE)
         for (const summary of await Promise.all(names.slice(at, at + READS_AT_ONCE).map(get)))

@@ -12,11 +12,11 @@ export type Group = Awaited<ReturnType<KurrentDBClient['listAllPersistentSubscri
 
 export const ALL = '$all';
 
-/** All of them, or the one named. Both parts of a name may hold a slash, so names are looked up, never split. */
+/** Lists all groups, or the named group. Stream and group names may hold slashes, so a name is matched, never split. */
 export async function listGroups(connection: Connection, name?: string): Promise<Group[]> {
   const groups = await connection.ask('list persistent subscriptions', (client) =>
     client.listAllPersistentSubscriptions().catch((error: { type?: string }) => {
-      // A server that has none may answer that none was found.
+      // A server without persistent subscriptions may answer with a not-found error.
       if (error.type === 'not-found' || error.type === 'persistent-subscription-does-not-exist') return [];
       throw error;
     }),
@@ -30,7 +30,7 @@ export function parkedStreamOf({ eventSource, groupName }: Group): string {
   return `$persistentsubscription-${eventSource}::${groupName}-parked`;
 }
 
-/** The number of a group's oldest parked message, or infinity if it has none. */
+/** Returns the revision of a group's oldest parked message, or infinity if no message is parked. */
 export async function oldestParked(connection: Connection, group: Group): Promise<number> {
   const oldest = await firstEntry(connection, { stream: parkedStreamOf(group), from: 'start' });
   return oldest?.own.revision ?? Number.POSITIVE_INFINITY;
@@ -49,14 +49,14 @@ async function parkedOf(connection: Connection, group: Group): Promise<Pick<Subs
   }
 }
 
-/** An upper bound, as checkpoints are written only now and then. Places in `$all` are offsets, and count nothing. */
+/** Returns an upper bound, since checkpoints lag. Positions in `$all` are byte offsets, so they give no count. */
 async function pendingOf(connection: Connection, group: Group): Promise<number | null> {
   if (group.eventSource === ALL) return null;
   const { stats, settings } = group as PersistentSubscriptionToStreamInfo;
   const startFrom = settings.startFrom === 'start' ? 0n : settings.startFrom;
   const checkpoint = stats.lastCheckpointedEventRevision ?? -1n;
   const next = checkpoint >= 0n ? checkpoint + 1n : startFrom;
-  // The last event that the group knows of is only as far as it has read, so the stream is asked.
+  // The group's last known event shows only how far the group has read, so the stream's head is fetched.
   const head = await new Log(connection, { stream: group.eventSource }).head().catch(() => null);
   if (head === undefined) return stats.retryBufferCount;
   if (head === null || typeof next !== 'bigint') return null;

@@ -10,7 +10,7 @@ import { appendEvents } from './grpc-calls.js';
 import { proposedOf } from './message.js';
 import { formatPosition, ORIGIN } from './position.js';
 
-/** Under the 1 MiB that a server takes in one append by default. */
+/** Stays under the server's default limit of 1 MiB per append. */
 const APPEND: Limit = { count: 2000, bytes: 768 * 1024 };
 
 export function kurrentWriter(connection: Connection): Writer {
@@ -24,7 +24,7 @@ export function kurrentWriter(connection: Connection): Writer {
         facts: { stream, expectedVersion: expected, actualVersion: answer.conflict.actual ?? null },
       });
     }
-    // The server names the place of the last event only, and does not say whether it took the append for a repeat.
+    // The server reports only the last event's position, and does not say whether it deduplicated the append.
     const position = formatPosition(answer.place ?? ORIGIN);
     const first = answer.revision - events.length + 1;
     return events.map((_, index) => ({ position, duplicate: false, streamVersion: first + index }));
@@ -34,14 +34,14 @@ export function kurrentWriter(connection: Connection): Writer {
     async append(given, expected) {
       const events = given.map((event) => ({ ...event, stream: event.stream ?? connection.stream }));
       assertPlainEvents(events, undefined, { name: 'KurrentDB', hasTargets: false });
-      const homeless = events.find(({ stream }) => stream === undefined);
-      if (homeless)
+      const streamless = events.find(({ stream }) => stream === undefined);
+      if (streamless)
         throw invalid(
-          `Event ${quoted(homeless.id)} has no stream, which every event on KurrentDB needs`,
+          `Event ${quoted(streamless.id)} has no stream, which every event on KurrentDB needs`,
           'Give --stream NAME, a "stream" attribute in each event of a file, or stream=NAME in the URL.',
         );
       if (expected !== undefined) return appendRun(events, expected);
-      // One append at a time, so that `$all` has the events in the order that they were given.
+      // Appends run one at a time, so that `$all` has the events in the order in which they were given.
       const results: AppendResult[] = [];
       for (let at = 0, end = 0; at < events.length; at = end) {
         while (end < events.length && events[end]?.stream === events[at]?.stream) end++;

@@ -7,9 +7,9 @@ import { folders } from '../home.js';
 export const DEFAULT_PORT = 7433;
 
 export interface Address {
-  /** With no key in it, so it is fit to show. */
+  /** The server's URL without the key, so it is safe to show. */
   url: string;
-  /** Asked before each connection, as a local server may have made its key since the last. */
+  /** Called before each connection attempt, because a local server may have created its key since the last attempt. */
   key(): string | undefined;
 }
 
@@ -30,14 +30,14 @@ export function readLocalKey(port: number): string | undefined {
   }
 }
 
-/** Drops the white space that a key read from a file ends with. An error never shows the key. */
+/** Validates a key, and trims the white space that a key file ends with. An error never shows the key. */
 export function checkKey(text: string): string {
   const key = text.trim();
   if (/^[!-~]{1,1024}$/.test(key)) return key;
   throw invalid('A key is up to 1,024 printable ASCII characters, with no space', 'Make one: openssl rand -hex 24');
 }
 
-/** The key is the one in the URL, else `apiKey`, else the one that a server on this machine made. */
+/** Takes the key from the URL, else from `apiKey`, else from the key file of a server on this machine. */
 export function addressOf(text: string, apiKey: string | undefined): Address {
   const url = URL.canParse(text) ? new URL(text) : undefined;
   if (!url || url.search || url.hash) {
@@ -49,7 +49,7 @@ export function addressOf(text: string, apiKey: string | undefined): Address {
   const written = process.getBuiltinModule('node:querystring').unescape(url.password || url.username) || apiKey;
   const given = written === undefined ? undefined : checkKey(written);
   const port = Number(url.port || (url.protocol === 'wss:' ? 443 : 80));
-  // A server on every address prints one of the last two, which lead to this machine.
+  // A server that listens on every interface prints 0.0.0.0 or [::], and both lead to this machine.
   const isLocal = isLoopback(url.hostname) || url.hostname === '0.0.0.0' || url.hostname === '[::]';
   return {
     url: url.origin + url.pathname.replace(/^\/$/, ''),

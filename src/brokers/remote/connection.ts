@@ -13,7 +13,7 @@ export interface CallRequest {
   lines?: Buffer | undefined;
 }
 
-/** One call's responses, in order: a result and, for a call that yields, its items. */
+/** One call's responses, in order: a result and then, for a streaming call, its items. */
 export class Call {
   private readonly values: unknown[] = [];
   private readonly arrived = new Wakeup();
@@ -24,7 +24,7 @@ export class Call {
     private readonly forget: () => void,
   ) {}
 
-  /** Undefined once the call has ended or is cancelled. */
+  /** Returns the next response, or undefined once the call has ended or is cancelled. */
   async next(): Promise<{ value: unknown } | undefined> {
     while (this.values.length === 0 && !this.ending) await this.arrived.wait();
     if (this.values.length > 0) return { value: this.values.shift() };
@@ -32,7 +32,7 @@ export class Call {
     return undefined;
   }
 
-  /** Each is acknowledged only once the reader asks for another, so a slow reader holds the server back. */
+  /** Acknowledges an item only when the reader asks for the next, so a slow reader slows the server down. */
   async *items<Item>(): AsyncGenerator<Item> {
     try {
       for (let item = await this.next(); item; item = await this.next()) {
@@ -44,7 +44,7 @@ export class Call {
     }
   }
 
-  /** Says that the result has been taken. */
+  /** Tells the server that the result has arrived, and ends the call. */
   acknowledge(): void {
     this.tell('ack');
     this.end();
@@ -57,7 +57,7 @@ export class Call {
     this.end();
   }
 
-  /** False when the server has sent more than the window allows. */
+  /** Queues a response. Returns false when the server has sent more than the window allows. */
   push(value: unknown): boolean {
     this.arrived.wake();
     return this.values.push(value) <= WINDOW + 1;
@@ -70,10 +70,10 @@ export class Call {
   }
 }
 
-/** One socket's calls. Once it is lost, it stays lost. */
+/** The calls on one WebSocket. A lost connection is never reopened. */
 export class Connection {
   readonly hello: Hello;
-  /** What every call that was cut off fails with. */
+  /** Once the connection is lost, the error that every interrupted call fails with. */
   lost: EvtError | undefined;
   private readonly webSocket: WebSocket;
   private readonly calls = new Map<number, Call>();
@@ -120,9 +120,9 @@ export class Connection {
     return call;
   }
 
-  /** For a call with one result. An abort asks the server to stop, and the result then tells how far it got. */
-  async request(question: CallRequest, signal?: AbortSignal): Promise<unknown> {
-    const call = this.start(question);
+  /** Makes a call that has one result. An abort asks the server to stop, and the result reports partial progress. */
+  async request(request: CallRequest, signal?: AbortSignal): Promise<unknown> {
+    const call = this.start(request);
     const stop = () => call.tell('cancel');
     if (signal?.aborted) stop();
     signal?.addEventListener('abort', stop);
@@ -149,7 +149,7 @@ export class Connection {
     this.onLost(problem);
   }
 
-  /** False for a message that breaks the protocol. One for a cancelled call is dropped. */
+  /** Returns false for a message that breaks the protocol. A response to a cancelled call is dropped. */
   private receive(message: Buffer): boolean {
     const { head, lines } = decode(message);
     const { type, id, value } = head;

@@ -5,27 +5,27 @@ import { Wakeup } from '../../core/time/waiting.js';
 import type { Connection } from './connection.js';
 import type { ReconnectingClient } from './reconnecting-client.js';
 
-/** How long a claim waits for the worker's other leases to be settled, so that a lost one can be handed back. */
+/** How long a claim waits for the worker's other leases to be settled, so that a lost lease can be released. */
 const SETTLING_MS = 1000;
 
 interface Holder {
   worker: WorkerIdentity;
-  /** For each lease that it holds, how many events have no outcome yet. */
+  /** The number of events without an outcome, by the token of each lease that the worker holds. */
   open: Map<string, number>;
-  /** A claim was cut off, so the broker may hold a lease for it that never arrived. */
+  /** Whether a claim was cut off, so that the broker may have granted a lease that the worker never received. */
   inDoubt: boolean;
 }
 
 /**
- * Keeps a lease from being stranded. The server hands back one that is not acknowledged. If the server itself died
- * while answering a claim, the worker signs off and on again at a moment when it holds nothing else.
+ * Keeps leases from being stranded. The server releases a lease that the client does not acknowledge. If the server
+ * died while answering a claim, the worker leaves and rejoins at a moment when it holds no other lease.
  */
 export function guardLeases(client: ReconnectingClient, plain: Delivery): Delivery {
   const holders = new Map<string, Holder>();
   const settled = new Wakeup();
   const signOn = (connection: Connection, worker: WorkerIdentity) =>
     connection.request({ method: 'delivery.renew', args: [worker, []] });
-  // The server lets a key pause the subscriptions that its connection works on, so a new one says which those are.
+  // A key may pause only the subscriptions that its connection works on, so each new connection announces its workers.
   client.onConnected = (connection) => {
     for (const { worker } of holders.values()) signOn(connection, worker).catch(() => undefined);
   };
@@ -46,7 +46,7 @@ export function guardLeases(client: ReconnectingClient, plain: Delivery): Delive
     }
     const call = connection.start({ method: 'delivery.claim', args: [worker, limit] }, signal);
     const lease = (await call.next())?.value as Lease | undefined;
-    // An abort has told the server to take the lease back, even if it has arrived.
+    // An abort has already told the server to release the lease, even if the lease has arrived.
     if (signal.aborted) return undefined;
     call.acknowledge();
     if (lease) open.set(lease.token, lease.positions.length);
@@ -63,7 +63,7 @@ export function guardLeases(client: ReconnectingClient, plain: Delivery): Delive
     }
   }
 
-  /** A worker tries a failed settle again as it is, so one that is too long for a message goes in halves. */
+  /** A worker retries a failed settle unchanged, so a settle that is too large for one message is split in halves. */
   const settle: Delivery['settle'] = (token, outcomes, writes) =>
     plain.settle(token, outcomes, writes).catch(async (error: unknown) => {
       const isTooLong = isKind(error, 'invalid') && error.facts?.maxMessageBytes !== undefined;

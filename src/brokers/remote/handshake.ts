@@ -6,7 +6,7 @@ import { trustHint } from '../tls.js';
 import { decode, type Hello, SUBPROTOCOL } from './protocol.js';
 
 const CONNECT_MS = 5000;
-/** What a broker already holds is read at any size that a string can take. */
+/** About the longest string that Node can hold, so that any event that a broker already stores can be read. */
 const MAX_RESPONSE_BYTES = 512 * 1024 * 1024;
 const MAX_REFUSAL_LENGTH = 4096;
 
@@ -32,7 +32,7 @@ function failure(url: string, { code = '', message }: NodeJS.ErrnoException): Ev
   return unreachable(url, why, hint);
 }
 
-/** Only evt's own refusal is final. A proxy's status may pass. */
+/** Only a refusal from evt itself is final. An error status from a proxy may be temporary. */
 function refusal(url: string, status: number | undefined, body: string): EvtError {
   const { kind, error } = decode(Buffer.from(body)).head;
   if (kind === 'denied') {

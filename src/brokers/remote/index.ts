@@ -11,21 +11,21 @@ import { METHODS, type Method, portPathOf } from './protocol.js';
 import { ReconnectingClient } from './reconnecting-client.js';
 import { itemsOf, openPages } from './resume-reading.js';
 
-const YIELDING: Method[] = ['deadLetters.scan', 'deadLetters.refs', 'delivery.watch'];
+const STREAMING: Method[] = ['deadLetters.scan', 'deadLetters.refs', 'delivery.watch'];
 const LACKS = {
   'maintenance.backup': "A backup is a file beside the store: run evt backup on the server's machine.",
   takeover: "Letters are taken into a local store: run evt dlq take on the server's machine.",
 };
 
-/** A method of the port, called on the server. A signal is always the last parameter, and stays here. */
+/** Wraps a port method as a call to the server. A signal is always the last parameter, and is not sent. */
 function proxy(client: ReconnectingClient, method: Method): (...parameters: unknown[]) => unknown {
   return (...parameters) => {
     const signal = parameters.at(-1) instanceof AbortSignal ? (parameters.pop() as AbortSignal) : undefined;
-    const question: CallRequest = { method, args: parameters };
-    if (YIELDING.includes(method)) return itemsOf(client, question, signal as AbortSignal);
+    const request: CallRequest = { method, args: parameters };
+    if (STREAMING.includes(method)) return itemsOf(client, request, signal as AbortSignal);
     if (METHODS.get(method) === 'read')
-      return client.retrying((connection) => connection.request(question, signal), signal);
-    return client.connectionNow().then((connection) => connection.request(question, signal));
+      return client.retrying((connection) => connection.request(request, signal), signal);
+    return client.connectionNow().then((connection) => connection.request(request, signal));
   };
 }
 
@@ -37,18 +37,18 @@ function remoteWriter(client: ReconnectingClient): Writer {
         events.flatMap(({ handling }, index) => (handling ? [[index, handling]] : [])),
       );
       const lines = linesOf(events.map(({ bytes }) => new StoredEvent(bytes)));
-      const question: CallRequest = { method: 'writer.append', args: [handling, expected], lines };
-      return client.retrying((connection) => connection.request(question) as Promise<AppendResult[]>);
+      const request: CallRequest = { method: 'writer.append', args: [handling, expected], lines };
+      return client.retrying((connection) => connection.request(request) as Promise<AppendResult[]>);
     },
   };
 }
 
-/** The embedded broker has something to say only of taken letters, so a huge selection of its own stays here. */
+/** An embedded broker reviews only taken letters, so the rest of a possibly huge selection is not sent. */
 function refsToReview({ refs }: IntendedMove, { embedded }: Traits): LetterRef[][] {
   return Array.from(refs, (page) => (embedded ? page.filter((ref) => ref.startsWith(TAKEN_PREFIX)) : page));
 }
 
-/** The broker behind an `evt serve`. It has the parts and methods that that one has. */
+/** Opens the broker behind an `evt serve`, with the parts and methods that the server offers. */
 export async function openRemote(url: string, options: OpenOptions): Promise<Broker> {
   const address = addressOf(url, options.apiKey);
   const client = new ReconnectingClient(address, options);

@@ -1,16 +1,16 @@
-// The port on a WebSocket, as docs/reference/protocol.md describes it. The server and the client share this file.
+// The WebSocket protocol for the broker port, shared by the server and the client. See docs/reference/protocol.md.
 import type { Parts, Traits } from '../../core/broker/broker.js';
 import { ACCESS, type Access } from '../../core/broker/read-only.js';
 import type { ErrorKind } from '../../core/errors.js';
 import { NEWLINE } from '../../core/json/characters.js';
 
 export const SUBPROTOCOL = 'evt.v1';
-/** How many items of one call may be on their way before the client has acknowledged the first. */
+/** The most items of one call that the server may send ahead of the client's acknowledgements. */
 export const WINDOW = 8;
 
 type PartMethod = { [Name in keyof Parts]: `${Name}.${keyof Parts[Name] & string}` }[keyof Parts];
 
-/** These write files on the broker's machine, or move letters to and from the caller's own store. */
+/** Methods that are not served: they write files on the broker's machine, or use the caller's own letter store. */
 const LOCAL_ONLY = /^(?:maintenance\.backup$|takeover\.|taken\.)/;
 type LocalOnly = 'maintenance.backup' | `takeover.${string}` | `taken.${string}`;
 
@@ -29,7 +29,7 @@ export const METHODS = new Map<string, Access>([
     .map(([method, access]) => [method === OUTCOMES.port ? OUTCOMES.wire : method, access] as const),
 ]) as ReadonlyMap<Method, Access>;
 
-/** Gives the part of the port that has a method, and its name there. A method of the broker itself has no part. */
+/** Returns a method's part of the port and its name in that part. A method of the broker itself has only a name. */
 export function portPathOf(method: Method): [partOrName: string, name?: string] {
   return (method === OUTCOMES.wire ? OUTCOMES.port : method).split('.') as [string, string?];
 }
@@ -37,9 +37,9 @@ export function portPathOf(method: Method): [partOrName: string, name?: string] 
 export interface Hello {
   type: 'hello';
   traits: Traits;
-  /** What the broker has, whether or not this key may use it. */
+  /** The methods that the broker has, whether or not this key may call them. */
   methods: Method[];
-  /** Why this connection can change nothing, if so. */
+  /** Why the connection is read-only, or undefined if it may write. */
   readOnly?: string | undefined;
   heartbeatMs: number;
   /** The longest message that the server takes on this connection. */
@@ -61,7 +61,7 @@ export type Response =
   | { type: 'end'; id: number }
   | { type: 'error'; id: number; error: Refusal };
 
-/** A message is one line of JSON. Events follow it as JSON Lines, and so are never decoded on the way. */
+/** A message is one line of JSON. Events follow as JSON Lines, so they are never parsed in transit. */
 export function encode(message: Hello | Request | Response, lines?: Buffer): Buffer {
   const head = JSON.stringify(message);
   return lines ? Buffer.concat([Buffer.from(`${head}\n`), lines]) : Buffer.from(head);

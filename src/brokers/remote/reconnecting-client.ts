@@ -8,16 +8,16 @@ import { handshake, unreachable } from './handshake.js';
 
 const FIRST_DELAY_MS = 100;
 const MAX_DELAY_MS = 5000;
-/** A call that nobody can abort waits this long for a lost server, so that its callers cannot pile up without end. */
-const PATIENCE_MS = 30_000;
+/** A call without a signal waits only this long for a lost server, so that waiting calls cannot pile up forever. */
+const OUTAGE_WAIT_MS = 30_000;
 
-/** The wait after this many failed tries. The jitter keeps a restarted server's clients from all coming at once. */
+/** Returns the backoff delay. The jitter keeps a restarted server's clients from all reconnecting at once. */
 export function reconnectDelayMs(failures: number, random = Math.random()): number {
   return Math.min(MAX_DELAY_MS, FIRST_DELAY_MS * 1.5 ** failures) * (0.75 + random / 2);
 }
 
 /**
- * The way to one server, through one connection after another.
+ * A client of one server, which replaces its connection whenever the connection is lost.
  *
  *   patient:    connected -> lost -> dialling, until it is connected, refused or closed
  *   otherwise:  connected -> lost -> one try, when a call next needs it
@@ -42,7 +42,7 @@ export class ReconnectingClient {
     options.signal?.addEventListener('abort', () => this.changed.wake(), { signal: this.closing.signal });
   }
 
-  /** The connection, once there is one. It fails when dialling does, on an abort, and after `limitMs`. */
+  /** Waits for a connection. Throws when dialling gives up, on an abort, or after `limitMs`. */
   async connection(signal?: AbortSignal, limitMs = Number.POSITIVE_INFINITY): Promise<Connection> {
     const deadline = performance.now() + limitMs;
     if (!this.current) this.dial();
@@ -54,15 +54,15 @@ export class ReconnectingClient {
     return this.current;
   }
 
-  /** For a change that must happen now or not at all: it does not wait out a server that is down. */
+  /** Returns a connection without waiting out an outage, for a change that must happen now or not at all. */
   connectionNow(): Promise<Connection> {
     const isDown = this.options.patient && isKind(this.problem, 'unreachable');
-    return this.connection(undefined, isDown ? 0 : PATIENCE_MS);
+    return this.connection(undefined, isDown ? 0 : OUTAGE_WAIT_MS);
   }
 
-  /** For what is safe to do twice: does it again on a new connection when it is cut off. */
+  /** Runs idempotent work, and repeats the work on a new connection if the connection is lost. */
   async retrying<Result>(work: (connection: Connection) => Promise<Result>, signal?: AbortSignal): Promise<Result> {
-    const deadline = performance.now() + (signal ? Number.POSITIVE_INFINITY : PATIENCE_MS);
+    const deadline = performance.now() + (signal ? Number.POSITIVE_INFINITY : OUTAGE_WAIT_MS);
     for (let tries = 1; ; tries++) {
       const connection = await this.connection(signal, deadline - performance.now());
       try {
@@ -95,11 +95,11 @@ export class ReconnectingClient {
       if (signal.aborted) return;
       const key = this.address.key();
       try {
-        const greeted = await handshake(this.address.url, key, signal);
-        return this.adopt(new Connection(this.address.url, greeted, (problem) => this.lose(problem)));
+        const socket = await handshake(this.address.url, key, signal);
+        return this.adopt(new Connection(this.address.url, socket, (problem) => this.lose(problem)));
       } catch (error) {
         this.problem = error as EvtError;
-        // A local server that has just started made its key after this try had looked for it.
+        // A local server that has just started may have created its key after this attempt looked for the key.
         if (key !== this.address.key()) continue;
         if (signal.aborted || !this.options.patient || !isKind(error, 'unreachable')) return;
         this.report();

@@ -4,7 +4,7 @@ import type { Call, CallRequest, Connection } from './connection.js';
 import type { ReconnectingClient } from './reconnecting-client.js';
 
 const MISSED = 'This broker keeps no history, so events that came while the connection was lost are not shown';
-/** A read that has an end gives up after this many breaks with no page between them, as behind a proxy that refuses one. */
+/** A finite read gives up after this many disconnects in a row without a page, as when a proxy rejects a page. */
 const MOST_BREAKS = 3;
 
 interface Opened {
@@ -21,29 +21,29 @@ function persistUntilAbort<Result>(
   return client.retrying(work, signal).catch((error: unknown) => (signal.aborted ? undefined : Promise.reject(error)));
 }
 
-/** Starts a call that yields, and waits until the server has it running. Undefined on abort. */
-function open(client: ReconnectingClient, question: CallRequest, signal: AbortSignal): Promise<Opened | undefined> {
+/** Starts a streaming call, and waits until the server has it running. Returns undefined on abort. */
+function open(client: ReconnectingClient, request: CallRequest, signal: AbortSignal): Promise<Opened | undefined> {
   const start = async (connection: Connection) => {
-    const call = connection.start(question, signal);
+    const call = connection.start(request, signal);
     await call.next();
     return { call, connection };
   };
   return persistUntilAbort(client, start, signal);
 }
 
-/** The items of a call that cannot be taken up again partway: it fails when it is cut off. */
+/** Yields the items of a call that cannot be resumed, and so fails if the connection is lost. */
 export async function* itemsOf(
   client: ReconnectingClient,
-  question: CallRequest,
+  request: CallRequest,
   signal: AbortSignal,
 ): AsyncGenerator<unknown> {
-  for await (const item of (await open(client, question, signal))?.call.items() ?? []) {
+  for await (const item of (await open(client, request, signal))?.call.items() ?? []) {
     if (signal.aborted) return;
     yield item;
   }
 }
 
-/** Pages that carry on, over a new connection, after the last one that was given. */
+/** Opens a read that resumes after the last yielded page when the connection is lost and restored. */
 export async function openPages(
   client: ReconnectingClient,
   asked: ReadQuery,
@@ -67,7 +67,7 @@ export async function openPages(
         }
         return;
       } catch (error) {
-        // A page read backward does not say where the one before it ends.
+        // A backward read cannot resume, because its pages do not give the position to continue from.
         if (error !== opened.connection.lost || (query.backward && last !== undefined)) throw error;
         if (!query.follow && breaks >= MOST_BREAKS) throw error;
       }
@@ -78,7 +78,7 @@ export async function openPages(
   })();
 }
 
-/** Turns "the end" into a position, so that it means the same after a break. */
+/** Resolves the end of the log to a position, so that the query covers the same events after a reconnect. */
 async function pinned(client: ReconnectingClient, query: ReadQuery, signal: AbortSignal): Promise<ReadQuery> {
   const { start, follow, through } = query;
   const endsAtHead = !follow && through === undefined;

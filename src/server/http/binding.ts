@@ -29,7 +29,7 @@ export function modeOf({ headers }: IncomingMessage): Mode {
   return batch ? 'batch' : 'structured';
 }
 
-/** `convert` gets each event's JSON. */
+/** Reads a request's events, and passes each event's JSON to `convert`. */
 export async function readMessage<Event>(
   mode: Mode,
   request: IncomingMessage,

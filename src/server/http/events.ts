@@ -15,7 +15,7 @@ import { answerWithReply, callbackUrl, postReplyLater } from './replies.js';
 import { checkParameters, type HttpResponse, httpError, jsonResponse } from './response.js';
 
 const MAX_BODY_BYTES = 4 * MAX_EVENT_BYTES;
-/** Of all the bodies that are being read or stored. */
+/** The limit on the combined size of all request bodies that are being read or stored. */
 const MAX_HELD_BYTES = 8 * MAX_BODY_BYTES;
 const MAX_WAIT_MS = 3_600_000;
 
@@ -69,7 +69,7 @@ async function store(service: Service, caller: Caller, request: IncomingMessage,
         throw httpError(413, 'invalid', `The event has ${length} bytes, over the limit of ${maxEventBytes}`);
       const event = prepareEvent(json, handling);
       permit(event);
-      // Storing checks this too, but cannot say which event of a batch it was.
+      // Publishing validates the event too, but its error cannot say which event of a batch was refused.
       if (mode === 'batch') admit(event);
       return event;
     };
@@ -81,7 +81,7 @@ async function store(service: Service, caller: Caller, request: IncomingMessage,
   }
 }
 
-/** After a refusal the rest is read and dropped, as a sender that is cut off midway never sees the answer. */
+/** After a refusal the rest of the body is read and dropped, as a sender that is cut off never sees the response. */
 function readBody(request: IncomingMessage, onBytes: (bytes: number) => void): Promise<Buffer> {
   const tooLarge = () => httpError(413, 'invalid', 'The body is over the limit of 32 MiB', 'An event may have 8 MiB.');
   const cutOff = () => invalid('The request was cut off');

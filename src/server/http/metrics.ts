@@ -5,7 +5,7 @@ import type { HttpResponse } from './response.js';
 
 type Sample = [labels: string, value: number | null];
 
-/** A number that the broker cannot tell is left out, never shown as 0. */
+/** Formats one metric family. A value that the broker cannot report is left out, never shown as 0. */
 function family(name: string, help: string, samples: Sample[] | number | null): string {
   const known = (Array.isArray(samples) ? samples : [['', samples]]).filter(([, value]) => value !== null);
   const type = name.endsWith('_total') ? 'counter' : 'gauge';
@@ -22,7 +22,7 @@ function waitedSeconds({ pending, oldestPendingAt }: SubscriptionInfo): number |
   return oldestPendingAt === null ? null : Math.max(0, Date.now() - oldestPendingAt) / 1000;
 }
 
-/** In the Prometheus text format. */
+/** Reports the broker's and the server's metrics in the Prometheus text format. */
 export async function metrics({ broker, appender, counts }: Service): Promise<HttpResponse> {
   const { level, perSecond, subscriptions } = await readStatus(broker);
   const each = (name: string, help: string, read: (info: SubscriptionInfo) => number | null) =>

@@ -17,7 +17,7 @@ const CALLBACK_TRY_MS = 10_000;
 const CALLBACK_DELAYS_MS = [0, 1000, 5000, 30_000];
 const locateBody = memberLocator('body');
 
-/** An event that is stored, and whose reply someone waits for. */
+/** A stored event whose sender is waiting for a reply. */
 export interface Asked {
   id: string;
   type: string;
@@ -26,7 +26,7 @@ export interface Asked {
   timeoutMs: number | undefined;
 }
 
-/** A reply that is `{ status }` or `{ status, body }` chooses the answer. Any other is the body of a 200. */
+/** A reply of the form `{ status }` or `{ status, body }` sets the response. Any other reply is the body of a 200. */
 function answerOf(reply: string): HttpResponse {
   const { status, body: _, ...rest } = Object(reply.startsWith('{') ? JSON.parse(reply) : undefined);
   const chooses = Number.isInteger(status) && status >= 200 && status <= 599 && Object.keys(rest).length === 0;
@@ -36,7 +36,7 @@ function answerOf(reply: string): HttpResponse {
   return at === ABSENT ? { status, headers: {} } : jsonResponse(status, textAt(bytes, at));
 }
 
-/** A failure names the event, as it is stored all the same. */
+/** Waits for the reply. An error response includes the event's id, because the event is stored regardless. */
 async function outcomeOf(service: Service, asked: Asked, signal: AbortSignal): Promise<HttpResponse> {
   try {
     return answerOf(await awaitReply(service.broker, asked, signal));
@@ -81,7 +81,7 @@ export function postReplyLater(service: Service, asked: Asked, url: URL): void {
     let problem = '';
     for (const delayMs of CALLBACK_DELAYS_MS) {
       await sleep(delayMs, stopping);
-      // A server that is stopping still tries once, briefly, so that the sender does not wait for nothing.
+      // A stopping server still makes one short attempt, so that the sender is not left waiting.
       const signal = AbortSignal.timeout(stopping.aborted ? 1000 : CALLBACK_TRY_MS);
       try {
         const { status } = await postWebhook(url, headers, Buffer.from(answer.body ?? ''), { signal, keptBytes: 0 });
@@ -98,7 +98,7 @@ export function postReplyLater(service: Service, asked: Asked, url: URL): void {
   service.track(post().finally(() => counts.callbacks--));
 }
 
-/** The reply as a CloudEvent in binary mode. `ce-status` is the status that `?wait` would have answered with. */
+/** Builds the reply's binary-mode CloudEvent headers. `ce-status` is the status that `?wait` would have returned. */
 function replyHeaders({ id, correlationId = id }: Asked, { status, body }: HttpResponse): Record<string, string> {
   const contentType = body === undefined ? undefined : 'application/json';
   const reply = buildEvent({ type: 'evt.reply', contentType, correlationId, causationId: id, extensions: { status } });

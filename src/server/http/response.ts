@@ -22,7 +22,7 @@ const HEADERS: Record<number, Record<string, string>> = {
   503: { 'retry-after': '1' },
 };
 
-/** For a failure that HTTP has a more exact status for than its kind gives. */
+/** Creates an error with an HTTP status that is more exact than the default status of its kind. */
 export function httpError(status: number, kind: ErrorKind, message: string, hint?: string): EvtError {
   return new EvtError(kind, message, { hint, facts: { status } });
 }
@@ -32,13 +32,13 @@ export function jsonResponse(status: number, json: string): HttpResponse {
   return { status, headers: { 'content-type': 'application/json', ...HEADERS[status] }, body: `${json}\n` };
 }
 
-/** The body is the one that a command prints for a failure with `-o json`. */
+/** The response body is the JSON that a command prints for a failure with `-o json`. */
 export function refusalOf({ kind, message, hint, facts }: EvtError): HttpResponse {
   const { status = facts?.failedRules ? 422 : STATUSES[kind], ...rest } = facts ?? {};
   return jsonResponse(status as number, JSON.stringify({ ...rest, error: message, kind, hint }));
 }
 
-/** A misspelt parameter would otherwise be ignored, and the request would do something else than was meant. */
+/** Refuses unknown and repeated parameters, because ignoring a typo would silently change what the request does. */
 export function checkParameters(query: URLSearchParams, single: string[], repeatable: string[] = []): void {
   for (const name of new Set(query.keys())) {
     if (repeatable.includes(name)) continue;

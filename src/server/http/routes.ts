@@ -55,7 +55,7 @@ async function route(service: Service, request: IncomingMessage, response: Serve
   return metrics(service);
 }
 
-/** A browser asks this first, and never with a key. */
+/** Answers the CORS preflight request, which a browser always sends without a key. */
 function preflight({ headers }: IncomingMessage): HttpResponse {
   return {
     status: 204,
@@ -67,7 +67,7 @@ function preflight({ headers }: IncomingMessage): HttpResponse {
   };
 }
 
-/** Anyone may ask, so it says whether the broker answers and nothing more. */
+/** The health check needs no key, so it reveals only whether the broker answers. */
 async function health({ broker }: Service): Promise<HttpResponse> {
   const ask = async () => {
     await (broker.reader?.head?.() ?? broker.subscriptions?.list());

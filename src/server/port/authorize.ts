@@ -30,17 +30,17 @@ export function methodsOf(broker: Broker): Method[] {
   return [...METHODS.keys()].filter((method) => find(broker, method));
 }
 
-/** Why this caller can change nothing, if so. */
+/** Returns why this caller may not write, or undefined if the caller may. */
 export function readOnlyReason({ readOnly }: Broker, { name, role }: Caller): string | undefined {
   if (readOnly) return 'The server was started read-only.';
   if (role !== 'read') return undefined;
   return `${name === undefined ? 'No key was given' : `Key ${quoted(name)} has the role read`}. Set EVT_API_KEY to one that may write.`;
 }
 
-/** The port as one connection may use it: each call is checked, allowed for its key, and signed. */
+/** One connection's access to the broker port. Calls are validated, authorized, and attributed to the caller's key. */
 export class AuthorizedPort {
   private readonly consumer: ConsumerRights | undefined;
-  /** How many audit entries it has begun and not ended. */
+  /** The number of audit entries that this connection has begun and not ended. */
   private operations = 0;
 
   constructor(
@@ -64,7 +64,7 @@ export class AuthorizedPort {
     if (caller.role === 'publish') return this.callAsPublisher(method, parameters, target);
     const run = async () => target(...parameters, signal);
     const isDryRun = method.startsWith('maintenance.') && (first as { dryRun: boolean }).dryRun;
-    if (caller.role !== 'operate' || broker.readOnly) await this.assertOnlyLooks(method, first);
+    if (caller.role !== 'operate' || broker.readOnly) await this.assertNoSideEffects(method, first);
     if (METHODS.get(method) === 'read' || isDryRun) return run();
 
     const readOnly = readOnlyReason(broker, caller);
@@ -81,18 +81,18 @@ export class AuthorizedPort {
     return audit.record(caller, { action: method, resource: typeof first === 'string' ? first : undefined }, run);
   }
 
-  private async assertOnlyLooks(method: Method, first: unknown): Promise<void> {
+  private async assertNoSideEffects(method: Method, first: unknown): Promise<void> {
     const { service } = this;
     if (method === 'reader.open') await service.assertHarmless('tail');
     if (method === 'deadLetters.scan') await service.assertHarmless('list-letters', (first as LetterScope).name);
     if (method === 'deadLetters.refs') await service.assertHarmless('list-letters', first as string | undefined);
   }
 
-  /** A publish key may ask only what publishing and `request` need to know. */
+  /** A publish key may call only the methods that publishing and `request` need. */
   private async callAsPublisher(method: Method, parameters: unknown[], target: Callable): Promise<unknown> {
     const [first, second] = parameters;
     if (method === 'check' && first === 'publish') return target(...parameters);
-    // The rules of the types are internal too. The server applies them.
+    // Type definitions are hidden from a publish key. The server validates the key's events itself.
     if (method === 'records.get' && first === TYPES_RECORD.space && second === TYPES_RECORD.key) return undefined;
     if (method === 'tracking.reply') {
       this.service.appender.assertMayReadReply(this.caller, first as Position);
@@ -115,7 +115,7 @@ export class AuthorizedPort {
   }
 }
 
-/** The spaces of records that a call changes on the side. */
+/** Returns the record spaces that a seek or a settle changes as a side effect. */
 function spacesWritten(method: Method, [, , third]: unknown[]): unknown[] {
   if (method === 'subscriptions.seek') return [third];
   return method === 'delivery.settle' ? ((third ?? []) as RecordWrite[]).map(({ space }) => space) : [];

@@ -1,4 +1,4 @@
-// A broker trusts core to have checked what it stores. A client may be anything, so the server checks again.
+// A broker trusts core to have validated what it stores. A client may be any program, so the server validates again.
 import type { Method } from '../../brokers/remote/protocol.js';
 import type { Edit, ImportedLetter, Replay } from '../../core/broker/dead-letters.js';
 import type { Outcome } from '../../core/broker/delivery.js';
@@ -45,7 +45,7 @@ const CHECKS: Partial<Record<Method, (...parameters: never[]) => void>> = {
   },
 };
 
-/** One for each of the method's parameters. JSON has no undefined, so null stands for one that is left out. */
+/** Returns one validated argument per parameter. JSON has no undefined, so null stands for an omitted argument. */
 export function checkArguments(method: Method, sent: unknown[]): unknown[] {
   const fields = PARAMETERS[method];
   if (sent.length > fields.length) throw invalid(`Too many arguments: ${method} takes ${fields.length}`);
@@ -60,7 +60,7 @@ export function checkArguments(method: Method, sent: unknown[]): unknown[] {
   return checked;
 }
 
-/** The events of an append. `handling` is by line index. */
+/** Parses the events of an append. `handling` is keyed by line index. */
 export function eventsOfLines(lines: Buffer | undefined, handling: Record<number, Handling> = {}): PreparedEvent[] {
   if (!lines?.length) return [];
   if (lines.at(-1) !== NEWLINE) throw invalid('Each event must end with a newline');

@@ -7,7 +7,7 @@ import { number, object, oneOf, optional, parseChecked, text } from './schemas.j
 
 const MOST_OPEN = 10_000;
 const MAX_CLAIM_LENGTH = 200;
-/** What the SDK and a worker record. */
+/** The audit actions that the SDK and a worker record. */
 const CONSUMER_ACTIONS = ['sub create', 'sub pause', 'sub resume', 'sub seek'];
 
 const ENTRY = object<AuditEntry>({
@@ -23,22 +23,22 @@ const ENTRY = object<AuditEntry>({
   error: optional(text),
 });
 
-/** The key is what the server knows. Who was at the keyboard is only what the client says. */
+/** Names an entry's author: the key, which the server verified, and the user, whom the client only claims. */
 export function signature({ name }: Caller, claimed?: string): string {
   return claimed ? `key ${name} (${claimed.slice(0, MAX_CLAIM_LENGTH)})` : `key ${name}`;
 }
 
 /**
- * The audit, as clients may write to it: they begin an entry, and end it once. Its key, its time and its author are the
- * server's, so no client can change, remove, backdate or sign another's.
+ * Lets clients begin an audit entry and end it once. The server sets the entry's record key, time and author, so no
+ * client can change, remove, backdate or forge another client's entry.
  */
 export class ClientAudit {
-  /** By the key's name and the client's own name for the entry. */
+  /** The unfinished entries, by API key name and the client's own record key for the entry. */
   private readonly open = new BoundedMap<EndEntry>(MOST_OPEN);
 
   constructor(private readonly broker: Broker) {}
 
-  /** Takes what `operate` writes in a client. Gives the entry's outcome. */
+  /** Applies an audit record that `operate` wrote in a client, and returns the entry's outcome. */
   async write(caller: Caller, { key, value }: RecordWrite): Promise<AuditEntry['outcome']> {
     if (value === null) throw denial(caller, 'remove an audit entry');
     const { by, action, resource, reason, details, outcome, result, error } = parseChecked<AuditEntry>(
@@ -59,7 +59,7 @@ export class ClientAudit {
     return outcome;
   }
 
-  /** For a change that a client makes without having begun an entry. */
+  /** Audits a change that a client makes without having begun an entry. */
   async record<Result>(caller: Caller, change: Change, run: () => Promise<Result>): Promise<Result> {
     return finishEntry(await beginEntry(this.broker, signature(caller), change), run, { keepResult: false });
   }

@@ -38,9 +38,9 @@ const PRESENCE = object<Presence>({
   handles: list(text),
 });
 
-/** The changes that a consume key may make on one connection: those that an application makes through the SDK. */
+/** Limits a consume key, on one connection, to the changes that an application makes through the SDK. */
 export class ConsumerRights {
-  /** By the space of their documents, the subscriptions that this connection has had a worker on. */
+  /** The document spaces of the subscriptions on which this connection has run a worker. */
   private readonly own = new BoundedMap<true>(MOST_SUBSCRIPTIONS);
 
   constructor(
@@ -48,7 +48,7 @@ export class ConsumerRights {
     private readonly caller: Caller,
   ) {}
 
-  /** Throws unless the change is one of them. What is not listed is refused. */
+  /** Throws unless a rule allows the change. A method without a rule is refused. */
   async check(method: Method, parameters: unknown[]): Promise<void> {
     const rule = this.rules[method];
     if (!rule) throw this.refusal(`call ${method}`);
@@ -67,7 +67,7 @@ export class ConsumerRights {
     'subscriptions.put': async (next: Definition, when: { revision?: number }) => {
       if (when.revision === undefined) return;
       const state = await this.broker.subscriptions?.get?.(next.name);
-      // The broker turns down an older revision itself, but a later one could come to be before this is stored.
+      // The broker rejects an older revision itself, but a future revision could become current before the write.
       if (state && state.revision > when.revision) return;
       const reserved = ({ temporary, layers }: Definition) =>
         JSON.stringify([temporary, { ...layers, code: undefined }]);
@@ -81,7 +81,7 @@ export class ConsumerRights {
       const state = await this.broker.subscriptions?.get?.(name);
       if (state && !state.definition.temporary) throw this.refusal(`delete ${quoted(name)}, which is durable`);
     },
-    // A reactor or a projector may say in its code where it starts.
+    // The code of a reactor or a projector may set its start position, which needs a seek.
     'subscriptions.seek': async (name: string, _to: Start, clear = documentSpace(name)) => {
       const role = (await this.broker.subscriptions?.get?.(name))?.definition.role ?? 'subscription';
       if (role === 'subscription') throw this.refusal(`seek ${quoted(name)}`);
@@ -98,7 +98,7 @@ export class ConsumerRights {
     if (!this.own.has(documentSpace(name))) throw this.refusal(`${verb} ${quoted(name)}, as it runs no worker of it`);
   }
 
-  /** The audit has its own guard. The rest is what `every()` and `projector()` write. */
+  /** ClientAudit guards audit entries. The other allowed records are those that `every()` and `projector()` write. */
   private async checkWrite({ space, key, value }: RecordWrite): Promise<void> {
     if (space === AUDIT_SPACE || space === STALE_SPACE) return;
     if (space === CHANGE_RECORD.space && key === CHANGE_RECORD.key) return;

@@ -27,7 +27,7 @@ export function object<Shape>(fields: Record<keyof Shape, Field>): SchemaObject 
 
 const ajv = new Ajv({ meta: false, validateSchema: false, discriminator: true });
 
-/** A schema is compiled when it is first used. `what` starts the error. */
+/** Throws unless the value fits the schema, which Ajv compiles on first use. The error message starts with `what`. */
 export function check(field: Field, value: unknown, what: string): void {
   if (field.optional && value === undefined) return;
   const validate = ajv.compile(field.optional ?? field);
@@ -37,7 +37,7 @@ export function check(field: Field, value: unknown, what: string): void {
   throw invalid(`${what}${instancePath && `, at ${instancePath},`} ${message?.toLowerCase()}${extra}`.slice(0, 500));
 }
 
-/** For a record's value, which is JSON text. */
+/** Parses and validates a record's value, which is JSON text. */
 export function parseChecked<Shape>(schema: SchemaObject, json: string, what: string): Shape {
   const value: unknown = JSON.parse(jsonOrUndefined(json) ?? 'null');
   check(schema, value, what);

@@ -8,7 +8,7 @@ import type { Caller } from '../keys.js';
 import type { Service } from '../service.js';
 import { AuthorizedPort, methodsOf, readOnlyReason } from './authorize.js';
 
-/** A worker keeps two open. */
+/** The limit for one connection. Each worker keeps two calls open. */
 const MAX_OPEN_CALLS = 10_000;
 
 /** A call, from its arrival until its last response. */
@@ -35,53 +35,53 @@ class OpenCall {
 }
 
 /** Speaks evt's own protocol on one connection, until it closes. */
-export function servePort(service: Service, caller: Caller, channel: BoundedSocket, maxMessageBytes: number): void {
+export function servePort(service: Service, caller: Caller, client: BoundedSocket, maxMessageBytes: number): void {
   const { broker, policy } = service;
   const { heartbeatMs } = policy;
-  const session = new Session(service, new AuthorizedPort(service, caller), channel);
-  channel.webSocket.on('message', (message: Buffer) => session.receive(message));
-  watchForSilence(channel.webSocket, channel.socket, heartbeatMs);
+  const session = new Session(service, new AuthorizedPort(service, caller), client);
+  client.webSocket.on('message', (message: Buffer) => session.receive(message));
+  watchForSilence(client.webSocket, client.socket, heartbeatMs);
   const about = { traits: broker.traits, methods: methodsOf(broker), readOnly: readOnlyReason(broker, caller) };
-  channel.send(encode({ type: 'hello', ...about, heartbeatMs, maxMessageBytes }));
+  client.send(encode({ type: 'hello', ...about, heartbeatMs, maxMessageBytes }));
 }
 
 class Session {
   private readonly calls = new Map<number, OpenCall>();
   private running = 0;
-  /** Calls start in the order in which they came. */
+  /** A promise chain that starts calls in the order in which they arrived. */
   private turn: Promise<unknown> = Promise.resolve();
 
   constructor(
     private readonly service: Service,
     private readonly port: AuthorizedPort,
-    private readonly channel: BoundedSocket,
+    private readonly client: BoundedSocket,
   ) {
-    channel.closed.addEventListener('abort', () => {
+    client.closed.addEventListener('abort', () => {
       for (const call of this.calls.values()) call.canceller.abort();
     });
   }
 
   receive(message: Buffer): void {
-    const { channel } = this;
-    if (channel.closed.aborted) return;
+    const { client } = this;
+    if (client.closed.aborted) return;
     const { head, lines } = decode(message);
     const { type, method, args } = head;
     const id = head.id as number;
     const known = this.calls.get(id);
-    if (!Number.isSafeInteger(id)) return channel.close(CLOSE.protocol, 'a message must be a JSON object with an id');
+    if (!Number.isSafeInteger(id)) return client.close(CLOSE.protocol, 'a message must be a JSON object with an id');
     if (type === 'ack') return known?.acknowledge();
     if (type === 'cancel') return known?.canceller.abort();
     if (type !== 'call' || typeof method !== 'string' || !Array.isArray(args) || known)
-      return channel.close(CLOSE.protocol, 'a message must be an ack, a cancel, or a call with a new id');
+      return client.close(CLOSE.protocol, 'a message must be an ack, a cancel, or a call with a new id');
 
     const call = new OpenCall(id, method as Method);
     this.calls.set(id, call);
-    const release = channel.hold(message);
+    const release = client.hold(message);
     this.turn = this.turn.then(async () => {
-      await channel.drained();
-      if (channel.closed.aborted) return release();
+      await client.drained();
+      if (client.closed.aborted) return release();
       this.service.track(this.answer(call, args, lines, release));
-      // A read's result may be large, so it gets the chance to fill the socket first. Writes go on, to share a commit.
+      // A read's result may be large, so it gets time to fill the socket. Writes do not wait, so they share a commit.
       if (METHODS.get(call.method) === 'read') await new Promise(setImmediate);
     });
   }
@@ -93,11 +93,11 @@ class Session {
         throw new EvtError('failed', `One connection may have ${MAX_OPEN_CALLS} calls open`);
       const value = await this.port.call(method, args, lines, signal).finally(release);
       if (Symbol.asyncIterator in Object(value)) await this.stream(call, value as AsyncIterable<unknown>);
-      else if (method === 'delivery.claim' && value) await this.lend(call, value as Lease);
+      else if (method === 'delivery.claim' && value) await this.sendLease(call, value as Lease);
       else this.send('result', id, value);
     } catch (error) {
       const { kind, message, hint, facts } = this.service.explain(error);
-      this.channel.send(encode({ type: 'error', id, error: { kind, message, hint, facts } }));
+      this.client.send(encode({ type: 'error', id, error: { kind, message, hint, facts } }));
     } finally {
       release();
       this.running--;
@@ -106,7 +106,7 @@ class Session {
     }
   }
 
-  /** Reads an item only when the client has room for it, so one that stops reading costs nothing more. */
+  /** Reads an item only when the client has room for it, so a client that stops reading uses no more memory. */
   private async stream(call: OpenCall, items: AsyncIterable<unknown>): Promise<void> {
     const { id, signal } = call;
     this.send('result', id, undefined);
@@ -115,13 +115,13 @@ class Session {
       this.send('item', id, item);
       call.unacknowledged++;
       await call.below(WINDOW);
-      await this.channel.drained(signal);
+      await this.client.drained(signal);
     }
-    this.channel.send(encode({ type: 'end', id }));
+    this.client.send(encode({ type: 'end', id }));
   }
 
-  /** A lease that the client does not acknowledge, as it cancelled or was cut off, goes back untried. */
-  private async lend(call: OpenCall, lease: Lease): Promise<void> {
+  /** Sends a lease, and releases its events untried if the client cancels or disconnects before acknowledging. */
+  private async sendLease(call: OpenCall, lease: Lease): Promise<void> {
     call.unacknowledged = 1;
     this.send('result', call.id, call.signal.aborted ? undefined : lease);
     await call.below(1);
@@ -132,6 +132,6 @@ class Session {
 
   private send(type: 'result' | 'item', id: number, value: unknown): void {
     const { lines } = Object(value) as { lines?: Buffer };
-    this.channel.send(encode({ type, id, value: lines ? { ...(value as object), lines: undefined } : value }, lines));
+    this.client.send(encode({ type, id, value: lines ? { ...(value as object), lines: undefined } : value }, lines));
   }
 }

@@ -12,15 +12,15 @@ const SHAPE = /^(nats|tls):\/\/(?:([^?]*)@)?([^/?#@]+)\/?(?:\?(.*))?$/is;
 const SERVER = /^(?:[\w.-]+|\[[\da-f:.]+\])(?::\d{1,5})?$/i;
 
 export interface Address {
-  /** Fit to show. */
+  /** The URL with its secrets redacted. */
   target: string;
-  /** The servers alone, as a URL. */
+  /** The server list as a URL, without credentials or parameters. */
   servers: string;
   parameters: Partial<Record<Parameter, string>>;
   options: NodeConnectionOptions;
 }
 
-/** A user with a password, or a token alone. What the URL gives wins over the variables of the `nats` command. */
+/** A login is a user and password, or a token. The URL overrides the environment variables of the `nats` command. */
 export function parseAddress(url: string, env = process.env): Address {
   const [, scheme = '', login, hosts = '', query] = SHAPE.exec(url) ?? [];
   const servers = hosts.split(',').map((server) => server.trim());
@@ -49,7 +49,7 @@ export function parseAddress(url: string, env = process.env): Address {
   };
 }
 
-/** For a server given by its address, the client would look for the name `localhost` in the certificate. */
+/** Checks the certificate against the real hosts. Given an IP address, nats.js would check for `localhost`. */
 function identityCheck(servers: string[]): object {
   const hosts = servers.map((server) => server.replace(/:\d+$/, '').replace(/^\[|\]$/g, ''));
   return {
@@ -76,7 +76,7 @@ function parametersOf(query: string | undefined): Address['parameters'] {
   return given;
 }
 
-/** Whether it can be the name of a stream or a consumer, and so one token of a subject. */
+/** Whether the text is a valid stream or consumer name, and therefore a single subject token. */
 export function isNatsName(name: string): boolean {
   return /^[^\s\p{C}.*>]{1,255}$/u.test(name);
 }
@@ -94,7 +94,7 @@ function loginFrom(env: NodeJS.ProcessEnv, file: (name: Parameter) => string | u
   return env.NATS_TOKEN ? { token: env.NATS_TOKEN } : {};
 }
 
-/** The client would find a broken file only while it connects, and would then keep trying. */
+/** Tries the signer now. nats.js would notice a broken file only while connecting, and would retry forever. */
 function checked<Signer extends (nonce?: string) => unknown>(name: Parameter, signer: Signer): Signer {
   try {
     signer('check');

@@ -10,7 +10,7 @@ export const CODES = {
   deleteFailed: 10_057,
   noStream: 10_059,
   wrongLastSequence: 10_071,
-  /** The same, from a cluster that has another write to the subject under way. */
+  /** The form of `wrongLastSequence` that a cluster sends while another write to the subject is in progress. */
   writeUnderWay: 10_164,
 } as const;
 
@@ -21,7 +21,7 @@ export function apiRequest(client: NatsClient, path: string, request?: object): 
 /** A cluster waits four seconds for each server's part of a list, and then answers with what it has. */
 const GATHER_MS = 6000;
 
-/** `gathers` is for a request that the server answers only once it has asked all the others. */
+/** `gathers` marks a request that a server answers only after asking every other server in the cluster. */
 export async function callApi<Fields>(
   client: NatsClient,
   path: string,
@@ -39,7 +39,7 @@ export function refusal(action: string, { description, err_code }: ApiError): Ev
   return new EvtError('failed', `Cannot ${action}: JetStream says "${description}"`, { facts: { code: err_code } });
 }
 
-/** Every item of a list that the API gives in pages. `itemsOf` picks them out of an answer. */
+/** Collects every item of a paged API list. `itemsOf` extracts the items from one response. */
 export async function listAll<Fields, Item>(
   ask: (offset: number) => Promise<Fields & { total?: number }>,
   itemsOf: (answer: Fields) => Item[] | null | undefined,

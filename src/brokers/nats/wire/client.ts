@@ -12,13 +12,13 @@ import { PendingRequests } from './pending-requests.js';
 
 /** A batch that has had no reply for this long is sent again. */
 export const SILENCE_MS = 2500;
-/** Long enough for a cluster to elect new leaders. */
-const PATIENCE_MS = 20_000;
+/** How long a request is retried, which is long enough for a cluster to elect new leaders. */
+const RETRY_LIMIT_MS = 20_000;
 /** How long requests wait for a lost connection. */
 const OUTAGE_MS = 8000;
 const FIRST_WAIT_MS = 400;
 const RESEND_MS = 200;
-const GOODBYE_MS = 1000;
+const CLEANUP_MS = 1000;
 export const NO_RESPONDERS = 503;
 
 export interface ApiError {
@@ -29,23 +29,23 @@ export interface ApiError {
 
 export type ApiResponse<Fields> = Fields & {
   error?: ApiError;
-  /** An earlier try went unanswered, and so may have taken effect. */
+  /** Whether an earlier attempt went unanswered, and so may have taken effect. */
   resent?: boolean;
 };
 
 /**
- * These refusals pass by themselves: no leader, a stream or consumer that is offline, a message id whose first copy is
+ * Error codes that clear by themselves: no leader, an offline stream or consumer, a message id whose first copy is
  * still being replicated, and a full inbound queue.
  */
-const PASSING = new Set([10_004, 10_008, 10_118, 10_119, 10_158, 10_167]);
+const TRANSIENT_CODES = new Set([10_004, 10_008, 10_118, 10_119, 10_158, 10_167]);
 
-/** A connection on which requests go in batches, and are sent again until JetStream answers. */
+/** A NATS connection that sends requests in batches, and resends them until JetStream answers. */
 export class NatsClient {
   /** Woken when the connection drops or closes. */
   readonly broken = new Wakeup();
-  /** What must be undone on the server before closing. */
+  /** Functions that remove temporary server state before the connection closes. */
   readonly cleanups = new Set<() => Promise<void>>();
-  /** Told of each denied publish, which the server reports to the connection and not to the reply subject. */
+  /** Listeners for denied publishes, which the server reports to the connection and not to the reply subject. */
   readonly onDenial = new Set<(subject: string, error: EvtError) => void>();
   private readonly restored = new Wakeup();
   private readonly closing = new AbortController();
@@ -101,7 +101,7 @@ export class NatsClient {
     return `${this.inbox}.pull.${this.serial++}`;
   }
 
-  /** Gives the function that ends the subscription. */
+  /** Returns a function that unsubscribes. */
   listen(subject: string, take: (message: Received) => void, onDenied?: (error: EvtError) => void): () => void {
     if (this.fatal) throw this.fatal;
     const subscription = this.connection.subscribe(subject, {
@@ -110,7 +110,7 @@ export class NatsClient {
     return () => subscription.unsubscribe();
   }
 
-  /** Like `listen`, for a great many messages. */
+  /** Works like `listen`, but bypasses the nats.js parser for speed on large reads. */
   listenRaw(subject: string, sink: Sink): () => void {
     if (this.fatal) throw this.fatal;
     const subscription = this.connection.subscribe(subject, {
@@ -126,14 +126,14 @@ export class NatsClient {
     };
   }
 
-  /** Without a guarantee. */
+  /** Publishes without any delivery guarantee, and does nothing on a closed connection. */
   publish(subject: string, text = '', reply?: string): void {
     if (!this.fatal && !this.connection.isClosed()) this.connection.publish(subject, text, reply ? { reply } : {});
   }
 
   /**
-   * JetStream's answer to each message. Sending twice must be harmless. `onNoResponders` may throw, to say that nobody
-   * ever will.
+   * Returns JetStream's response to each message. Messages may be resent, so they must be idempotent. `onNoResponders`
+   * may throw to stop the retries when no responder will ever appear.
    */
   async request<Fields>(
     messages: readonly Outgoing[],
@@ -142,7 +142,7 @@ export class NatsClient {
   ): Promise<ApiResponse<Fields>[]> {
     const answers = new Array<ApiResponse<Fields>>(messages.length);
     const unanswered = new Set<number>();
-    const deadline = performance.now() + PATIENCE_MS;
+    const deadline = performance.now() + RETRY_LIMIT_MS;
     for (let open = [...messages.keys()]; open.length > 0; ) {
       const replies = await this.exchange(
         open.map((index) => messages[index] as Outgoing),
@@ -165,9 +165,9 @@ export class NatsClient {
     return answers;
   }
 
-  /** Like `ask`, for a request that is made anew for each try, and is given up on sooner at first. */
+  /** Works like `request`, but builds a new message for each attempt and starts with a shorter timeout. */
   async requestAnew<Fields>(make: () => Outgoing): Promise<ApiResponse<Fields>> {
-    const deadline = performance.now() + PATIENCE_MS;
+    const deadline = performance.now() + RETRY_LIMIT_MS;
     for (let waitMs = FIRST_WAIT_MS; performance.now() < deadline; waitMs = Math.min(SILENCE_MS, waitMs * 1.5)) {
       const [reply] = await this.exchange([make()], waitMs);
       const answer = reply && answerOf<Fields>(reply);
@@ -180,7 +180,7 @@ export class NatsClient {
   async close(): Promise<void> {
     if (!this.fatal && this.downSince === undefined) {
       const undone = Promise.allSettled([...this.cleanups].map((undo) => undo())).then(() => this.connection.flush());
-      await unlessAborted(undone, AbortSignal.timeout(GOODBYE_MS)).catch(() => undefined);
+      await unlessAborted(undone, AbortSignal.timeout(CLEANUP_MS)).catch(() => undefined);
     }
     this.end(new EvtError('unreachable', `The connection to ${this.address.servers} is closed`));
     await this.connection.close();
@@ -189,7 +189,7 @@ export class NatsClient {
   private silence(): EvtError {
     return new EvtError(
       'timeout',
-      `JetStream at ${this.address.servers} did not answer within ${PATIENCE_MS / 1000}s`,
+      `JetStream at ${this.address.servers} did not answer within ${RETRY_LIMIT_MS / 1000}s`,
       {
         hint: 'A cluster answers only while most of its servers are up.',
       },
@@ -198,7 +198,7 @@ export class NatsClient {
 
   private async exchange(messages: Outgoing[], silenceMs: number): Promise<(Message | undefined)[]> {
     for (const message of messages) {
-      // The server would drop the whole connection.
+      // The server would answer an oversized message by dropping the whole connection.
       if (payloadSize(message) > this.maxPayload)
         throw invalid(
           `A message of ${payloadSize(message)} bytes is over this server's max_payload of ${this.maxPayload}`,
@@ -254,13 +254,13 @@ export class NatsClient {
   }
 }
 
-/** Undefined when it is worth asking again. */
+/** Returns undefined when the request should be retried. */
 function answerOf<Fields>(reply: Message): ApiResponse<Fields> | undefined {
   if (reply.status !== 0) return undefined;
   const answer = reply.json<ApiResponse<Fields & { duplicate?: boolean; seq?: number }>>();
   // A 2.10 cluster gives no position for a duplicate whose first copy is still being replicated.
   if (answer.duplicate && answer.seq === 0) return undefined;
-  return answer.error && PASSING.has(answer.error.err_code ?? 0) ? undefined : answer;
+  return answer.error && TRANSIENT_CODES.has(answer.error.err_code ?? 0) ? undefined : answer;
 }
 
 export function isOutage(error: unknown): boolean {

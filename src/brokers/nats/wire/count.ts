@@ -1,9 +1,9 @@
-// Counting a stream's messages on the server, which tells a new consumer how many lie ahead of it.
+// Counts a stream's messages on the server, which reports how many messages are pending for a new consumer.
 import type { StreamState } from '@nats-io/jetstream';
 import type { Range } from '../../../core/subscriptions/cursors.js';
 import type { Stream } from './stream.js';
 
-/** Where the server miscounts, subjects are listed if the stream has this few, and counted singly if this few match. */
+/** On a server that miscounts wildcards: the most subjects to list, and the most matches to count one by one. */
 const MOST_LISTED = 100_000;
 const MOST_SINGLY = 64;
 const AT_ONCE = 8;
@@ -15,14 +15,14 @@ export interface CountQuery extends Range {
 export interface MessageCount {
   count: number;
   first?: { seq: number; time: number } | undefined;
-  /** The count is only an upper bound. */
+  /** Whether the count is only an upper bound. */
   isBound?: boolean | undefined;
-  /** The server counted it, so messages that arrived meanwhile may be among them. */
+  /** Whether the server did the counting, so that the count may include messages that arrived meanwhile. */
   runsOn?: boolean | undefined;
 }
 
-export async function countOnServer(stream: Stream, state: StreamState, question: CountQuery): Promise<MessageCount> {
-  const { filter, after, through } = question;
+export async function countOnServer(stream: Stream, state: StreamState, query: CountQuery): Promise<MessageCount> {
+  const { filter, after, through } = query;
   const next = await stream.next(after, filter);
   if (!next || next.seq > through) return { count: 0 };
   const found = { first: { seq: next.seq, time: next.time }, runsOn: true };
@@ -44,8 +44,8 @@ export async function countOnServer(stream: Stream, state: StreamState, question
 }
 
 /**
- * Early 2.9 servers count a wildcard too high or too low, by chance, if it starts between two messages of one of its
- * subjects. They count a plain subject rightly.
+ * Early 2.9 servers count a wildcard filter unpredictably high or low when the consumer starts between two messages of
+ * one matching subject. They count a literal subject correctly.
  */
 function miscounts({ client }: Stream, { num_subjects, messages }: StreamState, filter: string): boolean {
   const hasWildcard = filter.split('.').some((token) => token === '*' || token === '>');
@@ -64,7 +64,7 @@ async function between(
     stream.deleteReader(name);
     return num_pending;
   };
-  // In this order, messages that arrive between the two can only make the count too high.
+  // The messages past `through` are counted first, so an arrival between the counts can only raise the result.
   const beyond = through < head && (await stream.next(through, filter)) ? await past(through) : 0;
   return Math.max(0, (await past(after)) - beyond);
 }

@@ -9,7 +9,7 @@ export type StreamPlan = Pick<StreamConfig, 'name' | 'subjects' | 'description'>
 const CLUSTER_REPLICAS = 3;
 const MOST_REPLICAS = 5;
 
-/** Creates those of the streams that are missing, and says what each is. It never changes one that exists. */
+/** Creates the missing streams, and returns a description of each. An existing stream is never changed. */
 export async function createStreams(
   client: NatsClient,
   plans: StreamPlan[],

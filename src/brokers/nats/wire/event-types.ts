@@ -4,19 +4,19 @@ import type { Message } from './message.js';
 import { scan } from './scanner.js';
 import type { Stream } from './stream.js';
 
-/** With more subjects than this, or more new messages than that, last arrivals and rates are unknown. */
+/** Last arrival times are unknown above this many subjects, and rates are unknown above `MOST_RATED` new messages. */
 const MOST_LOOKED_UP = 500;
 const MOST_RATED = 200_000;
-/** Hidden types are named from this many of the newest messages. */
+/** How many of the newest messages are read to find the types that subjects do not reveal. */
 const NAMED_FROM = 500;
 
 export interface TypeSource {
-  /** The subjects that tell a type. */
+  /** Matches the subjects that reveal the event type. */
   filter: string;
   typeOf(subject: string): string;
-  /** Messages that have to be read for their type. */
+  /** The messages whose type is only in their content, and how to read that type. */
   hidden?: { filter: string; typeOf(message: Message): string };
-  /** The stream forgets what its consumers finish, so what it holds says nothing of rates. */
+  /** Whether the stream deletes acknowledged messages, so that its contents say nothing about rates. */
   forgets?: () => Promise<boolean>;
 }
 
@@ -33,14 +33,14 @@ async function typeNames(stream: Stream, { filter, typeOf, hidden }: TypeSource)
   return [...names];
 }
 
-/** Each call reads only what has arrived since the one before. */
+/** Returns a function that summarizes the types, and scans only the messages that arrived since its previous call. */
 function typeSummaries(stream: Stream, source: TypeSource): () => Promise<TypeSummary[]> {
   const { hidden } = source;
   let first = 0;
   let hiddenThrough = 0;
   let hiddenTotals = new Map<string, { count: number; lastAt: number }>();
   let ratedThrough = 0;
-  /** By second, then by subject, or by type after a space. */
+  /** Arrival counts by second, then by subject. The key of a hidden type is a space followed by the type. */
   const seconds = new Map<number, Map<string, number>>();
   const noteArrival = (time: number, key: string) => {
     const second = Math.floor(time / 1000);

@@ -3,11 +3,11 @@ interface Branch<Value> {
   value?: Value;
 }
 
-/** Holds a value for each subject filter, and finds those that a subject fits without trying them all. */
+/** Maps subject filters to values, and finds the filters that match a subject without testing every filter. */
 export class FilterTree<Value> {
   private readonly root: Branch<Value> = { next: new Map() };
 
-  /** The filter's value, which is made if it has none. */
+  /** Returns the filter's value, which `make` creates on first use. */
   at(filter: string, make: () => Value): Value {
     let branch = this.root;
     for (const token of filter.split('.')) {

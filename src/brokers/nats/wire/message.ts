@@ -1,16 +1,16 @@
-// Messages as bytes. The client's own objects for each header and payload cost more than the server does.
+// Keeps messages as raw bytes, because the header and payload objects of nats.js cost more time than the server takes.
 import type { Msg } from '@nats-io/transport-node';
 
 export type Header = readonly [name: string, value: string];
 
 export interface Outgoing {
   subject: string;
-  /** From `headerLines`. */
+  /** The header block, as built by `headerLines`. */
   headers?: string | undefined;
   body: Uint8Array;
 }
 
-/** What the pinned client keeps of a message before it decodes any of it. */
+/** The private fields in which the pinned nats.js version keeps a message's undecoded bytes. */
 export interface Received extends Msg {
   _rdata: Uint8Array;
   _msg: { hdr: number; subject: Uint8Array; reply?: Uint8Array };
@@ -25,10 +25,10 @@ function bufferOf(bytes: Uint8Array, start: number, end: number): Buffer {
 
 export class Message {
   seq = 0;
-  /** When the stream stored it. */
+  /** When the stream stored the message, in epoch milliseconds. */
   time = 0;
 
-  /** A view of larger buffers: `bytes` has its header block from `start`, and then its body. */
+  /** A message is a view into larger buffers: `bytes` has the headers from `start` and the body from `bodyStart`. */
   constructor(
     readonly bytes: Uint8Array,
     readonly start: number,
@@ -59,14 +59,14 @@ export class Message {
     return bufferOf(this.bytes, this.bodyStart, this.end);
   }
 
-  /** The code of a message from the server itself, such as 503 for no responders. Otherwise 0. */
+  /** The status code of a message from the server itself, such as 503 for no responders, or else 0. */
   get status(): number {
     const at = 'NATS/1.0 '.length;
     const hasCode = this.bodyStart > this.start + at && this.bytes[this.start + at - 1] === 0x20;
     return hasCode ? Number(this.headerText.slice(at, at + 3)) : 0;
   }
 
-  /** One character for each byte, so that sending them again changes nothing. */
+  /** The header block with one character per byte, so that resending it preserves every byte. */
   get headerText(): string {
     return bufferOf(this.bytes, this.start, this.bodyStart).toString('latin1');
   }
@@ -90,19 +90,19 @@ export class Message {
   }
 }
 
-/** Names and values must be printable ASCII. Those without a value are left out. */
+/** Names and values must be printable ASCII. Headers with an undefined value are left out. */
 export function headerLines(headers: Record<string, string | number | undefined>): string {
   let lines = '';
   for (const [name, value] of Object.entries(headers)) if (value !== undefined) lines += `${name}: ${value}\r\n`;
   return lines;
 }
 
-/** What counts against the server's `max_payload`. */
+/** Returns the number of bytes that count against the server's `max_payload`. */
 export function payloadSize({ headers, body }: Outgoing): number {
   return body.length + (headers ? VERSION_LINE.length + headers.length + 2 : 0);
 }
 
-/** The protocol's PUB and HPUB commands for a batch. Replies go to `replyPrefix` and a number from `firstReply` on. */
+/** Encodes a batch as PUB and HPUB commands. Reply subjects are `replyPrefix` plus a number from `firstReply` up. */
 export function frame(messages: readonly Outgoing[], replyPrefix: string, firstReply: number): Buffer {
   let size = 0;
   const heads = messages.map((message, index) => {

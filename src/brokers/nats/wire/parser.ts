@@ -1,5 +1,5 @@
-// The client's parser steps through each byte of a message's first line and makes several objects of it, which is most
-// of what a long read costs. This finds whole frames before it does, keeps a pull's deliveries, and passes on the rest.
+// The nats.js parser steps through each byte of a message's first line and allocates several objects, which is most of
+// the cost of a long read. This file splits frames first, keeps a pull's deliveries, and passes on the other frames.
 import { type NatsConnectionImpl, State } from '@nats-io/transport-node';
 import { Message } from './message.js';
 
@@ -17,7 +17,7 @@ export function numberAt(bytes: Uint8Array, start: number, end: number): number 
   return value;
 }
 
-/** Sends a subscription's messages to the sink, where it can: some may still reach the subscription. Gives the undo. */
+/** Diverts a subscription's messages to the sink, though some may still bypass it. Returns a function to undo this. */
 export function interceptMessages({ protocol: { parser } }: NatsConnectionImpl, sid: number, sink: Sink): () => void {
   const sinks = sinksOf.get(parser) ?? new Map<number, Sink>();
   if (!sinksOf.has(parser)) {
@@ -33,7 +33,7 @@ export function interceptMessages({ protocol: { parser } }: NatsConnectionImpl, 
   return () => sinks.delete(sid);
 }
 
-/** Takes the connection's bytes, however they are cut up, from the start of a frame. */
+/** Returns a function that accepts the connection's bytes in chunks of any size, starting at a frame boundary. */
 export function splitter(sinks: Map<number, Sink>, pass: (frames: Buffer) => void): (chunk: Buffer) => void {
   const spaces = new Int32Array(5);
   let partial: Buffer[] = [];

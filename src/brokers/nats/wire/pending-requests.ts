@@ -18,7 +18,7 @@ export class PendingRequests {
   private readonly open = new Set<Batch>();
   private serial = 0;
 
-  /** `send` gets the first number. Gives the replies that came before they fell silent for so long. */
+  /** Passes the first request number to `send`, and returns the replies that arrive before `silenceMs` of silence. */
   async gather(
     messages: readonly Outgoing[],
     silenceMs: number,
@@ -31,7 +31,7 @@ export class PendingRequests {
     for (let before = -1; this.open.has(batch) && batch.left !== before; ) {
       before = batch.left;
       await batch.over.wait(undefined, silenceMs);
-      // After a stall in this process, replies may be waiting behind the timer.
+      // After this process stalls, the timer can fire before replies that have already arrived are read.
       if (this.open.has(batch)) await new Promise(setImmediate);
     }
     this.open.delete(batch);
@@ -53,7 +53,7 @@ export class PendingRequests {
     }
   }
 
-  /** Stops waiting for all of them, or for those that were sent to a subject. */
+  /** Stops waiting for every batch, or only for the batches that include a message to `subject`. */
   abandon(error?: EvtError, subject?: string): void {
     for (const batch of this.open)
       if (subject === undefined || batch.messages.some((sent) => sent.subject === subject)) this.finish(batch, error);
@@ -68,7 +68,7 @@ export class PendingRequests {
 
 const ANSWER_STARTS = ['"type":"io.nats.', '"stream":', '"error":{"code":'].map((text) => Buffer.from(text));
 
-/** Another subscriber to a stream's subject may answer too, and that must not pass for an acknowledgement. */
+/** Another subscriber to a stream's subject may reply too, and its reply must not count as an acknowledgement. */
 function isFromJetStream({ bytes, bodyStart }: Message): boolean {
   return (
     bytes[bodyStart] === OPEN_OBJECT &&

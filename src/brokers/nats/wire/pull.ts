@@ -10,30 +10,35 @@ const MOST = { count: 4000, bytes: 2 * 1024 * 1024 };
 const ENVELOPE_BYTES = 8192;
 const DOT = 0x2e;
 const dots = new Int32Array(12);
-/** Nothing more for now, the wait is over, or the next message does not fit. */
+/** The statuses that end a pull normally: no more messages, the wait expired, or the next message does not fit. */
 const ENDINGS = /^NATS\/1\.0 (?:404|408|409 (?:Message Size Exceeds|Batch Completed))/i;
 
-/** One consumer of evt's own, and what it has delivered so far. */
+/** A temporary consumer that evt reads through, with the number of messages delivered so far. */
 export interface ReadConsumer {
   name: string;
   delivered: number;
-  /** Its latest pull found no more. */
+  /** Whether the latest pull ran out of messages. */
   isDry?: boolean;
 }
 
 export interface Pulled {
   messages: Message[];
   /**
-   * `spoilt` when the consumer is gone or has sent something that never arrived; what came before that is in
-   * `messages`. `unheard` when it is gone, or so new that the cluster does not route to it yet.
+   * `spoilt`: the consumer is gone or a delivery was lost, and `messages` holds the deliveries before that point.
+   * `unheard`: the consumer is gone, or is so new that the cluster does not route to it yet.
    */
   ending: 'whole' | 'spoilt' | 'unheard';
 }
 
-/** Takes what the consumer has now or, with `waitMs`, waits for one message. */
-export async function pull(stream: Stream, tap: ReadConsumer, waitMs: number, signal?: AbortSignal): Promise<Pulled> {
+/** Fetches the messages that the consumer has now or, with `waitMs`, waits for one message. */
+export async function pull(
+  stream: Stream,
+  reader: ReadConsumer,
+  waitMs: number,
+  signal?: AbortSignal,
+): Promise<Pulled> {
   const { client } = stream;
-  const subject = client.apiSubject(`CONSUMER.MSG.NEXT.${stream.name}.${tap.name}`);
+  const subject = client.apiSubject(`CONSUMER.MSG.NEXT.${stream.name}.${reader.name}`);
   const batch = waitMs > 0 ? 1 : MOST.count;
   const max_bytes = Math.max(MOST.bytes, client.maxPayload + ENVELOPE_BYTES);
   let bytes = 0;
@@ -48,12 +53,12 @@ export async function pull(stream: Stream, tap: ReadConsumer, waitMs: number, si
   const stop = client.listenRaw(inbox, (message, line, from, to) => {
     if (outcome) return;
     const delivery = deliveryOf(message, line, from, to);
-    tap.isDry = delivery === undefined && (message.status === 404 || message.status === 408);
+    reader.isDry = delivery === undefined && (message.status === 404 || message.status === 408);
     if (delivery === undefined)
       return end(ENDINGS.test(message.headerText) ? 'whole' : message.status === NO_RESPONDERS ? 'unheard' : 'spoilt');
-    if (delivery !== ++tap.delivered) return end('spoilt');
+    if (delivery !== ++reader.delivered) return end('spoilt');
     bytes += message.subjectSize + (to - from) + message.size;
-    // The server says nothing when a pull has had exactly what it asked for.
+    // The server sends no closing status when a pull reaches exactly its message or byte limit.
     if (messages.push(message) === batch || bytes === max_bytes) end('whole');
   });
   const onDenial = (denied: string, error: EvtError) => denied === subject && end(error);
@@ -79,8 +84,8 @@ export async function pull(stream: Stream, tap: ReadConsumer, waitMs: number, si
 }
 
 /**
- * Fills in the sequence number and time from `$JS.ACK.STREAM.CONSUMER.TRIES.SEQ.DELIVERY.NANOS.PENDING`, and gives the
- * delivery's number. A longer form puts a domain and an account before the stream.
+ * Sets the message's sequence number and time from `$JS.ACK.STREAM.CONSUMER.TRIES.SEQ.DELIVERY.NANOS.PENDING`, and
+ * returns the delivery number. A longer form of the subject puts a domain and an account before the stream.
  */
 function deliveryOf(message: Message, line: Uint8Array, start: number, end: number): number | undefined {
   let count = 0;

@@ -1,4 +1,4 @@
-// Reading a stream as evt's log, whoever made it.
+// Reads any JetStream stream as an event log, whether evt or another application created the stream.
 import type { Limit } from '../../../core/broker/limit.js';
 import type { Page, Position, ReadQuery, Start } from '../../../core/broker/log.js';
 import { numberedPosition } from '../../../core/reading/numbered-position.js';
@@ -16,9 +16,9 @@ const MOST_PAGES_HELD = 16;
 /** `Content` is what a page holds: lines of events, or messages. */
 export interface LogView<Content> {
   stream: Stream;
-  /** How to read what the stream holds now. */
+  /** Chooses the scan options for the messages that the stream already holds. */
   history(range: Range): Promise<ScanOptions>;
-  /** How to read what arrives later. */
+  /** The scan options for messages that arrive later. */
   live: ScanOptions;
   render(messages: Message[]): Content;
 }
@@ -32,14 +32,14 @@ function parsePosition(position: Position, head: number): number {
   });
 }
 
-/** The sequence number that reading begins after. */
+/** Returns the sequence number after which reading begins. */
 export async function resolveStart(stream: Stream, start: Start, head: number): Promise<number> {
   if (typeof start === 'string') return start === 'end' ? head : 0;
   if ('time' in start) return stream.before(start.time);
   return 'after' in start ? parsePosition(start.after, head) : Math.max(0, parsePosition(start.at, head) - 1);
 }
 
-/** Everything past the start is stored before it is read, so nothing can be missed once this has found the start. */
+/** Resolves the start before returning. The stream stores every later message, so the reader cannot miss any. */
 export async function openPages<Content>(
   view: LogView<Content>,
   query: ReadQuery,
@@ -114,7 +114,7 @@ async function* forward<Content>(
     }
   };
 
-  // The next page is on its way while this one is used.
+  // The next page is prefetched while the caller handles the current page.
   let next = patientStep(after);
   try {
     for (let scanned = await unlessAborted(next, signal); scanned; scanned = await unlessAborted(next, signal)) {
@@ -143,7 +143,7 @@ async function gapNotice(stream: Stream, after: number): Promise<string | undefi
     : undefined;
 }
 
-/** Steps back in windows, which grow while they hold little. */
+/** Reads backward in windows of sequence numbers, and widens the window while it finds few messages. */
 async function* backward<Content>(
   view: LogView<Content>,
   whole: Range,

@@ -6,39 +6,39 @@ import { type Pulled, pull, type ReadConsumer } from './pull.js';
 import { GETS_AT_ONCE, type Stream } from './stream.js';
 import { subjectMatches } from './subjects.js';
 
-/** Reading past this many unwanted messages is quicker than starting another consumer. */
-const MOST_PASSED = 4000;
-/** Fewer messages than this are looked up. On a cluster, every server has to hear of a new consumer. */
+/** Skipping this many unwanted messages is quicker than creating another consumer. */
+const MOST_SKIPPED = 4000;
+/** Shorter ranges are fetched by lookups. A consumer costs more on a cluster, where every server must learn of it. */
 const WORTH_A_CONSUMER = { server: 64, cluster: 1000 };
 const LAG_MS = 20;
-/** How often a stream that is followed without a consumer is asked for its end. */
+/** Milliseconds between checks for new messages when a stream is followed without a consumer. */
 const POLL_MS = 100;
 
 export interface Scanned {
   messages: Message[];
-  /** Every matching message up to here has been given. */
+  /** The sequence number up to which every matching message has been returned. */
   reached: number;
 }
 
 export interface ScanOptions {
   filter?: string | undefined;
-  /** Bodies may be left out. */
+  /** Allows the scanner to leave out message bodies. */
   headersOnly?: boolean;
-  /** For streams on which a consumer is refused, or would decide what is kept. */
+  /** Never creates a consumer, for streams that would refuse a consumer or let it affect retention. */
   lookupsOnly?: boolean;
 }
 
 /**
- * Reads a stream by ranges of sequence numbers, and changes nothing in it. Short ranges are looked up; long ones come
- * through a consumer, whose last delivery is kept for the next read. One read at a time.
+ * Reads a stream by ranges of sequence numbers without changing the stream. Short ranges are looked up. Long ranges
+ * come through a consumer, whose latest batch is buffered for the next read. Reads must not overlap.
  */
 export class Scanner {
-  private tap: ReadConsumer | undefined;
-  private ahead: Promise<Pulled> | undefined;
-  /** `held` has every matching message past `heldAfter`, as far as `heldThrough`, which is where the tap is. */
-  private held: Message[] = [];
-  private heldAfter = 0;
-  private heldThrough = 0;
+  private reader: ReadConsumer | undefined;
+  private prefetch: Promise<Pulled> | undefined;
+  /** Every matching message after `bufferedAfter`, up to `bufferedThrough`, which is the consumer's position. */
+  private buffered: Message[] = [];
+  private bufferedAfter = 0;
+  private bufferedThrough = 0;
   private readonly release = async () => this.close();
 
   constructor(
@@ -46,27 +46,28 @@ export class Scanner {
     private readonly options: ScanOptions = {},
   ) {}
 
-  /** The next messages of a range that the stream has reached. It may give none and still move on. */
+  /** Reads the next messages of a range that the stream has reached. `reached` may advance with no messages. */
   async read({ after, through }: Range, limit: Limit = PAGE): Promise<Scanned> {
     if (after >= through) return { messages: [], reached: after };
     this.moveTo(after);
-    if (this.held.length === 0 && this.tap && !this.mayHang) await this.fillPast(after, through);
-    if (this.held.length === 0) {
+    if (this.buffered.length === 0 && this.reader && !this.mayHang) await this.fillPast(after, through);
+    if (this.buffered.length === 0) {
       if (through - after <= GETS_AT_ONCE) return within(await this.lookUp(after, through), limit);
       const first = await this.stream.next(after, this.options.filter);
       if (!first || first.seq > through) return this.nothingUpTo(after, through);
       const isLong = through - first.seq > WORTH_A_CONSUMER[this.stream.client.clustered ? 'cluster' : 'server'];
-      if (isLong && (!this.tap || this.mayHang) && (await this.mayUseConsumer())) await this.fillPast(after, through);
-      if (this.held.length === 0)
+      if (isLong && (!this.reader || this.mayHang) && (await this.mayUseConsumer()))
+        await this.fillPast(after, through);
+      if (this.buffered.length === 0)
         return within(await this.lookUp(first.seq - 1, Math.min(through, first.seq + GETS_AT_ONCE - 1)), limit);
     }
-    const beyond = this.held.findIndex(({ seq }, index) => seq > through || index > limit.count);
-    const messages = beyond === -1 ? this.held : this.held.slice(0, beyond);
-    const isWhole = (this.held[beyond]?.seq ?? 0) > through;
+    const beyond = this.buffered.findIndex(({ seq }, index) => seq > through || index > limit.count);
+    const messages = beyond === -1 ? this.buffered : this.buffered.slice(0, beyond);
+    const isWhole = (this.buffered[beyond]?.seq ?? 0) > through;
     return within({ messages, reached: isWhole ? through : (messages.at(-1) as Message).seq }, limit);
   }
 
-  /** The next messages, however new. With none there it waits a while for one. */
+  /** Reads the next messages with no upper bound, and waits up to `waitMs` if there are none yet. */
   async follow(after: number, limit: Limit, waitMs: number, signal: AbortSignal): Promise<Scanned> {
     if (!(await this.mayUseConsumer())) {
       const head = await this.stream.head();
@@ -74,69 +75,69 @@ export class Scanner {
       return this.read({ after, through: head }, limit);
     }
     this.moveTo(after);
-    if (this.held.length === 0 && !(await this.fill(after, 0))) await this.fill(after, waitMs, signal);
-    return within({ messages: this.held, reached: this.held.at(-1)?.seq ?? after }, limit);
+    if (this.buffered.length === 0 && !(await this.fill(after, 0))) await this.fill(after, waitMs, signal);
+    return within({ messages: this.buffered, reached: this.buffered.at(-1)?.seq ?? after }, limit);
   }
 
   close(): void {
-    if (this.tap) this.stream.deleteReader(this.tap.name);
+    if (this.reader) this.stream.deleteReader(this.reader.name);
     this.stream.client.cleanups.delete(this.release);
-    this.tap = undefined;
-    this.ahead = undefined;
+    this.reader = undefined;
+    this.prefetch = undefined;
   }
 
-  /** A 2.9 server that has miscounted a filter's messages leaves a pull unanswered when there are none. So ask first. */
+  /** A 2.9 server that has miscounted a filter never answers a pull that finds nothing, so a lookup must come first. */
   private get mayHang(): boolean {
-    return this.options.filter !== undefined && this.tap?.isDry === true && !this.ahead;
+    return this.options.filter !== undefined && this.reader?.isDry === true && !this.prefetch;
   }
 
   private async mayUseConsumer(): Promise<boolean> {
-    return this.tap !== undefined || (!this.options.lookupsOnly && (await this.stream.hasSpareConsumers()));
+    return this.reader !== undefined || (!this.options.lookupsOnly && (await this.stream.hasSpareConsumers()));
   }
 
   private moveTo(after: number): void {
-    if (after < this.heldAfter || after > this.heldThrough + MOST_PASSED) {
+    if (after < this.bufferedAfter || after > this.bufferedThrough + MOST_SKIPPED) {
       this.close();
-      this.held = [];
+      this.buffered = [];
     }
-    const kept = this.held.findIndex(({ seq }) => seq > after);
-    if (kept !== 0) this.held = kept === -1 ? [] : this.held.slice(kept);
-    this.heldAfter = after;
+    const kept = this.buffered.findIndex(({ seq }) => seq > after);
+    if (kept !== 0) this.buffered = kept === -1 ? [] : this.buffered.slice(kept);
+    this.bufferedAfter = after;
   }
 
   private async fillPast(after: number, through: number): Promise<void> {
-    while ((await this.fill(after, 0)) && this.held.length === 0 && !this.mayHang);
-    // The server sends the next messages while these are used.
-    if (this.tap && this.held.length > 0 && this.heldThrough < through && !this.mayHang) {
-      this.ahead = pull(this.stream, this.tap, 0);
-      this.ahead.catch(() => undefined);
+    while ((await this.fill(after, 0)) && this.buffered.length === 0 && !this.mayHang);
+    // Prefetching lets the server send the next batch while the caller handles this batch.
+    if (this.reader && this.buffered.length > 0 && this.bufferedThrough < through && !this.mayHang) {
+      this.prefetch = pull(this.stream, this.reader, 0);
+      this.prefetch.catch(() => undefined);
     }
   }
 
-  /** Gives whether anything came. */
+  /** Pulls a batch into the buffer, and returns whether any message arrived. */
   private async fill(after: number, waitMs: number, signal?: AbortSignal): Promise<boolean> {
-    if (!this.tap) {
+    if (!this.reader) {
       const { name } = await this.stream.createReader(this.options.filter, after, this.options.headersOnly);
-      this.tap = { name, delivered: 0 };
-      this.heldThrough = after;
+      this.reader = { name, delivered: 0 };
+      this.bufferedThrough = after;
       this.stream.client.cleanups.add(this.release);
     }
-    const { tap, ahead } = this;
-    this.ahead = undefined;
-    let { messages, ending } = await (ahead ?? pull(this.stream, tap, waitMs, signal));
-    if (ending === 'unheard' && tap.delivered === 0) {
+    const { reader, prefetch } = this;
+    this.prefetch = undefined;
+    let { messages, ending } = await (prefetch ?? pull(this.stream, reader, waitMs, signal));
+    if (ending === 'unheard' && reader.delivered === 0) {
       await sleep(5 * LAG_MS, signal);
-      ({ messages, ending } = await pull(this.stream, tap, waitMs, signal));
+      ({ messages, ending } = await pull(this.stream, reader, waitMs, signal));
     }
     const spoilt = ending !== 'whole';
     if (spoilt) this.close();
-    this.held = (messages[0]?.seq ?? 0) > after ? messages : messages.filter(({ seq }) => seq > after);
-    this.heldThrough = messages.at(-1)?.seq ?? this.heldThrough;
+    this.buffered = (messages[0]?.seq ?? 0) > after ? messages : messages.filter(({ seq }) => seq > after);
+    this.bufferedThrough = messages.at(-1)?.seq ?? this.bufferedThrough;
     if (spoilt && messages.length === 0) await sleep(LAG_MS, signal);
     return messages.length > 0;
   }
 
-  /** A consumer may be on a replica that lags, and a new leader may lag too, so an empty range has to be confirmed. */
+  /** Confirms that a range is empty, because a consumer's replica or a newly elected leader may lag. */
   private async nothingUpTo(after: number, through: number): Promise<Scanned> {
     const head = await this.stream.head();
     const next = await this.stream.next(after, this.options.filter);
@@ -168,7 +169,6 @@ function within({ messages, reached }: Scanned, limit: Limit): Scanned {
     : { messages: messages.slice(0, over), reached: (messages[over - 1] as Message).seq };
 }
 
-/** A whole range, a page at a time. */
 export async function* scan(
   stream: Stream,
   range: Range,

@@ -7,12 +7,12 @@ import { apiRequest, CODES, callApi, listAll, refusal, streamNames } from './api
 import type { ApiError, ApiResponse, NatsClient } from './client.js';
 import { Message, NO_BODY, type Outgoing } from './message.js';
 
-/** Names the consumers through which evt looks, so that lists can leave them out. */
+/** Marks evt's temporary read consumers, so that consumer lists can leave them out. */
 export const READER_DESCRIPTION = 'evt is reading';
 export const READER_PREFIX = 'evt-look-';
-/** The server removes a consumer whose process was killed after this long. */
-const ABANDONED_NS = 30e9;
-/** Requests that may each be answered with a whole message go this many at a time. */
+/** Nanoseconds of inactivity after which the server deletes a read consumer, as when its process was killed. */
+const INACTIVE_THRESHOLD_NS = 30e9;
+/** The batch size for lookups, each of which may return a whole message. */
 export const GETS_AT_ONCE = 32;
 const DELETES_AT_ONCE = 200;
 const SPARE_CONSUMERS = 100;
@@ -29,20 +29,20 @@ export function isConflict({ error }: Ack): boolean {
   return error?.err_code === CODES.wrongLastSequence || error?.err_code === CODES.writeUnderWay;
 }
 
-/** A message that was sent twice may be its own duplicate, so it counts as newly stored. */
+/** A resent message may be a duplicate of its own first attempt, so it counts as newly stored. */
 export function resultOf({ seq, duplicate = false, resent = false }: Ack): AppendResult {
   return { position: String(seq), duplicate: duplicate && !resent };
 }
 
 /** One JetStream stream. Lookups are answered by its leader. */
 export class Stream {
-  /** As the latest `info` gave it. It changes when the stream is deleted and made again, which reuses its sequence numbers. */
+  /** The creation time from the latest `info`. It changes when the stream is recreated and reuses sequence numbers. */
   created: string | undefined;
   private latestInfo: StreamInfo | undefined;
   private accountLimit: Promise<number> | undefined;
   private unsentInfo: Promise<StreamInfo> | undefined;
 
-  /** `advice` says what to do if it does not exist. */
+  /** `advice` is added to the error's hint when the stream does not exist. */
   constructor(
     readonly client: NatsClient,
     readonly name: string,
@@ -72,7 +72,7 @@ export class Stream {
     return (await this.info()).state.last_seq;
   }
 
-  /** Each subject that matches, with its number of messages. */
+  /** Lists each subject that matches the filter, with its message count. */
   subjects(filter: string): Promise<[subject: string, count: number][]> {
     return listAll(
       (offset) =>
@@ -98,7 +98,7 @@ export class Stream {
     return found;
   }
 
-  /** As `getAll`, for messages that are too many to hold at once. */
+  /** Works like `getAll`, but holds only one batch of messages in memory at a time. */
   async *getEach(lookups: readonly Lookup[]): AsyncGenerator<Message | undefined> {
     for (let at = 0; at < lookups.length; at += GETS_AT_ONCE)
       yield* await this.getAll(lookups.slice(at, at + GETS_AT_ONCE));
@@ -112,12 +112,12 @@ export class Stream {
     return (await this.getAll([{ last_by_subj: subject }]))[0];
   }
 
-  /** The first message past a sequence number. */
+  /** Returns the first matching message after a sequence number. */
   async next(after: number, filter = '>'): Promise<Message | undefined> {
     return (await this.getAll([{ seq: after + 1, next_by_subj: filter }]))[0];
   }
 
-  /** The last sequence number that arrived before a time. */
+  /** Returns the last sequence number that was stored before a time. */
   async before(time: number): Promise<number> {
     const { first_seq, last_seq, last_ts } = (await this.info()).state;
     if (Date.parse(last_ts) < time) return last_seq;
@@ -131,7 +131,7 @@ export class Stream {
     return low;
   }
 
-  /** Conflicts are among the answers. Any other refusal is thrown. */
+  /** Returns conflicts among the acknowledgements, and throws on any other refusal. */
   async publish(messages: readonly Outgoing[]): Promise<Ack[]> {
     const acks = await this.tryPublish(messages);
     const refused = acks.find((ack) => ack.error && !isConflict(ack))?.error;
@@ -139,12 +139,12 @@ export class Stream {
     return acks;
   }
 
-  /** Refusals are among the answers. */
+  /** Returns every refusal among the acknowledgements instead of throwing. */
   tryPublish(messages: readonly Outgoing[]): Promise<Ack[]> {
     return this.client.request(messages, async () => void (await this.info()));
   }
 
-  /** Gives whether each was still there. */
+  /** Returns, for each message, whether it still existed. */
   async delete(seqs: readonly number[]): Promise<boolean[]> {
     const deleted: boolean[] = [];
     for (let at = 0; at < seqs.length; at += DELETES_AT_ONCE) {
@@ -163,12 +163,12 @@ export class Stream {
     await this.call('delete from', `STREAM.PURGE.${this.name}`, { filter });
   }
 
-  /** Drops the start of the stream, up to a sequence number. */
+  /** Purges every message up to and including a sequence number. */
   async trim(through: number): Promise<void> {
     if (through > 0) await this.call('delete from', `STREAM.PURGE.${this.name}`, { seq: through + 1 });
   }
 
-  /** Whether a consumer of evt's would leave applications plenty of places under every limit on their number. */
+  /** Whether the stream and account consumer limits leave enough room that evt's reader cannot crowd out others. */
   async hasSpareConsumers(): Promise<boolean> {
     this.accountLimit ??= readConsumerLimit(this.client);
     this.accountLimit.catch(() => {
@@ -179,7 +179,7 @@ export class Stream {
     return limits.every((limit) => limit - state.consumer_count >= SPARE_CONSUMERS);
   }
 
-  /** A consumer that acknowledges nothing and keeps nothing on disk. Not for work queues or interest streams. */
+  /** Creates an in-memory consumer that never acknowledges. Work-queue and interest streams must not use this. */
   async createReader(filter: string | undefined, after: number, headersOnly = false): Promise<ConsumerInfo> {
     const config = {
       description: READER_DESCRIPTION,
@@ -188,12 +188,12 @@ export class Stream {
       opt_start_seq: after + 1,
       filter_subject: filter,
       headers_only: headersOnly,
-      inactive_threshold: ABANDONED_NS,
+      inactive_threshold: INACTIVE_THRESHOLD_NS,
       mem_storage: true,
       num_replicas: 1,
     } as Partial<ConsumerConfig>;
     let name: string | undefined;
-    // A cluster may place a consumer on a server that is down, and then never answers. Another name is placed anew.
+    // A cluster never answers if it places a consumer on a server that is down. A new name gets a new placement.
     const answer = await this.client.requestAnew<ConsumerInfo>(() => {
       if (name) this.deleteReader(name);
       name = READER_PREFIX + newId();
@@ -206,7 +206,7 @@ export class Stream {
     return answer;
   }
 
-  /** Does not wait: the server removes it anyway in time. */
+  /** Does not wait for a reply, because the server eventually deletes an inactive consumer anyway. */
   deleteReader(consumer: string): void {
     this.client.publish(this.client.apiSubject(`CONSUMER.DELETE.${this.name}.${consumer}`), '', this.client.newInbox());
   }
@@ -230,7 +230,7 @@ export class Stream {
   }
 }
 
-/** The lowest limit that the account puts on a stream's consumers, or 0. A user who may not ask is taken to have none. */
+/** Returns the account's lowest limit on a stream's consumers, or 0 if there is none or the user may not ask. */
 async function readConsumerLimit(client: NatsClient): Promise<number> {
   type Tier = { limits?: AccountLimits };
   const account = await callApi<Tier & { tiers?: Record<string, Tier> }>(client, 'INFO').catch((error: unknown) =>

@@ -1,6 +1,6 @@
 import { ANY, ONE, segmentsOf } from '../../../core/patterns/pattern.js';
 
-/** Whether some subject fits both. Either may have wildcards. */
+/** Whether some subject matches both filters. Either filter may have wildcards. */
 export function subjectsOverlap(a: string, b: string): boolean {
   const [left, right] = [a.split('.'), b.split('.')];
   for (const [index, token] of left.entries()) {
@@ -12,7 +12,7 @@ export function subjectsOverlap(a: string, b: string): boolean {
   return left.length === right.length;
 }
 
-/** Whether everything that fits `subject`, which may have wildcards too, fits the filter. */
+/** Whether the filter matches everything that `subject` matches. `subject` may have wildcards too. */
 export function subjectMatches(filter: string, subject: string): boolean {
   const [wide, narrow] = [filter.split('.'), subject.split('.')];
   for (const [index, token] of wide.entries()) {
@@ -25,13 +25,13 @@ export function subjectMatches(filter: string, subject: string): boolean {
 }
 
 export interface PatternFilter {
-  /** Takes in every type of the pattern. */
+  /** A subject filter that matches every type that the pattern matches. */
   filter: string;
-  /** And no other. */
+  /** Whether the filter matches no other type. */
   exact: boolean;
 }
 
-/** `spell` gives a segment's token. */
+/** `spell` converts a pattern segment to a subject token. */
 export function filterOf(pattern: string, spell: (segment: string) => string): PatternFilter {
   const segments = segmentsOf(pattern);
   const any = segments.indexOf(ANY);
@@ -39,13 +39,13 @@ export function filterOf(pattern: string, spell: (segment: string) => string): P
     .slice(0, any === -1 ? undefined : any)
     .map((segment) => (segment === ONE ? '*' : spell(segment as string)));
   if (any === -1) return { filter: tokens.join('.'), exact: true };
-  // ">" needs at least one token, so it takes the place of the one before unless more must follow.
+  // ">" needs at least one token, so it replaces the preceding token unless the pattern requires more segments.
   if (segments.slice(any).some((segment) => segment !== ANY))
     return { filter: [...tokens, '>'].join('.'), exact: false };
   return { filter: [...tokens.slice(0, -1), '>'].join('.'), exact: any === 0 || segments[any - 1] === ONE };
 }
 
-/** One filter that takes in all of these, as a consumer on 2.9 can have only one. */
+/** Returns one filter that covers all the given filters, because a consumer on NATS 2.9 can have only one. */
 export function coveringFilter(filters: readonly string[]): string {
   return filters.reduce((a, b) => {
     const [left, right] = [a.split('.'), b.split('.')];
