@@ -148,7 +148,7 @@ async function reportOnOneOfSeveral(context: Context, name: string | undefined, 
     const [target, message] = [url === undefined ? null : redactUrl(url), redactUrlsIn(error.message)];
     const { style } = context.io;
     return {
-      exitCode: EXIT_CODES[error.kind],
+      exitCode: EXIT_CODES[flags.check ? 'unreachable' : error.kind],
       lines: [
         `${style.bold(style.red('UNKNOWN'))}  ${escapeTerminal(contextName ?? target ?? '')}`,
         escapeTerminal(message),

@@ -5,6 +5,7 @@ import { Spool } from '../../core/dead-letters/spool.js';
 import { type Failure, failingDeathOf, failureOf, replaysOf, routeOf, signOfFailure } from './failure.js';
 import { rawPropertiesOf } from './frames.js';
 import type { Republishable } from './republish.js';
+import type { LetterOrigins } from './topology.js';
 import type { UnackedScan } from './unacked-scan.js';
 
 /** A message that evt has received and not acknowledged. */
@@ -17,17 +18,16 @@ export interface UnackedMessage extends Republishable {
   failure?: Failure | undefined;
 }
 
-/** A queue, and whose its letters are when they do not say. */
-export interface CursorOptions {
+export interface CursorOptions extends LetterOrigins {
   queue: string;
-  owner: string;
   withFailures: boolean;
 }
 
-function heldOf(message: Message, { queue, owner, withFailures }: CursorOptions): UnackedMessage {
+function heldOf(message: Message, options: CursorOptions): UnackedMessage {
+  const { queue, owner, ownersAfterDelay, expiresOnward, withFailures } = options;
   const { fields, content: body } = message;
   const [death, properties] = [failingDeathOf(message), rawPropertiesOf(message)];
-  const subscription = death?.queue ?? owner;
+  const subscription = death ? (death.reason === 'expired' && ownersAfterDelay.get(death.queue)) || death.queue : owner;
   const { exchange, routingKey } = routeOf(message, death);
   const route = Buffer.from(
     `${fields.exchange.length} ${fields.routingKey.length} ${fields.exchange}${fields.routingKey}`,
@@ -36,7 +36,8 @@ function heldOf(message: Message, { queue, owner, withFailures }: CursorOptions)
     key: hash('sha256', Buffer.concat([route, properties, body])).slice(0, 16),
     queue,
     tag: fields.deliveryTag,
-    sign: signOfFailure(message),
+    // Dead-lettering removes a message's expiration, so a message that has one is waiting for a retry.
+    sign: expiresOnward && message.properties.expiration !== undefined ? 'none' : signOfFailure(message),
     failure: withFailures ? failureOf(message, death, subscription) : undefined,
     subscription,
     exchange,

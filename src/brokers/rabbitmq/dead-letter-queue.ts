@@ -3,19 +3,14 @@ import { Semaphore } from '../../core/time/semaphore.js';
 import type { AmqpClient } from './client.js';
 import { Cursor, type UnackedMessage } from './cursor.js';
 import type { Queue } from './resources.js';
-import type { Topology } from './topology.js';
+import type { LetterOrigins, Topology } from './topology.js';
 import { UnackedScan } from './unacked-scan.js';
 
-/** A queue, and whose its letters are when they do not say. */
-export interface OwnedQueue {
+export interface OwnedQueue extends LetterOrigins {
   queue: Queue;
-  owner: string;
 }
 
-export function ownedQueue({ sources }: Topology, queue: Queue): OwnedQueue {
-  const [source, another] = sources.get(queue.name) ?? [];
-  return { queue, owner: source !== undefined && another === undefined ? source : queue.name };
-}
+export const ownedQueue = (topology: Topology, queue: Queue): OwnedQueue => ({ queue, ...topology.originsOf(queue) });
 
 export interface PassOptions {
   limit: Limit;
@@ -144,12 +139,12 @@ export class DeadLetterQueue {
   }
 
   private async restart(
-    { queue, owner }: OwnedQueue,
+    { queue, ...origins }: OwnedQueue,
     { limit = PAGE, most = Number.POSITIVE_INFINITY, withFailures = false } = {},
   ): Promise<Cursor> {
     await this.release();
     const scan = await UnackedScan.open(this.client, queue, limit, most);
-    this.cursor = new Cursor(scan, { queue: queue.name, owner, withFailures });
+    this.cursor = new Cursor(scan, { queue: queue.name, ...origins, withFailures });
     return this.cursor;
   }
 }

@@ -37,14 +37,11 @@ export function failingDeathOf(message: Message): XDeath | undefined {
 const errorHeaderOf = ({ properties: { headers = {} } }: Message) =>
   ERROR_HEADERS.map((name) => textOrUndefined(headers[name])).find(Boolean);
 
-/**
- * Whether the message says that a failure brought it here. A message that expired may instead have been delayed on
- * purpose, so for that one the queue in which it expired is given.
- */
-export function signOfFailure(message: Message): boolean | { expiredIn: string } {
+/** A sign is `weak` for a message that expired or overflowed, because delays and fallback queues work that way too. */
+export function signOfFailure(message: Message): 'strong' | 'weak' | 'none' {
   const [newest] = deathsOf(message);
-  if (!newest) return errorHeaderOf(message) !== undefined;
-  return newest.reason !== 'expired' || { expiredIn: newest.queue };
+  if (!newest) return errorHeaderOf(message) === undefined ? 'none' : 'strong';
+  return newest.reason === 'expired' || newest.reason === 'maxlen' ? 'weak' : 'strong';
 }
 
 /** The route with which the consumer that failed it first received it. */

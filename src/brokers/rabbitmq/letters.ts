@@ -1,10 +1,12 @@
 import { EvtError } from '../../core/errors.js';
 import type { NativeDeadLetters, NativeLetter, Scan } from '../../core/foreign/port.js';
+import { shortList } from '../../core/short-list.js';
 import type { AmqpClient } from './client.js';
 import type { UnackedMessage } from './cursor.js';
 import { DeadLetterQueues, ownedQueue } from './dead-letter-queue.js';
 import type { Failure } from './failure.js';
-import { isListable, LetterFilter, listingOf, refusalOf } from './listing.js';
+import { LetterFilter } from './letter-filter.js';
+import { isListable, listingOf, refusalOf } from './listing.js';
 import { messageOf } from './message.js';
 import { Republisher } from './republish.js';
 import type { Sender } from './sender.js';
@@ -28,18 +30,19 @@ export function rabbitLetters(client: AmqpClient, sender: Sender, topology: () =
     if (refusal) throw new EvtError('unsupported', refusal);
     listing.omissions.forEach(omit);
     for (const queue of listing.queues) {
-      const letterFilter = new LetterFilter(client, known, queue);
+      const letterFilter = new LetterFilter(known, queue);
       const onHidden = (count: number) => {
         const why = `Another reader holds ${count} of the messages in ${queue.name}, and those are hidden. Try again when it has finished.`;
         if (count > 0) omit({ why, hidesLetters: true });
       };
       for await (const page of dlqs.of(queue.name)[how](ownedQueue(known, queue), { limit, signal, onHidden })) {
-        const letters = await letterFilter.lettersAmong(page);
+        const letters = letterFilter.lettersAmong(page);
         const meant =
           name === undefined || name === queue.name ? letters : letters.filter((one) => one.subscription === name);
         if (meant.length > 0) yield meant;
       }
-      if (letterFilter.doubt) omit({ why: `Left out: ${letterFilter.doubt}`, hidesLetters: false });
+      const { omission } = letterFilter;
+      if (omission) omit({ ...omission, why: `Left out: ${omission.why}` });
     }
   }
 
@@ -64,6 +67,18 @@ export function rabbitLetters(client: AmqpClient, sender: Sender, topology: () =
           const keys = page.filter((held) => held.subscription === subscription).map(({ key }) => key);
           yield { subscription, location: (page[0] as UnackedMessage).queue, keys };
         }
+    },
+    async review({ pages }) {
+      const names = new Set<string>();
+      for (const { location } of pages) names.add(location);
+      if (names.size === 0) return { notes: [] };
+      const named = client.address.namedDlqs.filter((name) => names.has(name));
+      return {
+        notes: [
+          `They are removed from ${shortList([...names])}.`,
+          ...named.map((name) => `The URL makes every message in ${name} count, even one that never failed.`),
+        ],
+      };
     },
     async fetch(name, keys, use) {
       const known = await topology();

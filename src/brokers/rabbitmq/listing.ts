@@ -1,8 +1,9 @@
-// Which dead-letter queues can be looked at without harm, and which of their messages are dead letters.
+// Which dead-letter queues can be read without harm, and why the others are left out.
 import type { Caution } from '../../core/broker/broker.js';
 import type { Omission } from '../../core/broker/dead-letters.js';
+import { shortList } from '../../core/short-list.js';
 import type { AmqpClient } from './client.js';
-import type { UnackedMessage } from './cursor.js';
+import { isNamedDead, isNamedFailed } from './queue-names.js';
 import type { Queue } from './resources.js';
 import type { Topology } from './topology.js';
 
@@ -13,28 +14,50 @@ export const isTakeable = ({ type, exclusive }: Queue) => type !== 'stream' && !
 
 export const nameInUrl = ({ name }: Queue) => `add dlq=${encodeURIComponent(name)} to the URL`;
 
-export function whyConsumed(topology: Topology, queue: Queue, name: string | undefined): string | undefined {
+export function whyAmbiguous(topology: Topology, queue: Queue, name: string | undefined): string | undefined {
   const rivals = name === queue.name ? [] : topology.rivalsOf(queue).map((rival) => rival.name);
   if (rivals.length === 0) return undefined;
-  return `${rivals.sort().join(' and ')} may hold the same letters. Say which is the dead-letter queue: add dlq=QUEUE to the URL.`;
+  return `${rivals.sort().join(' and ')} may hold the same letters. Name the one that is the dead-letter queue, and no other, with dlq=QUEUE in the URL.`;
 }
 
 export function whyMixed(topology: Topology, name: string): string | undefined {
-  const [mixed] = topology.destinationsOf(name).mixed;
-  return (
-    mixed &&
-    `${name} dead-letters to ${mixed.name}, which also takes ordinary messages. If that is a dead-letter queue, ${nameInUrl(mixed)}`
-  );
+  const isLikely = (queue: Queue) => Number(isNamedDead(queue.name) || isNamedFailed(queue.name));
+  const [first, ...rest] = topology.destinationsOf(name).mixed.toSorted((a, b) => isLikely(b) - isLikely(a));
+  if (!first) return undefined;
+  if (rest.length === 0)
+    return `${name} dead-letters to ${first.name}, which also takes ordinary messages. If that is a dead-letter queue, ${nameInUrl(first)}`;
+  return `${name} dead-letters to ${shortList([first, ...rest].map((queue) => queue.name))}, which also take ordinary messages. If one of them holds only dead letters, add dlq=QUEUE to the URL`;
+}
+
+/** Finds the unread queues in which an application may have parked the failures of one queue, or of any. */
+export async function parkedOf(client: AmqpClient, topology: Topology, name: string | undefined) {
+  const found: { why: string; count: number; isNamedDead: boolean }[] = [];
+  for (const queue of topology.parkingQueues) {
+    if (name !== undefined && !(queue.name.startsWith(name) && /^(?:$|\W|_)/.test(queue.name.slice(name.length))))
+      continue;
+    const { ready, consumers } = await client.countsOf(queue);
+    const why = `${queue.name} holds ${ready} that may be failures, although no dead-letter route ends there. If it holds only dead letters, ${nameInUrl(queue)}`;
+    if (ready && !consumers) found.push({ why, count: ready, isNamedDead: isNamedDead(queue.name) });
+  }
+  return found;
 }
 
 /** Says why a queue's failures may be missing from every dead-letter queue that evt knows of. */
-export function whyUntraceable({ routes }: Topology, queue: Queue): string | undefined {
+export function whyUntraceable(topology: Topology, queue: Queue): string | undefined {
   const exchange = queue.setting('dead-letter-exchange');
-  if (typeof exchange === 'string' && !routes.exchanges.has(exchange))
+  if (typeof exchange !== 'string')
+    return (
+      queue.unreadPolicy &&
+      `its policy ${queue.unreadPolicy} cannot be read yet, and may send its dead letters anywhere`
+    );
+  if (!topology.routes.exchanges.has(exchange))
     return `its dead-letter exchange, ${exchange}, does not exist, so RabbitMQ drops what it rejects`;
-  if (exchange === undefined && queue.unreadPolicy)
-    return `its policy ${queue.unreadPolicy} cannot be read yet, and may send its dead letters anywhere`;
-  return undefined;
+  if (queue.exclusive) return undefined;
+  if (topology.nextOf(queue).length === 0)
+    return 'no queue is bound for its dead letters, so RabbitMQ drops what it rejects';
+  const keys = topology.droppedKeysOf(queue);
+  if (keys.length === 0) return undefined;
+  return `no queue is bound for its dead letters with the key ${shortList(keys)}, so RabbitMQ drops those`;
 }
 
 function whyUnlistable({ name, type, exclusive }: Queue): string {
@@ -44,12 +67,13 @@ function whyUnlistable({ name, type, exclusive }: Queue): string {
 }
 
 function whyNone(topology: Topology, name: string): string {
-  const exchange = topology.queues.get(name)?.setting('dead-letter-exchange');
-  if (typeof exchange !== 'string') return `${name} has no dead-letter exchange, so RabbitMQ drops what it rejects.`;
-  if (!topology.routes.exchanges.has(exchange))
-    return `The dead-letter exchange of ${name}, ${exchange}, does not exist, so RabbitMQ drops what it rejects.`;
-  if (topology.delays.has(name)) return `${name} is a delay queue, in which messages are meant to expire.`;
-  return `The dead-letter exchange of ${name} leads to no queue that keeps messages.`;
+  const queue = topology.queues.get(name) as Queue;
+  const untraceable = whyUntraceable(topology, queue);
+  if (untraceable) return `${name}: ${untraceable}.`;
+  if (queue.setting('dead-letter-exchange') === undefined)
+    return `${name} has no dead-letter exchange, so RabbitMQ drops what it rejects.`;
+  if (topology.isDelay(queue)) return `${name} is a delay queue, in which messages are meant to expire.`;
+  return `What ${name} rejects goes on to ${shortList(topology.nextOf(queue).map((next) => next.name))}, and reaches no dead-letter queue.`;
 }
 
 export interface Listing {
@@ -69,7 +93,7 @@ export async function listingOf(client: AmqpClient, topology: Topology, name: st
     const { ready, consumers, isLive } = await client.countsOf(queue);
     const isHeld = queue.totals.unacknowledged && (queue.type === 'classic' || consumers);
     const isEmpty = ready === 0 && isLive && !isHeld;
-    const why = whyConsumed(topology, queue, name) ?? (isListable(queue) ? undefined : whyUnlistable(queue));
+    const why = whyAmbiguous(topology, queue, name) ?? (isListable(queue) ? undefined : whyUnlistable(queue));
     if (why === undefined) listing.queues.push(queue);
     if (isEmpty) continue;
     if (why !== undefined) reasons.add(why);
@@ -82,6 +106,8 @@ export async function listingOf(client: AmqpClient, topology: Topology, name: st
       topology.destinationsOf(source).mixed.some(({ totals }) => totals.ready !== 0) && whyMixed(topology, source);
     if (why) listing.omissions.push({ why: `Left out: ${why}.`, hidesLetters: false });
   }
+  for (const parked of await parkedOf(client, topology, name))
+    listing.omissions.push({ why: `Left out: ${parked.why}.`, hidesLetters: parked.isNamedDead });
   return listing;
 }
 
@@ -91,24 +117,18 @@ export function refusalOf({ omissions, hasMessages }: Listing): string | undefin
   return hasMessages || reasons.length === 0 ? undefined : `Cannot list: ${reasons.join(' ')}`;
 }
 
-/** Warns of a replay to a queue from which a second failure would not come back. */
-export function checkReplay(topology: Topology, name: string): Caution | undefined {
-  if (!topology.queues.has(name) || topology.dlqsOf(name).length > 0) return undefined;
-  return { level: 'notice', why: `${name} has no dead-letter queue, so a letter that fails there is not kept.` };
-}
-
 export async function checkListing(
   client: AmqpClient,
   topology: Topology,
   name: string | undefined,
 ): Promise<Caution | undefined> {
-  if (name !== undefined && topology.dlqsOf(name).length === 0 && !whyMixed(topology, name))
+  const listing = await listingOf(client, topology, name);
+  if (name !== undefined && topology.dlqsOf(name).length + listing.omissions.length === 0 && !whyMixed(topology, name))
     return {
       level: 'notice',
       why: whyNone(topology, name),
       hint: 'A queue that collects failures can be named in the URL: ?dlq=QUEUE',
     };
-  const listing = await listingOf(client, topology, name);
   const refusal = refusalOf(listing);
   if (refusal) return { level: 'no', why: refusal };
   if (listing.consumed.length === 0) return undefined;
@@ -117,41 +137,4 @@ export async function checkListing(
     level: 'side-effects',
     why: `${names} has consumers. They wait while evt holds its messages, and then see them as redelivered.`,
   };
-}
-
-/** Sorts one queue's messages into dead letters and others. Only the URL can make a letter of one with no sign of failure. */
-export class LetterFilter {
-  private withoutSign = 0;
-  /** By queue: whether messages that expire in it have failed, rather than been delayed. */
-  private readonly failsByExpiry = new Map<string, boolean>();
-
-  constructor(
-    private readonly client: AmqpClient,
-    private readonly topology: Topology,
-    private readonly queue: Queue,
-  ) {}
-
-  async lettersAmong(page: UnackedMessage[]): Promise<UnackedMessage[]> {
-    const { topology, queue } = this;
-    if (topology.isNamed(queue)) return page;
-    for (const { sign } of page) {
-      if (typeof sign !== 'object' || this.failsByExpiry.has(sign.expiredIn)) continue;
-      const source = topology.queues.get(sign.expiredIn);
-      const isFailure =
-        topology.isDeclaredDead(queue) || Boolean(source && (await this.client.countsOf(source)).consumers);
-      this.failsByExpiry.set(sign.expiredIn, isFailure);
-    }
-    const failed = page.filter(({ sign }) =>
-      typeof sign === 'object' ? this.failsByExpiry.get(sign.expiredIn) : sign,
-    );
-    this.withoutSign += page.length - failed.length;
-    return failed.filter(({ subscription }) => !topology.destinationsOf(subscription).copies.includes(queue));
-  }
-
-  /** Says how many messages were not taken for dead letters, if there were any. */
-  get doubt(): string | undefined {
-    const { withoutSign: count, queue } = this;
-    if (count === 0) return undefined;
-    return `${count} of the messages in ${queue.name} show no sign of failure, and may be waiting for a worker. If it holds only dead letters, ${nameInUrl(queue)}.`;
-  }
 }

@@ -31,7 +31,7 @@ export async function askManagement<Answer>(address: Address, collection: string
     const problem =
       status === 200 ? 'its answer is not JSON' : messageOf(cause) || (cause as NodeJS.ErrnoException).code;
     throw new EvtError('unreachable', `Cannot reach the management API at ${url}: ${problem}`, {
-      hint: NAME_IT,
+      hint: `Is the server running? If it is: ${NAME_IT}`,
       cause,
     });
   }

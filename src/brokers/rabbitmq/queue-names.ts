@@ -8,3 +8,5 @@ function hasWord(words: string): (name: string) => boolean {
 export const isNamedDead = hasWord('dead|deadletters?|deadlettered|dlq|dlx|parked|parking.?lot|poison');
 export const isNamedDelay = hasWord('retry|retries|delay|delayed|wait|later|backoff|scheduled|deferred');
 export const isNamedCopy = hasWord('audit|copy|archive|log|logs|backup|trace');
+/** Work queues have such names too, so these words never let evt remove a message that it does not keep. */
+export const isNamedFailed = hasWord('errors?|failed|failures?');

@@ -1,6 +1,7 @@
 // Sends a dead letter to one queue with the routing key that it had, so that its consumer and a second failure both
 // treat it as before.
 import type { Channel } from 'amqplib';
+import type { Caution } from '../../core/broker/broker.js';
 import type { MoveOutcome } from '../../core/broker/dead-letters.js';
 import { sendAccepted } from '../../core/dead-letters/move-engine.js';
 import { EvtError, isKind, quoted } from '../../core/errors.js';
@@ -67,7 +68,17 @@ function whyNoTarget(topology: Topology, name: string): string | undefined {
     return `it would only return to the dead-letter queue ${quoted(name)}; name its own queue with --to`;
   if (topology.delays.has(name) && queue.limit('message-ttl') === undefined)
     return `it would wait for ever in the delay queue ${quoted(name)}; name its own queue with --to`;
+  if (topology.isDelay(queue) && topology.nextOf(queue).length > 1)
+    return `the delay queue ${quoted(name)} would pass it to several queues; name its own queue with --to`;
   return undefined;
+}
+
+/** Warns of a replay that cannot be made, and of one to a queue from which a second failure would not come back. */
+export function checkReplay(topology: Topology, name: string): Caution | undefined {
+  const obstacle = whyNoTarget(topology, name);
+  if (obstacle) return { level: 'notice', why: `A letter for ${name} will stay dead: ${obstacle}.` };
+  if (topology.dlqsOf(name).length > 0) return undefined;
+  return { level: 'notice', why: `${name} has no dead-letter queue, so a letter that fails there is not kept.` };
 }
 
 const noQueue = (name: string) => `queue ${quoted(name)} does not exist; declare it, or name another with --to`;

@@ -1,6 +1,6 @@
 import type { SubscriptionInfo, Subscriptions } from '../../core/broker/subscriptions.js';
 import type { AmqpClient } from './client.js';
-import { whyMixed, whyUntraceable } from './listing.js';
+import { parkedOf, whyMixed, whyUntraceable } from './listing.js';
 import type { Binding, Queue } from './resources.js';
 import type { Topology } from './topology.js';
 
@@ -27,8 +27,6 @@ async function countOf(client: AmqpClient, queue: Queue) {
 
 async function deadOf(client: AmqpClient, topology: Topology, queue: Queue) {
   const { name } = queue;
-  const untraceable = whyUntraceable(topology, queue);
-  if (untraceable && !topology.sources.has(name)) return { dead: null, uncounted: { why: untraceable } };
   const isDlq = topology.sources.has(name);
   const { rivals } = topology.destinationsOf(name);
   const found: Pick<SubscriptionInfo, 'dead' | 'deadExact' | 'uncounted'> = { dead: 0, deadExact: true };
@@ -47,10 +45,15 @@ async function deadOf(client: AmqpClient, topology: Topology, queue: Queue) {
       };
     else if (rivals.includes(dlq)) mostOfRivals = Math.max(mostOfRivals, total);
     else found.dead = (found.dead ?? 0) + total;
-    if (!isExact || !topology.isDeclaredDead(dlq) || topology.rivalsOf(dlq).length > 0) found.deadExact = false;
+    const mayHoldOthers = !topology.isDeclaredDead(dlq) || topology.originsOf(dlq).expiresOnward;
+    if (!isExact || mayHoldOthers || topology.rivalsOf(dlq).length > 0) found.deadExact = false;
   }
   const suspected = topology.destinationsOf(name).mixed.reduce((sum, { totals }) => sum + (totals.ready ?? 0), 0);
   if (suspected > 0) found.uncounted ??= { why: whyMixed(topology, name) as string, suspected };
+  const [parked] = await parkedOf(client, topology, name);
+  if (parked) found.uncounted ??= { why: parked.why, suspected: parked.count };
+  const untraceable = !isDlq && whyUntraceable(topology, queue);
+  if (untraceable) found.uncounted = { why: untraceable };
   const dead = (found.dead ?? 0) + mostOfRivals;
   return found.uncounted && dead === 0 ? { dead: null, uncounted: found.uncounted } : { ...found, dead };
 }
@@ -73,9 +76,9 @@ async function infoOf(client: AmqpClient, topology: Topology, queue: Queue): Pro
     handled: statistics.message_stats?.ack ?? null,
     oldestPendingAt: null,
     // A delay queue is meant to have no consumer.
-    workers: topology.delays.has(name) ? null : consumers,
+    workers: topology.isDelay(queue) && !consumers ? null : consumers,
     details: {
-      'Queue type': topology.delays.has(name) ? `${type}, used as a delay queue` : type,
+      'Queue type': topology.isDelay(queue) ? `${type}, used as a delay queue` : type,
       ...(isDlq
         ? { 'Collects from': topology.sources.get(name)?.join(', ') || 'its publishers' }
         : { 'Dead letters go to': dlqNames.join(', ') || 'no dead-letter queue' }),

@@ -7,8 +7,10 @@ import type { AmqpClient } from './client.js';
 import type { UnackedMessage } from './cursor.js';
 import { type DeadLetterQueues, ownedQueue } from './dead-letter-queue.js';
 import type { Failure } from './failure.js';
-import { isListable, isTakeable, LetterFilter, nameInUrl, whyConsumed } from './listing.js';
+import { LetterFilter } from './letter-filter.js';
+import { isListable, isTakeable, nameInUrl, whyAmbiguous } from './listing.js';
 import { messageOf } from './message.js';
+import { isNamedFailed } from './queue-names.js';
 import type { Topology } from './topology.js';
 
 /** Each delivery from a quorum queue counts, so a take that is cut off should have touched few. */
@@ -37,13 +39,12 @@ export function rabbitTakeover(
       // Unless it is named, a queue that can be listed is left where it is.
       for (const queue of name === undefined ? queues.filter((one) => !isListable(one)) : queues) {
         const { ready, consumers } = await client.counts(queue.name);
-        const mayBeAtWork =
-          !isListable(queue) &&
-          !known.isDeclaredDead(queue) &&
-          (consumers > 0 || queue.limit('delivery-limit') !== undefined);
-        const doubt = mayBeAtWork
-          ? `${queue.name} may be a work queue, and looking would count as a delivery. If it holds only dead letters, ${nameInUrl(queue)}.`
-          : whyConsumed(known, queue, name);
+        const isNamedSo = known.isDeclaredDead(queue) || (isNamedFailed(queue.name) && consumers === 0);
+        const isSurelyDead = known.isNamed(queue) || (isNamedSo && !known.originsOf(queue).expiresOnward);
+        const doubt =
+          !isListable(queue) && !isSurelyDead
+            ? `${queue.name} may hold live messages, and looking would count as a delivery. If it holds only dead letters, ${nameInUrl(queue)}.`
+            : whyAmbiguous(known, queue, name);
         if (doubt && ready > 0) throw new EvtError('unsupported', `Cannot take: ${doubt}`);
         const others =
           name === undefined || name === queue.name
@@ -61,14 +62,14 @@ export function rabbitTakeover(
       const known = await topology();
       const queue = known.queues.get(name);
       if (!queue) throw new EvtError('not-found', `There is no queue ${quoted(name)}`);
-      const [dlq, letterFilter] = [dlqs.of(name), new LetterFilter(client, known, queue)];
+      const [dlq, letterFilter] = [dlqs.of(name), new LetterFilter(known, queue)];
       for await (const page of dlq.drain(ownedQueue(known, queue), { limit: TAKE_PAGE, signal }, most)) {
-        const letters = await letterFilter.lettersAmong(page);
+        // A quorum queue may drop a message that is handed back, so every message received from one is kept.
+        const letters = isListable(queue) ? letterFilter.lettersAmong(page) : page;
         await keep(letters.map(takenOf));
         await dlq.remove(letters);
-        if (letterFilter.doubt && !isListable(queue)) break;
       }
-      if (letterFilter.doubt) throw new EvtError('failed', `Not all were taken: ${letterFilter.doubt}`);
+      if (letterFilter.omission) throw new EvtError('failed', `Not all were taken: ${letterFilter.omission.why}`);
     },
     restore({ ref, envelope, body, subscription }) {
       const kept = JSON.parse(envelope);

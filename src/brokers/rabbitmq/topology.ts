@@ -1,7 +1,7 @@
 // Which queues are dead-letter queues, and whose. Where there is doubt, a queue is not one.
 import { EvtError, quoted } from '../../core/errors.js';
 import { noSubscription } from '../../core/subscriptions/find.js';
-import { isNamedCopy, isNamedDead, isNamedDelay } from './queue-names.js';
+import { isNamedCopy, isNamedDead, isNamedDelay, isNamedFailed } from './queue-names.js';
 import type { Binding, Queue, Routes } from './resources.js';
 import { ANY_KEY, deadLetterPaths, keysOfBinding, literalKey, mayTakeBoth, type Path } from './routing.js';
 
@@ -16,11 +16,23 @@ export interface Destinations {
   mixed: Queue[];
 }
 
+/** What the wiring says about the messages in a dead-letter queue. */
+export interface LetterOrigins {
+  /** The queue that a letter belongs to when its headers name none. */
+  owner: string;
+  /** By delay queue, the owner of a letter whose headers name only that delay. */
+  ownersAfterDelay: Map<string, string>;
+  /** Whether a message that expires in the queue moves on to a queue that is at work. */
+  expiresOnward: boolean;
+}
+
 const hasTtl = (queue: Queue) => queue.limit('message-ttl') !== undefined;
 
 export class Topology {
   /** By dead-letter queue: the queues whose failures it collects. */
   readonly sources = new Map<string, string[]>();
+  /** Queues whose names say that they hold failures, although evt found no dead-letter route that ends in them. */
+  readonly parkingQueues: Queue[];
   private readonly destinations = new Map<string, Destinations>();
   private readonly inbound = new Map<string, Binding[]>();
   private readonly paths = new Map<Queue, Path[]>();
@@ -51,6 +63,10 @@ export class Topology {
       for (const { name } of found.dlqs)
         if (!this.sources.get(name)?.push(queue.name)) this.sources.set(name, [queue.name]);
     }
+    const explained = new Set([...this.destinations.values()].flatMap(({ copies, mixed }) => [...copies, ...mixed]));
+    this.parkingQueues = [...queues.values()]
+      .filter(({ name }) => (isNamedDead(name) || isNamedFailed(name)) && !this.sources.has(name))
+      .filter((queue) => !explained.has(queue) && !this.isDelay(queue));
   }
 
   /** The dead-letter queues that may hold letters of a subscription, or the one of that name, or all. */
@@ -70,6 +86,33 @@ export class Topology {
   rivalsOf(dlq: Queue): Queue[] {
     const sets = (this.sources.get(dlq.name) ?? []).map((source) => this.destinationsOf(source).rivals);
     return [...new Set(sets.filter((rivals) => rivals.includes(dlq)).flat())];
+  }
+
+  originsOf(dlq: Queue): LetterOrigins {
+    const sources = this.sources.get(dlq.name) ?? [];
+    const onlyOf = ([one, another]: string[]) => (one !== undefined && another === undefined ? one : dlq.name);
+    const ownerAfter = (delay: Queue) => {
+      const next = this.nextOf(delay).map(({ name }) => name);
+      return onlyOf(sources.length === 0 ? next : next.filter((name) => sources.includes(name)));
+    };
+    return {
+      owner: onlyOf(sources),
+      ownersAfterDelay: new Map(this.queuesNamed([...this.delays]).map((delay) => [delay.name, ownerAfter(delay)])),
+      expiresOnward: this.nextOf(dlq).some(({ name }) => !this.sources.has(name)),
+    };
+  }
+
+  /** Whether messages are meant to wait in the queue until they expire, so that it needs no consumer. */
+  isDelay(queue: Queue): boolean {
+    const isInLoop = this.nextOf(queue).some((other) => other !== queue && this.nextOf(other).includes(queue));
+    return this.delays.has(queue.name) || (hasTtl(queue) && isInLoop && isNamedDead(queue.name));
+  }
+
+  /** The binding keys of a queue for which its dead-letter exchange has no route. */
+  droppedKeysOf(queue: Queue): string[] {
+    return this.inboundOf(queue.name)
+      .filter((binding) => deadLetterPaths(this.routes, queue, [keysOfBinding(binding, this.routes)]).length === 0)
+      .map((binding) => binding.routing_key);
   }
 
   isNamed({ name }: Queue): boolean {
@@ -177,6 +220,6 @@ export class Topology {
     const kept = candidates.filter((queue) => sharing(queue, candidates).every((other) => rank(other) <= rank(queue)));
     found.dlqs.push(...kept);
     found.copies.push(...candidates.filter((queue) => !kept.includes(queue)));
-    found.rivals.push(...kept.filter((queue) => !this.isNamed(queue) && sharing(queue, kept).length > 0));
+    found.rivals.push(...kept.filter((queue) => sharing(queue, kept).length > 0));
   }
 }

@@ -1,4 +1,5 @@
 // Consumer groups, and their pending entries.
+import { EvtError, quoted } from '../../core/errors.js';
 import { noSubscription } from '../../core/subscriptions/find.js';
 import type { Connection } from './connection.js';
 import { findStreams, recordOf, unlessGone } from './keys.js';
@@ -49,6 +50,9 @@ export async function groupsOf(redis: Connection, key: string): Promise<Group[]>
 export async function findGroups(redis: Connection, name?: string): Promise<Group[]> {
   const keys =
     name === undefined ? await findStreams(redis) : [...name.matchAll(/\//g)].map(({ index }) => name.slice(0, index));
+  const { stream } = redis.address;
+  if (keys.length === 0 && stream !== undefined && name === undefined)
+    throw new EvtError('not-found', `There is no stream ${quoted(stream)}, which the URL names in stream=`);
   const groups = (await Promise.all(keys.map((key) => groupsOf(redis, key)))).flat();
   return name === undefined ? groups : groups.filter((group) => group.name === name).slice(0, 1);
 }
@@ -62,19 +66,20 @@ export async function requireGroup(redis: Connection, name: string): Promise<Gro
   );
 }
 
-/** XPENDING only looks. Reading the entries with XREADGROUP would count as a delivery. */
+/**
+ * Lists pending entries with XPENDING, which does not count as a delivery. It leaves out those past the group's last
+ * delivered id, because a seek has queued them again.
+ */
 export async function* pendingPages(
   redis: Connection,
-  { key, group }: Group,
-  first = '-',
-  last = '+',
+  { key, group, deliveredId: last }: Group,
 ): AsyncGenerator<Pending[]> {
   const ask = (from: string) => {
     const reply = unlessGone(redis.call<Pending[]>('xpending', key, group, from, last, PENDING_A_PAGE));
     reply.catch(() => undefined);
     return reply;
   };
-  for (let asked: ReturnType<typeof ask> | undefined = ask(first); asked; ) {
+  for (let asked: ReturnType<typeof ask> | undefined = ask('-'); asked; ) {
     const page: Pending[] = (await asked) ?? [];
     const edge = page.at(-1)?.[0];
     asked = page.length < PENDING_A_PAGE || edge === last ? undefined : ask(`(${edge}`);

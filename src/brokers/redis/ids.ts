@@ -28,3 +28,5 @@ export const lastIdAt = (time: number) => (time < 0 ? BEFORE_ALL : `${Math.floor
 export const millisecondOf = (id: string) => id.slice(0, id.indexOf('-'));
 
 export const earliest = (ids: (string | undefined)[]) => ids.filter((id) => id !== undefined).sort(compareIds)[0];
+
+export const idAfter = (id: string) => id.replace(/\d+$/, (sequence) => String(BigInt(sequence) + 1n));

@@ -66,6 +66,8 @@ export interface StreamInfo {
   deletedId: string | undefined;
   /** Whether any entry has ever been removed. */
   hasLost: boolean;
+  /** The number of entries ever added, which Redis 6 does not give. */
+  added: number | undefined;
 }
 
 export async function streamInfo(redis: Connection, key: string): Promise<StreamInfo | undefined> {
@@ -85,6 +87,7 @@ export async function streamInfo(redis: Connection, key: string): Promise<Stream
     firstId: info['first-entry']?.[0],
     deletedId: info['max-deleted-entry-id'],
     hasLost: info['entries-added'] !== info.length,
+    added: info['entries-added'],
   };
 }
 

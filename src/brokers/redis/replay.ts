@@ -148,6 +148,7 @@ export async function reviewMove(redis: Connection, move: NativeMove): Promise<M
   }
   const notes: string[] = [];
   const reached = new Set<string>();
+  const receivers = new Map<string, string>();
   for (const { group, reset: inPlace, added } of shares.values()) {
     const target = await targetOf(redis, group, to);
     if (inPlace > 0)
@@ -165,7 +166,15 @@ export async function reviewMove(redis: Connection, move: NativeMove): Promise<M
     const readers = allConsumers
       ? 'Every reader receives those'
       : 'Other groups skip those, but a plain XREAD sees them';
-    notes.push(`${added} of them will be added to ${group.key} again, with new ids. ${readers}.`);
+    notes.push(`${added} from ${group.name} will be added to the stream again, with new ids. ${readers}.`);
+    const earlier = receivers.get(group.key);
+    receivers.set(group.key, target.name);
+    if (earlier === undefined)
+      notes.push(`If ${group.key} is capped with MAXLEN, the new entries push older ones out sooner.`);
+    else if (allConsumers)
+      notes.push(`An entry that is dead for several groups of ${group.key} is added once for each.`);
+    else if (earlier !== target.name)
+      notes.push(`${earlier} must read its new entries first, or those of ${group.name} stay dead.`);
   }
   const why = allConsumers ? '' : ', as only a group that has read to the end of the stream can skip a new entry';
   return {

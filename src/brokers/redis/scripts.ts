@@ -81,7 +81,8 @@ for _, list in ipairs(ARGV[5] == 'all' and {} or redis.call('XINFO', 'GROUPS', s
 end
 local info = recordOf(redis.call('XINFO', 'STREAM', stream))
 local time, sequence = string.match(info['last-generated-id'], '(%d+)-(%d+)')
--- A user who may not move a group must be refused before anything is added, so each is first set to where it is.
+-- A user who may not acknowledge or move a group must be refused before anything is added, so both are tried first.
+redis.call('XACK', stream, group, '0-0')
 local function moveOthers(id, added)
   local read = info['entries-added'] and { 'ENTRIESREAD', string.format('%d', info['entries-added'] + added) } or {}
   for _, name in ipairs(others) do redis.call('XGROUP', 'SETID', stream, name, id, unpack(read)) end

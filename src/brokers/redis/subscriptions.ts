@@ -4,7 +4,7 @@ import { noSubscription } from '../../core/subscriptions/find.js';
 import type { Connection } from './connection.js';
 import type { Entry } from './entries.js';
 import { consumersOf, findGroups, type Group, pendingPages, requireGroup } from './groups.js';
-import { compareIds, timeOfId } from './ids.js';
+import { compareIds, idAfter, idBefore, timeOfId } from './ids.js';
 import { countBetween, type StreamInfo, streamInfo, typeOfKey } from './keys.js';
 import { idOfStart } from './positions.js';
 import { awaitsReclaim, isDead, isReleased } from './stuck.js';
@@ -50,12 +50,22 @@ async function sortPending(redis: Connection, group: Group) {
     };
   else if (waiting > 0)
     uncounted = { why: `${waiting} of its entries wait for a worker to reclaim them`, suspected: 0 };
-  return { dead: Math.min(dead, group.pending), oldestLive, uncounted, isWhole };
+  return { dead, unfinished: (isWhole ? sorted : group.pending) - dead, oldestLive, uncounted, isWhole };
+}
+
+/** The gap shows only until the group reads on, because Redis then corrects its count of entries read. */
+function droppedOf(
+  { added, length, firstId, lastId }: StreamInfo,
+  { read, deliveredId }: Group,
+): SubscriptionInfo['dropped'] {
+  const wasOvertaken = firstId === undefined ? deliveredId !== lastId : compareIds(deliveredId, firstId) < 0;
+  if (added === undefined || read === null || added - read <= length || !wasOvertaken) return undefined;
+  return { first: idAfter(deliveredId), last: firstId === undefined ? lastId : idBefore(firstId) };
 }
 
 async function infoOf(redis: Connection, group: Group): Promise<SubscriptionInfo[]> {
   const { name, key, deliveredId, read } = group;
-  const [stream, { dead, oldestLive, uncounted, isWhole }, consumers] = await Promise.all([
+  const [stream, { dead, unfinished, oldestLive, uncounted, isWhole }, consumers] = await Promise.all([
     streamInfo(redis, key),
     sortPending(redis, group),
     consumersOf(redis, group),
@@ -68,7 +78,6 @@ async function infoOf(redis: Connection, group: Group): Promise<SubscriptionInfo
       : await redis.callForBytes<Entry[]>('xrange', key, `(${deliveredId}`, '+', 'COUNT', 1);
   const oldest = oldestLive ?? next?.[0].toString();
   const alive = consumers.filter(({ idle }) => idle < ALIVE_MS).length;
-  const unfinished = group.pending - dead;
   return [
     {
       name,
@@ -83,6 +92,7 @@ async function infoOf(redis: Connection, group: Group): Promise<SubscriptionInfo
       oldestPendingAt: oldest === undefined ? null : timeOfId(oldest),
       // A consumer that waits in a long blocking read looks as idle as one that is gone.
       workers: alive === 0 && consumers.length > 0 ? null : alive,
+      dropped: droppedOf(stream, group),
       details: { 'Last delivered': deliveredId, Unacknowledged: group.pending, 'Known consumers': consumers.length },
     },
   ];

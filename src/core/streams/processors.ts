@@ -2,7 +2,7 @@ import { type Broker, methodOf, partOf } from '../broker/broker.js';
 import type { Start } from '../broker/log.js';
 import { invalid, quoted } from '../errors.js';
 import { type Declaration, declareSubscription } from '../subscriptions/define.js';
-import { documentSpace, planSeek, runSeek } from '../subscriptions/seek.js';
+import { applySeek, documentSpace, planSeek } from '../subscriptions/seek.js';
 
 /** The record space that marks projectors whose documents remain from a deleted projector and must be cleared. */
 export const STALE_SPACE = 'stale-documents';
@@ -31,5 +31,5 @@ export async function prepareProcessor(broker: Broker, declaration: Declaration,
     await records.write({ ...mark, value: null });
   }
 
-  if (existing && startFrom) await runSeek(broker, await planSeek(broker, name, startFrom), 'startFrom in the code');
+  if (existing && startFrom) await applySeek(broker, await planSeek(broker, name, startFrom), 'startFrom in the code');
 }

@@ -1,7 +1,7 @@
 import { type Broker, methodOf, sideEffectsOf } from '../broker/broker.js';
 import type { Start } from '../broker/log.js';
 import type { SeekPreview } from '../broker/subscriptions.js';
-import { invalid } from '../errors.js';
+import { EvtError, invalid } from '../errors.js';
 import { operate } from '../operations/audit.js';
 import { findSubscription } from './find.js';
 
@@ -32,7 +32,17 @@ export async function planSeek(broker: Broker, name: string, to: Start): Promise
   return { ...plan, name, rebuilds: isProjector && to === 'beginning', sideEffects: plan.sideEffects ?? sideEffects };
 }
 
+/** Runs a seek that an operator has agreed to. A worker may have passed the position since, making a skip a rewind. */
 export async function runSeek(broker: Broker, plan: SeekPlan, reason?: string): Promise<void> {
+  const { name, to, replayed, rebuilds } = plan;
+  if (replayed === 0 && !rebuilds && (await broker.subscriptions?.previewSeek?.(name, to))?.replayed)
+    throw new EvtError('conflict', `${name} has passed that position since the preview, so it was not moved`, {
+      hint: 'Run the seek again to see what it would do now.',
+    });
+  await applySeek(broker, plan, reason);
+}
+
+export async function applySeek(broker: Broker, plan: SeekPlan, reason?: string): Promise<void> {
   const { name, to, skipped, replayed, rebuilds } = plan;
   const seek = methodOf(broker, 'subscriptions', 'seek', 'seek subscriptions');
   await operate(broker, { action: 'sub seek', resource: name, reason, details: { to, skipped, replayed } }, () =>

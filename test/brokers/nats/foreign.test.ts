@@ -1,68 +1,13 @@
-import { headers, TimeoutError } from '@nats-io/transport-node';
 import { describe, expect, it } from 'vitest';
 import type { Capability } from '../../contract/capabilities.js';
 import { foreignContract } from '../../contract/foreign.js';
 import { open, read, readIds } from '../../support/broker.js';
 import { evt, json, ok, start } from '../../support/cli.js';
-import { NATS_SERVER, natsClient, startNats } from '../../support/nats.js';
+import { NATS_SERVER } from '../../support/nats.js';
 import { USES_NEWEST } from '../../support/programs.js';
+import { numbered, orders } from './orders.js';
 
-const numbered = (count: number) => Array.from({ length: count }, (_, index) => `{"n":${index + 1}}`);
-
-/** A stream ORDERS with the consumer `billing`, which gives up after one delivery. */
-async function orders(config = {}, serverConfig = '') {
-  const server = await startNats(serverConfig);
-  const { connection, client, manager } = await natsClient(server.url);
-  await manager.streams.add({ name: 'ORDERS', subjects: ['orders.>'], ...config });
-  const url = `${server.url}?stream=ORDERS`;
-  const at = {
-    server,
-    url,
-    connection,
-    manager,
-    isAtLeast: (minor: number) => Number(connection.info.version.split('.')[1]) >= minor,
-    words: (text: string, ...more: string[]) => [...text.split(' '), ...more, '--url', url],
-    consumer: (name: string, more = {}) =>
-      manager.consumers.add('ORDERS', { durable_name: name, ack_policy: 'explicit', max_deliver: 1, ...more }),
-    send(body: string | Buffer, given: Record<string, string> = {}, subject = 'orders.created') {
-      const all = headers();
-      for (const [name, value] of Object.entries(given)) all.set(name, value);
-      return client.publish(subject, body, { headers: all });
-    },
-    async fill(count: number) {
-      for (const body of numbered(count)) await at.send(body);
-    },
-    /** Answers each message that is due now. */
-    async drain(name: string, answer = '+ACK') {
-      const messages = [];
-      for (;;) {
-        const subject = `$JS.API.CONSUMER.MSG.NEXT.ORDERS.${name}`;
-        const reply = await connection
-          .request(subject, '{"batch":1,"expires":100000000}', { noMux: true, timeout: 5000 })
-          .catch((error) => (error instanceof TimeoutError ? undefined : Promise.reject(error)));
-        // nats-server 2.9 does not answer a pull that expires just as a message arrives.
-        if (!reply) continue;
-        if (!reply.reply) return messages;
-        const given = Object.fromEntries([...(reply.headers ?? [])].map(([key, [value]]) => [key, value]));
-        messages.push({ body: Buffer.from(reply.data), headers: given });
-        await connection.request(reply.reply, answer, { timeout: 30_000 });
-      }
-    },
-    async capture() {
-      await (await open(url)).maintenance.init({ dryRun: false });
-    },
-    async fail(count: number, answer = '-NAK') {
-      const captured = async () => (await manager.streams.info('EVT_DLQ_ORDERS')).state.last_seq;
-      const before = await captured();
-      await expect.poll(() => at.drain('billing', answer).then(captured)).toBe(before + count);
-    },
-    consumerNames: async () => (await manager.consumers.list('ORDERS').next()).map(({ name }) => name),
-  };
-  await at.consumer('billing');
-  return at;
-}
-
-describe.skipIf(!NATS_SERVER)('a NATS stream that others made', () => {
+describe.skipIf(!NATS_SERVER)('a foreign NATS stream', () => {
   const capabilities: Capability[] = [
     'tail',
     'publish',

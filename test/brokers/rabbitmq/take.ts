@@ -72,6 +72,22 @@ export function takeTests(fresh) {
     expect(await json('dlq replay --yes')).toMatchObject([{ replayed: 1 }]);
   });
 
+  it('hands nothing back to a quorum queue, which could drop it, and stays out of one that may be at work', async () => {
+    const rabbit = await inQuorum(1, { 'x-delivery-limit': 0 });
+    rabbit.channel.sendToQueue('billing.dead', Buffer.from('{"n":2}'));
+    await rabbit.holds('billing.dead', 2);
+    expect(await json(rabbit.words('dlq take --yes'))).toMatchObject([{ selected: 2, taken: 2 }]);
+    await rabbit.queue('slow', QUORUM);
+    await rabbit.queue('fast', { 'x-dead-letter-exchange': '', 'x-dead-letter-routing-key': 'slow' }, 'Job.#');
+    await rabbit.send(1, {}, 'Job.due');
+    await rabbit.reject('fast', 1, 'slow');
+    expect(await evt(rabbit.words('dlq take --yes'))).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('dlq=slow'),
+    });
+    expect((await rabbit.drain('slow')).map(({ fields }) => fields.redelivered)).toEqual([false]);
+  });
+
   it('removes nothing that was not stored', async () => {
     const rabbit = await inQuorum(2);
     const broker = await open(rabbit.url);

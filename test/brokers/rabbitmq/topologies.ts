@@ -60,12 +60,13 @@ export function topologyTests(fresh) {
     await rabbit.send(1);
     await rabbit.holds('billing.dead', 1);
     await rabbit.reject('billing', 1);
-    const purged = await ok(rabbit.words('dlq purge --yes -o json'));
-    expect([purged.records, purged.stderr]).toMatchObject([
+    const purged = await evt(rabbit.words('dlq purge --yes -o json'));
+    expect([purged.code, purged.records, purged.stderr]).toMatchObject([
+      1,
       [{ purged: 1 }],
       expect.stringContaining('dlq=billing.dead'),
     ]);
-    expect((await ok(rabbit.words('dlq list'))).stderr).not.toContain('No dead letters');
+    expect((await evt(rabbit.words('dlq list'))).stderr).not.toContain('No dead letters');
     await ok(['dlq', 'replay', '--yes', '--url', `${rabbit.url}&dlq=billing.dead`]);
     expect(numbersOf(await rabbit.drain('billing'))).toEqual([0]);
   });
@@ -95,10 +96,98 @@ export function topologyTests(fresh) {
         code: 2,
         stderr: expect.stringMatching(/first and second.*dlq=QUEUE/),
       });
+    expect((await evt(['dlq', 'replay', '--yes', '--url', `${rabbit.url}&dlq=first&dlq=second`])).code).toBe(2);
     await ok(['dlq', 'replay', '--yes', '--url', `${rabbit.url}&dlq=second`]);
     expect([await rabbit.count('billing'), await rabbit.count('first'), await rabbit.count('second')]).toEqual([
       3, 3, 0,
     ]);
+  });
+
+  it('replays a letter that its application parked after a delay to that application alone', async () => {
+    const rabbit = await fresh();
+    await rabbit.billing();
+    await rabbit.queue('email', {}, 'Order.#');
+    await rabbit.channel.assertExchange('later', 'fanout');
+    await rabbit.queue('billing.retry', { 'x-dead-letter-exchange': 'events', 'x-message-ttl': 1 }, '', 'later');
+    rabbit.channel.publish('later', 'Order.created', Buffer.from('{"n":1}'));
+    await rabbit.holds('email', 1);
+    await rabbit.drain('email');
+    const [{ content, properties }] = await rabbit.drain('billing');
+    rabbit.channel.sendToQueue('billing.dead', content, properties);
+    await rabbit.holds('billing.dead', 1);
+    expect(await json(rabbit.words('dlq replay billing --yes'))).toMatchObject([{ replayed: 1 }]);
+    expect(await rabbit.drain('billing')).toMatchObject([{ fields: { routingKey: 'Order.created' } }]);
+    expect([await rabbit.count('email'), await rabbit.count('billing.retry')]).toEqual([0, 0]);
+  });
+
+  it('leaves alone a retry that waits in a dead-letter queue with an expiration of its own', async () => {
+    const rabbit = await fresh();
+    await rabbit.billing({ dlq: { 'x-dead-letter-exchange': 'events' } });
+    await rabbit.send(1);
+    await rabbit.reject('billing', 1);
+    const retry = { expiration: 600_000, headers: { 'x-exception-message': 'try later' } };
+    rabbit.channel.publish('dead', 'Order.created', Buffer.from('{"n":2}'), retry);
+    await rabbit.holds('billing.dead', 2);
+    expect(await json(rabbit.words('status'))).toMatchObject([{ deadExact: false }]);
+    expect((await evt(rabbit.words('dlq purge --yes -o json'))).records).toMatchObject([{ purged: 1 }]);
+    expect(numbersOf(await rabbit.drain('billing.dead'))).toEqual([2]);
+  });
+
+  it.each([{ 'x-max-length': 0 }, { 'x-message-ttl': 0 }])(
+    'leaves alone the jobs that fall back to another queue: %o',
+    async (limit) => {
+      const rabbit = await fresh();
+      await rabbit.queue('slow');
+      await rabbit.queue('fast', { ...to('slow'), ...limit }, 'Order.#');
+      await rabbit.send(3);
+      await rabbit.holds('slow', 3);
+      for (const words of ['dlq purge', 'dlq purge fast', 'dlq replay']) await evt(rabbit.words(`${words} --yes`));
+      expect(numbersOf(await rabbit.drain('slow'))).toEqual([1, 2, 3]);
+    },
+  );
+
+  it('names every queue that may be the dead-letter queue, and the queue that a purge empties', async () => {
+    const rabbit = await fresh();
+    await rabbit.queue('all', {}, '#');
+    await rabbit.queue('billing.errors', {}, 'failed.billing');
+    await rabbit.queue(
+      'billing',
+      { 'x-dead-letter-exchange': 'events', 'x-dead-letter-routing-key': 'failed.billing' },
+      'Order.#',
+    );
+    await rabbit.queue('email', { 'x-dead-letter-exchange': 'nowhere' }, 'Mail.#');
+    await rabbit.send(1);
+    await rabbit.reject('billing', 1, 'billing.errors');
+    expect((await evt(rabbit.words('dlq list billing'))).stderr).toContain('billing.errors, all');
+    const { stdout } = await ok(['dlq', 'purge', 'billing', '--dry-run', '--url', `${rabbit.url}&dlq=all`]);
+    expect(stdout).toMatch(/removed from all\..*even one that never failed/s);
+  });
+
+  it.each([{}, { 'x-dead-letter-routing-key': 'typo' }])(
+    'warns of a dead-letter exchange that has no route for the failures: %o',
+    async (key) => {
+      const rabbit = await fresh();
+      await rabbit.channel.assertExchange('dlx', 'direct');
+      await rabbit.queue('billing.dead', {}, 'billing', 'dlx');
+      await rabbit.queue('billing', { 'x-dead-letter-exchange': 'dlx', ...key }, 'Order.created');
+      expect(await evt(rabbit.words('status --check'))).toMatchObject({
+        code: 1,
+        stdout: expect.stringContaining('RabbitMQ drops'),
+      });
+    },
+  );
+
+  it('points out the queue in which an application parks what its retries could not mend', async () => {
+    const rabbit = await fresh();
+    await rabbit.queue('billing', to('billing.retry'), 'Order.#');
+    await rabbit.queue('billing.retry', { ...to('billing'), 'x-message-ttl': 60_000 });
+    await rabbit.queue('billing.dlq');
+    for (let n = 1; n <= 20; n++) rabbit.channel.sendToQueue('billing.dlq', Buffer.from('{}'));
+    await rabbit.holds('billing.dlq', 20);
+    for (const words of ['status billing --check', 'dlq groups', 'dlq list billing', 'dlq list billing.dlq']) {
+      const { code, stdout, stderr } = await evt(rabbit.words(words));
+      expect([code > 0, stdout + stderr]).toEqual([true, expect.stringContaining('add dlq=billing.dlq')]);
+    }
   });
 
   it('purges the previewed one of two letters that differ only in their routing keys', async () => {

@@ -37,6 +37,32 @@ describe.skipIf(!REDIS_SERVER)('stuck entries on Redis', () => {
     expect(await redis.pending('k', 'g')).toEqual(before);
   });
 
+  it('are no longer dead once a seek has queued them again', async () => {
+    const redis = await stuck(5, 1);
+    await ok(redis.words('sub seek k/g --to 2-0 --yes'));
+    expect(await findSubscription(await open(redis.url), 'k/g')).toMatchObject({ pending: 3, dead: 2 });
+    expect(await json(redis.words('dlq replay --yes'))).toMatchObject([{ selected: 2 }]);
+  });
+
+  it('are not copied by a user who may not acknowledge them', async () => {
+    const redis = await stuck(1, 1);
+    await redis.client.acl('SETUSER', 'u', 'on', '>p', '~*', '+@all', '-xack');
+    const { code } = await evt(['dlq', 'replay', '--yes', '--url', redis.url.replace('//', '//u:p@')]);
+    expect([code, await redis.client.xlen('k')]).toEqual([3, 1]);
+  });
+
+  it('give no all-clear for a mistyped stream, or for entries that were trimmed unread', async () => {
+    const redis = await stuck(2, 1);
+    for (const verb of ['status', 'dlq list'])
+      expect((await evt([...verb.split(' '), '--url', `${redis.url}?stream=typo`])).code).toBe(2);
+    await redis.add('k', 10, 3);
+    await redis.client.xtrim('k', 'MAXLEN', 4);
+    expect(await evt(redis.words('status k/g --check'))).toMatchObject({
+      code: 1,
+      stdout: expect.stringContaining('dropped positions 2-1 to'),
+    });
+  });
+
   it('are not dead while a handler may be running, though status says that they keep failing', async () => {
     const redis = await stuck(20, 2);
     const broker = await open(redis.url);

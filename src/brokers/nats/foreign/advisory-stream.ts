@@ -1,11 +1,12 @@
 // Where a stream's dead letters are: a stream of JetStream's advisories, or of copies that a team makes itself.
-import type { StreamConfig, StreamInfo } from '@nats-io/jetstream';
+import type { ConsumerInfo, StreamConfig, StreamInfo } from '@nats-io/jetstream';
 import { invalid } from '../../../core/errors.js';
 import { callApi } from '../wire/api.js';
 import { createStreams } from '../wire/create-streams.js';
 import type { Message } from '../wire/message.js';
 import { scan } from '../wire/scanner.js';
 import { Stream } from '../wire/stream.js';
+import { isTakenBy, listStreams } from './other-streams.js';
 import { removesAcknowledged } from './reader.js';
 import { publishSubjectOf } from './subject-transform.js';
 
@@ -56,6 +57,11 @@ export class AdvisoryStream {
     readonly source: Stream,
     private readonly named: string | undefined,
   ) {
+    if (named === source.name)
+      throw invalid(
+        `dlq=${named} names the stream itself, whose messages are not dead letters`,
+        'Name the stream that holds its failures.',
+      );
     this.letters = new Stream(source.client, named ?? `EVT_DLQ_${source.name}`);
   }
 
@@ -82,11 +88,11 @@ export class AdvisoryStream {
     return createStreams(source.client, [plan], { dryRun, replicas: replicas ?? config.num_replicas });
   }
 
-  /** By consumer. Undefined when they are too many to read, or some name no consumer. */
-  async counts(info: StreamInfo): Promise<Map<string, number> | undefined> {
+  /** Counts the letters by consumer, or says why they cannot be counted. */
+  async counts(info: StreamInfo): Promise<Map<string, number> | string> {
     const counts = new Map<string, number>();
     const add = (consumer: string, count: number) => counts.set(consumer, (counts.get(consumer) ?? 0) + count);
-    if (info.config.subjects?.every((subject) => subject.startsWith('$JS.EVENT.'))) {
+    if (takesOnlyAdvisories(info.config)) {
       for (const [subject, count] of await this.letters.subjects(`${ADVISORIES}.*.${this.source.name}.*`)) {
         const [kind = '', , consumer = ''] = subject.split('.').slice(-3);
         if (Object.hasOwn(REASONS, kind)) add(consumer, count);
@@ -95,7 +101,7 @@ export class AdvisoryStream {
     }
     const stamp = `${info.state.last_seq} ${info.state.messages}`;
     if (this.counted?.stamp === stamp) return this.counted.counts;
-    if (info.state.messages > MOST_COUNTED) return undefined;
+    if (info.state.messages > MOST_COUNTED) return 'are too many to count';
     let isUnknown = false;
     for await (const reports of this.reports(info)) {
       for (const { consumer, namesConsumer } of reports) {
@@ -103,21 +109,34 @@ export class AdvisoryStream {
         isUnknown ||= !namesConsumer;
       }
     }
-    // Letters that name no consumer may be anyone's.
-    if (isUnknown) return undefined;
+    if (isUnknown) return 'do not all name their consumers';
     this.counted = { stamp, counts };
     return counts;
   }
 
-  /** Oldest first, and without the messages that advisories point at. */
-  async *reports({ state, config }: StreamInfo): AsyncGenerator<FailureReport[]> {
+  /** Gives this stream's reports, oldest first. `onLeftOut` hears of each copy that is live or another stream's. */
+  async *reports({ state, config }: StreamInfo, onLeftOut?: () => void): AsyncGenerator<FailureReport[]> {
     const source = (await this.source.info()).config;
+    const streams = takesOnlyAdvisories(config) ? [] : await listStreams(this.source.client);
+    const others = streams
+      .map((other) => other.config)
+      .filter(({ name }) => name !== source.name && name !== config.name);
+    const isLetter = ({ message, subject, namesConsumer, hasErrorText, attempts }: FailureReport) => {
+      if (!message) return true;
+      const earliest = originalSubjectsOf(message).find(
+        (one) => one === subject || others.some((other) => isTakenBy(other, one)),
+      );
+      const showsFailure = subject !== undefined || namesConsumer || hasErrorText || attempts !== null;
+      if (earliest === subject && (showsFailure || state.consumer_count === 0)) return true;
+      onLeftOut?.();
+      return false;
+    };
     for await (const messages of scan(
       this.letters,
       { after: 0, through: state.last_seq },
       { lookupsOnly: removesAcknowledged(config) },
     ))
-      yield messages.flatMap((message) => this.reportOf(message, source) ?? []);
+      yield messages.flatMap((message) => this.reportOf(message, source) ?? []).filter(isLetter);
   }
 
   /** Whole reports, or undefined for those that are gone. */
@@ -157,13 +176,8 @@ export class AdvisoryStream {
         original,
       };
     }
-    const { headers } = message;
-    const header = (ending: RegExp) =>
-      headers.find(([name]) => ending.test(name) && !/^ce-/i.test(name))?.[1] || undefined;
+    const header = (ending: RegExp) => headerOf(message, ending);
     const [consumer, error] = [header(COPY_HEADERS.consumer), header(COPY_HEADERS.error)];
-    const tokens = message.subject.split('.');
-    // A copy's subject is commonly the original's with a prefix, as in dlq.orders.created.
-    const candidates = [header(COPY_HEADERS.subject) ?? '', ...tokens.map((_, index) => tokens.slice(index).join('.'))];
     return {
       ...base,
       consumer: consumer ?? this.letters.name,
@@ -172,7 +186,7 @@ export class AdvisoryStream {
       reason: error ?? 'Dead-lettered',
       hasErrorText: error !== undefined,
       message,
-      subject: candidates.find((subject) => publishSubjectOf(source, subject) !== undefined),
+      subject: originalSubjectsOf(message).find((subject) => publishSubjectOf(source, subject) !== undefined),
     };
   }
 }
@@ -186,6 +200,23 @@ const COPY_HEADERS = {
   attempts: /(?:attempts|deliveries|delivered|delivery[-_]?count)$/i,
   subject: /(?:^nats|orig|origin|original|source)[-_]?subject$/i,
 };
+
+const headerOf = ({ headers }: Message, ending: RegExp) =>
+  headers.find(([name]) => ending.test(name) && !/^ce-/i.test(name))?.[1] || undefined;
+
+/** A copy's subject is commonly the original's with a prefix, as in dlq.orders.created. The likeliest comes first. */
+function originalSubjectsOf(copy: Message): string[] {
+  const tokens = copy.subject.split('.');
+  return [headerOf(copy, COPY_HEADERS.subject) ?? [], tokens.map((_, index) => tokens.slice(index).join('.'))].flat();
+}
+
+const takesOnlyAdvisories = ({ subjects }: StreamConfig) => subjects?.every((one) => one.startsWith('$JS.EVENT.'));
+
+/** Names the kinds of a consumer's advisories that a stream of advisories does not take. */
+export function uncapturedKinds(config: StreamConfig, { stream_name, name }: ConsumerInfo): string[] {
+  if (!takesOnlyAdvisories(config)) return [];
+  return Object.keys(REASONS).filter((kind) => !isTakenBy(config, `${ADVISORIES}.${kind}.${stream_name}.${name}`));
+}
 
 function advisoryOf(message: Message): Advisory | undefined {
   if (!message.body.includes('"io.nats.jetstream.')) return undefined;

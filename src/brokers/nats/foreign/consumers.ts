@@ -1,4 +1,4 @@
-import type { ConsumerConfig, ConsumerInfo } from '@nats-io/jetstream';
+import type { ConsumerConfig, ConsumerInfo, StreamInfo } from '@nats-io/jetstream';
 import type { Pause, SubscriptionInfo } from '../../../core/broker/subscriptions.js';
 import { noSubscription } from '../../../core/subscriptions/find.js';
 import { isNatsName } from '../wire/address.js';
@@ -49,6 +49,26 @@ export function describeMissing(name: string): SubscriptionInfo {
   return { name, patterns: [], ...unknown, pendingExact: false, oldestPendingAt: null, uncounted };
 }
 
+/** A consumer that has been deleted is listed for as long as it has dead letters. */
+export function describeDeleted([name, dead]: [string, number]): SubscriptionInfo {
+  const counts = { pending: 0, pendingExact: true, inFlight: 0, dead, expired: 0, handled: null, workers: 0 };
+  return { name, patterns: [], ...counts, oldestPendingAt: null, details: { kind: 'deleted consumer' } };
+}
+
+/** The gap shows only until the consumer reads on. A narrower filter may have wanted none of the dropped messages. */
+function droppedOf(
+  { config, delivered }: ConsumerInfo,
+  { config: stream, state }: StreamInfo,
+): SubscriptionInfo['dropped'] {
+  const takesAll = filtersOf(config).some(
+    (filter) => filter === undefined || stream.subjects?.every((subject) => subjectMatches(filter, subject)),
+  );
+  const [first, last] = [delivered.stream_seq + 1, state.first_seq - 1];
+  return stream.retention === 'limits' && takesAll && first <= last
+    ? { first: String(first), last: String(last) }
+    : undefined;
+}
+
 export async function findConsumer(stream: Stream, name: string): Promise<ConsumerInfo | undefined> {
   if (!isNatsName(name)) return undefined;
   const answer = await callApi<ConsumerInfo>(stream.client, `CONSUMER.INFO.${stream.name}.${name}`);
@@ -91,12 +111,12 @@ function pauseOf({ paused, config, ts }: ConsumerInfo): Pause | undefined {
 export async function describeConsumer(
   stream: Stream,
   consumer: ConsumerInfo,
-  lastSequence: number,
+  source: StreamInfo,
   { dead, uncounted }: Pick<SubscriptionInfo, 'dead' | 'uncounted'>,
 ): Promise<SubscriptionInfo> {
   const { name, config, num_pending, num_ack_pending, num_redelivered, num_waiting, ack_floor, delivered, push_bound } =
     consumer;
-  const isAtEnd = delivered.stream_seq >= lastSequence;
+  const isAtEnd = delivered.stream_seq >= source.state.last_seq;
   // Early 2.9 servers count a wildcard too high or too low.
   const mayMiscount =
     !stream.client.isAtLeast(2, 10) && filtersOf(config).some((filter) => /(?:^|\.)[*>](?:\.|$)/.test(filter ?? ''));
@@ -121,6 +141,7 @@ export async function describeConsumer(
     oldestPendingAt: times.length > 0 ? Math.min(...times) : null,
     workers: config.deliver_subject && !push_bound ? 0 : null,
     position: String(done),
+    dropped: droppedOf(consumer, source),
     details: {
       kind: `${config.durable_name ? 'durable' : 'ephemeral'} ${config.deliver_subject ? 'push' : 'pull'} consumer`,
       ackPolicy: config.ack_policy,

@@ -10,16 +10,17 @@ import { AdvisoryStream } from './advisory-stream.js';
 import {
   type ConsumerList,
   describeConsumer,
+  describeDeleted,
   describeMissing,
   findConsumer,
   listConsumers,
   pauseConsumer,
 } from './consumers.js';
-import { earlierFailures } from './earlier-failures.js';
 import { foreignDeadLetters, notCaptured } from './letters.js';
 import { NATS_BINDING } from './message.js';
 import { foreignReader, removesAcknowledged } from './reader.js';
 import { checkSeek, previewSeek, seek } from './seek.js';
+import { uncountedFailures } from './uncounted-failures.js';
 import { foreignWriter, notTaken, takesSubject } from './writer.js';
 
 const OWN_MODEL = "That needs evt's own streams: leave ?stream= out of the URL.";
@@ -64,10 +65,10 @@ export async function openForeignStream(client: NatsClient, name: string): Promi
       ]);
       const counts = captured && (await advisories.counts(captured));
       const deadOf = (consumer: ConsumerInfo) => {
-        if (counts)
-          return { dead: counts.get(consumer.name) ?? 0, uncounted: earlierFailures(consumer, info, captured) };
+        if (captured && counts instanceof Map)
+          return { dead: counts.get(consumer.name) ?? 0, uncounted: uncountedFailures(consumer, info, captured) };
         const why = captured
-          ? `the letters in ${advisories.letters.name} are too many to count, or do not name their consumers; see evt dlq groups`
+          ? `the letters in ${advisories.letters.name} ${counts}; see evt dlq groups`
           : 'dead letters are not captured; see evt dlq setup';
         // A consumer that has delivered nothing, or takes no acknowledgements, cannot have given up on a message.
         const isHarmless =
@@ -75,9 +76,13 @@ export async function openForeignStream(client: NatsClient, name: string): Promi
         return { dead: null, uncounted: { why, suspected: isHarmless ? 0 : captured?.state.messages } };
       };
       const known = await Promise.all(
-        consumers.map((consumer) => describeConsumer(stream, consumer, info.state.last_seq, deadOf(consumer))),
+        consumers.map((consumer) => describeConsumer(stream, consumer, info, deadOf(consumer))),
       );
-      return [...known, ...missing.map(describeMissing)];
+      const listed = new Set([...consumers.map((one) => one.name), ...missing]);
+      const deleted = [...(counts instanceof Map ? counts : [])].filter(
+        ([one]) => !listed.has(one) && (wanted ?? one) === one,
+      );
+      return [...known, ...missing.map(describeMissing), ...deleted.map(describeDeleted)];
     },
     previewSeek: (consumer, to) => previewSeek(stream, consumer, to),
     seek: (consumer, to) => seek(stream, consumer, to),

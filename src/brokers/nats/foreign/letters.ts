@@ -3,9 +3,9 @@ import type { NativeDeadLetters, NativeLetter } from '../../../core/foreign/port
 import { GETS_AT_ONCE } from '../wire/stream.js';
 import type { AdvisoryStream, FailureReport } from './advisory-stream.js';
 import { type ConsumerList, listConsumers } from './consumers.js';
-import { earlierFailures } from './earlier-failures.js';
 import { messageOf } from './message.js';
 import { republish, reviewMove } from './replay.js';
+import { uncountedFailures } from './uncounted-failures.js';
 
 const ID = /^dl-(\d{1,15})$/;
 
@@ -47,7 +47,8 @@ export function foreignDeadLetters(advisories: AdvisoryStream): NativeDeadLetter
       const info = await advisories.info();
       if (!info) throw new EvtError('unsupported', notCaptured(advisories).why, notCaptured(advisories));
       const isMeant = (consumer: string) => name === undefined || consumer === name || name === kept.name;
-      for await (const all of advisories.reports(info)) {
+      let leftOut = 0;
+      for await (const all of advisories.reports(info, () => leftOut++)) {
         const reports = all.filter(({ consumer }) => isMeant(consumer));
         while (reports.length > 0 && !signal.aborted) {
           const page = reports.splice(0, GETS_AT_ONCE);
@@ -56,10 +57,12 @@ export function foreignDeadLetters(advisories: AdvisoryStream): NativeDeadLetter
         }
         if (signal.aborted) return;
       }
+      const why = `Left out: ${leftOut} of the messages in ${kept.name}, which belong to other streams or show no sign of failure.`;
+      if (leftOut > 0) omit({ why, hidesLetters: false });
       const [sourceInfo, list] = await Promise.all([source.info(), listConsumers(source)]);
       for (const consumer of list.consumers.filter((one) => isMeant(one.name))) {
-        const earlier = earlierFailures(consumer, sourceInfo, info);
-        if (earlier) omit({ why: `${consumer.name}: ${earlier.why}.`, hidesLetters: false });
+        const uncounted = uncountedFailures(consumer, sourceInfo, info);
+        if (uncounted) omit({ why: `${consumer.name}: ${uncounted.why}.`, hidesLetters: false });
       }
     },
     async get(id) {

@@ -1,17 +1,17 @@
 // JetStream cannot hand a message to one consumer, so a replay publishes it again on its subject.
-import type { StreamConfig, StreamInfo } from '@nats-io/jetstream';
+import type { ConsumerInfo, StreamConfig } from '@nats-io/jetstream';
 import type { MoveOutcome, MoveReview } from '../../../core/broker/dead-letters.js';
 import { sendAccepted } from '../../../core/dead-letters/move-engine.js';
-import { EvtError, invalid, isKind } from '../../../core/errors.js';
+import { EvtError, invalid } from '../../../core/errors.js';
 import type { Destination, NativeMove, Sending } from '../../../core/foreign/port.js';
 import type { Message } from '../../../core/messages/message.js';
-import { callApi, listAll } from '../wire/api.js';
+import { tokenOf } from '../own/layout.js';
 import { headerLines, type Outgoing, payloadSize } from '../wire/message.js';
 import { type Ack, GETS_AT_ONCE, type Stream } from '../wire/stream.js';
-import { subjectMatches } from '../wire/subjects.js';
 import type { AdvisoryStream, FailureReport } from './advisory-stream.js';
 import { type ConsumerList, listConsumers, receives } from './consumers.js';
 import { headerLinesOf, messageOf } from './message.js';
+import { downstreamOf, listStreams } from './other-streams.js';
 import { StreamLimits } from './stream-limits.js';
 import { publishSubjectOf } from './subject-transform.js';
 
@@ -23,7 +23,14 @@ interface Route {
   others: string[];
 }
 
-/** The way back for a letter, or why there is none. */
+/** After a seek, or once it has been created again, a consumer receives the original message anyway. */
+function isDueAgain({ original, failedAt }: FailureReport, consumer: ConsumerInfo | undefined): boolean {
+  if (original === undefined || !consumer) return false;
+  const mayBeInFlight = Date.parse(consumer.created) > failedAt && consumer.num_ack_pending > 0;
+  return original > (mayBeInFlight ? consumer.ack_floor : consumer.delivered).stream_seq;
+}
+
+/** Gives the way to publish a letter again, or the reason why there is none. */
 function routeOf(
   report: FailureReport,
   config: StreamConfig,
@@ -44,36 +51,27 @@ function routeOf(
     return meant === undefined
       ? 'no consumer receives its subject'
       : `no consumer ${meant} is known to receive its subject`;
+  if (
+    meant === report.consumer &&
+    isDueAgain(
+      report,
+      list.consumers.find(({ name }) => name === meant),
+    )
+  )
+    return `${meant} is receiving the original again, so the letter can be purged`;
   const { headers, body } = edited ?? messageOf(message, config.name);
-  // The id comes from the letter, so a replay that is cut short and run again is a duplicate.
-  const id = headerLines({ 'Nats-Msg-Id': `evt-replay-${seq}-${failedAt}` });
+  // The id lets the server drop a repeat: a replay that is run again, or a second letter for the same message.
+  const identity =
+    edited || report.original === undefined
+      ? `${seq}-${failedAt}`
+      : `${report.original}-${message.time}-${tokenOf(meant ?? '')}`;
+  const id = headerLines({ 'Nats-Msg-Id': `evt-replay-${identity}` });
   const others = meant === undefined && receivers.length === 1 ? [] : receivers.filter((name) => name !== meant);
   return {
     outgoing: { subject: published, headers: headerLinesOf(headers) + id, body: body as Buffer },
     subject,
     others: [...others, ...list.missing],
   };
-}
-
-/** Gives a function that names the streams whose consumers get a copy of what this stream stores under a subject. */
-async function copiersOf({ client, name }: Stream): Promise<(subject: string) => string[]> {
-  const streams = await listAll(
-    (offset) =>
-      callApi<{ streams?: StreamInfo[] | null; total?: number }>(client, 'STREAM.LIST', { offset }, { gathers: true }),
-    (answer) => answer.streams,
-  ).catch((error: unknown): StreamInfo[] | Promise<never> => (isKind(error, 'denied') ? [] : Promise.reject(error)));
-  const copying = streams.flatMap(({ config, state }) =>
-    [config.mirror, ...(config.sources ?? [])]
-      .filter((source) => source?.name === name && state.consumer_count > 0)
-      .map((source) => ({
-        stream: config.name,
-        filters: source?.subject_transforms?.map(({ src }) => src || '>') ?? [source?.filter_subject || '>'],
-      })),
-  );
-  return (subject) =>
-    copying
-      .filter(({ filters }) => filters.some((filter) => subjectMatches(filter, subject)))
-      .map(({ stream }) => `the consumers of stream ${stream}`);
 }
 
 /** Refuses a whole selection that cannot move, or that would push messages out of the stream. */
@@ -84,7 +82,11 @@ export async function reviewMove(advisories: AdvisoryStream, move: NativeMove): 
     throw new EvtError('unsupported', `Stream ${kept.name} does not allow deletes, so its letters cannot be moved`);
   if (move.verb === 'purge')
     return { notes: [`They are deleted from stream ${kept.name}; ${source.name} is left as it is.`] };
-  const [info, consumers, copiers] = await Promise.all([source.info(), listConsumers(source), copiersOf(source)]);
+  const [info, consumers, streams] = await Promise.all([
+    source.info(),
+    listConsumers(source),
+    listStreams(source.client),
+  ]);
   const { config } = info;
   const room = new StreamLimits(source, info);
   const others = new Set<string>();
@@ -96,9 +98,7 @@ export async function reviewMove(advisories: AdvisoryStream, move: NativeMove): 
         const route = report && routeOf(report, config, consumers, move.to);
         if (typeof route === 'string') stuck.set(route, (stuck.get(route) ?? 0) + 1);
         if (typeof route !== 'object') continue;
-        for (const name of [...route.others, ...copiers(route.subject)]) others.add(name);
-        if (config.republish && subjectMatches(config.republish.src || '>', route.subject))
-          others.add(`the subscribers of ${config.republish.dest}`);
+        for (const name of [...route.others, ...downstreamOf(streams, config, route.subject)]) others.add(name);
         const limit = await room.reserve({ ...route.outgoing, subject: route.subject });
         if (limit) {
           const effect =

@@ -1,18 +1,34 @@
-// Dead letters are captured only from the moment that their stream is created, so a count may leave earlier ones out.
+// The failures of a consumer that its stream of dead letters does not show.
 import type { ConsumerInfo, StreamInfo } from '@nats-io/jetstream';
 import type { Uncounted } from '../../../core/broker/subscriptions.js';
 import { isoTime } from '../../../core/time/instants.js';
+import { uncapturedKinds } from './advisory-stream.js';
 
 /** The server counts a message that has run out of deliveries as redelivered, for as long as the stream keeps it. */
 const exhaustedAtLeast = ({ num_redelivered, num_ack_pending }: ConsumerInfo) =>
   Math.max(0, num_redelivered - num_ack_pending);
 
-/** Gives undefined once the stream holds no message on which the consumer can have given up unnoticed. */
-export function earlierFailures(
+export function uncountedFailures(
   consumer: ConsumerInfo,
-  { state }: StreamInfo,
+  source: StreamInfo,
   advisories: StreamInfo,
 ): Uncounted | undefined {
+  const { config, num_redelivered: redelivered, num_ack_pending: inFlight } = consumer;
+  const kinds = uncapturedKinds(advisories.config, consumer);
+  if (kinds.length > 0)
+    return {
+      why: `${advisories.config.name} does not take its ${kinds.join(' or ')} advisories, so those failures are not kept`,
+    };
+  const retrying = (config.max_deliver ?? -1) > 0 ? 0 : Math.min(redelivered, inFlight);
+  if (retrying === 0) return earlierFailures(consumer, source, advisories);
+  return {
+    why: `${retrying} of its messages are being retried, and with no max_deliver they never become dead letters`,
+    suspected: retrying,
+  };
+}
+
+/** Dead letters are captured only from the moment that their stream is created, so older messages may have failed unseen. */
+function earlierFailures(consumer: ConsumerInfo, { state }: StreamInfo, advisories: StreamInfo): Uncounted | undefined {
   const since = Date.parse(advisories.created);
   const isOlder = (time: string) => Date.parse(time) <= since;
   if (state.messages === 0 || consumer.delivered.consumer_seq === 0) return undefined;

@@ -1,0 +1,41 @@
+// What the account's other streams do with the messages of a foreign stream.
+import type { StreamConfig, StreamInfo } from '@nats-io/jetstream';
+import { isKind } from '../../../core/errors.js';
+import { callApi, listAll } from '../wire/api.js';
+import type { NatsClient } from '../wire/client.js';
+import { subjectMatches, subjectsOverlap } from '../wire/subjects.js';
+
+/** Gives no streams to a user who may not list them. */
+export function listStreams(client: NatsClient): Promise<StreamInfo[]> {
+  return listAll(
+    (offset) =>
+      callApi<{ streams?: StreamInfo[] | null; total?: number }>(client, 'STREAM.LIST', { offset }, { gathers: true }),
+    (answer) => answer.streams,
+  ).catch((error: unknown) => (isKind(error, 'denied') ? [] : Promise.reject(error)));
+}
+
+export const isTakenBy = ({ subjects = [] }: StreamConfig, subject: string) =>
+  subjects.some((filter) => subjectMatches(filter, subject));
+
+/** Names everyone who gets a copy of what a stream stores under a subject, through any chain of mirrors and sources. */
+export function downstreamOf(
+  streams: StreamInfo[],
+  from: StreamConfig,
+  subject: string,
+  passed = [from.name],
+): string[] {
+  const { republish } = from;
+  const found =
+    republish && subjectsOverlap(republish.src || '>', subject) ? [`the subscribers of ${republish.dest}`] : [];
+  for (const { config, state } of streams)
+    for (const source of [config.mirror, ...(config.sources ?? [])]) {
+      if (source?.name !== from.name || passed.includes(config.name)) continue;
+      const filters = source.subject_transforms?.map(({ src }) => src || '>') ?? [source.filter_subject || '>'];
+      if (!filters.some((filter) => subjectsOverlap(filter, subject))) continue;
+      if (state.consumer_count > 0) found.push(`the consumers of stream ${config.name}`);
+      // A transform may give the copy any subject.
+      const stored = source.subject_transforms?.length || config.subject_transform ? '>' : subject;
+      found.push(...downstreamOf(streams, config, stored, [...passed, config.name]));
+    }
+  return found;
+}

@@ -1,0 +1,34 @@
+import type { Omission } from '../../core/broker/dead-letters.js';
+import type { UnackedMessage } from './cursor.js';
+import { nameInUrl } from './listing.js';
+import type { Queue } from './resources.js';
+import type { Topology } from './topology.js';
+
+/** Picks the dead letters out of one queue's messages. A message with no sign of failure counts only under `dlq=`. */
+export class LetterFilter {
+  private withoutSign = 0;
+
+  constructor(
+    private readonly topology: Topology,
+    private readonly queue: Queue,
+  ) {}
+
+  lettersAmong(page: UnackedMessage[]): UnackedMessage[] {
+    const { topology, queue } = this;
+    if (topology.isNamed(queue)) return page;
+    const takesWeakSigns = topology.isDeclaredDead(queue);
+    const failed = page.filter(({ sign }) => sign === 'strong' || (sign === 'weak' && takesWeakSigns));
+    this.withoutSign += page.length - failed.length;
+    return failed.filter(({ subscription }) => !topology.destinationsOf(subscription).copies.includes(queue));
+  }
+
+  /** Says how many messages were not taken for dead letters, if there were any. */
+  get omission(): Omission | undefined {
+    const { withoutSign: count, queue, topology } = this;
+    if (count === 0) return undefined;
+    return {
+      why: `${count} of the messages in ${queue.name} show no sign of failure, and may be waiting for a worker. If it holds only dead letters, ${nameInUrl(queue)}.`,
+      hidesLetters: topology.isDeclaredDead(queue),
+    };
+  }
+}

@@ -1,0 +1,121 @@
+// Which messages evt takes for a foreign stream's dead letters, and what it says of the failures that it cannot see.
+import { describe, expect, it } from 'vitest';
+import { planSeek, runSeek } from '../../../src/core/subscriptions/seek.js';
+import { open } from '../../support/broker.js';
+import { evt, json, ok } from '../../support/cli.js';
+import { NATS_SERVER } from '../../support/nats.js';
+import { orders } from './orders.js';
+
+const status = (url: string) => evt(['status', '--check', '--url', url]);
+const warning = (text: string) => ({ code: 1, stdout: expect.stringContaining(text) });
+
+describe.skipIf(!NATS_SERVER)('the dead letters of a foreign stream', () => {
+  it("are never a live stream's messages, or another stream's letters", async () => {
+    const at = await orders();
+    await at.manager.streams.add({ name: 'PAY', subjects: ['pay.>'] });
+    await at.manager.consumers.add('PAY', { durable_name: 'payer', ack_policy: 'explicit' });
+    await at.manager.streams.add({ name: 'DLQ', subjects: ['dlq.>'] });
+    await at.fill(1);
+    await at.send('live', {}, 'pay.sent');
+    await at.send('ours', { 'X-Consumer': 'billing' }, 'dlq.orders.created');
+    await at.send('theirs', { 'X-Consumer': 'billing' }, 'dlq.pay.sent');
+    await at.send('theirs', { 'X-Consumer': 'billing', 'X-Original-Subject': 'pay.sent' }, 'dlq.billing');
+    const purge = (dlq: string) => evt(['dlq', 'purge', '--yes', '--url', `${at.url}&dlq=${dlq}`]);
+    expect([(await purge('ORDERS')).code, (await purge('PAY')).code, (await purge('DLQ')).stderr]).toEqual([
+      2,
+      0,
+      expect.stringContaining('Left out: 2'),
+    ]);
+    const held = async (name: string) => (await at.manager.streams.info(name)).state.messages;
+    expect([await held('ORDERS'), await held('PAY'), await held('DLQ')]).toEqual([1, 1, 2]);
+  });
+
+  it('need consent for consumers at the end of a chain of sources', async () => {
+    const at = await orders();
+    await at.manager.streams.add({ name: 'MIDDLE', sources: [{ name: 'ORDERS' }] });
+    await at.manager.streams.add({ name: 'END', sources: [{ name: 'MIDDLE' }] });
+    await at.manager.consumers.add('END', { durable_name: 'warehouse', ack_policy: 'explicit' });
+    await at.capture();
+    await at.fill(1);
+    await at.fail(1);
+    expect(await evt(at.words('dlq replay --yes'))).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('stream END'),
+    });
+  });
+
+  it('are not counted as none when the named stream misses a kind of advisory', async () => {
+    const at = await orders();
+    await at.manager.streams.add({ name: 'SOME', subjects: ['$JS.EVENT.ADVISORY.CONSUMER.MAX_DELIVERIES.ORDERS.*'] });
+    expect(await status(`${at.url}&dlq=SOME`)).toMatchObject(warning('MSG_TERMINATED'));
+  });
+
+  it('are counted after their consumer has been deleted', async () => {
+    const at = await orders();
+    await at.capture();
+    await at.fill(12);
+    await at.fail(12);
+    await at.manager.consumers.delete('ORDERS', 'billing');
+    expect(await status(at.url)).toMatchObject(warning('billing has 12 dead letters'));
+  });
+
+  it('are not replayed while the original is due again, and reach their consumer once if it fails twice', async () => {
+    const at = await orders();
+    await at.capture();
+    await at.fill(2);
+    await at.fail(2);
+    await ok(at.words('sub seek billing --to beginning --yes'));
+    expect(await evt(at.words('dlq replay --yes'))).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('receiving the original again'),
+    });
+    await at.fail(2);
+    await ok(at.words('dlq replay --yes'));
+    expect([(await at.drain('billing')).length, await json(at.words('dlq list'))]).toEqual([2, []]);
+  });
+
+  it('leave a job alone that a recreated consumer of a work queue is handling', async () => {
+    const at = await orders({ retention: 'workqueue' });
+    await at.capture();
+    await at.fill(1);
+    await at.fail(1);
+    await at.manager.consumers.delete('ORDERS', 'billing');
+    await at.consumer('billing');
+    await at.connection.request('$JS.API.CONSUMER.MSG.NEXT.ORDERS.billing', '1', { noMux: true });
+    expect((await evt(at.words('dlq replay --yes'))).code).toBe(2);
+    expect((await at.manager.streams.info('ORDERS')).state).toMatchObject({ messages: 1, last_seq: 1 });
+  });
+});
+
+describe.skipIf(!NATS_SERVER)('the consumers of a foreign stream', () => {
+  it('get a warning for messages that are retried without end', async () => {
+    const at = await orders();
+    await at.consumer('endless', { max_deliver: -1, max_ack_pending: 12 });
+    await at.capture();
+    await at.fill(12);
+    for (let delivery = 0; delivery < 24; delivery++) {
+      const { reply } = await at.connection.request('$JS.API.CONSUMER.MSG.NEXT.ORDERS.endless', '1', { noMux: true });
+      if (delivery % 2 === 0) await at.connection.request(reply, '-NAK');
+    }
+    expect(await status(at.url)).toMatchObject(warning('never become dead letters'));
+  });
+
+  it('get a warning when a limit drops messages that they have not read, but not for starting late', async () => {
+    const at = await orders({ max_msgs: 2 });
+    await at.capture();
+    await at.fill(5);
+    await at.consumer('late');
+    const { records } = await evt(at.words('status -o json'));
+    expect(records[0].alerts).toMatchObject([{ subscription: 'billing', kind: 'dropped' }]);
+  });
+
+  it('are not rewound by a skip that they overtook while the operator was asked', async () => {
+    const at = await orders();
+    await at.fill(5);
+    const broker = await open(at.url);
+    const plan = await planSeek(broker, 'billing', { after: '2' });
+    await at.drain('billing');
+    await expect(runSeek(broker, plan)).rejects.toThrow('has passed that position');
+    expect(await at.drain('billing')).toEqual([]);
+  });
+});
