@@ -12,7 +12,7 @@ import {
   type NamedContext,
   readConfig,
 } from './contexts.js';
-import { settledUrl } from './open.js';
+import { absoluteUrl } from './open.js';
 
 /** Writes a temporary file and renames it, so that a crash leaves either the old or the new config intact. */
 function writeConfig(config: Config): void {
@@ -42,7 +42,7 @@ function secretIn({ url, password }: NamedContext): string | undefined {
 /** Adding the very same context again changes nothing, so that a set-up script can run twice. */
 export function addContext(name: string, given: NamedContext, { replace = false } = {}): NamedContext {
   checkOwn(checkName(name, 'context'));
-  const context = { ...given, url: settledUrl(given.url) };
+  const context = { ...given, url: absoluteUrl(given.url) };
   const hasServer = /^(?!sqlite:)[^/]*\/\//i.test(context.url);
   if (context.password && !hasServer) throw invalid('A password needs the URL of a server');
   const secret = hasServer ? secretIn(context) : undefined;

@@ -54,7 +54,7 @@ function openerOf(url: string): Opener {
 }
 
 /** Checks a URL's scheme, and makes a SQLite path absolute so that the URL works from any folder. */
-export function settledUrl(url: string): string {
+export function absoluteUrl(url: string): string {
   openerOf(url);
   return /^sqlite:/i.test(url) ? `sqlite:${sqlitePath(url)}` : url;
 }

@@ -4,7 +4,7 @@ export interface OpenOptions {
   apiKey?: string | undefined;
   readOnly?: boolean | undefined;
   /** Whether to wait for a server that cannot be reached, and to reconnect forever, rather than fail at once. */
-  patient?: boolean | undefined;
+  retriesConnect?: boolean | undefined;
   /** Called when the connection to a server is lost and when it is restored. */
   onConnection?: ((connected: boolean, problem?: string) => void) | undefined;
   /** Ends the wait for a first connection. */

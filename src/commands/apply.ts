@@ -21,7 +21,7 @@ interface ApplyFlags {
 
 const DEFAULT_FILE = 'evt.yaml';
 const LONGEST_VALUE = 200;
-const MOST_DIFFERENCES = 20;
+const MAX_DIFFERENCES = 20;
 const SIGNS = { create: ['+', 'green'], update: ['~', 'yellow'], remove: ['-', 'red'] } as const;
 
 export function define(program: Verb): void {
@@ -50,7 +50,7 @@ async function run(context: Context, flags: ApplyFlags): Promise<void> {
   const removals = steps.filter(({ action }) => action === 'remove');
   const isAsked = removals.length > 0 && !dryRun;
   if (isAsked) {
-    io.remark(`Remove from ${await context.where()}`);
+    io.remark(`Remove from ${await context.targetLabel()}`);
     for (const step of removals)
       io.remark([titleOf(step), ...step.notes].map((line) => `  ${escapeTerminal(line)}`).join('\n  '));
     await context.confirm(`Apply ${name}, and remove these?`);
@@ -83,10 +83,10 @@ function stepLines({ io, view }: Context, step: Step): string[] {
     };
     return `    ${io.style.dim(`${escapeTerminal(key)}:`)} ${action === 'create' ? '' : `${show(from)} -> `}${show(to)}`;
   };
-  const more = differences.length - MOST_DIFFERENCES;
+  const more = differences.length - MAX_DIFFERENCES;
   return [
     io.style[colour](`${sign} ${escapeTerminal(titleOf(step))}`),
-    ...differences.slice(0, MOST_DIFFERENCES).map(describe),
+    ...differences.slice(0, MAX_DIFFERENCES).map(describe),
     ...(more > 0 ? [`    and ${more} more, which -o json shows`] : []),
   ];
 }

@@ -14,6 +14,6 @@ export function define(program: Verb): void {
 async function run(context: Context, file: string): Promise<void> {
   const { io } = context;
   const { bytes } = await methodOf(await context.broker(), 'maintenance', 'backup', 'make a backup')(file);
-  await io.result({ file, bytes }, `Copied ${await context.where()} to ${file} (${formatBytes(bytes)})`);
+  await io.result({ file, bytes }, `Copied ${await context.targetLabel()} to ${file} (${formatBytes(bytes)})`);
   if (!io.json) io.remark(`It is a store of its own: ${commandLine(['status', '--url', `sqlite:${file}`])}`);
 }

@@ -39,7 +39,7 @@ export async function createOnServer(
   const { io } = context;
   const broker = await context.writableBroker({ dryRun });
   const init = methodOf(broker, 'maintenance', 'init', 'create streams');
-  const where = await context.where();
+  const where = await context.targetLabel();
   const missing = await init({ dryRun: true, replicas });
   if (missing.length === 0) return io.result({ created: [], dryRun }, `Nothing to create: ${where} is set up`);
   const preview = [`Create on ${where}`, ...missing.map((what) => `  ${what}`)].join('\n');

@@ -47,7 +47,7 @@ async function run(context: Context, typed: string[], flags: PruneFlags): Promis
   const kept = `Kept: ${counted(plan.kept, 'old event')} that a subscription, a dead letter or a stream needs.`;
   if (plan.events === 0) return io.result(nothingYet, `Nothing to prune.${plan.kept > 0 ? ` ${kept}` : ''}`);
   const preview = [
-    `Prune ${sizeOf(plan)} on ${await context.where()}`,
+    `Prune ${sizeOf(plan)} on ${await context.targetLabel()}`,
     `They arrived before ${formatMoment(before)}${matchesEverything(patterns) ? '' : `, and match ${patterns.join(', ')}`}.`,
     streams.length > 0 && `That includes those of stream ${streams.join(', ')}.`,
     plan.kept > 0 && kept,

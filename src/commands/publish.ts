@@ -5,7 +5,7 @@ import { EvtError, invalid, quoted } from '../core/errors.js';
 import { buildEvent, type Draft } from '../core/events/build.js';
 import type { PreparedEvent } from '../core/events/prepare.js';
 import { type EventTemplate, readEvents } from '../core/publishing/input.js';
-import { type Admission, admissionFor, announcing, publishAtomically } from '../core/publishing/publish.js';
+import { type Admission, admissionFor, publishAtomically, withRefusalEvents } from '../core/publishing/publish.js';
 import { countResults, type PublishTally, publishAll } from '../core/publishing/publish-all.js';
 import { checkTarget } from '../core/publishing/target.js';
 import { flagOf, parseCount } from '../core/subscriptions/settings.js';
@@ -100,7 +100,7 @@ async function run(context: Context, type: string | undefined, flags: PublishFla
   const admit = await admissionFor(broker);
 
   const tally: PublishTally = { published: 0, duplicates: 0 };
-  await announcing(broker, async () => {
+  await withRefusalEvents(broker, async () => {
     if (emitted) {
       admit(emitted);
       await store(context, broker, [[emitted]], { ...flags, tally, total: 1 });

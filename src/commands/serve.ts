@@ -32,7 +32,7 @@ export function define(program: Verb): void {
     .option('--behind-proxy', 'a proxy in front does TLS, so another address may be served without it')
     .repeated('--allow-origin <origin>', 'let web pages from this origin call', (text) => parseWebUrl(text).origin)
     .repeated('--allow-callback <prefix>', 'let ?callback= post replies to URLs under this one', parseWebUrl)
-    .flag('--heartbeat <duration>', 'a link that is silent for three of these is dropped (default: 5s)', parseHeartbeat)
+    .flag('--heartbeat <duration>', 'drop a connection that is silent for three of these (default: 5s)', parseHeartbeat)
     .examples(
       'evt serve',
       `evt tail --url ws://127.0.0.1:${DEFAULT_PORT}`,
@@ -89,7 +89,7 @@ async function run(context: Context, { tlsCert: cert, tlsKey: key, ...flags }: S
   const keys = flags.key ?? [];
   if (target.apiKey !== undefined) keys.push({ name: 'EVT_API_KEY', role: 'operate', secret: checkKey(target.apiKey) });
   const { startServer } = await import('../server/index.js');
-  const server = await startServer(await context.broker({ patient: true }), {
+  const server = await startServer(await context.broker({ retriesConnect: true }), {
     ...flags,
     port: flags.port ?? DEFAULT_PORT,
     keys,
@@ -101,7 +101,7 @@ async function run(context: Context, { tlsCert: cert, tlsKey: key, ...flags }: S
   });
   try {
     const { url, keyPath } = server;
-    const [broker, events] = [await context.where(), `${url.replace(/^ws/, 'http')}/events`];
+    const [broker, events] = [await context.targetLabel(), `${url.replace(/^ws/, 'http')}/events`];
     await io.result({ url, events, broker, keyFile: keyPath ?? null }, `Serving ${broker} on ${url}`);
     io.remark(`Events come in at POST ${events}`, 'dim');
     if (keyPath) io.remark(`The key is in ${keyPath}, where your own clients of 127.0.0.1 find it`, 'dim');

@@ -21,7 +21,7 @@ interface StatusFlags {
   allContexts?: boolean;
 }
 
-const MOST_SHOWN = 30;
+const MAX_SHOWN = 30;
 
 export function define(program: Verb): void {
   program
@@ -96,15 +96,15 @@ function* statusLines(context: Context, status: Status, where: string): Generato
       { title: 'DEAD', text: ({ info }) => formatDead(info), right: true },
       { title: 'WORKERS', text: ({ info }) => formatCount(info.workers), right: true },
     ],
-    subscriptions.slice(0, MOST_SHOWN),
+    subscriptions.slice(0, MAX_SHOWN),
   );
-  if (subscriptions.length > MOST_SHOWN)
-    yield style.dim(`and ${formatCount(subscriptions.length - MOST_SHOWN)} more: ${context.suggest('sub', 'list')}`);
+  if (subscriptions.length > MAX_SHOWN)
+    yield style.dim(`and ${formatCount(subscriptions.length - MAX_SHOWN)} more: ${context.suggest('sub', 'list')}`);
   if (alerts[0] === undefined) return;
   yield '';
-  for (const alert of alerts.slice(0, MOST_SHOWN))
+  for (const alert of alerts.slice(0, MAX_SHOWN))
     yield `${alert.level === 'ok' ? style.dim('note    ') : paintOf(alert)(alert.level.padEnd(8))}  ${escapeTerminal(describeAlert(alert))}`;
-  if (alerts.length > MOST_SHOWN) yield style.dim(`and ${counted(alerts.length - MOST_SHOWN, 'more alert')}`);
+  if (alerts.length > MAX_SHOWN) yield style.dim(`and ${counted(alerts.length - MAX_SHOWN, 'more alert')}`);
   if (level !== 'ok') yield `${style.dim('Next:   ')}  ${context.suggest(...nextStepOf(alerts[0]))}`;
 }
 
@@ -121,7 +121,7 @@ async function reportOn(context: Context, name: string | undefined, { check }: S
   const dead = deadOf(status);
   return {
     exitCode: check ? LEVELS.indexOf(status.level) : 0,
-    lines: statusLines(context, status, await context.where()),
+    lines: statusLines(context, status, await context.targetLabel()),
     record: {
       status: status.level,
       broker: broker.traits.name,

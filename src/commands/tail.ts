@@ -58,11 +58,11 @@ async function run(context: Context, written: string[], { from, since, ...flags 
     throw invalid('--since is later than --until');
   const patterns = normalizePatterns(written);
   const printer = eventPrinter(context, flags);
-  const broker = await context.broker({ patient: flags.follow });
+  const broker = await context.broker({ retriesConnect: flags.follow });
   await context.approve('tail');
   const start = since === undefined ? from : { time: since };
   const pages = await tail(broker, { ...flags, patterns, start, meta: printer.needsMeta }, signal);
-  io.remark(`Tailing ${patterns.join(' ')} on ${await context.where()}`, 'dim');
+  io.remark(`Tailing ${patterns.join(' ')} on ${await context.targetLabel()}`, 'dim');
   await hintAtPatterns(broker, patterns, io);
   for await (const page of pages) {
     if (page.notice) io.remark(page.notice, 'yellow');

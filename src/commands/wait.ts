@@ -8,7 +8,7 @@ import { normalizePattern } from '../core/patterns/pattern.js';
 import { parseStart } from '../core/reading/start.js';
 import { formatDuration, parseDuration } from '../core/time/durations.js';
 import { parseTime } from '../core/time/instants.js';
-import { correlated, expecting } from '../core/waiting/condition.js';
+import { correlated, expectedOfPattern } from '../core/waiting/condition.js';
 import { type Arrival, describeCondition, WAIT_TIMEOUT_MS, wait } from '../core/waiting/wait.js';
 import { compileListen, type Listen } from '../core/workflow/listen.js';
 import type { Context } from './runtime/context.js';
@@ -84,7 +84,7 @@ async function listenOf(context: Context, patterns: string[], flags: WaitFlags):
   if (patterns.length === 0)
     throw invalid('There is nothing to wait for', `Name a pattern, as in evt wait 'Order.*', or give --file.`);
   return {
-    condition: { mode: mode ?? 'any', expected: patterns.map(expecting) },
+    condition: { mode: mode ?? 'any', expected: patterns.map(expectedOfPattern) },
     timeoutMs: undefined,
     readsData: false,
   };
@@ -129,7 +129,7 @@ async function run(context: Context, patterns: string[], flags: WaitFlags): Prom
   };
   const batches = await wait(broker, condition, options, signal);
   io.remark(
-    `Waiting up to ${formatDuration(timeoutMs)} for ${describeCondition(condition)} on ${await context.where()}`,
+    `Waiting up to ${formatDuration(timeoutMs)} for ${describeCondition(condition)} on ${await context.targetLabel()}`,
   );
   let trigger: Trigger | undefined;
   try {

@@ -5,7 +5,7 @@ import type { CloudEvent } from '../core/events/cloud-event.js';
 import { parseJson } from '../core/json/values.js';
 import { checkStreamName } from '../core/streams/append.js';
 import { readDocument, readDocuments } from '../core/streams/documents.js';
-import { projecting } from '../core/streams/projection.js';
+import { projectionHandler } from '../core/streams/projection.js';
 import { checkCategory } from '../core/streams/read.js';
 import { parseCount } from '../core/subscriptions/settings.js';
 import type { Named } from './names.js';
@@ -136,7 +136,7 @@ export function processing(session: Session): Processing {
     const processor = new LiveProcessor(session, {
       ...planOf('projector', options),
       handlerFor: (broker) =>
-        projecting(broker, name, {
+        projectionHandler(broker, name, {
           documentId: documentId ? ({ event }) => documentId(event as Event) : usualId,
           initialState,
           evolve: (state, attempt) =>

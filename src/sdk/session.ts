@@ -14,7 +14,7 @@ const LINGER_MS = 500;
 /** A subscription, processor, schedule or listener, which runs until it is stopped. */
 export interface Running {
   /** The name of the subscription that `idle()` waits for. Only a subscription that is not paused has a value. */
-  readonly busyWith?: string | undefined;
+  readonly activeSubscription?: string | undefined;
   /** Returns the name of the schedule whose handler this process runs, unless the schedule's subscription is paused. */
   schedule?(): string | undefined;
   stop(): Promise<void>;
@@ -146,7 +146,7 @@ export class Session {
       url,
       apiKey: this.options.apiKey ?? (process.env.EVT_API_KEY || undefined),
       readOnly: isReadOnlyEnvironment(),
-      patient: true,
+      retriesConnect: true,
       signal: this.signal,
       onConnection: (connected, problem) =>
         this.log(connected ? 'Connected again' : `${problem ?? 'The connection is lost'}; trying again`),

@@ -75,7 +75,7 @@ export class LiveSubscription implements Subscription {
     session.track(
       {
         stop: () => this.unsubscribe(),
-        get busyWith() {
+        get activeSubscription() {
           return isActive() ? name() : undefined;
         },
       },

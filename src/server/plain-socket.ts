@@ -3,7 +3,7 @@ import type { Page } from '../core/broker/log.js';
 import { type PreparedEvent, prepareEvent } from '../core/events/prepare.js';
 import { eventsOf } from '../core/events/stored-event.js';
 import { compactJson } from '../core/json/compact.js';
-import { APPEND, admissionFor, announcing, batchLength } from '../core/publishing/publish.js';
+import { APPEND_LIMIT, admissionFor, batchLength, withRefusalEvents } from '../core/publishing/publish.js';
 import { parseStart } from '../core/reading/start.js';
 import { tail } from '../core/reading/tail.js';
 import { type BoundedSocket, CLOSE } from './bounded-socket.js';
@@ -23,7 +23,7 @@ export async function openPlainTail(
   checkParameters(query, ['where', 'from'], ['pattern']);
   if (caller.role === 'publish' && query.size === 0) return undefined;
   assertMayRead(caller);
-  await service.assertHarmless('tail');
+  await service.assertNoSideEffects('tail');
   const start = parseStart(query.get('from') ?? 'end');
   return tail(
     service.broker,
@@ -81,10 +81,10 @@ function receiveEvents(service: Service, caller: Caller, client: BoundedSocket):
   const drain = async () => {
     state = 'storing';
     while (waiting.length > 0) {
-      const length = batchLength(waiting, ({ message }) => message.length, APPEND);
+      const length = batchLength(waiting, ({ message }) => message.length, APPEND_LIMIT);
       const batch = waiting.splice(0, length);
       try {
-        await announcing(broker, () => store(batch.map(({ message }) => message)));
+        await withRefusalEvents(broker, () => store(batch.map(({ message }) => message)));
       } catch (error) {
         state = 'failed';
         return closeWith(service, client, service.explain(error).at(`Event ${stored + 1}`));

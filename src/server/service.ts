@@ -41,7 +41,7 @@ export class Service {
   }
 
   /** Refuses a read that has side effects on this broker, because only an operator can consent to them. */
-  async assertHarmless(verb: Verb, resource?: string): Promise<void> {
+  async assertNoSideEffects(verb: Verb, resource?: string): Promise<void> {
     const caution = await this.broker.check?.(verb, resource);
     if (caution?.level === 'side-effects')
       throw new EvtError('denied', caution.why, { hint: 'Use evt with an operate key, which asks first.' });

@@ -16,7 +16,7 @@ import type { Dialog, Overview, View } from './view.js';
 /** A broker that answers within this time is never shown as connecting. */
 const QUICK_OPEN_MS = 150;
 const WIND_DOWN_MS = 3000;
-const MOST_OPENED = 20;
+const MAX_OPENED = 20;
 
 /** The state of the screen and of the broker connection, which views and actions share. */
 export class Dashboard {
@@ -69,7 +69,7 @@ export class Dashboard {
   }
 
   /** The context's name, or else the broker's address. */
-  get where(): string {
+  get targetLabel(): string {
     return escapeTerminal(this.target.context ?? this.overview?.session.broker.target ?? redactUrl(this.target.url));
   }
 
@@ -78,7 +78,9 @@ export class Dashboard {
   }
 
   get view(): View {
-    return this.opened.at(-1) ?? this.overview?.focused ?? connectingView(this.where, this.style, this.connection);
+    return (
+      this.opened.at(-1) ?? this.overview?.focused ?? connectingView(this.targetLabel, this.style, this.connection)
+    );
   }
 
   /** Returns a command line that runs `words` against this target. */
@@ -108,7 +110,7 @@ export class Dashboard {
   }
 
   open(view: View): void {
-    if (this.opened.push(view) > MOST_OPENED) this.opened.shift();
+    if (this.opened.push(view) > MAX_OPENED) this.opened.shift();
   }
 
   showPane(pane: number): void {

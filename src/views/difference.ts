@@ -6,7 +6,7 @@ import { counted } from './format.js';
 import { inlineJson, type JsonView } from './json.js';
 import { styleOf } from './style.js';
 
-const MOST_CHANGES = 30;
+const MAX_CHANGES = 30;
 const LONGEST_VALUE = 200;
 const PLAIN = styleOf(false);
 
@@ -45,12 +45,12 @@ export function differenceLines(
   const line = (sign: string, path: Path, bytes: Buffer) =>
     `${sign} ${escapeTerminal(formatPath(path))}: ${inlineJson({ bytes, start: 0, names: namesOf(path) }, { mask, style: PLAIN }, LONGEST_VALUE)}`;
   const lines = changes
-    .slice(0, MOST_CHANGES)
+    .slice(0, MAX_CHANGES)
     .flatMap(({ path, before: old, after: fresh }) => [
       ...(old ? [style.red(line('-', path, old))] : []),
       ...(fresh ? [style.green(line('+', path, fresh))] : []),
     ]);
-  return changes.length > MOST_CHANGES
-    ? [...lines, `and ${counted(changes.length - MOST_CHANGES, 'more change')}`]
+  return changes.length > MAX_CHANGES
+    ? [...lines, `and ${counted(changes.length - MAX_CHANGES, 'more change')}`]
     : lines;
 }

@@ -1,6 +1,6 @@
 import type { Handled } from '../core/broker/tracking.js';
 import { escapeTerminal } from '../core/escape-terminal.js';
-import { MOST_TRACED, type Trace, type TraceStep } from '../core/reading/trace.js';
+import { MAX_TRACED, type Trace, type TraceStep } from '../core/reading/trace.js';
 import { formatDuration } from '../core/time/durations.js';
 import { attributeText } from './event.js';
 import { counted, formatClock, formatCount, formatDate } from './format.js';
@@ -8,7 +8,7 @@ import type { JsonView } from './json.js';
 import { paintOfType, type Style } from './style.js';
 import { clip } from './text-width.js';
 
-export const TRUNCATED = `There is more: a trace holds ${formatCount(MOST_TRACED)} events, or 64 MiB.`;
+export const TRUNCATED = `There is more: a trace holds ${formatCount(MAX_TRACED)} events, or 64 MiB.`;
 
 /** Below this depth a line states its level, and moves no further right. */
 const DEEPEST_DRAWN = 20;

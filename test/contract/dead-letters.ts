@@ -166,6 +166,7 @@ export function deadLetterContract(fresh: FreshBroker) {
       rounds,
     };
     expect([await broker.deadLetters.put([letter]), await broker.deadLetters.put([letter])]).toEqual([1, 0]);
+    await updateSubscription(broker, 'billing', { set: { dlqRetentionMs: 3_600_000 } });
     expect(await letters(broker)).toMatchObject([letter]);
     await replay(broker);
     const { seen } = await work(broker, 'billing');

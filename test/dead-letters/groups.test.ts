@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { groupOf, maskError } from '../../src/core/dead-letters/cause.js';
-import { groupLetters, MOST_GROUPS } from '../../src/core/dead-letters/groups.js';
+import { groupLetters, MAX_GROUPS } from '../../src/core/dead-letters/groups.js';
 import { event, fill, killPending, letters, open, subscribe, testSignal } from '../support/broker.js';
 
 const idOf = (error: string, subscription = 'billing') => groupOf({ subscription, error }).id;
@@ -80,7 +80,7 @@ describe('groups', () => {
     const json = event(1).bytes.toString();
     const word = (n: number) => String(n).replace(/\d/g, (digit) => 'ghjklmnpqr'[digit]);
     await broker.deadLetters.put(
-      Array.from({ length: MOST_GROUPS + 3 }, (_, n) => ({
+      Array.from({ length: MAX_GROUPS + 3 }, (_, n) => ({
         subscription: 'billing',
         error: `No user ${word(n)}`,
         attempts: 1,
@@ -90,6 +90,6 @@ describe('groups', () => {
       })),
     );
     const { groups, ungrouped } = await groupLetters(broker, {}, testSignal());
-    expect([groups.length, ungrouped]).toEqual([MOST_GROUPS, 3]);
+    expect([groups.length, ungrouped]).toEqual([MAX_GROUPS, 3]);
   });
 });

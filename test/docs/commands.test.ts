@@ -37,7 +37,7 @@ it('has a command reference that is generated from the code', async () => {
   const { program } = await buildProgram();
   const page = [
     '# Commands',
-    'Generated from the code by `npm run docs`. For the keys of the dashboard, see [The dashboard](dashboard.md).',
+    'Generated from the code by `npm run docs`. For the keys of the dashboard, see [The dashboard](../guides/dashboard.md).',
     `Data goes to stdout; remarks, previews and progress go to stderr. \`-o json\` prints one object a line, and a failure as
 \`{error, kind, hint}\` on stderr. A command that asks first changes nothing without a terminal or \`--yes\`, and exits 2.`,
     `| Exit code | |\n|---|---|\n${EXITS.map((meaning, code) => `| ${code} | ${meaning} |`).join('\n')}`,

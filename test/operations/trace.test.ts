@@ -3,7 +3,7 @@ import { assigning, letterEditor } from '../../src/core/dead-letters/edit.js';
 import { runReplay } from '../../src/core/dead-letters/move.js';
 import { parseAssignment } from '../../src/core/json/edit.js';
 import { publish } from '../../src/core/publishing/publish.js';
-import { MOST_TRACED, trace } from '../../src/core/reading/trace.js';
+import { MAX_TRACED, trace } from '../../src/core/reading/trace.js';
 import { REVEALED } from '../../src/views/mask.js';
 import { styleOf } from '../../src/views/style.js';
 import { traceLines } from '../../src/views/trace.js';
@@ -65,9 +65,9 @@ describe('a trace', () => {
 
   it('says when a flow is too large', async () => {
     const broker = await open('memory:');
-    await fill(broker, MOST_TRACED + 1, { correlationId: 'flow' });
+    await fill(broker, MAX_TRACED + 1, { correlationId: 'flow' });
     const { steps, truncated } = await trace(broker, 'flow', testSignal());
-    expect([steps.length, truncated]).toEqual([MOST_TRACED, true]);
+    expect([steps.length, truncated]).toEqual([MAX_TRACED, true]);
   });
 
   it('shows failures and replays, and hangs the effects of an edited replay from the original', async () => {

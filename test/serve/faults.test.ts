@@ -15,7 +15,7 @@ import { serveCommand, serving, unreliableLink } from './support.js';
 const LONG_LEASES = { settings: { timeoutMs: 3_600_000, ordered: true } };
 const worker = { id: 'w', host: 'h', pid: 1, startedAt: 0, subscription: 's', accepts: '' };
 
-async function overLink(options = {}, patient = true) {
+async function overLink(options = {}, retriesConnect = true) {
   const server = await serving(options);
   const link = await unreliableLink(server.port);
   const changes = [];
@@ -24,7 +24,7 @@ async function overLink(options = {}, patient = true) {
     ...server,
     link,
     changes,
-    client: await open(link.url, { apiKey: 'consume-secret', patient, onConnection }),
+    client: await open(link.url, { apiKey: 'consume-secret', retriesConnect, onConnection }),
   };
 }
 

@@ -45,7 +45,7 @@ describe('keys', () => {
   it('are needed for everything but /healthz', async () => {
     const { as, post, http, url } = await serving();
     for (const role of [null, 'wrong']) {
-      await expect(as(role, { patient: true })).rejects.toMatchObject(DENIED);
+      await expect(as(role, { retriesConnect: true })).rejects.toMatchObject(DENIED);
       await expect(bareSocket(`${url}/events`, 'cloudevents.json', role)).rejects.toThrow('401');
       expect((await post(cloudEvent(1), { role })).headers.get('www-authenticate')).toBe('Bearer');
       for (const path of ['/metrics', '/'])

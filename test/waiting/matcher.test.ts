@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { StoredEvent } from '../../src/core/events/stored-event.js';
-import { correlated, correlatorOf, expecting } from '../../src/core/waiting/condition.js';
+import { correlated, correlatorOf, expectedOfPattern } from '../../src/core/waiting/condition.js';
 import { Matcher } from '../../src/core/waiting/matcher.js';
 
 const stored = (fields: object) => StoredEvent.of(JSON.stringify(fields));
@@ -17,7 +17,7 @@ function meet(matcher: Matcher<string>, events: string[]) {
 }
 
 const matcherOf = (mode, patterns: string[], paths = [], room = undefined) =>
-  new Matcher<string>(correlated({ mode, expected: patterns.map(expecting) }, paths), room);
+  new Matcher<string>(correlated({ mode, expected: patterns.map(expectedOfPattern) }, paths), room);
 
 describe('matching', () => {
   it('does not spend an event on a wide pattern when a narrow one needs it', () => {
@@ -63,7 +63,7 @@ describe('matching', () => {
     const property = (wants, events) => {
       const correlator = correlatorOf([['subject']]);
       const expected = wants.map(({ pattern, keyed }) => ({
-        ...expecting(pattern),
+        ...expectedOfPattern(pattern),
         correlator: keyed ? correlator : undefined,
       }));
       const fits = (place: number, event, subject: string) =>

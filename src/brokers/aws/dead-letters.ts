@@ -4,7 +4,7 @@ import { Semaphore } from '../../core/time/semaphore.js';
 import { forEachItem } from './clients.js';
 import { HiddenMessages } from './hidden-messages.js';
 import { type HeldLetter, readLetter } from './letter.js';
-import { listingCaution, obstacleOf, omissionsOf, pagesOf } from './listing.js';
+import { listingCaution, omissionsOf, pagesOf, whyUnlistable } from './listing.js';
 import { Queue } from './queue.js';
 import { Redelivery } from './redeliver.js';
 import { awsTakeover } from './take.js';
@@ -42,7 +42,7 @@ export function awsDeadLetters(region: Region): { deadLetters: NativeDeadLetters
     const hidden = hiddenByQueue.get(url) ?? new HiddenMessages(await Queue.at(region.clients.sqs, url));
     hiddenByQueue.set(url, hidden);
     for (let at = 0; at < ids.length; at += LETTERS_A_STEP)
-      await hidden.withSecured(ids.slice(at, at + LETTERS_A_STEP), async (secured) => {
+      await hidden.whileHidden(ids.slice(at, at + LETTERS_A_STEP), async (secured) => {
         if (secured.length > 0) await use(secured.map((id) => readLetter(hidden.message(id), hidden.queue, topology)));
       });
     return hidden.sawAll ? undefined : `SQS did not hand it out: another reader of ${hidden.queue.name} may hide it`;
@@ -54,7 +54,7 @@ export function awsDeadLetters(region: Region): { deadLetters: NativeDeadLetters
       const queues = await region.deadLetterQueues(name);
       const caution = listingCaution(queues, name);
       if (caution) throw new EvtError('unsupported', caution.why, { hint: caution.hint });
-      const listed = queues.filter((queue) => !obstacleOf(queue)).map((queue) => new HiddenMessages(queue));
+      const listed = queues.filter((queue) => !whyUnlistable(queue)).map((queue) => new HiddenMessages(queue));
       try {
         await inTurn(async () => {
           await releaseAll();

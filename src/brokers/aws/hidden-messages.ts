@@ -7,10 +7,10 @@ import { MESSAGES_A_REQUEST, type Queue, type Received, type Refusal, totalOf } 
 /** The shortest visibility timeout, which is also how long a small queue's letters stay hidden after a crash. */
 export const HOLD_SECONDS = 5;
 /** Stays below SQS's limit of 120,000 in-flight messages per queue. */
-export const MOST_HELD = 100_000;
+export const MAX_HELD = 100_000;
 /** A cautious estimate of the receive rate, so that the first message stays hidden until the last is received. */
 const MESSAGES_A_SECOND = 100;
-const MOST_RECEIVERS = 8;
+const MAX_RECEIVERS = 8;
 const RENEW_MS = 1500;
 /** A search stops at twice SQS's count plus this many messages, so it ends even on a queue that keeps filling. */
 const UNCOUNTED_ALLOWANCE = 1000;
@@ -45,7 +45,7 @@ export class HiddenMessages {
   async gather(wanted: string[] | undefined, signal?: AbortSignal): Promise<void> {
     const seen = new Set(this.stillHidden());
     let expected = totalOf(await this.queue.measure());
-    const most = Math.min(MOST_HELD, 2 * expected + UNCOUNTED_ALLOWANCE);
+    const most = Math.min(MAX_HELD, 2 * expected + UNCOUNTED_ALLOWANCE);
     const hideSeconds = HOLD_SECONDS + Math.floor(expected / MESSAGES_A_SECOND);
     let lastNewAt = performance.now();
     this.sawAll = false;
@@ -55,7 +55,7 @@ export class HiddenMessages {
       await this.renew(this.stillHidden(), RENEW_MS * 1.5, hideSeconds);
       const before = seen.size;
       const missing = expected - before;
-      const receivers = Math.max(1, Math.min(MOST_RECEIVERS, Math.floor(missing / MESSAGES_A_REQUEST)));
+      const receivers = Math.max(1, Math.min(MAX_RECEIVERS, Math.floor(missing / MESSAGES_A_REQUEST)));
       let received = 0;
       await forEachItem(Array.from({ length: receivers }), async () => {
         const until = performance.now() + hideSeconds * 1000;
@@ -74,7 +74,7 @@ export class HiddenMessages {
   }
 
   /** Finds and hides the messages, and renews their visibility timeout while `work` runs on those that were found. */
-  async withSecured<Result>(ids: string[], work: (secured: string[]) => Promise<Result>): Promise<Result> {
+  async whileHidden<Result>(ids: string[], work: (secured: string[]) => Promise<Result>): Promise<Result> {
     const isSafe = (id: string) => this.isHidden(id);
     await this.renew(ids.filter(isSafe));
     const isKnownAbsent = (id: string) => !this.held.has(id) && performance.now() < this.searchedUntil;

@@ -7,7 +7,7 @@ import { parseAddress, serviceInArn } from './address.js';
 import { type Clients, openClients } from './clients.js';
 import { awsDeadLetters } from './dead-letters.js';
 import { invocationTypeOf } from './invoke.js';
-import { calledArn } from './letter.js';
+import { invokedArn } from './letter.js';
 import { listingCaution } from './listing.js';
 import { SQS_BINDING } from './message.js';
 import { busReader, NO_BUS, tailCaution } from './reader.js';
@@ -62,7 +62,7 @@ async function replayCaution(region: Region, name: string): Promise<Caution | un
     };
   if (serviceInArn(consumer.arn) !== 'lambda') return undefined;
   const why =
-    (await invocationTypeOf(region, calledArn(consumer))) === 'Event'
+    (await invocationTypeOf(region, invokedArn(consumer))) === 'Event'
       ? `Function ${name} has an on-success destination, so each letter is queued for it and deleted once Lambda has accepted it.`
       : `Function ${name} is invoked with each letter, which is deleted once it succeeds.`;
   return { level: 'notice', why };

@@ -39,7 +39,7 @@ interface Failure extends Partial<Pick<Resendable, 'origin' | 'groupId'>> {
 const theOnly = <Item>(items: Item[]) => (items.length === 1 ? items[0] : undefined);
 
 /** Returns the version or alias ARN that all the consumer's rules target, or else the consumer's own ARN. */
-export function calledArn({ arn, ruleTargets }: Consumer): string {
+export function invokedArn({ arn, ruleTargets }: Consumer): string {
   return theOnly([...new Set(ruleTargets.map(({ targetArn }) => targetArn))]) ?? arn;
 }
 
@@ -110,7 +110,7 @@ export function readLetter(message: Received, queue: Queue, topology: Topology):
   const consumer = owner ?? queue;
   const sentAt = Number(Attributes.SentTimestamp);
   const attributes = isRecord ? {} : MessageAttributes;
-  const found = owner ? { arn: calledArn(owner) } : { problem: `Nothing says whose letter in ${queue.name} this is` };
+  const found = owner ? { arn: invokedArn(owner) } : { problem: `Nothing says whose letter in ${queue.name} this is` };
   return {
     id: MessageId,
     location: queue.url,

@@ -2,7 +2,7 @@ import type { Caution } from '../../core/broker/broker.js';
 import type { Omission } from '../../core/broker/dead-letters.js';
 import type { NativeLetter, Scan } from '../../core/foreign/port.js';
 import { nameInArn } from './address.js';
-import { type HiddenMessages, MOST_HELD } from './hidden-messages.js';
+import { type HiddenMessages, MAX_HELD } from './hidden-messages.js';
 import { readLetter } from './letter.js';
 import { type Queue, totalOf } from './queue.js';
 import type { Topology } from './topology.js';
@@ -10,29 +10,29 @@ import type { Topology } from './topology.js';
 const takeHint = (name: string) => `Move them into the embedded store, where all can be listed: evt dlq take ${name}`;
 
 /** Returns why a queue cannot be listed by receiving and releasing its messages, or undefined if it can. */
-export function obstacleOf({ name, isFifo, redrive, depth }: Queue): string | undefined {
+export function whyUnlistable({ name, isFifo, redrive, depth }: Queue): string | undefined {
   if (isFifo) return `${name} is a FIFO queue, which shows only the first messages of each group`;
   if (redrive)
     return `${name} has a redrive policy of its own, so looking would move its letters to ${nameInArn(redrive.arn)}`;
-  if (totalOf(depth) > MOST_HELD) return `${name} has more than the 100,000 messages that can be listed in place`;
+  if (totalOf(depth) > MAX_HELD) return `${name} has more than the 100,000 messages that can be listed in place`;
   return undefined;
 }
 
 /** Refuses a listing in which no queue that has messages can be read. */
 export function listingCaution(queues: Queue[], name: string | undefined): Caution | undefined {
   const filled = queues.filter(({ depth }) => totalOf(depth) > 0);
-  if (!filled[0] || !filled.every(obstacleOf)) return undefined;
-  return { level: 'no', why: `${filled.map(obstacleOf).join('. ')}.`, hint: takeHint(name ?? filled[0].name) };
+  if (!filled[0] || !filled.every(whyUnlistable)) return undefined;
+  return { level: 'no', why: `${filled.map(whyUnlistable).join('. ')}.`, hint: takeHint(name ?? filled[0].name) };
 }
 
 /** Describes the letters that a listing missed, because their queue was skipped or only partly read. */
 export function omissionsOf(queues: Queue[], read: HiddenMessages[]): Omission[] {
-  const unread = queues.filter(obstacleOf).map((queue) => {
+  const unread = queues.filter(whyUnlistable).map((queue) => {
     const hidesLetters = totalOf(queue.depth) > 0;
     const next = hidesLetters
       ? takeHint(queue.name)
       : 'SQS counts no message in it, though that count can be a minute old.';
-    return { why: `Left out: ${obstacleOf(queue)}. ${next}`, hidesLetters };
+    return { why: `Left out: ${whyUnlistable(queue)}. ${next}`, hidesLetters };
   });
   const partly = read
     .filter(({ sawAll }) => !sawAll)

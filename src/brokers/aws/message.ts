@@ -18,7 +18,7 @@ export const SQS_BINDING: Binding = {
   envelopes: true,
 };
 
-export interface Shown extends Pick<Message, 'id' | 'source' | 'type' | 'time'> {
+export interface MessageFields extends Pick<Message, 'id' | 'source' | 'type' | 'time'> {
   body: string;
   attributes: Attributes;
   groupId?: string | undefined;
@@ -35,7 +35,7 @@ function headerOf([name, { DataType, StringValue, BinaryValue }]: [string, Messa
 }
 
 /** The `type` is the name of the queue or function that the message was meant for, as SQS messages have no type. */
-export function messageOf({ id, source, type, time, body, attributes, groupId }: Shown): Message {
+export function messageOf({ id, source, type, time, body, attributes, groupId }: MessageFields): Message {
   const headers = Object.entries(attributes).map(headerOf);
   return { route: type, key: groupId, headers, body: Buffer.from(body), id, source, type, time };
 }

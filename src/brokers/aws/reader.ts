@@ -11,7 +11,7 @@ import { MESSAGES_A_REQUEST, type Queue, type Received } from './queue.js';
 import { openTap, removeAbandonedTaps, type Tap } from './tap.js';
 import type { Region } from './topology.js';
 
-const MOST_RECEIVERS = 8;
+const MAX_RECEIVERS = 8;
 const LONGEST_POLL_SECONDS = 20;
 const HIDE_SECONDS = 60;
 
@@ -55,8 +55,8 @@ async function* follow(
       await queue.delete(received.map(({ ReceiptHandle }) => ReceiptHandle)).finally(() => messages.push(...received));
     };
     const round = () => unlessAborted(forEachItem(Array.from({ length: receivers }), receive), signal);
-    await unlessAborted(connectWithRetry(round, { patient: true, onConnection, signal }), signal);
-    receivers = Math.min(MOST_RECEIVERS, 1 + Math.floor(messages.length / MESSAGES_A_REQUEST));
+    await unlessAborted(connectWithRetry(round, { retriesConnect: true, onConnection, signal }), signal);
+    receivers = Math.min(MAX_RECEIVERS, 1 + Math.floor(messages.length / MESSAGES_A_REQUEST));
     const due = messages.filter((message) => sentAtOf(message) <= until).sort((a, b) => sentAtOf(a) - sentAtOf(b));
     if (due.length > 0) yield pageOf(due, queue, query);
     else if (Date.now() > until) return;

@@ -7,7 +7,7 @@ import type { Sending } from '../../core/foreign/port.js';
 import { serviceInArn } from './address.js';
 import { forEachItem } from './clients.js';
 import { type InvocationType, invocationTypeOf, invoke } from './invoke.js';
-import { calledArn, type Resendable } from './letter.js';
+import { invokedArn, type Resendable } from './letter.js';
 import { attributesOf } from './message.js';
 import { type Outgoing, Queue } from './queue.js';
 import type { Region } from './topology.js';
@@ -75,7 +75,7 @@ export class Redelivery {
     const consumer = topology.find(name);
     if (!consumer) return { problem: `There is no subscription ${name}` };
     if (topology.isFinalDeadLetterQueue(consumer)) return { problem: `${name} is a dead-letter queue` };
-    return { arn: calledArn(consumer) };
+    return { arn: invokedArn(consumer) };
   }
 
   private async sendTo(arn: string, resendables: Resendable[]): Promise<MoveOutcome[]> {

@@ -13,7 +13,7 @@ import type { Region } from './topology.js';
 
 type Sent = Awaited<ReturnType<Queue['send']>>;
 
-const MOST_ATTRIBUTES = 10;
+const MAX_ATTRIBUTES = 10;
 const LONGEST_DELAY_SECONDS = 900;
 const WHOLE_EVENTS = 'Add format=cloudevents to the URL to send whole CloudEvents, if the consumers read those.';
 /** The attributes that an EventBridge envelope can carry, or fills in by itself. */
@@ -53,7 +53,7 @@ function queueMessage(prepared: PreparedEvent, whole: boolean, { name, isFifo }:
   const MessageBody = event.dataJson === undefined ? '' : bodyOfEvent(event).toString();
   if (MessageBody === '')
     throw invalid(`Event ${quoted(id)} has no JSON or text as its data, which a message needs`, WHOLE_EVENTS);
-  if (attributes.length > MOST_ATTRIBUTES)
+  if (attributes.length > MAX_ATTRIBUTES)
     throw invalid(`Event ${quoted(id)} has ${attributes.length} attributes, and SQS allows 10`, WHOLE_EVENTS);
   const MessageAttributes = Object.fromEntries(
     attributes.map(([attribute, StringValue]) => [HEADER_PREFIX + attribute, { DataType: 'String', StringValue }]),

@@ -2,10 +2,10 @@ import { isKind } from '../../core/errors.js';
 import { sleep } from '../../core/time/waiting.js';
 import type { OpenOptions } from '../options.js';
 
-/** With `patient`, reports an unreachable server once and retries until the signal aborts. Otherwise tries once. */
+/** With `retriesConnect`, reports an unreachable server once and retries until the signal aborts. Otherwise tries once. */
 export async function connectWithRetry<Connection>(
   connect: () => Promise<Connection>,
-  { patient, onConnection, signal }: OpenOptions,
+  { retriesConnect, onConnection, signal }: OpenOptions,
 ): Promise<Connection> {
   for (let failures = 0; ; failures++) {
     try {
@@ -13,7 +13,7 @@ export async function connectWithRetry<Connection>(
       if (failures > 0) onConnection?.(true);
       return connection;
     } catch (error) {
-      if (!patient || !isKind(error, 'unreachable')) throw error;
+      if (!retriesConnect || !isKind(error, 'unreachable')) throw error;
       if (failures === 0) onConnection?.(false, error.message);
       await sleep(Math.min(2000, 100 * 2 ** failures), signal);
       if (signal?.aborted) throw error;

@@ -58,7 +58,7 @@ export class Connection {
     return new EvtError(kind, `Cannot ${action} on ${this.target}: ${said}`, { cause });
   }
 
-  async ask<Result>(action: string, request: (client: KurrentDBClient) => Promise<Result>): Promise<Result> {
+  async request<Result>(action: string, request: (client: KurrentDBClient) => Promise<Result>): Promise<Result> {
     try {
       return await request(this.client).catch(async (error: Error) => {
         if (!(this.driver.api.convertToCommandError(error) instanceof this.driver.api.NotLeaderError)) throw error;

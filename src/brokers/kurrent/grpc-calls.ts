@@ -122,7 +122,7 @@ export async function* readEntries(
   const channel = connection.client as unknown as Channel;
   const action = `read ${read.stream ?? '$all'}`;
   const deadline = (read.count ?? EVERYTHING) > limit.count ? { deadline: Number.POSITIVE_INFINITY } : undefined;
-  const call = await connection.ask(
+  const call = await connection.request(
     action,
     channel.GRPCStreamCreator(driver.services.StreamsClient, 'read', (streams) =>
       streams.read(readRequest(driver, read), ...channel.callArguments({}, deadline)),
@@ -207,7 +207,7 @@ export async function appendEvents(
       }
       call.end();
     });
-  const answer = await connection.ask(`append to ${stream}`, () =>
+  const answer = await connection.request(`append to ${stream}`, () =>
     channel.execute(driver.services.StreamsClient, 'append', send),
   );
   const success = answer.getSuccess();

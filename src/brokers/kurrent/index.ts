@@ -39,8 +39,8 @@ const TRAITS: Traits = {
 export async function openKurrent(url: string, options: OpenOptions): Promise<Broker> {
   const connection = await connect(url);
   const reader = kurrentReader(connection, options);
-  // Only a patient caller probes the server; others learn of an outage on first use. A denial proves the server is up.
-  if (options.patient)
+  // Only `retriesConnect` probes the server; others see an outage on first use. A denial proves the server is up.
+  if (options.retriesConnect)
     await connectWithRetry(async () => reader.head?.(), options).catch((error: unknown) => {
       if (!isKind(error, 'denied')) throw error;
     });

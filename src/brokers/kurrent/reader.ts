@@ -118,7 +118,7 @@ export function kurrentReader(connection: Connection, { onConnection }: OpenOpti
             onConnection?.(false, error.message);
             await sleep(RESUBSCRIBE_MS, signal);
             await unlessAborted(
-              connectWithRetry(() => log.head(), { patient: true, signal }),
+              connectWithRetry(() => log.head(), { retriesConnect: true, signal }),
               signal,
             );
             if (!signal.aborted) onConnection?.(true);

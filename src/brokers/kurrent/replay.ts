@@ -91,7 +91,7 @@ async function replayThrough(connection: Connection, letters: Parked[]): Promise
   const { eventSource, groupName, name } = group;
   // Despite the client's documentation, `stopAt` is not a count but the first revision that stays parked.
   const stopAt = last.own.revision + 1;
-  await connection.ask(`replay the parked messages of ${name}`, (client) =>
+  await connection.request(`replay the parked messages of ${name}`, (client) =>
     eventSource === ALL
       ? client.replayParkedMessagesToAll(groupName, { stopAt })
       : client.replayParkedMessagesToStream(eventSource, groupName, { stopAt }),

@@ -4,7 +4,7 @@ import { categoryOf } from '../../core/events/cloud-event.js';
 import type { Connection } from './connection.js';
 import { Log } from './log.js';
 
-const MOST_STREAMS = 1_000_000;
+const MAX_STREAMS = 1_000_000;
 const READS_AT_ONCE = 32;
 
 /** The server keeps no list of streams unless a projection runs, so the names come from the log. */
@@ -14,7 +14,7 @@ async function readNames(connection: Connection, category: string | undefined): 
     for (const { own } of entries)
       if (category === undefined ? !own.stream.startsWith('$') : categoryOf(own.stream) === category)
         names.add(own.stream);
-    if (names.size > MOST_STREAMS)
+    if (names.size > MAX_STREAMS)
       throw new EvtError('unsupported', 'There are more than the 1,000,000 streams that can be listed', {
         hint: 'List one category.',
       });

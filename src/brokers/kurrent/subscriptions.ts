@@ -14,7 +14,7 @@ export const ALL = '$all';
 
 /** Lists all groups, or the named group. Stream and group names may hold slashes, so a name is matched, never split. */
 export async function listGroups(connection: Connection, name?: string): Promise<Group[]> {
-  const groups = await connection.ask('list persistent subscriptions', (client) =>
+  const groups = await connection.request('list persistent subscriptions', (client) =>
     client.listAllPersistentSubscriptions().catch((error: { type?: string }) => {
       // A server without persistent subscriptions may answer with a not-found error.
       if (error.type === 'not-found' || error.type === 'persistent-subscription-does-not-exist') return [];

@@ -137,11 +137,11 @@ export function rabbitReader(client: AmqpClient, options: OpenOptions): MessageR
           if (stopped.aborted) return tap.stop();
           const problem = tap.line.problem ?? (await refresh(tap).catch((error: unknown) => translate(error, address)));
           if (!problem) continue;
-          if (!options.patient || !isKind(problem, 'unreachable'))
+          if (!options.retriesConnect || !isKind(problem, 'unreachable'))
             return tap.stop().then(() => Promise.reject(problem));
           options.onConnection?.(false, problem.message);
           await sleep(100, stopped);
-          tap = await connectWithRetry(start, { patient: true, signal: stopped });
+          tap = await connectWithRetry(start, { retriesConnect: true, signal: stopped });
           options.onConnection?.(true);
           feed.addNotice('Events published while the connection was lost are missing from this tail.');
         }

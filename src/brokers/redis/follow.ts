@@ -80,7 +80,7 @@ export async function* follow(
   known: StreamCursor[],
   newest: string,
   reading: ReadContext,
-  { patient }: OpenOptions,
+  { retriesConnect }: OpenOptions,
 ): AsyncGenerator<MessagePage> {
   const { query, limit, persist } = reading;
   const lanes = new Map(known.map((lane) => [lane.key, lane]));
@@ -92,7 +92,7 @@ export async function* follow(
   const size = new PageSize(limit);
   let failure: unknown;
   signal.addEventListener('abort', () => blocking.close());
-  const persistQuietly: ReadContext['persist'] = (ask) => connectWithRetry(ask, { patient, signal });
+  const persistQuietly: ReadContext['persist'] = (ask) => connectWithRetry(ask, { retriesConnect, signal });
   watchKeys(redis, followed, { ...reading, signal, persist: persistQuietly }).catch((error: unknown) => {
     failure = error;
     followed.changed.wake();

@@ -96,7 +96,7 @@ export async function streamInfos(redis: Connection, keys: string[]): Promise<St
 }
 
 /** Counting means fetching, so it stops at about this many entries. */
-const MOST_COUNTED = 10_000;
+const MAX_COUNTED = 10_000;
 
 /** How many entries are after one id, through another. When it is not exact it is an upper bound. */
 export async function countBetween(
@@ -110,7 +110,7 @@ export async function countBetween(
   if (compareIds(after, firstId) < 0 && compareIds(through, lastId) >= 0) return exactly(length);
   const size = new PageSize(PAGE);
   let count = 0;
-  for (let bytes = 0, from = after; count < MOST_COUNTED && bytes < 16 * PAGE.bytes; ) {
+  for (let bytes = 0, from = after; count < MAX_COUNTED && bytes < 16 * PAGE.bytes; ) {
     const wanted = size.count;
     const entries = await redis.callForBytes<Entry[]>('xrange', key, `(${from}`, through, 'COUNT', wanted);
     count += entries.length;

@@ -8,7 +8,7 @@ import { bytesOf, messageOfEntry, streamOf } from './entries.js';
 import { findGroups, type Group, type Pending, pendingPages } from './groups.js';
 import { fetchEntries } from './keys.js';
 import { acknowledge, replay, reviewMove, type StuckEntry } from './replay.js';
-import { awaitsReclaim, HANDLER_MS, idleMsOf, idOfKey, isDead, keyOfDead, MOST_DELIVERIES } from './stuck.js';
+import { awaitsReclaim, HANDLER_MS, idleMsOf, idOfKey, isDead, keyOfDead, MAX_DELIVERIES } from './stuck.js';
 
 async function* deadPages(redis: Connection, { name, signal, omit }: Scan): AsyncGenerator<[Group, Pending[]]> {
   const { address } = redis;
@@ -51,7 +51,7 @@ async function* withFields<Item>(
 function errorOf(entry: Pending): string {
   const deliveries = entry[3];
   if (awaitsReclaim(entry)) return 'Replayed, and not reclaimed by any worker';
-  if (deliveries >= MOST_DELIVERIES) return 'Rejected by the consumer as fatal';
+  if (deliveries >= MAX_DELIVERIES) return 'Rejected by the consumer as fatal';
   return `Not acknowledged after ${deliveries} ${deliveries === 1 ? 'delivery' : 'deliveries'}`;
 }
 
@@ -71,7 +71,7 @@ async function* scan(redis: Connection, scope: Scan): AsyncGenerator<NativeLette
         key: keyOfDead(entry),
         subscription,
         error,
-        attempts: deliveries < MOST_DELIVERIES ? deliveries : null,
+        attempts: deliveries < MAX_DELIVERIES ? deliveries : null,
         failedAt,
         position: id,
         message: fields && messageOfEntry(stream, id, fields),

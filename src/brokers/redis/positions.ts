@@ -8,7 +8,7 @@ import { BEFORE_ALL, compareIds, earliest, idBefore, LAST_SEQUENCE, lastIdAt, mi
 /** `ID@KEY~SINCE~ID:TAG…`: streams with a tag were read through that id, and all others up to the millisecond SINCE. */
 const POSITION = /^(\d{1,20})(?:-(\d{1,20}))?(?:@(.*?)(?:~(\d{1,20})((?:~\d+-\d+:[0-9a-f]{12})*)~)?)?$/s;
 /** Past this many, the other streams are not named, and a resumed read repeats some of their entries. */
-const MOST_TAGGED = 32;
+const MAX_TAGGED = 32;
 
 const tagOf = (key: string) => hash('sha256', key).slice(0, 12);
 
@@ -66,7 +66,7 @@ export class ReadProgress {
     const others: string[] = [];
     for (const [other, last] of this.given) {
       if (compareIds(last, `${since}-0`) < 0) this.given.delete(other);
-      else if (other !== key && others.length < MOST_TAGGED) others.push(`~${last}:${this.tagOf(other)}`);
+      else if (other !== key && others.length < MAX_TAGGED) others.push(`~${last}:${this.tagOf(other)}`);
     }
     const isPlain = others.length === 0 && since === millisecondOf(id);
     return positionOf(id, key) + (isPlain ? '' : `~${since}${others.sort().join('')}~`);

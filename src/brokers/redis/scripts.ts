@@ -1,11 +1,11 @@
 // Each move checks an entry and changes it in one script, so that no worker and no other operator can come in between.
-import { MOST_DELIVERIES, REPLAYED_IDLE_MS } from './stuck.js';
+import { MAX_DELIVERIES, REPLAYED_IDLE_MS } from './stuck.js';
 
 /** What a script answers for each letter, as one character. It may stop early, and then gives fewer. */
 export const ANSWERS = { done: '.', stale: 's', gone: 'g' } as const;
 
 /** A script stops once it has copied this many bytes, so that it never holds the server up for long. */
-const MOST_BYTES = 4 * 1024 * 1024;
+const MAX_BYTES = 4 * 1024 * 1024;
 
 /** KEYS[1] is the stream, ARGV[1] the group, ARGV[2] the letters' keys, one a line, and ARGV[3] their number. */
 const START = `
@@ -17,7 +17,7 @@ local run, inRun = redis.call('XPENDING', stream, group, string.match(ARGV[2], '
 local function ownerIfUntouched(id, deliveries, idle)
   local found = run[inRun]
   if found and found[1] == id then inRun = inRun + 1 else found = redis.call('XPENDING', stream, group, id, id, '1')[1] end
-  if found and min(found[4], ${MOST_DELIVERIES}) == deliveries + 0 and found[3] >= idle + 0 then
+  if found and min(found[4], ${MAX_DELIVERIES}) == deliveries + 0 and found[3] >= idle + 0 then
     return found[2]
   end
 end
@@ -57,7 +57,7 @@ for id, deliveries, idle in letters() do
     local ids = byOwner[owner] or {}
     byOwner[owner], ids[#ids + 1], answers[count] = ids, id, '${ANSWERS.done}'
   end
-  if bytes > ${MOST_BYTES} then break end
+  if bytes > ${MAX_BYTES} then break end
 end
 for owner, words in pairs(byOwner) do
   for _, option in ipairs({ 'IDLE', '${REPLAYED_IDLE_MS}', 'RETRYCOUNT', '0', 'JUSTID' }) do table.insert(words, option) end
@@ -103,7 +103,7 @@ local finished, problem = pcall(function()
     end
     answers[#answers + 1] = fields and '${ANSWERS.done}' or owner and '${ANSWERS.gone}' or '${ANSWERS.stale}'
     at = at + 1 + count
-    if bytes > ${MOST_BYTES} then break end
+    if bytes > ${MAX_BYTES} then break end
   end
 end)
 if last then moveOthers(last, added) end

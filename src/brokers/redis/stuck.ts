@@ -31,11 +31,11 @@ export function isDead(entry: Pending, { deadAfter, stuckAfterMs }: Address): bo
  */
 export function keyOfDead([id, , idleMs, deliveries]: Pending): string {
   // The server's clock may be set back a little, so whole seconds are enough.
-  return `${id} ${Math.min(deliveries, MOST_DELIVERIES)} ${idleMs < 0 ? -1 : idleMs - (idleMs % 1000)}`;
+  return `${id} ${Math.min(deliveries, MAX_DELIVERIES)} ${idleMs < 0 ? -1 : idleMs - (idleMs % 1000)}`;
 }
 
 /** XNACK FATAL sets the largest count that there is, which no script could compare exactly. */
-export const MOST_DELIVERIES = 1e9;
+export const MAX_DELIVERIES = 1e9;
 
 export const idOfKey = (key: string) => key.slice(0, key.indexOf(' '));
 

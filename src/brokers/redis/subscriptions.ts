@@ -12,7 +12,7 @@ import { awaitsReclaim, isDead, isReleased } from './stuck.js';
 /** Redis never forgets a consumer, so one counts as a worker only if it has been heard from this lately. */
 const ALIVE_MS = 60_000;
 /** Only this many of a group's oldest pending entries are checked for being dead. */
-const MOST_SORTED = 100_000;
+const MAX_SORTED = 100_000;
 
 /** Once an entry has been trimmed or deleted, Redis's own lag can stay too high for good, so it is then only a bound. */
 async function lagOf(redis: Connection, stream: StreamInfo, { lag, deliveredId }: Group) {
@@ -26,7 +26,7 @@ async function sortPending(redis: Connection, group: Group) {
   let oldestLive: string | undefined;
   let isWhole = true;
   for await (const page of group.pending === 0 ? [] : pendingPages(redis, group)) {
-    isWhole = counts.sorted < MOST_SORTED;
+    isWhole = counts.sorted < MAX_SORTED;
     if (!isWhole) break;
     counts.sorted += page.length;
     for (const entry of page) {

@@ -6,12 +6,12 @@ import { positionOf } from './positions.js';
 
 const REMEMBERED_TYPES = 10_000;
 /** Up to this many separators, every mix of `.` and `:` is tried. */
-const MOST_MIXED = 6;
+const MAX_MIXED = 6;
 
 /** The keys that read as a type, with the all-colon one first. */
 function spellingsOf(type: string): string[] {
   const [first = '', ...rest] = type.split('.');
-  if (rest.length > MOST_MIXED) return [type.replaceAll('.', ':'), type];
+  if (rest.length > MAX_MIXED) return [type.replaceAll('.', ':'), type];
   return rest.reduce((keys, name) => keys.flatMap((key) => [`${key}:${name}`, `${key}.${name}`]), [first]);
 }
 

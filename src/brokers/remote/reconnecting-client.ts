@@ -19,8 +19,8 @@ export function reconnectDelayMs(failures: number, random = Math.random()): numb
 /**
  * A client of one server, which replaces its connection whenever the connection is lost.
  *
- *   patient:    connected -> lost -> dialling, until it is connected, refused or closed
- *   otherwise:  connected -> lost -> one try, when a call next needs it
+ *   retriesConnect:  connected -> lost -> dialling, until it is connected, refused or closed
+ *   otherwise:       connected -> lost -> one try, when a call next needs it
  */
 export class ReconnectingClient {
   /** Runs on each new connection, before any other call. */
@@ -56,7 +56,7 @@ export class ReconnectingClient {
 
   /** Returns a connection without waiting out an outage, for a change that must happen now or not at all. */
   connectionNow(): Promise<Connection> {
-    const isDown = this.options.patient && isKind(this.problem, 'unreachable');
+    const isDown = this.options.retriesConnect && isKind(this.problem, 'unreachable');
     return this.connection(undefined, isDown ? 0 : OUTAGE_WAIT_MS);
   }
 
@@ -68,7 +68,7 @@ export class ReconnectingClient {
       try {
         return await work(connection);
       } catch (error) {
-        if (error !== connection.lost || (tries > 1 && !this.options.patient)) throw error;
+        if (error !== connection.lost || (tries > 1 && !this.options.retriesConnect)) throw error;
       }
     }
   }
@@ -101,7 +101,7 @@ export class ReconnectingClient {
         this.problem = error as EvtError;
         // A local server that has just started may have created its key after this attempt looked for the key.
         if (key !== this.address.key()) continue;
-        if (signal.aborted || !this.options.patient || !isKind(error, 'unreachable')) return;
+        if (signal.aborted || !this.options.retriesConnect || !isKind(error, 'unreachable')) return;
         this.report();
       }
     }
@@ -117,7 +117,7 @@ export class ReconnectingClient {
   private lose(problem: EvtError): void {
     this.current = undefined;
     this.problem = problem;
-    if (!this.options.patient || this.closing.signal.aborted) return;
+    if (!this.options.retriesConnect || this.closing.signal.aborted) return;
     this.report();
     this.dial(1);
   }

@@ -5,7 +5,7 @@ import type { ReconnectingClient } from './reconnecting-client.js';
 
 const MISSED = 'This broker keeps no history, so events that came while the connection was lost are not shown';
 /** A finite read gives up after this many disconnects in a row without a page, as when a proxy rejects a page. */
-const MOST_BREAKS = 3;
+const MAX_BREAKS = 3;
 
 interface Opened {
   call: Call;
@@ -69,7 +69,7 @@ export async function openPages(
       } catch (error) {
         // A backward read cannot resume, because its pages do not give the position to continue from.
         if (error !== opened.connection.lost || (query.backward && last !== undefined)) throw error;
-        if (!query.follow && breaks >= MOST_BREAKS) throw error;
+        if (!query.follow && breaks >= MAX_BREAKS) throw error;
       }
       if (start !== 'end' && last !== undefined) start = { after: last };
       opened = await openAt(start);

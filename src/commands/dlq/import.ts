@@ -59,6 +59,6 @@ async function run(context: Context, named: string | undefined, { file, to, reas
     const hint = [`Before that: ${describe(tally)}.`, error.hint].filter(Boolean).join(' ');
     throw new EvtError(error.kind, error.message, { hint, facts: { ...tally }, cause: error });
   }
-  await io.result(tally, describe(tally, ` into ${await context.where()}`));
+  await io.result(tally, describe(tally, ` into ${await context.targetLabel()}`));
   if (tally.withoutEvent > 0) context.exitCode = 1;
 }

@@ -26,11 +26,11 @@ const WORDS = {
   replay: { ask: 'Replay', done: 'Replayed', key: 'replayed' },
   purge: { ask: 'Purge', done: 'Purged', key: 'purged' },
 };
-const MOST_LISTED = 20;
+const MAX_LISTED = 20;
 
 function shareLines({ bySubscription }: LetterPlan): string[] {
   const lines = [...bySubscription].map(([subscription, count]) => `${formatCount(count)} from ${subscription}`);
-  const more = lines.splice(MOST_LISTED).length;
+  const more = lines.splice(MAX_LISTED).length;
   return more === 0 ? lines : [...lines, `and more, from ${counted(more, 'other subscription')}`];
 }
 
@@ -50,7 +50,7 @@ export async function moveLetters(context: Context, flags: MoveFlags, move: Move
     }
     const { lines, run } = await move.prepare(plan);
     const preview = [
-      `${ask} ${counted(plan.count, 'dead letter')} on ${await context.where()}`,
+      `${ask} ${counted(plan.count, 'dead letter')} on ${await context.targetLabel()}`,
       ...shareLines(plan),
       ...lines,
     ]

@@ -33,7 +33,7 @@ export function defineReplay(dlq: Verb): void {
     .option('--edit', 'change one event in $EDITOR first')
     .option('--to <subscription>', 'deliver them to this subscription instead')
     .option('--all-consumers', 'replay even though other consumers receive them too')
-    .flag('--rate <n>', "letters a second (default: no limit, or 100 on another system's broker)", parseRate)
+    .flag('--rate <n>', 'letters a second (default: no limit, or 100 on a foreign broker)', parseRate)
     .option(...DRY_RUN_FLAG)
     .option(...REASON_FLAG)
     .examples(

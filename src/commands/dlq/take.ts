@@ -30,7 +30,7 @@ async function run(context: Context, name: string | undefined, flags: TakeFlags)
   const nothingYet = { selected, taken: 0, dryRun: flags.dryRun };
   if (selected === 0) return io.result(nothingYet, 'No dead letters to take.');
   const preview = [
-    `Take ${counted(selected, 'dead letter')} from ${await context.where()}`,
+    `Take ${counted(selected, 'dead letter')} from ${await context.targetLabel()}`,
     ...plan.queues.map(({ queue, count, note }) => `${formatCount(count)} from ${queue}${note ? `, ${note}` : ''}`),
     `They leave the broker, and the only copy is then on this machine, in ${embeddedUrl()}`,
   ].join('\n  ');

@@ -81,8 +81,8 @@ export class Context {
     };
   }
 
-  /** Opens the broker on first use. A long-running command passes `patient` to wait for a server that is down. */
-  broker(options: Pick<OpenOptions, 'patient'> = {}): Promise<Broker> {
+  /** Opens the broker on first use. A long-running command passes `retriesConnect` to wait for a server that is down. */
+  broker(options: Pick<OpenOptions, 'retriesConnect'> = {}): Promise<Broker> {
     const { url, apiKey, readOnly } = this.target;
     const onConnection = (connected: boolean, problem?: string) =>
       this.io.remark(connected ? 'Connected again' : `${problem ?? 'The connection is lost'}; trying again`, 'yellow');
@@ -92,7 +92,7 @@ export class Context {
       readOnly,
       onConnection,
       ...options,
-      signal: options.patient ? this.signal : undefined,
+      signal: options.retriesConnect ? this.signal : undefined,
     });
     return this.opened;
   }
@@ -105,7 +105,7 @@ export class Context {
   }
 
   /** Describes the target for previews. */
-  async where(): Promise<string> {
+  async targetLabel(): Promise<string> {
     const { target } = await this.broker();
     return this.target.context === undefined ? target : `${this.target.context} (${target})`;
   }

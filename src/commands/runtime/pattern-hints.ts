@@ -5,7 +5,7 @@ import { knownTypes } from '../../core/reading/types.js';
 import { shellWord } from '../../views/shell.js';
 import type { Io } from './io.js';
 
-const MOST_HINTS = 3;
+const MAX_HINTS = 3;
 
 /** Warns when a pattern matches no known type and looks like a typo or a shell expansion. */
 export async function hintAtPatterns(broker: Broker, patterns: readonly string[], io: Io): Promise<void> {
@@ -19,5 +19,5 @@ export async function hintAtPatterns(broker: Broker, patterns: readonly string[]
       ? [`${pattern} is also a file here, so the shell may have expanded a *. Put patterns in quotes.`]
       : [];
   });
-  for (const hint of hints.slice(0, MOST_HINTS)) io.remark(hint, 'yellow');
+  for (const hint of hints.slice(0, MAX_HINTS)) io.remark(hint, 'yellow');
 }

@@ -22,7 +22,7 @@ async function run(context: Context, name: string, flags: { dryRun?: boolean; re
   const info = await findSubscription(broker, name);
   const { pending, dead, workers } = info;
   const preview = [
-    `Delete ${name} on ${await context.where()}`,
+    `Delete ${name} on ${await context.targetLabel()}`,
     `  ${formatPending(info)} pending will never be delivered to it`,
     `  ${counted(workers, 'worker')} will stop, and ${counted(dead, 'dead letter')} will be kept`,
   ].join('\n');

@@ -27,7 +27,7 @@ async function brokerFor(context: Context, action: string, name: string) {
   const warning = await pauseWarning(broker, name);
   if (warning === undefined) return broker;
   context.io.remark(warning, 'yellow');
-  await context.confirm(`${action} ${name} on ${await context.where()}?`);
+  await context.confirm(`${action} ${name} on ${await context.targetLabel()}?`);
   return broker;
 }
 

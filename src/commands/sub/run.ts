@@ -55,14 +55,14 @@ function reporting(io: Io): Pick<WorkerOptions, 'onState' | 'onFailure' | 'onPro
 async function run(context: Context, name: string, flags: RunFlags): Promise<void> {
   const { io } = context;
   const handler = await handlerOf(context, name, flags);
-  const broker = await context.broker({ patient: !flags.drain });
+  const broker = await context.broker({ retriesConnect: !flags.drain });
   const { patterns, definition } = await findSubscription(broker, name);
   if (definition?.role === 'projector') {
     throw invalid(`${name} is a projector: its documents would miss the events handled here`, 'Run its own program.');
   }
   const { signal, forced } = context.interrupts;
   const worker = await Worker.start(broker, { name, handler, concurrency: flags.concurrency, ...reporting(io) });
-  io.remark(`Running ${name} (${patterns.join(' ')}) on ${await context.where()}`, 'dim');
+  io.remark(`Running ${name} (${patterns.join(' ')}) on ${await context.targetLabel()}`, 'dim');
   const stop = (now: boolean) => void worker.stop({ now }).catch(() => undefined);
   signal.addEventListener('abort', () => {
     if (!worker.idle) io.remark('Finishing what is in flight. Interrupt again to hand it back instead.');

@@ -31,7 +31,7 @@ async function run(
   const broker = await context.writableBroker(flags);
   const plan = await planSeek(broker, name, flags.to);
   const { replayed, skipped, exact } = plan;
-  const preview = [`Seek ${name} on ${await context.where()}`, ...describeSeek(plan)].join('\n  ');
+  const preview = [`Seek ${name} on ${await context.targetLabel()}`, ...describeSeek(plan)].join('\n  ');
   if (flags.dryRun) return io.result({ name, replayed, skipped, exact, dryRun: true }, preview);
   io.remark(preview);
   await context.confirm(`Move ${name}?`);

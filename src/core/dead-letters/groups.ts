@@ -4,7 +4,7 @@ import { groupOf } from './cause.js';
 import { type LeftOut, type LetterSelector, nothingLeftOut, selectLetters } from './select.js';
 
 /** Errors that hold names or prose can make a group of every letter. */
-export const MOST_GROUPS = 10_000;
+export const MAX_GROUPS = 10_000;
 const LONGEST_SAMPLE = 500;
 
 export interface LetterGroup {
@@ -24,7 +24,7 @@ export interface Grouping {
   /** Largest first. */
   groups: LetterGroup[];
   total: number;
-  /** Letters whose cause first showed after there were MOST_GROUPS groups. */
+  /** Letters whose cause first showed after there were MAX_GROUPS groups. */
   ungrouped: number;
   leftOut: LeftOut;
 }
@@ -45,7 +45,7 @@ export async function groupLetters(broker: Broker, selector: LetterSelector, sig
     total += letters.length;
     for (const letter of letters) {
       let group = groups.get(groupOf(letter).id);
-      if (!group && groups.size < MOST_GROUPS) {
+      if (!group && groups.size < MAX_GROUPS) {
         group = newGroup(letter);
         groups.set(group.id, group);
       }

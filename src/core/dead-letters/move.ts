@@ -9,8 +9,8 @@ import type { LetterBatch, LetterPlan } from './plan.js';
 /** Letters a second on a broker whose consumers evt knows nothing about. */
 const FOREIGN_REPLAY_RATE = 100;
 
-const MOST_A_BATCH = 5000;
-const MOST_REASONS = 20;
+const MAX_A_BATCH = 5000;
+const MAX_REASONS = 20;
 
 /** Kept up to date during a run. What is in none of the counts was not tried. */
 export interface MoveTally {
@@ -52,7 +52,7 @@ function countMoves(tally: MoveTally, { refs }: LetterBatch, { stale, failed }: 
   for (const { reason, unconfirmed } of failed) {
     tally[unconfirmed ? 'unconfirmed' : 'failed']++;
     const key =
-      Object.hasOwn(tally.reasons, reason) || Object.keys(tally.reasons).length < MOST_REASONS
+      Object.hasOwn(tally.reasons, reason) || Object.keys(tally.reasons).length < MAX_REASONS
         ? reason
         : 'other reasons';
     tally.reasons[key] = (tally.reasons[key] ?? 0) + 1;
@@ -144,7 +144,7 @@ function moveAll(
   return operateMove(broker, change, tally, async () => {
     const pace = new RateLimiter(rate);
     const take = plan.reader();
-    for (let batch = take(pace.step(MOST_A_BATCH)); batch; batch = take(pace.step(MOST_A_BATCH))) {
+    for (let batch = take(pace.step(MAX_A_BATCH)); batch; batch = take(pace.step(MAX_A_BATCH))) {
       await pace.admit(batch.refs.length, signal);
       if (signal.aborted) return;
       await moveCounted(broker, tally, batch, move);

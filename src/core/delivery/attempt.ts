@@ -74,7 +74,7 @@ export class Attempt implements Cause {
   }
 
   /** Returns the outcome to store before a suspect event runs, so that a worker crash counts as a failed attempt. */
-  presumedFatal(): Outcome {
+  crashOutcome(): Outcome {
     return { index: this.index, kind: 'started', failures: [...this.failures, { at: Date.now(), error: WORKER_DIED }] };
   }
 

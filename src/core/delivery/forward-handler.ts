@@ -13,8 +13,8 @@ const STRUCTURED = { 'content-type': 'application/cloudevents+json' };
 const KEPT_BYTES = 64 * 1024;
 const SHOWN_LENGTH = 500;
 const LEAST_HOLD_MS = 250;
-const MOST_HOLD_MS = 10_000;
-const MOST_RETRY_AFTER_MS = 86_400_000;
+const MAX_HOLD_MS = 10_000;
+const MAX_RETRY_AFTER_MS = 86_400_000;
 
 export interface ForwardOptions {
   /** Extra request headers, by lower-case name. */
@@ -32,7 +32,7 @@ export interface ForwardOptions {
 /** Retry-After is a number of seconds or a date. */
 export function retryAfterMs(header: string | undefined, now = Date.now()): number | undefined {
   const waitMs = /^\d+(?:\.\d+)?$/.test(header ?? '') ? Number(header) * 1000 : Date.parse(header ?? '') - now;
-  return Number.isNaN(waitMs) ? undefined : Math.min(MOST_RETRY_AFTER_MS, Math.max(LEAST_HOLD_MS, waitMs));
+  return Number.isNaN(waitMs) ? undefined : Math.min(MAX_RETRY_AFTER_MS, Math.max(LEAST_HOLD_MS, waitMs));
 }
 
 /** Posts each event to a webhook. While the target is down, events wait and spend no attempt. */
@@ -42,7 +42,7 @@ export function forwardHandler(url: URL, options: ForwardOptions): Handler {
   /** Each wait is as long as the outage so far, so the waits double up to the maximum. */
   const hold = (problem: string, askedMs?: number) => {
     downSince ??= performance.now();
-    const holdMs = Math.min(MOST_HOLD_MS, Math.max(LEAST_HOLD_MS, performance.now() - downSince));
+    const holdMs = Math.min(MAX_HOLD_MS, Math.max(LEAST_HOLD_MS, performance.now() - downSince));
     return new HoldError(problem, askedMs ?? holdMs);
   };
 
@@ -68,7 +68,7 @@ export function forwardHandler(url: URL, options: ForwardOptions): Handler {
       throw await pausing.then(
         () => hold(answered),
         (error: unknown) =>
-          hold(`${answered}, and the subscription cannot be paused: ${messageOf(error)}`, MOST_HOLD_MS),
+          hold(`${answered}, and the subscription cannot be paused: ${messageOf(error)}`, MAX_HOLD_MS),
       );
     }
     if (status < 200 || status > 299) throw failureOf(answer, options.secrets);

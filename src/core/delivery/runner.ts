@@ -7,7 +7,7 @@ import { MAX_TIMER_MS, Wakeup } from '../time/waiting.js';
 import type { Attempt, Handler } from './attempt.js';
 import { HoldError, plainError } from './failures.js';
 import { causes } from './lineage.js';
-import { mustGiveWay, requestTurn, runAlone, type ScheduledWorker } from './worker-scheduling.js';
+import { mustYieldToSuspect, requestTurn, runAlone, type ScheduledWorker } from './worker-scheduling.js';
 
 /** Synchronous handlers yield to the event loop this often, so that heartbeats and signals are still processed. */
 const SLICE_MS = 10;
@@ -92,7 +92,7 @@ export class Runner implements ScheduledWorker {
 
   private fill(): void {
     const { ordered, concurrency } = this.owner.settings();
-    while (this.active.size < (ordered ? 1 : concurrency) && !this.inSuspects && !mustGiveWay(this)) {
+    while (this.active.size < (ordered ? 1 : concurrency) && !this.inSuspects && !mustYieldToSuspect(this)) {
       const attempt = this.queue[this.next];
       if (!attempt) break;
       if (attempt.note?.suspect) {
@@ -117,7 +117,7 @@ export class Runner implements ScheduledWorker {
       for (let attempt = this.queue[this.next]; attempt?.note?.suspect; attempt = this.queue[this.next]) {
         this.next++;
         if (!attempt.outcomeWithoutRunning(this.owner.settings())) {
-          attempt.lease.record(attempt.presumedFatal());
+          attempt.lease.record(attempt.crashOutcome());
           await attempt.lease.flush();
         }
         this.start(attempt, performance.now());
@@ -162,7 +162,7 @@ export class Runner implements ScheduledWorker {
     let reply: string | undefined;
     try {
       if (attempt.note?.wantsReply) reply = value instanceof RawJson ? value.text : stringifyJson(value);
-      if (reply && reply.length > MAX_EVENT_BYTES) throw new Error('it is over the limit of 8 MiB');
+      if (reply && Buffer.byteLength(reply) > MAX_EVENT_BYTES) throw new Error('it is over the limit of 8 MiB');
     } catch (error) {
       return this.fail(
         attempt,

@@ -11,7 +11,7 @@ export interface WebhookAnswer {
   body: Buffer;
 }
 
-export interface Posting {
+export interface PostOptions {
   signal: AbortSignal;
   keptBytes: number;
 }
@@ -31,7 +31,7 @@ export function postWebhook(
   url: URL,
   headers: Record<string, string>,
   body: Buffer,
-  { signal, keptBytes }: Posting,
+  { signal, keptBytes }: PostOptions,
 ): Promise<WebhookAnswer> {
   return new Promise((resolve, reject) => {
     const isSecure = url.protocol === 'https:';

@@ -37,7 +37,7 @@ function pumpDueWorkers(): void {
   for (const member of order) member.pump();
 }
 
-export function mustGiveWay(member: ScheduledWorker): boolean {
+export function mustYieldToSuspect(member: ScheduledWorker): boolean {
   return exclusiveWorker !== undefined && exclusiveWorker !== member;
 }
 

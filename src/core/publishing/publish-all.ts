@@ -4,7 +4,7 @@ import { EvtError } from '../errors.js';
 import type { PreparedEvent } from '../events/prepare.js';
 import { RateLimiter } from '../time/rate-limiter.js';
 import { unlessAborted } from '../time/waiting.js';
-import { APPEND, batchLength } from './publish.js';
+import { APPEND_LIMIT, batchLength } from './publish.js';
 
 /** Running counts, updated after each batch so that they also show how far an interrupted run got. */
 export interface PublishTally {
@@ -37,7 +37,7 @@ export async function publishAll(
 ): Promise<void> {
   const writer = partOf(broker, 'writer', 'publish');
   const limiter = new RateLimiter(rate);
-  const limit = { ...APPEND, count: limiter.step(APPEND.count) };
+  const limit = { ...APPEND_LIMIT, count: limiter.step(APPEND_LIMIT.count) };
   const countFailure = (error: unknown, events: PreparedEvent[]): never => {
     const { kind, facts } = error instanceof EvtError ? error : { kind: 'failed', facts: undefined };
     const storedNone = broker.traits.embedded || kind === 'invalid' || kind === 'unsupported';

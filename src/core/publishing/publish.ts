@@ -7,7 +7,7 @@ import { NO_TYPES, readEventTypes } from '../validation/event-types.js';
 import { announceRefusals } from '../validation/refusal.js';
 
 /** The limit is small enough that one append holds the embedded broker's write lock for about 10 ms. */
-export const APPEND: Limit = { count: 3000, bytes: 4 * 1024 * 1024 };
+export const APPEND_LIMIT: Limit = { count: 3000, bytes: 4 * 1024 * 1024 };
 
 /** Throws if the event may not be published. */
 export type Admission = (event: PreparedEvent) => void;
@@ -30,7 +30,7 @@ export async function admissionFor(broker: Broker): Promise<Admission> {
 }
 
 /** Runs work that publishes. If an event fails validation, publishes `evt.validation_failed` and then rethrows. */
-export async function announcing<Result>(broker: Broker, work: () => Result | Promise<Result>): Promise<Result> {
+export async function withRefusalEvents<Result>(broker: Broker, work: () => Result | Promise<Result>): Promise<Result> {
   try {
     return await work();
   } catch (error) {
@@ -42,7 +42,7 @@ export async function announcing<Result>(broker: Broker, work: () => Result | Pr
 /** Checks events that are about to be stored, and publishes `evt.validation_failed` if an event breaks a rule. */
 export async function admitAll(broker: Broker, events: PreparedEvent[]): Promise<void> {
   const admit = await admissionFor(broker);
-  await announcing(broker, () => events.forEach(admit));
+  await withRefusalEvents(broker, () => events.forEach(admit));
 }
 
 /** Checks all the events, then stores them in one append. */

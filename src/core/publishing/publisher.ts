@@ -2,7 +2,7 @@ import { type Broker, partOf } from '../broker/broker.js';
 import type { AppendResult } from '../broker/log.js';
 import type { PreparedEvent } from '../events/prepare.js';
 import { announceRefusals } from '../validation/refusal.js';
-import { APPEND, admissionFor, batchLength } from './publish.js';
+import { APPEND_LIMIT, admissionFor, batchLength } from './publish.js';
 import { checkTarget } from './target.js';
 
 interface Sending {
@@ -44,7 +44,7 @@ export class Publisher {
       await new Promise(setImmediate);
       const batch = this.waiting.splice(
         0,
-        batchLength(this.waiting, ({ event }) => event.bytes.length, APPEND),
+        batchLength(this.waiting, ({ event }) => event.bytes.length, APPEND_LIMIT),
       );
       await this.withBroker((broker) => this.store(broker, batch)).catch((error: unknown) => {
         for (const { reject } of batch) reject(error);

@@ -4,8 +4,8 @@ import type { FoundEvent, Handled, IndexedAttribute, Tracking } from '../broker/
 import { EvtError, quoted } from '../errors.js';
 import { StoredEvent } from '../events/stored-event.js';
 
-export const MOST_TRACED = 5000;
-const MOST_BYTES = 64 * 1024 * 1024;
+export const MAX_TRACED = 5000;
+const MAX_BYTES = 64 * 1024 * 1024;
 
 export interface TraceStep {
   /** 0 for a root. */
@@ -56,7 +56,7 @@ class Flow {
       value !== undefined && this.asked.size < this.asked.add(`${attribute} ${value}`).size;
     const values = wanted.filter(isNew);
     if (values.length === 0 || this.truncated) return [];
-    const found = await this.tracking.find(attribute, values, MOST_TRACED + 1);
+    const found = await this.tracking.find(attribute, values, MAX_TRACED + 1);
     return found.flatMap((event) => this.add(event) ?? []);
   }
 
@@ -74,7 +74,7 @@ class Flow {
   private add({ json, position, receivedAt }: FoundEvent): Node | undefined {
     if (this.nodes.has(position)) return undefined;
     this.bytes += json.length;
-    this.truncated ||= this.nodes.size === MOST_TRACED || this.bytes > MOST_BYTES;
+    this.truncated ||= this.nodes.size === MAX_TRACED || this.bytes > MAX_BYTES;
     if (this.truncated) return undefined;
     const event = StoredEvent.of(json);
     const cause = event.text('causationid') || undefined;

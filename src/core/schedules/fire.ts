@@ -16,7 +16,7 @@ import { timetableOf } from './timetable.js';
 /** Due schedules are fired concurrently in groups of this size, so that they share commits. */
 const AT_ONCE = 200;
 
-export interface Firing {
+export interface FireOptions {
   now: number;
   /** The schedules whose handlers this process has. */
   handles: readonly string[];
@@ -31,7 +31,7 @@ export interface Firing {
  * One compare-and-set claims the tick, so that racing schedulers agree on it. Any scheduler that finds an owed tick
  * publishes it, so a crash loses no tick, and the broker drops a repeat as a duplicate by its event id.
  */
-export async function fireDue(broker: Broker, firing: Firing): Promise<number> {
+export async function fireDue(broker: Broker, firing: FireOptions): Promise<number> {
   const all = await readSchedules(partOf(broker, 'records', 'keep schedules'));
   const mine = all.filter(({ state }) => mayFire(state, firing.handles));
   let wakeAt = Number.POSITIVE_INFINITY;
@@ -47,7 +47,7 @@ export async function fireDue(broker: Broker, firing: Firing): Promise<number> {
   return wakeAt;
 }
 
-async function fire(broker: Broker, first: StoredSchedule, { now, onProblem }: Firing): Promise<number> {
+async function fire(broker: Broker, first: StoredSchedule, { now, onProblem }: FireOptions): Promise<number> {
   const records = partOf(broker, 'records', 'keep schedules');
   for (let stored: StoredSchedule | undefined = first; stored; stored = await readSchedule(records, first.state.name)) {
     const { state, revision } = stored;

@@ -32,7 +32,7 @@ export async function liveSchedulers(records: Records, now: number): Promise<Pre
   return (await readPresences(records, now)).live;
 }
 
-export async function showPresence(records: Records, presence: Presence): Promise<void> {
+export async function writePresence(records: Records, presence: Presence): Promise<void> {
   await records.write({ space: PRESENCE_SPACE, key: presence.id, value: JSON.stringify(presence) });
 }
 

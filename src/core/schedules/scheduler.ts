@@ -3,7 +3,7 @@ import { newWorkerInfo } from '../delivery/process-identity.js';
 import { withoutRepeats } from '../repeated-problems.js';
 import { sleep, unlessAborted } from '../time/waiting.js';
 import { fireDue } from './fire.js';
-import { endPresence, PRESENCE_EVERY_MS, showPresence, sweepPresences } from './presence.js';
+import { endPresence, PRESENCE_EVERY_MS, sweepPresences, writePresence } from './presence.js';
 import { CHANGE_RECORD } from './schedule.js';
 
 /** The longest time before a scheduler notices a new schedule or a jump of the clock. */
@@ -45,7 +45,7 @@ export async function runScheduler(broker: Broker, options: SchedulerOptions, si
     const handles = options.handles?.() ?? [];
     const isStale = Math.abs(clock.now() - shown.at) >= PRESENCE_EVERY_MS || shown.handles !== handles.join('\n');
     if (isStale) {
-      await showPresence(records, { ...self, seenAt: clock.now(), handles });
+      await writePresence(records, { ...self, seenAt: clock.now(), handles });
       if (shown.at === Number.NEGATIVE_INFINITY) await sweepPresences(records, clock.now());
       shown = { at: clock.now(), handles: handles.join('\n') };
     }

@@ -31,7 +31,7 @@ function textOf(state: unknown): string | null {
   if (state === null) return null;
   const text = stringifyJson(state);
   if (text === undefined) throw refusal('evolve() returned nothing: return the state, or null to delete the document');
-  if (text.length > MAX_EVENT_BYTES) throw refusal('The document is over the limit of 8 MiB');
+  if (Buffer.byteLength(text) > MAX_EVENT_BYTES) throw refusal('The document is over the limit of 8 MiB');
   return text;
 }
 
@@ -42,7 +42,7 @@ function textOf(state: unknown): string | null {
  * Documents are cached as text. Each event then sees exactly what it would see after a restart, and a failed
  * attempt that changed the state in place leaves no trace.
  */
-export function projecting(broker: Broker, name: string, projection: Projection): Handler {
+export function projectionHandler(broker: Broker, name: string, projection: Projection): Handler {
   const records = partOf(broker, 'records', 'keep documents');
   const space = documentSpace(name);
   const held = new WeakMap<OpenLease, Map<string, string | null>>();

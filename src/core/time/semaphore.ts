@@ -32,7 +32,11 @@ export class Semaphore {
 
   async run<Result>(work: () => Promise<Result>): Promise<Result> {
     const release = await this.acquire();
-    return work().finally(release);
+    try {
+      return await work();
+    } finally {
+      release();
+    }
   }
 
   private createRelease(): () => void {

@@ -15,7 +15,7 @@ export interface FailedRule {
 
 export interface Finding extends FailedRule {
   /** The message with the field's value masked. */
-  discreet: string;
+  maskedMessage: string;
 }
 
 const HIDDEN = '***';
@@ -89,5 +89,5 @@ export function findingOf(error: ErrorObject, event: Buffer, data: unknown, mess
     template.replace(/\{(field|value|min|max|rule)\}/g, (_, name: 'field' | 'value' | 'min' | 'max' | 'rule') =>
       name === 'value' ? value() : String({ field, rule, min, max }[name] ?? ''),
     );
-  return { field, rule, message: fill(() => valueAt(event, path)), discreet: fill(() => HIDDEN) };
+  return { field, rule, message: fill(() => valueAt(event, path)), maskedMessage: fill(() => HIDDEN) };
 }

@@ -18,7 +18,7 @@ export function refusalOf(event: PreparedEvent, findings: Finding[], rest?: stri
   const summaryOf = (messages: string[]) =>
     `${type} is not valid: ${[...new Set(messages)].join('; ')}${rest ? `; ${rest}` : ''}`;
   const announcement = () => {
-    const discreet = findings.map(({ field, rule, discreet: message }) => ({ field, rule, message }));
+    const discreet = findings.map(({ field, rule, maskedMessage: message }) => ({ field, rule, message }));
     const summary = summaryOf(discreet.map(({ message }) => message));
     const json = JSON.stringify({ event: type, id, source, failed_rules: discreet, summary });
     const lineage = { correlationId, causationId, depth: event.handling?.depth };

@@ -22,9 +22,9 @@ interface Check {
   absent: unknown;
 }
 
-const MOST_LISTED = 100;
+const MAX_LISTED = 100;
 /** Gathering every failure of data with more values than this could take a gigabyte. */
-const MOST_VALUES = 20_000;
+const MAX_VALUES = 20_000;
 const REMEMBERED_TYPES = 10_000;
 const NOT_JSON = 'data must be JSON, not binary';
 
@@ -61,17 +61,17 @@ const locateData = eventLocator(['data']);
 
 /** Estimates the number of values by counting commas. Commas inside strings can only make the estimate too high. */
 function hasTooManyValues(bytes: Buffer): boolean {
-  if (bytes.length < 2 * MOST_VALUES) return false;
+  if (bytes.length < 2 * MAX_VALUES) return false;
   let count = 0;
-  for (let at = bytes.indexOf(COMMA); at !== -1 && count < MOST_VALUES; at = bytes.indexOf(COMMA, at + 1)) count++;
-  return count === MOST_VALUES;
+  for (let at = bytes.indexOf(COMMA); at !== -1 && count < MAX_VALUES; at = bytes.indexOf(COMMA, at + 1)) count++;
+  return count === MAX_VALUES;
 }
 
 function runChecks(event: PreparedEvent, checks: Check[]): void {
   const { bytes } = event;
   const at = locateData(bytes, 0);
   if (at === ABSENT && new StoredEvent(bytes).text('data_base64') !== undefined)
-    throw refusalOf(event, [{ field: 'data', rule: 'json', message: NOT_JSON, discreet: NOT_JSON }]);
+    throw refusalOf(event, [{ field: 'data', rule: 'json', message: NOT_JSON, maskedMessage: NOT_JSON }]);
   const parsed: unknown = at === ABSENT ? null : JSON.parse(textAt(bytes, at));
   let findings: Map<string, Finding> | undefined;
   let unlisted = 0;
@@ -84,7 +84,7 @@ function runChecks(event: PreparedEvent, checks: Check[]): void {
     findings ??= new Map();
     // An `if` error only repeats that its branch has failed.
     for (const error of (validate.errors as ErrorObject[]).filter(({ keyword }) => keyword !== 'if')) {
-      if (findings.size === MOST_LISTED) unlisted++;
+      if (findings.size === MAX_LISTED) unlisted++;
       else {
         const finding = findingOf(error, bytes, data, messages);
         findings.set(`${finding.field}\n${finding.rule}\n${finding.message}`, finding);

@@ -6,7 +6,7 @@ import { ABSENT, eventLocator, type Path } from '../json/navigate.js';
 import { compilePatterns } from '../patterns/match.js';
 import { normalizePattern } from '../patterns/pattern.js';
 
-export const MOST_EXPECTED = 100;
+export const MAX_EXPECTED = 100;
 
 /** Returns an event's correlation value, or undefined if the event has none. */
 export type Correlator = (event: StoredEvent) => string | undefined;
@@ -29,7 +29,7 @@ export interface Condition {
   until?: Condition | undefined;
 }
 
-export function expecting(text: string): Expected {
+export function expectedOfPattern(text: string): Expected {
   const pattern = normalizePattern(text);
   const matches = compilePatterns([pattern]);
   return { label: pattern, pattern, test: (event) => matches(event.type) };

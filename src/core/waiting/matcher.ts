@@ -1,9 +1,9 @@
 import { invalid } from '../errors.js';
 import type { StoredEvent } from '../events/stored-event.js';
-import { type Condition, type Expected, MOST_EXPECTED } from './condition.js';
+import { type Condition, type Expected, MAX_EXPECTED } from './condition.js';
 
 /** Beyond this many bytes, the oldest flows are dropped. */
-const MOST_HELD_BYTES = 128 * 1024 * 1024;
+const MAX_HELD_BYTES = 128 * 1024 * 1024;
 const BYTES_A_FLOW = 400;
 
 /** An event as the caller keeps it, and the slots that the event could fill. Each expected event is one slot. */
@@ -43,10 +43,10 @@ export class Matcher<Held> {
 
   constructor(
     private readonly condition: Condition,
-    private readonly mostBytes = MOST_HELD_BYTES,
+    private readonly mostBytes = MAX_HELD_BYTES,
   ) {
     const { expected } = condition;
-    if (expected.length > MOST_EXPECTED) throw invalid(`One wait is limited to ${MOST_EXPECTED} patterns`);
+    if (expected.length > MAX_EXPECTED) throw invalid(`One wait is limited to ${MAX_EXPECTED} patterns`);
     this.common = expected.map(() => undefined);
     this.offered = expected.map(() => 0);
   }

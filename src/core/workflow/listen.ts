@@ -1,7 +1,7 @@
 // Compiles a Serverless Workflow `listen` block into a condition to wait for.
 import { EvtError } from '../errors.js';
 import type { EventTest } from '../filters/filter.js';
-import { type Condition, correlatorOf, type Expected, expecting } from '../waiting/condition.js';
+import { type Condition, correlatorOf, type Expected, expectedOfPattern } from '../waiting/condition.js';
 import type { Block } from './block.js';
 import { subsetTest } from './subset.js';
 import { type FoundTask, timeoutMsOf } from './tasks.js';
@@ -18,7 +18,7 @@ export interface Listen {
 
 function expectingAt(type: Block): Expected {
   try {
-    return expecting(type.text as string);
+    return expectedOfPattern(type.text as string);
   } catch (error) {
     throw error instanceof EvtError ? type.refuse(error.message, error.hint) : error;
   }
@@ -53,7 +53,7 @@ function filterOf(filter: Block): Expected & { keys: string } {
   if (!attributes.isObject) throw attributes.refuse('"with" must be an object of attributes');
   const type = attributes.get('type');
   if (type && type.text === undefined && !type.isObject) throw type.refuse('"type" must be text');
-  const ofType = type?.text === undefined ? expecting('*') : expectingAt(type);
+  const ofType = type?.text === undefined ? expectedOfPattern('*') : expectingAt(type);
   const others = attributes.parts().filter(({ name, text }) => name !== 'type' || text === undefined);
   const { tests: expectations, shared } = correlationsOf(filter.get('correlate'));
   const tests = [ofType.test, ...others.map(attributeTest), ...expectations];
@@ -87,7 +87,7 @@ function conditionOf(strategy: Block, mayHaveUntil: boolean): Condition {
   }
   return {
     mode,
-    expected: filters.length === 0 ? [expecting('*')] : filters,
+    expected: filters.length === 0 ? [expectedOfPattern('*')] : filters,
     until: until && conditionOf(until, false),
   };
 }

@@ -5,7 +5,7 @@ import { EvtError, invalid } from '../../core/errors.js';
 import { type Handling, type PreparedEvent, prepareEvent } from '../../core/events/prepare.js';
 import type { CompactJson } from '../../core/json/compact.js';
 import { MAX_EVENT_BYTES } from '../../core/limits.js';
-import { admissionFor, announcing } from '../../core/publishing/publish.js';
+import { admissionFor, withRefusalEvents } from '../../core/publishing/publish.js';
 import { checkTarget } from '../../core/publishing/target.js';
 import { parseDuration } from '../../core/time/durations.js';
 import type { Caller } from '../keys.js';
@@ -73,7 +73,7 @@ async function store(service: Service, caller: Caller, request: IncomingMessage,
       if (mode === 'batch') admit(event);
       return event;
     };
-    const events = await announcing(broker, () => readMessage(mode, request, body, convert));
+    const events = await withRefusalEvents(broker, () => readMessage(mode, request, body, convert));
     for (const { target, type } of events) if (target !== undefined) await checkTarget(broker, target, type);
     return { events, results: await appender.publish(caller, events) };
   } finally {

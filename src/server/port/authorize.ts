@@ -83,9 +83,9 @@ export class AuthorizedPort {
 
   private async assertNoSideEffects(method: Method, first: unknown): Promise<void> {
     const { service } = this;
-    if (method === 'reader.open') await service.assertHarmless('tail');
-    if (method === 'deadLetters.scan') await service.assertHarmless('list-letters', (first as LetterScope).name);
-    if (method === 'deadLetters.refs') await service.assertHarmless('list-letters', first as string | undefined);
+    if (method === 'reader.open') await service.assertNoSideEffects('tail');
+    if (method === 'deadLetters.scan') await service.assertNoSideEffects('list-letters', (first as LetterScope).name);
+    if (method === 'deadLetters.refs') await service.assertNoSideEffects('list-letters', first as string | undefined);
   }
 
   /** A publish key may call only the methods that publishing and `request` need. */

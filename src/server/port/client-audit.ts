@@ -5,7 +5,7 @@ import { BoundedMap } from '../bounded-map.js';
 import { type Caller, denial } from '../keys.js';
 import { number, object, oneOf, optional, parseChecked, text } from './schemas.js';
 
-const MOST_OPEN = 10_000;
+const MAX_OPEN = 10_000;
 const MAX_CLAIM_LENGTH = 200;
 /** The audit actions that the SDK and a worker record. */
 const CONSUMER_ACTIONS = ['sub create', 'sub pause', 'sub resume', 'sub seek'];
@@ -34,7 +34,7 @@ export function signature({ name }: Caller, claimed?: string): string {
  */
 export class ClientAudit {
   /** The unfinished entries, by API key name and the client's own record key for the entry. */
-  private readonly open = new BoundedMap<EndEntry>(MOST_OPEN);
+  private readonly open = new BoundedMap<EndEntry>(MAX_OPEN);
 
   constructor(private readonly broker: Broker) {}
 

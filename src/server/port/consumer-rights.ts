@@ -15,7 +15,7 @@ import { BoundedMap } from '../bounded-map.js';
 import { type Caller, denial } from '../keys.js';
 import { flag, list, number, object, oneOf, optional, orNull, parseChecked, text, whole } from './schemas.js';
 
-const MOST_SUBSCRIPTIONS = 10_000;
+const MAX_SUBSCRIPTIONS = 10_000;
 
 const SCHEDULE = object<ScheduleState>({
   name: text,
@@ -41,7 +41,7 @@ const PRESENCE = object<Presence>({
 /** Limits a consume key, on one connection, to the changes that an application makes through the SDK. */
 export class ConsumerRights {
   /** The document spaces of the subscriptions on which this connection has run a worker. */
-  private readonly own = new BoundedMap<true>(MOST_SUBSCRIPTIONS);
+  private readonly own = new BoundedMap<true>(MAX_SUBSCRIPTIONS);
 
   constructor(
     private readonly broker: Broker,
@@ -56,7 +56,6 @@ export class ConsumerRights {
   }
 
   private readonly rules: Partial<Record<Method, (...parameters: never[]) => unknown>> = {
-    'writer.append': () => undefined,
     'delivery.claim': ({ subscription }: WorkerIdentity) => this.adopt(subscription),
     'delivery.renew': ({ subscription }: WorkerIdentity) => this.adopt(subscription),
     'delivery.leave': ({ subscription }: WorkerIdentity) => this.adopt(subscription),

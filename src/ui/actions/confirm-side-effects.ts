@@ -12,7 +12,7 @@ export async function confirmSideEffects(dashboard: Dashboard, verb: Verb, resou
   if (!caution || caution.level === 'notice') return true;
   assertWritable(broker);
   const answer = await choose(dashboard, {
-    title: `Go ahead on ${dashboard.where}?`,
+    title: `Go ahead on ${dashboard.targetLabel}?`,
     facts: [['Careful', escapeTerminal(caution.why)]],
     buttons: [['Go ahead', true]],
     tone: 'yellow',

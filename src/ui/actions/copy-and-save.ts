@@ -8,12 +8,12 @@ import type { Dashboard } from '../dashboard-state.js';
 import { prompt } from '../dialogs/prompt.js';
 
 /** Terminals drop a longer sequence without a word. */
-const MOST_COPIED_BYTES = 72 * 1024;
+const MAX_COPIED_BYTES = 72 * 1024;
 
 /** Through the terminal (OSC 52), so that it reaches the operator's own clipboard over SSH too. */
 export function copy(dashboard: Dashboard, what: string, text: string): void {
   const bytes = Buffer.from(text);
-  if (bytes.length > MOST_COPIED_BYTES) throw invalid('That is too large to copy', 'w writes it to a file.');
+  if (bytes.length > MAX_COPIED_BYTES) throw invalid('That is too large to copy', 'w writes it to a file.');
   process.stdout.write(`\x1b]52;c;${bytes.toString('base64')}\x07`);
   dashboard.message.say(`Copied ${what}`);
 }

@@ -15,7 +15,7 @@ export async function discard(dashboard: Dashboard, selector: LetterSelector, ab
   methodOf(broker, 'deadLetters', 'remove', 'discard dead letters');
   await withPlan(dashboard, selector, async (plan) => {
     const { preview, run } = await preparePurge(broker, plan);
-    const what = `${counted(plan.count, 'dead letter')} on ${dashboard.where}`;
+    const what = `${counted(plan.count, 'dead letter')} on ${dashboard.targetLabel}`;
     const agreed = await choose(dashboard, {
       title: `Discard ${what}?`,
       facts: [...planFacts(plan, about), ['Careful', dashboard.style.red(escapeTerminal(preview.notes.join(' ')))]],

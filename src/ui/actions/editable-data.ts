@@ -3,7 +3,7 @@ import type { StoredEvent } from '../../core/events/stored-event.js';
 import { compactJson } from '../../core/json/compact.js';
 import { indentedTokens, type JsonToken, jsonTokens } from '../../views/json.js';
 import type { Mask } from '../../views/mask.js';
-import { MOST_EDITED, TextField } from '../dialogs/text-field.js';
+import { MAX_EDITED, TextField } from '../dialogs/text-field.js';
 
 const STAND_IN = /"••••••(\d+)"/g;
 const BLANKS: Partial<Record<JsonToken['kind'], string>> = { string: '""', masked: '""', number: '0' };
@@ -33,11 +33,11 @@ export class EditableData {
     const json = event?.dataJson;
     if (json === undefined) return;
     const tooLarge = invalid('Its data is over the 256 KiB that a form holds', 'w writes it to a file.');
-    if (json.length > MOST_EDITED) throw tooLarge;
+    if (json.length > MAX_EDITED) throw tooLarge;
     const text = indented(json, mask, ({ text: written, hidden }) =>
       hidden ? `"••••••${this.hidden.push(hidden.toString())}"` : written,
     );
-    if (text.length > MOST_EDITED) throw tooLarge;
+    if (text.length > MAX_EDITED) throw tooLarge;
     this.input.set(text, 0);
   }
 

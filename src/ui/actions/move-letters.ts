@@ -14,7 +14,7 @@ import { progressBar } from '../screen/indicators.js';
 import { explain } from '../status-message.js';
 import { confirmSideEffects } from './confirm-side-effects.js';
 
-const MOST_NAMED = 4;
+const MAX_NAMED = 4;
 
 /** What the pane knows about the letters, for the preview. */
 export interface LetterSummary {
@@ -36,7 +36,7 @@ export function someOf(texts: string[], separator = ', '): string {
   return escapeTerminal(
     shortList(
       texts.map((text) => text.slice(0, 160)),
-      MOST_NAMED,
+      MAX_NAMED,
       separator,
     ),
   );

@@ -13,7 +13,7 @@ import { tail } from '../../core/reading/tail.js';
 import { type Mask, REVEALED } from '../../views/mask.js';
 import type { Dashboard } from '../dashboard-state.js';
 import { showForm } from '../dialogs/form.js';
-import { MOST_EDITED, TextField } from '../dialogs/text-field.js';
+import { MAX_EDITED, TextField } from '../dialogs/text-field.js';
 import { blanked, EditableData, masked } from './editable-data.js';
 import { someOf } from './move-letters.js';
 
@@ -75,12 +75,12 @@ function publishForm(dashboard: Dashboard, title: string, start: Draft, data: Ed
     if (name === template.type || data.input.text !== template.text || !session.typeNames.includes(name)) return;
     const json = await lastDataOf(dashboard, name);
     if (data.input.text !== template.text) return;
-    template = { type: name, text: json === undefined || json.length > MOST_EDITED / 8 ? '' : blanked(json) };
+    template = { type: name, text: json === undefined || json.length > MAX_EDITED / 8 ? '' : blanked(json) };
     data.input.set(template.text, 0);
   };
   partOf(broker, 'writer', 'publish');
   return showForm(dashboard, {
-    title: `${title} on ${dashboard.where}`,
+    title: `${title} on ${dashboard.targetLabel}`,
     button: 'Publish',
     fields: [
       { label: 'Type', input: type, known: () => session.typeNames },

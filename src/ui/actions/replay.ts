@@ -73,7 +73,7 @@ async function prepare(dashboard: Dashboard, plan: LetterPlan, allConsumers?: bo
 }
 
 async function send(dashboard: Dashboard, plan: LetterPlan, { run }: Prepared): Promise<Outcome> {
-  const title = `Replaying ${counted(plan.count, 'dead letter')} on ${dashboard.where}`;
+  const title = `Replaying ${counted(plan.count, 'dead letter')} on ${dashboard.targetLabel}`;
   const describe = (soFar: MoveTally) =>
     isVerified(soFar) ? describeVerified(soFar) : `${formatCount(soFar.moved)} replayed`;
   const { tally, failure } = await withProgress(dashboard, title, describe, run);
@@ -117,7 +117,7 @@ async function offer(
   const destination = describeDestination(prepared.preview) + (verify && plan.count > 1 ? `. ${VERIFY_NOTE}` : '');
   const all: [string, 'all'] = [`Replay ${formatCount(plan.count)}`, 'all'];
   const choice = await choose<'one' | 'all'>(dashboard, {
-    title: `Replay ${counted(plan.count, 'dead letter')} on ${dashboard.where}?`,
+    title: `Replay ${counted(plan.count, 'dead letter')} on ${dashboard.targetLabel}?`,
     facts: [
       ['Tried one', tried && style[tried.isGood ? 'green' : 'red'](`${escapeTerminal(tried.summary)} ${tried.causes}`)],
       ...planFacts(plan, about),

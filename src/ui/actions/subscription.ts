@@ -20,7 +20,7 @@ export async function setPaused(dashboard: Dashboard, name: string, paused: bool
   const command = dashboard.command('sub', verb.toLowerCase(), name);
   const warning = await pauseWarning(broker, name);
   if (warning !== undefined) {
-    const title = `${verb} ${escapeTerminal(name)} on ${dashboard.where}?`;
+    const title = `${verb} ${escapeTerminal(name)} on ${dashboard.targetLabel}?`;
     const facts: Fact[] = [['Careful', escapeTerminal(warning)]];
     if (!(await choose(dashboard, { title, facts, command, buttons: [[verb, true]], tone: 'yellow' }))) return;
   }
@@ -47,7 +47,7 @@ export async function seek(dashboard: Dashboard, name: string): Promise<void> {
   if (!plan) return;
   const command = dashboard.command('sub', 'seek', name, '--to', asked.text);
   const agreed = await choose(dashboard, {
-    title: `Move ${escapeTerminal(name)} on ${dashboard.where}?`,
+    title: `Move ${escapeTerminal(name)} on ${dashboard.targetLabel}?`,
     facts: describeSeek(plan).map((line, at): Fact => [at === 0 ? 'Effect' : '', escapeTerminal(line)]),
     command,
     buttons: [['Move', true]],

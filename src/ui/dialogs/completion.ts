@@ -1,7 +1,7 @@
 import { escapeTerminal } from '../../core/escape-terminal.js';
 import type { Style } from '../../views/style.js';
 
-const MOST_SHOWN = 30;
+const MAX_SHOWN = 30;
 
 /** Returns the names that start with `word`, or failing that, the names that contain it. */
 export function candidatesFor(word: string, known: readonly string[]): string[] {
@@ -20,5 +20,5 @@ export function completed(word: string, candidates: readonly string[]): string {
 }
 
 export function candidateLine(candidates: readonly string[], style: Style): string {
-  return style.dim(escapeTerminal(candidates.slice(0, MOST_SHOWN).join('  ')));
+  return style.dim(escapeTerminal(candidates.slice(0, MAX_SHOWN).join('  ')));
 }

@@ -33,7 +33,7 @@ export interface FormSpec {
 
 const LABEL_WIDTH = 9;
 const FACT_LINES = 5;
-const MOST_TEXT_LINES = 18;
+const MAX_TEXT_LINES = 18;
 
 class Form implements Dialog {
   /** An index over the fields, followed by the two buttons. */
@@ -54,7 +54,7 @@ class Form implements Dialog {
     const { style } = this.dashboard;
     const { title, button, fields } = this.spec;
     this.check();
-    const room = Math.max(1, Math.min(MOST_TEXT_LINES, height - fields.length - FACT_LINES - 1));
+    const room = Math.max(1, Math.min(MAX_TEXT_LINES, height - fields.length - FACT_LINES - 1));
     const inputs = fields.flatMap(({ label, input }, at) => {
       const focused = at === this.focus;
       const name = (focused ? style.cyan : style.dim)(label.padEnd(LABEL_WIDTH));

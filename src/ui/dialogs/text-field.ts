@@ -3,7 +3,7 @@ import { clip, widthOf } from '../../views/text-width.js';
 import type { Actions } from '../keys.js';
 
 /** The longest text, in UTF-16 units. Every key checks the whole text again, so a longer text would make typing lag. */
-export const MOST_EDITED = 256 * 1024;
+export const MAX_EDITED = 256 * 1024;
 
 const graphemes = new Intl.Segmenter();
 /** Reverse video is not a colour, so the cursor shows under NO_COLOR too. */
@@ -30,7 +30,7 @@ export class TextField {
   insert(typed: string): boolean {
     const lines = typed.replace(/^\uFEFF/, '').replace(/\r\n?/g, '\n');
     const text = this.multiline ? lines : lines.split('\n').filter(Boolean).join(' ');
-    if (this.text.length + text.length > MOST_EDITED) return false;
+    if (this.text.length + text.length > MAX_EDITED) return false;
     this.replace(this.cursor, this.cursor, text);
     return true;
   }

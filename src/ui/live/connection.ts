@@ -28,7 +28,7 @@ export class TargetConnection {
       if (connected) this.onReconnected();
       this.changed();
     };
-    const broker = await open({ url, apiKey, readOnly, patient: true, onConnection, signal: this.signal });
+    const broker = await open({ url, apiKey, readOnly, retriesConnect: true, onConnection, signal: this.signal });
     this.problem = undefined;
     return broker;
   }

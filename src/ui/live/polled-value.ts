@@ -13,7 +13,7 @@ export interface PollOptions {
 /** The wait after a read is its cost times this factor: short while the value changes, and long once it is steady. */
 const WAIT_FACTOR = { changing: 12, steady: 1000 };
 /** However costly a read is, the wait is at most this many polling periods. */
-const MOST_PERIODS = 15;
+const MAX_PERIODS = 15;
 const REFRESH_SOON_MS = 1000;
 /** A read may start this early, as frames come about once a second and a nearly due read must not wait for the next. */
 const SLACK_MS = 250;
@@ -71,7 +71,7 @@ export class PolledValue<Value> {
     if (everyMs === undefined) return Number.POSITIVE_INFINITY;
     const costBasedMs =
       this.costMs * ((this.isSteady || isSignalled) && !this.isLikelyStale ? WAIT_FACTOR.steady : WAIT_FACTOR.changing);
-    return Math.max(this.isLikelyStale ? REFRESH_SOON_MS : everyMs, Math.min(costBasedMs, everyMs * MOST_PERIODS));
+    return Math.max(this.isLikelyStale ? REFRESH_SOON_MS : everyMs, Math.min(costBasedMs, everyMs * MAX_PERIODS));
   }
 
   private async read(): Promise<void> {
@@ -90,6 +90,7 @@ export class PolledValue<Value> {
       if (!this.isSteady) this.last = value;
       this.error = undefined;
     } catch (error) {
+      if (readNumber !== this.readCount) return;
       this.error = error;
       this.isSteady = false;
     }

@@ -25,7 +25,7 @@ export class Scroller {
   }
 
   /** The number of events that have arrived since the feed was held. */
-  get fresh(): number {
+  get newSinceHeld(): number {
     return this.held ? this.feed.arrived - this.held.arrived : 0;
   }
 

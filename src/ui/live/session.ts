@@ -73,7 +73,7 @@ export class Session {
   }
 
   /** Whether dead letters may be listed without a request from the operator. */
-  async listsFreely(): Promise<boolean> {
+  async canPollLetters(): Promise<boolean> {
     partOf(this.broker, 'deadLetters', 'list dead letters');
     return !this.broker.traits.foreign && (await sideEffectsOf(this.broker, 'list-letters')) === undefined;
   }
@@ -115,6 +115,6 @@ export class Session {
   }
 
   private async readGroups(): Promise<Grouping | 'on-request'> {
-    return (await this.listsFreely()) ? groupLetters(this.broker, {}, this.connection.signal) : 'on-request';
+    return (await this.canPollLetters()) ? groupLetters(this.broker, {}, this.connection.signal) : 'on-request';
   }
 }

@@ -2,13 +2,13 @@ import type { Style } from '../../views/style.js';
 import type { TargetConnection } from '../live/connection.js';
 import { explain } from '../status-message.js';
 import type { View } from '../view.js';
-import { remarkLines } from './empty-state.js';
+import { emptyStateLines } from './empty-state.js';
 
 export function connectingView(where: string, style: Style, connection: TargetConnection): View {
   return {
     draw: ({ width }) => ({
       title: 'Connecting',
-      lines: remarkLines(
+      lines: emptyStateLines(
         [
           '',
           `Waiting for ${where}.`,

@@ -4,7 +4,7 @@ import { wrap } from '../../views/text-width.js';
 import { explain } from '../status-message.js';
 
 /** Wraps and indents the sentences that a pane shows when it has no rows. */
-export function remarkLines(sentences: string[], width: number): string[] {
+export function emptyStateLines(sentences: string[], width: number): string[] {
   return sentences.flatMap((sentence) => [...wrap(sentence, width - 4)].map((line) => `  ${line}`));
 }
 

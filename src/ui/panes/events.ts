@@ -15,10 +15,10 @@ import type { Session } from '../live/session.js';
 import { markedLine } from '../screen/table.js';
 import { explain } from '../status-message.js';
 import type { Detail, Drawing, Size, View } from '../view.js';
-import { failureLine, remarkLines } from './empty-state.js';
+import { DetailPage } from './detail-page.js';
+import { emptyStateLines, failureLine } from './empty-state.js';
 import { eventDetail } from './event-detail.js';
 import { navigationActions } from './navigation.js';
-import { Page } from './page.js';
 
 interface Cells {
   /** The width and the reveal mode that the cells were formatted for. */
@@ -62,7 +62,7 @@ export class EventsPane implements View {
       title: `Events  ${style.cyan(escapeTerminal(filterText(selection)) || '*')}${search}`,
       note: this.note(),
     };
-    if (!scroller.chosen) return { ...heading, lines: remarkLines(['', ...this.whyEmpty()], width) };
+    if (!scroller.chosen) return { ...heading, lines: emptyStateLines(['', ...this.whyEmpty()], width) };
     const trouble = error ? [` ${failureLine(error, style)}`] : notice ? [` ${style.yellow(explain(notice))}`] : [];
     this.pageRows = height - trouble.length;
     const rows = scroller.window(this.pageRows);
@@ -91,7 +91,7 @@ export class EventsPane implements View {
     };
     const open = () => {
       scroller.hold();
-      dashboard.open(new Page(dashboard, () => detail));
+      dashboard.open(new DetailPage(dashboard, () => detail));
     };
     const widened = selection.search ? { ...selection, search: undefined } : { patterns: ['*'] };
     return {
@@ -148,7 +148,7 @@ export class EventsPane implements View {
 
   private note(): string {
     const { style } = this.dashboard;
-    const { isHeld, isPaging, fresh, feed } = this.scroller;
+    const { isHeld, isPaging, newSinceHeld: fresh, feed } = this.scroller;
     if (isPaging || feed.state === 'searching') return style.yellow('looking back…');
     if (isHeld) return style.yellow(fresh > 0 ? `held, ${formatCount(fresh)} new` : 'held');
     return feed.state === 'live' && !feed.error && !this.session.outage ? style.green('live') : '';

@@ -2,7 +2,7 @@ import { fit } from '../../views/text-width.js';
 import type { Dashboard } from '../dashboard-state.js';
 import { KEY_TABLE } from '../keys.js';
 import type { Detail, View } from '../view.js';
-import { Page } from './page.js';
+import { DetailPage } from './detail-page.js';
 
 const COLUMN_WIDTH = 58;
 
@@ -37,5 +37,5 @@ export function helpPage(dashboard: Dashboard): View {
     lines: (width) => helpLines(dashboard, width),
     actions: () => ({ help: () => dashboard.opened.pop() }),
   };
-  return new Page(dashboard, () => detail);
+  return new DetailPage(dashboard, () => detail);
 }

@@ -100,7 +100,7 @@ export async function openLetters(dashboard: Dashboard, selector: LetterSelector
   const { session, style } = dashboard;
   // The dialog captures keys meanwhile, so that a key meant for one letter cannot act on the whole group.
   const isFree = await whileRunning(dashboard, 'Opening', async () =>
-    (await confirmSideEffects(dashboard, 'list-letters', selector.name)) ? session.listsFreely() : undefined,
+    (await confirmSideEffects(dashboard, 'list-letters', selector.name)) ? session.canPollLetters() : undefined,
   );
   if (isFree === undefined) return;
   let limit = LETTERS_A_STEP;

@@ -13,7 +13,7 @@ import { EVENTS } from '../screen/layout.js';
 import type { View } from '../view.js';
 import { List, type ListSpec } from './list.js';
 
-const MOST_AUDITED = 1000;
+const MAX_AUDITED = 1000;
 
 /** Returns a list that polls its own rows every few seconds while it is on the screen. */
 function listPane<Item>(
@@ -82,7 +82,7 @@ function auditView(dashboard: Dashboard): View {
   const { style } = dashboard;
   const load = async () => {
     const entries: AuditEntry[] = [];
-    for await (const entry of readAudit(dashboard.session.broker)) if (entries.push(entry) === MOST_AUDITED) break;
+    for await (const entry of readAudit(dashboard.session.broker)) if (entries.push(entry) === MAX_AUDITED) break;
     return entries;
   };
   const paints = { done: style.green, failed: style.red, started: style.yellow };

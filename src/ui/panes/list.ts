@@ -7,9 +7,9 @@ import type { Dashboard } from '../dashboard-state.js';
 import type { Actions } from '../keys.js';
 import { markedLine, tableLines } from '../screen/table.js';
 import type { Detail, Drawing, Size, View } from '../view.js';
-import { failureLine, remarkLines } from './empty-state.js';
+import { DetailPage } from './detail-page.js';
+import { emptyStateLines, failureLine } from './empty-state.js';
 import { navigationActions } from './navigation.js';
-import { Page } from './page.js';
 
 export interface ListSpec<Item> {
   title: string;
@@ -78,7 +78,7 @@ export class List<Item> implements View {
     ];
     const title = spec.title + (this.search && style.yellow(`  "${escapeTerminal(this.search)}"`));
     const heading = { title, note: note.filter(Boolean).join('  ') };
-    if (items.length === 0) return { ...heading, lines: remarkLines(this.whyEmpty(), width) };
+    if (items.length === 0) return { ...heading, lines: emptyStateLines(this.whyEmpty(), width) };
     const [titles, ...rows] = tableLines(spec.columns, shown, width - 3, style);
     const lines = shown.map((item, row) => {
       const state = { chosen: item === chosen, marked: this.marks.has(spec.keyOf(item)), focused };
@@ -115,7 +115,7 @@ export class List<Item> implements View {
     return {
       ...navigationActions((by) => this.step(by), this.pageRows),
       search: narrow,
-      open: detail && (() => dashboard.open(new Page(dashboard, () => detail))),
+      open: detail && (() => dashboard.open(new DetailPage(dashboard, () => detail))),
       back: (marked.length > 0 || this.search !== '') && widen,
       mark: chosen && spec.canMark?.(chosen) && (() => this.toggle(spec.keyOf(chosen))),
       copy: chosen && (() => copy(dashboard, spec.keyOf(chosen), spec.keyOf(chosen))),

@@ -2,9 +2,9 @@ import type { Dashboard } from '../dashboard-state.js';
 import type { Session } from '../live/session.js';
 import { DETAIL, EVENTS } from '../screen/layout.js';
 import type { Overview, View } from '../view.js';
+import { DetailPage } from './detail-page.js';
 import { EventsPane } from './events.js';
 import { groupsPane } from './groups.js';
-import { Page } from './page.js';
 import { subscriptionsPane } from './subscriptions.js';
 
 export class OverviewPanes implements Overview {
@@ -18,14 +18,14 @@ export class OverviewPanes implements Overview {
     dashboard: Dashboard,
     readonly session: Session,
   ) {
-    const page: Page = new Page(dashboard, () => (this.panes[this.source] as View).detail?.());
+    const page: DetailPage = new DetailPage(dashboard, () => (this.panes[this.source] as View).detail?.());
     const detailPane: View = {
       draw: (size) => ({ ...page.draw(size), title: 'Detail' }),
       actions: () => {
         const detail = page.detail();
         return {
           ...page.actions(),
-          open: detail && (() => dashboard.open(new Page(dashboard, () => detail))),
+          open: detail && (() => dashboard.open(new DetailPage(dashboard, () => detail))),
           back: () => this.choose(this.source),
         };
       },

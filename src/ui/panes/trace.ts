@@ -3,8 +3,8 @@ import { trace } from '../../core/reading/trace.js';
 import { traceLines } from '../../views/trace.js';
 import type { Dashboard } from '../dashboard-state.js';
 import type { Detail, View } from '../view.js';
+import { DetailPage } from './detail-page.js';
 import { failureLine } from './empty-state.js';
-import { Page } from './page.js';
 
 export function tracePage(dashboard: Dashboard, id: string): View {
   const { session, style } = dashboard;
@@ -18,5 +18,5 @@ export function tracePage(dashboard: Dashboard, id: string): View {
     },
   };
   dashboard.message.say('', 'dim', dashboard.command('trace', id));
-  return new Page(dashboard, () => detail);
+  return new DetailPage(dashboard, () => detail);
 }

@@ -85,7 +85,7 @@ describe.skipIf(!NATS_SERVER)('a cluster of three', () => {
     ]);
 
     // Each client starts on a server of its own, so some lose their connection too.
-    const client = (index: number) => open(servers[index % 3].url, { patient: true });
+    const client = (index: number) => open(servers[index % 3].url, { retriesConnect: true });
     const operator = await client(0);
     await subscribe(operator, 'billing', { settings: { initialDelayMs: 20, timeoutMs: 3000 } });
     const handled = new Set<string>();

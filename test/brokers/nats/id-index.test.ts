@@ -3,10 +3,10 @@ import {
   bucketOf,
   bucketsOf,
   emptyLeaf,
-  enter,
   hashOf,
   LEAF_EVENTS,
   SPAN_EVENTS,
+  writeEntry,
 } from '../../../src/brokers/nats/own/ids/format.js';
 import { prepareEvent } from '../../../src/core/events/prepare.js';
 import { compactJson } from '../../../src/core/json/compact.js';
@@ -34,7 +34,7 @@ async function positions(url: string, attribute, values: string[], count = 100) 
 
 it('stores the index of ids as format version 1 did', () => {
   const leaf = emptyLeaf();
-  enter(leaf, LEAF_EVENTS + 2, '123456789', undefined, 'a');
+  writeEntry(leaf, LEAF_EVENTS + 2, '123456789', undefined, 'a');
   expect([leaf.length, leaf.toString('hex', 12, 24)]).toEqual([24_576, '2639f4cb0000000043beb7e8']);
   expect([bucketOf(hashOf('123456789')), bucketsOf([emptyLeaf(), leaf])[294].toString('hex')]).toEqual([
     294,

@@ -95,7 +95,7 @@ export function eventTests(fresh) {
   it('taps again after its connection is cut, and says that there is a gap', async () => {
     const rabbit = await fresh();
     await rabbit.queue('billing', {}, '#');
-    const seen = await tapped(rabbit.url, { patient: true });
+    const seen = await tapped(rabbit.url, { retriesConnect: true });
     const own = async () =>
       (await rabbit.api('GET', `vhosts/${rabbit.vhost}/connections`)).find(
         (one) => one.client_properties?.connection_name === 'evt',

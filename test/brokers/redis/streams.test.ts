@@ -156,7 +156,7 @@ describe.skipIf(!REDIS_SERVER)('Redis Streams', () => {
       const redis = await startRedis();
       await redis.add('k', 1);
       const pages = await tail(
-        await open(redis.url, { patient: true }),
+        await open(redis.url, { retriesConnect: true }),
         { start: 'beginning', count: 3 },
         testSignal(),
       );

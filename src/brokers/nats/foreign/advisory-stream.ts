@@ -17,7 +17,7 @@ const ADVISORY_TYPES: Record<string, string> = {
   'io.nats.jetstream.advisory.v1.terminated': 'MSG_TERMINATED',
 };
 /** Copies are counted by reading them, up to this many. */
-const MOST_COUNTED = 50_000;
+const MAX_COUNTED = 50_000;
 
 /** What a message in the dead-letter stream says. */
 export interface FailureReport {
@@ -101,7 +101,7 @@ export class AdvisoryStream {
     }
     const stamp = `${info.state.last_seq} ${info.state.messages}`;
     if (this.counted?.stamp === stamp) return this.counted.counts;
-    if (info.state.messages > MOST_COUNTED) return 'are too many to count';
+    if (info.state.messages > MAX_COUNTED) return 'are too many to count';
     let isUnknown = false;
     for await (const reports of this.reports(info)) {
       for (const { consumer, namesConsumer } of reports) {

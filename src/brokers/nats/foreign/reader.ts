@@ -54,7 +54,7 @@ export function foreignReader(stream: Stream): MessageReader {
     ...typeReader(stream, {
       filter: '>',
       typeOf: (subject) => subject,
-      forgets: async () => removesAcknowledged((await stream.info()).config),
+      deletesAcked: async () => removesAcknowledged((await stream.info()).config),
     }),
   };
 }

@@ -40,14 +40,14 @@ export async function previewSeek(stream: Stream, name: string, start: Start): P
   const { config, delivered, ack_floor, num_ack_pending: unacknowledged } = await requireConsumer(stream, name);
   const { state } = await stream.info();
   const to = await resolveStart(stream, start, state.last_seq);
-  let isBound = false;
+  let isUpperBound = false;
   const between = async (after: number, through: number) => {
     const tallies = await countAll(
       stream,
       state,
       filtersOf(config).map((filter) => ({ filter, after, through })),
     );
-    isBound ||= tallies.some((tally) => tally.isBound);
+    isUpperBound ||= tallies.some((tally) => tally.isUpperBound);
     return tallies.reduce((sum, { count }) => sum + count, 0);
   };
   const taken = delivered.stream_seq;
@@ -59,7 +59,7 @@ export async function previewSeek(stream: Stream, name: string, start: Start): P
     to: { after: String(to) },
     skipped: (await between(taken, to)) + voided,
     replayed: await between(to, taken),
-    exact: !isAmongThem && !isBound,
+    exact: !isAmongThem && !isUpperBound,
     sideEffects: (await canReset(stream, config, to))
       ? `${name} keeps its settings, and its delivery counts start over.`
       : `${name} is deleted and created again with the deliver policy by_start_sequence. A program that declares it with its old settings then fails to start (error 10012), and running clients may stall for a minute.`,

@@ -12,14 +12,14 @@ import type { SelectionRange } from './selection-ranges.js';
 import { EVERY_TYPE, hasKeyed, keyedFilter, typedFilters } from './subject-filters.js';
 
 /** The most that is read to count a backlog. Beyond this, a count that subjects cannot decide is an upper bound. */
-const MOST_READ = { count: 5000, bytes: 16 * 1024 * 1024 };
+const MAX_READ = { count: 5000, bytes: 16 * 1024 * 1024 };
 /** Roughly the most events that the server may search to serve those reads, across all backlogs. */
-const MOST_SEARCHED = 1_000_000;
+const MAX_SEARCHED = 1_000_000;
 /** The server's worst-case cost, in events searched, of starting a read and of finding each event. */
 const SEARCH_COST = { start: 1000, each: 20_000 };
 /** A range of at most this many events is read rather than counted by the server. */
 const SHORT_RANGE = 500;
-const MOST_FILTERS = 8;
+const MAX_FILTERS = 8;
 
 /** A count of pending events. No event in the backlog comes before `first`. */
 export interface Backlog extends MessageCount {
@@ -32,7 +32,7 @@ interface Part extends CountQuery, Backlog {
 }
 
 /** Returns one backlog for each list of ranges. The lists share their requests to the server. */
-export async function measure(log: Stream, state: StreamState, lists: SelectionRange[][]): Promise<Backlog[]> {
+export async function countBacklogs(log: Stream, state: StreamState, lists: SelectionRange[][]): Promise<Backlog[]> {
   const isShort = ({ after, through }: Range) => through - after <= SHORT_RANGE;
   const typed = lists.flat().filter((span) => !isShort(span) && keyedFilter(span.selection) === undefined);
   const isMixed = typed.length > 0 && (await hasKeyed(log, spanning(typed)));
@@ -47,17 +47,17 @@ export async function measure(log: Stream, state: StreamState, lists: SelectionR
   const long = parts.filter((part) => !isShort(part));
   for (const [index, counted] of (await countAll(log, state, long)).entries()) {
     const part = Object.assign(long[index] as Part, counted);
-    part.exact &&= !counted.isBound;
+    part.exact &&= !counted.isUpperBound;
   }
-  const unsure = parts.filter(({ exact, count }) => !exact && count > 0 && count <= MOST_READ.count);
+  const unsure = parts.filter(({ exact, count }) => !exact && count > 0 && count <= MAX_READ.count);
   for (const group of worthReading(unsure)) await readAndCount(log, group);
   return partsByList.map(sumOf);
 }
 
 export function sumOf(backlogs: Backlog[]): Backlog {
   const total: Backlog = { count: 0, exact: true };
-  for (const { count, exact, first, runsOn } of backlogs) {
-    total.runsOn ||= runsOn;
+  for (const { count, exact, first, mayIncludeNewer } of backlogs) {
+    total.mayIncludeNewer ||= mayIncludeNewer;
     total.count += count;
     total.exact &&= exact || count === 0;
     if (first && first.seq < (total.first?.seq ?? Number.POSITIVE_INFINITY)) total.first = first;
@@ -75,7 +75,7 @@ function filtersOf({ selection, levels }: SelectionRange, isMixed: boolean): Pic
   if (keyed !== undefined) return [{ filter: keyed, exact: false }];
   let typed = typedFilters(selection.patterns, levels);
   const needsOneFilter =
-    typed.length > MOST_FILTERS ||
+    typed.length > MAX_FILTERS ||
     typed.some((a, index) => typed.slice(0, index).some((b) => subjectsOverlap(a.filter, b.filter)));
   if (needsOneFilter) typed = [{ filter: coveringFilter(typed.map(({ filter }) => filter)), exact: false }];
   const readsContent = compileContent(selection) !== undefined;
@@ -90,7 +90,7 @@ function filtersOf({ selection, levels }: SelectionRange, isMixed: boolean): Pic
 const toRead = (parts: Part[]) =>
   spanning(parts.map(({ first, after, through }) => ({ after: first ? first.seq - 1 : after, through })));
 
-/** Groups the parts that one read can serve, and keeps the cheapest groups that fit within `MOST_SEARCHED`. */
+/** Groups the parts that one read can serve, and keeps the cheapest groups that fit within `MAX_SEARCHED`. */
 function worthReading(parts: Part[]): Part[][] {
   const groups = new Map<string, Part[]>();
   for (const part of parts) {
@@ -110,7 +110,7 @@ function worthReading(parts: Part[]): Part[][] {
     .sort((a, b) => a.cost - b.cost)
     .flatMap(({ group, cost }) => {
       searched += cost;
-      return searched <= MOST_SEARCHED ? [group] : [];
+      return searched <= MAX_SEARCHED ? [group] : [];
     });
 }
 
@@ -122,7 +122,7 @@ async function readAndCount(log: Stream, parts: Part[]): Promise<void> {
   scanning: for await (const messages of scan(log, toRead(parts), { filter: parts[0]?.filter })) {
     for (const message of messages) {
       const { seq, time } = message;
-      if (bytes > MOST_READ.bytes) unread = { seq, time };
+      if (bytes > MAX_READ.bytes) unread = { seq, time };
       if (unread) break scanning;
       bytes += message.size;
       const event = storedEvent(message);
@@ -138,7 +138,7 @@ async function readAndCount(log: Stream, parts: Part[]): Promise<void> {
   for (const { part, read, count, first } of readings) {
     part.count = unread ? count + Math.max(0, part.count - read) : count;
     part.exact = !unread;
-    part.runsOn &&= !part.exact;
+    part.mayIncludeNewer &&= !part.exact;
     part.first = first ?? (unread && { ...unread, seq: Math.max(unread.seq, part.after + 1) });
   }
 }

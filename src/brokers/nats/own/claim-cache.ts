@@ -57,7 +57,7 @@ export class ClaimCache {
 
   /** Whether the unread part of the log is long enough to be worth a filtered read. */
   isFarBehind(subState: StoredState, head: number): boolean {
-    return head - Math.min(...this.caughtUp(subState)) >= WORTH_FILTERING;
+    return head - Math.min(...this.advancedCursors(subState)) >= WORTH_FILTERING;
   }
 
   readReplays(range: Range, limit: Limit): Promise<Scanned> {
@@ -86,15 +86,15 @@ export class ClaimCache {
   }
 
   /** Returns the position that a cursor can advance to without reading, because the range is known to be empty. */
-  pastEmpty(source: string, revision: number, cursor: number): number {
+  skipEmpty(source: string, revision: number, cursor: number): number {
     const known = this.emptyRanges.get(source);
     return known?.revision === revision && known.after <= cursor ? Math.max(cursor, known.through) : cursor;
   }
 
   /** Returns the cursors advanced past empty ranges. The heartbeat stores them, because an empty claim does not. */
-  caughtUp({ cursors, revision }: StoredState): number[] {
+  advancedCursors({ cursors, revision }: StoredState): number[] {
     return cursors.map((cursor, level) =>
-      Math.max(...[[level], LEVELS].map((levels) => this.pastEmpty(String(levels), revision, cursor))),
+      Math.max(...[[level], LEVELS].map((levels) => this.skipEmpty(String(levels), revision, cursor))),
     );
   }
 

@@ -13,7 +13,7 @@ import type { StateChange, StateStore } from './state-store.js';
 import { itemOf, returnLease, trimmedOf } from './subscription-state.js';
 
 /** The most events leased at once. Leases are part of the subscription's state, which must fit in one message. */
-const MOST_LEASED = 50_000;
+const MAX_LEASED = 50_000;
 
 /** Returns a short hash of what a worker accepts, which is recorded on the events that the worker declines. */
 export function declineMark({ accepts }: WorkerIdentity): string {
@@ -62,7 +62,7 @@ export async function claim(
       }
     }
     const settings = resolveSettings(subState.definition.layers);
-    if (leased >= (settings.ordered ? 1 : MOST_LEASED)) return Number.POSITIVE_INFINITY;
+    if (leased >= (settings.ordered ? 1 : MAX_LEASED)) return Number.POSITIVE_INFINITY;
     if (cache.isFarBehind(subState, heads.log)) {
       endLongRead ??= longReads.tryAcquire();
       if (!endLongRead) return 'needs a turn';

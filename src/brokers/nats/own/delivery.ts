@@ -12,7 +12,7 @@ import type { StateChange, StateStores } from './state-store.js';
 import { firstUnfinished, returnLease, stateOf } from './subscription-state.js';
 import { Announcements, WakeupSubject } from './wakeups.js';
 
-export const SILENT_MS = 5 * HEARTBEAT_MS;
+export const WORKER_TIMEOUT_MS = 5 * HEARTBEAT_MS;
 /** A filtered read of a long backlog can take the server seconds, and many at once would make it unresponsive. */
 const LONG_READS_AT_ONCE = 4;
 
@@ -49,7 +49,7 @@ export function natsDelivery(store: Store, stateStores: StateStores): Delivery {
     renew: (worker, tokens) =>
       stateStores(worker.subscription).change((draft) => {
         const { subState } = draft;
-        if (subState) subState.cursors = caches.get(worker.id)?.cache.caughtUp(subState) ?? subState.cursors;
+        if (subState) subState.cursors = caches.get(worker.id)?.cache.advancedCursors(subState) ?? subState.cursors;
         return renew(draft, worker, tokens);
       }),
     leave(worker) {
@@ -88,7 +88,7 @@ function renew(draft: StateChange, worker: WorkerIdentity, tokens: string[]): Aw
   const now = Date.now();
   draft.change = 'quiet';
   for (const [id, { seenAt }] of Object.entries(subState.workers))
-    if (seenAt <= now - SILENT_MS) delete subState.workers[id];
+    if (seenAt <= now - WORKER_TIMEOUT_MS) delete subState.workers[id];
   subState.workers[worker.id] = { ...worker, seenAt: now };
   const expiresAt = now + resolveSettings(subState.definition.layers).timeoutMs + LEASE_GRACE_MS;
   const lost: string[] = [];

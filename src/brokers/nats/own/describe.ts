@@ -1,14 +1,14 @@
 import type { StreamState } from '@nats-io/jetstream';
 import { activePause, type SubscriptionInfo } from '../../../core/broker/subscriptions.js';
 import { hasExited } from '../../../core/delivery/process-identity.js';
-import { type Backlog, measure, sumOf } from './backlog.js';
-import { SILENT_MS } from './delivery.js';
+import { type Backlog, countBacklogs, sumOf } from './backlog.js';
+import { WORKER_TIMEOUT_MS } from './delivery.js';
 import type { Store } from './layout.js';
 import { LetterCounter, type LetterCounts } from './letter-counts.js';
 import { unreadRanges } from './selection-ranges.js';
 import { firstUnfinished, leasedItems, type StoredState, trimmedOf } from './subscription-state.js';
 
-const MOST_REMEMBERED = 10_000;
+const MAX_REMEMBERED = 10_000;
 
 interface CachedBacklog {
   /** A cache key that changes when the revision or a cursor changes, or when the log loses an event. */
@@ -59,13 +59,13 @@ export class SubscriptionDescriber {
       const cursors = subState.cursors.map((cursor) => Math.max(cursor, earlier[index]?.head ?? 0));
       return unreadRanges({ ...subState, cursors }, head);
     });
-    const added = await measure(this.store.log, state, since);
-    const hasGrown = added.some(({ runsOn }) => runsOn) && (await this.store.log.head()) > head;
-    if (this.counted.size >= MOST_REMEMBERED) this.counted.clear();
+    const added = await countBacklogs(this.store.log, state, since);
+    const hasGrown = added.some(({ mayIncludeNewer }) => mayIncludeNewer) && (await this.store.log.head()) > head;
+    if (this.counted.size >= MAX_REMEMBERED) this.counted.clear();
     return subStates.map((subState, index) => {
       const backlog = sumOf([earlier[index]?.backlog ?? [], added[index] as Backlog].flat());
       // A count that may include events beyond `head` is not cached, because they would be counted twice.
-      if (!(hasGrown && added[index]?.runsOn))
+      if (!(hasGrown && added[index]?.mayIncludeNewer))
         this.counted.set(subState.definition.name, { stamp: stampOf(subState), head, backlog });
       return backlog;
     });
@@ -94,7 +94,7 @@ function countsOf(
     [...leased, ...subState.waiting].filter(({ letter }) => !letter).length +
     bundles.reduce((sum, { events }) => sum + events, 0);
   const workerList = Object.values(subState.workers)
-    .filter((worker) => worker.seenAt > Date.now() - SILENT_MS && !hasExited(worker))
+    .filter((worker) => worker.seenAt > Date.now() - WORKER_TIMEOUT_MS && !hasExited(worker))
     .map(({ id, host, pid, startedAt, processSpace }) => ({ id, host, pid, startedAt, processSpace }));
   const pending =
     inLog.count + passed + Math.max(letterCounts.queued.count, leased.filter(({ letter }) => letter).length);

@@ -91,13 +91,13 @@ export function categoryFilter(category: string | undefined): string {
   return `${KEYED}.stream.${category === undefined ? '*' : tokenOf(category)}.*`;
 }
 
-const MOST_SEGMENTS = 24;
+const MAX_SEGMENTS = 24;
 
 /** Returns undefined for a type that is too long, or has too many segments, to be spelt out in a subject. */
 function typeTokens(type: string): string | undefined {
   const tokens = type.split('.').map(tokenOf);
   const spelt = tokens.join('.');
-  return tokens.length > MOST_SEGMENTS || spelt.length > MAX_TOKEN_LENGTH || spelt.includes(HASHED) ? undefined : spelt;
+  return tokens.length > MAX_SEGMENTS || spelt.length > MAX_TOKEN_LENGTH || spelt.includes(HASHED) ? undefined : spelt;
 }
 
 export function subjectOf({

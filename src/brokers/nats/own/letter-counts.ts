@@ -6,7 +6,7 @@ import type { Stream } from '../wire/stream.js';
 import { letterSubject } from './letter-format.js';
 import type { StoredState } from './subscription-state.js';
 
-const MOST_REMEMBERED = 30_000;
+const MAX_REMEMBERED = 30_000;
 
 export interface LetterCounts {
   queued: MessageCount;
@@ -50,7 +50,7 @@ export class LetterCounter {
 
   private async countCached(queries: CountQuery[], state: StreamState): Promise<MessageCount[]> {
     const stamp = `${state.last_seq} ${state.messages}`;
-    if (this.known.stamp !== stamp || this.known.counts.size > MOST_REMEMBERED)
+    if (this.known.stamp !== stamp || this.known.counts.size > MAX_REMEMBERED)
       this.known = { stamp, counts: new Map() };
     const { counts } = this.known;
     const uncached = queries.filter((query) => !counts.has(keyOf(query)));

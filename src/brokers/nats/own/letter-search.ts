@@ -2,10 +2,10 @@ import type { Message } from '../wire/message.js';
 import type { Store } from './layout.js';
 import { letterSubject } from './letter-format.js';
 
-const MOST_SEARCHED_SINGLY = 8;
+const MAX_SEARCHED_SINGLY = 8;
 
 /** Returns the letters with a key, in any status and subscription, oldest first. `key` may contain a wildcard. */
-export async function lettersUnder({ letters }: Store, key: string): Promise<Message[]> {
+export async function lettersWithKey({ letters }: Store, key: string): Promise<Message[]> {
   const filter = letterSubject('*', undefined, key);
   const found: Message[] = [];
   for (let next = await letters.next(0, filter); next; next = await letters.next(next.seq, filter)) found.push(next);
@@ -23,7 +23,7 @@ export async function lettersAt<Item>(
 ): Promise<Map<number, Item[]>> {
   const wanted = new Set(positions);
   const positionIn = (subject: string) => Number(subject.split('.').at(-2));
-  const keys = wanted.size > MOST_SEARCHED_SINGLY ? ['*.*'] : [...wanted].map((position) => `${position}.*`);
+  const keys = wanted.size > MAX_SEARCHED_SINGLY ? ['*.*'] : [...wanted].map((position) => `${position}.*`);
   const listed = await Promise.all(keys.map((key) => store.letters.subjects(letterSubject('*', undefined, key))));
   const subjects = listed.flat().flatMap(([subject]) => (wanted.has(positionIn(subject)) ? [subject] : []));
   const found: { position: number; seq: number; item: Item }[] = [];
@@ -31,7 +31,7 @@ export async function lettersAt<Item>(
   for await (const message of store.letters.getEach(subjects.map((subject) => ({ last_by_subj: subject })))) {
     const position = positionIn(subjects[index++] as string);
     // A letter that has disappeared since the listing may have changed status, and so subject.
-    for (const letter of message ? [message] : await lettersUnder(store, `${position}.*`))
+    for (const letter of message ? [message] : await lettersWithKey(store, `${position}.*`))
       found.push({ position, seq: letter.seq, item: read(letter) });
   }
   const byPosition = new Map(positions.map((position): [number, Item[]] => [position, []]));

@@ -30,7 +30,7 @@ import {
   stateOfLetter,
   withEvents,
 } from './letter-format.js';
-import { lettersUnder } from './letter-search.js';
+import { lettersWithKey } from './letter-search.js';
 import { readAllStates, type StateStores } from './state-store.js';
 
 const STATUSES = ['queued', 'dead', 'resolved'] as const;
@@ -44,7 +44,7 @@ export function natsDeadLetters(store: Store, stateStores: StateStores): DeadLet
     scan: (scope, limit, signal) => scanLetters(store, scope, limit, signal),
     async get(id) {
       const key = keyOfId(id);
-      const message = key === undefined ? undefined : (await lettersUnder(store, key)).at(-1);
+      const message = key === undefined ? undefined : (await lettersWithKey(store, key)).at(-1);
       if (!message) return undefined;
       const stored = readLetter(message);
       await withEvents(store, [stored]);
@@ -159,7 +159,7 @@ export async function replayOutcomes(store: Store, refs: LetterRef[]): Promise<L
       );
     for (const [index, [seq, , key]] of parsedRefs.entries()) {
       const since = byStatus.flatMap((found) => found[index] ?? []).filter((message) => message.seq > Number(seq));
-      const newest = since.sort((a, b) => a.seq - b.seq).at(-1) ?? (await lettersUnder(store, key)).at(-1);
+      const newest = since.sort((a, b) => a.seq - b.seq).at(-1) ?? (await lettersWithKey(store, key)).at(-1);
       states.push(newest ? stateOfLetter(newest) : 'dead');
     }
   }

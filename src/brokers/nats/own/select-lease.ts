@@ -14,12 +14,12 @@ import { type FinalOutcome, recordLetters } from './record-letters.js';
 import { levelOfEvent, selectionRangesOf } from './selection-ranges.js';
 import type { StateChange } from './state-store.js';
 import type { DeliveryItem, StoredState } from './subscription-state.js';
-import { dueItems, heldUntil, nextDue } from './waiting-items.js';
+import { dueItems, lastRetryDueAt, nextDue } from './waiting-items.js';
 
 /** The most log events that one claim examines, however few of them the subscription wants. */
-const MOST_EXAMINED = 8000;
+const MAX_EXAMINED = 8000;
 /** A claim's time limit. The longer a claim takes, the likelier another process is to change the state first. */
-const MOST_MS = 50;
+const MAX_MS = 50;
 /** A cursor that passes only unwanted events is stored once it has advanced this far. */
 const WORTH_STORING = 2000;
 
@@ -44,7 +44,7 @@ export class LeaseSelection {
   /** The time at which more work may be available. */
   wakeAt = Number.POSITIVE_INFINITY;
   private readonly now = Date.now();
-  private readonly deadline = performance.now() + MOST_MS;
+  private readonly deadline = performance.now() + MAX_MS;
   private bytes = 0;
   private examined = 0;
 
@@ -57,7 +57,7 @@ export class LeaseSelection {
   async pick(): Promise<void> {
     const { subState, now } = this;
     const { settings, mark, limit, heads } = this.context;
-    if (settings.ordered && heldUntil(subState) > now) return this.wake(heldUntil(subState));
+    if (settings.ordered && lastRetryDueAt(subState) > now) return this.wake(lastRetryDueAt(subState));
     const due = await dueItems(this.draft, subState, settings, { mark, now, count: limit.count });
     this.wake(nextDue(subState, now));
     await this.takeWaiting(due.filter(({ letter }) => letter));
@@ -79,7 +79,7 @@ export class LeaseSelection {
   }
 
   private get isSpent(): boolean {
-    return this.examined >= MOST_EXAMINED || (this.slots.length > 0 && performance.now() > this.deadline);
+    return this.examined >= MAX_EXAMINED || (this.slots.length > 0 && performance.now() > this.deadline);
   }
 
   private get room(): number {
@@ -103,8 +103,9 @@ export class LeaseSelection {
     const { store, settings } = this.context;
     const taken = new Set<DeliveryItem>();
     const gone: FinalOutcome[] = [];
-    for (let at = 0; at < items.length && this.room > 0; at += GETS_AT_ONCE) {
+    for (let at = 0; at < items.length && this.room > 0; ) {
       const some = items.slice(at, at + Math.min(this.room, GETS_AT_ONCE));
+      at += some.length;
       const failed = some.flatMap(({ failures }) => failures ?? []);
       const [messages, histories] = await Promise.all([
         (some[0]?.letter ? store.letters : store.log).getAll(
@@ -134,7 +135,7 @@ export class LeaseSelection {
     const { cache, heads, limit } = this.context;
     const start = subState.replayCursor;
     const added = this.slots.length;
-    let after = cache.pastEmpty('replays', subState.revision, start);
+    let after = cache.skipEmpty('replays', subState.revision, start);
     while (after < heads.letters && this.room > 0) {
       const { messages, reached } = await cache.readReplays(
         { after, through: heads.letters },
@@ -166,7 +167,7 @@ export class LeaseSelection {
     const { subState, now } = this;
     const { store, cache, settings } = this.context;
     const start = subState.cursors[levels[0] as number] as number;
-    let reached = cache.pastEmpty(String(levels), subState.revision, start);
+    let reached = cache.skipEmpty(String(levels), subState.revision, start);
     let found = false;
     if (settings.delayMs > 0 && reached < through) {
       // While even the next event is delayed, the server need not search for a matching event.

@@ -5,7 +5,7 @@ import { compileSelection, type Selection, selectionKey } from '../../../core/fi
 import { LEVELS, levelsByCursor, type Range, splitByEpoch } from '../../../core/subscriptions/cursors.js';
 import type { StoredState } from './subscription-state.js';
 
-const MOST_COMPILED = 2000;
+const MAX_COMPILED = 2000;
 const compiled = new Map<string, EventTest | undefined>();
 
 /** A range of the log in which one selection applies, for events of some priority levels. */
@@ -26,7 +26,7 @@ export function selectionRangesOf(
 ): SelectionRange[] {
   return splitByEpoch(range, epochs, definition).map((part) => {
     const key = selectionKey(part.selection);
-    if (compiled.size >= MOST_COMPILED) compiled.clear();
+    if (compiled.size >= MAX_COMPILED) compiled.clear();
     if (!compiled.has(key)) compiled.set(key, compileSelection(part.selection));
     const selects = compiled.get(key);
     const includes: EventTest = (event) =>

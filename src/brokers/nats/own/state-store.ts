@@ -9,7 +9,7 @@ import { pack, type StoredState, unpack } from './subscription-state.js';
 import { bundleExcess } from './waiting-items.js';
 
 const STATE_SUBJECTS = 'evt.sub.*';
-const MOST_BACKOFF_MS = 100;
+const MAX_BACKOFF_MS = 100;
 /** A server that returns an older state for longer than this has a restored stream, not a lagging leader. */
 const LAG_MS = 10_000;
 /** A lookup can find nothing while a subject's only message is being replaced, so it is retried after this delay. */
@@ -120,7 +120,7 @@ export class StateStore {
   private async commit<Result>(edit: (draft: StateChange) => Promise<Result> | Result): Promise<Result> {
     const { state, client } = this.store;
     for (let tries = 0, outdatedAt = -1; ; tries++) {
-      if (tries > 1) await sleep(Math.random() * Math.min(MOST_BACKOFF_MS, 2 ** tries), client.closed);
+      if (tries > 1) await sleep(Math.random() * Math.min(MAX_BACKOFF_MS, 2 ** tries), client.closed);
       const draft = await this.draft();
       let result: Result;
       try {
@@ -155,7 +155,7 @@ function asPermanentError(error: unknown): unknown {
   });
 }
 
-const MOST_REMEMBERED = 2000;
+const MAX_REMEMBERED = 2000;
 
 /** Returns a lookup that caches one `StateStore` for each subscription name. */
 export function stateStoresOf(store: Store): (name: string) => StateStore {
@@ -164,7 +164,7 @@ export function stateStoresOf(store: Store): (name: string) => StateStore {
     let stateStore = stateStores.get(name);
     if (!stateStore) {
       // Eviction is safe: two stores for one name resolve conflicts just as two processes do.
-      if (stateStores.size >= MOST_REMEMBERED) stateStores.clear();
+      if (stateStores.size >= MAX_REMEMBERED) stateStores.clear();
       stateStore = new StateStore(store, name);
       stateStores.set(name, stateStore);
     }

@@ -5,7 +5,7 @@ import { scan } from '../wire/scanner.js';
 import type { Stream } from '../wire/stream.js';
 import { handlingOf, idOf, storedEvent } from './event-format.js';
 
-const MOST_REMEMBERED = 200_000;
+const MAX_REMEMBERED = 200_000;
 
 interface KnownIds {
   /** The last sequence number read from each subject. */
@@ -26,7 +26,7 @@ export async function findInStream(
   const { subject } = last;
   const known = caches.get(log);
   const cache: KnownIds =
-    known && known.originals.size < MOST_REMEMBERED ? known : { read: new Map(), originals: new Map() };
+    known && known.originals.size < MAX_REMEMBERED ? known : { read: new Map(), originals: new Map() };
   caches.set(log, cache);
   const note = (message: Message) => {
     const stored = storedEvent(message);

@@ -8,7 +8,7 @@ import {
 import { cursorsAfterSeek, cursorsAt, epochsAfterChange, levelsByCursor } from '../../../core/subscriptions/cursors.js';
 import { noSubscription } from '../../../core/subscriptions/find.js';
 import { resolveStart } from '../wire/read-log.js';
-import { type Backlog, measure } from './backlog.js';
+import { type Backlog, countBacklogs } from './backlog.js';
 import { SubscriptionDescriber } from './describe.js';
 import type { Store } from './layout.js';
 import { unqueue } from './letters.js';
@@ -148,7 +148,10 @@ async function previewSeek(
   const history = levelsByCursor(subState.cursors).flatMap(({ cursor, levels }) =>
     selectionRangesOf({ ...subState, epochs: [] }, levels, { after: to, through: cursor }),
   );
-  const [skipped, replayed] = (await measure(log, state, [unreadRanges(subState, to), history])) as [Backlog, Backlog];
+  const [skipped, replayed] = (await countBacklogs(log, state, [unreadRanges(subState, to), history])) as [
+    Backlog,
+    Backlog,
+  ];
   return {
     to: { after: String(to) },
     skipped: skipped.count + voided,

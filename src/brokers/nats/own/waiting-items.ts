@@ -42,7 +42,7 @@ export async function bundleExcess(draft: PartStorage, subState: StoredState): P
 }
 
 /** Returns the time at which the last retry is due, or 0 if there are no retries. */
-export function heldUntil({ waiting, bundles }: StoredState): number {
+export function lastRetryDueAt({ waiting, bundles }: StoredState): number {
   const times = [
     ...waiting.map(({ retrying, dueAt = 0 }) => (retrying ? dueAt : 0)),
     ...bundles.map((bundle) => bundle.heldUntil),

@@ -7,11 +7,11 @@ const POLL_MS = 1000;
 
 /** Each append is announced here, with its event types as a JSON array, or an empty body if the array is too long. */
 const APPEND_SUBJECT = 'evt.bell.log';
-const MOST_NAMED_BYTES = 2000;
+const MAX_NAMED_BYTES = 2000;
 
 export function announce(client: NatsClient, events: readonly PreparedEvent[]): void {
   const types = JSON.stringify([...new Set(events.map(({ type }) => type))]);
-  client.publish(APPEND_SUBJECT, types.length > MOST_NAMED_BYTES ? '' : types);
+  client.publish(APPEND_SUBJECT, types.length > MAX_NAMED_BYTES ? '' : types);
 }
 
 /** Shares one NATS subscription to append announcements among all the workers of a connection. */

@@ -9,7 +9,7 @@ import type { Stream } from './stream.js';
 const PASS = { startMs: 3, messagesPerMs: 400, bytesPerMs: 1e6 };
 
 /** An upper bound from the server is accepted when the scan for an exact count would take longer than this. */
-const MOST_MS_FOR_EXACTNESS = 600;
+const MAX_MS_FOR_EXACTNESS = 600;
 
 export const keyOf = ({ filter, after, through }: CountQuery) => `${filter} ${after} ${through}`;
 
@@ -32,7 +32,7 @@ export async function countAll(stream: Stream, state: StreamState, queries: Coun
     const passMs = PASS.startMs + Math.min(state.messages, end - query.after) * passMsEach;
     if (passMs < countMs * open.length) break;
     const counted = await countOnServer(stream, state, query);
-    if (counted.isBound && passMs < MOST_MS_FOR_EXACTNESS) break;
+    if (counted.isUpperBound && passMs < MAX_MS_FOR_EXACTNESS) break;
     open.pop();
     counts.set(keyOf(query), counted);
   }

@@ -4,8 +4,8 @@ import type { Range } from '../../../core/subscriptions/cursors.js';
 import type { Stream } from './stream.js';
 
 /** On a server that miscounts wildcards: the most subjects to list, and the most matches to count one by one. */
-const MOST_LISTED = 100_000;
-const MOST_SINGLY = 64;
+const MAX_LISTED = 100_000;
+const MAX_SINGLY = 64;
 const AT_ONCE = 8;
 
 export interface CountQuery extends Range {
@@ -16,27 +16,27 @@ export interface MessageCount {
   count: number;
   first?: { seq: number; time: number } | undefined;
   /** Whether the count is only an upper bound. */
-  isBound?: boolean | undefined;
+  isUpperBound?: boolean | undefined;
   /** Whether the server did the counting, so that the count may include messages that arrived meanwhile. */
-  runsOn?: boolean | undefined;
+  mayIncludeNewer?: boolean | undefined;
 }
 
 export async function countOnServer(stream: Stream, state: StreamState, query: CountQuery): Promise<MessageCount> {
   const { filter, after, through } = query;
   const next = await stream.next(after, filter);
   if (!next || next.seq > through) return { count: 0 };
-  const found = { first: { seq: next.seq, time: next.time }, runsOn: true };
+  const found = { first: { seq: next.seq, time: next.time }, mayIncludeNewer: true };
   const count = (subject: string | undefined) => between(stream, subject, next.seq - 1, through, state.last_seq);
   if (filter === undefined || !miscounts(stream, state, filter)) return { ...found, count: await count(filter) };
 
   const width = through - next.seq + 1;
-  if ((state.num_subjects ?? 0) > MOST_LISTED) return { ...found, count: width, isBound: true };
+  if ((state.num_subjects ?? 0) > MAX_LISTED) return { ...found, count: width, isUpperBound: true };
   const subjects = await stream.subjects(filter);
   const total = subjects.reduce((sum, [, messages]) => sum + messages, 0);
   const isAll =
     through >= state.last_seq && (after < state.first_seq || (await stream.next(0, filter))?.seq === next.seq);
   if (isAll) return { ...found, count: total };
-  if (subjects.length > MOST_SINGLY) return { ...found, count: Math.min(total, width), isBound: true };
+  if (subjects.length > MAX_SINGLY) return { ...found, count: Math.min(total, width), isUpperBound: true };
   let sum = 0;
   while (subjects.length > 0)
     for (const one of await Promise.all(subjects.splice(0, AT_ONCE).map(([subject]) => count(subject)))) sum += one;

@@ -7,7 +7,7 @@ import { Stream } from './stream.js';
 export type StreamPlan = Pick<StreamConfig, 'name' | 'subjects' | 'description'> & Partial<StreamConfig>;
 
 const CLUSTER_REPLICAS = 3;
-const MOST_REPLICAS = 5;
+const MAX_REPLICAS = 5;
 
 /** Creates the missing streams, and returns a description of each. An existing stream is never changed. */
 export async function createStreams(
@@ -16,10 +16,10 @@ export async function createStreams(
   { dryRun, replicas }: { dryRun: boolean; replicas?: number | undefined },
 ): Promise<string[]> {
   const num_replicas = replicas ?? (client.clustered ? CLUSTER_REPLICAS : 1);
-  if (num_replicas > (client.clustered ? MOST_REPLICAS : 1))
+  if (num_replicas > (client.clustered ? MAX_REPLICAS : 1))
     throw invalid(
       client.clustered
-        ? `JetStream keeps at most ${MOST_REPLICAS} replicas`
+        ? `JetStream keeps at most ${MAX_REPLICAS} replicas`
         : `${client.address.servers} is one server, so it keeps one replica`,
     );
   const missing: StreamPlan[] = [];

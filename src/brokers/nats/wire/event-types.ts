@@ -4,9 +4,9 @@ import type { Message } from './message.js';
 import { scan } from './scanner.js';
 import type { Stream } from './stream.js';
 
-/** Last arrival times are unknown above this many subjects, and rates are unknown above `MOST_RATED` new messages. */
-const MOST_LOOKED_UP = 500;
-const MOST_RATED = 200_000;
+/** Last arrival times are unknown above this many subjects, and rates are unknown above `MAX_RATED` new messages. */
+const MAX_LOOKED_UP = 500;
+const MAX_RATED = 200_000;
 /** How many of the newest messages are read to find the types that subjects do not reveal. */
 const NAMED_FROM = 500;
 
@@ -17,7 +17,7 @@ export interface TypeSource {
   /** The messages whose type is only in their content, and how to read that type. */
   hidden?: { filter: string; typeOf(message: Message): string };
   /** Whether the stream deletes acknowledged messages, so that its contents say nothing about rates. */
-  forgets?: () => Promise<boolean>;
+  deletesAcked?: () => Promise<boolean>;
 }
 
 export function typeReader(stream: Stream, source: TypeSource): Required<Pick<Reader, 'types' | 'typeNames'>> {
@@ -63,7 +63,7 @@ function typeSummaries(stream: Stream, source: TypeSource): () => Promise<TypeSu
 
   async function readRecent(through: number, since: number): Promise<boolean> {
     if (ratedThrough < through) ratedThrough = Math.max(ratedThrough, await stream.before(since));
-    if (through - ratedThrough > MOST_RATED || (await source.forgets?.())) return false;
+    if (through - ratedThrough > MAX_RATED || (await source.deletesAcked?.())) return false;
     for await (const messages of scan(
       stream,
       { after: ratedThrough, through },
@@ -88,7 +88,7 @@ function typeSummaries(stream: Stream, source: TypeSource): () => Promise<TypeSu
     const isRated = await readRecent(last_seq, since);
     const subjects = await stream.subjects(source.filter);
     const lasts = await stream.getAll(
-      subjects.length > MOST_LOOKED_UP ? [] : subjects.map(([subject]) => ({ last_by_subj: subject })),
+      subjects.length > MAX_LOOKED_UP ? [] : subjects.map(([subject]) => ({ last_by_subj: subject })),
     );
     const summaries = new Map<string, TypeSummary>();
     const add = (type: string, count: number, lastAt: number | undefined) => {

@@ -18,16 +18,16 @@ export interface ReadConsumer {
   name: string;
   delivered: number;
   /** Whether the latest pull ran out of messages. */
-  isDry?: boolean;
+  isExhausted?: boolean;
 }
 
 export interface Pulled {
   messages: Message[];
   /**
-   * `spoilt`: the consumer is gone or a delivery was lost, and `messages` holds the deliveries before that point.
-   * `unheard`: the consumer is gone, or is so new that the cluster does not route to it yet.
+   * `interrupted`: the consumer is gone or a delivery was lost, and `messages` holds the deliveries before that point.
+   * `no-responders`: the consumer is gone, or is so new that the cluster does not route to it yet.
    */
-  ending: 'whole' | 'spoilt' | 'unheard';
+  ending: 'whole' | 'interrupted' | 'no-responders';
 }
 
 /** Fetches the messages that the consumer has now or, with `waitMs`, waits for one message. */
@@ -53,10 +53,12 @@ export async function pull(
   const stop = client.listenRaw(inbox, (message, line, from, to) => {
     if (outcome) return;
     const delivery = deliveryOf(message, line, from, to);
-    reader.isDry = delivery === undefined && (message.status === 404 || message.status === 408);
+    reader.isExhausted = delivery === undefined && (message.status === 404 || message.status === 408);
     if (delivery === undefined)
-      return end(ENDINGS.test(message.headerText) ? 'whole' : message.status === NO_RESPONDERS ? 'unheard' : 'spoilt');
-    if (delivery !== ++reader.delivered) return end('spoilt');
+      return end(
+        ENDINGS.test(message.headerText) ? 'whole' : message.status === NO_RESPONDERS ? 'no-responders' : 'interrupted',
+      );
+    if (delivery !== ++reader.delivered) return end('interrupted');
     bytes += message.subjectSize + (to - from) + message.size;
     // The server sends no closing status when a pull reaches exactly its message or byte limit.
     if (messages.push(message) === batch || bytes === max_bytes) end('whole');
@@ -64,7 +66,7 @@ export async function pull(
   const onDenial = (denied: string, error: EvtError) => denied === subject && end(error);
   client.onDenial.add(onDenial);
   const pulling = new AbortController();
-  void client.broken.wait(pulling.signal).then(() => end('spoilt'));
+  void client.broken.wait(pulling.signal).then(() => end('interrupted'));
   client.publish(
     subject,
     JSON.stringify(waitMs > 0 ? { batch, expires: Math.ceil(waitMs) * 1e6 } : { batch, max_bytes, no_wait: true }),
@@ -80,7 +82,7 @@ export async function pull(
   client.onDenial.delete(onDenial);
   stop();
   if (typeof ending === 'object') throw ending;
-  return { messages, ending: ending ?? 'spoilt' };
+  return { messages, ending: ending ?? 'interrupted' };
 }
 
 /**

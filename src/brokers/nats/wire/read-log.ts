@@ -11,7 +11,7 @@ import type { Stream } from './stream.js';
 
 const LIVE_WAIT_MS = 2000;
 const RETRY_MS = 500;
-const MOST_PAGES_HELD = 16;
+const MAX_PAGES_HELD = 16;
 
 /** `Content` is what a page holds: lines of events, or messages. */
 export interface LogView<Content> {
@@ -156,10 +156,10 @@ async function* backward<Content>(
     const pages: Message[][] = [];
     let isCrowded = false;
     for await (const messages of scan(view.stream, { after, through }, options, limit)) {
-      isCrowded = pages.push(messages) > MOST_PAGES_HELD && width > 1;
+      isCrowded = pages.push(messages) > MAX_PAGES_HELD && width > 1;
       if (isCrowded) break;
     }
-    width = isCrowded ? Math.ceil(width / 4) : width * (pages.length > MOST_PAGES_HELD / 4 ? 1 : 4);
+    width = isCrowded ? Math.ceil(width / 4) : width * (pages.length > MAX_PAGES_HELD / 4 ? 1 : 4);
     if (isCrowded) continue;
     for (const messages of pages.reverse()) yield pageOf(view, { messages, reached: through });
     through = after;

@@ -7,7 +7,7 @@ import { GETS_AT_ONCE, type Stream } from './stream.js';
 import { subjectMatches } from './subjects.js';
 
 /** Skipping this many unwanted messages is quicker than creating another consumer. */
-const MOST_SKIPPED = 4000;
+const MAX_SKIPPED = 4000;
 /** Shorter ranges are fetched by lookups. A consumer costs more on a cluster, where every server must learn of it. */
 const WORTH_A_CONSUMER = { server: 64, cluster: 1000 };
 const LAG_MS = 20;
@@ -88,7 +88,7 @@ export class Scanner {
 
   /** A 2.9 server that has miscounted a filter never answers a pull that finds nothing, so a lookup must come first. */
   private get mayHang(): boolean {
-    return this.options.filter !== undefined && this.reader?.isDry === true && !this.prefetch;
+    return this.options.filter !== undefined && this.reader?.isExhausted === true && !this.prefetch;
   }
 
   private async mayUseConsumer(): Promise<boolean> {
@@ -96,7 +96,7 @@ export class Scanner {
   }
 
   private moveTo(after: number): void {
-    if (after < this.bufferedAfter || after > this.bufferedThrough + MOST_SKIPPED) {
+    if (after < this.bufferedAfter || after > this.bufferedThrough + MAX_SKIPPED) {
       this.close();
       this.buffered = [];
     }
@@ -125,7 +125,7 @@ export class Scanner {
     const { reader, prefetch } = this;
     this.prefetch = undefined;
     let { messages, ending } = await (prefetch ?? pull(this.stream, reader, waitMs, signal));
-    if (ending === 'unheard' && reader.delivered === 0) {
+    if (ending === 'no-responders' && reader.delivered === 0) {
       await sleep(5 * LAG_MS, signal);
       ({ messages, ending } = await pull(this.stream, reader, waitMs, signal));
     }

@@ -50,7 +50,7 @@ export class IdleWorkers {
     this.watching = undefined;
   }
 
-  noteHandedBack(): void {
+  wakeLeaseHolders(): void {
     for (const { holdsForMs, wake } of this.waiting) if (holdsForMs !== undefined) wake();
   }
 

@@ -18,7 +18,7 @@ export function sqliteDelivery(store: Store): Delivery {
     claim: (worker, limit, signal) => claim(store, idleWorkers, worker, limit, signal),
     async settle(token, outcomes, writes) {
       const result = await store.write(() => settle(store, token, outcomes, writes));
-      if (outcomes.some(({ kind }) => kind === 'retry' || kind === 'release')) idleWorkers.noteHandedBack();
+      if (outcomes.some(({ kind }) => kind === 'retry' || kind === 'release')) idleWorkers.wakeLeaseHolders();
       return result;
     },
     renew: (worker, tokens) => store.write(() => renew(store, worker, tokens), { quiet: true }),

@@ -11,7 +11,7 @@ import { CURSOR_STORE_DISTANCE } from './idle-workers.js';
 import type { DeliveryItem } from './leases.js';
 
 /** The most log events that one claim examines, however few of them the subscription wants. */
-const MOST_EXAMINED = 4000;
+const MAX_EXAMINED = 4000;
 
 interface EventHandling {
   dueAt?: number;
@@ -154,12 +154,8 @@ export class LeaseSelection {
     const start = this.cursors[levels[0] as number] as number;
     let reached = start;
     for (const span of this.loaded.subscription.spans(levels, { after: start, through })) {
-      for (
-        let count = this.room;
-        reached < span.through && this.room > 0 && this.examined < MOST_EXAMINED;
-        count *= 4
-      ) {
-        reached = this.takePage({ ...span, after: reached }, Math.min(count, MOST_EXAMINED));
+      for (let count = this.room; reached < span.through && this.room > 0 && this.examined < MAX_EXAMINED; count *= 4) {
+        reached = this.takePage({ ...span, after: reached }, Math.min(count, MAX_EXAMINED));
       }
       if (reached < span.through) break;
     }

@@ -1,6 +1,6 @@
 import type { Outcome } from '../../../core/broker/delivery.js';
 import type { RecordWrite } from '../../../core/broker/records.js';
-import { recordDeadLetter, resolve } from '../letters/record-letters.js';
+import { recordDeadLetter, resolveLetter } from '../letters/record-letters.js';
 import { writeRecord } from '../records.js';
 import type { Store } from '../storage/store.js';
 import { requireSubscription } from '../subscriptions/subscription.js';
@@ -31,7 +31,7 @@ export function settle(store: Store, token: string, outcomes: Outcome[], writes:
     switch (outcome.kind) {
       case 'done':
         handled++;
-        if (item.letter) resolve(store, item);
+        if (item.letter) resolveLetter(store, item);
         if (outcome.reply !== undefined)
           store.run('INSERT OR IGNORE INTO replies VALUES (?, ?, ?)', item.position, Date.now(), outcome.reply);
         break;

@@ -52,7 +52,7 @@ function insertDead(
   );
 }
 
-export function resolve(store: Store, { letter, failures = [] }: DeliveryItem): void {
+export function resolveLetter(store: Store, { letter, failures = [] }: DeliveryItem): void {
   const known = store.row<LetterRow>(`${SELECT_LETTER} WHERE letters.seq = ?`, letter) as LetterRow;
   addRound(store, known, { failures, resolvedAt: Date.now() });
   store.run(`UPDATE letters SET state = ${RESOLVED} WHERE seq = ?`, letter);

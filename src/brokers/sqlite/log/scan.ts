@@ -101,7 +101,7 @@ export function linesAt(store: Store, positions: readonly number[]): Buffer {
     : aggregateAt(store, 'CAST(group_concat(body, char(10)) || char(10) AS BLOB)', positions);
 }
 
-const MOST_COUNTED = 100_000;
+const MAX_COUNTED = 100_000;
 
 /** Counts the scope's events in a range. Unless `exact` is true, the count is an upper bound. */
 export function countLog(store: Store, scope: Scope, range: Range): { count: number; exact: boolean } {
@@ -110,10 +110,10 @@ export function countLog(store: Store, scope: Scope, range: Range): { count: num
   const parameters = { ...range, kinds: kinds.json, stream: scope.stream, category: scope.category };
   if (scope.stream !== undefined || scope.category !== undefined) {
     const count = store.value<number>(
-      `SELECT count(*) FROM (SELECT 1 FROM ${source(scope, kinds, 0).from} LIMIT ${MOST_COUNTED})`,
+      `SELECT count(*) FROM (SELECT 1 FROM ${source(scope, kinds, 0).from} LIMIT ${MAX_COUNTED})`,
       parameters,
     );
-    if (count < MOST_COUNTED) return { count, exact: true };
+    if (count < MAX_COUNTED) return { count, exact: true };
   }
   // In an unpruned range every position is an event, so it is quicker to count the few other kinds and subtract.
   const bySubtraction =

@@ -9,9 +9,9 @@ import type { Store } from '../storage/store.js';
 import { type SelectionRange, type SubscriptionWithCursors, unreadRanges } from './subscription.js';
 
 /** The largest backlog that a content filter is run over. A larger backlog's count is an upper bound. */
-const MOST_FILTERED = { count: 5000, bytes: 8 * 1024 * 1024 };
+const MAX_FILTERED = { count: 5000, bytes: 8 * 1024 * 1024 };
 /** One listing filters about this many events in total, and after that filters only short backlogs. */
-const MOST_FILTERED_PER_LIST = 50_000;
+const MAX_FILTERED_PER_LIST = 50_000;
 const SHORT = 100;
 
 /** The number of events that a listing may still run content filters over. */
@@ -19,7 +19,7 @@ export interface FilterBudget {
   left: number;
 }
 
-export const newFilterBudget = (): FilterBudget => ({ left: MOST_FILTERED_PER_LIST });
+export const newFilterBudget = (): FilterBudget => ({ left: MAX_FILTERED_PER_LIST });
 
 export interface Backlog {
   count: number;
@@ -28,17 +28,17 @@ export interface Backlog {
   first: number;
 }
 
-export function measure(store: Store, spans: SelectionRange[], budget = newFilterBudget()): Backlog {
+export function countBacklog(store: Store, spans: SelectionRange[], budget = newFilterBudget()): Backlog {
   const total: Backlog = { count: 0, exact: true, first: Number.POSITIVE_INFINITY };
   for (const span of spans) {
     let { count, exact } = countLog(store, span.scope, span);
     if (count === 0) continue;
     const { content, scope } = span;
-    const filters = content !== undefined && count <= Math.min(MOST_FILTERED.count, Math.max(SHORT, budget.left));
+    const filters = content !== undefined && count <= Math.min(MAX_FILTERED.count, Math.max(SHORT, budget.left));
     if (filters) budget.left -= count;
-    let { positions, rest } = scanLog(store, scope, span, filters ? MOST_FILTERED : { ...MOST_FILTERED, count: 1 });
+    let { positions, rest } = scanLog(store, scope, span, filters ? MAX_FILTERED : { ...MAX_FILTERED, count: 1 });
     while (positions.length === 0 && rest.after < rest.through)
-      ({ positions, rest } = scanLog(store, scope, rest, filters ? MOST_FILTERED : { ...MOST_FILTERED, count: 1 }));
+      ({ positions, rest } = scanLog(store, scope, rest, filters ? MAX_FILTERED : { ...MAX_FILTERED, count: 1 }));
     if (content) exact &&= filters && positions.length === count;
     if (filters) {
       const events = eventsOf(linesAt(store, positions));
@@ -73,7 +73,7 @@ export function safePosition(store: Store, { subscription, cursors }: Subscripti
 export function describe(store: Store, loaded: SubscriptionWithCursors, budget: FilterBudget): SubscriptionInfo {
   const { name, state } = loaded.subscription;
   const head = headOf(store);
-  const inLog = measure(store, unreadRanges(loaded, head), budget);
+  const inLog = countBacklog(store, unreadRanges(loaded, head), budget);
   const counts = store.row(
     `SELECT (SELECT total(open) FROM leases WHERE subscription = @name) AS leased,
        (SELECT count(*) FROM waiting WHERE subscription = @name) AS waiting,

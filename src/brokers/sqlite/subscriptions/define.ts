@@ -39,8 +39,10 @@ export function replaceDefinition(store: Store, definition: Definition, revision
   );
   const { dlqRetentionMs } = resolveSettings(definition.layers);
   if (dlqRetentionMs !== settings.dlqRetentionMs) {
+    // An imported letter has position 0, and its retention counts from the import.
     store.run(
-      `UPDATE letters SET expires_at = failed_at + ? WHERE state = ${DEAD} AND subscription = ?`,
+      `UPDATE letters SET expires_at = iif(position = 0, expires_at - ?, failed_at) + ? WHERE state = ${DEAD} AND subscription = ?`,
+      settings.dlqRetentionMs,
       dlqRetentionMs,
       name,
     );
@@ -54,7 +56,7 @@ export function removeSubscription(store: Store, name: string): void {
   if (!loaded) return;
   clearLeases(store, name);
   store.run(
-    `UPDATE letters SET state = ${DEAD}, expires_at = failed_at + ? WHERE state = ${QUEUED} AND subscription = ?`,
+    `UPDATE letters SET state = ${DEAD}, expires_at = iif(position = 0, replayed_at, failed_at) + ? WHERE state = ${QUEUED} AND subscription = ?`,
     loaded.subscription.settings.dlqRetentionMs,
     name,
   );

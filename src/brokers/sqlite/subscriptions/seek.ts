@@ -4,13 +4,13 @@ import { cursorsAfterSeek, levelsByCursor } from '../../../core/subscriptions/cu
 import { clearLeases } from '../delivery/leases.js';
 import { resolveStart } from '../log/positions.js';
 import type { Store } from '../storage/store.js';
-import { leasedPositions, measure } from './backlog.js';
+import { countBacklog, leasedPositions } from './backlog.js';
 import { requireSubscription, unreadRanges } from './subscription.js';
 
 export function previewSeek(store: Store, name: string, start: Start): SeekPreview {
   const loaded = requireSubscription(store, name);
   const to = resolveStart(store, start);
-  const skipped = measure(store, unreadRanges(loaded, to));
+  const skipped = countBacklog(store, unreadRanges(loaded, to));
   const voided =
     store.value<number>(
       'SELECT count(*) FROM waiting WHERE subscription = ? AND letter = 0 AND position <= ?',
@@ -20,7 +20,7 @@ export function previewSeek(store: Store, name: string, start: Start): SeekPrevi
   const history = levelsByCursor(loaded.cursors).flatMap(({ cursor, levels }) =>
     loaded.subscription.spans(levels, { after: to, through: cursor }, []),
   );
-  const replayed = measure(store, history);
+  const replayed = countBacklog(store, history);
   return {
     to: { after: String(to) },
     skipped: skipped.count + voided,

@@ -30,7 +30,7 @@ export function emptyLeaf(): Buffer {
   return Buffer.alloc(LEAF_EVENTS * EVENT_BYTES);
 }
 
-export function enter(leaf: Buffer, seq: number, id?: string, correlationId?: string, causationId?: string): void {
+export function writeEntry(leaf: Buffer, seq: number, id?: string, correlationId?: string, causationId?: string): void {
   const at = ((seq - 1) % LEAF_EVENTS) * EVENT_BYTES;
   leaf.writeUInt32LE(hashOf(id), at);
   leaf.writeUInt32LE(hashOf(correlationId), at + SLOT_BYTES);
@@ -38,7 +38,7 @@ export function enter(leaf: Buffer, seq: number, id?: string, correlationId?: st
 }
 
 /** Returns how many events the leaf holds before its first empty entry. */
-export function enteredIn(leaf: Buffer): number {
+export function countEntries(leaf: Buffer): number {
   let count = 0;
   while (count < LEAF_EVENTS && leaf.readUInt32LE(count * EVENT_BYTES) !== 0) count++;
   return count;

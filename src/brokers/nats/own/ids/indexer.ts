@@ -1,10 +1,19 @@
 import type { PreparedEvent } from '../../../../core/events/prepare.js';
 import type { Ack } from '../../wire/stream.js';
 import type { Store } from '../layout.js';
-import { bucketSubject, bucketsOf, emptyLeaf, enter, LEAF_EVENTS, leafOf, leafSubject, SPAN_LEAVES } from './format.js';
+import {
+  bucketSubject,
+  bucketsOf,
+  emptyLeaf,
+  LEAF_EVENTS,
+  leafOf,
+  leafSubject,
+  SPAN_LEAVES,
+  writeEntry,
+} from './format.js';
 import { completeLeaf, extentOf, fullLeaves } from './parts.js';
 
-const MOST_WAITING = 2 * SPAN_LEAVES;
+const MAX_WAITING = 2 * SPAN_LEAVES;
 
 /**
  * The process that publishes the last event of a leaf or span stores that part of the index, after the append returns.
@@ -27,8 +36,8 @@ export class Indexer {
       if (this.open?.leaf !== leaf) this.open = { leaf, bytes: emptyLeaf() };
       const { id, correlationId, causationId } = events[index] as PreparedEvent;
       const { bytes } = this.open;
-      enter(bytes, seq, id, correlationId, causationId);
-      if (seq % LEAF_EVENTS !== 0 || this.waiting >= MOST_WAITING) continue;
+      writeEntry(bytes, seq, id, correlationId, causationId);
+      if (seq % LEAF_EVENTS !== 0 || this.waiting >= MAX_WAITING) continue;
       this.open = undefined;
       this.waiting++;
       this.storing = this.storing

@@ -1,7 +1,7 @@
 import { scan } from '../../wire/scanner.js';
 import { storedEvent } from '../event-format.js';
 import type { Store } from '../layout.js';
-import { ATTRIBUTES, emptyLeaf, enter, enteredIn, LEAF_EVENTS, leafSubject } from './format.js';
+import { ATTRIBUTES, countEntries, emptyLeaf, LEAF_EVENTS, leafSubject, writeEntry } from './format.js';
 
 /** The log's first and last sequence numbers, and the arrival time of its oldest event. */
 export interface Extent {
@@ -28,11 +28,11 @@ export async function storedParts(
 /** Fills in a leaf's missing entries by reading the log, up to sequence number `last`. */
 export async function completeLeaf({ log }: Store, leaf: number, bytes: Buffer, last: number): Promise<Buffer> {
   const start = leaf * LEAF_EVENTS;
-  const range = { after: start + enteredIn(bytes), through: Math.min(last, start + LEAF_EVENTS) };
+  const range = { after: start + countEntries(bytes), through: Math.min(last, start + LEAF_EVENTS) };
   for await (const messages of scan(log, range)) {
     for (const message of messages) {
       const event = storedEvent(message);
-      enter(bytes, message.seq, ...ATTRIBUTES.map((attribute) => event.text(attribute)));
+      writeEntry(bytes, message.seq, ...ATTRIBUTES.map((attribute) => event.text(attribute)));
     }
   }
   return bytes;

@@ -5,14 +5,14 @@ import { askSearch } from '../actions/search.js';
 import type { Dashboard } from '../dashboard-state.js';
 import type { Actions } from '../keys.js';
 import type { Detail, Drawing, Size, View } from '../view.js';
-import { remarkLines } from './empty-state.js';
+import { emptyStateLines } from './empty-state.js';
 import { navigationActions } from './navigation.js';
 
-const MOST_LINES = 10_000;
+const MAX_LINES = 10_000;
 const UNWRAPPED = 100_000;
 
 /** A scrollable view of one Detail. */
-export class Page implements View {
+export class DetailPage implements View {
   private key: string | undefined;
   private top = 0;
   private size: Size = { width: 80, height: 1 };
@@ -27,7 +27,7 @@ export class Page implements View {
   draw({ width, height }: Size): Drawing {
     const { style } = this.dashboard;
     const detail = this.detail();
-    if (!detail) return { title: 'Detail', lines: remarkLines([style.dim('Nothing is chosen.')], width) };
+    if (!detail) return { title: 'Detail', lines: emptyStateLines([style.dim('Nothing is chosen.')], width) };
     if (detail.key !== this.key) Object.assign(this, { key: detail.key, top: 0, foundAt: -1 });
     const foot = this.footOf(detail, width, height);
     const room = height - foot.length;
@@ -78,7 +78,7 @@ export class Page implements View {
     for (const whole of detail.lines(width)) {
       for (const line of wrap(whole, width, unpainted(whole.slice(0, 200)).search(/\S|$/) + 2)) {
         if (lines.length >= count) return lines;
-        if (lines.length >= MOST_LINES)
+        if (lines.length >= MAX_LINES)
           return [...lines, this.dashboard.style.yellow('There is more: w writes all of it.')];
         lines.push(line);
       }
@@ -90,7 +90,7 @@ export class Page implements View {
   private async find(detail: Detail): Promise<void> {
     this.search = (await askSearch(this.dashboard, this.search)) ?? '';
     const text = this.search.toLowerCase();
-    const lines = text ? this.read(detail, MOST_LINES) : [];
+    const lines = text ? this.read(detail, MAX_LINES) : [];
     const hits = lines.flatMap((line, row) => (unpainted(line).toLowerCase().includes(text) ? [row] : []));
     this.foundAt = hits.find((row) => row > this.foundAt) ?? hits[0] ?? -1;
     if (this.foundAt !== -1) this.top = Math.max(0, this.foundAt - 2);
