@@ -14,9 +14,9 @@ export interface Address extends Login {
   vhost: string;
   heartbeat: number;
   exchange: string | undefined;
-  /** Whether to tap messages that no queue is bound for, too. */
+  /** Whether a tap also receives messages that no queue is bound for. */
   tapsAll: boolean;
-  /** Dead-letter queues that no dead-letter exchange leads to. */
+  /** The queues that the URL declares to be dead-letter queues, with `dlq=`. */
   namedDlqs: string[];
   management: ({ url: string } & Login) | undefined;
   target: string;
@@ -53,11 +53,11 @@ export function parseAddress(text: string): Address {
   const heartbeat = parameters.get('heartbeat') ?? '30';
   if (!/^\d{1,4}$/.test(heartbeat)) throw invalid('The parameter "heartbeat" must be a number of seconds');
 
-  // Beside another AMQP port, the usual management port may well be another broker's.
+  // When the AMQP port is not the default, the default management port may belong to another broker.
   const usual = port === PORTS[protocol] ? MANAGEMENT[protocol](url.hostname.toLowerCase()) : undefined;
   const given = parameters.get('management') ?? usual;
   const management = given === undefined ? undefined : parseManagement(given, login);
-  const place = `${protocol}://${url.hostname.toLowerCase()}:${port}/${vhost === '/' ? '' : encodeURIComponent(vhost)}`;
+  const base = `${protocol}://${url.hostname.toLowerCase()}:${port}/${vhost === '/' ? '' : encodeURIComponent(vhost)}`;
   const exchange = parameters.get('exchange') ?? undefined;
   return {
     protocol,
@@ -70,7 +70,7 @@ export function parseAddress(text: string): Address {
     tapsAll: parameters.has('tap'),
     namedDlqs: parameters.getAll('dlq'),
     management,
-    target: exchange === undefined ? place : `${place}?exchange=${encodeURIComponent(exchange)}`,
-    origin: management && management.url !== usual ? `${place}?management=${management.url}` : place,
+    target: exchange === undefined ? base : `${base}?exchange=${encodeURIComponent(exchange)}`,
+    origin: management && management.url !== usual ? `${base}?management=${management.url}` : base,
   };
 }

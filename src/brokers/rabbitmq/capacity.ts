@@ -4,7 +4,7 @@ import type { AmqpClient } from './client.js';
 import type { Queue } from './resources.js';
 import type { Topology } from './topology.js';
 
-/** The management API tells a queue's bytes this much later at most, with the server's default settings. */
+/** The longest that the management API takes to update a queue's byte count, with the server's default settings. */
 const STATISTICS_MS = 7000;
 
 interface Contents {
@@ -13,7 +13,7 @@ interface Contents {
 }
 
 export class Capacity {
-  /** What each queue held after the last batch, for the queues that limit their bytes. */
+  /** The contents of each limited queue after the last batch. */
   private readonly known = new Map<string, Contents>();
 
   constructor(
@@ -21,7 +21,7 @@ export class Capacity {
     private readonly topology: () => Promise<Topology>,
   ) {}
 
-  /** Gives a function that takes room for one body, and says whether there was any. */
+  /** Returns a function that reserves space in the queue for one body, or returns false if the body does not fit. */
   async of(queue: Queue): Promise<(body: Buffer) => boolean> {
     const [most = Number.POSITIVE_INFINITY, mostBytes] = [queue.limit('max-length'), queue.limit('max-length-bytes')];
     if (queue.type === 'stream' || (!Number.isFinite(most) && mostBytes === undefined)) return () => true;
@@ -40,7 +40,7 @@ export class Capacity {
     return queue.exclusive ? (queue.totals.ready ?? 0) : (await this.client.counts(queue.name)).ready;
   }
 
-  /** It waits for statistics that agree with the live count. A queue too busy for that is reckoned by its usual size. */
+  /** Waits for statistics that match the live count. If none do, estimates the bytes from the average message size. */
   private async bytesIn({ name }: Queue, ready: number): Promise<number> {
     if (ready === 0) return 0;
     let sample = this.known.get(name);

@@ -19,9 +19,9 @@ const REFUSALS: Record<number, EvtError['kind']> = {
 export function translate(error: unknown, { target }: Address): EvtError {
   if (error instanceof EvtError) return error;
   const text = messageOf(error) || String((error as NodeJS.ErrnoException).code);
-  const said = /with message "(?:[A-Z_]+ - )?(.*)"$/s.exec(text)?.[1] ?? text;
+  const detail = /with message "(?:[A-Z_]+ - )?(.*)"$/s.exec(text)?.[1] ?? text;
   const kind = REFUSALS[(error as { code?: number }).code ?? 0];
-  if (kind) return new EvtError(kind, `RabbitMQ at ${target} refused: ${said}`, { cause: error });
+  if (kind) return new EvtError(kind, `RabbitMQ at ${target} refused: ${detail}`, { cause: error });
   if (/Handshake terminated by server: 403/.test(text))
     return new EvtError('denied', `RabbitMQ at ${target} refused the login`, {
       hint: 'Check the user and password in the URL.',
@@ -30,28 +30,26 @@ export function translate(error: unknown, { target }: Address): EvtError {
     return new EvtError('denied', `RabbitMQ at ${target} refused the virtual host`, {
       hint: 'Check that it exists and that this user may use it.',
     });
-  return new EvtError('unreachable', `Cannot reach ${target}: ${said}`, {
-    hint: trustHint(said) ?? 'Is the server running?',
+  return new EvtError('unreachable', `Cannot reach ${target}: ${detail}`, {
+    hint: trustHint(detail) ?? 'Is the server running?',
     cause: error,
   });
 }
 
-/** A channel, with why it can no longer be used. */
 export interface WatchedChannel<Kind extends Channel = Channel> {
   channel: Kind;
   problem: EvtError | undefined;
-  /** Called when `problem` is set. */
   onProblem?: (() => void) | undefined;
   close(): Promise<void>;
 }
 
-/** One connection, made again on the first use after it is lost. */
+/** One AMQP connection, which reconnects on the first use after it is lost. */
 export class AmqpClient {
   private connecting: Promise<ChannelModel> | undefined;
-  private asking: WatchedChannel | undefined;
-  /** One question at a time, as a refusal closes the channel under every other. */
-  private readonly turns = new Semaphore();
-  private readonly failures = new Set<(error: unknown) => void>();
+  private countsChannel: WatchedChannel | undefined;
+  /** Count requests run one at a time, because a refusal closes the channel that they share. */
+  private readonly countsLock = new Semaphore();
+  private readonly failureListeners = new Set<(error: unknown) => void>();
   private closed = false;
 
   constructor(readonly address: Address) {}
@@ -73,12 +71,12 @@ export class AmqpClient {
     return this.open((connection) => connection.createConfirmChannel());
   }
 
-  /** A queue's counts at this moment. The management API's are seconds old. */
+  /** Returns a queue's live counts. The management API's counts are seconds old. */
   counts(queue: string): Promise<{ ready: number; consumers: number }> {
-    return this.turns.run(async () => {
-      if (!this.asking || this.asking.problem) this.asking = await this.openChannel();
+    return this.countsLock.run(async () => {
+      if (!this.countsChannel || this.countsChannel.problem) this.countsChannel = await this.openChannel();
       try {
-        const { messageCount, consumerCount } = await this.asking.channel.checkQueue(queue);
+        const { messageCount, consumerCount } = await this.countsChannel.channel.checkQueue(queue);
         return { ready: messageCount, consumers: consumerCount };
       } catch (error) {
         throw translate(error, this.address);
@@ -86,7 +84,7 @@ export class AmqpClient {
     });
   }
 
-  /** The live counts where asking is possible and harmless: it would keep an expiring queue alive. */
+  /** Returns live counts where possible. A queue with `expires` is not asked, because asking would keep it alive. */
   async countsOf(queue: Queue): Promise<{ ready: number | null; consumers: number | null; isLive: boolean }> {
     try {
       if (!queue.exclusive && queue.limit('expires') === undefined)
@@ -114,12 +112,12 @@ export class AmqpClient {
     );
     keepRawProperties(connection);
     const failAll = (error: unknown) => {
-      for (const fail of this.failures) fail(error);
+      for (const fail of this.failureListeners) fail(error);
     };
     connection.on('error', failAll).on('close', () => {
       this.connecting = undefined;
     });
-    // The server has stopped reading this connection, so nothing on it would ever be answered.
+    // The server has stopped reading this connection, so no request would be answered.
     connection.on('blocked', (reason: string) => {
       failAll(
         new EvtError('unreachable', `RabbitMQ at ${this.address.target} blocks publishers: ${reason}`, {
@@ -137,20 +135,20 @@ export class AmqpClient {
     const channel = await create(await this.connection()).catch((error: unknown) => {
       throw translate(error, this.address);
     });
-    const line: WatchedChannel<Kind> = {
+    const watched: WatchedChannel<Kind> = {
       channel,
       problem: undefined,
       async close() {
-        if (!line.problem) await channel.close().catch(() => undefined);
+        if (!watched.problem) await channel.close().catch(() => undefined);
       },
     };
     const fail = (error: unknown) => {
-      this.failures.delete(fail);
-      line.problem ??= translate(error, this.address);
-      line.onProblem?.();
+      this.failureListeners.delete(fail);
+      watched.problem ??= translate(error, this.address);
+      watched.onProblem?.();
     };
-    this.failures.add(fail);
+    this.failureListeners.add(fail);
     channel.on('error', fail).prependListener('close', () => fail(new Error('the connection was closed')));
-    return line;
+    return watched;
   }
 }

@@ -1,4 +1,4 @@
-// One pass over a dead-letter queue, whose pages can wait on disk for whoever asks for them next.
+// One pass over a dead-letter queue. Pages that are read ahead are spooled to disk.
 import { hash } from 'node:crypto';
 import type { Message } from 'amqplib';
 import { Spool } from '../../core/dead-letters/spool.js';
@@ -10,7 +10,7 @@ import type { UnackedScan } from './unacked-scan.js';
 
 /** A message that evt has received and not acknowledged. */
 export interface UnackedMessage extends Republishable {
-  /** A fingerprint, which is the same for as long as the message stays in its queue. */
+  /** A fingerprint of the message, which is stable while the message stays in its queue. */
   key: string;
   queue: string;
   tag: number;
@@ -23,7 +23,7 @@ export interface CursorOptions extends LetterOrigins {
   withFailures: boolean;
 }
 
-function heldOf(message: Message, options: CursorOptions): UnackedMessage {
+function unackedOf(message: Message, options: CursorOptions): UnackedMessage {
   const { queue, owner, ownersAfterDelay, expiresOnward, withFailures } = options;
   const { fields, content: body } = message;
   const [death, properties] = [failingDeathOf(message), rawPropertiesOf(message)];
@@ -41,7 +41,7 @@ function heldOf(message: Message, options: CursorOptions): UnackedMessage {
     failure: withFailures ? failureOf(message, death, subscription) : undefined,
     subscription,
     exchange,
-    // An application that parks a message by the queue's name has replaced its key, and no consumer expects that one.
+    // A message that was published straight to this queue has the queue's name as its key, which no consumer expects.
     routingKey: exchange === '' && routingKey === queue ? subscription : routingKey,
     replays: replaysOf(message),
     properties,
@@ -88,7 +88,7 @@ function unpack(text: string, queue: string): UnackedMessage[] {
 }
 
 export class Cursor {
-  /** The fingerprints that `find` has passed over. Their messages are still held. */
+  /** The fingerprints that `find` has skipped. Their messages are still unacknowledged. */
   readonly passed = new Set<string>();
   private readonly spool = new Spool();
   private spooled = 0;
@@ -97,22 +97,21 @@ export class Cursor {
 
   constructor(
     readonly scan: UnackedScan,
-    private readonly reading: CursorOptions,
+    private readonly options: CursorOptions,
   ) {}
 
-  /** Receives a page and also sets it aside for `next`. It gives none at the end. */
+  /** Receives a page and also spools it for `next`. The page is empty at the end of the pass. */
   async readAhead(): Promise<UnackedMessage[]> {
     const page = await this.receive();
     if (page.length > 0) this.spooled = this.spool.add(pack(page)) + 1;
     return page;
   }
 
-  /** Gives the next page, or none at the end. */
   async next(): Promise<UnackedMessage[]> {
-    return this.unspooled < this.spooled ? unpack(this.spool.at(this.unspooled++), this.reading.queue) : this.receive();
+    return this.unspooled < this.spooled ? unpack(this.spool.at(this.unspooled++), this.options.queue) : this.receive();
   }
 
-  /** Goes on to the next letters that `claim` accepts, until `count` are found or the page ends. Undefined at the end. */
+  /** Returns up to `count` messages of the current page that `claim` accepts, or undefined at the end of the pass. */
   async find(claim: (held: UnackedMessage) => boolean, count: number): Promise<UnackedMessage[] | undefined> {
     if (this.page.length === 0) this.page = await this.next();
     if (this.page.length === 0) return undefined;
@@ -133,6 +132,6 @@ export class Cursor {
   }
 
   private async receive(): Promise<UnackedMessage[]> {
-    return (await this.scan.next()).map((message) => heldOf(message, this.reading));
+    return (await this.scan.next()).map((message) => unackedOf(message, this.options));
   }
 }

@@ -15,21 +15,21 @@ export const ownedQueue = (topology: Topology, queue: Queue): OwnedQueue => ({ q
 export interface PassOptions {
   limit: Limit;
   signal: AbortSignal;
-  /** Told at the end how many messages other readers kept from the pass. */
+  /** Called at the end with the number of messages that other readers hid from the pass. */
   onHidden?(count: number): void;
 }
 
-/** What this process does to one dead-letter queue. Its passes take turns, as one would hide messages from another. */
+/** Runs passes over one dead-letter queue one at a time, because concurrent passes hide messages from each other. */
 export class DeadLetterQueue {
-  private readonly turns = new Semaphore();
+  private readonly lock = new Semaphore();
   private cursor: Cursor | undefined;
   private deadline: NodeJS.Timeout | undefined;
 
   constructor(private readonly client: AmqpClient) {}
 
-  /** Gives every message. If the caller dawdles, the rest are read to disk so that the queue can have them back. */
+  /** Yields every message. If the caller is slow, the rest are spooled to disk so that all can be requeued in time. */
   async *list(owned: OwnedQueue, { limit, signal, onHidden }: PassOptions): AsyncGenerator<UnackedMessage[]> {
-    const end = await this.turns.acquire();
+    const unlock = await this.lock.acquire();
     try {
       const cursor = await this.restart(owned, { limit, withFailures: true });
       let finished: Promise<void> | undefined;
@@ -50,13 +50,13 @@ export class DeadLetterQueue {
       await (finished ?? finish());
     } finally {
       await this.release();
-      end();
+      unlock();
     }
   }
 
-  /** Gives every message, and keeps them held for a moment, so that a move that follows at once need not receive them again. */
+  /** Yields every message and briefly leaves them unacknowledged, so that a move need not receive them again. */
   async *preview(owned: OwnedQueue, { signal, onHidden }: PassOptions): AsyncGenerator<UnackedMessage[]> {
-    const end = await this.turns.acquire();
+    const unlock = await this.lock.acquire();
     try {
       const cursor = await this.restart(owned);
       for (let page = await cursor.readAhead(); page.length > 0 && !signal.aborted; page = await cursor.readAhead())
@@ -64,26 +64,26 @@ export class DeadLetterQueue {
       onHidden?.(await cursor.scan.hiddenByOthers());
     } finally {
       this.releaseInTime();
-      end();
+      unlock();
     }
   }
 
-  /** Gives up to `most` messages to a caller that removes them as it goes. */
+  /** Yields up to `most` messages to a caller that removes them as it goes. */
   async *drain(owned: OwnedQueue, { limit, signal }: PassOptions, most: number): AsyncGenerator<UnackedMessage[]> {
-    const end = await this.turns.acquire();
+    const unlock = await this.lock.acquire();
     try {
       const cursor = await this.restart(owned, { limit, most, withFailures: true });
       for (let page = await cursor.next(); page.length > 0; page = signal.aborted ? [] : await cursor.next())
         yield page;
     } finally {
       await this.release();
-      end();
+      unlock();
     }
   }
 
-  /** Finds a message for each fingerprint, carrying on from the last batch. It gives whether others may hold the missing ones. */
+  /** Finds a message for each fingerprint, resuming the last pass. Returns whether other readers may hold the rest. */
   fetch(owned: OwnedQueue, keys: string[], use: (found: UnackedMessage[]) => Promise<void>): Promise<boolean> {
-    // Messages with one fingerprint are alike in every byte, so any of them will do.
+    // Messages with equal fingerprints are identical in every byte, so they are interchangeable.
     const wanted = new Map<string, number>();
     for (const key of keys) wanted.set(key, (wanted.get(key) ?? 0) + 1);
     let left = keys.length;
@@ -92,7 +92,7 @@ export class DeadLetterQueue {
       if (count > 0) wanted.set(key, count - 1);
       return count > 0;
     };
-    return this.turns.run(async () => {
+    return this.lock.run(async () => {
       clearTimeout(this.deadline);
       try {
         let cursor = this.cursor;
@@ -120,7 +120,7 @@ export class DeadLetterQueue {
     });
   }
 
-  /** Acknowledges messages of the pass that is under way. */
+  /** Acknowledges messages of the current pass. */
   async remove(letters: UnackedMessage[]): Promise<void> {
     await (this.cursor as Cursor).scan.remove(letters.map(({ tag }) => tag));
   }
@@ -134,7 +134,7 @@ export class DeadLetterQueue {
 
   private releaseInTime(): void {
     const { cursor } = this;
-    const release = () => this.turns.run(async () => (this.cursor === cursor ? this.release() : undefined));
+    const release = () => this.lock.run(async () => (this.cursor === cursor ? this.release() : undefined));
     this.deadline = setTimeout(release, cursor?.scan.timeLeftMs).unref();
   }
 

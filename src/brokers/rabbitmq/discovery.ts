@@ -5,14 +5,14 @@ import { Topology } from './topology.js';
 
 const FRESH_MS = 1000;
 
-/** Messages are meant to expire in a delay queue, and the queue that they then move to is at work, not dead. */
+/** Messages are meant to expire in a delay queue, so its dead-letter target is a work queue. */
 async function isDelay(client: AmqpClient, topology: Topology, queue: Queue): Promise<boolean> {
   const next = topology.nextOf(queue).filter((other) => other !== queue);
   if (topology.isDeclaredDead(queue) || next.every((other) => topology.isDeclaredDead(other))) return false;
   const hasTtl = queue.limit('message-ttl') !== undefined;
   const isConsumed = async (one: Queue) => Boolean((await client.countsOf(one)).consumers);
   if (isNamedDelay(queue.name)) return !(await isConsumed(queue));
-  // A work queue whose worker is down may have a time to live too, and a dead-letter queue or a retry queue behind it.
+  // A work queue whose worker is down may also have a TTL, and may dead-letter to a dead-letter or retry queue.
   if (next.some((other) => topology.isDeclaredDead(other) || isNamedDelay(other.name))) return false;
   if (!hasTtl || (await isConsumed(queue))) return false;
   for (const other of next) if (topology.takesTraffic(other) || (await isConsumed(other))) return true;
@@ -28,7 +28,6 @@ export async function discover(client: AmqpClient): Promise<Topology> {
   return delays.size === 0 ? draft : new Topology(queues, routes, address.namedDlqs, delays);
 }
 
-/** Gives the topology, asking the server again once it is a second old. */
 export function topologyOf(client: AmqpClient): () => Promise<Topology> {
   let known: Promise<Topology> | undefined;
   let staleAt = 0;

@@ -1,4 +1,3 @@
-// What a message in a dead-letter queue says about how it failed.
 import type { Message, XDeath } from 'amqplib';
 import type { Letter } from '../../core/broker/dead-letters.js';
 import { type Route, timeOf } from './message.js';
@@ -15,20 +14,20 @@ const REASONS = new Map([
   ['maxlen', 'Pushed out of the full queue'],
   ['delivery_limit', 'Reached the delivery limit'],
 ]);
-/** Where Spring AMQP, MassTransit and NServiceBus put the error when they move a message themselves. */
+/** The headers in which Spring AMQP, MassTransit and NServiceBus record the error when they move a message. */
 const ERROR_HEADERS = ['x-exception-message', 'MT-Fault-Message', 'NServiceBus.ExceptionInfo.Message'];
 
 export type Failure = Pick<Letter, 'error' | 'attempts' | 'failedAt' | 'rounds'>;
 
 const textOrUndefined = (value: unknown) => (typeof value === 'string' ? value : undefined);
 
-/** Newest first. */
+/** Returns the `x-death` entries, newest first. */
 function deathsOf({ properties }: Message): XDeath[] {
   const deaths = properties.headers?.['x-death'];
   return Array.isArray(deaths) ? deaths.filter((death) => typeof death?.queue === 'string') : [];
 }
 
-/** After a retry loop the newest death is the delay queue's, where messages are meant to expire. */
+/** Skips expiries, because after a retry loop the newest `x-death` entry belongs to the delay queue. */
 export function failingDeathOf(message: Message): XDeath | undefined {
   const deaths = deathsOf(message);
   return deaths.find(({ reason }) => reason !== 'expired') ?? deaths.at(-1);
@@ -44,7 +43,7 @@ export function signOfFailure(message: Message): 'strong' | 'weak' | 'none' {
   return newest.reason === 'expired' || newest.reason === 'maxlen' ? 'weak' : 'strong';
 }
 
-/** The route with which the consumer that failed it first received it. */
+/** Returns the exchange and routing key with which the message first reached the consumer that failed it. */
 export function routeOf(message: Message, death: XDeath | undefined): Route {
   const { headers = {} } = message.properties;
   const exchange = textOrUndefined(death ? death.exchange : headers['x-original-exchange']);

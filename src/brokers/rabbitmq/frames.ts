@@ -37,7 +37,7 @@ const HEADER_START = 12;
 export function keepRawProperties(model: ChannelModel): void {
   const connection = model.connection as unknown as Internals;
   const receive = connection.recvFrame.bind(connection);
-  // It calls itself after each read, so the innermost call is the one whose bytes start with the frame.
+  // `recvFrame` calls itself after each read, so only in the innermost call do the bytes start with the frame.
   connection.recvFrame = () => {
     const { bytes } = connection.unparsed;
     const frame = receive();
@@ -55,12 +55,12 @@ export function dropConnection(model: ChannelModel): void {
   (model.connection as unknown as Internals).stream.destroy(new Error('the connection was dropped'));
 }
 
-/** The most bytes of properties that one message can have here. More would close the whole connection. */
+/** Returns the maximum bytes of properties in one message. The server closes the connection on a larger frame. */
 export function roomForProperties(channel: Channel): number {
   return (channel as unknown as ChannelInternals).connection.frameMax - FRAME_START - HEADER_START - 1;
 }
 
-/** Publishes them all as mandatory, in one write. `confirmed` is called once for each. */
+/** Publishes the messages as mandatory, in one write. `confirmed` is called once for each message. */
 export function publishFrames(
   channel: ConfirmChannel,
   messages: Outgoing[],

@@ -22,7 +22,6 @@ export class LetterFilter {
     return failed.filter(({ subscription }) => !topology.destinationsOf(subscription).copies.includes(queue));
   }
 
-  /** Says how many messages were not taken for dead letters, if there were any. */
   get omission(): Omission | undefined {
     const { withoutSign: count, queue, topology } = this;
     if (count === 0) return undefined;

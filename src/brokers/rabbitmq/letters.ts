@@ -13,13 +13,12 @@ import type { Sender } from './sender.js';
 import { rabbitTakeover } from './take.js';
 import type { Topology } from './topology.js';
 
-const REMEMBERED_TWINS = 50_000;
+const MAX_REMEMBERED_KEYS = 50_000;
 
 export function rabbitLetters(client: AmqpClient, sender: Sender, topology: () => Promise<Topology>) {
   const dlqs = new DeadLetterQueues(client);
   const republisher = new Republisher(client, sender, topology);
 
-  /** Gives the dead letters of a scope, queue by queue. */
   async function* pagesOf(
     { name, limit, signal, omit }: Scan,
     how: 'list' | 'preview',
@@ -48,14 +47,14 @@ export function rabbitLetters(client: AmqpClient, sender: Sender, topology: () =
 
   const deadLetters: NativeDeadLetters<UnackedMessage> = {
     async *scan(scope) {
-      const twins = new Map<string, number>();
+      const occurrences = new Map<string, number>();
       for await (const page of pagesOf(scope, 'list')) {
-        if (twins.size > REMEMBERED_TWINS) twins.clear();
+        if (occurrences.size > MAX_REMEMBERED_KEYS) occurrences.clear();
         yield page.map((held): NativeLetter => {
           const { key, queue, subscription, properties, body } = held;
-          const twin = (twins.get(key) ?? 0) + 1;
-          twins.set(key, twin);
-          const id = twin === 1 ? key : `${key}-${twin}`;
+          const occurrence = (occurrences.get(key) ?? 0) + 1;
+          occurrences.set(key, occurrence);
+          const id = occurrence === 1 ? key : `${key}-${occurrence}`;
           const message = scope.detail === 'summary' ? undefined : messageOf(held, properties, body, id);
           return { id, location: queue, key, queue, subscription, message, ...(held.failure as Failure) };
         });

@@ -1,4 +1,4 @@
-// Which dead-letter queues can be read without harm, and why the others are left out.
+// Decides which dead-letter queues can be read without harm, and explains why the others are left out.
 import type { Caution } from '../../core/broker/broker.js';
 import type { Omission } from '../../core/broker/dead-letters.js';
 import { shortList } from '../../core/short-list.js';
@@ -7,7 +7,7 @@ import { isNamedDead, isNamedFailed } from './queue-names.js';
 import type { Queue } from './resources.js';
 import type { Topology } from './topology.js';
 
-/** A quorum queue counts each look as a delivery. A policy can set a limit at any moment, and RabbitMQ 4 has one anyway. */
+/** Quorum queues count each read as a delivery. A policy may set a delivery limit, and RabbitMQ 4 has a default. */
 export const isListable = ({ type, exclusive }: Queue) => type === 'classic' && !exclusive;
 
 export const isTakeable = ({ type, exclusive }: Queue) => type !== 'stream' && !exclusive;
@@ -29,7 +29,7 @@ export function whyMixed(topology: Topology, name: string): string | undefined {
   return `${name} dead-letters to ${shortList([first, ...rest].map((queue) => queue.name))}, which also take ordinary messages. If one of them holds only dead letters, add dlq=QUEUE to the URL`;
 }
 
-/** Finds the unread queues in which an application may have parked the failures of one queue, or of any. */
+/** Finds queues without consumers in which an application may have parked the failures of `name`, or of any queue. */
 export async function parkedOf(client: AmqpClient, topology: Topology, name: string | undefined) {
   const found: { why: string; count: number; isNamedDead: boolean }[] = [];
   for (const queue of topology.parkingQueues) {
@@ -77,9 +77,8 @@ function whyNone(topology: Topology, name: string): string {
 }
 
 export interface Listing {
-  /** The queues to read. */
   queues: Queue[];
-  /** Those among them that have messages and consumers. */
+  /** The members of `queues` that have both messages and consumers. */
   consumed: Queue[];
   /** Queues that hold messages and cannot be read. */
   omissions: Omission[];
@@ -111,7 +110,7 @@ export async function listingOf(client: AmqpClient, topology: Topology, name: st
   return listing;
 }
 
-/** Refuses a listing that would show nothing but what it leaves out. */
+/** Returns a refusal if every queue that holds letters is left out of the listing. */
 export function refusalOf({ omissions, hasMessages }: Listing): string | undefined {
   const reasons = omissions.filter(({ hidesLetters }) => hidesLetters).map(({ why }) => why.replace('Left out: ', ''));
   return hasMessages || reasons.length === 0 ? undefined : `Cannot list: ${reasons.join(' ')}`;

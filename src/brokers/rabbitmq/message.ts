@@ -1,4 +1,4 @@
-// An AMQP message in the shape that all operated brokers share, and the way back for one that was edited.
+// Converts an AMQP message to the shape that all foreign brokers share, and converts an edited message back.
 import type { AttributeValue } from '../../core/events/cloud-event.js';
 import type { Binding, Header, Message } from '../../core/messages/message.js';
 import {
@@ -65,7 +65,7 @@ function headerOf([name, tagged]: [string, string]): Header {
   return { name: Buffer.from(name, 'latin1'), value, type, decoded: decode(type, value) };
 }
 
-/** Gives a header's value as it goes on the wire. One without a type was written by an edit. */
+/** Returns a header's value in wire format. A header without a type was written by an edit. */
 function taggedValueOf({ value, type, decoded }: Header): string {
   const bytes = value.toString('latin1');
   if (type !== undefined) return SIZED_TYPES.includes(type) ? type + textHeader(bytes).slice(1) : type + bytes;
@@ -86,7 +86,7 @@ function readableProperties(wire: Properties): Record<string, string> {
 const NO_HEADERS: Header[] = [];
 let source = { exchange: '', text: '/rabbitmq/' };
 
-/** `id` stands in where the message has none. */
+/** `id` is the fallback for a message that carries no id. */
 export function messageOf({ exchange, routingKey }: Route, rawProperties: Buffer, body: Buffer, id: string): Message {
   const wire = splitProperties(rawProperties);
   const properties = readableProperties(wire);
@@ -103,7 +103,7 @@ export function messageOf({ exchange, routingKey }: Route, rawProperties: Buffer
   };
 }
 
-/** Gives the original's properties with an edit's changes. The others keep their bytes. */
+/** Applies an edit to the original properties. Unchanged properties keep their bytes. */
 export function editedProperties(original: Properties, { headers, properties = {} }: Message): Properties {
   const before = readableProperties(original);
   const table = headers.map((header): [string, string] => [header.name.toString('latin1'), taggedValueOf(header)]);

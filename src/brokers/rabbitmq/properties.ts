@@ -1,10 +1,10 @@
-// A message's basic properties on the wire. What is not changed is copied byte for byte.
+// Reads and writes a message's basic properties in wire format. Unchanged properties are copied byte for byte.
 import { EvtError } from '../../core/errors.js';
 
 const SHORT_TEXT = -1;
 const LONG_TEXT = -4;
 
-/** In wire order, each with its size, or the negated size of its length. */
+/** The properties in wire order. A positive size is fixed; a negative size is the width of a length prefix. */
 const LAYOUT = Object.entries({
   contentType: SHORT_TEXT,
   contentEncoding: SHORT_TEXT,
@@ -26,7 +26,7 @@ const VALUE_SIZES: number[] = [];
 for (const [tags, size] of Object.entries({ V: 0, tbB: 1, su: 2, Iif: 4, D: 5, lLdT: 8, SxAF: LONG_TEXT }))
   for (const tag of tags) VALUE_SIZES[tag.charCodeAt(0)] = size;
 
-/** Each property without its length, in Latin-1: one character a byte. */
+/** Property values without their length prefixes, in Latin-1 so that each character is one byte. */
 export type Properties = Record<string, string | undefined>;
 
 export const bytesOf = (text: string) => (/^[ -~]*$/.test(text) ? text : Buffer.from(text).toString('latin1'));
@@ -68,13 +68,13 @@ export function joinProperties(properties: Properties): Buffer {
   return Buffer.from(String.fromCharCode(flags >> 8, flags & 255) + bytes, 'latin1');
 }
 
-/** A value that fits a short property such as `messageId`, or undefined. */
+/** Encodes text for a short-string property such as `messageId`. Returns undefined if the text is too long. */
 export function shortText(text: string): string | undefined {
   const bytes = bytesOf(text);
   return bytes.length < 256 ? bytes : undefined;
 }
 
-/** Header values by name, each still with its type's tag. */
+/** Returns header values by name. Each value still starts with its type tag. */
 export function splitHeaders(table = ''): Map<string, string> {
   const headers = new Map<string, string>();
   for (let at = 0; at < table.length; ) {

@@ -1,5 +1,4 @@
-// Sends a dead letter to one queue with the routing key that it had, so that its consumer and a second failure both
-// treat it as before.
+// A replay keeps the routing key, so that the consumer and a second dead-lettering treat the message as before.
 import type { Channel } from 'amqplib';
 import type { Caution } from '../../core/broker/broker.js';
 import type { MoveOutcome } from '../../core/broker/dead-letters.js';
@@ -33,11 +32,11 @@ export interface Republishable extends Route {
   body: Buffer;
 }
 
-/** These would count against its fresh attempts, or have it dropped as a repeat. */
-const SPENT_HEADER =
+/** A replay drops these headers, which would use up its attempts, misroute it or mark it as a duplicate. */
+const DROPPED_HEADER =
   /^(?:BCC|x-(?:death|(?:first|last)-death-.*|(?:delivery|acquired|retry)-count|retries|deduplication-header))$/;
 
-/** The names of the queues that a message with all of these keys would pass through, if it failed in a queue. */
+/** Names the queues that a message with all of `keys` would pass through if it failed in `start`. */
 function queuesAfterFailure(topology: Topology, start: Queue, keys: string[]): string[] {
   const seen = new Set([start]);
   const passed: string[] = [];
@@ -51,7 +50,7 @@ function queuesAfterFailure(topology: Topology, start: Queue, keys: string[]): s
 }
 
 /**
- * The default exchange takes a message to the queue that its BCC header names, and needs no right to configure. But the
+ * The default exchange delivers to the queue that a BCC header names, and needs no configure permission. But the
  * routing key may name a queue too, and the server keeps the BCC as a second key through a later failure.
  */
 function isBlindCopySafe(topology: Topology, target: Queue, key: string): boolean {
@@ -73,7 +72,7 @@ function whyNoTarget(topology: Topology, name: string): string | undefined {
   return undefined;
 }
 
-/** Warns of a replay that cannot be made, and of one to a queue from which a second failure would not come back. */
+/** Warns if a replay to the queue is impossible, or if the queue would drop a letter that fails again. */
 export function checkReplay(topology: Topology, name: string): Caution | undefined {
   const obstacle = whyNoTarget(topology, name);
   if (obstacle) return { level: 'notice', why: `A letter for ${name} will stay dead: ${obstacle}.` };
@@ -85,7 +84,7 @@ const noQueue = (name: string) => `queue ${quoted(name)} does not exist; declare
 
 export class Republisher {
   private readonly capacity: Capacity;
-  /** By queue: a fanout exchange that is bound to it alone, or why there is none. */
+  /** For each queue, a fanout exchange bound only to that queue, or the error that prevented declaring it. */
   private readonly exchanges = new Map<string, string | EvtError>();
   private readonly login: string;
 
@@ -130,7 +129,7 @@ export class Republisher {
     for (const sending of sendings) {
       const { routingKey: key, properties } = sending.letter;
       if (!safeKeys.has(key)) safeKeys.set(key, isBlindCopySafe(topology, target, key));
-      // A fanout exchange ignores a CC header, which can then stay and steer a second failure as it did the first.
+      // A fanout exchange ignores a CC header, so the header can stay and route a second failure like the first.
       const hasCopies = properties.includes('\x02CCA');
       const exchange = safeKeys.get(key) && !hasCopies ? '' : await this.exchangeFor(name);
       const canDoWithout = () => safeKeys.get(key) && queuesAfterFailure(topology, target, [key]).length > 0;
@@ -157,13 +156,13 @@ export class Republisher {
     const original = splitProperties(letter.properties);
     const properties = edited ? editedProperties(original, edited) : original;
     const headers = splitHeaders(properties.headers);
-    for (const name of headers.keys()) if (SPENT_HEADER.test(name)) headers.delete(name);
+    for (const name of headers.keys()) if (DROPPED_HEADER.test(name)) headers.delete(name);
     if (exchange === '') headers.delete('CC');
     if (exchange === '' && letter.routingKey !== target) headers.set('BCC', listHeader(textHeader(bytesOf(target))));
     headers.set(REPLAYS, countHeader(letter.replays + 1));
     headers.set(FIRST_EXCHANGE, textHeader(bytesOf(letter.exchange)));
     headers.set(FIRST_ROUTING_KEY, textHeader(bytesOf(letter.routingKey)));
-    // The server closes the channel of whoever claims to be another user.
+    // The server closes the channel if `userId` names anyone but the logged-in user.
     if (properties.userId !== undefined && properties.userId !== this.login) {
       headers.set('x-evt-user-id', textHeader(properties.userId));
       properties.userId = undefined;
@@ -195,15 +194,15 @@ export class Republisher {
     return this.exchanges.get(queue) as string | EvtError;
   }
 
-  /** A refusal closes its channel, so each change gets one of its own. */
+  /** Opens a channel for each change, because a refusal closes the channel. */
   private async configure(change: (channel: Channel) => Promise<unknown>): Promise<void> {
-    const line = await this.client.openChannel();
+    const watched = await this.client.openChannel();
     try {
-      await change(line.channel);
+      await change(watched.channel);
     } catch (error) {
       throw translate(error, this.client.address);
     } finally {
-      await line.close();
+      await watched.close();
     }
   }
 }

@@ -1,4 +1,3 @@
-// What the management API says about a virtual host.
 import { isKind } from '../../core/errors.js';
 import type { Address } from './address.js';
 import { askManagement } from './management.js';
@@ -17,7 +16,7 @@ interface Listed {
   messages_unacknowledged?: number;
 }
 
-/** Seconds old, and absent for a new queue. */
+/** A queue's statistics are seconds old, and a new queue has none. */
 interface Statistics extends Pick<Listed, 'name' | 'policy' | 'effective_policy_definition'> {
   messages_ready?: number;
   message_bytes_ready?: number;
@@ -28,18 +27,18 @@ interface Statistics extends Pick<Listed, 'name' | 'policy' | 'effective_policy_
 export interface Resource {
   name: string;
   type: string;
-  /** From its arguments, or else from its policy. Names are as in a policy, with no `x-`. */
+  /** Reads a setting from the arguments, or else from the policy. `name` has no `x-` prefix. */
   setting(name: string): unknown;
-  /** Every value given for a limit applies, so the lowest counts. */
+  /** Returns the lowest value that the arguments or the policy give, because every one of them applies. */
   limit(name: string): number | undefined;
 }
 
 export interface Queue extends Resource {
   autoDelete: boolean;
   exclusive: boolean;
-  /** The name of its policy, while this user cannot see what that policy says. */
+  /** The name of the queue's policy, if this user cannot read the policy's definition. */
   unreadPolicy: string | undefined;
-  /** A classic queue's totals are live. Those of other types are seconds old. */
+  /** Totals are live for a classic queue, and seconds old for other types. */
   totals: Totals;
   statistics: Partial<Statistics>;
 }
@@ -56,7 +55,7 @@ export interface Binding {
 
 export interface Routes {
   exchanges: Map<string, Resource>;
-  /** By source. The default exchange's and those of evt's own taps and replays are left out. */
+  /** Bindings by source exchange, except those of the default exchange and of evt's own taps and replays. */
   bindings: Map<string, Binding[]>;
 }
 

@@ -1,10 +1,9 @@
-// Works out from the bindings where an exchange can send a message.
 import type { Binding, Queue, Routes } from './resources.js';
 
 const ONE_WORD = Symbol('*');
 const ANY_WORDS = Symbol('#');
 
-/** A set of routing keys, word by word. */
+/** A pattern of routing keys, split into words. */
 export type KeyPattern = (string | typeof ONE_WORD | typeof ANY_WORDS)[];
 
 export const ANY_KEY: KeyPattern = [ANY_WORDS];
@@ -17,7 +16,6 @@ export function keysOfBinding({ routing_key: key, source }: Binding, { exchanges
   return key.split('.').map((word) => (word === '#' ? ANY_WORDS : word === '*' ? ONE_WORD : word));
 }
 
-/** Whether some key fits both patterns. */
 function overlap(a: KeyPattern, b: KeyPattern): boolean {
   const tried = new Set<number>();
   const from = (i: number, j: number): boolean => {
@@ -30,21 +28,18 @@ function overlap(a: KeyPattern, b: KeyPattern): boolean {
   return from(0, 0);
 }
 
-/** One way from an exchange to a queue. */
+/** One route from an exchange to a queue. */
 export interface Path {
   queue: string;
-  /** A message takes it if its key fits all of these. */
+  /** The patterns that a message's routing key must all match. */
   keys: KeyPattern[];
-  /** The header values that it demands. */
+  /** The header values that a message must have. */
   headers: Record<string, unknown>;
   /** For each exchange on the way, whether the path leaves it by its alternate exchange. */
   byAlternate: Record<string, boolean>;
 }
 
-/**
- * Gives the paths that a message may take. Its key fits one of the patterns or, with `atOnce`, it has all of them as
- * keys, as a message with CC or BCC does.
- */
+/** Returns the paths of a message whose key matches one of `keys` or, with `atOnce`, that has them all (CC, BCC). */
 export function pathsFrom(routes: Routes, exchange: string, keys: KeyPattern[], atOnce = false): Path[] {
   if (exchange === '')
     return keys
@@ -83,7 +78,6 @@ export function pathsFrom(routes: Routes, exchange: string, keys: KeyPattern[], 
   return follow(exchange, { keys: atOnce ? [] : keys, headers: {}, byAlternate: {} });
 }
 
-/** Whether one message may take both paths, and so end up in both queues. */
 export function mayTakeBoth(a: Path, b: Path): boolean {
   const agree = (ours: Record<string, unknown>, theirs: Record<string, unknown>) =>
     Object.keys(ours).every((name) => !Object.hasOwn(theirs, name) || theirs[name] === ours[name]);
@@ -94,7 +88,7 @@ export function mayTakeBoth(a: Path, b: Path): boolean {
   );
 }
 
-/** Gives the paths of a queue's dead letters. They keep their keys unless the queue has a dead-letter routing key. */
+/** Dead letters keep their routing keys unless the queue has a dead-letter routing key. */
 export function deadLetterPaths(routes: Routes, queue: Queue, keys: KeyPattern[], atOnce = false): Path[] {
   const [exchange, key] = [queue.setting('dead-letter-exchange'), queue.setting('dead-letter-routing-key')];
   if (typeof exchange !== 'string') return [];

@@ -7,18 +7,17 @@ import { type Outgoing, publishFrames, roomForProperties } from './frames.js';
 /** A message was `returned` if no queue is bound for it, and `nacked` if one of its queues refused it. */
 export type Refusal = 'returned' | 'nacked' | { tooLarge: string } | undefined;
 
-/** Publishes with confirms. */
 export class Sender {
-  private line: WatchedChannel<ConfirmChannel> | undefined;
-  private readonly turns = new Semaphore();
+  private watched: WatchedChannel<ConfirmChannel> | undefined;
+  private readonly lock = new Semaphore();
 
   constructor(private readonly client: AmqpClient) {}
 
-  /** Gives, for each, undefined once every queue that is bound for it has it. */
+  /** Publishes with confirms. A message's result is undefined once every bound queue has accepted the message. */
   send(messages: Outgoing[]): Promise<Refusal[]> {
-    return this.turns.run(async () => {
-      if (!this.line || this.line.problem) this.line = await this.client.openConfirmChannel();
-      const room = roomForProperties(this.line.channel);
+    return this.lock.run(async () => {
+      if (!this.watched || this.watched.problem) this.watched = await this.client.openConfirmChannel();
+      const room = roomForProperties(this.watched.channel);
       const faults = messages.map(({ routingKey, properties }) => {
         if (Buffer.byteLength(routingKey) > 255)
           return `the routing key ${quoted(routingKey)} is over the limit of 255 bytes`;
@@ -26,7 +25,7 @@ export class Sender {
       });
       const reasons = (
         await confirmAll(
-          this.line,
+          this.watched,
           messages.filter((_, index) => !faults[index]),
         )
       ).values();
@@ -35,23 +34,23 @@ export class Sender {
   }
 }
 
-async function confirmAll(line: WatchedChannel<ConfirmChannel>, messages: Outgoing[]): Promise<Refusal[]> {
+async function confirmAll(watched: WatchedChannel<ConfirmChannel>, messages: Outgoing[]): Promise<Refusal[]> {
   if (messages.length === 0) return [];
   const reasons: Refusal[] = new Array(messages.length).fill(undefined);
-  // A message that reached no queue is confirmed too. Only its return, which comes first, gives it away.
+  // The server also confirms an unroutable message. Only the return, which precedes the confirm, reveals the loss.
   const returned = new Set<string>();
   const onReturn = ({ fields }: Message) => returned.add(`${fields.exchange}\n${fields.routingKey}`);
-  line.channel.on('return', onReturn);
+  watched.channel.on('return', onReturn);
   await new Promise<void>((resolve) => {
     let left = messages.length;
-    line.onProblem = resolve;
-    publishFrames(line.channel, messages, (index, error) => {
+    watched.onProblem = resolve;
+    publishFrames(watched.channel, messages, (index, error) => {
       if (error) reasons[index] = 'nacked';
       if (--left === 0) resolve();
     });
   });
-  line.channel.off('return', onReturn);
-  if (line.problem) throw line.problem;
+  watched.channel.off('return', onReturn);
+  if (watched.problem) throw watched.problem;
   if (returned.size === 0) return reasons;
   return messages.map(({ exchange, routingKey }, index) =>
     returned.has(`${exchange}\n${routingKey}`) ? 'returned' : reasons[index],

@@ -4,7 +4,7 @@ import { parkedOf, whyMixed, whyUntraceable } from './listing.js';
 import type { Binding, Queue } from './resources.js';
 import type { Topology } from './topology.js';
 
-/** The pattern for the types that a binding lets through. A key that no pattern can spell gives a wider one. */
+/** Returns the event pattern for a binding. A key that no pattern can express gives a wider pattern. */
 function patternOf({ routing_key: key, source }: Binding, { routes }: Topology): string {
   const type = routes.exchanges.get(source)?.type;
   if ((type !== 'topic' && type !== 'direct') || (type === 'topic' && key === '#')) return '*';
@@ -12,7 +12,7 @@ function patternOf({ routing_key: key, source }: Binding, { routes }: Topology):
   return key.split('.').map(wordOf).join('.');
 }
 
-/** A classic queue tells both its counts at one moment, so messages that another reader holds are never missed. */
+/** A classic queue reports ready and unacknowledged counts together, so messages that a reader holds are counted. */
 async function countOf(client: AmqpClient, queue: Queue) {
   const { ready, consumers, isLive } = await client.countsOf(queue);
   const { totals } = queue;
@@ -36,7 +36,7 @@ async function deadOf(client: AmqpClient, topology: Topology, queue: Queue) {
     if (total === 0) continue;
     const sources = topology.sources.get(dlq.name) ?? [];
     if (total === null) found.uncounted = { why: `${dlq.name} cannot be counted yet` };
-    // Only a look at each letter would tell whose those in a shared queue are.
+    // The letters in a shared queue cannot be attributed to their sources without reading each letter.
     else if (!isDlq && (sources.length !== 1 || sources[0] !== name))
       found.uncounted = {
         why: `its dead letters are among the ${total} in ${dlq.name}, which other queues share`,
@@ -67,7 +67,7 @@ async function infoOf(client: AmqpClient, topology: Topology, queue: Queue): Pro
   return {
     name,
     patterns: patterns.length > 0 ? patterns : [name],
-    // A stream keeps what its consumers have read, and each of them has a place of its own.
+    // A stream keeps messages after they are read, and each consumer has its own offset.
     pending: isDlq ? 0 : type === 'stream' ? null : total,
     pendingExact: isDlq || isExact,
     inFlight,
@@ -86,7 +86,7 @@ async function infoOf(client: AmqpClient, topology: Topology, queue: Queue): Pro
   };
 }
 
-/** `topology` must read the server anew, as it also holds the counts. */
+/** `topology` must not be cached, because it also holds the counts. */
 export function rabbitSubscriptions(client: AmqpClient, topology: () => Promise<Topology>): Subscriptions {
   return {
     async list(name) {

@@ -1,4 +1,4 @@
-// Takes letters out of a queue for the embedded store, and makes them ready to be sent back.
+// Takes letters out of a queue for the embedded store, and restores them for a replay.
 import { PAGE } from '../../core/broker/limit.js';
 import type { Takeable } from '../../core/broker/taken.js';
 import { EvtError, quoted } from '../../core/errors.js';
@@ -13,7 +13,7 @@ import { messageOf } from './message.js';
 import { isNamedFailed } from './queue-names.js';
 import type { Topology } from './topology.js';
 
-/** Each delivery from a quorum queue counts, so a take that is cut off should have touched few. */
+/** A quorum queue counts each delivery, so small pages limit the harm of an interrupted take. */
 const TAKE_PAGE = { count: 500, bytes: PAGE.bytes };
 
 function takenOf(held: UnackedMessage) {
@@ -36,7 +36,7 @@ export function rabbitTakeover(
       const known = await topology();
       const queues = known.dlqsOf(name).filter(isTakeable);
       const takeable: Takeable[] = [];
-      // Unless it is named, a queue that can be listed is left where it is.
+      // A listable queue is taken only when the user names it or its source.
       for (const queue of name === undefined ? queues.filter((one) => !isListable(one)) : queues) {
         const { ready, consumers } = await client.counts(queue.name);
         const isNamedSo = known.isDeclaredDead(queue) || (isNamedFailed(queue.name) && consumers === 0);
@@ -64,7 +64,7 @@ export function rabbitTakeover(
       if (!queue) throw new EvtError('not-found', `There is no queue ${quoted(name)}`);
       const [dlq, letterFilter] = [dlqs.of(name), new LetterFilter(known, queue)];
       for await (const page of dlq.drain(ownedQueue(known, queue), { limit: TAKE_PAGE, signal }, most)) {
-        // A quorum queue may drop a message that is handed back, so every message received from one is kept.
+        // A quorum queue may drop a requeued message, so evt keeps every message that it receives from such a queue.
         const letters = isListable(queue) ? letterFilter.lettersAmong(page) : page;
         await keep(letters.map(takenOf));
         await dlq.remove(letters);

@@ -1,4 +1,4 @@
-// What a tap is bound to. A binding of its own would make unroutable messages routable, so it copies the others'.
+// A tap copies existing bindings, because a new binding would make unroutable messages routable.
 
 import type { Caution } from '../../core/broker/broker.js';
 import { EvtError, isKind, quoted } from '../../core/errors.js';
@@ -9,13 +9,12 @@ import { NAME_AN_EXCHANGE } from './writer.js';
 
 export type TapBinding = Pick<Binding, 'source' | 'routing_key' | 'arguments'>;
 
-/** Other kinds of exchange share messages out among their bindings, so a tap would take some for itself. */
+/** Other exchange types divide messages among their bindings, so a tap would take messages from real queues. */
 function copiesToAll(exchange: Resource): boolean {
   const type = exchange.type === 'x-delayed-message' ? exchange.setting('delayed-type') : exchange.type;
   return ['direct', 'topic', 'fanout', 'headers'].includes(String(type));
 }
 
-/** Without the management API there are none. */
 export async function routesIfKnown(address: Address): Promise<Routes | undefined> {
   try {
     return await readRoutes(address);
@@ -51,7 +50,6 @@ export function checkTap({ exchange: name, tapsAll }: Address, routes: Routes | 
   return tapsAll ? { level: 'side-effects', why: `With tap=all, while this tail runs, ${harm}.` } : undefined;
 }
 
-/** The exchanges that an exchange passes messages on to. */
 function onwardFrom(name: string, { exchanges, bindings }: Routes): string[] {
   const alternate = exchanges.get(name)?.setting('alternate-exchange');
   const bound = (bindings.get(name) ?? []).filter(({ destination_type }) => destination_type === 'exchange');
@@ -65,8 +63,8 @@ function reachableFrom(start: string, routes: Routes): Set<string> {
 }
 
 /**
- * A message counts as routed only if it reaches a queue. So a binding is copied only where all that it lets through does
- * reach one, and elsewhere the bindings of the next exchange are.
+ * A message counts as routed only if it reaches a queue. So a binding is copied only if all its messages reach a
+ * queue; otherwise the bindings of its destination exchange are considered instead.
  */
 export function tapBindings(
   { exchange: name = '', tapsAll }: Address,
@@ -75,7 +73,7 @@ export function tapBindings(
 ): TapBinding[] {
   const bindings: TapBinding[] = [];
   if (tapsAll || !routes) {
-    // A direct exchange has no wildcard, so the types that are named are bound one by one.
+    // A direct exchange has no wildcard, so each exact type gets its own binding.
     const exact = patterns.filter((pattern) => !/[*+>]/.test(pattern) && Buffer.byteLength(pattern) < 256);
     for (const key of ['#', ...exact]) bindings.push({ source: name, routing_key: key, arguments: {} });
   }
@@ -99,7 +97,7 @@ export function tapBindings(
   return bindings;
 }
 
-/** The exchanges whose messages pass through the tapped one. A tap on a later exchange hears those of others too. */
+/** Returns the tapped exchange and those that feed it. A binding further downstream receives other traffic too. */
 export function feedersOf({ exchange: name = '' }: Address, routes: Routes): Set<string> {
   return new Set([...routes.exchanges.keys()].filter((other) => reachableFrom(other, routes).has(name)));
 }

@@ -13,37 +13,37 @@ import { type Routes, TAP_PREFIX } from './resources.js';
 import { checkTap, feedersOf, routesIfKnown, type TapBinding, tapBindings } from './tap-bindings.js';
 
 const REFRESH_MS = 2000;
-/** The most that waits on the server for an evt that has stopped reading. */
-const CAP = { 'x-max-length': 100_000, 'x-max-length-bytes': 64 * 1024 * 1024, 'x-overflow': 'drop-head' };
+/** These limits bound what the server keeps for a tail that has stopped reading. */
+const LIMITS = { 'x-max-length': 100_000, 'x-max-length-bytes': 64 * 1024 * 1024, 'x-overflow': 'drop-head' };
 
-/** An exclusive queue with copies of an exchange's bindings. It goes when its connection does. */
+/** An exclusive queue with copies of an exchange's bindings. The server deletes it when the connection closes. */
 class Tap {
   readonly name = TAP_PREFIX + crypto.randomUUID().slice(0, 8);
   private readonly overflow = `${this.name}.dropped`;
   private readonly bound = new Map<string, TapBinding>();
 
-  constructor(readonly line: WatchedChannel) {}
+  constructor(readonly watched: WatchedChannel) {}
 
   async start(receive: (message: Message | null) => void): Promise<void> {
-    const { channel } = this.line;
+    const { channel } = this.watched;
     const queue = (settings: object) => ({
       exclusive: true,
       durable: false,
       arguments: { 'x-queue-type': 'classic', ...settings },
     });
-    // Each has a dead-letter exchange of its own, or a policy for all queues would send its drops to somebody's real one.
+    // Both queues set a dead-letter exchange, or a catch-all policy would send their drops to a real dead-letter queue.
     await channel.assertQueue(
       this.overflow,
       queue({ 'x-max-length': 1, 'x-dead-letter-exchange': `${this.name}.nowhere` }),
     );
     await channel.assertExchange(this.overflow, 'fanout', { durable: false, autoDelete: true });
     await channel.bindQueue(this.overflow, this.overflow, '');
-    await channel.assertQueue(this.name, queue({ ...CAP, 'x-dead-letter-exchange': this.overflow }));
+    await channel.assertQueue(this.name, queue({ ...LIMITS, 'x-dead-letter-exchange': this.overflow }));
     await channel.consume(this.name, receive, { noAck: true });
   }
 
   async bind(bindings: TapBinding[]): Promise<void> {
-    const { channel } = this.line;
+    const { channel } = this.watched;
     const wanted = new Map(bindings.map((binding) => [JSON.stringify(binding), binding]));
     for (const [key, { source, routing_key, arguments: given }] of this.bound)
       if (!wanted.has(key) && this.bound.delete(key)) await channel.unbindQueue(this.name, source, routing_key, given);
@@ -55,13 +55,13 @@ class Tap {
   }
 
   async hasDropped(): Promise<boolean> {
-    return (await this.line.channel.purgeQueue(this.overflow)).messageCount > 0;
+    return (await this.watched.channel.purgeQueue(this.overflow)).messageCount > 0;
   }
 
   async stop(): Promise<void> {
     for (const queue of [this.name, this.overflow])
-      if (!this.line.problem) await this.line.channel.deleteQueue(queue).catch(() => undefined);
-    await this.line.close();
+      if (!this.watched.problem) await this.watched.channel.deleteQueue(queue).catch(() => undefined);
+    await this.watched.close();
   }
 }
 
@@ -77,18 +77,18 @@ export function rabbitReader(client: AmqpClient, options: OpenOptions): MessageR
   return {
     async open(query, limit, signal) {
       assertLive(query);
-      const feed = new LiveBuffer(limit, query);
+      const buffer = new LiveBuffer(limit, query);
       const ended = new AbortController();
       const stopped = AbortSignal.any([signal, ended.signal]);
       const changed = new Wakeup();
       let routes: Routes | undefined;
-      /** Exchanges that the tap hears although their messages do not pass through the tapped one. */
-      let strangers = new Set<string>();
+      /** Exchanges whose messages may reach the tap without passing through the tapped exchange. */
+      let unrelated = new Set<string>();
       let received = 0;
 
       const bind = async (tap: Tap) => {
         const feeders = routes && feedersOf(address, routes);
-        strangers = new Set([...(routes?.exchanges.keys() ?? [])].filter((name) => !feeders?.has(name)));
+        unrelated = new Set([...(routes?.exchanges.keys() ?? [])].filter((name) => !feeders?.has(name)));
         const bindings = tapBindings(address, routes, query.patterns);
         await tap.bind(bindings);
         return bindings;
@@ -96,23 +96,23 @@ export function rabbitReader(client: AmqpClient, options: OpenOptions): MessageR
 
       const start = async () => {
         const tap = new Tap(await client.openChannel());
-        tap.line.onProblem = () => changed.wake();
+        tap.watched.onProblem = () => changed.wake();
         try {
           routes = (await routesIfKnown(address)) ?? routes;
           const caution = checkTap(address, routes);
           if (caution?.level === 'no') throw new EvtError('unsupported', caution.why, caution);
           await tap.start((message) => {
-            if (!message) return feed.fail(new EvtError('failed', `Somebody deleted the tap's queue, ${tap.name}`));
+            if (!message) return buffer.fail(new EvtError('failed', `Somebody deleted the tap's queue, ${tap.name}`));
             const { fields, content } = message;
             const properties = rawPropertiesOf(message);
-            if (!strangers.has(fields.exchange))
-              feed.push(
+            if (!unrelated.has(fields.exchange))
+              buffer.push(
                 messageOf(fields, properties, content, `${tap.name}.${++received}`),
                 properties.length + content.length,
               );
           });
           if ((await bind(tap)).length === 0)
-            feed.addNotice(
+            buffer.addNotice(
               `No queue is bound to ${address.exchange}, so nothing shows until one is. With &tap=all everything does.`,
             );
           return tap;
@@ -127,15 +127,16 @@ export function rabbitReader(client: AmqpClient, options: OpenOptions): MessageR
         if (stopped.aborted) return;
         await bind(tap);
         if (await tap.hasDropped())
-          feed.addNotice('RabbitMQ dropped events from this tail, which fell behind. It does not say how many.');
+          buffer.addNotice('RabbitMQ dropped events from this tail, which fell behind. It does not say how many.');
       };
 
-      const keepUp = async (first: Tap) => {
+      const maintain = async (first: Tap) => {
         let tap = first;
         for (;;) {
-          if (!tap.line.problem) await changed.wait(stopped, REFRESH_MS);
+          if (!tap.watched.problem) await changed.wait(stopped, REFRESH_MS);
           if (stopped.aborted) return tap.stop();
-          const problem = tap.line.problem ?? (await refresh(tap).catch((error: unknown) => translate(error, address)));
+          const problem =
+            tap.watched.problem ?? (await refresh(tap).catch((error: unknown) => translate(error, address)));
           if (!problem) continue;
           if (!options.retriesConnect || !isKind(problem, 'unreachable'))
             return tap.stop().then(() => Promise.reject(problem));
@@ -143,14 +144,14 @@ export function rabbitReader(client: AmqpClient, options: OpenOptions): MessageR
           await sleep(100, stopped);
           tap = await connectWithRetry(start, { retriesConnect: true, signal: stopped });
           options.onConnection?.(true);
-          feed.addNotice('Events published while the connection was lost are missing from this tail.');
+          buffer.addNotice('Events published while the connection was lost are missing from this tail.');
         }
       };
 
-      keepUp(await start()).catch((error: unknown) => feed.fail(error));
+      maintain(await start()).catch((error: unknown) => buffer.fail(error));
       return (async function* (): AsyncGenerator<MessagePage> {
         try {
-          yield* feed.pages(signal);
+          yield* buffer.pages(signal);
         } finally {
           ended.abort();
         }

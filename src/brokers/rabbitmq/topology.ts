@@ -1,42 +1,40 @@
-// Which queues are dead-letter queues, and whose. Where there is doubt, a queue is not one.
+// Decides which queues are dead-letter queues, and for which sources. In doubt, a queue is not a dead-letter queue.
 import { EvtError, quoted } from '../../core/errors.js';
 import { noSubscription } from '../../core/subscriptions/find.js';
 import { isNamedCopy, isNamedDead, isNamedDelay, isNamedFailed } from './queue-names.js';
 import type { Binding, Queue, Routes } from './resources.js';
 import { ANY_KEY, deadLetterPaths, keysOfBinding, literalKey, mayTakeBoth, type Path } from './routing.js';
 
-/** Where one queue's failures end up. */
 export interface Destinations {
   dlqs: Queue[];
-  /** Dead-letter queues among those that may get the same letters, with nothing to say which of them is the copy. */
+  /** The members of `dlqs` that may receive the same letters, where nothing shows which holds the copies. */
   rivals: Queue[];
   /** Queues that get copies of letters that are also in a dead-letter queue. */
   copies: Queue[];
-  /** Queues that get its failures and ordinary messages too. */
+  /** Queues that receive both the failures and ordinary messages. */
   mixed: Queue[];
 }
 
-/** What the wiring says about the messages in a dead-letter queue. */
 export interface LetterOrigins {
   /** The queue that a letter belongs to when its headers name none. */
   owner: string;
-  /** By delay queue, the owner of a letter whose headers name only that delay. */
+  /** For each delay queue, the owner of a letter whose headers name only that delay queue. */
   ownersAfterDelay: Map<string, string>;
-  /** Whether a message that expires in the queue moves on to a queue that is at work. */
+  /** Whether a message that expires in the queue moves on to a queue that is not a dead-letter queue. */
   expiresOnward: boolean;
 }
 
 const hasTtl = (queue: Queue) => queue.limit('message-ttl') !== undefined;
 
 export class Topology {
-  /** By dead-letter queue: the queues whose failures it collects. */
+  /** For each dead-letter queue, the queues whose failures it collects. */
   readonly sources = new Map<string, string[]>();
   /** Queues whose names say that they hold failures, although evt found no dead-letter route that ends in them. */
   readonly parkingQueues: Queue[];
   private readonly destinations = new Map<string, Destinations>();
   private readonly inbound = new Map<string, Binding[]>();
   private readonly paths = new Map<Queue, Path[]>();
-  /** The exchanges that only dead-lettering, or a lack of bindings, sends messages to. */
+  /** Dead-letter exchanges, alternate exchanges, and the exchanges that they feed. */
   private readonly failureExchanges = new Set<unknown>();
   /** The exchanges that feed a work queue, even if they carry dead letters too. */
   private readonly workExchanges = new Set<string>();
@@ -56,7 +54,7 @@ export class Topology {
         throw new EvtError('not-found', `There is no queue ${quoted(name)}, which the URL names in dlq=`);
       this.sources.set(name, []);
     }
-    this.sortExchanges();
+    this.classifyExchanges();
     for (const queue of queues.values()) {
       const found = this.findDestinations(queue);
       this.destinations.set(queue.name, found);
@@ -69,7 +67,7 @@ export class Topology {
       .filter((queue) => !explained.has(queue) && !this.isDelay(queue));
   }
 
-  /** The dead-letter queues that may hold letters of a subscription, or the one of that name, or all. */
+  /** Returns the dead-letter queues of subscription `name`, the dead-letter queue called `name`, or all of them. */
   dlqsOf(name: string | undefined): Queue[] {
     if (name === undefined) return this.queuesNamed([...this.sources.keys()].sort());
     const queue = this.queues.get(name);
@@ -82,7 +80,7 @@ export class Topology {
     return this.destinations.get(name) ?? { dlqs: [], rivals: [], copies: [], mixed: [] };
   }
 
-  /** The queues that may hold the same letters as this one, itself included. There are none where that is settled. */
+  /** Returns the queues that may hold the same letters as `dlq`, including `dlq`, or none if there is no ambiguity. */
   rivalsOf(dlq: Queue): Queue[] {
     const sets = (this.sources.get(dlq.name) ?? []).map((source) => this.destinationsOf(source).rivals);
     return [...new Set(sets.filter((rivals) => rivals.includes(dlq)).flat())];
@@ -108,7 +106,6 @@ export class Topology {
     return this.delays.has(queue.name) || (hasTtl(queue) && isInLoop && isNamedDead(queue.name));
   }
 
-  /** The binding keys of a queue for which its dead-letter exchange has no route. */
   droppedKeysOf(queue: Queue): string[] {
     return this.inboundOf(queue.name)
       .filter((binding) => deadLetterPaths(this.routes, queue, [keysOfBinding(binding, this.routes)]).length === 0)
@@ -119,7 +116,6 @@ export class Topology {
     return this.named.includes(name);
   }
 
-  /** Whether the URL or the queue's own name says that it holds dead letters. */
   isDeclaredDead(queue: Queue): boolean {
     return this.isNamed(queue) || isNamedDead(queue.name);
   }
@@ -136,7 +132,7 @@ export class Topology {
     );
   }
 
-  /** The queues that a queue's failures go to first. */
+  /** Returns the queues that a queue dead-letters to directly. */
   nextOf(queue: Queue): Queue[] {
     return this.queuesNamed([...new Set(this.pathsOf(queue).map((path) => path.queue))]);
   }
@@ -150,14 +146,14 @@ export class Topology {
     if (!paths) {
       const arrivals = this.inboundOf(queue.name).map((binding) => keysOfBinding(binding, this.routes));
       paths = deadLetterPaths(this.routes, queue, [literalKey(queue.name), ...arrivals]);
-      // A queue that has been unbound still has letters with the keys that it used to get.
+      // A queue that has been unbound may still dead-letter messages with the keys of its former bindings.
       if (paths.length === 0 && arrivals.length === 0) paths = deadLetterPaths(this.routes, queue, [ANY_KEY]);
       this.paths.set(queue, paths);
     }
     return paths;
   }
 
-  private sortExchanges(): void {
+  private classifyExchanges(): void {
     const { failureExchanges: failure, routes } = this;
     for (const queue of this.queues.values()) {
       failure.add(queue.setting('dead-letter-exchange'));
@@ -171,8 +167,8 @@ export class Topology {
   }
 
   /**
-   * A queue that dead-letters onwards is a stage of a retry or a delay, and what waits in it is alive. One that is bound
-   * to its own dead-letter exchange, as under a policy for all queues, is an end.
+   * Whether dead-lettering ends in the queue. A queue that dead-letters onwards is a retry or delay stage with live
+   * messages, unless it is bound to its own dead-letter exchange, as happens under a catch-all policy.
    */
   private isEnd(queue: Queue): boolean {
     const next = this.nextOf(queue);
@@ -180,7 +176,7 @@ export class Topology {
     return next.includes(queue) && !hasTtl(queue) && !isNamedDelay(queue.name) && this.feedsNoRetry(queue, next);
   }
 
-  /** A work queue whose exchange is also its dead-letter exchange is bound to it too, but has a retry queue beside it. */
+  /** A work queue may also be bound to its own dead-letter exchange, but then a retry queue is bound there too. */
   private feedsNoRetry(queue: Queue, next: Queue[]): boolean {
     return isNamedDead(queue.name) || !next.some((other) => hasTtl(other) && !isNamedDead(other.name));
   }
@@ -203,13 +199,13 @@ export class Topology {
       const candidates = ends.filter((queue) => !isMixed(queue));
       if (candidates.length === 0 || ends.some((queue) => isMixed(queue) && isNamedDead(queue.name)))
         found.mixed.push(...ends.filter(isMixed));
-      this.sortCopies(stage, candidates, found);
+      this.classifyCopies(stage, candidates, found);
     }
     return found;
   }
 
   /** Where one failure may reach several queues, only one of them is its dead-letter queue. */
-  private sortCopies(stage: Queue, candidates: Queue[], found: Destinations): void {
+  private classifyCopies(stage: Queue, candidates: Queue[], found: Destinations): void {
     const pathsTo = ({ name }: Queue) => this.pathsOf(stage).filter((path) => path.queue === name);
     const rank = (queue: Queue) =>
       this.isNamed(queue) ? 3 : isNamedCopy(queue.name) ? 0 : isNamedDead(queue.name) ? 2 : 1;

@@ -6,17 +6,17 @@ import { type AmqpClient, translate, type WatchedChannel } from './client.js';
 import { rawPropertiesOf } from './frames.js';
 import { type Queue, readTotals } from './resources.js';
 
-/** After this long without a delivery, the queue is asked whether it has any more. */
+/** After this long without a delivery, the scan checks whether the queue has more messages. */
 const QUIET_MS = 250;
 /**
- * A message is held for this long at most, or for twice the time that receiving has taken, if that is longer. Others
- * cannot see it meanwhile, and the server closes the channel of a reader that outlasts its consumer_timeout.
+ * A message stays unacknowledged for at most this long, or twice the time spent receiving if that is longer. Other
+ * consumers cannot see it meanwhile, and the server closes a channel that exceeds its consumer_timeout.
  */
 const HOLD_MS = 1500;
 
 /**
- * One pass over what a queue held when the pass began. RabbitMQ has no peek: each message is received and held without
- * an acknowledgement, and all that are not removed go back, in order, when the channel closes or evt dies.
+ * One pass over the messages that a queue held at the start. RabbitMQ has no peek, so messages are received and left
+ * unacknowledged. The server requeues those not removed, in order, when the channel closes or evt dies.
  */
 export class UnackedScan {
   private readonly size: PageSize;
@@ -26,7 +26,7 @@ export class UnackedScan {
   private received = 0;
   private removed = 0;
   private receivingMs = 0;
-  /** When each page that is still held was asked for, with its last delivery tag. */
+  /** The request time and last delivery tag of each page that is still unacknowledged. */
   private readonly pages: { at: number; lastTag: number }[] = [];
   /** How many messages other readers held when the pass began, or took while it ran. */
   private missed: number;
@@ -35,7 +35,7 @@ export class UnackedScan {
   static async open(client: AmqpClient, queue: Queue, limit: Limit, most: number): Promise<UnackedScan> {
     const { unacknowledged = 0 } = await readTotals(client.address, queue.name);
     const { ready, consumers } = await client.counts(queue.name);
-    // An auto-delete queue is deleted when its last consumer leaves, and another consumer may have it to itself.
+    // Consuming is unsafe if cancelling would auto-delete the queue, or if another consumer may be exclusive.
     const consumes = !queue.autoDelete && consumers === 0;
     const counts = { wanted: Math.min(ready, most), unacknowledged };
     return new UnackedScan(client, await client.openChannel(), queue, counts, consumes, limit);
@@ -43,7 +43,7 @@ export class UnackedScan {
 
   private constructor(
     private readonly client: AmqpClient,
-    private readonly line: WatchedChannel,
+    private readonly watched: WatchedChannel,
     private readonly queue: Queue,
     { wanted, unacknowledged }: { wanted: number; unacknowledged: number },
     private readonly consumes: boolean,
@@ -54,21 +54,20 @@ export class UnackedScan {
     this.missed = unacknowledged;
   }
 
-  /** How much longer the oldest message may stay held. It is 0 once the channel is lost. */
+  /** Milliseconds that the oldest message may still stay unacknowledged, or 0 once the channel is lost. */
   get timeLeftMs(): number {
-    if (this.line.problem) return 0;
+    if (this.watched.problem) return 0;
     while (this.pages[0] && this.pages[0].lastTag <= this.removedThrough) this.pages.shift();
     const heldMs = this.pages[0] ? performance.now() - this.pages[0].at : 0;
     return Math.max(0, Math.max(HOLD_MS, 2 * this.receivingMs) - heldMs);
   }
 
-  /** How many messages the pass could not see because of other readers. It must be asked before the release. */
+  /** Counts the messages that other readers hid from the pass. The count is valid only before `release`. */
   async hiddenByOthers(): Promise<number> {
     const { unacknowledged = 0 } = await readTotals(this.client.address, this.queue.name);
     return Math.max(this.missed, unacknowledged - (this.received - this.removed));
   }
 
-  /** The next messages, or none at the end. */
   async next(): Promise<Message[]> {
     const wanted = Math.min(this.left, this.size.count);
     if (wanted === 0) return [];
@@ -84,9 +83,9 @@ export class UnackedScan {
     return messages;
   }
 
-  /** Takes delivery tags in rising order. Resolves once the server has read the acknowledgements. */
+  /** `tags` must be in ascending order. Resolves once the server has read the acknowledgements. */
   remove(tags: number[]): Promise<void> {
-    const { channel } = this.line;
+    const { channel } = this.watched;
     const ack = (deliveryTag: number, allUpTo: boolean) => channel.ack({ fields: { deliveryTag } } as Message, allUpTo);
     return this.guarded(async () => {
       let run = 0;
@@ -100,23 +99,23 @@ export class UnackedScan {
   }
 
   async release(): Promise<void> {
-    await this.line.close();
+    await this.watched.close();
   }
 
   private async guarded<Result>(work: () => Promise<Result>): Promise<Result> {
     try {
       return await work();
     } catch (error) {
-      throw this.line.problem ?? translate(error, this.client.address);
+      throw this.watched.problem ?? translate(error, this.client.address);
     }
   }
 
-  /** A consumer for each page: its prefetch bounds the page, and what it received stays held after it is cancelled. */
+  /** Uses one consumer per page. Its prefetch bounds the page, and cancelling it does not requeue the messages. */
   private async consume(wanted: number): Promise<Message[]> {
-    const { channel } = this.line;
+    const { channel } = this.watched;
     const messages: Message[] = [];
     const wakeup = new Wakeup();
-    this.line.onProblem = () => wakeup.wake();
+    this.watched.onProblem = () => wakeup.wake();
     await channel.prefetch(wanted);
     const { consumerTag } = await channel.consume(this.queue.name, (message) => {
       if (!message || messages.push(message) === wanted) wakeup.wake();
@@ -135,7 +134,7 @@ export class UnackedScan {
   private async get(wanted: number): Promise<Message[]> {
     const messages: Message[] = [];
     while (messages.length < wanted) {
-      const message = await this.line.channel.get(this.queue.name);
+      const message = await this.watched.channel.get(this.queue.name);
       if (!message) break;
       messages.push(message);
     }

@@ -29,7 +29,7 @@ export function parseAddress(text: string): Address {
   if (stuckAfterMs === undefined)
     throw invalid(`stuckAfter=${quoted(stuckAfter)} is not a duration`, 'Give a unit, as in stuckAfter=90s.');
   const stream = url.searchParams.get('stream') ?? undefined;
-  const place = `${url.protocol}//${url.hostname}:${url.port || 6379}${Number(database) === 0 ? '' : `/${database}`}`;
+  const base = `${url.protocol}//${url.hostname}:${url.port || 6379}${Number(database) === 0 ? '' : `/${database}`}`;
   return {
     url,
     database: Number(database),
@@ -37,6 +37,6 @@ export function parseAddress(text: string): Address {
     stuckAfterMs: Math.round(stuckAfterMs),
     stream,
     field: url.searchParams.get('field') ?? 'event',
-    target: stream === undefined ? place : `${place}?stream=${stream}`,
+    target: stream === undefined ? base : `${base}?stream=${stream}`,
   };
 }

@@ -6,10 +6,10 @@ import { serverNameOf, trustHint } from '../tls.js';
 import type { Address } from './address.js';
 
 const CONNECT_MS = 10_000;
-/** A server that says nothing for this long, with a command waiting, is taken to be gone. */
+/** The connection counts as lost if the server is silent for this long while a command is waiting. */
 const SILENCE_MS = 30_000;
 
-/** The first word of a refusal from the server, such as `WRONGTYPE`. */
+/** Returns the first word of an error reply, such as `WRONGTYPE`. */
 export function refusalCode(error: unknown): string | undefined {
   const { name, message } = (error instanceof EvtError ? (error.cause ?? {}) : error) as Error;
   return name === 'ReplyError' ? message.split(' ', 1)[0] : undefined;
@@ -27,11 +27,11 @@ function translate(cause: unknown, { target }: Address): EvtError {
     return new EvtError('denied', `Redis at ${target} refused the login`, {
       hint: 'Give the password in the URL, or in REDISCLI_AUTH.',
     });
-  // A server that does not know a command repeats its arguments, which may be a password.
-  const said = text.replace(/, with args beginning with:.*/s, '');
+  // The error for an unknown command repeats the arguments, which may include a password.
+  const detail = text.replace(/, with args beginning with:.*/s, '');
   return new EvtError(
-    code === 'NOPERM' || code === 'READONLY' || /can't run this command|ACL failure/.test(said) ? 'denied' : 'failed',
-    `Redis at ${target} refused: ${said}`,
+    code === 'NOPERM' || code === 'READONLY' || /can't run this command|ACL failure/.test(detail) ? 'denied' : 'failed',
+    `Redis at ${target} refused: ${detail}`,
     { cause },
   );
 }
@@ -49,9 +49,9 @@ function withNames(reply: unknown): unknown {
   return Array.isArray(reply) ? reply.map(withNames) : Buffer.isBuffer(reply) ? escapeBytes(reply) : reply;
 }
 
-/** One connection to a server or a cluster, made again on the first use after it is lost. No command is ever sent twice. */
+/** A connection to a server or cluster, which reconnects on the first use after a loss. No command is sent twice. */
 export class Connection {
-  /** Whether the server is a node of a cluster. It is known once the connection is ready. */
+  /** Whether the server is a cluster node. The value is valid once the connection is ready. */
   isCluster = false;
   private connecting: Promise<Redis | Cluster> | undefined;
   private client: Redis | Cluster | undefined;
@@ -59,22 +59,20 @@ export class Connection {
 
   constructor(readonly address: Address) {}
 
-  /** Text in the reply comes as strings. */
   async call<Reply>(command: string, ...words: (Argument | Argument[])[]): Promise<Reply> {
     return this.answer((await this.ready()).call(command, flat(words)));
   }
 
-  /** Text in the reply comes as bytes. */
   async callForBytes<Reply>(command: string, ...words: (Argument | Argument[])[]): Promise<Reply> {
     return this.answer((await this.ready()).callBuffer(command, flat(words)));
   }
 
-  /** Text in the reply comes as names that can be used in further commands. */
+  /** Escapes bytes in the reply that are not UTF-8, so that the names can be used in further commands. */
   async callForNames<Reply>(command: string, ...words: (Argument | Argument[])[]): Promise<Reply> {
     return withNames(await this.callForBytes(command, ...words)) as Reply;
   }
 
-  /** Gives the keys that SCAN finds with these options, a few at a time, from every primary of a cluster. */
+  /** Yields the keys that SCAN finds, in batches, from every primary of a cluster. */
   async *scan(options: Argument[]): AsyncGenerator<string[]> {
     const client = await this.ready();
     for (const node of client instanceof Cluster ? client.nodes('master') : [client])
@@ -86,7 +84,7 @@ export class Connection {
       }
   }
 
-  /** Sends the commands together. Gives each one's reply, or its error. */
+  /** Returns each command's reply or error. */
   async pipeline(commands: [string, ...Argument[]][]): Promise<unknown[]> {
     const client = await this.ready();
     // A cluster's pipeline must stay on one node.
@@ -131,7 +129,7 @@ export class Connection {
     await this.start(single, async () => {
       // ioredis carries on in database 0 when its own SELECT is refused.
       if (database !== 0) await single.select(database);
-      // Every user may say HELLO, while INFO and CLUSTER INFO can be denied.
+      // Every user may run HELLO, while INFO and CLUSTER INFO can be denied.
       const hello = (await single.call('hello', '2').catch((error: unknown) => {
         // A proxy in front of one server may not know the command.
         return refusalCode(error) === 'ERR' ? [] : Promise.reject(error);

@@ -1,12 +1,11 @@
-// An entry as a message, and where its fields keep CloudEvents attributes.
 import { escapeBytes } from '../../core/escaped-bytes.js';
 import type { Binding, Header, Message } from '../../core/messages/message.js';
 import { timeOfId } from './ids.js';
 
-/** Names and values in turn. */
+/** `fields` alternates names and values. */
 export type Entry = [id: Buffer, fields: Buffer[]];
 
-/** Fields become attributes, but must not pass for these unless the entry is a CloudEvent. */
+/** Fields become attributes, but may take these attribute names only if the entry is a CloudEvent. */
 const RESERVED = /^(?:id|source|type|time|data|data_base64|datacontenttype|stream|target|priority|)$/;
 
 export const REDIS_BINDING: Binding = {
@@ -23,7 +22,6 @@ export function bytesOf(entries: Entry[]): number {
   return bytes;
 }
 
-/** What the entries of one stream have in common. */
 export type Stream = Pick<Message, 'route' | 'source' | 'type'>;
 
 export const streamOf = (key: string): Stream => ({

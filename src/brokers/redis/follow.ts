@@ -1,4 +1,4 @@
-// Follows the streams that match a query, including those that are made later.
+// Follows the streams that match a query, including streams that are created later.
 import { escapeBytes } from '../../core/escaped-bytes.js';
 import type { MessagePage } from '../../core/foreign/port.js';
 import { sleep, Wakeup } from '../../core/time/waiting.js';
@@ -12,33 +12,32 @@ import { findStreams, unlessGone } from './keys.js';
 import { compareItems, pageOf, type ReadContext, StreamCursor, type StreamEntry } from './merge-streams.js';
 import { boundOf, idOfStart } from './positions.js';
 
-/** How soon a new stream is noticed, where looking is cheap. */
-const LOOK_MS = 300;
-/** Looking for new streams takes at most one part in so many of the time. */
-const LOOK_SHARE = 20;
-/** One XREAD cannot wait on the keys of several slots, so a cluster's streams are asked this often. */
+/** The shortest pause between scans for new streams, and the longest that one XREAD blocks. */
+const POLL_MS = 300;
+/** The pause after a scan for new streams is at least this many times the scan's duration. */
+const SCAN_PAUSE_FACTOR = 20;
+/** One XREAD cannot block on keys in several slots, so a cluster's streams are polled at this interval. */
 const CLUSTER_POLL_MS = 100;
 
 type Reply = [key: Buffer, entries: Entry[]][];
 
 interface Followed {
-  lanes: Map<string, StreamCursor>;
+  cursors: Map<string, StreamCursor>;
   changed: Wakeup;
-  /** The newest id that has been read. */
   newest: string;
-  /** A stream that is not among the lanes has no entry from before this id's millisecond. */
+  /** A stream without a cursor has no entry from before this id's millisecond. */
   searchedThrough: string;
 }
 
-/** Keeps the lanes in step with the streams that exist. A new one is read from its first entry, so nothing is missed. */
+/** Keeps one cursor for each matching stream. A new stream is read from its first entry, so nothing is missed. */
 async function watchKeys(
   redis: Connection,
   followed: Followed,
   { query, persist, signal }: ReadContext,
 ): Promise<void> {
-  const { lanes } = followed;
+  const { cursors } = followed;
   for (let tookMs = 0; ; ) {
-    await sleep(Math.max(LOOK_MS, tookMs * LOOK_SHARE), signal);
+    await sleep(Math.max(POLL_MS, tookMs * SCAN_PAUSE_FACTOR), signal);
     if (signal.aborted) return;
     const { newest } = followed;
     const keys = await persist(async () => {
@@ -47,18 +46,19 @@ async function watchKeys(
       tookMs = performance.now() - started;
       return found;
     });
-    for (const key of lanes.keys()) if (!keys.has(key)) lanes.delete(key);
+    for (const key of cursors.keys()) if (!keys.has(key)) cursors.delete(key);
     for (const key of keys)
-      if (!lanes.has(key)) lanes.set(key, new StreamCursor(key, idOfStart(query.start, key, BEFORE_ALL), BEFORE_ALL));
+      if (!cursors.has(key))
+        cursors.set(key, new StreamCursor(key, idOfStart(query.start, key, BEFORE_ALL), BEFORE_ALL));
     followed.searchedThrough = newest;
     followed.changed.wake();
   }
 }
 
-/** Gives undefined if it could not wait: there is no stream yet, or one has just become another kind of key. */
+/** Returns undefined if XREAD could not block: there is no stream yet, or a key is no longer a stream. */
 async function readNew(
   redis: Connection,
-  lanes: StreamCursor[],
+  cursors: StreamCursor[],
   count: number,
   waitMs: number,
 ): Promise<Reply | null | undefined> {
@@ -66,15 +66,15 @@ async function readNew(
     const streams = [...some.map(({ key }) => key), ...some.map(({ after }) => after)];
     return unlessGone(redis.callForBytes<Reply | null>('xread', 'COUNT', count, options, 'STREAMS', streams));
   };
-  if (lanes.length === 0) return undefined;
+  if (cursors.length === 0) return undefined;
   await redis.ready();
-  if (!redis.isCluster || lanes.length === 1) return read(lanes, 'BLOCK', waitMs);
-  const reply = (await Promise.all(lanes.map((lane) => read([lane])))).flatMap((one) => one ?? []);
+  if (!redis.isCluster || cursors.length === 1) return read(cursors, 'BLOCK', waitMs);
+  const reply = (await Promise.all(cursors.map((cursor) => read([cursor])))).flatMap((one) => one ?? []);
   if (reply.length === 0) await sleep(Math.min(waitMs, CLUSTER_POLL_MS));
   return reply;
 }
 
-/** `newest` is the newest id that the history before this had. */
+/** `newest` is the newest id in the history that was read before following began. */
 export async function* follow(
   redis: Connection,
   known: StreamCursor[],
@@ -83,9 +83,9 @@ export async function* follow(
   { retriesConnect }: OpenOptions,
 ): AsyncGenerator<MessagePage> {
   const { query, limit, persist } = reading;
-  const lanes = new Map(known.map((lane) => [lane.key, lane]));
-  const followed: Followed = { lanes, changed: new Wakeup(), newest, searchedThrough: newest };
-  // A blocking read takes up its connection.
+  const cursors = new Map(known.map((cursor) => [cursor.key, cursor]));
+  const followed: Followed = { cursors, changed: new Wakeup(), newest, searchedThrough: newest };
+  // A blocking read occupies its connection, so XREAD gets a separate connection.
   const blocking = new Connection(redis.address);
   const ended = new AbortController();
   const signal = AbortSignal.any([reading.signal, ended.signal]);
@@ -101,26 +101,26 @@ export async function* follow(
     for (let settled = newest; !signal.aborted; ) {
       if (failure) throw failure;
       const isPast = query.until !== undefined && Date.now() > query.until;
-      const asked = new Map(lanes);
+      const asked = new Map(cursors);
       const { searchedThrough } = followed;
       const behind = [...asked.values()].filter(({ isBehind }) => isBehind);
       const count = Math.ceil(size.count / Math.max(1, behind.length || asked.size));
       const [reply, ...notices] = await persist(() =>
         Promise.all([
-          readNew(blocking, [...asked.values()], count, isPast ? 1 : LOOK_MS),
-          ...behind.map((lane) => lane.gapNotice(redis)),
+          readNew(blocking, [...asked.values()], count, isPast ? 1 : POLL_MS),
+          ...behind.map((cursor) => cursor.gapNotice(redis)),
         ]),
       );
       const items: StreamEntry[] = [];
-      for (const lane of behind) lane.isBehind = false;
+      for (const cursor of behind) cursor.isBehind = false;
       for (const [key, entries] of reply ?? []) {
-        const lane = asked.get(escapeBytes(key)) as StreamCursor;
-        const bound = boundOf(query, lane.key);
-        const read = lane.itemsOf(entries);
+        const cursor = asked.get(escapeBytes(key)) as StreamCursor;
+        const bound = boundOf(query, cursor.key);
+        const read = cursor.itemsOf(entries);
         items.push(...(bound ? read.filter(({ id }) => compareIds(id, bound) <= 0) : read));
-        lane.after = (read.at(-1) as StreamEntry).id;
-        lane.isBehind = entries.length === count;
-        if (compareIds(lane.after, followed.newest) > 0) followed.newest = lane.after;
+        cursor.after = (read.at(-1) as StreamEntry).id;
+        cursor.isBehind = entries.length === count;
+        if (compareIds(cursor.after, followed.newest) > 0) followed.newest = cursor.after;
         size.saw(entries.length, bytesOf(entries));
       }
       const stillBehind = [...asked.values()].filter(({ isBehind }) => isBehind).map(({ after }) => after);
@@ -128,7 +128,7 @@ export async function* follow(
       if (items.length > 0) yield pageOf(items.sort(compareItems), reading, notices, earliest([settled, unsettled]));
       else if (isPast) return;
       settled = unsettled;
-      if (reply === undefined && !failure) await followed.changed.wait(signal, LOOK_MS);
+      if (reply === undefined && !failure) await followed.changed.wait(signal, POLL_MS);
     }
   } finally {
     ended.abort();

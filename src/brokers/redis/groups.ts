@@ -1,4 +1,3 @@
-// Consumer groups, and their pending entries.
 import { EvtError, quoted } from '../../core/errors.js';
 import { noSubscription } from '../../core/subscriptions/find.js';
 import type { Connection } from './connection.js';
@@ -12,14 +11,14 @@ export interface Group {
   consumers: number;
   pending: number;
   deliveredId: string;
-  /** Redis 6 gives neither, and Redis 7 not always. */
+  /** Redis 6 reports neither `lag` nor `read`, and Redis 7 does not always report them. */
   lag: number | null;
   read: number | null;
 }
 
 export type Pending = [id: string, owner: string, idleMs: number, deliveries: number];
 
-const PENDING_A_PAGE = 1000;
+const PENDING_PER_PAGE = 1000;
 
 export async function groupsOf(redis: Connection, key: string): Promise<Group[]> {
   const replies = (await unlessGone(redis.callForNames<unknown[][]>('xinfo', 'GROUPS', key))) ?? [];
@@ -46,7 +45,7 @@ export async function groupsOf(redis: Connection, key: string): Promise<Group[]>
   });
 }
 
-/** All groups, or the one named. A key and a group may both hold slashes, so each one is tried as the separator. */
+/** Returns all groups, or the named group. Keys and groups may contain slashes, so each slash is a possible split. */
 export async function findGroups(redis: Connection, name?: string): Promise<Group[]> {
   const keys =
     name === undefined ? await findStreams(redis) : [...name.matchAll(/\//g)].map(({ index }) => name.slice(0, index));
@@ -66,23 +65,20 @@ export async function requireGroup(redis: Connection, name: string): Promise<Gro
   );
 }
 
-/**
- * Lists pending entries with XPENDING, which does not count as a delivery. It leaves out those past the group's last
- * delivered id, because a seek has queued them again.
- */
+/** XPENDING does not count as a delivery. Entries past the last delivered id are omitted: a seek requeued them. */
 export async function* pendingPages(
   redis: Connection,
   { key, group, deliveredId: last }: Group,
 ): AsyncGenerator<Pending[]> {
   const ask = (from: string) => {
-    const reply = unlessGone(redis.call<Pending[]>('xpending', key, group, from, last, PENDING_A_PAGE));
+    const reply = unlessGone(redis.call<Pending[]>('xpending', key, group, from, last, PENDING_PER_PAGE));
     reply.catch(() => undefined);
     return reply;
   };
   for (let asked: ReturnType<typeof ask> | undefined = ask('-'); asked; ) {
     const page: Pending[] = (await asked) ?? [];
     const edge = page.at(-1)?.[0];
-    asked = page.length < PENDING_A_PAGE || edge === last ? undefined : ask(`(${edge}`);
+    asked = page.length < PENDING_PER_PAGE || edge === last ? undefined : ask(`(${edge}`);
     if (page.length > 0) yield page;
   }
 }

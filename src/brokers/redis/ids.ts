@@ -1,8 +1,8 @@
-// Entry ids: a millisecond and a sequence number.
+// An entry id is a millisecond timestamp and a sequence number.
 export const BEFORE_ALL = '0-0';
 export const LAST_SEQUENCE = 2n ** 64n - 1n;
 
-/** By the digits, as either half may be too large for a number. */
+/** Compares digits, because either half of an id may be too large for a number. */
 export function compareIds(a: string, b: string): number {
   const [dashA, dashB] = [a.indexOf('-'), b.indexOf('-')];
   if (dashA !== dashB) return dashA - dashB;
@@ -18,7 +18,7 @@ export function idBefore(id: string): string {
 
 const LATEST_TIME = 253_402_300_799_999;
 
-/** An id that its writer chose may be no time at all. */
+/** The result is capped, because an id that the producer chose may not be a timestamp. */
 export function timeOfId(id: string): number {
   return Math.min(Number.parseInt(id, 10), LATEST_TIME);
 }

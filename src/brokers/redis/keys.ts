@@ -1,5 +1,3 @@
-// Finding streams, and what Redis says about one.
-
 import { PAGE } from '../../core/broker/limit.js';
 import { hasEscapes } from '../../core/escaped-bytes.js';
 import { compilePatterns } from '../../core/patterns/match.js';
@@ -9,11 +7,11 @@ import { type Connection, refusalCode } from './connection.js';
 import { bytesOf, type Entry } from './entries.js';
 import { compareIds } from './ids.js';
 
-const KEYS_A_STEP = 2000;
+const KEYS_PER_SCAN = 2000;
 
 export const typeOfKey = (key: string) => key.replaceAll(':', '.');
 
-/** A glob that lets through at least every key that the patterns match. */
+/** Returns a glob that matches at least every key that the patterns match. */
 function globOf(patterns: readonly string[]): string {
   if (patterns.length !== 1 || hasEscapes(patterns[0] as string)) return '*';
   const segments = segmentsOf(patterns[0] as string);
@@ -22,7 +20,7 @@ function globOf(patterns: readonly string[]): string {
   return names.map((name) => name.replace(/[\\*?[\]]/g, '\\$&')).join('[.:]') + (wild === -1 ? '' : '*');
 }
 
-/** In key order. SCAN works in short steps, so it never holds the server up as KEYS would. */
+/** Returns sorted stream keys. SCAN works in short steps, so it never blocks the server as KEYS would. */
 export async function findStreams(
   redis: Connection,
   written: readonly string[] = [],
@@ -33,21 +31,19 @@ export async function findStreams(
   const patterns = written.map(typeOfKey);
   const matches = compilePatterns(patterns);
   const keys = new Set<string>();
-  for await (const found of redis.scan(['MATCH', globOf(patterns), 'COUNT', KEYS_A_STEP, 'TYPE', 'stream'])) {
+  for await (const found of redis.scan(['MATCH', globOf(patterns), 'COUNT', KEYS_PER_SCAN, 'TYPE', 'stream'])) {
     for (const key of found) if (matches(typeOfKey(key))) keys.add(key);
     if (signal?.aborted) break;
   }
   return [...keys].sort();
 }
 
-/** A reply of names and values in turn. */
 export function recordOf<Fields>(reply: unknown[]): Fields {
   const record: Record<string, unknown> = {};
   for (let at = 0; at < reply.length; at += 2) record[String(reply[at])] = reply[at + 1];
   return record as Fields;
 }
 
-/** Undefined when the stream or the group has gone meanwhile. */
 export function unlessGone<Reply>(reply: Promise<Reply>): Promise<Reply | undefined> {
   return reply.catch((error: Error) => {
     if (['NOGROUP', 'WRONGTYPE'].includes(refusalCode(error) ?? '') || /ERR no such key/.test(error.message))
@@ -59,14 +55,14 @@ export function unlessGone<Reply>(reply: Promise<Reply>): Promise<Reply | undefi
 export interface StreamInfo {
   key: string;
   length: number;
-  /** The newest id ever given, even if that entry is gone. */
+  /** The newest id ever generated, even if that entry is gone. */
   lastId: string;
   firstId: string | undefined;
-  /** The newest entry that XDEL removed. Redis 6 does not say. */
+  /** The id of the newest entry that XDEL removed, which Redis 6 does not report. */
   deletedId: string | undefined;
-  /** Whether any entry has ever been removed. */
+  /** Whether any entry may have been removed. Always true on Redis 6. */
   hasLost: boolean;
-  /** The number of entries ever added, which Redis 6 does not give. */
+  /** The number of entries ever added, which Redis 6 does not report. */
   added: number | undefined;
 }
 
@@ -95,10 +91,10 @@ export async function streamInfos(redis: Connection, keys: string[]): Promise<St
   return (await Promise.all(keys.map((key) => streamInfo(redis, key)))).filter((info) => info !== undefined);
 }
 
-/** Counting means fetching, so it stops at about this many entries. */
+/** Counting fetches the entries, so a count stops at about this many. */
 const MAX_COUNTED = 10_000;
 
-/** How many entries are after one id, through another. When it is not exact it is an upper bound. */
+/** Counts the entries after `after`, up to and including `through`. An inexact count is an upper bound. */
 export async function countBetween(
   redis: Connection,
   { key, length, firstId, lastId }: StreamInfo,
@@ -122,12 +118,12 @@ export async function countBetween(
   return { count: length, exact: false, atLeast: count };
 }
 
-/** One for each id, or undefined where the entry has been removed. `ids` are in order. */
+/** Returns the entry for each id, or undefined for a removed entry. `ids` must be in ascending order. */
 export async function fetchEntries(redis: Connection, key: string, ids: string[]): Promise<(Entry | undefined)[]> {
   const range = async (first: string, last: string, count: number) =>
     (await unlessGone(redis.callForBytes<Entry[]>('xrange', key, first, last, 'COUNT', count))) ?? [];
   if (ids.length === 0) return [];
-  // Failures come in runs, and then one range has them all.
+  // Failed entries are often consecutive, and then one XRANGE returns them all.
   const run = new Map(
     (await range(ids[0] as string, ids.at(-1) as string, ids.length)).map((entry) => [entry[0].toString(), entry]),
   );

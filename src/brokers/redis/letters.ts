@@ -1,4 +1,3 @@
-// Stuck pending entries as dead letters.
 import { hash } from 'node:crypto';
 import { type Limit, PAGE } from '../../core/broker/limit.js';
 import type { NativeDeadLetters, NativeLetter, Scan } from '../../core/foreign/port.js';
@@ -31,7 +30,7 @@ async function* deadPages(redis: Connection, { name, signal, omit }: Scan): Asyn
   }
 }
 
-/** Gives the items in pages of bounded size, each item with the fields of its entry unless that is gone. */
+/** Yields pages of bounded size that pair each item with its entry's fields, or with undefined if the entry is gone. */
 async function* withFields<Item>(
   redis: Connection,
   { key }: Group,
@@ -100,7 +99,7 @@ export function redisLetters(redis: Connection): NativeDeadLetters<StuckEntry> {
         yield { subscription: name, location: name, keys: dead.map(keyOfDead) };
     },
     review: (move) => reviewMove(redis, move),
-    // The scripts tell which letters are stale, so nothing needs to be read unless there is an edit.
+    // The scripts detect stale letters, so entries are read only for an edit.
     async fetch(location, keys, use, { withMessages }) {
       const [group] = await findGroups(redis, location);
       if (group && !withMessages) await use(keys.map((key) => ({ key, group })));

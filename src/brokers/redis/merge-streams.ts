@@ -10,10 +10,10 @@ import { compareIds, idBefore, timeOfId } from './ids.js';
 import { unlessGone } from './keys.js';
 import { positionOf, type ReadProgress } from './positions.js';
 
-/** One stream's share of a read: the entries after one id, through another. */
+/** The range of one stream that remains to be read: after `after`, up to and including `through`. */
 export class StreamCursor {
   readonly stream: Stream;
-  /** Whether the last fetch left entries behind. */
+  /** Whether the stream may have more entries than the last fetch returned. */
   isBehind = false;
   waiting: StreamEntry[] = [];
 
@@ -26,10 +26,10 @@ export class StreamCursor {
   }
 
   itemsOf(entries: Entry[]): StreamEntry[] {
-    return entries.map(([id, fields]) => ({ lane: this, id: id.toString('latin1'), fields }));
+    return entries.map(([id, fields]) => ({ cursor: this, id: id.toString('latin1'), fields }));
   }
 
-  /** A reader that is behind can be overtaken by trimming, and then the entry that it read last is gone too. */
+  /** Trimming can overtake a reader that is behind. The sign is that the last entry read is gone too. */
   async gapNotice(redis: Connection): Promise<string | undefined> {
     const { key, after, isBehind } = this;
     const kept = isBehind
@@ -42,19 +42,19 @@ export class StreamCursor {
 }
 
 export interface StreamEntry {
-  lane: StreamCursor;
+  cursor: StreamCursor;
   id: string;
   fields: Buffer[];
 }
 
 export const compareItems = (a: StreamEntry, b: StreamEntry) =>
-  compareIds(a.id, b.id) || (a.lane.key < b.lane.key ? -1 : a.lane.key > b.lane.key ? 1 : 0);
+  compareIds(a.id, b.id) || (a.cursor.key < b.cursor.key ? -1 : a.cursor.key > b.cursor.key ? 1 : 0);
 
 function* messagesOf(items: StreamEntry[]): Generator<Message> {
-  for (const { lane, id, fields } of items) yield messageOfEntry(lane.stream, id, fields);
+  for (const { cursor, id, fields } of items) yield messageOfEntry(cursor.stream, id, fields);
 }
 
-/** `items` are oldest first. `unsettled` is as for `ReadProgress.positionAfter`. */
+/** `items` must be oldest first. `ReadProgress.positionAfter` explains `unsettled`. */
 export function pageOf(
   items: StreamEntry[],
   reading: ReadContext,
@@ -62,11 +62,11 @@ export function pageOf(
   unsettled?: string,
 ): MessagePage {
   const { query, progress } = reading;
-  const positionAt = ({ id, lane }: StreamEntry) =>
-    progress?.positionAfter(id, lane.key, unsettled) ?? positionOf(id, lane.key);
+  const positionAt = ({ id, cursor }: StreamEntry) =>
+    progress?.positionAfter(id, cursor.key, unsettled) ?? positionOf(id, cursor.key);
   const meta: Meta[] | undefined = query.meta ? [] : undefined;
   for (const item of items) {
-    progress?.note(item.lane.key, item.id);
+    progress?.note(item.cursor.key, item.id);
     meta?.push({ position: positionAt(item), receivedAt: timeOfId(item.id) });
   }
   const edge = items.at(query.backward ? 0 : -1);
@@ -78,7 +78,7 @@ export function pageOf(
   };
 }
 
-/** Asks again while the connection is lost, where the reader is patient. */
+/** Repeats a request while the connection is lost, if `retriesConnect` is set. */
 export type Retry = <Reply>(ask: () => Promise<Reply>) => Promise<Reply>;
 
 export interface ReadContext {
@@ -86,36 +86,36 @@ export interface ReadContext {
   limit: Limit;
   persist: Retry;
   signal: AbortSignal;
-  /** A read of one named stream needs none. */
+  /** Undefined for a backward read, and when the URL names one stream. */
   progress: ReadProgress | undefined;
 }
 
 export async function* readHistory(
   redis: Connection,
-  lanes: StreamCursor[],
+  cursors: StreamCursor[],
   reading: ReadContext,
 ): AsyncGenerator<MessagePage> {
   const { query, limit, persist, signal } = reading;
   const { backward } = query;
   const order = backward ? (a: StreamEntry, b: StreamEntry) => compareItems(b, a) : compareItems;
   const size = new PageSize(limit);
-  const open = new Set(lanes.filter(({ after, through }) => compareIds(after, through) < 0));
-  const fetch = async (lane: StreamCursor) => {
+  const open = new Set(cursors.filter(({ after, through }) => compareIds(after, through) < 0));
+  const fetch = async (cursor: StreamCursor) => {
     const count = Math.ceil(size.count / open.size);
-    const range = backward ? [lane.through, `(${lane.after}`] : [`(${lane.after}`, lane.through];
+    const range = backward ? [cursor.through, `(${cursor.after}`] : [`(${cursor.after}`, cursor.through];
     const [notice, entries = []] = await persist(() =>
       Promise.all([
-        backward ? undefined : lane.gapNotice(redis),
-        unlessGone(redis.callForBytes<Entry[]>(backward ? 'xrevrange' : 'xrange', lane.key, range, 'COUNT', count)),
+        backward ? undefined : cursor.gapNotice(redis),
+        unlessGone(redis.callForBytes<Entry[]>(backward ? 'xrevrange' : 'xrange', cursor.key, range, 'COUNT', count)),
       ]),
     );
     size.saw(entries.length, bytesOf(entries));
-    lane.waiting.push(...lane.itemsOf(entries));
+    cursor.waiting.push(...cursor.itemsOf(entries));
     const edge = entries.at(-1)?.[0].toString();
-    if (edge && backward) lane.through = idBefore(edge);
-    else if (edge) lane.after = edge;
-    lane.isBehind = entries.length === count && compareIds(lane.after, lane.through) < 0;
-    if (!lane.isBehind) open.delete(lane);
+    if (edge && backward) cursor.through = idBefore(edge);
+    else if (edge) cursor.after = edge;
+    cursor.isBehind = entries.length === count && compareIds(cursor.after, cursor.through) < 0;
+    if (!cursor.isBehind) open.delete(cursor);
     return notice;
   };
   const refill = () =>
@@ -124,14 +124,16 @@ export async function* readHistory(
   for (let fetching = refill(), isLast = false; !isLast && !signal.aborted; ) {
     const notices = await fetching;
     isLast = open.size === 0;
-    // Nothing past the end of a lane that has more may go yet, as that lane's next entry could come before it.
+    // Entries past the last one fetched from an unfinished stream must wait, as its next entry could precede them.
     const horizon = [...open].map(({ waiting }) => waiting.at(-1) as StreamEntry).sort(order)[0];
     const items: StreamEntry[] = [];
-    for (const lane of lanes) {
-      const cut = horizon ? lane.waiting.findLastIndex((item) => order(item, horizon) <= 0) + 1 : lane.waiting.length;
-      items.push(...lane.waiting.splice(0, cut));
+    for (const cursor of cursors) {
+      const cut = horizon
+        ? cursor.waiting.findLastIndex((item) => order(item, horizon) <= 0) + 1
+        : cursor.waiting.length;
+      items.push(...cursor.waiting.splice(0, cut));
     }
-    if (lanes.length > 1 || backward) items.sort(compareItems);
+    if (cursors.length > 1 || backward) items.sort(compareItems);
     // The server fetches the next page while this one is converted and printed.
     fetching = refill();
     fetching.catch(() => undefined);

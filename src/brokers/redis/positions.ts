@@ -1,5 +1,5 @@
-// A position is an entry's id and its stream's key. Streams number their entries separately, so where several are read
-// together, a position also says how far each of the others had been read.
+// A position is an entry's id and its stream's key. Streams number their entries separately, so in a read of
+// several streams a position also records how far each other stream had been read.
 import { hash } from 'node:crypto';
 import type { Position, ReadQuery, Start } from '../../core/broker/log.js';
 import { invalid, quoted } from '../../core/errors.js';
@@ -7,7 +7,7 @@ import { BEFORE_ALL, compareIds, earliest, idBefore, LAST_SEQUENCE, lastIdAt, mi
 
 /** `ID@KEY~SINCE~ID:TAG…`: streams with a tag were read through that id, and all others up to the millisecond SINCE. */
 const POSITION = /^(\d{1,20})(?:-(\d{1,20}))?(?:@(.*?)(?:~(\d{1,20})((?:~\d+-\d+:[0-9a-f]{12})*)~)?)?$/s;
-/** Past this many, the other streams are not named, and a resumed read repeats some of their entries. */
+/** A position tags at most this many streams. A resumed read repeats some entries of the untagged streams. */
 const MAX_TAGGED = 32;
 
 const tagOf = (key: string) => hash('sha256', key).slice(0, 12);
@@ -24,25 +24,24 @@ function parse(position: Position) {
   return { id: `${BigInt(time)}-${BigInt(sequence)}`, key, since, tags };
 }
 
-/** The last id of a stream that is not past the position in the order of ids and keys, or with `before`, that is before it. */
+/** Returns a stream's last possible id at or before the position (strictly, with `before`), ordered by id then key. */
 function idAt(position: Position, key: string, before = false): string {
   const { id, key: own = key } = parse(position);
   return key > own || (before && key === own) ? idBefore(id) : id;
 }
 
-/** The last id of a stream that the query lets through, if it sets one. */
+/** Returns the last id of a stream that the query allows, or undefined if the query has no end. */
 export function boundOf({ through, until }: ReadQuery, key: string): string | undefined {
   return earliest([through && idAt(through, key), until === undefined ? undefined : lastIdAt(until)]);
 }
 
-/** The id through which a stream had been read at a position. */
 function idReadAt(position: Position, key: string): string {
   const { id, key: own = key, since, tags } = parse(position);
   if (key === own) return id;
   return new RegExp(`~(\\d+-\\d+):${tagOf(key)}`).exec(tags)?.[1] ?? idBefore(`${since}-0`);
 }
 
-/** The id that a stream is read after. `lastId` is its newest. */
+/** Returns the id after which reading starts. `lastId` is the stream's newest id. */
 export function idOfStart(start: Start, key: string, lastId: string): string {
   if (start === 'beginning') return BEFORE_ALL;
   if (start === 'end') return lastId;
@@ -50,9 +49,9 @@ export function idOfStart(start: Start, key: string, lastId: string): string {
   return 'after' in start ? idReadAt(start.after, key) : idAt(start.at, key, true);
 }
 
-/** Follows a forward read of several streams, so that resuming from any of its positions skips nothing. */
+/** Tracks a forward read of several streams, so that resuming from any of its positions skips nothing. */
 export class ReadProgress {
-  /** The last id given of each stream that has had an entry lately. */
+  /** The last id yielded from each stream that has had a recent entry. */
   private readonly given = new Map<string, string>();
   private readonly tags = new Map<string, string>();
 
@@ -60,7 +59,7 @@ export class ReadProgress {
     this.given.set(key, id);
   }
 
-  /** `unsettled` is an id from whose millisecond on there may be entries that have not been given yet. */
+  /** Entries from the millisecond of `unsettled` onwards may not all have been yielded yet. */
   positionAfter(id: string, key: string, unsettled = id): Position {
     const since = millisecondOf(compareIds(unsettled, id) < 0 ? unsettled : id);
     const others: string[] = [];

@@ -22,18 +22,18 @@ export function redisReader(redis: Connection, options: OpenOptions): MessageRea
       // A bad position is refused even when no stream matches.
       idOfStart(query.start, '', BEFORE_ALL);
       const streams = await all(query.patterns);
-      // The streams were asked one after another, so each is read through the newest id that any of them had.
+      // The streams were inspected at different moments, so each is read through the newest id that any of them had.
       const newest =
         streams
           .map(({ lastId }) => lastId)
           .sort(compareIds)
           .at(-1) ?? BEFORE_ALL;
-      const lanes = streams.map(
+      const cursors = streams.map(
         ({ key, lastId }) =>
           new StreamCursor(key, idOfStart(query.start, key, lastId), earliest([newest, boundOf(query, key)]) as string),
       );
       const progress = redis.address.stream === undefined && !query.backward ? new ReadProgress() : undefined;
-      for (const [index, { key, after }] of lanes.entries())
+      for (const [index, { key, after }] of cursors.entries())
         progress?.note(key, earliest([after, streams[index]?.lastId]) as string);
       const reading: ReadContext = {
         query,
@@ -47,9 +47,9 @@ export function redisReader(redis: Connection, options: OpenOptions): MessageRea
       return (async function* () {
         try {
           if (notices.some(Boolean)) yield pageOf([], reading, notices);
-          for await (const page of readHistory(redis, lanes, reading)) yield { ...page, matched };
+          for await (const page of readHistory(redis, cursors, reading)) yield { ...page, matched };
           if (query.follow && !query.backward)
-            for await (const page of follow(redis, lanes, newest, reading, options)) yield { ...page, matched };
+            for await (const page of follow(redis, cursors, newest, reading, options)) yield { ...page, matched };
         } catch (error) {
           if (!signal.aborted) throw error;
         }

@@ -1,4 +1,3 @@
-// Replaying and purging pending entries.
 import type { MoveOutcome, MoveReview } from '../../core/broker/dead-letters.js';
 import { EvtError } from '../../core/errors.js';
 import type { Destination, NativeMove, Sending } from '../../core/foreign/port.js';
@@ -13,7 +12,7 @@ import { idOfKey, wasReclaimed } from './stuck.js';
 
 /** How long to wait for another group to read to the end of the stream. */
 const CATCH_UP_MS = 3000;
-const LETTERS_A_SCRIPT = 1000;
+const LETTERS_PER_SCRIPT = 1000;
 
 const OUTCOMES: Record<string, MoveOutcome> = {
   [ANSWERS.stale]: 'stale',
@@ -23,13 +22,13 @@ const OUTCOMES: Record<string, MoveOutcome> = {
 export interface StuckEntry {
   key: string;
   group: Group;
-  /** They are read only for an edit. */
+  /** The entry's fields, which are read only for an edit. */
   fields?: Buffer[] | undefined;
 }
 
 type Words = (string | number | Buffer)[];
 
-/** Runs a script until it has answered for every letter, or has named a group that stays behind. */
+/** Runs a script until it has answered for every letter, or until another group fails to catch up in time. */
 async function runScript(
   redis: Connection,
   script: string,
@@ -38,7 +37,7 @@ async function runScript(
 ): Promise<MoveOutcome[]> {
   const outcomes: MoveOutcome[] = [];
   while (outcomes.length < sendings.length) {
-    const part = sendings.slice(outcomes.length, outcomes.length + LETTERS_A_SCRIPT);
+    const part = sendings.slice(outcomes.length, outcomes.length + LETTERS_PER_SCRIPT);
     const { key, group } = (part[0] as Sending<StuckEntry>).letter.group;
     const keys = Buffer.from(part.map(({ letter }) => letter.key).join('\n'));
     let behind: string | undefined;
@@ -78,11 +77,11 @@ async function reset(redis: Connection, group: Group, sendings: Sending<StuckEnt
   const { firstId, deletedId } = (await streamInfo(redis, group.key)) ?? {};
   const oldest = idOfKey((sendings[0] as Sending<StuckEntry>).letter.key);
   const areAllThere = firstId && deletedId && compareIds(oldest, firstId) >= 0 && compareIds(oldest, deletedId) > 0;
-  // The order does not matter here, so the server runs one script while the next is put together.
+  // Resets need no order, so the server runs one script while the next is built.
   const parts: Promise<MoveOutcome[]>[] = [];
-  for (let at = 0; at < sendings.length; at += LETTERS_A_SCRIPT)
+  for (let at = 0; at < sendings.length; at += LETTERS_PER_SCRIPT)
     parts.push(
-      runScript(redis, RESET, sendings.slice(at, at + LETTERS_A_SCRIPT), () => [areAllThere ? 'trust' : 'check']),
+      runScript(redis, RESET, sendings.slice(at, at + LETTERS_PER_SCRIPT), () => [areAllThere ? 'trust' : 'check']),
     );
   return ([] as MoveOutcome[]).concat(...(await Promise.all(parts)));
 }
@@ -121,7 +120,7 @@ export async function replay(
   return inPlace.map((isReset) => (isReset ? ofReset : ofAdded).next().value);
 }
 
-/** Gives the other groups of the target's stream, and those among them that do not read to its end within a moment. */
+/** Returns the stream's other groups, and which of them are behind. With `waits`, they get time to catch up. */
 async function otherGroups(redis: Connection, target: Group, waits: boolean) {
   let [others, behind]: [Group[], Group[]] = [[], []];
   await poll(async () => {

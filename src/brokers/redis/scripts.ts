@@ -1,10 +1,10 @@
-// Each move checks an entry and changes it in one script, so that no worker and no other operator can come in between.
+// A move checks and changes an entry in one script, so that no worker or other operator can intervene.
 import { MAX_DELIVERIES, REPLAYED_IDLE_MS } from './stuck.js';
 
-/** What a script answers for each letter, as one character. It may stop early, and then gives fewer. */
+/** A script answers with one character for each letter, or with fewer characters if it stops early. */
 export const ANSWERS = { done: '.', stale: 's', gone: 'g' } as const;
 
-/** A script stops once it has copied this many bytes, so that it never holds the server up for long. */
+/** A script stops once it has copied this many bytes, so that it never blocks the server for long. */
 const MAX_BYTES = 4 * 1024 * 1024;
 
 /** KEYS[1] is the stream, ARGV[1] the group, ARGV[2] the letters' keys, one a line, and ARGV[3] their number. */
@@ -43,8 +43,8 @@ end
 return table.concat(answers)`;
 
 /**
- * Gives each entry no deliveries and a long idle time, so that its group's next reclaim takes it. Claiming an entry
- * whose data is gone would drop it from the pending list, so that is checked first where ARGV[4] says that any may be.
+ * Sets each entry's delivery count to 0 and gives it a long idle time, so that the group's next reclaim takes it.
+ * XCLAIM drops a pending entry whose data is gone, so the script looks for the data first if ARGV[4] is `check`.
  */
 export const RESET = `${START}
 local byOwner, checksData, count = {}, ARGV[4] == 'check', 0
@@ -66,9 +66,9 @@ end
 return table.concat(answers)`;
 
 /**
- * Adds each entry again and acknowledges the old one. ARGV[4] is the group to receive it. Unless ARGV[5] is `all`, every
- * other group is moved past the new entries; if one has not read to the end, nothing is done and its name is the answer,
- * in a list. The rest of ARGV gives, for each letter, the number of words of its edited fields and then those words.
+ * Adds each entry again for the group ARGV[4], and acknowledges the old entry. Unless ARGV[5] is `all`, every other
+ * group is moved past the new entries; if a group is behind, the script changes nothing and returns its name in a
+ * list. The rest of ARGV holds, for each letter, the number of words in its edited fields and then those words.
  */
 export const ADD_AGAIN = `${START}
 local others = {}

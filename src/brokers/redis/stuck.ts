@@ -5,16 +5,15 @@ import type { Pending } from './groups.js';
 /** After the last allowed delivery, a handler is given this long before its entry counts as dead. */
 export const HANDLER_MS = 30_000;
 
-/** A replay in place gives an entry this idle time, which is longer than any worker waits before it reclaims one. */
+/** A replay in place sets this idle time, which is longer than any worker waits before reclaiming an entry. */
 export const REPLAYED_IDLE_MS = 365 * 24 * 3600 * 1000;
 
 /** Whether the entry was replayed in place, and no worker has reclaimed it since. */
 export const awaitsReclaim = ([, , idleMs, deliveries]: Pending) => deliveries === 0 && idleMs >= REPLAYED_IDLE_MS;
 
-/** XNACK hands an entry back with no owner and no delivery time. */
+/** XNACK releases an entry, leaving it with no owner and no delivery time. */
 export const isReleased = ([, , idleMs]: Pending) => idleMs < 0;
 
-/** The time since the entry was last delivered or replayed. */
 export function idleMsOf(entry: Pending): number {
   return Math.max(0, entry[2] - (awaitsReclaim(entry) ? REPLAYED_IDLE_MS : 0));
 }
@@ -26,15 +25,15 @@ export function isDead(entry: Pending, { deadAfter, stuckAfterMs }: Address): bo
 }
 
 /**
- * Names a dead letter as it was listed: its id, its deliveries, and the least idle time that it can have since. A move
- * checks both numbers on the server, so it leaves an entry alone that a worker or another operator has touched.
+ * Encodes a dead letter as it was listed: its id, delivery count and minimum idle time. A move checks both numbers
+ * on the server, and skips an entry that a worker or another operator has touched since.
  */
 export function keyOfDead([id, , idleMs, deliveries]: Pending): string {
-  // The server's clock may be set back a little, so whole seconds are enough.
+  // The idle time is rounded down to whole seconds, because the server's clock may be set back a little.
   return `${id} ${Math.min(deliveries, MAX_DELIVERIES)} ${idleMs < 0 ? -1 : idleMs - (idleMs % 1000)}`;
 }
 
-/** XNACK FATAL sets the largest count that there is, which no script could compare exactly. */
+/** Delivery counts are capped, because XNACK FATAL sets a count too large for a script to compare exactly. */
 export const MAX_DELIVERIES = 1e9;
 
 export const idOfKey = (key: string) => key.slice(0, key.indexOf(' '));

@@ -9,26 +9,26 @@ import { countBetween, type StreamInfo, streamInfo, typeOfKey } from './keys.js'
 import { idOfStart } from './positions.js';
 import { awaitsReclaim, isDead, isReleased } from './stuck.js';
 
-/** Redis never forgets a consumer, so one counts as a worker only if it has been heard from this lately. */
+/** Redis never forgets a consumer, so only a consumer that was active within this time counts as a worker. */
 const ALIVE_MS = 60_000;
 /** Only this many of a group's oldest pending entries are checked for being dead. */
-const MAX_SORTED = 100_000;
+const MAX_CHECKED = 100_000;
 
-/** Once an entry has been trimmed or deleted, Redis's own lag can stay too high for good, so it is then only a bound. */
+/** After a trim or a delete, the lag that Redis reports can stay too high for good, so it is only an upper bound. */
 async function lagOf(redis: Connection, stream: StreamInfo, { lag, deliveredId }: Group) {
   if (lag !== null && lag >= 0 && lag <= stream.length && !stream.hasLost) return { count: lag, exact: true };
   const { count, exact, atLeast } = await countBetween(redis, stream, deliveredId);
   return { count: !exact && lag !== null && lag >= atLeast ? Math.min(lag, count) : count, exact };
 }
 
-async function sortPending(redis: Connection, group: Group) {
-  const counts = { sorted: 0, dead: 0, retrying: 0, waiting: 0 };
+async function classifyPending(redis: Connection, group: Group) {
+  const counts = { checked: 0, dead: 0, retrying: 0, waiting: 0 };
   let oldestLive: string | undefined;
   let isWhole = true;
   for await (const page of group.pending === 0 ? [] : pendingPages(redis, group)) {
-    isWhole = counts.sorted < MAX_SORTED;
+    isWhole = counts.checked < MAX_CHECKED;
     if (!isWhole) break;
-    counts.sorted += page.length;
+    counts.checked += page.length;
     for (const entry of page) {
       if (isDead(entry, redis.address)) {
         counts.dead++;
@@ -39,10 +39,10 @@ async function sortPending(redis: Connection, group: Group) {
       else if (awaitsReclaim(entry) || isReleased(entry)) counts.waiting++;
     }
   }
-  const { sorted, dead, retrying, waiting } = counts;
+  const { checked, dead, retrying, waiting } = counts;
   let uncounted: Uncounted | undefined;
   if (!isWhole)
-    uncounted = { why: `only the oldest ${sorted} of its ${group.pending} unacknowledged entries were checked` };
+    uncounted = { why: `only the oldest ${checked} of its ${group.pending} unacknowledged entries were checked` };
   else if (retrying > 0)
     uncounted = {
       why: `${retrying} of its entries have been delivered ${redis.address.deadAfter} times or more, and are still being retried`,
@@ -50,10 +50,10 @@ async function sortPending(redis: Connection, group: Group) {
     };
   else if (waiting > 0)
     uncounted = { why: `${waiting} of its entries wait for a worker to reclaim them`, suspected: 0 };
-  return { dead, unfinished: (isWhole ? sorted : group.pending) - dead, oldestLive, uncounted, isWhole };
+  return { dead, unfinished: (isWhole ? checked : group.pending) - dead, oldestLive, uncounted, isWhole };
 }
 
-/** The gap shows only until the group reads on, because Redis then corrects its count of entries read. */
+/** Trimmed unread entries show only until the group reads again, because Redis then corrects `entries-read`. */
 function droppedOf(
   { added, length, firstId, lastId }: StreamInfo,
   { read, deliveredId }: Group,
@@ -67,7 +67,7 @@ async function infoOf(redis: Connection, group: Group): Promise<SubscriptionInfo
   const { name, key, deliveredId, read } = group;
   const [stream, { dead, unfinished, oldestLive, uncounted, isWhole }, consumers] = await Promise.all([
     streamInfo(redis, key),
-    sortPending(redis, group),
+    classifyPending(redis, group),
     consumersOf(redis, group),
   ]);
   if (!stream) return [];
@@ -103,7 +103,7 @@ async function seekTarget(redis: Connection, name: string, to: Start) {
   const stream = await streamInfo(redis, group.key);
   if (!stream) throw noSubscription(name);
   const wanted = idOfStart(to, group.key, stream.lastId);
-  // Set past the end, a group would skip entries that are yet to be written.
+  // A group that is set past the end would skip entries that are not yet written.
   return { group, stream, id: compareIds(wanted, stream.lastId) > 0 ? stream.lastId : wanted };
 }
 

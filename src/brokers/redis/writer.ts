@@ -8,14 +8,14 @@ const REMEMBERED_TYPES = 10_000;
 /** Up to this many separators, every mix of `.` and `:` is tried. */
 const MAX_MIXED = 6;
 
-/** The keys that read as a type, with the all-colon one first. */
+/** Returns the stream keys that map to a type, with the all-colon key first. */
 function spellingsOf(type: string): string[] {
   const [first = '', ...rest] = type.split('.');
   if (rest.length > MAX_MIXED) return [type.replaceAll('.', ':'), type];
   return rest.reduce((keys, name) => keys.flatMap((key) => [`${key}:${name}`, `${key}.${name}`]), [first]);
 }
 
-/** Each event is one field of an entry, in the stream whose key reads as its type. */
+/** Writes each event as one field of an entry, in the stream whose key maps to the event's type. */
 export function redisWriter(redis: Connection): Writer {
   const { stream, field } = redis.address;
   const keys = new Map<string, string>();

@@ -1,4 +1,4 @@
-// Where a stream's dead letters are: a stream of JetStream's advisories, or of copies that a team makes itself.
+// A stream's dead letters are kept in a second stream, as JetStream advisories or as copies that an application made.
 import type { ConsumerInfo, StreamConfig, StreamInfo } from '@nats-io/jetstream';
 import { invalid } from '../../../core/errors.js';
 import { callApi } from '../wire/api.js';
@@ -19,23 +19,23 @@ const ADVISORY_TYPES: Record<string, string> = {
 /** Copies are counted by reading them, up to this many. */
 const MAX_COUNTED = 50_000;
 
-/** What a message in the dead-letter stream says. */
+/** The contents of one message in the dead-letter stream. */
 export interface FailureReport {
-  /** Of the report itself. */
+  /** The report's own sequence number in the dead-letter stream. */
   seq: number;
   failedAt: number;
-  /** A copy that names none is listed under its own stream's name. */
+  /** The consumer that failed, or the dead-letter stream's name if a copy names no consumer. */
   consumer: string;
   namesConsumer: boolean;
   attempts: number | null;
-  /** How JetStream gave up, or whatever error text there is. */
+  /** The error text if there is any, or else how the message became a dead letter. */
   reason: string;
   hasErrorText: boolean;
-  /** For an advisory, where the message is in its stream. */
+  /** For an advisory, the failed message's sequence number in the source stream. */
   original?: number | undefined;
-  /** Undefined once the stream no longer has it. */
+  /** The failed message, or undefined once the source stream no longer has it. */
   message?: Message | undefined;
-  /** Where it was first published. */
+  /** The failed message's subject in the source stream. */
   subject?: string | undefined;
 }
 
@@ -52,7 +52,7 @@ export class AdvisoryStream {
   readonly letters: Stream;
   private counted: { stamp: string; counts: Map<string, number> } | undefined;
 
-  /** `named` is a dead-letter stream that others keep. */
+  /** `named` is an existing dead-letter stream that the URL names with `dlq=`. */
   constructor(
     readonly source: Stream,
     private readonly named: string | undefined,
@@ -65,7 +65,7 @@ export class AdvisoryStream {
     this.letters = new Stream(source.client, named ?? `EVT_DLQ_${source.name}`);
   }
 
-  /** Undefined while nothing is captured. */
+  /** Returns undefined until dead-letter capture has been set up. */
   async info(): Promise<StreamInfo | undefined> {
     return this.named === undefined ? this.letters.infoIfAny() : this.letters.info();
   }
@@ -114,7 +114,7 @@ export class AdvisoryStream {
     return counts;
   }
 
-  /** Gives this stream's reports, oldest first. `onLeftOut` hears of each copy that is live or another stream's. */
+  /** Yields the source's reports, oldest first. Calls `onLeftOut` for each copy that is live or another stream's. */
   async *reports({ state, config }: StreamInfo, onLeftOut?: () => void): AsyncGenerator<FailureReport[]> {
     const source = (await this.source.info()).config;
     const streams = takesOnlyAdvisories(config) ? [] : await listStreams(this.source.client);
@@ -139,7 +139,7 @@ export class AdvisoryStream {
       yield messages.flatMap((message) => this.reportOf(message, source) ?? []).filter(isLetter);
   }
 
-  /** Whole reports, or undefined for those that are gone. */
+  /** Returns each report with its failed message, or undefined for a report that is gone. */
   async fetch(seqs: number[], source: StreamConfig): Promise<(FailureReport | undefined)[]> {
     const reports = (await this.letters.getAll(seqs.map((seq) => ({ seq })))).map(
       (message) => message && this.reportOf(message, source),
@@ -153,7 +153,7 @@ export class AdvisoryStream {
     const found = await this.source.getAll(pointing.map(({ original }) => ({ seq: original as number })));
     for (const [index, report] of pointing.entries()) {
       const message = found[index];
-      // A stream that was deleted and made again has another message under that number.
+      // A stream that was deleted and created again has a different message at that sequence number.
       if (message && message.time <= report.failedAt + CLOCKS_DIFFER_MS)
         Object.assign(report, { message, subject: message.subject });
     }
@@ -193,7 +193,7 @@ export class AdvisoryStream {
 
 const CLOCKS_DIFFER_MS = 100;
 
-/** There is no standard for copies, so these go by how a header's name ends. */
+/** Copies follow no standard, so a header is recognised by the end of its name. */
 const COPY_HEADERS = {
   consumer: /consumer(?:[-_]?name)?$/i,
   error: /(?:error|exception|reason)(?:[-_]?(?:message|msg))?$/i,
@@ -204,7 +204,7 @@ const COPY_HEADERS = {
 const headerOf = ({ headers }: Message, ending: RegExp) =>
   headers.find(([name]) => ending.test(name) && !/^ce-/i.test(name))?.[1] || undefined;
 
-/** A copy's subject is commonly the original's with a prefix, as in dlq.orders.created. The likeliest comes first. */
+/** A copy's subject is often the original's with a prefix, as in dlq.orders.created. The likeliest subject is first. */
 function originalSubjectsOf(copy: Message): string[] {
   const tokens = copy.subject.split('.');
   return [headerOf(copy, COPY_HEADERS.subject) ?? [], tokens.map((_, index) => tokens.slice(index).join('.'))].flat();
@@ -212,7 +212,7 @@ function originalSubjectsOf(copy: Message): string[] {
 
 const takesOnlyAdvisories = ({ subjects }: StreamConfig) => subjects?.every((one) => one.startsWith('$JS.EVENT.'));
 
-/** Names the kinds of a consumer's advisories that a stream of advisories does not take. */
+/** Names the kinds of a consumer's advisories that an advisory stream does not capture. */
 export function uncapturedKinds(config: StreamConfig, { stream_name, name }: ConsumerInfo): string[] {
   if (!takesOnlyAdvisories(config)) return [];
   return Object.keys(REASONS).filter((kind) => !isTakenBy(config, `${ADVISORIES}.${kind}.${stream_name}.${name}`));

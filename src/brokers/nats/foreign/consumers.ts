@@ -6,12 +6,12 @@ import { CODES, callApi } from '../wire/api.js';
 import { READER_DESCRIPTION, READER_PREFIX, type Stream } from '../wire/stream.js';
 import { subjectMatches } from '../wire/subjects.js';
 
-/** JetStream's pauses all have an end, so one without is given an end this far off. */
+/** Every JetStream pause needs an end, so an indefinite pause ends this far in the future. */
 const INDEFINITELY_MS = 100 * 365 * 86_400_000;
 
 export interface ConsumerList {
   consumers: ConsumerInfo[];
-  /** The names of those whose servers did not answer. */
+  /** The names of consumers whose servers did not answer. */
   missing: string[];
 }
 
@@ -55,7 +55,7 @@ export function describeDeleted([name, dead]: [string, number]): SubscriptionInf
   return { name, patterns: [], ...counts, oldestPendingAt: null, details: { kind: 'deleted consumer' } };
 }
 
-/** The gap shows only until the consumer reads on. A narrower filter may have wanted none of the dropped messages. */
+/** Trimmed unread messages show only until the consumer reads again. A narrow filter may have matched none of them. */
 function droppedOf(
   { config, delivered }: ConsumerInfo,
   { config: stream, state }: StreamInfo,
@@ -83,7 +83,7 @@ export async function requireConsumer(stream: Stream, name: string): Promise<Con
   return consumer;
 }
 
-/** Undefined stands for the whole stream. */
+/** An undefined filter stands for the whole stream. */
 export function filtersOf({ filter_subject, filter_subjects }: ConsumerConfig): (string | undefined)[] {
   return filter_subjects?.length ? filter_subjects : [filter_subject || undefined];
 }
@@ -92,7 +92,7 @@ export function receives({ config }: ConsumerInfo, subject: string): boolean {
   return filtersOf(config).some((filter) => filter === undefined || subjectMatches(filter, subject));
 }
 
-/** A last `*` in a subject is one token, which a pattern writes as `+`. */
+/** A trailing `*` in a subject matches one token, which an evt pattern writes as `+`. */
 function patternOf(filter: string | undefined): string {
   return filter?.replace(/(^|\.)\*$/, '$1+') ?? '*';
 }
@@ -152,7 +152,7 @@ export async function describeConsumer(
   };
 }
 
-/** Needs server 2.11. */
+/** Pausing needs NATS 2.11. */
 export async function pauseConsumer(stream: Stream, name: string, pause: Pause | undefined): Promise<void> {
   await requireConsumer(stream, name);
   const request = pause ? { pause_until: new Date(pause.until ?? pause.at + INDEFINITELY_MS).toISOString() } : {};

@@ -38,7 +38,7 @@ const LACKS = {
   streams: OWN_MODEL,
 };
 
-/** A stream that others made. Its consumers are the subscriptions, and a message's subject is its type. */
+/** Opens a stream that evt did not create. Its consumers are the subscriptions, and a message's subject is its type. */
 export async function openForeignStream(client: NatsClient, name: string): Promise<Broker> {
   const { target, parameters } = client.address;
   const stream = new Stream(client, name);
@@ -47,7 +47,7 @@ export async function openForeignStream(client: NatsClient, name: string): Promi
   const canPause = client.isAtLeast(2, 11);
   const noPause = `Pausing a consumer needs NATS 2.11, and this server is ${client.version}. The ways around that lose messages or use up deliveries, so stop the consumer's program instead.`;
 
-  /** A cluster never answers for one consumer whose server is down, but its list names that consumer. */
+  /** A cluster never answers CONSUMER.INFO if the consumer's server is down, but CONSUMER.LIST names the consumer. */
   async function consumersNamed(wanted: string | undefined): Promise<ConsumerList> {
     if (wanted !== undefined && !client.clustered)
       return { consumers: [(await findConsumer(stream, wanted)) ?? []].flat(), missing: [] };

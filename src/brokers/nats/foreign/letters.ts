@@ -21,7 +21,7 @@ export function notCaptured({ source }: AdvisoryStream): { why: string; hint: st
 export function foreignDeadLetters(advisories: AdvisoryStream): NativeDeadLetters<FetchedReport> {
   const { source, letters: kept } = advisories;
   const messageOfReport = ({ message, subject }: FailureReport) => message && messageOf(message, source.name, subject);
-  /** A cluster with a node down takes seconds to list its consumers, so one batch asks once. */
+  /** The list is cached for each batch, because a cluster with a node down takes seconds to list consumers. */
   let consumers: Promise<ConsumerList> | undefined;
 
   function letterOf(report: FailureReport): NativeLetter {

@@ -1,9 +1,8 @@
-// A NATS message in the shape that all operated brokers share, and the header lines for sending one again.
 import { HEADER_PREFIX } from '../../../core/events/headers.js';
 import type { Binding, Header, Message } from '../../../core/messages/message.js';
 import type { Message as WireMessage } from '../wire/message.js';
 
-/** These give orders to the server, such as to drop a duplicate or to erase a subject. */
+/** These headers instruct the server, for example to drop a duplicate or to erase a subject. */
 const SERVER_HEADER = /^nats-/i;
 
 export const NATS_BINDING: Binding = {
@@ -16,7 +15,7 @@ export const NATS_BINDING: Binding = {
   percentEncoded: true,
 };
 
-/** A header that came from the server keeps its line, so that its spacing goes back as it was. */
+/** A received header keeps its original line, so that a replay preserves the spacing. */
 type HeaderLine = Header & { line?: string };
 
 function headersOf({ headerText }: WireMessage): HeaderLine[] {
@@ -45,7 +44,6 @@ export function messageOf(wire: WireMessage, stream: string, subject = wire.subj
   };
 }
 
-/** Gives a message's headers as lines, without the server's own. */
 export function headerLinesOf(headers: readonly HeaderLine[]): string {
   return headers
     .map(({ name, value, line }) => `${line ?? `${name.toString('latin1')}: ${value.toString('latin1')}`}\r\n`)

@@ -1,11 +1,10 @@
-// What the account's other streams do with the messages of a foreign stream.
 import type { StreamConfig, StreamInfo } from '@nats-io/jetstream';
 import { isKind } from '../../../core/errors.js';
 import { callApi, listAll } from '../wire/api.js';
 import type { NatsClient } from '../wire/client.js';
 import { subjectMatches, subjectsOverlap } from '../wire/subjects.js';
 
-/** Gives no streams to a user who may not list them. */
+/** Returns an empty list if the user may not list streams. */
 export function listStreams(client: NatsClient): Promise<StreamInfo[]> {
   return listAll(
     (offset) =>
@@ -17,7 +16,7 @@ export function listStreams(client: NatsClient): Promise<StreamInfo[]> {
 export const isTakenBy = ({ subjects = [] }: StreamConfig, subject: string) =>
   subjects.some((filter) => subjectMatches(filter, subject));
 
-/** Names everyone who gets a copy of what a stream stores under a subject, through any chain of mirrors and sources. */
+/** Names everyone who gets a copy of a subject's messages, through any chain of mirrors, sources and republishing. */
 export function downstreamOf(
   streams: StreamInfo[],
   from: StreamConfig,

@@ -1,4 +1,4 @@
-// A work queue may forget a message a moment after storing it, so new messages are overheard on its subjects instead.
+// A work queue may delete a message right after storing it, so a tail subscribes to the stream's subjects instead.
 import { createHash } from 'node:crypto';
 import type { StreamConfig } from '@nats-io/jetstream';
 import type { Limit } from '../../../core/broker/limit.js';
@@ -11,7 +11,7 @@ import { scan } from '../wire/scanner.js';
 import { messageOf } from './message.js';
 import { storedSubjectOf } from './subject-transform.js';
 
-/** A stream may change a message's subject and its headers, so they are no part of it. */
+/** Hashes only the body, because a stream may change a message's subject and headers. */
 function fingerprint({ body }: Message): string {
   return createHash('sha1').update(body).digest('base64');
 }
@@ -25,25 +25,25 @@ export async function followQueue(
 ): Promise<AsyncIterable<MessagePage>> {
   const { stream } = view;
   const { client } = stream;
-  const feed = new LiveBuffer(limit, query);
+  const buffer = new LiveBuffer(limit, query);
   const { subjects = [], sources, mirror, subject_transform: transform } = config;
   const show = (message: Message) => {
     const subject = storedSubjectOf(config, message.subject);
     if (subject === undefined)
-      feed.addNotice(
+      buffer.addNotice(
         `Only the server can apply the transform to ${transform?.dest}, so new messages are shown with the subjects that they were published on.`,
       );
-    // The copy keeps the connection's larger buffer from staying in memory.
-    feed.push({ ...messageOf(message, stream.name, subject), body: Buffer.from(message.body) }, message.size);
+    // Copying the body lets the connection's larger buffer be freed.
+    buffer.push({ ...messageOf(message, stream.name, subject), body: Buffer.from(message.body) }, message.size);
   };
   const copied = [mirror, ...(sources ?? [])].flatMap((source) => source?.name ?? []);
   if (copied.length > 0)
-    feed.addNotice(
+    buffer.addNotice(
       `New messages that ${stream.name} copies from ${copied.join(', ')} cannot be overheard, and are missing from this tail. Tail them there, or see the unfinished ones with --no-follow.`,
     );
   const before = await stream.head();
   let early: Message[] | undefined = [];
-  // The publisher's reply subject is never answered: the stream does that.
+  // The tail never replies to the publisher, because the stream sends the acknowledgement.
   const stops = subjects.map((subject) =>
     client.listen(
       subject,
@@ -53,7 +53,7 @@ export async function followQueue(
         if (early) early.push(message);
         else show(message);
       },
-      (error) => feed.fail(error),
+      (error) => buffer.fail(error),
     ),
   );
   const ended = new AbortController();
@@ -68,11 +68,11 @@ export async function followQueue(
       !ended.signal.aborted && !client.closed.aborted;
       await client.broken.wait(ended.signal)
     )
-      feed.addNotice('The connection was lost, and what was published meanwhile is missing from this tail.');
+      buffer.addNotice('The connection was lost, and what was published meanwhile is missing from this tail.');
   })();
 
   try {
-    // What arrived while the subscriptions were being made may be both stored and overheard, and is shown once.
+    // A message that arrived while subscribing may be both stored and received live, and must be shown only once.
     const head = await stream.head();
     const stored: string[] = [];
     for await (const messages of scan(stream, { after: before, through: head }, view.live))
@@ -87,9 +87,9 @@ export async function followQueue(
     early = undefined;
     return (async function* () {
       try {
-        // Finished messages leave gaps as a matter of course.
+        // Acknowledged messages always leave gaps, so gap notices are dropped.
         for await (const page of history) yield { ...page, notice: undefined };
-        yield* feed.pages(signal);
+        yield* buffer.pages(signal);
       } finally {
         stop();
       }

@@ -7,7 +7,7 @@ import { filterOf, subjectMatches, subjectsOverlap } from '../wire/subjects.js';
 import { messageOf } from './message.js';
 import { followQueue } from './queue-tap.js';
 
-/** A work queue or an interest stream: what it keeps depends on its consumers, so evt must not add one. */
+/** What a work-queue or interest stream keeps depends on its consumers, so evt must not add a consumer. */
 export function removesAcknowledged({ retention }: StreamConfig): boolean {
   return retention !== 'limits';
 }

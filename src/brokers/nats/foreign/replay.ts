@@ -1,4 +1,4 @@
-// JetStream cannot hand a message to one consumer, so a replay publishes it again on its subject.
+// JetStream cannot send a message to one consumer, so a replay publishes the message again on its subject.
 import type { ConsumerInfo, StreamConfig } from '@nats-io/jetstream';
 import type { MoveOutcome, MoveReview } from '../../../core/broker/dead-letters.js';
 import { sendAccepted } from '../../../core/dead-letters/move-engine.js';
@@ -17,20 +17,19 @@ import { publishSubjectOf } from './subject-transform.js';
 
 interface Route {
   outgoing: Outgoing;
-  /** The subject that the stream must store it under. */
+  /** The subject under which the stream must store the message. */
   subject: string;
-  /** The consumers that would receive it and did not fail it. */
+  /** The consumers other than the intended one that would receive the message. */
   others: string[];
 }
 
-/** After a seek, or once it has been created again, a consumer receives the original message anyway. */
+/** A consumer that was rewound or created again receives the original message without a replay. */
 function isDueAgain({ original, failedAt }: FailureReport, consumer: ConsumerInfo | undefined): boolean {
   if (original === undefined || !consumer) return false;
   const mayBeInFlight = Date.parse(consumer.created) > failedAt && consumer.num_ack_pending > 0;
   return original > (mayBeInFlight ? consumer.ack_floor : consumer.delivered).stream_seq;
 }
 
-/** Gives the way to publish a letter again, or the reason why there is none. */
 function routeOf(
   report: FailureReport,
   config: StreamConfig,
@@ -60,7 +59,7 @@ function routeOf(
   )
     return `${meant} is receiving the original again, so the letter can be purged`;
   const { headers, body } = edited ?? messageOf(message, config.name);
-  // The id lets the server drop a repeat: a replay that is run again, or a second letter for the same message.
+  // The id lets the server drop a duplicate: a replay that is run again, or a second letter for the same message.
   const identity =
     edited || report.original === undefined
       ? `${seq}-${failedAt}`
@@ -88,7 +87,7 @@ export async function reviewMove(advisories: AdvisoryStream, move: NativeMove): 
     listStreams(source.client),
   ]);
   const { config } = info;
-  const room = new StreamLimits(source, info);
+  const limits = new StreamLimits(source, info);
   const others = new Set<string>();
   const stuck = new Map<string, number>();
   let fitting = 0;
@@ -99,7 +98,7 @@ export async function reviewMove(advisories: AdvisoryStream, move: NativeMove): 
         if (typeof route === 'string') stuck.set(route, (stuck.get(route) ?? 0) + 1);
         if (typeof route !== 'object') continue;
         for (const name of [...route.others, ...downstreamOf(streams, config, route.subject)]) others.add(name);
-        const limit = await room.reserve({ ...route.outgoing, subject: route.subject });
+        const limit = await limits.reserve({ ...route.outgoing, subject: route.subject });
         if (limit) {
           const effect =
             config.discard === 'new' && !limit.includes('subject') ? 'would not fit in' : 'would push messages out of';
@@ -124,7 +123,7 @@ export async function reviewMove(advisories: AdvisoryStream, move: NativeMove): 
   };
 }
 
-/** An account's subject mapping is invisible to clients, so one message of each subject is looked up after it is sent. */
+/** Clients cannot see an account's subject mappings, so one message of each subject is looked up after publishing. */
 async function outcomesOf(source: Stream, routes: Route[], acks: Ack[]): Promise<MoveOutcome[]> {
   const samples = new Map(
     routes.flatMap(({ subject }, index) => (acks[index]?.seq ? [[subject, acks[index].seq]] : [])),
@@ -147,13 +146,13 @@ export async function republish(
   sendings: Sending<FailureReport>[],
   { to, allConsumers }: Destination,
 ): Promise<MoveOutcome[]> {
-  // The stream has gone on filling since the review.
+  // The limits are checked again, because the stream may have grown since the review.
   const info = await source.info();
-  const room = new StreamLimits(source, info);
+  const limits = new StreamLimits(source, info);
   const obstacleTo = async ({ outgoing, subject, others }: Route) => {
     if (others.length > 0 && !allConsumers) return `${others.join(', ')} would also receive it; add --all-consumers`;
     if (payloadSize(outgoing) > source.client.maxPayload) return "it is over the server's max_payload";
-    const limit = await room.reserve({ ...outgoing, subject });
+    const limit = await limits.reserve({ ...outgoing, subject });
     return limit && `${source.name} is at its ${limit}`;
   };
   const routes: (Route | string)[] = [];

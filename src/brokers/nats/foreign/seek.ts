@@ -1,4 +1,4 @@
-// From NATS 2.14 a seek resets the consumer. Where that is not possible, it deletes the consumer and creates it again.
+// From NATS 2.14 a seek resets the consumer. If a reset is impossible, the seek deletes and recreates the consumer.
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { ConsumerConfig, ConsumerInfo } from '@nats-io/jetstream';
@@ -42,16 +42,16 @@ export async function previewSeek(stream: Stream, name: string, start: Start): P
   const to = await resolveStart(stream, start, state.last_seq);
   let isUpperBound = false;
   const between = async (after: number, through: number) => {
-    const tallies = await countAll(
+    const counts = await countAll(
       stream,
       state,
       filtersOf(config).map((filter) => ({ filter, after, through })),
     );
-    isUpperBound ||= tallies.some((tally) => tally.isUpperBound);
-    return tallies.reduce((sum, { count }) => sum + count, 0);
+    isUpperBound ||= counts.some((one) => one.isUpperBound);
+    return counts.reduce((sum, { count }) => sum + count, 0);
   };
   const taken = delivered.stream_seq;
-  // The server does not say which messages are unacknowledged, only that they lie between these two places.
+  // The server reports only that unacknowledged messages lie between the ack floor and the last delivered sequence.
   const isAmongThem = unacknowledged > 0 && to > ack_floor.stream_seq && to < taken;
   const voided =
     to >= taken ? unacknowledged : isAmongThem ? Math.min(unacknowledged, await between(ack_floor.stream_seq, to)) : 0;
@@ -77,7 +77,7 @@ export async function seek(stream: Stream, name: string, start: Start): Promise<
   }
   const saved = save(stream, startingAfter(consumer.config, to));
   try {
-    // Writing its own configuration back changes nothing, and shows that this user may create it.
+    // Writing the current configuration back changes nothing, and proves that this user may create the consumer.
     await create(stream, consumer.config);
     await stream.call('delete a consumer of', `CONSUMER.DELETE.${stream.name}.${name}`);
     await create(stream, startingAfter(consumer.config, to));
@@ -101,7 +101,7 @@ function create(stream: Stream, config: ConsumerConfig): Promise<ConsumerInfo> {
   });
 }
 
-/** A crash between deleting and creating must not lose the only copy. */
+/** Saves the configuration to a file, so that a crash between deleting and creating the consumer cannot lose it. */
 function save(stream: Stream, config: ConsumerConfig): string {
   const { data } = folders();
   const path = join(data, `consumer-${encodeURIComponent(stream.name).slice(0, 60)}-${newId().slice(0, 8)}.json`);

@@ -2,10 +2,10 @@ import type { StreamInfo } from '@nats-io/jetstream';
 import { type Outgoing, payloadSize } from '../wire/message.js';
 import type { Stream } from '../wire/stream.js';
 
-/** What a file store keeps beside each message, at most. */
+/** The most bytes of overhead that a file store adds to each message. */
 const RECORD_BYTES = 34;
 
-/** Counts messages against a stream's limits, at which it would drop its oldest or refuse. */
+/** Counts messages against a stream's limits, past which the stream drops its oldest messages or refuses new ones. */
 export class StreamLimits {
   private messages: number;
   private bytes: number;
@@ -19,7 +19,7 @@ export class StreamLimits {
     this.bytes = info.state.bytes;
   }
 
-  /** Takes room for a message, or gives the limit that it would pass. */
+  /** Reserves space for a message, or returns the limit that the message would exceed. */
   async reserve(message: Outgoing): Promise<string | undefined> {
     const { max_msgs, max_bytes, max_msgs_per_subject: perSubject } = this.info.config;
     const { subject } = message;

@@ -1,4 +1,4 @@
-// A stream can store a message under another subject than the one that it was published on.
+// A stream's subject transform stores a message under a different subject from the one it was published on.
 import type { StreamConfig } from '@nats-io/jetstream';
 import { subjectMatches } from '../wire/subjects.js';
 import { takesSubject } from './writer.js';
@@ -6,7 +6,7 @@ import { takesSubject } from './writer.js';
 const WILDCARD = /^(?:\{\{\s*wildcard\s*\(\s*(\d+)\s*\)\s*\}\}|\$(\d+))$/i;
 const PARTITION = /^\{\{\s*partition\s*\(.*\)\s*\}\}$/i;
 
-/** Gives a pattern's tokens with each wildcard spelt `$1`, `$2` and so on. */
+/** Returns a pattern's tokens, with the `*` wildcards written as `$1`, `$2` and so on. */
 function sourceTokens(pattern: string): string[] {
   let count = 0;
   return pattern.split('.').map((token) => (token === '*' ? `$${++count}` : token));
@@ -16,7 +16,7 @@ function destinationTokens(pattern: string): string[] {
   return pattern.split('.').map((token) => token.replace(WILDCARD, (_, long, short) => `$${long ?? short}`));
 }
 
-/** Gives undefined unless the subject fits `from` and every token of `to` is known from it. */
+/** Returns undefined unless the subject matches `from` and determines every token of `to`. */
 function rewrite(subject: string, from: string[], to: string[]): string | undefined {
   const isVariable = (token: string) => token === '>' || /^\$\d+$/.test(token);
   const filter = from.map((token) => (token !== '>' && (isVariable(token) || PARTITION.test(token)) ? '*' : token));
@@ -31,14 +31,14 @@ function rewrite(subject: string, from: string[], to: string[]): string | undefi
   return rewritten.includes(undefined) ? undefined : rewritten.join('.');
 }
 
-/** The subject that a published message is stored under, or undefined where only the server can work that out. */
+/** Returns the subject that a message is stored under, or undefined if only the server can compute the subject. */
 export function storedSubjectOf({ subject_transform: transform }: StreamConfig, published: string): string | undefined {
   const source = transform?.src || '>';
   if (!transform || !subjectMatches(source, published)) return published;
   return rewrite(published, sourceTokens(source), destinationTokens(transform.dest));
 }
 
-/** The subject to publish on so that the stream stores a message under this one, if there is any. */
+/** Returns a subject to publish on so that the stream stores the message under `stored`, if there is one. */
 export function publishSubjectOf(config: StreamConfig, stored: string): string | undefined {
   const { subject_transform: transform } = config;
   const before = transform && rewrite(stored, destinationTokens(transform.dest), sourceTokens(transform.src || '>'));

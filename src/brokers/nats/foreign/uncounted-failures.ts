@@ -1,4 +1,4 @@
-// The failures of a consumer that its stream of dead letters does not show.
+// Finds the failures of a consumer that the dead-letter stream does not show.
 import type { ConsumerInfo, StreamInfo } from '@nats-io/jetstream';
 import type { Uncounted } from '../../../core/broker/subscriptions.js';
 import { isoTime } from '../../../core/time/instants.js';
@@ -27,7 +27,7 @@ export function uncountedFailures(
   };
 }
 
-/** Dead letters are captured only from the moment that their stream is created, so older messages may have failed unseen. */
+/** Capture starts when the dead-letter stream is created, so older messages may have failed without a record. */
 function earlierFailures(consumer: ConsumerInfo, { state }: StreamInfo, advisories: StreamInfo): Uncounted | undefined {
   const since = Date.parse(advisories.created);
   const isOlder = (time: string) => Date.parse(time) <= since;

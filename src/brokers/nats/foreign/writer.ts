@@ -29,7 +29,6 @@ export function notTaken({ name, subjects = [] }: StreamConfig, subject: string)
   };
 }
 
-/** An event's attributes as the headers of a message whose body is its data. */
 function attributeHeaders(event: StoredEvent): string {
   const { data: _, data_base64: __, ...attributes } = event.parse();
   const given = Object.entries(attributes).filter(([name, value]) => value !== null && /^[\w-]+$/.test(name));
@@ -52,7 +51,7 @@ export function foreignWriter(stream: Stream, isBinary: boolean): Writer {
   return {
     async append(events, expected) {
       assertPlainEvents(events, expected, { name: `stream ${stream.name}`, hasTargets: false });
-      // A subject outside the stream would still reach whoever subscribes to it.
+      // The subject is checked first, because a message outside the stream would still reach plain subscribers.
       const { config } = await stream.info();
       const stray = [...new Set(events.map(({ type }) => type))].find((type) => !takesSubject(config, type));
       if (stray !== undefined) {
