@@ -4,9 +4,9 @@ import { parseAddress } from '../../src/brokers/rabbitmq/address.js';
 import { testSignal } from '../support/broker.js';
 
 it('drops the oldest events for a reader that falls behind, and says how many', async () => {
-  const feed = new LiveBuffer({ count: 10, bytes: 1e6 }, {}, { count: 30, bytes: 1e6 });
-  for (let n = 1; n <= 100; n++) feed.push({ id: String(n) }, 0);
-  const { value: page } = await feed.pages(testSignal()).next();
+  const buffer = new LiveBuffer({ count: 10, bytes: 1e6 }, {}, { count: 30, bytes: 1e6 });
+  for (let n = 1; n <= 100; n++) buffer.push({ id: String(n) }, 0);
+  const { value: page } = await buffer.pages(testSignal()).next();
   expect([page.messages[0].id, page.notice]).toEqual(['71', expect.stringContaining('70 events were dropped')]);
 });
 

@@ -48,7 +48,7 @@ describe.each(Object.entries(SHELLS))('in %s', (shell, { words, load }) => {
   it.skipIf(!program)('completes a name as one word, and runs nothing that is in it', async () => {
     const awkward = `night shift:$(touch pwned)'s`;
     await subscribe(await withDead(1), awkward);
-    // Stands in for the command: it completes as evt does, and otherwise notes its last argument.
+    // This stand-in for evt passes completion requests to the real command, and otherwise records its last argument.
     const script = `#!/bin/sh\ncase $1 in __complete|completion) exec "${process.execPath}" "${EVT}" "$@";; esac\nfor last; do :; done\nprintf '%s\\n' "$last" >> ran\n`;
     chmodSync(writeInHome('bin/evt', script), 0o755);
     writeInHome('letters.jsonl', '');

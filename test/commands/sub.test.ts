@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { publish } from '../../src/core/publishing/publish.js';
-import { event, fill, killPending, open, subscribe } from '../support/broker.js';
+import { event, failPending, fill, open, subscribe } from '../support/broker.js';
 import { EVT, evt, json, ok, start, startProgram } from '../support/cli.js';
 import { linesInHome, writeInHome } from '../support/files.js';
 import { inTerminal } from '../support/terminal.js';
@@ -45,7 +45,7 @@ describe('from failure to replay', () => {
     const broker = await open();
     await subscribe(broker, 'billing');
     await fill(broker, 3);
-    await killPending(broker, 'billing');
+    await failPending(broker, 'billing');
     const refusing = inTerminal(['dlq', 'purge']);
     await refusing.shows('Purge 3? [y/N]');
     refusing.type('\r');
@@ -54,7 +54,7 @@ describe('from failure to replay', () => {
     const agreeing = inTerminal(['dlq', 'replay', 'billing']);
     await agreeing.shows('Replay 3? [y/N]');
     await fill(broker, 5);
-    await killPending(broker, 'billing');
+    await failPending(broker, 'billing');
     agreeing.type('y\r');
     expect(await agreeing.ended).toBe(0);
     expect(await json('sub show billing')).toMatchObject([{ pending: 3, dead: 2 }]);
@@ -64,7 +64,7 @@ describe('from failure to replay', () => {
     const broker = await open();
     await subscribe(broker, 'billing');
     await fill(broker, 60);
-    await killPending(broker, 'billing', () => `\x1b[2J${'注文完了📦'.repeat(30)}`);
+    await failPending(broker, 'billing', () => `\x1b[2J${'注文完了📦'.repeat(30)}`);
     const terminal = inTerminal(['dlq', 'list'], { columns: 80, rows: 60 });
     await terminal.ended;
     expect(terminal.lines[1]).toMatch(/^dl-\d+ +billing +Order\.created .*\\u001b\[2J注文.*…$/);

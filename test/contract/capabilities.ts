@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { ROOT } from '../support/files.js';
 
-/** Each capability by its row in the manual's table, with the part or method of the port that provides it. */
+/** Maps each capability's name in the manual's table to the part or method of `Broker` that provides it. */
 const CAPABILITIES = {
   tail: 'reader',
   types: 'reader.types',

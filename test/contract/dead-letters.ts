@@ -8,9 +8,9 @@ import { findSubscription } from '../../src/core/subscriptions/find.js';
 import {
   drained,
   event,
+  failPending,
   fill,
   idsTo,
-  killPending,
   letters,
   readIds,
   subscribe,
@@ -29,7 +29,7 @@ export function deadLetterContract(fresh: FreshBroker) {
     const broker = await fresh();
     await subscribe(broker, 'billing', { settings: { ordered: true, ...settings } });
     await fill(broker, count);
-    await killPending(broker, 'billing', ({ stored }) => `Failed ${Number(stored.id) % 2 ? 'odd' : 'even'}`);
+    await failPending(broker, 'billing', ({ stored }) => `Failed ${Number(stored.id) % 2 ? 'odd' : 'even'}`);
     return broker;
   }
 
@@ -113,7 +113,7 @@ export function deadLetterContract(fresh: FreshBroker) {
     const broker = await withLetters(1);
     const edited = event('edited', { causationId: '1' }).bytes.toString();
     await runReplay(broker, await planLetters(broker, {}, testSignal(), async () => [edited]), {}, testSignal());
-    await killPending(broker, 'billing');
+    await failPending(broker, 'billing');
     expect(await letters(broker)).toMatchObject([{ json: edited, rounds: [{}, { editedId: 'edited' }] }]);
     expect(await readIds(broker)).toEqual(['1']);
   });
@@ -149,7 +149,7 @@ export function deadLetterContract(fresh: FreshBroker) {
     const queues = { a: 'shared', b: 'shared', c: 'own', d: 'off' };
     for (const [name, dlq] of Object.entries(queues)) await subscribe(broker, name, { settings: { dlq } });
     await fill(broker, 1);
-    for (const name of Object.keys(queues)) await killPending(broker, name);
+    for (const name of Object.keys(queues)) await failPending(broker, name);
     expect((await letters(broker, { name: 'shared' })).map(({ subscription }) => subscription)).toEqual(['a', 'b']);
     expect((await letters(broker)).map(({ subscription }) => subscription)).toEqual(['a', 'b', 'c']);
   });

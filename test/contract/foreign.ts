@@ -1,4 +1,4 @@
-// What every foreign broker must do through the real command, for the capabilities that its own test states.
+// Tests every foreign broker through the real command, for the capabilities that the broker's own test states.
 import { describe, expect, it } from 'vitest';
 import { letters, open } from '../support/broker.js';
 import { evt, json, ok, start } from '../support/cli.js';
@@ -11,25 +11,25 @@ export interface NativeMessage {
   headers: Record<string, string>;
 }
 
-/** A new, empty topic with two consumers, worked with the broker's own client. */
+/** A new, empty topic with two consumers, driven through the broker's native client. */
 export interface ForeignFixture {
   url: string;
   /** The two consumers, by the names that evt gives them. */
   failing: string;
   healthy: string;
-  /** The type that evt shows for the topic's messages, and publishes to it with. */
+  /** The event type that evt shows for the topic's messages, and that publishes to the topic. */
   type: string;
-  /** Sends messages that both consumers are due. */
+  /** Sends messages that both consumers will receive. */
   fill(messages: NativeMessage[]): Promise<void>;
-  /** `failing` fails its next messages until they are dead letters, and `healthy` finishes them. */
+  /** Makes `failing` dead-letter its next `count` messages, and `healthy` acknowledge them. */
   fail(count: number): Promise<void>;
-  /** Handles and gives what is due to a consumer now. It does not wait for more. */
+  /** Acknowledges and returns the messages that are ready for a consumer, without waiting for more. */
   received(consumer: string): Promise<NativeMessage[]>;
-  /** For brokers that leave a count unknown, or keep bodies or headers to themselves. */
+  /** What the broker cannot offer: a pending count, binary bodies, headers, or selecting or editing letters. */
   lacks?: ('pending' | 'binary' | 'headers' | 'picking' | 'editing')[];
-  /** Whether the letters cannot be listed where they are, so that `evt dlq take` must come first. */
+  /** Whether the letters cannot be listed on the broker, so that `evt dlq take` must come first. */
   needsTake?: boolean;
-  /** More words for `evt dlq replay`. */
+  /** Extra arguments for `evt dlq replay`. */
   replayFlags?: string[];
 }
 
@@ -57,7 +57,7 @@ export function foreignContract(column: string, capabilities: Capability[], fres
       lacks: (feature) => fixture.lacks?.includes(feature) ?? false,
       replay: (...flags: string[]) => words('dlq replay --yes', failing, ...replayFlags, ...flags),
       listed: async () => (await json(words('dlq list --yes', failing))).map(({ event }) => event.data?.n),
-      /** Gathers what a consumer receives until `enough` says so. */
+      /** Collects a consumer's messages until `enough`, a count or a predicate, is satisfied. */
       async gather(consumer: string, enough: number | ((messages: NativeMessage[]) => boolean)) {
         const messages: NativeMessage[] = [];
         await expect
@@ -71,7 +71,7 @@ export function foreignContract(column: string, capabilities: Capability[], fres
     };
   }
 
-  /** Dead letters, taken first where the broker refuses to list them. */
+  /** Dead-letters `messages`, and runs `evt dlq take` if the broker cannot list them. */
   async function withLetters(messages: NativeMessage[]) {
     const at = await setUp();
     await at.fill(messages);
@@ -194,7 +194,7 @@ export function foreignContract(column: string, capabilities: Capability[], fres
 
     it('gives the tally so far, in JSON and in the audit, when the broker goes away', async ({ skip }) => {
       const at = await withLetters(numbered(40));
-      // Taken letters belong to the port that they were taken through, and this test goes through another.
+      // A taken letter's origin includes the broker's port, and this test connects through a proxy on another port.
       if (at.url.startsWith('amqp:') && at.needsTake) skip();
       const url = new URL(at.url.startsWith('sqs:') ? process.env.AWS_ENDPOINT_URL : at.url);
       const proxy = await startProxy(Number(url.port));
@@ -232,7 +232,7 @@ export function foreignContract(column: string, capabilities: Capability[], fres
   });
 }
 
-/** Replays the first row of the dashboard's dead letters, of which there are `count`. */
+/** Waits for the dashboard to show `count` dead letters, then replays their first row. */
 export async function replayInDashboard(url: string, count: number) {
   const terminal = inTerminal(['dashboard', '--url', url]);
   await terminal.shows(`dead ${count}`);

@@ -1,4 +1,4 @@
 import type { Broker } from '../../src/core/broker/broker.js';
 
-/** Gives an empty broker that is closed when the test ends. */
+/** Returns an empty broker that is closed when the test ends. */
 export type FreshBroker = () => Promise<Broker>;

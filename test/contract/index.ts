@@ -8,7 +8,7 @@ import { recordsContract } from './records.js';
 import { subscriptionContract } from './subscriptions.js';
 import { trackingContract } from './tracking.js';
 
-/** What every broker that holds evt's whole model must do. */
+/** Declares the tests that every broker with evt's full model must pass. */
 export function brokerContract(fresh: FreshBroker) {
   describe('the log', () => logContract(fresh));
   describe('subscriptions', () => subscriptionContract(fresh));

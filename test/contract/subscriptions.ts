@@ -10,7 +10,7 @@ import {
 } from '../../src/core/subscriptions/change.js';
 import { findSubscription, listSubscriptions } from '../../src/core/subscriptions/find.js';
 import { planSeek, runSeek } from '../../src/core/subscriptions/seek.js';
-import { drained, event, fill, killPending, letters, read, subscribe, work } from '../support/broker.js';
+import { drained, event, failPending, fill, letters, read, subscribe, work } from '../support/broker.js';
 import type { FreshBroker } from './fresh-broker.js';
 
 export function subscriptionContract(fresh: FreshBroker) {
@@ -62,7 +62,7 @@ export function subscriptionContract(fresh: FreshBroker) {
     const broker = await fresh();
     await subscribe(broker, 's', { settings: { ordered: true } });
     await fill(broker, 4);
-    await killPending(broker, 's');
+    await failPending(broker, 's');
     const back = await planSeek(broker, 's', { after: (await read(broker))[1].position });
     expect(back).toMatchObject({ replayed: 2, skipped: 0 });
     await runSeek(broker, back);
@@ -82,7 +82,7 @@ export function subscriptionContract(fresh: FreshBroker) {
     const broker = await fresh();
     await subscribe(broker, 's');
     await fill(broker, 1);
-    await killPending(broker, 's');
+    await failPending(broker, 's');
     const { worker } = await work(broker, 's');
     await deleteSubscription(broker, 's');
     await expect(worker.ended).rejects.toThrow('was deleted');

@@ -4,7 +4,7 @@ import { prepareEvent } from '../../src/core/events/prepare.js';
 import { compactJson } from '../../src/core/json/compact.js';
 import { publish } from '../../src/core/publishing/publish.js';
 import { request } from '../../src/core/publishing/request.js';
-import { drained, event, idsTo, killPending, subscribe, testSignal, work } from '../support/broker.js';
+import { drained, event, failPending, idsTo, subscribe, testSignal, work } from '../support/broker.js';
 import type { FreshBroker } from './fresh-broker.js';
 
 export function trackingContract(fresh: FreshBroker) {
@@ -38,7 +38,7 @@ export function trackingContract(fresh: FreshBroker) {
       broker,
       idsTo(40).map((n) => event(n, { data: { n: Number(n) } })),
     );
-    await killPending(broker, 'odd', ({ stored: { id } }) => `failed ${id}`);
+    await failPending(broker, 'odd', ({ stored: { id } }) => `failed ${id}`);
     const journeys = await broker.tracking.journeys(stored.slice(0, 30).map(({ position }) => position));
     expect(
       journeys.map(({ handled }) => handled.map(({ state, failures }) => `${state}: ${failures[0].error}`)),
@@ -52,7 +52,7 @@ export function trackingContract(fresh: FreshBroker) {
     await subscribe(broker, 'unrelated', { patterns: ['User.*'] });
     const [{ position }] = await publish(broker, [event(1)]);
     await subscribe(broker, 'skipped');
-    await killPending(broker, 'dead');
+    await failPending(broker, 'dead');
     await work(broker, 'passed');
     await work(broker, 'retrying', () => Promise.reject(new Error('later')));
     await drained(broker, 'passed');

@@ -27,7 +27,7 @@ const message = (body: string | undefined, headers = [], more = {}) => ({
   ...more,
 });
 
-/** Applies `--set` values as a replay does, and gives the message that would be sent. */
+/** Applies `--set` values as a replay does, and returns the message that would be sent. */
 function edit(original, binding, ...assignments: string[]) {
   const edited = StoredEvent.of(assigning(assignments.map(parseAssignment))(eventOfMessage(original, binding).json));
   previewEdit(unpackMessage(packMessage(original)), edited, binding);

@@ -56,21 +56,21 @@ it.each([
   ['ws://host?apiKey=s3cret&stream=A', 'ws://host?apiKey=***&stream=A'],
 ])('hides the secret in %s', (url, shown) => expect(redactUrl(url)).toBe(shown));
 
-it('lets so many through a turnstile, in order, and passes over one that gives up', async () => {
-  const turnstile = new Semaphore(2);
-  const [first, second] = [turnstile.tryAcquire(), turnstile.tryAcquire()];
+it('lets so many through a semaphore, in order, and passes over one that gives up', async () => {
+  const semaphore = new Semaphore(2);
+  const [first, second] = [semaphore.tryAcquire(), semaphore.tryAcquire()];
   const quitting = new AbortController();
   const through = [];
   const waits = [quitting.signal, undefined, undefined].map((signal, index) =>
-    turnstile.acquire(signal).then((end) => through.push(index) && end),
+    semaphore.acquire(signal).then((end) => through.push(index) && end),
   );
   quitting.abort();
   (await waits[0])();
   first();
   first();
   await waits[1];
-  expect([through, turnstile.tryAcquire()]).toEqual([[0, 1], undefined]);
+  expect([through, semaphore.tryAcquire()]).toEqual([[0, 1], undefined]);
   second();
   (await waits[2])();
-  expect(turnstile.tryAcquire()).toBeDefined();
+  expect(semaphore.tryAcquire()).toBeDefined();
 });

@@ -1,5 +1,5 @@
-// Runs the dashboard on a stand-in for another system's broker, which notes every call that is more than a look.
-// SIGUSR2 cuts its connection, and mends it again.
+// Runs the dashboard on a fake foreign broker, which records its taps, scans and replays in the file `calls`.
+// SIGUSR2 toggles the broker between connected and disconnected.
 import { appendFileSync } from 'node:fs';
 import { runDashboard } from '../../dist/ui.js';
 

@@ -3,10 +3,11 @@ import { expect, it } from 'vitest';
 import { linesInHome } from '../support/files.js';
 import { dashboard } from './screen.js';
 
-const onOtherBroker = () => dashboard([join(import.meta.dirname, 'foreign-broker.js')], { program: process.execPath });
+const onForeignBroker = () =>
+  dashboard([join(import.meta.dirname, 'foreign-broker.js')], { program: process.execPath });
 
 it('taps and lists dead letters only on request, and says what a broker cannot do', async () => {
-  const ui = await onOtherBroker();
+  const ui = await onForeignBroker();
   await ui.shows(/pending \? .*\n A line that stays[^$]*orders +order\.# +\? .*unknown.* 1 +not listed yet/);
   await ui.shows(/Tailing binds a queue[^$]*Press R to start/);
   expect(ui.screen).not.toContain('n publish');
@@ -24,7 +25,7 @@ it('taps and lists dead letters only on request, and says what a broker cannot d
 });
 
 it('shows a lost connection, without its password, and heals', async () => {
-  const ui = await onOtherBroker();
+  const ui = await onForeignBroker();
   process.kill(ui.pid, 'SIGUSR2');
   await ui.shows(/● disconnected[^$]*Cannot reach other:\/\/user:\*\*\*@bus/);
   process.kill(ui.pid, 'SIGUSR2');

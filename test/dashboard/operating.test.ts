@@ -4,7 +4,7 @@ import { buildEvent } from '../../src/core/events/build.js';
 import { publish } from '../../src/core/publishing/publish.js';
 import { findSubscription } from '../../src/core/subscriptions/find.js';
 import { sleep } from '../../src/core/time/waiting.js';
-import { drained, event, gate, killPending, letters, open, subscribe, work } from '../support/broker.js';
+import { drained, event, failPending, gate, letters, open, subscribe, work } from '../support/broker.js';
 import { json, ok, start } from '../support/cli.js';
 import { writeInHome } from '../support/files.js';
 import { dashboard, troubledShop } from './screen.js';
@@ -112,7 +112,7 @@ it('edits a letter and replays it, with other digits and masked values as they w
   await subscribe(broker, 'billing');
   const data = '{"amount":"x","id":9007199254740993,"p":1.10,"token":"s3cret"}';
   await publish(broker, [buildEvent({ id: 'first', type: 'Order.created', payload: { json: data } })]);
-  await killPending(broker, 'billing');
+  await failPending(broker, 'billing');
   const delivered = [];
   await work(broker, 'billing', ({ stored }) => void delivered.push([stored.dataJson, stored.text('causationid')]));
   const ui = await dashboard();

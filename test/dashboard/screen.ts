@@ -1,5 +1,5 @@
 import { expect } from 'vitest';
-import { fill, killPending, open, subscribe } from '../support/broker.js';
+import { failPending, fill, open, subscribe } from '../support/broker.js';
 import { inTerminal } from '../support/terminal.js';
 
 /** What a terminal sends for each key that has a name. */
@@ -24,14 +24,13 @@ const CODES = {
 const codeOf = (key: string) =>
   CODES[key] ?? (/^ctrl\+.$/.test(key) ? String.fromCharCode(key.charCodeAt(5) - 96) : key);
 
-/** The real dashboard, once it has read the broker. */
+/** Starts the real dashboard, and waits until it has read the broker. */
 export async function dashboard(words: string[] = [], options = {}) {
   const terminal = inTerminal(words, { columns: 120, rows: 32, ...options });
   const ui = Object.assign(terminal, {
-    /** Keys by name, or text to type. Esc goes last in a call, as what follows it at once is another key's code. */
+    /** Sends named keys or plain text. Esc must come last, or it forms an escape sequence with the next key. */
     press: (...keys: string[]) => terminal.type(keys.map(codeOf).join('')),
     paste: (text: string) => terminal.type(`\x1b[200~${text}\x1b[201~`),
-    /** Presses, then waits for the screen. */
     async after(keys: string[], text: string | RegExp) {
       ui.press(...keys);
       await terminal.shows(text);
@@ -41,7 +40,7 @@ export async function dashboard(words: string[] = [], options = {}) {
       ui.press('esc');
       await terminal.hides(gone);
     },
-    /** What the terminal was last told to put on the clipboard. */
+    /** Polls the text that the dashboard last copied to the clipboard with OSC 52. */
     copied: () =>
       expect.poll(() => Buffer.from(terminal.raw.split('\x1b]52;c;').at(-1).split('\x07')[0], 'base64').toString()),
   });
@@ -50,15 +49,15 @@ export async function dashboard(words: string[] = [], options = {}) {
   return ui;
 }
 
-/** Twelve orders. In billing nine timed out and three were declined, and mailer has not started on them. */
+/** Publishes twelve orders. `billing` dead-letters nine as timed out and three as declined; `mailer` handles none. */
 export async function troubledShop() {
   const broker = await open();
   await subscribe(broker, 'billing', { patterns: ['Order.*'] });
   await subscribe(broker, 'mailer', { patterns: ['Order.*'] });
   await fill(broker, 12);
-  await killPending(broker, 'billing', ({ stored: { id } }) => (id % 4 ? `Timeout after ${id}ms` : 'Card declined'));
+  await failPending(broker, 'billing', ({ stored: { id } }) => (id % 4 ? `Timeout after ${id}ms` : 'Card declined'));
   return broker;
 }
 
-/** The chosen row of the Events pane, by its data. */
+/** Matches the selected row of the Events pane, if its data holds `n`. */
 export const chosenEvent = (n: number) => new RegExp(`> \\d\\d:.*\\{"n":"${n}"\\}`);

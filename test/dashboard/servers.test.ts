@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
 import { serveCommand } from '../serve/support.js';
-import { fill, idsTo, killPending, open, subscribe } from '../support/broker.js';
+import { failPending, fill, idsTo, open, subscribe } from '../support/broker.js';
 import { ok } from '../support/cli.js';
 import { initNats, NATS_SERVER, startNats } from '../support/nats.js';
 import { REDIS_SERVER, startRedis } from '../support/redis.js';
@@ -30,7 +30,7 @@ it.skipIf(!NATS_SERVER)('pages, pauses and replays on NATS, and quits while the 
   const broker = await open(await initNats(server.url));
   await subscribe(broker, 'billing');
   await fill(broker, 3);
-  await killPending(broker, 'billing');
+  await failPending(broker, 'billing');
   await fill(broker, 300);
   const ui = await dashboard(['--url', server.url]);
   await ui.shows(chosenEvent(300));

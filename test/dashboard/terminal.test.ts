@@ -3,15 +3,15 @@ import { expect, it } from 'vitest';
 import { publish } from '../../src/core/publishing/publish.js';
 import { KEY_TABLE } from '../../src/ui/keys.js';
 import { widthOf } from '../../src/views/text-width.js';
-import { event, killPending, open, subscribe } from '../support/broker.js';
+import { event, failPending, open, subscribe } from '../support/broker.js';
 import { EVT, evt, start } from '../support/cli.js';
 import { inTerminal } from '../support/terminal.js';
 import { dashboard, troubledShop } from './screen.js';
 
 const flood = () => start('publish Flood.tick --count 1000000 --rate 5000 --set n=1');
 
-/** Every row between the header and the footer is closed on both sides, at the screen's edges. */
-function isWhole({ lines, emulator }) {
+/** Whether the header and footer are drawn, and every pane row has a border at both edges of the screen. */
+function isFullyDrawn({ lines, emulator }) {
   const isClosed = (line) => /^[╭┏│┃╰┗].*[╮┓│┃╯┛]$/.test(line.trimEnd()) && widthOf(line.trimEnd()) === emulator.cols;
   return lines[0].startsWith(' evt') && lines.at(-1).includes('q quit') && lines.slice(1, -2).every(isClosed);
 }
@@ -59,13 +59,13 @@ it('survives resizing under load, suspends and comes back, and leaves the scroll
   ]) {
     const from = shell.raw.length;
     shell.resize(columns, rows);
-    await expect.poll(() => shell.raw.length > from && isWhole(shell)).toBe(true);
+    await expect.poll(() => shell.raw.length > from && isFullyDrawn(shell)).toBe(true);
   }
   expect(shell.raw).not.toMatch(/\[[23]J/);
   shell.type('\x1a');
   await isRestored(1);
   shell.type('fg\r');
-  await expect.poll(() => isWhole(shell)).toBe(true);
+  await expect.poll(() => isFullyDrawn(shell)).toBe(true);
   shell.type('q');
   await isRestored(2);
 });
@@ -100,7 +100,7 @@ it('shows controls as escapes and wide text within its cell, and draws no colour
     event(1, { subject: '注文完了注文完了注文完了注文完了' }),
     event(2, { type: 'Order.\u202ex', data: { [nasty]: nasty } }),
   ]);
-  await killPending(broker, 'billing', () => nasty);
+  await failPending(broker, 'billing', () => nasty);
   const ui = await dashboard([], { env: { NO_COLOR: '1' } });
   const views: [string[], string | RegExp][] = [
     [['tab'], '┏ 4 Detail'],
@@ -148,9 +148,9 @@ it('lets no write through when every key is pressed in every view in read-only m
   ];
   for (const steps of views) {
     for (const [way, text] of steps) await ui.after(way, text);
-    // Had any of them opened a question or a form, ? would not reach the help.
+    // If any of the writing keys had opened a confirmation or a form, ? would not open the help.
     await ui.after([...writing, '?'], 'read-only: pause the subscription');
-    // Whatever a key opens is accepted if it can be, and then closed. A doubled Esc needs no pause after it.
+    // Each key is followed by keys that accept and then close any dialog. A doubled Esc needs no pause after it.
     for (const key of keys) ui.press(...steps[0][0], key, 'left', 'ctrl+u', 'enter', '\x1b\x1b');
     await ui.after(['3', ':', 'done'], '> done');
     await ui.escape('Go to a view');

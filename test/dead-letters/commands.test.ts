@@ -4,7 +4,7 @@ import { buildEvent } from '../../src/core/events/build.js';
 import { publish } from '../../src/core/publishing/publish.js';
 import { declareSubscription } from '../../src/core/subscriptions/define.js';
 import { findSubscription } from '../../src/core/subscriptions/find.js';
-import { drained, event, idsTo, killPending, letters, open, read, subscribe, work } from '../support/broker.js';
+import { drained, event, failPending, idsTo, letters, open, read, subscribe, work } from '../support/broker.js';
 import { EVT, evt, json, ok, start, startProgram } from '../support/cli.js';
 import { failingOn, withDead } from '../support/dead-letters.js';
 import { inHome, writeInHome } from '../support/files.js';
@@ -16,11 +16,11 @@ async function withExactLetter() {
   const broker = await open();
   await subscribe(broker, 'billing', { patterns: ['Order.*'] });
   await publish(broker, [buildEvent({ id: 'first', type: 'Order.created', payload: { json: EXACT } })]);
-  await killPending(broker, 'billing');
+  await failPending(broker, 'billing');
   return broker;
 }
 
-/** Quicker than failing so many. */
+/** Stores `count` dead letters directly, which is quicker than failing that many events. */
 async function withImported(count: number) {
   const broker = await open();
   await subscribe(broker, 'billing');
@@ -146,7 +146,7 @@ describe('editing', () => {
       '-y',
     ]);
     expect(stderr).toContain('- data.currency: "eur"\n    + data.currency: "EU"\n');
-    await killPending(broker, 'billing');
+    await failPending(broker, 'billing');
     await ok(`dlq replay --id ${id} --set data.currency=EUR --yes`);
     const got = [];
     await work(broker, 'billing', ({ stored }) => void got.push(stored.detach()));
@@ -216,7 +216,7 @@ describe('editing', () => {
     await terminal.shows(/\+ data.currency: "EUR"\nReplay 1\?/);
     terminal.type('y\r');
     expect(await terminal.ended).toBe(0);
-    await killPending(broker, 'billing');
+    await failPending(broker, 'billing');
     expect((await letters(broker))[0].json).toContain(EXACT.replace('eur', 'EUR'));
   });
 });
@@ -228,12 +228,12 @@ describe('export and import', () => {
   it('copy failures exactly, with their history, to a broker where they can be replayed', async () => {
     const broker = await withExactLetter();
     await ok('dlq replay --yes');
-    await killPending(broker, 'billing', () => 'again');
+    await failPending(broker, 'billing', () => 'again');
     const input = (await ok('dlq export')).stdout;
     expect(await json(`dlq import ${LOCAL}`, { input })).toMatchObject([{ imported: 1, created: ['billing'] }]);
     expect(await json(`dlq import ${LOCAL}`, { input })).toMatchObject([{ imported: 0, duplicates: 1, created: [] }]);
     const local = await open(`sqlite:${inHome('local.db')}`);
-    const essence = ({ subscription, error, attempts, failedAt, json, rounds }) => ({
+    const comparedFields = ({ subscription, error, attempts, failedAt, json, rounds }) => ({
       subscription,
       error,
       attempts,
@@ -241,7 +241,7 @@ describe('export and import', () => {
       json,
       rounds,
     });
-    expect((await letters(local)).map(essence)).toEqual((await letters(broker)).map(essence));
+    expect((await letters(local)).map(comparedFields)).toEqual((await letters(broker)).map(comparedFields));
     expect([(await findSubscription(local, 'billing')).patterns, await read(local)]).toEqual([['Order.*'], []]);
     const { seen } = await work(local, 'billing');
     await ok(`dlq replay --verify --yes ${LOCAL}`);

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { groupOf, maskError } from '../../src/core/dead-letters/cause.js';
 import { groupLetters, MAX_GROUPS } from '../../src/core/dead-letters/groups.js';
-import { event, fill, killPending, letters, open, subscribe, testSignal } from '../support/broker.js';
+import { event, failPending, fill, letters, open, subscribe, testSignal } from '../support/broker.js';
 
 const idOf = (error: string, subscription = 'billing') => groupOf({ subscription, error }).id;
 
@@ -56,8 +56,8 @@ describe('groups', () => {
     await subscribe(broker, 'billing');
     await subscribe(broker, 'mailer');
     await fill(broker, 5);
-    await killPending(broker, 'billing', ({ stored: { id } }) => (id === '2' ? 'HTTP 404' : `Timeout for order-${id}`));
-    await killPending(broker, 'mailer', () => 'HTTP 404');
+    await failPending(broker, 'billing', ({ stored: { id } }) => (id === '2' ? 'HTTP 404' : `Timeout for order-${id}`));
+    await failPending(broker, 'mailer', () => 'HTTP 404');
     const { groups, total } = await groupLetters(broker, {}, testSignal());
     expect(groups.map(({ subscription, error, count }) => [subscription, error, count])).toEqual([
       ['mailer', 'HTTP 404', 5],

@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { runVerifiedReplay } from '../../src/core/dead-letters/verify.js';
 import { pauseSubscription } from '../../src/core/subscriptions/change.js';
 import { describeStop, describeVerified } from '../../src/views/moves.js';
-import { fill, gate, idsTo, killPending, letters, open, subscribe, testSignal, work } from '../support/broker.js';
+import { failPending, fill, gate, idsTo, letters, open, subscribe, testSignal, work } from '../support/broker.js';
 import { failingOn, planned, withDead } from '../support/dead-letters.js';
 
 const url = 'memory:';
@@ -61,7 +61,7 @@ describe('a verified replay', () => {
     const broker = await open(url);
     for (const name of ['billing', 'mailer']) await subscribe(broker, name);
     await fill(broker, 20);
-    for (const name of ['billing', 'mailer']) await killPending(broker, name);
+    for (const name of ['billing', 'mailer']) await failPending(broker, name);
     await work(broker, 'billing');
     await work(
       broker,

@@ -7,8 +7,8 @@ import { open } from '../support/broker.js';
 import { EVT, start, startProgram } from '../support/cli.js';
 import { inHome, ROOT, writeInHome } from '../support/files.js';
 
-/** Counts, times and the operator differ from run to run. */
-const general = (text: string) =>
+/** Masks counts, times and the operator, which differ from run to run. */
+const normalize = (text: string) =>
   text
     .replace(/\S+@\S+/g, 'WHO')
     .replace(/\b\d+(?:[smh]\d*)*\b/g, 'N')
@@ -28,7 +28,7 @@ it("takes the demo's shop from an alert to a verified replay, by the runbook's o
   for (const [, kind, text] of blocks) {
     for (const line of text.split('\n')) {
       if (kind === 'text') {
-        expect(general(printed)).toContain(general(line));
+        expect(normalize(printed)).toContain(normalize(line));
         continue;
       }
       const run = startProgram('bash', ['-o', 'pipefail', '-c', line], { env });

@@ -98,7 +98,7 @@ it('starves no worker and shows no lock error with 16 writers and a large file g
     for (; open || sent === 0; sent++) await send('Small.item', sent);
     console.log(sent);`,
   );
-  // They all race to create the store, too.
+  // The writers also race to create the store.
   const writers = Array.from({ length: 16 }, () => startProgram(process.execPath, [writer], { input: null }));
   await ok('sub create s Small.* --from beginning');
   const worker = start(['sub', 'run', 's', '--module', writeInHome('handler.mjs', 'export default () => {};')]);

@@ -1,7 +1,7 @@
 import { expect, it } from 'vitest';
 import { EVT, startProgram } from '../support/cli.js';
 
-/** Node 24 reserves half of this before it runs anything. */
+/** Node 24 reserves half of this much virtual memory at startup. */
 const MEMORY_CAP_KIB = 1024 * 1024;
 const ENDLESS = {
   'a string': `{ printf '{"type":"A.b","data":"'; tr '\\0' x < /dev/zero; }`,

@@ -9,7 +9,7 @@ import { pauseSubscription, resumeSubscription } from '../../src/core/subscripti
 import { findSubscription } from '../../src/core/subscriptions/find.js';
 import { planSeek, runSeek } from '../../src/core/subscriptions/seek.js';
 import { event, letters, open, read, subscribe, testSignal } from '../support/broker.js';
-import { WHOLE_BROKERS } from '../support/brokers.js';
+import { FULL_BROKERS } from '../support/brokers.js';
 import { startProgram } from '../support/cli.js';
 
 const SUBSCRIPTIONS = {
@@ -23,7 +23,7 @@ const STEPS =
 const keyOf = (id: string, replay?: boolean) => (replay ? `${id}r` : id);
 const sorted = (ids: Iterable<string>) => [...ids].sort();
 
-/** Takes steps on a broker and on plain lists, and checks that they agree. */
+/** Applies each step to a broker and to a model made of plain lists, and checks that they agree. */
 class Comparison {
   log = [];
   published = 0;
@@ -133,7 +133,7 @@ class Comparison {
 
   async check(model) {
     expect(await findSubscription(this.broker, model.name)).toMatchObject({ pending: this.unfinished(model).length });
-    // After a seek, an event and its replay can both die, and so be two letters.
+    // After a seek, an event and its replay can both fail, which leaves two dead letters with one id.
     model.letters = (await letters(this.broker, { name: model.name })).map(({ json }) => JSON.parse(json).id);
     expect(sorted(new Set(model.letters))).toEqual(sorted(model.dead));
   }
@@ -148,7 +148,7 @@ class Comparison {
   }
 }
 
-describe.each(WHOLE_BROKERS)('%s agrees with a simple model', (_, freshUrl) => {
+describe.each(FULL_BROKERS)('%s agrees with a simple model', (_, freshUrl) => {
   it.each([1, 2, 3, 25])('over random steps, seed %i', async (seed) => {
     const broker = await open(await freshUrl());
     for (const [name, { wants: _, ...options }] of Object.entries(SUBSCRIPTIONS)) {

@@ -16,7 +16,7 @@ const NATS_VERSIONS = [1];
 
 describe.each(EMBEDDED_VERSIONS)('what format version %i of the embedded store held', (version) => {
   beforeEach(() => void writeInHome('evt.db', gunzipSync(fixture(`store-${version}.db.gz`))));
-  opensWhole();
+  storedDataTests();
 
   it('knows its events again', async () => {
     const { lines } = await ok('tail --no-follow');
@@ -41,10 +41,10 @@ describe.skipIf(!NATS_SERVER).each(NATS_VERSIONS)('what format version %i on NAT
     vi.stubEnv('EVT_URL', url);
     return () => vi.unstubAllEnvs();
   });
-  opensWhole();
+  storedDataTests();
 });
 
-function opensWhole() {
+function storedDataTests() {
   it('has its events, byte for byte, and knows their causes', async () => {
     const { lines, records } = await ok('tail --no-follow');
     expect(lines.slice(0, EVENTS.length)).toEqual(EVENTS);

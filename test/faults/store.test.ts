@@ -49,7 +49,7 @@ describe('a store that cannot be used', () => {
 
   it('is in a read-only folder', async () => {
     mkdirSync(inHome('locked'), { mode: 0o555 });
-    // Root may write anywhere, so it gives that right up first.
+    // Root ignores file permissions, so a test run as root drops that capability first.
     const asUser = process.getuid() === 0 ? ['setpriv', '--bounding-set=-dac_override'] : [];
     const [program, ...words] = [...asUser, process.execPath, EVT, 'publish', 'A.b', '--url', 'sqlite:locked/evt.db'];
     const publisher = startProgram(program, words);

@@ -8,10 +8,10 @@ import { findSubscription } from '../../src/core/subscriptions/find.js';
 import {
   drained,
   event,
+  failPending,
   fill,
   gate,
   idsTo,
-  killPending,
   letters,
   open,
   readIds,
@@ -133,7 +133,7 @@ describe('backup', () => {
     const ids = await readIds(copy);
     expect([ids.length > 3, ids]).toEqual([true, (await readIds(broker)).slice(0, ids.length)]);
     await publish(copy, [event('new')]);
-    await killPending(copy, 'billing');
+    await failPending(copy, 'billing');
     expect(await letters(copy)).toHaveLength(4);
   });
 

@@ -5,7 +5,7 @@ import { operate } from '../../src/core/operations/audit.js';
 import { alertsOf, readStatus } from '../../src/core/operations/status.js';
 import { pauseSubscription } from '../../src/core/subscriptions/change.js';
 import { describeAlert } from '../../src/views/status.js';
-import { fill, killPending, open, subscribe } from '../support/broker.js';
+import { failPending, fill, open, subscribe } from '../support/broker.js';
 import { evt, json, ok } from '../support/cli.js';
 import { withDead } from '../support/dead-letters.js';
 import { inHome, writeInHome } from '../support/files.js';
@@ -191,7 +191,7 @@ it('reports on each of several targets, and exits with the worst', async () => {
   const broker = await open(failing);
   await subscribe(broker, 'billing');
   await fill(broker, 50);
-  await killPending(broker, 'billing');
+  await failPending(broker, 'billing');
   const check = (...urls: string[]) =>
     evt(['status', '--check', '-o', 'json', ...urls.flatMap((url) => ['--url', url])]);
   expect(await check(failing, 'memory:')).toMatchObject({ code: 2, records: [{ dead: 50 }, { status: 'ok' }] });

@@ -10,7 +10,7 @@ import { traceLines } from '../../src/views/trace.js';
 import { drained, event, fill, letters, open, testSignal, work } from '../support/broker.js';
 import { planned, withDead } from '../support/dead-letters.js';
 
-/** Each link is `id` or `id<cause`. */
+/** Publishes one event for each link, which is written `id` or `id<causationId`. */
 async function withLinks(links: string[], draft = {}) {
   const broker = await open('memory:');
   const events = links.map((link) => event(link.split('<')[0], { causationId: link.split('<')[1], ...draft }));

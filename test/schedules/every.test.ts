@@ -9,7 +9,7 @@ import { application, client } from '../support/sdk-client.js';
 
 const YEARLY = '0 0 1 1 *';
 
-/** A schedule that has missed years of ticks. */
+/** Saves a schedule that has missed years of ticks. */
 function overdue(broker, draft) {
   const then = Date.parse('2020-06-01');
   return saveSchedule(broker, scheduleOf({ schedule: YEARLY, origin: 'command', ...draft }, then), then);

@@ -28,7 +28,7 @@ async function add(broker, schedule, now, more = {}) {
 
 const fired = async (broker) => (await read(broker)).map(({ json }) => short(JSON.parse(json).time));
 
-/** Schedulers, each on its own connection, under a clock that the test sets. */
+/** Starts `count` schedulers, each on its own connection, with a clock that the test sets. */
 async function schedulers(count, start) {
   const stop = new AbortController();
   const moved = new Wakeup();

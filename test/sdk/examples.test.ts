@@ -1,9 +1,9 @@
 import { describe, expect, it } from 'vitest';
-import { WHOLE_BROKERS } from '../support/brokers.js';
+import { FULL_BROKERS } from '../support/brokers.js';
 import { json, startProgram } from '../support/cli.js';
 import { installPackage } from '../support/package.js';
 
-describe.each(WHOLE_BROKERS)('the examples, from the packed package, on %s', (_, freshUrl) => {
+describe.each(FULL_BROKERS)('the examples, from the packed package, on %s', (_, freshUrl) => {
   async function runExample(program: string, file: string) {
     const env = { ...installPackage(), EVT_URL: await freshUrl() };
     const example = startProgram(program, [`examples/${file}`], { env });

@@ -187,7 +187,7 @@ describe('a subscription', () => {
     expect([seen, once.isActive()]).toEqual([[1], false]);
   });
 
-  it('goes with its process when unnamed, leaving its dead letters; a named one keeps its place', async () => {
+  it('goes with its process when unnamed, leaving its dead letters; a named one keeps its position', async () => {
     const { on, send, idle } = client();
     const subscriptions = [
       on('*', () => Promise.reject(new PermanentError('no'))),

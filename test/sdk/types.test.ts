@@ -4,7 +4,7 @@ import { startProgram } from '../support/cli.js';
 import { ROOT, writeInHome } from '../support/files.js';
 import { installPackage } from '../support/package.js';
 
-/** A line after `@ts-expect-error` that does compile is an error too. */
+/** Type-checks `program`. A line that compiles despite `@ts-expect-error` is an error too. */
 async function errorsOf(program: string) {
   installPackage();
   writeInHome('app.mts', program);

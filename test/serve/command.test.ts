@@ -2,7 +2,7 @@ import { readFileSync, statSync } from 'node:fs';
 import { pathToFileURL } from 'node:url';
 import { describe, expect, it } from 'vitest';
 import { addSchedule } from '../../src/core/schedules/change.js';
-import { killPending, open, readIds } from '../support/broker.js';
+import { failPending, open, readIds } from '../support/broker.js';
 import { evt, json, ok, startProgram } from '../support/cli.js';
 import { inHome, ROOT, writeInHome } from '../support/files.js';
 import { freePort } from '../support/free-port.js';
@@ -17,7 +17,7 @@ describe('evt serve', () => {
     const env = { EVT_URL: server.url };
     await ok('sub create billing Order.*', { env });
     await ok('publish Order.created --id 1', { env });
-    await killPending(await open(), 'billing');
+    await failPending(await open(), 'billing');
     expect(await json('dlq replay billing --yes', { env })).toMatchObject([{ replayed: 1 }]);
     expect(await json('sub run billing --exec true --drain', { env })).toMatchObject([{ succeeded: 1 }]);
     const audit = (await (await open()).records.list('audit', {}, 9)).map(({ value }) => value);
@@ -48,7 +48,7 @@ describe('evt serve', () => {
   it('refuses what is unsafe or mistaken, without showing a key', async () => {
     const env = { A: 's3cret', B: 's3cret' };
     const cases = {
-      // It is not written as a loopback address, yet would expose nothing if it were let through.
+      // evt does not recognise 127.1 as loopback, but it is, so a failure of this check would expose nothing.
       '--host 127.1': 'unencrypted',
       '--behind-proxy --key a:read:A': 'too short',
       '--key a:read:s3cret': 'is not set',

@@ -15,7 +15,7 @@ const onlyEvent = async (broker) => JSON.parse((await read(broker))[0].json);
 const rowsOf = (table: string) =>
   [...table.matchAll(/^\s*\|(.*)\|/gm)].slice(1).map(([, row]) => row.split('|').map((cell) => cell.trim()));
 
-/** Each outline of the feature, once for each of its examples. */
+/** Expands each Scenario Outline of the feature file into one scenario for each example. */
 function scenarios() {
   const outlines = file('features/http-protocol-binding.feature').split('Scenario Outline:').slice(1);
   return outlines.flatMap((outline) => {

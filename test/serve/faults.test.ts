@@ -9,22 +9,22 @@ import { connect } from '../../src/sdk/index.js';
 import { drained, event, fill, gate, idsTo, open, readIds, subscribe, testSignal, work } from '../support/broker.js';
 import { start } from '../support/cli.js';
 import { freePort } from '../support/free-port.js';
-import { serveCommand, serving, unreliableLink } from './support.js';
+import { serveCommand, serving, unreliableProxy } from './support.js';
 
-/** A lease that is stranded stays so for longer than any test runs. */
+/** The lease timeout outlasts every test, so expiry cannot hide a lease that was never released. */
 const LONG_LEASES = { settings: { timeoutMs: 3_600_000, ordered: true } };
 const worker = { id: 'w', host: 'h', pid: 1, startedAt: 0, subscription: 's', accepts: '' };
 
-async function overLink(options = {}, retriesConnect = true) {
+async function throughProxy(options = {}, retriesConnect = true) {
   const server = await serving(options);
-  const link = await unreliableLink(server.port);
+  const proxy = await unreliableProxy(server.port);
   const changes = [];
   const onConnection = (connected, problem) => changes.push(connected || problem);
   return {
     ...server,
-    link,
+    proxy,
     changes,
-    client: await open(link.url, { apiKey: 'consume-secret', retriesConnect, onConnection }),
+    client: await open(proxy.url, { apiKey: 'consume-secret', retriesConnect, onConnection }),
   };
 }
 
@@ -41,12 +41,12 @@ it('waits 100 ms and then half as long again each time, up to a cap, with jitter
   expect([reconnectDelayMs(0, 0), reconnectDelayMs(0, 1)]).toEqual([75, 125]);
 });
 
-describe('when the link breaks', () => {
+describe('when the connection breaks', () => {
   it('notices silence, and a tail that had seen nothing yet misses nothing', async () => {
-    const { client, broker, link, changes } = await overLink({ heartbeatMs: 300 });
+    const { client, broker, proxy, changes } = await throughProxy({ heartbeatMs: 300 });
     await publish(broker, [event('old')]);
     const { ids, ended } = collect(await tail(client, { count: 3 }, testSignal()));
-    link.silence();
+    proxy.silence();
     await fill(broker, 3);
     await ended;
     expect(ids).toEqual(idsTo(3));
@@ -54,7 +54,7 @@ describe('when the link breaks', () => {
   });
 
   it('carries a one-shot read on to the end that it began with', async () => {
-    const { client, broker, link } = await overLink({}, false);
+    const { client, broker, proxy } = await throughProxy({}, false);
     await fill(broker, 1000);
     const ids = [];
     for await (const { lines } of await tail(
@@ -63,7 +63,7 @@ describe('when the link breaks', () => {
       testSignal(),
     )) {
       if (ids.push(...eventsOf(lines).map(({ id }) => id)) % 200 !== 0) continue;
-      link.cut();
+      proxy.cut();
       await publish(broker, [event(`late ${ids.length}`)]);
     }
     expect(ids).toEqual(idsTo(1000));
@@ -71,52 +71,52 @@ describe('when the link breaks', () => {
 
   it('says that events may be missing where the broker keeps no history', async () => {
     const inner = await open('memory:');
-    const { client, link } = await overLink({ broker: { ...inner, reader: { open: inner.reader.open } } });
+    const { client, proxy } = await throughProxy({ broker: { ...inner, reader: { open: inner.reader.open } } });
     const pages = (await tail(client, {}, testSignal()))[Symbol.asyncIterator]();
-    link.cut();
+    proxy.cut();
     expect((await pages.next()).value.notice).toContain('not shown');
     await fill(inner, 1);
     expect((await pages.next()).value.count).toBe(1);
   });
 
-  it('gives up a one-shot read that breaks again and again at the same place', async () => {
+  it('gives up a one-shot read that breaks again and again at the same position', async () => {
     const inner = await open('memory:');
     const breaking = async function* () {
       await client.reader.head();
-      link.cut();
+      proxy.cut();
       yield* [];
     };
     const broker = { ...inner, reader: { ...inner.reader, open: async () => breaking() } };
-    const { client, link } = await overLink({ broker }, false);
+    const { client, proxy } = await throughProxy({ broker }, false);
     await expect(readIds(client)).rejects.toMatchObject({ kind: 'unreachable' });
   });
 
   it('sends an append again when its answer was lost, and stores it once', async () => {
-    const { client, broker, link } = await overLink();
-    link.dropAnswers();
+    const { client, broker, proxy } = await throughProxy();
+    proxy.dropAnswers();
     const appending = client.writer.append([event(1)]);
     await expect.poll(() => readIds(broker)).toEqual(['1']);
-    link.cut();
+    proxy.cut();
     expect([await appending, await readIds(broker)]).toMatchObject([[{ position: '1' }], ['1']]);
   });
 
   it('fails a change at once while the server is down, rather than make it later', async () => {
-    const { client, close, changes } = await overLink();
+    const { client, close, changes } = await throughProxy();
     await close();
     await expect.poll(() => changes).toEqual([expect.stringContaining('the server is stopping')]);
     await expect(client.subscriptions.pause('s', undefined)).rejects.toMatchObject({ kind: 'unreachable' });
   });
 
   it.each(['is cut off', 'is aborted'])('hands back, untried, the lease of a claim that %s', async (how) => {
-    const { client, broker, link } = await overLink();
+    const { client, broker, proxy } = await throughProxy();
     await subscribe(broker, 's', LONG_LEASES);
     await fill(broker, 1);
-    link.dropAnswers();
+    proxy.dropAnswers();
     const controller = new AbortController();
     const claiming = client.delivery.claim(worker, { count: 1, bytes: 1 }, controller.signal).catch(({ kind }) => kind);
     await expect.poll(() => findSubscription(broker, 's')).toMatchObject({ inFlight: 1 });
     if (how === 'is aborted') controller.abort();
-    else link.cut();
+    else proxy.cut();
     expect(await claiming).toBe(how === 'is aborted' ? undefined : 'unreachable');
     const lease = await broker.delivery.claim({ ...worker, id: 'other' }, { count: 1, bytes: 1 }, testSignal());
     expect([lease.positions, lease.notes[0]?.suspect]).toEqual([['1'], undefined]);
@@ -134,23 +134,23 @@ describe('when the link breaks', () => {
       taken.open();
       return new Promise((resolve) => signal.addEventListener('abort', () => resolve(undefined)));
     };
-    const { client, link } = await overLink({ broker: { ...inner, delivery: { ...inner.delivery, claim } } });
+    const { client, proxy } = await throughProxy({ broker: { ...inner, delivery: { ...inner.delivery, claim } } });
     const { seen } = await work(client, 's');
     await taken.opened;
-    link.cut();
+    proxy.cut();
     await drained(inner, 's');
     expect(seen).toEqual(['1', '2']);
   });
 
   it('lets a running handler keep its lease, and its worker still pause', async () => {
-    const { client, broker, link, changes } = await overLink();
+    const { client, broker, proxy, changes } = await throughProxy();
     await subscribe(broker, 's');
     await fill(broker, 1);
     const { open: finish, opened } = gate();
     const { seen } = await work(client, 's', () => opened);
     await expect.poll(() => seen).toEqual(['1']);
     await client.reader.head();
-    link.cut();
+    proxy.cut();
     await expect.poll(() => changes.at(-1)).toBe(true);
     await pauseSubscription(client, 's');
     finish();

@@ -11,7 +11,6 @@ import { bareSocket, cloudEvent, serving } from './support.js';
 
 const EVERYTHING = { patterns: [], start: 'beginning', follow: false };
 
-/** A broker that counts the pages read from it. */
 async function countingBroker() {
   const broker = await open('memory:');
   const counted = { pages: 0, broker: { ...broker, reader: { ...broker.reader } } };

@@ -21,7 +21,7 @@ export const cloudEvent = (id, more = {}) => ({
   ...more,
 });
 
-/** A server in this process, with one key for each role, named after it. */
+/** Starts a server in this process, with one API key for each role, named after the role. */
 export async function serving({ broker: given = undefined, ...options } = {}) {
   const broker = given ?? (await open('memory:'));
   const problems = [];
@@ -48,7 +48,7 @@ export async function serving({ broker: given = undefined, ...options } = {}) {
   };
 }
 
-/** The real command, once it is ready. */
+/** Starts the real `evt serve`, and waits until it is ready. */
 export async function serveCommand(words = '--port 0', options?: RunOptions) {
   const running = start(`serve -o json ${words}`, options);
   await expect.poll(() => running.lines.length > 0 || running.code !== null, { interval: 5 }).toBe(true);
@@ -57,7 +57,7 @@ export async function serveCommand(words = '--port 0', options?: RunOptions) {
   return Object.assign(running, { url, events, keyFile, port: Number(new URL(url).port) });
 }
 
-/** A bare WebSocket, once it is open. It rejects with the HTTP status of a refusal. */
+/** Opens a WebSocket without evt's client. Rejects with the HTTP status if the server refuses the upgrade. */
 export async function bareSocket(url: string, subprotocol: string, role: string | null = 'operate', headers = {}) {
   const socket = new WebSocket(url, subprotocol, { headers: { ...bearer(role), ...headers } });
   const received = [];
@@ -78,8 +78,8 @@ export async function bareSocket(url: string, subprotocol: string, role: string 
   return { socket, received, closed, send, call };
 }
 
-/** Stands between clients and a server. What it does to the connections that it has leaves new ones alone. */
-export async function unreliableLink(port: number) {
+/** Starts a TCP proxy that can break its current connections. Later connections are unaffected. */
+export async function unreliableProxy(port: number) {
   const pairs = new Set<{ client: Socket; server: Socket }>();
   const proxy = createServer((client) => {
     const server = connect(port, '127.0.0.1');
@@ -104,7 +104,7 @@ export async function unreliableLink(port: number) {
   };
 }
 
-/** A receiver that notes each request. `answer` gives a status, a body and headers, or nothing to hang up. */
+/** Starts an HTTP server that records requests. `answer` returns `[status, body, headers]`, or nothing to hang up. */
 export async function webhook(answer = (_request, _number: number): unknown => [204], port = 0) {
   const requests = [];
   const server = createHttpServer(async (incoming, response) => {

@@ -17,7 +17,7 @@ const totals = {
   evolve: ({ sum }, { data }) => ({ sum: sum + data.n }),
 };
 
-function noting(reactor, options) {
+function recordingReactor(reactor, options) {
   const seen = [];
   return { seen, processor: reactor({ name: 'r', eachMessage: ({ data }) => void seen.push(data.n), ...options }) };
 }
@@ -36,7 +36,7 @@ describe('a reactor', () => {
       { from: 'end' },
       { startFrom: position },
     ];
-    const all = each.map((options, index) => noting(reactor, { name: `r${index}`, ...options }));
+    const all = each.map((options, index) => recordingReactor(reactor, { name: `r${index}`, ...options }));
     await appendToStream('cart-1', added(4));
     await idle();
     expect(all.map(({ seen }) => seen)).toEqual([[1, 2, 3, 4], [1, 4], [1, 2, 4], [3], [4], [2, 3, 4]]);
@@ -45,7 +45,7 @@ describe('a reactor', () => {
   it('stops after an event, and starts again from its checkpoint or from anywhere', async () => {
     const { appendToStream, reactor, idle } = client();
     await appendToStream('s', idsTo(500).map(Number).map(added));
-    const { seen, processor } = noting(reactor, { stopAfter: ({ data }) => data.n === 300 });
+    const { seen, processor } = recordingReactor(reactor, { stopAfter: ({ data }) => data.n === 300 });
     await processor.stopped;
     expect([seen.length, await processor.checkpoint(), processor.isActive()]).toEqual([300, '300', false]);
     await processor.start();
@@ -64,10 +64,10 @@ describe('a reactor', () => {
   it('can be stopped before it has started, and refuses options that would break its order', async () => {
     const { appendToStream, reactor } = client();
     await appendToStream('s', added(1));
-    const { seen, processor } = noting(reactor, {});
+    const { seen, processor } = recordingReactor(reactor, {});
     await processor.stop();
     expect([seen, await processor.checkpoint()]).toEqual([[], '0']);
-    expect(() => noting(reactor, { concurrency: 5 })).toThrow('no option "concurrency"');
+    expect(() => recordingReactor(reactor, { concurrency: 5 })).toThrow('no option "concurrency"');
   });
 });
 
@@ -77,7 +77,7 @@ describe('a projector', () => {
     let factor = 1;
     const evolve = ({ sum }, { data }) => (data.n === 0 ? null : { sum: sum + data.n * factor });
     const carts = projector({ ...totals, evolve });
-    noting(reactor, {});
+    recordingReactor(reactor, {});
     await appendToStream('cart-1', [added(1), added(2)]);
     await appendToStream('cart-2', [added(5), added(0)]);
     await idle();

@@ -15,7 +15,7 @@ schedules: { report: { schedule: every second, type: Report.due } }
 types: { Cart.added: { rules: { n: min 1 } } }
 `;
 
-/** Each gives an operator's broker, and how an application connects to it. */
+/** Each function returns an operator's broker, and the options with which an application connects. */
 const SERVERS = {
   async 'evt serve, with a consume key'() {
     const server = await serving();

@@ -12,14 +12,14 @@ import { createSubscription } from '../../src/core/subscriptions/change.js';
 import { findSubscription } from '../../src/core/subscriptions/find.js';
 import { poll } from '../../src/core/time/waiting.js';
 
-/** The store that this test's commands use, unless a URL is given. It is closed when the test ends. */
+/** Opens `url`, or by default the store that this test's commands use. The broker is closed when the test ends. */
 export async function open(url?: string, options = {}) {
   const broker = await openBroker({ url, ...options });
   onTestFinished(() => broker.close());
   return broker;
 }
 
-/** Aborts when the test ends. */
+/** Returns a signal that aborts when the test ends. */
 export function testSignal() {
   const controller = new AbortController();
   onTestFinished(() => controller.abort());
@@ -30,7 +30,6 @@ export function event(id: string | number, { type = 'Order.created', data = { n:
   return buildEvent({ id: String(id), type, payload: { json: JSON.stringify(data) }, ...draft });
 }
 
-/** The ids '1' to `count`. */
 export function idsTo(count: number) {
   return Array.from({ length: count }, (_, index) => String(index + 1));
 }
@@ -62,7 +61,7 @@ export async function readIds(broker: Broker, options = {}) {
   return (await read(broker, options)).map(({ id }) => id);
 }
 
-/** A worker that notes the id of each event that it starts, and stops when the test ends. */
+/** Starts a worker that records the id of each event it attempts, and stops when the test ends. */
 export async function work(broker: Broker, name: string, handler = (_attempt): unknown => undefined, options = {}) {
   const seen: string[] = [];
   const noting = (attempt) => {
@@ -79,8 +78,8 @@ export async function drained(broker: Broker, name: string) {
   await poll(async () => (await findSubscription(broker, name)).pending === 0 || undefined, testSignal());
 }
 
-/** Makes a dead letter of everything that is pending. */
-export async function killPending(broker: Broker, name: string, errorOf = (_attempt) => 'boom') {
+/** Dead-letters every pending event of the subscription. */
+export async function failPending(broker: Broker, name: string, errorOf = (_attempt) => 'boom') {
   const { worker } = await work(broker, name, (attempt) => {
     throw new PermanentError(errorOf(attempt));
   });
@@ -94,7 +93,7 @@ export async function letters(broker: Broker, selector = {}) {
   return found;
 }
 
-/** A promise that the test resolves. */
+/** Returns a promise, and the function with which the test resolves it. */
 export function gate() {
   let open = () => {};
   const opened = new Promise<void>((resolve) => {

@@ -12,14 +12,14 @@ export interface RunOptions {
   cwd?: string;
 }
 
-/** Starts a program in the test's home, and kills it when the test ends. */
+/** Starts a program in the test's EVT_HOME, and kills it when the test ends. */
 export function startProgram(program: string, words: string[], { input = '', env, cwd = inHome() }: RunOptions = {}) {
   const child = spawn(program, words, { cwd, env: { ...process.env, ...env } });
   const running = {
     child,
     stdout: '',
     stderr: '',
-    /** Null until it has ended, and after a signal killed it. */
+    /** The exit code. It is null while the program runs, and if a signal killed the program. */
     code: null as number | null,
     get lines() {
       return running.stdout.split('\n').slice(0, -1);
@@ -55,7 +55,7 @@ export function startProgram(program: string, words: string[], { input = '', env
   return running;
 }
 
-/** A string is split at spaces. */
+/** Starts the real evt command. If `words` is a string, it is split at spaces. */
 export function start(words: string | string[], options?: RunOptions) {
   return startProgram(process.execPath, [EVT, ...(typeof words === 'string' ? words.split(' ') : words)], options);
 }
@@ -67,14 +67,13 @@ export async function evt(words: string | string[], options?: RunOptions) {
   return running;
 }
 
-/** Runs a command that must succeed. */
 export async function ok(words: string | string[], options?: RunOptions) {
   const result = await evt(words, options);
   expect(result.code, result.stderr).toBe(0);
   return result;
 }
 
-/** Runs a command that must succeed with `-o json`, and gives its records. */
+/** Runs a command with `-o json`, expects it to succeed, and returns its records. */
 export async function json(words: string | string[], options?: RunOptions) {
   return (await ok(['-o', 'json', ...(typeof words === 'string' ? words.split(' ') : words)], options)).records;
 }

@@ -1,14 +1,14 @@
 import { onTestFinished } from 'vitest';
 import { planLetters } from '../../src/core/dead-letters/plan.js';
 import { PermanentError } from '../../src/core/delivery/failures.js';
-import { fill, killPending, open, subscribe, testSignal } from './broker.js';
+import { failPending, fill, open, subscribe, testSignal } from './broker.js';
 
-/** A broker on which events 1 to `count` are dead letters of `billing`. By default it is the commands' store. */
+/** Opens a broker (by default the commands' store) on which events 1 to `count` are dead letters of `billing`. */
 export async function withDead(count: number, { url = undefined, errorOf = undefined, draft = {}, ...rest } = {}) {
   const broker = await open(url);
   await subscribe(broker, 'billing', rest);
   await fill(broker, count, draft);
-  await killPending(broker, 'billing', errorOf);
+  await failPending(broker, 'billing', errorOf);
   return broker;
 }
 
@@ -18,7 +18,7 @@ export async function planned(broker, selector = {}, edit = undefined) {
   return plan;
 }
 
-/** A handler that fails for good on the events whose number passes the test. */
+/** Returns a handler that throws a permanent error for each event whose numeric id satisfies `test`. */
 export function failingOn(test: (n: number) => boolean) {
   return ({ stored }) => {
     if (test(Number(stored.id))) throw new PermanentError(`Still broken for order-${stored.id}`);

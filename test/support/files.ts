@@ -3,7 +3,7 @@ import { dirname, join, resolve } from 'node:path';
 
 export const ROOT = resolve(import.meta.dirname, '../..');
 
-/** The public test files. Tests that need them are skipped without it. */
+/** The folder of public conformance files. Tests that need the files are skipped when the variable is unset. */
 export const CONFORMANCE_DIR = process.env.EVT_CONFORMANCE_DIR && resolve(process.env.EVT_CONFORMANCE_DIR);
 
 /** A path in this test's own folder, which is also its EVT_HOME and its commands' working folder. */

@@ -10,12 +10,12 @@ import { poll } from '../../src/core/time/waiting.js';
 import { freePort } from './free-port.js';
 import { PROGRAMS, USES_NEWEST } from './programs.js';
 
-/** Undefined where it is not installed: `describe.skipIf(!NATS_SERVER)`. */
+/** The path of nats-server, or undefined if it is not installed. Suites use `describe.skipIf(!NATS_SERVER)`. */
 export const NATS_SERVER = PROGRAMS[USES_NEWEST ? 'nats-server 2.15' : "the system's nats-server"];
 
 /**
- * A JetStream server on loopback, which is killed when the test ends. `config` is more of its configuration file, and
- * `files` are what it has stored, by path, in base64.
+ * Starts a JetStream server on loopback, and kills it when the test ends. `config` is appended to the configuration
+ * file. `files` holds the server's initial stored files, in base64 by path.
  */
 export async function startNats(config = '', files: Record<string, string> = {}) {
   const folder = mkdtempSync(join(tmpdir(), 'evt-nats-'));
@@ -26,12 +26,12 @@ export async function startNats(config = '', files: Record<string, string> = {})
   }
   let child: ReturnType<typeof spawn>;
   const server = {
-    /** The server chooses it, so that no other test can take it first. */
+    /** The server chooses its own port, so that no other test can take the port first. */
     port: -1,
     get url() {
       return `nats://127.0.0.1:${server.port}`;
     },
-    /** Again, on the same port and with the same files. */
+    /** Starts the server. A restart uses the same port and the same files. */
     async start() {
       writeFileSync(
         file,
@@ -63,7 +63,7 @@ export async function startNats(config = '', files: Record<string, string> = {})
   return server;
 }
 
-/** Creates evt's streams, waiting for a cluster to have its members. */
+/** Creates evt's streams, retrying until a cluster's members have joined. */
 export async function initNats(url: string) {
   const broker = await openBroker({ url });
   const signal = AbortSignal.timeout(60_000);
@@ -82,7 +82,7 @@ export async function freshNats() {
   return initNats((await startNats()).url);
 }
 
-/** Three servers, named n0 to n2. */
+/** Starts three clustered servers, named n0 to n2. */
 export async function startCluster() {
   const ports = [await freePort(), await freePort(), await freePort()];
   const routes = ports.map((port) => `"nats://127.0.0.1:${port}"`).join(', ');

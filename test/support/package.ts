@@ -5,8 +5,8 @@ import { inject } from 'vitest';
 import { inHome, ROOT } from './files.js';
 
 /**
- * Makes the test's home a project with the packed package installed and the examples copied in. Only the package's
- * declared dependencies are linked beside it. Gives the environment in which `evt` is that package's command.
+ * Makes the test's EVT_HOME a project with the packed package installed and the examples copied in. Only the package's
+ * declared dependencies are linked beside it. Returns the environment in which `evt` is that package's command.
  */
 export function installPackage() {
   const modules = inHome('node_modules');

@@ -29,7 +29,7 @@ export const PROGRAMS = {
 /** The suites of NATS and Redis run twice, and vitest.config.js sets this variable for the second run. */
 export const USES_NEWEST = process.env.EVT_TEST_SERVERS === 'newest';
 
-/** This global setup names what was skipped after the results, or refuses to run where nothing may be skipped. */
+/** This global setup lists the missing programs after the results, or fails if EVT_TEST_ALL_BROKERS forbids skips. */
 export default function reportMissing() {
   const missing = Object.keys(PROGRAMS).filter((name) => !PROGRAMS[name]);
   if (missing.length === 0) return undefined;

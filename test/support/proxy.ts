@@ -3,7 +3,7 @@ import { connect, createServer } from 'node:net';
 import { pipeline } from 'node:stream';
 import { onTestFinished } from 'vitest';
 
-/** Stands in front of a server on loopback. Once it is cut, the server is gone for whoever uses this port. */
+/** Starts a TCP proxy for a server on loopback. After `cut`, the proxy's clients cannot reach the server. */
 export async function startProxy(serverPort: number) {
   const sockets = new Set();
   const front = createServer({ noDelay: true }, (socket) => {

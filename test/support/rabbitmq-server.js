@@ -9,7 +9,7 @@ import { connect } from 'amqplib';
 
 export const DEBIAN_SCRIPTS = '/usr/lib/rabbitmq/bin';
 
-/** `program` is a rabbitmq-server script, and `erlang` the folder of the Erlang that it needs, if not the usual one. */
+/** `program` is a rabbitmq-server script. `erlang` is the folder of its Erlang, if the system's will not do. */
 export async function startRabbitMq({ program, erlang, freePort, consumerTimeoutMs }) {
   const folder = mkdtempSync(join(tmpdir(), 'evt-rabbitmq-'));
   chmodSync(folder, 0o700);
@@ -43,7 +43,7 @@ export async function startRabbitMq({ program, erlang, freePort, consumerTimeout
     RABBITMQ_LOG_BASE: join(folder, 'log'),
     RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS: `+S 1:1 +sbwt none +sbwtdcpu none +sbwtdio none${consumerTimeoutMs ? ' -rabbit channel_tick_interval 200' : ''}`,
   };
-  // Each is a process group of its own, as the script starts Erlang as a child.
+  // The script starts Erlang as a child, so each program gets its own process group, which `stop` kills.
   const options = { env, cwd: folder, stdio: 'ignore', detached: true };
   const epmd = spawn('epmd', ['-address', '127.0.0.1', '-port', String(epmdPort)], options);
   const server = spawn(program, [], options);

@@ -14,7 +14,7 @@ export const hasRabbitMq = (version: 3 | 4) => RABBITMQ[version].program !== und
 
 export const QUORUM = { 'x-queue-type': 'quorum' };
 
-/** One server for a suite. The function that it gives makes a new virtual host for a test. */
+/** Runs one server for a suite. The returned function creates a new virtual host for a test. */
 export function useRabbitMq(version: 3 | 4, settings = {}) {
   let server: Awaited<ReturnType<typeof startRabbitMq>>;
   let made = 0;
@@ -52,7 +52,7 @@ export function useRabbitMq(version: 3 | 4, settings = {}) {
         await channel.assertQueue(name, { arguments: settings });
         if (key !== undefined) await channel.bindQueue(name, exchange, key);
       },
-      /** `billing`, which takes `Order.#` and dead-letters to `billing.dead`. */
+      /** Declares the queue `billing`, which is bound to `Order.#` and dead-letters to `billing.dead`. */
       async billing({ dlq = {}, settings = {} } = {}) {
         await channel.assertExchange('dead', 'fanout');
         await rabbit.queue('billing.dead', dlq, '', 'dead');
@@ -63,7 +63,7 @@ export function useRabbitMq(version: 3 | 4, settings = {}) {
         for (let n = 1; n <= total; n++) channel.publish('events', key, Buffer.from(`{"n":${n}}`), options);
         await channel.waitForConfirms();
       },
-      /** Rejects so many, and waits until the dead-letter queue has them. */
+      /** Rejects `total` messages, and waits until the dead-letter queue has them. */
       async reject(queue: string, total: number, dlq = 'billing.dead') {
         const before = await count(dlq);
         let left = total;

@@ -9,7 +9,7 @@ import { PROGRAMS, USES_NEWEST } from './programs.js';
 
 export const REDIS_SERVER = PROGRAMS[USES_NEWEST ? 'Redis 8.8' : "the system's redis-server"];
 
-/** A new server for one test, with its own client as an application would use it. */
+/** Starts a server for one test, with a native client that acts as the application. */
 export async function startRedis(words: string[] = [], port?: number) {
   port ??= await freePort();
   const settings = ['--bind', '127.0.0.1', '--port', String(port), '--save', '', '--appendonly', 'no'];
@@ -30,7 +30,7 @@ export async function startRedis(words: string[] = [], port?: number) {
   const url = `redis://127.0.0.1:${port}`;
   const read = async (key: string, group: string, id: string) =>
     (await client.xreadgroupBuffer('GROUP', group, 'worker-1', 'COUNT', 100_000, 'STREAMS', key, id))?.[0][1] ?? [];
-  /** Makes a group's pending entries as idle as they would be after so long. */
+  /** Adds `ms` to the idle time of each of a group's pending entries. */
   const wait = async (key: string | Buffer, group: string, ms: number) => {
     const pipeline = client.pipeline();
     for (const [id, owner, idleMs] of await client.xpending(key, group, '-', '+', 200_000))
@@ -51,13 +51,13 @@ export async function startRedis(words: string[] = [], port?: number) {
       for (let n = first; n < first + count; n++) pipeline.xadd(key, `${n}-0`, 'data', `{"n":${n}}`);
       await pipeline.exec();
     },
-    /** Delivers what is new so many times, with no acknowledgement, and lets ten minutes pass. */
+    /** Delivers the new entries `deliveries` times without acknowledging them, then adds ten minutes of idle time. */
     async fail(key: string, group: string, deliveries = 3) {
       for (let delivery = 1; delivery <= deliveries; delivery++) await read(key, group, delivery === 1 ? '>' : '0');
       await wait(key, group, 600_000);
     },
     wait,
-    /** What a worker that reclaims entries idle for an hour gets now. */
+    /** Claims and returns the entries that have been idle for an hour, as a reclaiming worker does. */
     reclaim: async (key: string, group: string) =>
       (await client.xautoclaimBuffer(key, group, 'worker-2', 3_600_000, '0', 'COUNT', 100_000))[1],
     /** Each pending entry's id and delivery count. */
@@ -66,7 +66,7 @@ export async function startRedis(words: string[] = [], port?: number) {
   };
 }
 
-/** Three primaries, each with a third of the slots. */
+/** Starts three primaries, each with a third of the slots. */
 export async function startRedisCluster() {
   const nodes = [];
   for (const [index, slots] of [

@@ -18,7 +18,7 @@ Object.assign(process.env, {
 });
 fc.configureGlobal({ seed: 2027, numRuns: 300 });
 
-// Each test has a home of its own. Clean-ups run last to first, so it outlives whatever the test starts.
+// Each test has its own EVT_HOME. Clean-ups run last to first, so the folder outlives whatever the test starts.
 beforeEach(() => {
   const home = mkdtempSync(join(tmpdir(), 'evt-test-'));
   process.env.EVT_HOME = home;

@@ -3,7 +3,7 @@ import { openTerminal } from '../../scripts/terminal.js';
 import { EVT } from './cli.js';
 import { inHome } from './files.js';
 
-/** Runs the real command, or with `program` another one, in a pseudo-terminal with an emulator reading its screen. */
+/** Runs the real evt command, or `program`, in a pseudo-terminal whose screen an emulator reads. */
 export function inTerminal(words: string[], { columns = 100, rows = 30, env = {}, program = '' } = {}) {
   const options = { columns, rows, cwd: inHome(), env: { ...process.env, ...env } };
   const opened = openTerminal(program || process.execPath, program ? words : [EVT, ...words], options);

@@ -17,7 +17,7 @@ export function makeCertificate() {
   return { cert, key };
 }
 
-/** Puts TLS in front of a server, as a hosted one has it. `urlFor` gets the host and port that speak it. */
+/** Checks that a command works through a TLS proxy, as hosted brokers have. `urlFor` gets the proxy's host:port. */
 export async function expectTls(plainPort: number, urlFor: (authority: string) => string, words: string) {
   const { cert, key } = makeCertificate();
   const names = [];
@@ -35,6 +35,6 @@ export async function expectTls(plainPort: number, urlFor: (authority: string) =
     const { code, stderr } = await run(host, { NODE_EXTRA_CA_CERTS: cert });
     expect([code, stderr]).toEqual([0, '']);
   }
-  // A front that serves many customers tells them apart by this name.
+  // A proxy shared by many customers routes by the SNI name, which is sent for a host name but not an IP address.
   expect(new Set(names)).toEqual(new Set([false, 'localhost']));
 }

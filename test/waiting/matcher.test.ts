@@ -6,8 +6,8 @@ import { Matcher } from '../../src/core/waiting/matcher.js';
 
 const stored = (fields: object) => StoredEvent.of(JSON.stringify(fields));
 
-/** Each event is `type` or `type/subject`. Gives those that met the condition. */
-function meet(matcher: Matcher<string>, events: string[]) {
+/** Offers events, each written `type` or `type/subject`, and returns the first set that meets the condition. */
+function offerAll(matcher: Matcher<string>, events: string[]) {
   for (const text of events) {
     const [type, subject] = text.split('/');
     const met = matcher.offer(stored({ type, subject }), () => text);
@@ -16,29 +16,29 @@ function meet(matcher: Matcher<string>, events: string[]) {
   return undefined;
 }
 
-const matcherOf = (mode, patterns: string[], paths = [], room = undefined) =>
-  new Matcher<string>(correlated({ mode, expected: patterns.map(expectedOfPattern) }, paths), room);
+const matcherOf = (mode, patterns: string[], paths = [], mostBytes = undefined) =>
+  new Matcher<string>(correlated({ mode, expected: patterns.map(expectedOfPattern) }, paths), mostBytes);
 
 describe('matching', () => {
   it('does not spend an event on a wide pattern when a narrow one needs it', () => {
-    const met = meet(matcherOf('all', ['Order.*', 'Order.paid']), ['Order.paid', 'Order.created']);
+    const met = offerAll(matcherOf('all', ['Order.*', 'Order.paid']), ['Order.paid', 'Order.created']);
     expect(met).toEqual(['Order.created', 'Order.paid']);
   });
 
   it('needs an event for each pattern, even for the same one twice', () => {
-    expect(meet(matcherOf('all', ['a', 'a']), ['a/1'])).toBeUndefined();
-    expect(meet(matcherOf('all', ['a', 'a']), ['a/1', 'a/2'])).toEqual(['a/1', 'a/2']);
+    expect(offerAll(matcherOf('all', ['a', 'a']), ['a/1'])).toBeUndefined();
+    expect(offerAll(matcherOf('all', ['a', 'a']), ['a/1', 'a/2'])).toEqual(['a/1', 'a/2']);
   });
 
   it('takes a sequence in order only', () => {
-    expect(meet(matcherOf('sequence', ['a', 'b']), ['b/1', 'a/2', 'c/3', 'b/4'])).toEqual(['a/2', 'b/4']);
+    expect(offerAll(matcherOf('sequence', ['a', 'b']), ['b/1', 'a/2', 'c/3', 'b/4'])).toEqual(['a/2', 'b/4']);
   });
 
   it.each(['all', 'sequence'])('follows every correlation value for %s, and no event that has none', (mode) => {
     const matcher = matcherOf(mode, ['a', 'b'], [['subject']]);
-    expect(meet(matcher, ['a', 'b', 'a/1', 'a/2'])).toBeUndefined();
+    expect(offerAll(matcher, ['a', 'b', 'a/1', 'a/2'])).toBeUndefined();
     expect(matcher.progress()).toMatchObject({ missing: [{ label: 'b' }], value: '1' });
-    expect(meet(matcher, ['b/3', 'b/2'])).toEqual(['a/2', 'b/2']);
+    expect(offerAll(matcher, ['b/3', 'b/2'])).toEqual(['a/2', 'b/2']);
   });
 
   it('tells large integers apart, and takes 17 and "17" for one value', () => {
@@ -50,7 +50,7 @@ describe('matching', () => {
   it('forgets the oldest flows, and counts them, when there is no room', () => {
     const matcher = matcherOf('all', ['a', 'b'], [['subject']], 10_000);
     const begun = Array.from({ length: 100 }, (_, n) => `a/${n}`);
-    expect(meet(matcher, [...begun, 'b/0', 'b/99'])).toEqual(['a/99', 'b/99']);
+    expect(offerAll(matcher, [...begun, 'b/0', 'b/99'])).toEqual(['a/99', 'b/99']);
     expect(matcher.forgotten).toBeGreaterThan(70);
   });
 

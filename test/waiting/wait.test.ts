@@ -8,7 +8,7 @@ import { inHome, linesInHome } from '../support/files.js';
 
 const SHELL_EVT = `"${process.execPath}" "${EVT}"`;
 
-/** Starts the command, then publishes events that are each `type` or `type/subject`, with ids from 1. */
+/** Starts `evt wait`, then publishes events, each written `type` or `type/subject`, with ids from 1. */
 async function waitThrough(words: string[], events: string[]) {
   const broker = await open();
   await publish(broker, [event('old', { type: words[0].replace('*', 'old') })]);

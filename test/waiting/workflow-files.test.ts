@@ -20,7 +20,7 @@ async function compiled(text: string, { input = undefined, task = undefined } = 
   );
 }
 
-/** Gives the numbers, from 1, of the events that the block takes. Each is an object, or the JSON of its members. */
+/** Returns the numbers, from 1, of the events that the block matches. An event is an object, or its JSON members. */
 async function taken(text: string, events: (object | string)[], options = {}) {
   const broker = await open('memory:');
   const members = events.map((one) =>

@@ -34,7 +34,7 @@ const fromRule = (n: number, RULE_ARN: string, TARGET_ARN: string) => ({
 describe.skipIf(!MOTO)('EventBridge and Lambda', () => {
   const fresh = useMoto();
 
-  /** As Eventual wires one: a function, a rule, and one queue for the failures of both. */
+  /** Sets up a subscription as Eventual does: a function, a rule, and one queue for the failures of both. */
   async function subscription(aws, name: string, { dlq = `${name}-dlq`, ...target } = {}) {
     await aws.queue(dlq);
     aws.functions[name] = queueArn(dlq);

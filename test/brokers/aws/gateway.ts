@@ -1,4 +1,4 @@
-// Stands in front of moto. It records requests, plays Lambda, and is as strict as AWS where moto is lenient.
+// This proxy for moto records requests, simulates Lambda, and is as strict as AWS where moto is lenient.
 import { createHash } from 'node:crypto';
 import { createServer } from 'node:http';
 import { onTestFinished } from 'vitest';
@@ -28,18 +28,18 @@ export async function startGateway(motoUrl: string) {
   const idsOfHandles = new Map<string, string>();
   const sourceArns = new Map<string, string>();
   const deduplicationIds = new Set<string>();
-  /** moto parses an event's detail and writes it anew, so it is given a number in its place. */
+  /** moto parses and rewrites an event's detail, so the gateway keeps the text here and sends moto its index. */
   const details: string[] = [];
   const gateway = {
     url: '',
     requests: [] as { action: string; input }[],
     /** Function names, and the ARN of each one's dead-letter queue. */
     functions: {} as Record<string, string | undefined>,
-    /** By function: where Lambda sends the results of its queued invocations. */
+    /** The destinations of each function's asynchronous invocations, by function name. */
     destinations: {} as Record<string, object>,
-    /** What a function throws, if anything. */
+    /** Returns the message of the error that the invoked function throws, or undefined if it succeeds. */
     onInvoke: (_name: string, _payload: string): string | undefined | Promise<string | undefined> => undefined,
-    /** May answer in AWS's place. `pass` gives AWS's own answer, to any input. */
+    /** Lets a test replace the answer to a request. `pass` returns the normal answer, to this input or another. */
     intercept: (_action: string, _input, _pass): Answer | undefined | Promise<Answer | undefined> => undefined,
     /** Whether dead letters name the queue that they came from. */
     namesSources: true,
@@ -70,7 +70,7 @@ export async function startGateway(motoUrl: string) {
     return { headers: { 'x-amz-function-error': 'Unhandled' }, body: { errorType: 'Error', errorMessage } };
   }
 
-  async function strictly(action: string, input, toMoto): Promise<Answer> {
+  async function answerLikeAws(action: string, input, toMoto): Promise<Answer> {
     if (action === 'ReceiveMessage') {
       const answer = await toMoto(input);
       const queueName = input.QueueUrl.split('/').at(-1);
@@ -92,7 +92,7 @@ export async function startGateway(motoUrl: string) {
       const numbered = (entry) => ({ ...entry, Detail: `{"detailNumber": ${details.push(entry.Detail) - 1}}` });
       return toMoto({ ...input, Entries: input.Entries.map(numbered) });
     }
-    // Entries that AWS confirms, and then does nothing about.
+    // AWS confirms but ignores a delete with a stale receipt handle, and a send with a repeated deduplication id.
     let isSwallowed = (_entry) => false;
     if (action === 'DeleteMessageBatch')
       isSwallowed = ({ ReceiptHandle }) => latestHandles.get(idsOfHandles.get(ReceiptHandle)) !== ReceiptHandle;
@@ -113,8 +113,8 @@ export async function startGateway(motoUrl: string) {
     return answer;
   }
 
-  // moto's queues are not safe to change from two requests at once, though a long poll may wait beside them.
-  let turn: Promise<unknown> = Promise.resolve();
+  // moto's queues are not thread-safe, so requests run one at a time and a long poll becomes short polls.
+  let lastRequest: Promise<unknown> = Promise.resolve();
 
   const server = createServer(async (request, response) => {
     const text = Buffer.concat(await request.toArray().catch(() => [])).toString();
@@ -139,15 +139,15 @@ export async function startGateway(motoUrl: string) {
     const toMoto = async (body) => {
       const endsAt = Date.now() + (body.WaitTimeSeconds ?? 0) * 1000;
       for (;;) {
-        const asked = turn.then(() => ask(action === 'ReceiveMessage' ? { ...body, WaitTimeSeconds: 0 } : body));
-        turn = asked.catch(() => undefined);
+        const asked = lastRequest.then(() => ask(action === 'ReceiveMessage' ? { ...body, WaitTimeSeconds: 0 } : body));
+        lastRequest = asked.catch(() => undefined);
         const answer = await asked;
         if (answer.status !== 200 || answer.body.Messages?.length || Date.now() >= endsAt || response.destroyed)
           return answer;
         await new Promise((resolve) => setTimeout(resolve, 50));
       }
     };
-    const pass = (body = input) => (target ? strictly(action, body, toMoto) : lambda(action, body));
+    const pass = (body = input) => (target ? answerLikeAws(action, body, toMoto) : lambda(action, body));
     try {
       const answer = (await gateway.intercept(action, input, pass)) ?? (await pass());
       response.writeHead(answer.status ?? 200, { 'content-type': 'application/x-amz-json-1.0', ...answer.headers });

@@ -16,7 +16,7 @@ export const stringAttributes = (values: Record<string, string>) =>
 
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
 
-/** Runs moto for a file's tests. The function that it gives empties it, and points evt and the SDK at it. */
+/** Runs moto for a suite. The returned function resets moto, and points evt and the AWS SDK at it. */
 export function useMoto() {
   let motoUrl: string;
   let stop = async () => {};
@@ -57,7 +57,7 @@ function nativeClients(endpoint: string, motoUrl: string) {
     events,
     urlOf,
     receive,
-    /** With `dlq`, which it creates if need be, one receive is all that a message gets. */
+    /** With `dlq`, which is created if missing, the queue dead-letters a message after one receive. */
     async queue(name: string, { dlq = undefined as string | undefined, ...Attributes } = {}) {
       if (dlq && !(await sqs.listQueues({ QueueNamePrefix: dlq })).QueueUrls?.length) await aws.queue(dlq);
       const redrive = dlq && {
@@ -66,7 +66,7 @@ function nativeClients(endpoint: string, motoUrl: string) {
       const fifo = name.endsWith('.fifo') && { FifoQueue: 'true' };
       await sqs.createQueue({ QueueName: name, Attributes: { ...redrive, ...fifo, ...Attributes } });
     },
-    /** Each is a body, or an entry of SendMessageBatch. */
+    /** Each message is a body, or an entry of SendMessageBatch. */
     async send(name: string, messages) {
       const entries = messages.map((message, Id) => ({
         Id: String(Id),
@@ -85,7 +85,7 @@ function nativeClients(endpoint: string, motoUrl: string) {
       for (let batch = await receive(name); batch.length > 0; batch = await receive(name))
         await aws.release(name, batch);
     },
-    /** Receives and deletes what is there. */
+    /** Receives and deletes every visible message. */
     async drain(name: string) {
       const all = [];
       for (let batch = await receive(name); batch.length > 0; batch = await receive(name)) {
@@ -99,7 +99,7 @@ function nativeClients(endpoint: string, motoUrl: string) {
       const { Attributes } = await sqs.getQueueAttributes({ QueueUrl: urlOf(name), AttributeNames: ['All'] });
       return [Number(Attributes.ApproximateNumberOfMessages), Number(Attributes.ApproximateNumberOfMessagesNotVisible)];
     },
-    /** A rule on the bus `shop`, which it creates if need be. Gives the rule's ARN. */
+    /** Creates a rule on the bus `shop`, and the bus if it is missing. Returns the rule's ARN. */
     async rule(Name: string, types: unknown[], target) {
       await events.createEventBus({ Name: 'shop' }).catch(() => undefined);
       const EventPattern = JSON.stringify({ 'detail-type': types });
@@ -107,7 +107,7 @@ function nativeClients(endpoint: string, motoUrl: string) {
       await events.putTargets({ Rule: Name, EventBusName: 'shop', Targets: [{ Id: 'one', ...target }] });
       return RuleArn;
     },
-    /** A queue whose messages have all become dead letters, in `NAME-dlq` unless another is named. */
+    /** Creates a queue and dead-letters all of `messages`, to `NAME-dlq` by default. */
     async failed(name: string, messages, dlq = name.replace(/(\.fifo)?$/, '-dlq$1')) {
       await aws.queue(name, { dlq });
       await aws.send(name, messages);
@@ -117,7 +117,7 @@ function nativeClients(endpoint: string, motoUrl: string) {
   return aws;
 }
 
-/** A command's words, on this region. */
+/** Returns a command's arguments, with moto's `--url` unless `more` has a URL. */
 export const on = (text: string, ...more: string[]) => [
   ...text.split(' '),
   ...more,

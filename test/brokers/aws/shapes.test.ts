@@ -80,7 +80,7 @@ describe('rules and patterns', () => {
   const dotted = (...segments: string[]) =>
     fc.array(fc.constantFrom(...segments), { minLength: 1, maxLength: 3 }).map((names) => names.join('.'));
   const types = dotted('a', 'ab', 'b c');
-  const lets = (rule: string, type: string) =>
+  const ruleMatches = (rule: string, type: string) =>
     JSON.parse(rule)['detail-type']?.some((test) =>
       test.prefix === undefined ? test === type : type.startsWith(test.prefix),
     ) ?? true;
@@ -92,8 +92,8 @@ describe('rules and patterns', () => {
         types,
         (patterns, type) => {
           const rule = ruleForPatterns(patterns);
-          if (compilePatterns(patterns)(type)) expect(lets(rule, type)).toBe(true);
-          if (lets(rule, type)) expect(compilePatterns(patternsOfRule(rule))(type)).toBe(true);
+          if (compilePatterns(patterns)(type)) expect(ruleMatches(rule, type)).toBe(true);
+          if (ruleMatches(rule, type)) expect(compilePatterns(patternsOfRule(rule))(type)).toBe(true);
         },
       ),
     );

@@ -174,7 +174,7 @@ describe.skipIf(!MOTO)('dead letters of a standard queue', () => {
     const aws = await fresh();
     await aws.failed('billing', numbered(120));
     aws.intercept = async (action, input, pass) => {
-      // A short poll asks only some of the servers.
+      // A short poll samples only some of SQS's servers, so it may find nothing.
       if (action === 'ReceiveMessage' && !input.WaitTimeSeconds) return { body: {} };
       if (action !== 'GetQueueAttributes') return undefined;
       const answer = await pass();
@@ -306,7 +306,7 @@ describe.skipIf(!MOTO)('dead letters of a FIFO queue', () => {
     for (const round of [1, 2]) {
       if (round > 1) await aws.fail('orders.fifo');
       await ok(on('dlq take --yes'));
-      // Without a URL: the embedded store knows where its letters came from.
+      // The replay needs no URL, because the embedded store records the origin of each taken letter.
       await ok('dlq replay --yes');
     }
     expect(await aws.bodies('orders.fifo')).toEqual(numbered(1));

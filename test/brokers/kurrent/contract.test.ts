@@ -11,7 +11,7 @@ describe('KurrentDB', () => {
     const { url, stream, type, group } = await startKurrent();
     const groups = [await group('billing'), await group('mailer')];
     const [failing, healthy] = groups;
-    // The client's own append would round the contract's numbers.
+    // The official client's append would round the contract's large numbers, so the fixture appends raw bytes.
     const connection = await connect(url);
     onTestFinished(() => connection.client.dispose());
     const proposed = ({ body, headers }) => ({

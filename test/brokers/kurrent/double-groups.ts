@@ -1,4 +1,4 @@
-// The persistent subscriptions of the KurrentDB double. Parking and replay behave as the server's source has them.
+// The persistent subscriptions of the KurrentDB double. Parking and replay follow the real server's source code.
 import persistent from '@kurrent/kurrentdb-client/generated/kurrentdb/protocols/v1/persistentsubscriptions_pb.js';
 import { type DoubleLog, nameIn, readEventOf } from './double-log.js';
 
@@ -9,9 +9,9 @@ export class DoubleGroups {
   readonly groups = new Map();
   /** The `stopAt` of each request to replay. */
   readonly replays: number[] = [];
-  /** A replay is carried out once this resolves, which is after the server has answered. */
   /** After a restart, the server counts nothing for a group that has no checkpoint. */
   forgetsParkedCounts = false;
+  /** A replay starts once this hook resolves, which is after the server has answered the request. */
   beforeReplay = () => new Promise((resolve) => setTimeout(resolve, 5));
 
   constructor(private readonly log: DoubleLog) {

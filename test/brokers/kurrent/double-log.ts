@@ -15,21 +15,21 @@ export function failure(code: number, facts: Record<string, string>) {
   return { code, details: facts.exception, metadata };
 }
 
-/** `ReadEvent` is that of the service which answers. */
+/** Each gRPC service has its own `ReadEvent` class, so the calling service passes that class in. */
 export function readEventOf(ReadEvent, { event, link }) {
-  const recorded = ({ id, stream, revision, place, type, contentType, createdAt, data, metadata }) => {
+  const recorded = ({ id, stream, revision, logPosition, type, contentType, createdAt, data, metadata }) => {
     const message = new ReadEvent.RecordedEvent()
       .setId(new shared.UUID().setString(id))
       .setStreamIdentifier(new shared.StreamIdentifier().setStreamName(new Uint8Array(Buffer.from(stream))))
       .setStreamRevision(String(revision))
-      .setCommitPosition(String(place))
-      .setPreparePosition(String(place))
+      .setCommitPosition(String(logPosition))
+      .setPreparePosition(String(logPosition))
       .setData(new Uint8Array(data))
       .setCustomMetadata(new Uint8Array(metadata));
     message.getMetadataMap().set('type', type).set('content-type', contentType).set('created', `${createdAt}0000`);
     return message;
   };
-  const message = new ReadEvent().setCommitPosition(String((link ?? event).place));
+  const message = new ReadEvent().setCommitPosition(String((link ?? event).logPosition));
   return message.setEvent(event && recorded(event)).setLink(link && recorded(link));
 }
 
@@ -38,14 +38,14 @@ export class DoubleLog extends EventEmitter {
   readonly streams = new Map<string, { events; truncatedBefore: number }>();
   /** Streams, or `$all`, that the caller may not touch. */
   readonly denied = new Set<string>();
-  /** How many events have been written to readers. */
+  /** The number of events sent to readers. */
   served = 0;
 
   append(stream: string, draft) {
     if (!this.streams.has(stream)) this.streams.set(stream, { events: [], truncatedBefore: 0 });
     const { events } = this.streams.get(stream);
     const defaults = { id: crypto.randomUUID(), contentType: 'application/json', metadata: [], createdAt: Date.now() };
-    const event = { ...defaults, ...draft, stream, revision: events.length, place: this.all.length * 100 };
+    const event = { ...defaults, ...draft, stream, revision: events.length, logPosition: this.all.length * 100 };
     events.push(event);
     this.all.push(event);
     this.emit('event');
@@ -146,8 +146,10 @@ export class DoubleLog extends EventEmitter {
       else wrong.setCurrentRevision(String(current));
       return answer(null, new AppendResp().setWrongExpectedVersion(wrong));
     }
-    const { revision, place } = repeated ?? drafts.map((draft) => this.append(stream, draft)).at(-1);
-    const position = new AppendResp.Position().setCommitPosition(String(place)).setPreparePosition(String(place));
+    const { revision, logPosition } = repeated ?? drafts.map((draft) => this.append(stream, draft)).at(-1);
+    const position = new AppendResp.Position()
+      .setCommitPosition(String(logPosition))
+      .setPreparePosition(String(logPosition));
     const success = new AppendResp.Success().setCurrentRevision(String(revision)).setPosition(position);
     answer(null, new AppendResp().setSuccess(success));
   }

@@ -46,15 +46,15 @@ export async function startDouble() {
   const stop = () => server.forceShutdown();
   await start();
   onTestFinished(stop);
-  return { ...workedWith(`kurrentdb://127.0.0.1:${port}?tls=false`), log, groups, start, stop };
+  return { ...fixtureOn(`kurrentdb://127.0.0.1:${port}?tls=false`), log, groups, start, stop };
 }
 
 export async function startKurrent() {
-  return REAL_URL ? workedWith(REAL_URL) : startDouble();
+  return REAL_URL ? fixtureOn(REAL_URL) : startDouble();
 }
 
-/** Every name starts with `unique`, as a real server keeps what other tests have written. */
-function workedWith(url: string) {
+/** Every stream name and type starts with `unique`, because a real server keeps what other tests have written. */
+function fixtureOn(url: string) {
   const client = KurrentDBClient.connectionString(url);
   onTestFinished(() => client.dispose());
   const unique = `t${crypto.randomUUID().slice(0, 8)}`;
@@ -69,7 +69,7 @@ function workedWith(url: string) {
         numbers.map((n) => jsonEvent({ type, data: { n } })),
       ),
 
-    /** A persistent subscription, with a consumer that connects when it is first asked to. */
+    /** Creates a persistent subscription, whose consumer connects on the first `connect` or `failUntil`. */
     async group(groupName: string, source = stream) {
       const settings = { startFrom: 'start', maxRetryCount: 2 } as const;
       const isAll = source === '$all';
@@ -122,7 +122,7 @@ function workedWith(url: string) {
             void subscription.ack(resolved);
           });
         },
-        /** Fails whatever is due, and what `cause` adds, until so many are parked. */
+        /** Fails every delivered event, including those that `cause` adds, until `count` events are parked. */
         async failUntil(
           count: number,
           action: 'park' | 'retry' = 'park',

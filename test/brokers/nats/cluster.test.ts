@@ -48,7 +48,7 @@ describe.skipIf(!NATS_SERVER)('a cluster of three', () => {
     const { servers, url } = await startCluster();
     await initNats(url);
     const { manager } = await natsClient(url);
-    // One server leads the log, the subscriptions and the letters, so that killing it takes all three away.
+    // One server is made the leader of all three streams, so that killing it forces three elections.
     const leaderOf = async (stream: string) => (await manager.streams.info(stream)).cluster.leader;
     expect((await manager.streams.info('EVT')).config.num_replicas).toBe(3);
     const leader = await leaderOf('EVT');
@@ -63,7 +63,7 @@ describe.skipIf(!NATS_SERVER)('a cluster of three', () => {
         .toBe(leader);
     }
 
-    // Writers that arrive together, which a 2.9 cluster does not tell apart by itself.
+    // A 2.9 cluster does not itself detect a conflict between concurrent writers.
     const rivals = await Promise.all(servers.map((server) => open(server.url)));
     for (let version = 0; version < 10; version++) {
       const revision = (await rivals[0].records.get('race', 'key'))?.revision ?? 0;
@@ -84,7 +84,7 @@ describe.skipIf(!NATS_SERVER)('a cluster of three', () => {
       { duplicate: true, streamVersion: 10 },
     ]);
 
-    // Each client starts on a server of its own, so some lose their connection too.
+    // The clients are spread over the servers, so some lose their connection when a server is killed.
     const client = (index: number) => open(servers[index % 3].url, { retriesConnect: true });
     const operator = await client(0);
     await subscribe(operator, 'billing', { settings: { initialDelayMs: 20, timeoutMs: 3000 } });

@@ -10,7 +10,7 @@ import { scan } from '../../../src/brokers/nats/wire/scanner.js';
 import { subjectMatches } from '../../../src/brokers/nats/wire/subjects.js';
 import { publish } from '../../../src/core/publishing/publish.js';
 import { listSubscriptions } from '../../../src/core/subscriptions/find.js';
-import { event, fill, killPending, open, subscribe } from '../../support/broker.js';
+import { event, failPending, fill, open, subscribe } from '../../support/broker.js';
 import { freshNats, NATS_SERVER } from '../../support/nats.js';
 
 const dotted = (...tokens: string[]) =>
@@ -35,16 +35,16 @@ describe.skipIf(!NATS_SERVER)('counting on NATS', () => {
       await open(url),
       types.map((type, index) => event(index, { type })),
     );
-    const link = await NatsClient.open(parseAddress(url), {});
-    onTestFinished(() => link.close());
-    const { log } = storeOn(link);
-    const place = fc.oneof(fc.nat(300), fc.constantFrom(0, 300));
-    const questions = fc.sample(fc.tuple(filters, place, place), { numRuns: 60, seed: 2 }).map(([filter, a, b]) => ({
+    const client = await NatsClient.open(parseAddress(url), {});
+    onTestFinished(() => client.close());
+    const { log } = storeOn(client);
+    const anySeq = fc.oneof(fc.nat(300), fc.constantFrom(0, 300));
+    const queries = fc.sample(fc.tuple(filters, anySeq, anySeq), { numRuns: 60, seed: 2 }).map(([filter, a, b]) => ({
       filter: `evt.event.normal.${filter}`,
       after: Math.min(a, b),
       through: Math.max(a, b),
     }));
-    const expected = questions.map(({ filter, after, through }) => {
+    const expected = queries.map(({ filter, after, through }) => {
       const seqs = types.flatMap((type, index) =>
         index >= after && index < through && subjectMatches(filter, `evt.event.normal.${type}`) ? [index + 1] : [],
       );
@@ -52,10 +52,10 @@ describe.skipIf(!NATS_SERVER)('counting on NATS', () => {
     });
     const fromServer = [];
     const { state } = await log.info();
-    for (const question of questions) fromServer.push(await countOnServer(log, state, question));
-    const chosen = await countAll(log, state, questions);
-    for (const tallies of [fromServer, await countInOnePass(log, questions), chosen])
-      expect(tallies.map(({ count, first }) => [count, first?.seq])).toEqual(expected);
+    for (const query of queries) fromServer.push(await countOnServer(log, state, query));
+    const chosen = await countAll(log, state, queries);
+    for (const messageCounts of [fromServer, await countInOnePass(log, queries), chosen])
+      expect(messageCounts.map(({ count, first }) => [count, first?.seq])).toEqual(expected);
   });
 
   it('lists many subscriptions as the embedded broker does, at first and as events arrive', async () => {
@@ -73,7 +73,7 @@ describe.skipIf(!NATS_SERVER)('counting on NATS', () => {
       const patterns = [[`Team${n % 8}.*`], ['*'], [`*.kind${n % 5}`, 'Team1.kind1'], ['**.kind2']][n % 4];
       for (const broker of brokers) {
         await subscribe(broker, `s${n}`, { patterns, where: n % 3 === 0 ? 'data.n > 6' : undefined });
-        if (n === 5) await killPending(broker, 's1');
+        if (n === 5) await failPending(broker, 's1');
       }
     }
     for (const more of [() => {}, () => add(3), () => add(700), () => add(20, { stream: 'cart-1' })]) {
@@ -95,16 +95,16 @@ describe.skipIf(!NATS_SERVER)('counting on NATS', () => {
     const names = ['Few', 'Many'];
     for (const name of names) await subscribe(broker, name, { patterns: [`${name}.*`], from: { after: '1500' } });
     const expected = names.map((name) => [types.slice(1500).filter((type) => type.startsWith(name)).length, true]);
-    const link = await NatsClient.open(parseAddress(url), {});
-    onTestFinished(() => link.close());
-    const { log } = storeOn(link);
-    const tell = vi.spyOn(link, 'publish');
+    const client = await NatsClient.open(parseAddress(url), {});
+    onTestFinished(() => client.close());
+    const { log } = storeOn(client);
+    const publishSpy = vi.spyOn(client, 'publish');
     for (let again = 1; again <= 8; again++) {
       let read = 0;
       for await (const { length } of scan(log, { after: 1500, through: 2400 }, { filter: 'evt.event.*.Few.>' }))
         read += length;
       // A second pull would find nothing, and might never be answered.
-      const pulls = tell.mock.calls.filter(([subject]) => subject.includes('.MSG.NEXT.'));
+      const pulls = publishSpy.mock.calls.filter(([subject]) => subject.includes('.MSG.NEXT.'));
       expect([read, pulls.length]).toEqual([expected[0][0], again]);
       const listed = await listSubscriptions(await open(url));
       expect(listed.map(({ pending, pendingExact }) => [pending, pendingExact])).toEqual(expected);

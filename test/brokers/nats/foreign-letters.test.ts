@@ -1,4 +1,4 @@
-// Which messages evt takes for a foreign stream's dead letters, and what it says of the failures that it cannot see.
+// Tests which messages count as a foreign stream's dead letters, and how evt reports failures that it cannot see.
 import { describe, expect, it } from 'vitest';
 import { planSeek, runSeek } from '../../../src/core/subscriptions/seek.js';
 import { open } from '../../support/broker.js';
@@ -35,7 +35,7 @@ describe.skipIf(!NATS_SERVER)('the dead letters of a foreign stream', () => {
     await at.manager.streams.add({ name: 'MIDDLE', sources: [{ name: 'ORDERS' }] });
     await at.manager.streams.add({ name: 'END', sources: [{ name: 'MIDDLE' }] });
     await at.manager.consumers.add('END', { durable_name: 'warehouse', ack_policy: 'explicit' });
-    await at.capture();
+    await at.initAdvisories();
     await at.fill(1);
     await at.fail(1);
     expect(await evt(at.words('dlq replay --yes'))).toMatchObject({
@@ -52,7 +52,7 @@ describe.skipIf(!NATS_SERVER)('the dead letters of a foreign stream', () => {
 
   it('are counted after their consumer has been deleted', async () => {
     const at = await orders();
-    await at.capture();
+    await at.initAdvisories();
     await at.fill(12);
     await at.fail(12);
     await at.manager.consumers.delete('ORDERS', 'billing');
@@ -61,7 +61,7 @@ describe.skipIf(!NATS_SERVER)('the dead letters of a foreign stream', () => {
 
   it('are not replayed while the original is due again, and reach their consumer once if it fails twice', async () => {
     const at = await orders();
-    await at.capture();
+    await at.initAdvisories();
     await at.fill(2);
     await at.fail(2);
     await ok(at.words('sub seek billing --to beginning --yes'));
@@ -76,7 +76,7 @@ describe.skipIf(!NATS_SERVER)('the dead letters of a foreign stream', () => {
 
   it('leave a job alone that a recreated consumer of a work queue is handling', async () => {
     const at = await orders({ retention: 'workqueue' });
-    await at.capture();
+    await at.initAdvisories();
     await at.fill(1);
     await at.fail(1);
     await at.manager.consumers.delete('ORDERS', 'billing');
@@ -91,7 +91,7 @@ describe.skipIf(!NATS_SERVER)('the consumers of a foreign stream', () => {
   it('get a warning for messages that are retried without end', async () => {
     const at = await orders();
     await at.consumer('endless', { max_deliver: -1, max_ack_pending: 12 });
-    await at.capture();
+    await at.initAdvisories();
     await at.fill(12);
     for (let delivery = 0; delivery < 24; delivery++) {
       const { reply } = await at.connection.request('$JS.API.CONSUMER.MSG.NEXT.ORDERS.endless', '1', { noMux: true });
@@ -102,7 +102,7 @@ describe.skipIf(!NATS_SERVER)('the consumers of a foreign stream', () => {
 
   it('get a warning when a limit drops messages that they have not read, but not for starting late', async () => {
     const at = await orders({ max_msgs: 2 });
-    await at.capture();
+    await at.initAdvisories();
     await at.fill(5);
     await at.consumer('late');
     const { records } = await evt(at.words('status -o json'));

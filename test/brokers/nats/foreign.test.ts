@@ -21,7 +21,7 @@ describe.skipIf(!NATS_SERVER)('a foreign NATS stream', () => {
   foreignContract('NATS stream', capabilities, async () => {
     const at = await orders();
     await at.consumer('audit');
-    await at.capture();
+    await at.initAdvisories();
     return {
       url: at.url,
       failing: 'billing',
@@ -137,7 +137,7 @@ describe.skipIf(!NATS_SERVER)('a foreign NATS stream', () => {
     await expect.poll(() => at.drain('billing')).toHaveLength(1);
   });
 
-  it('calls dead letters unknown until they are captured, then groups them by consumer and subject', async () => {
+  it('calls dead letters unknown until an advisory stream exists, then groups them by consumer and subject', async () => {
     const at = await orders();
     const refused = await evt(at.words('dlq list'));
     expect([refused.code, refused.stderr]).toEqual([2, expect.stringContaining('dlq setup')]);
@@ -167,7 +167,7 @@ describe.skipIf(!NATS_SERVER)('a foreign NATS stream', () => {
   it("names the others who would receive a replay, and drops the server's own headers from it", async () => {
     const at = await orders();
     await at.consumer('shipping', { filter_subject: 'orders.paid' });
-    await at.capture();
+    await at.initAdvisories();
     await at.send('{"n":1}', { 'Nats-Msg-Id': 'one', 'Nats-Expected-Last-Subject-Sequence': '0', tenant: '注' });
     await at.send('{"n":2}', {}, 'orders.paid');
     await at.fail(2);
@@ -181,7 +181,7 @@ describe.skipIf(!NATS_SERVER)('a foreign NATS stream', () => {
     'refuses a replay that would pass %j',
     async (limit) => {
       const at = await orders(limit);
-      await at.capture();
+      await at.initAdvisories();
       await at.fill(2);
       await at.fail(2);
       const refused = await evt(at.words('dlq replay --yes'));
@@ -216,7 +216,7 @@ describe.skipIf(!NATS_SERVER)('a foreign NATS stream', () => {
   ])('replays through the subject transform %s to %s', async (src, dest, stored) => {
     const at = await orders({ subject_transform: { src, dest } });
     await at.manager.consumers.update('ORDERS', 'billing', { filter_subject: stored });
-    await at.capture();
+    await at.initAdvisories();
     await at.fill(1);
     await at.fail(1);
     await ok(at.words('dlq replay --yes'));
@@ -228,7 +228,7 @@ describe.skipIf(!NATS_SERVER)('a foreign NATS stream', () => {
     await at.manager.streams.add({ name: 'EU', sources: [{ name: 'ORDERS' }] });
     await at.manager.consumers.add('EU', { durable_name: 'tax', ack_policy: 'explicit', max_deliver: 1 });
     const onCopy = (text: string) => [...text.split(' '), '--url', `${at.server.url}?stream=EU`];
-    await at.capture();
+    await at.initAdvisories();
     await ok(onCopy('dlq setup --yes'));
     await at.fill(1);
     await at.fail(1);
@@ -250,7 +250,7 @@ describe.skipIf(!NATS_SERVER)('a foreign NATS stream', () => {
 
   it('keeps a letter whose subject the account maps elsewhere', async () => {
     const at = await orders({}, 'mappings { "orders.a": "orders.b", "orders.b": "orders.c" }');
-    await at.capture();
+    await at.initAdvisories();
     await at.send('{}', {}, 'orders.a');
     await at.fail(1);
     expect(await evt(at.words('dlq replay --yes'))).toMatchObject({
@@ -299,7 +299,7 @@ describe.skipIf(!NATS_SERVER)('a foreign NATS stream', () => {
 
   it('moves an exhausted message of a work queue, rather than copying it', async () => {
     const at = await orders({ retention: 'workqueue' });
-    await at.capture();
+    await at.initAdvisories();
     await at.fill(1);
     await at.fail(1);
     await ok(at.words('dlq replay --yes'));

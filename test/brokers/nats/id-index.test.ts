@@ -14,7 +14,7 @@ import { open } from '../../support/broker.js';
 import { json } from '../../support/cli.js';
 import { freshNats, initNats, NATS_SERVER, natsClient } from '../../support/nats.js';
 
-/** Event n is at position n. It shares a correlation with every 100,000th, and is caused by the event at half its position. */
+/** Event n has position n, the cause at position n / 2, and the same correlation id as every 100,000th event. */
 async function publishNumbered(broker, first: number, last: number, prefix = 'e') {
   for (let at = first; at <= last; at += 1500) {
     const events = Array.from({ length: Math.min(1500, last - at + 1) }, (_, nth) => {
@@ -26,7 +26,7 @@ async function publishNumbered(broker, first: number, last: number, prefix = 'e'
   }
 }
 
-/** On a new connection, which remembers nothing. */
+/** Searches on a new connection, so that nothing is cached. */
 async function positions(url: string, attribute, values: string[], count = 100) {
   const found = await (await open(url)).tracking.find(attribute, values, count);
   return found.map(({ position }) => Number(position));

@@ -5,7 +5,7 @@ import { natsClient, startNats } from '../../support/nats.js';
 
 export const numbered = (count: number) => Array.from({ length: count }, (_, index) => `{"n":${index + 1}}`);
 
-/** A stream ORDERS with the consumer `billing`, which gives up after one delivery. */
+/** Starts a server with the stream ORDERS and its consumer `billing`, which gives up after one delivery. */
 export async function orders(config = {}, serverConfig = '') {
   const server = await startNats(serverConfig);
   const { connection, client, manager } = await natsClient(server.url);
@@ -28,7 +28,7 @@ export async function orders(config = {}, serverConfig = '') {
     async fill(count: number) {
       for (const body of numbered(count)) await at.send(body);
     },
-    /** Answers each message that is due now. */
+    /** Pulls every message that is ready for the consumer, and replies to each with `answer`. */
     async drain(name: string, answer = '+ACK') {
       const messages = [];
       for (;;) {
@@ -44,13 +44,13 @@ export async function orders(config = {}, serverConfig = '') {
         await connection.request(reply.reply, answer, { timeout: 30_000 });
       }
     },
-    async capture() {
+    async initAdvisories() {
       await (await open(url)).maintenance.init({ dryRun: false });
     },
     async fail(count: number, answer = '-NAK') {
-      const captured = async () => (await manager.streams.info('EVT_DLQ_ORDERS')).state.last_seq;
-      const before = await captured();
-      await expect.poll(() => at.drain('billing', answer).then(captured)).toBe(before + count);
+      const advisoryCount = async () => (await manager.streams.info('EVT_DLQ_ORDERS')).state.last_seq;
+      const before = await advisoryCount();
+      await expect.poll(() => at.drain('billing', answer).then(advisoryCount)).toBe(before + count);
     },
     consumerNames: async () => (await manager.consumers.list('ORDERS').next()).map(({ name }) => name),
   };

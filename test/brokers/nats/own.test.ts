@@ -15,9 +15,9 @@ import { findSubscription } from '../../../src/core/subscriptions/find.js';
 import {
   drained,
   event,
+  failPending,
   fill,
   idsTo,
-  killPending,
   letters,
   open,
   read,
@@ -215,14 +215,14 @@ describe.skipIf(!NATS_SERVER)("evt's own model on NATS", () => {
 
   it('knows that a pull is over when its messages fill it to the byte', async () => {
     const url = await freshNats();
-    const link = await NatsClient.open(parseAddress(url), {});
-    const { log } = storeOn(link);
+    const client = await NatsClient.open(parseAddress(url), {});
+    const { log } = storeOn(client);
     const { name } = await log.createReader(undefined, 0);
     const subject = 'evt.event.normal.A';
     const envelope = subject.length + `$JS.ACK.EVT.${name}.1.1.1.${Date.now()}000000.1`.length;
     await log.publish(Array.from({ length: 5 }, () => ({ subject, body: Buffer.alloc(2 ** 19 - envelope) })));
     const { messages, ending } = await pull(log, { name, delivered: 0 }, 0);
-    await link.close();
+    await client.close();
     expect([messages.length, ending]).toEqual([4, 'whole']);
   });
 
@@ -257,7 +257,7 @@ describe.skipIf(!NATS_SERVER)("evt's own model on NATS", () => {
     const broker = await open(url);
     await subscribe(broker, 's', { settings: { ordered: true } });
     await publish(broker, [event('small'), event('large', { data: 'x'.repeat(broker.traits.maxEventBytes - 300) })]);
-    await killPending(broker, 's', () => 'e'.repeat(4000));
+    await failPending(broker, 's', () => 'e'.repeat(4000));
     await (await natsClient(url)).manager.streams.deleteMessage('EVT', 1);
     expect((await letters(broker)).map(({ json }) => JSON.parse(json).id)).toEqual(['small', 'large']);
     await runReplay(broker, await planLetters(broker, {}, testSignal()), {}, testSignal());
@@ -270,12 +270,12 @@ describe.skipIf(!NATS_SERVER)("evt's own model on NATS", () => {
     const url = await freshNats();
     const broker = await open(url);
     await subscribe(broker, 's');
-    const link = await NatsClient.open(parseAddress(url), {});
-    await new StateStore(storeOn(link), 's').change(async (draft) => {
-      await fillOutbox(storeOn(link), draft, [{ space: 'docs', key: 'k', value: 'committed' }]);
-      draft.change = 'quiet';
+    const client = await NatsClient.open(parseAddress(url), {});
+    await new StateStore(storeOn(client), 's').change(async (next) => {
+      await fillOutbox(storeOn(client), next, [{ space: 'docs', key: 'k', value: 'committed' }]);
+      next.change = 'quiet';
     });
-    await link.close();
+    await client.close();
     await fill(broker, 1);
     const found = [];
     await work(broker, 's', async () => void found.push((await broker.records.get('docs', 'k'))?.value));

@@ -46,7 +46,7 @@ it('finds the same frames wherever the bytes are cut', () => {
     reply: fc.constantFrom('', 'r.1'),
     body,
   });
-  const spell = ({ kind, sid, reply, body }) => {
+  const toWire = ({ kind, sid, reply, body }) => {
     const headers = kind === 'HMSG' ? 'NATS/1.0\r\n\r\n' : '';
     const words = [kind, 'a.b', sid, reply, headers.length || '', `${headers.length + body.length}`].filter(Boolean);
     return kind === 'PING' ? 'PING\r\n' : `${words.join(' ')}\r\n${headers}${body}\r\n`;
@@ -60,7 +60,7 @@ it('finds the same frames wherever the bytes are cut', () => {
       const take = splitter(new Map([[12, sink]]), (bytes) => {
         passed += bytes;
       });
-      const bytes = Buffer.from(frames.map(spell).join(''));
+      const bytes = Buffer.from(frames.map(toWire).join(''));
       for (let at = 0, cut = 0; at < bytes.length; at += cuts[cut++ % cuts.length])
         take(bytes.subarray(at, at + cuts[cut % cuts.length]));
       const isKept = ({ kind, sid }) => kind !== 'PING' && sid === 12;
@@ -68,7 +68,7 @@ it('finds the same frames wherever the bytes are cut', () => {
       expect(passed).toBe(
         frames
           .filter((each) => !isKept(each))
-          .map(spell)
+          .map(toWire)
           .join(''),
       );
     }),

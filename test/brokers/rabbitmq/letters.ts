@@ -207,7 +207,7 @@ export function letterTests(fresh) {
       moved: 999,
       stale: 1,
     });
-    // What is left is given back without the connection being closed.
+    // The unselected letters are requeued while the connection is still open.
     await rabbit.holds('billing.dead', 2002);
     expect(await replay(rabbit.url)).toMatchObject({ moved: 2002 });
     expect([await rabbit.count('billing'), await rabbit.count('billing.dead')]).toEqual([3001, 0]);

@@ -1,4 +1,4 @@
-// Replays to consumers and topologies that were not built for evt.
+// Tests replays to consumers and topologies that were not built for evt.
 import { expect, it } from 'vitest';
 import { replayInDashboard } from '../../contract/foreign.js';
 import { evt, json, ok, start } from '../../support/cli.js';
@@ -165,7 +165,7 @@ export function replayTests(fresh) {
   });
 }
 
-/** These need a server that closes the channel of a reader that holds a message for three seconds. */
+/** These tests need a server whose consumer timeout is three seconds. */
 export function timeoutTests(fresh) {
   it('holds no message for as long as the timeout, however slowly it replays or is read', async () => {
     const rabbit = await fresh();

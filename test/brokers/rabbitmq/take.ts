@@ -47,15 +47,15 @@ export function takeTests(fresh) {
     expect(sent.stderr).toMatch(/at 100 a second.*sent back there/s);
     await ok(['dlq', 'purge', '--id', there.records[2].id, '--yes']);
     expect(await replay(undefined)).toMatchObject({ selected: 1, moved: 1 });
-    const home = await rabbit.drain('billing');
-    expect([numbersOf(home), home[1].properties.headers.tenant]).toEqual([[20, 1], 't']);
+    const returned = await rabbit.drain('billing');
+    expect([numbersOf(returned), returned[1].properties.headers.tenant]).toEqual([[20, 1], 't']);
     expect([await letters(local), await findSubscription(local, 'billing')]).toMatchObject([
       [],
       { pending: 0, dead: 0 },
     ]);
   });
 
-  it('keeps no password, and borrows one from a context to send letters home', async () => {
+  it('keeps no password, and borrows one from a context to send letters to their origin', async () => {
     const rabbit = await inQuorum(1);
     await rabbit.api('PUT', 'users/taker', { password: 'hunter2', tags: 'monitoring' });
     await rabbit.api('PUT', `permissions/${rabbit.vhost}/taker`, { configure: '.*', write: '.*', read: '.*' });

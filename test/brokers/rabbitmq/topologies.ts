@@ -1,4 +1,4 @@
-// Which queues and messages evt takes for dead letters, and what it says of those that it cannot see.
+// Tests which queues and messages count as dead letters, and how evt reports dead letters that it cannot see.
 import { expect, it } from 'vitest';
 import { evt, json, ok } from '../../support/cli.js';
 import { numbersOf, QUORUM } from '../../support/rabbitmq.js';

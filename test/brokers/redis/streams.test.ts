@@ -189,15 +189,15 @@ describe.skipIf(!REDIS_SERVER)('Redis Streams', () => {
       const { pending, pendingExact } = await findSubscription(await open(redis.url), name);
       return [pending, pendingExact];
     };
-    const toldLag = async ({ client }) => (await client.xinfo('GROUPS', 'k'))[0].at(-1);
+    const reportedLag = async ({ client }) => (await client.xinfo('GROUPS', 'k'))[0].at(-1);
 
     it('is counted where Redis gives none: for a group made mid-stream, and after a deletion ahead of it', async () => {
       const redis = await startRedis();
       await redis.add('k', 10);
       await redis.group('k', 'g', '4-0');
-      expect([await toldLag(redis), await pendingOf(redis)]).toEqual([null, [6, true]]);
+      expect([await reportedLag(redis), await pendingOf(redis)]).toEqual([null, [6, true]]);
       await redis.client.xdel('k', '8-0');
-      expect([await toldLag(redis), await pendingOf(redis)]).toEqual([null, [5, true]]);
+      expect([await reportedLag(redis), await pendingOf(redis)]).toEqual([null, [5, true]]);
     });
 
     it('is right after a trim past the group, and includes what is unacknowledged', async () => {

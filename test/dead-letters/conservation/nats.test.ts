@@ -9,7 +9,7 @@ describe.skipIf(!NATS_SERVER)('on a NATS stream', () =>
   conservesMessages(async (random) => {
     const server = await startNats();
     const { connection, client, manager } = await natsClient(server.url);
-    // With interest retention, nats-server 2.9 itself drops an exhausted message once the other consumers have finished it.
+    // With interest retention, nats-server 2.9 drops an exhausted message once the other consumers acknowledge it.
     const retention = random.oneOf('limits', 'limits', 'workqueue', USES_NEWEST ? 'interest' : 'workqueue');
     const transforms = random.oneOf(true, false) && USES_NEWEST;
     const subject_transform = transforms ? { src: 'orders.>', dest: 'orders.eu.>' } : undefined;
@@ -20,7 +20,7 @@ describe.skipIf(!NATS_SERVER)('on a NATS stream', () =>
       name,
       kind: retention === 'workqueue' ? kinds[index] : random.oneOf('*', ...kinds),
       deliveries: 1 + random.below(2),
-      // Only a stream with limits keeps a message that was terminated.
+      // Only a stream with limits retention keeps a terminated message.
       answer: retention === 'limits' ? random.oneOf('-NAK', '+TERM') : '-NAK',
     }));
     for (const { name, kind, deliveries } of consumers)
@@ -32,7 +32,7 @@ describe.skipIf(!NATS_SERVER)('on a NATS stream', () =>
       });
     const url = `${server.url}?stream=ORDERS`;
     await (await open(url)).maintenance.init({ dryRun: false });
-    const captured = async () => (await manager.streams.info('EVT_DLQ_ORDERS')).state.last_seq;
+    const advisoryCount = async () => (await manager.streams.info('EVT_DLQ_ORDERS')).state.last_seq;
     return {
       url,
       consumers: consumers.map(({ name }) => name),
@@ -43,7 +43,7 @@ describe.skipIf(!NATS_SERVER)('on a NATS stream', () =>
       },
       async work(name, handle) {
         const { answer } = consumers.find((one) => one.name === name);
-        let letters = await captured();
+        let letters = await advisoryCount();
         const next = () =>
           connection
             .request(`$JS.API.CONSUMER.MSG.NEXT.ORDERS.${name}`, '{"batch":1,"expires":20000000}', {
@@ -62,7 +62,7 @@ describe.skipIf(!NATS_SERVER)('on a NATS stream', () =>
           const { num_pending, num_ack_pending } = await manager.consumers.info('ORDERS', name);
           if (num_pending + num_ack_pending === 0) break;
         }
-        await expect.poll(captured, { interval: 2 }).toBe(letters);
+        await expect.poll(advisoryCount, { interval: 2 }).toBe(letters);
       },
     };
   }),

@@ -1,4 +1,4 @@
-// Random operations on a system that was not built for evt, checked against what its consumers actually receive.
+// Runs random operations on a foreign broker, and checks them against what its consumers actually receive.
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { openBroker } from '../../../src/brokers/open.js';
@@ -16,23 +16,23 @@ export interface Payload {
   edited?: number;
 }
 
-/** A topology with its consumers, worked with the broker's own client. */
+/** A topology with its consumers, driven through the broker's native client. */
 export interface System {
   url: string;
   consumers: string[];
   /** Whether the dead letters must be taken before they can be listed. */
   needsTake?: boolean;
-  /** Gives the consumers that are due the message. */
+  /** Publishes message `n`, and returns the consumers that should receive it. */
   publish(n: number): Promise<string[]>;
-  /** Hands a consumer all that it is due, and resolves once each message that it fails is a dead letter. */
+  /** Delivers a consumer's backlog to `handle`, and resolves once each failed message is a dead letter. */
   work(consumer: string, handle: (payload: Payload) => 'succeeds' | 'fails'): Promise<void>;
   /** Resolves once the broker has noticed that an evt process was killed. */
   settle?(): Promise<void>;
-  /** Checks whatever else no operation may have touched. */
+  /** Checks that the operations left the rest of the topology untouched. */
   checkBystanders?(): Promise<void>;
 }
 
-/** Gives a number below a bound, or one of some choices. */
+/** A seeded source of numbers below a bound, and of choices from a list. */
 export type Random = { below(bound: number): number; oneOf<Choice>(...choices: Choice[]): Choice };
 
 function randomOf(seed: number): Random {
@@ -43,9 +43,9 @@ function randomOf(seed: number): Random {
 
 const STEPS = 14;
 
-/** What one consumer has done, and what it may still be given. */
+/** The model of one consumer: its expected deliveries, unfinished messages and number of dead letters. */
 class Expectations {
-  /** Deliveries that must come, and deliveries that a kill or a consent allows. Each is `n` or `n edited`. */
+  /** `due` deliveries must arrive; `allowed` ones may, after a kill or a consent. `nameOf` names each delivery. */
   due: string[] = [];
   allowed: string[] = [];
   readonly unfinished = new Set<number>();
@@ -155,7 +155,7 @@ async function check(system: System, random: Random) {
     if (!outcome) return;
     const { selected, moved, reasons } = outcome.tally;
     expect(selected).toBe(previewed.length);
-    // On Redis, one group's share of a replay puts that group behind, and so holds up the next group's share.
+    // On Redis, replaying one group's letters puts that group behind, which blocks the next group's letters.
     if (moved < selected) expect(Object.keys(reasons)).toEqual([expect.stringContaining('has not read to the end')]);
     const left = moved < selected ? await list() : [];
     for (const letter of previewed) {
@@ -180,7 +180,7 @@ async function check(system: System, random: Random) {
     }
   }
 
-  /** A killed replay may repeat a letter, so afterwards the number of dead letters is what the list says. */
+  /** A killed replay may duplicate a letter, so the model then takes its dead-letter counts from a new listing. */
   async function kill() {
     const previewed = await list();
     const running = start(['dlq', 'replay', '--yes', '--all-consumers', '--rate', '100', '--url', system.url]);
@@ -247,7 +247,7 @@ async function check(system: System, random: Random) {
   await system.checkBystanders?.();
 }
 
-/** EVT_TEST_SEEDS, as in `1-300`, runs other seeds than the few that every run checks. */
+/** EVT_TEST_SEEDS replaces the default seeds with one seed or a range, such as `1-300`. */
 const [FIRST, LAST = FIRST] = (process.env.EVT_TEST_SEEDS ?? '1-6').split('-').map(Number);
 
 export function conservesMessages(build: (random: Random) => Promise<System>) {

@@ -5,8 +5,8 @@ import { conservesMessages, type Random } from './property.js';
 const KEYS = { billing: 'order.paid', shipping: 'parcel.sent' };
 const backTo = (queue: string) => ({ 'x-dead-letter-exchange': '', 'x-dead-letter-routing-key': queue });
 
-/** Gives each work queue a dead-letter exchange of a random kind, and the name of the dead-letter queue behind it. */
-async function wire(rabbit, random: Random) {
+/** Gives each work queue a dead-letter exchange of a random kind, with a dead-letter queue behind the exchange. */
+async function declareTopology(rabbit, random: Random) {
   const kind = random.oneOf('direct', 'direct with a key', 'topic', 'fanout', 'headers', 'default');
   const setBy = random.oneOf('arguments', 'policy', ...(/default|key/.test(kind) ? [] : ['a policy for all']));
   const isShared = kind === 'fanout' || random.oneOf(true, false);
@@ -40,7 +40,7 @@ async function wire(rabbit, random: Random) {
   }
   const hasAudit = /topic|fanout/.test(kind) && random.oneOf(true, false);
   if (hasAudit) await rabbit.queue('audit', {}, '#', exchange);
-  // A retry through a queue changes the routing key, which a team can afford only where dead letters are not routed by it.
+  // A retry queue changes the routing key, so it is used only where dead letters are not routed by that key.
   const retries = /key|fanout|headers|default/.test(kind) && random.oneOf(true, false);
   for (const name of retries ? Object.keys(KEYS) : []) await rabbit.queue(`${name}.retry`, backTo(name));
   return { dlqs, hasAudit, retries, needsTake: dlqSettings === QUORUM };
@@ -52,7 +52,7 @@ for (const version of [3, 4] as const)
     conservesMessages(async (random) => {
       const rabbit = await fresh();
       const { channel } = rabbit;
-      const { dlqs, hasAudit, retries, needsTake } = await wire(rabbit, random);
+      const { dlqs, hasAudit, retries, needsTake } = await declareTopology(rabbit, random);
       // Two bystanders: a backlog behind a delay queue whose worker is down, and a queue that is named like a key.
       await rabbit.queue('reports', {}, random.oneOf('#', undefined));
       await rabbit.queue(random.oneOf('reports.retry', 'stage'), backTo('reports'));
