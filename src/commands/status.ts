@@ -38,7 +38,6 @@ export function define(program: Verb): void {
     .run(run);
 }
 
-/** Unknown if any part is. */
 function pendingOf({ subscriptions }: Status): number | null {
   const counts = subscriptions.map(({ info }) => info.pending);
   return counts.includes(null) ? null : (counts as number[]).reduce((sum, part) => sum + part, 0);
@@ -108,7 +107,6 @@ function* statusLines(context: Context, status: Status, where: string): Generato
   if (level !== 'ok') yield `${style.dim('Next:   ')}  ${context.suggest(...nextStepOf(alerts[0]))}`;
 }
 
-/** What there is to print for one target, and the exit code that it calls for. */
 interface Report {
   record: object;
   lines: Iterable<string>;
@@ -138,7 +136,7 @@ async function reportOn(context: Context, name: string | undefined, { check }: S
   };
 }
 
-/** A target that fails is reported like any other, so that it hides none of them. */
+/** Reports a failing target instead of throwing, so that one failure does not hide the other targets. */
 async function reportOnOneOfSeveral(context: Context, name: string | undefined, flags: StatusFlags): Promise<Report> {
   try {
     return await reportOn(context, name, flags);

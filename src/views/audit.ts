@@ -17,7 +17,7 @@ function* pairsOf(facts: unknown): Generator<string> {
   }
 }
 
-/** What was asked for and what came of it, leaving out what is zero or empty. Not yet made safe for a terminal. */
+/** Describes the request and its result, without zero or empty values. The caller must escape the text. */
 export function describeChange({ details, outcome, result, error }: AuditEntry): string {
   const endings = {
     started: 'still running, or cut off',

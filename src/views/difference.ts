@@ -29,8 +29,8 @@ function* changesIn(change: Change, view: JsonView): Generator<Change> {
 }
 
 /**
- * What differs between two events in compact JSON: a `-` line and a `+` line for each value, safe for a terminal.
- * `ignored` names attributes to leave out.
+ * Compares two events in compact JSON, and returns a `-` line and a `+` line for each changed value. The lines are safe
+ * for a terminal. `ignored` names attributes to leave out.
  */
 export function differenceLines(
   before: string,

@@ -9,7 +9,6 @@ import { paintOfType } from './style.js';
 const DATA_LENGTH = 4000;
 const locateData = eventLocator(['data']);
 
-/** An event's data on one line of about `length` characters at most. */
 export function dataSummary(event: StoredEvent, view: JsonView, length: number): string {
   const start = locateData(event.bytes, event.start);
   if (start !== ABSENT) return inlineJson({ bytes: event.bytes, start, names: ['data'] }, view, length);
@@ -19,7 +18,6 @@ export function dataSummary(event: StoredEvent, view: JsonView, length: number):
     : view.style.dim(`(${counted(Buffer.byteLength(base64, 'base64'), 'byte')} of binary data)`);
 }
 
-/** An attribute as a view may show it. */
 export function attributeText(event: StoredEvent, name: string, { mask }: JsonView): string | undefined {
   const text = event.text(name);
   return text === undefined
@@ -29,7 +27,7 @@ export function attributeText(event: StoredEvent, name: string, { mask }: JsonVi
       : escapeTerminal(text.length > 500 ? `${text.slice(0, 500)}…` : text);
 }
 
-/** Makes one line an event: arrival, type, subject, data and id. Columns widen as longer values come by. */
+/** Returns a function that formats each event as one line. Columns widen as longer values arrive. */
 export function eventLiner(
   view: JsonView,
   { positions = false } = {},

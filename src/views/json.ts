@@ -6,9 +6,9 @@ import type { Style } from './style.js';
 
 export interface JsonToken {
   kind: 'name' | 'string' | 'number' | 'word' | 'masked' | 'open' | 'close' | 'comma' | 'colon';
-  /** As it was written, made safe for a terminal. */
+  /** The token's source text, escaped for a terminal. */
   text: string;
-  /** What a masked token stands for. */
+  /** The bytes that a masked token hides. */
   hidden?: Buffer;
 }
 
@@ -17,7 +17,7 @@ export interface JsonView {
   style: Style;
 }
 
-/** One value inside compact JSON. `names` leads to it from the event, as in `['data']`. */
+/** One value inside compact JSON. `names` is the path from the event to the value, such as `['data']`. */
 export interface JsonPlace {
   bytes: Buffer;
   start: number;
@@ -26,7 +26,7 @@ export interface JsonPlace {
 
 const MASKED = '"••••••"';
 
-/** Reads only as far as it is asked to. A token longer than `longest` bytes is cut short. */
+/** Tokenizes lazily, so a large value is read only as far as needed. A token over `longest` bytes is cut short. */
 export function* jsonTokens(
   { bytes, start, names = [] }: JsonPlace,
   mask: Mask,
@@ -77,7 +77,7 @@ function paintToken({ kind, text }: JsonToken, style: Style): string {
   return kind === 'masked' ? style.dim(text) : text;
 }
 
-/** On one line, ending in an ellipsis after about `length` characters. */
+/** Formats a value on one line, which ends in an ellipsis after about `length` characters. */
 export function inlineJson(place: JsonPlace, { mask, style }: JsonView, length: number): string {
   let line = '';
   let used = 0;
@@ -89,7 +89,6 @@ export function inlineJson(place: JsonPlace, { mask, style }: JsonView, length: 
   return line;
 }
 
-/** Indented, a line at a time. */
 export function indentedJson(place: JsonPlace, { mask, style }: JsonView, longest?: number): Generator<string> {
   return indentedTokens(jsonTokens(place, mask, longest), (token) => paintToken(token, style));
 }

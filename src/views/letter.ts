@@ -20,14 +20,14 @@ function* roundLines(
   for (const [index, { at, error, stack, durationMs }] of failures.entries()) {
     const took = durationMs === undefined ? '' : ` after ${formatDuration(durationMs, 2)}`;
     yield `  ${style.dim(`Attempt ${index + 1}, ${formatMoment(at)}${took}:`)} ${style.red(escapeTerminal(error))}`;
-    // A stack that the next attempt repeats is shown once, with the last of them.
+    // When consecutive attempts have the same stack, only the last of them shows the stack.
     if (stack && stack !== failures[index + 1]?.stack)
       for (const line of stack.split('\n')) yield style.dim(`    ${escapeTerminal(line)}`);
   }
   if (resolvedAt !== undefined) yield style.green(`  Succeeded at ${formatMoment(resolvedAt)}`);
 }
 
-/** The event, each attempt and earlier replays, as lines that are safe for a terminal. */
+/** Yields the event, each attempt and earlier replays, as lines that are safe for a terminal. */
 export function* letterLines(letter: Letter, view: JsonView, longest?: number): Generator<string> {
   const { style } = view;
   const expiry =

@@ -1,4 +1,4 @@
-// Plain sentences about a replay or a purge. They hold names and errors, so they are not yet safe for a terminal.
+// These sentences about a replay or a purge contain names and errors, so callers must escape them for a terminal.
 import type { MoveTally } from '../core/dead-letters/move.js';
 import type { ReplayPreview } from '../core/dead-letters/prepare.js';
 import type { LeftOut } from '../core/dead-letters/select.js';
@@ -7,13 +7,12 @@ import { counted, formatCount } from './format.js';
 
 export const VERIFY_NOTE = `1, then 10, then more while they succeed; it stops if over ${TOLERATED_SHARE * 100}% of a batch fail again.`;
 
-/** Says who receives a replay, and how fast. */
 export function describeDestination({ to, receivers, allConsumers, rate }: ReplayPreview): string {
   const receiver = to ?? (receivers.length === 1 ? receivers[0] : 'the subscription that failed');
   return `${receiver}${allConsumers ? '' : ' only'}, oldest first${rate === undefined ? '' : `, at ${rate} a second`}`;
 }
 
-/** `allClear` is said only when the scan left nothing out. */
+/** Returns `allClear` only if the scan omitted nothing. */
 export function describeNone({ omissions }: LeftOut, allClear: string): string {
   return omissions.length === 0 ? allClear : 'Found no dead letter among the messages that could be checked.';
 }
@@ -30,7 +29,7 @@ function leftovers(tally: MoveTally): (string | false)[] {
   ];
 }
 
-/** `done` is the verb in the past, such as `Replayed`. */
+/** `done` is the verb in the past tense, such as `Replayed`. */
 export function describeMoves(done: string, tally: MoveTally): string {
   const { moved, selected } = tally;
   const notTried = notTriedOf(tally);
@@ -43,7 +42,7 @@ export function describeMoves(done: string, tally: MoveTally): string {
     .join('; ');
 }
 
-/** Fits a run that is under way as well as one that has ended. */
+/** The wording suits a replay that is still running as well as a finished replay. */
 export function describeVerified(tally: VerifyTally): string {
   return [
     `${formatCount(tally.succeeded)} succeeded`,

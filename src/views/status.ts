@@ -6,7 +6,7 @@ import { describeDropped, describePause, formatPending } from './subscription.js
 
 export const LEVEL_PAINTS = { ok: 'green', warning: 'yellow', critical: 'red' } satisfies Record<Level, keyof Style>;
 
-/** One sentence, not yet made safe for a terminal. */
+/** Returns one sentence, which the caller must escape for a terminal. */
 export function describeAlert({ kind, level, subscription, count, threshold }: Alert, now = Date.now()): string {
   const { name, oldestPendingAt, pause } = subscription;
   const limit = threshold === undefined ? '' : ` (${level} from ${formatCount(threshold)})`;
@@ -30,7 +30,7 @@ export function describeAlert({ kind, level, subscription, count, threshold }: A
   }
 }
 
-/** The words, after `evt`, of the command to look at next. */
+/** Returns the arguments of the evt command that the operator should run next. */
 export function nextStepOf({ kind, subscription: { name } }: Alert): string[] {
   if (kind === 'dead') return ['dlq', 'groups', name];
   if (kind === 'expired') return ['dlq', 'groups', name, '--expired'];

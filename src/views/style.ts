@@ -12,7 +12,7 @@ const CODES = {
   cyan: [36, 39],
 } as const;
 
-/** The terminal's own palette only, which suits dark and light backgrounds alike. */
+/** Styles use only the terminal's own palette, which suits both dark and light backgrounds. */
 export type Style = Record<keyof typeof CODES, Paint>;
 
 export function styleOf(colour: boolean): Style {
@@ -28,7 +28,7 @@ export function wantsColour(isTerminal: boolean, env = process.env): boolean {
   return env.FORCE_COLOR ? env.FORCE_COLOR !== '0' : isTerminal && env.TERM !== 'dumb';
 }
 
-/** The same colour for every type of one family, such as all of `Order.*`. Red is kept for trouble. */
+/** Picks one colour for all types with the same first segment, such as `Order.*`. Red is reserved for errors. */
 export function paintOfType(style: Style, type: string): Paint {
   const paints = [style.cyan, style.magenta, style.green, style.blue, style.yellow];
   let hash = 0;

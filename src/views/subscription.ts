@@ -13,7 +13,7 @@ export function isDeadExact({ dead, deadExact, uncounted }: DeadCount): boolean 
   return dead !== null && deadExact !== false && !uncounted;
 }
 
-/** `≥` marks a count that leaves something out, and `~` one that is an estimate. */
+/** `≥` marks a count that leaves something out, and `~` marks an estimate. */
 export function formatDead({ dead, deadExact, uncounted }: DeadCount): string {
   return (dead === null ? '' : deadExact === false ? '~' : uncounted ? '≥' : '') + formatCount(dead);
 }
@@ -26,7 +26,7 @@ export function describeDropped({ dropped }: SubscriptionInfo): string | undefin
   return dropped && `the log dropped positions ${dropped.first} to ${dropped.last} unread; a seek clears this`;
 }
 
-/** Labels and values, not yet made safe for a terminal. */
+/** Returns labels and values, which the caller must escape for a terminal. */
 export function subscriptionFacts(info: SubscriptionInfo): [string, string][] {
   const { definition, pause, oldestPendingAt } = info;
   const workers = info.workerList?.map(({ host, pid, startedAt }) => `${host} pid ${pid}, up ${formatAge(startedAt)}`);

@@ -1,8 +1,8 @@
 import stringWidth from 'string-width';
 
-/** Made when first needed, because loading its tables would slow every command down. */
+/** The segmenter is created on first use, because loading its tables would slow every command down. */
 let graphemes: Intl.Segmenter | undefined;
-/** Latin letters and what evt draws with: each takes one cell, so nothing has to be measured. */
+/** Latin letters and evt's drawing characters each take one cell, so text made of them needs no measuring. */
 const NARROW = /^[ -~\u00a1-\u00ac\u00ae-\u02ff…•≤▲▼●─-▟]*$/;
 // biome-ignore lint/suspicious/noControlCharactersInRegex: it finds the codes that a Style adds.
 const PAINT = /(\x1b\[\d+m)/g;
@@ -11,19 +11,19 @@ export function unpainted(text: string): string {
   return text.replace(PAINT, '');
 }
 
-/** In terminal cells. */
+/** Returns the width in terminal cells. */
 export function widthOf(text: string): number {
   const plain = unpainted(text);
   return NARROW.test(plain) ? plain.length : stringWidth(plain);
 }
 
-/** The longest start of plain text that fits. A huge text is never measured whole. */
+/** Returns the longest prefix of plain text that fits the width. A huge text is never measured whole. */
 function fitting(text: string, width: number): { head: string; used: number } {
   if (NARROW.test(text.slice(0, width + 1))) return { head: text.slice(0, width), used: Math.min(width, text.length) };
   let head = '';
   let used = 0;
   graphemes ??= new Intl.Segmenter();
-  // No character is narrower than this allows for.
+  // The slice allows 12 UTF-16 code units for each cell, which is enough for any ordinary grapheme.
   for (const { segment } of graphemes.segment(text.slice(0, (width + 1) * 12))) {
     const cells = widthOf(segment);
     if (used + cells > width) break;
@@ -33,7 +33,7 @@ function fitting(text: string, width: number): { head: string; used: number } {
   return { head, used };
 }
 
-/** Splits after at most `width` cells. Both parts keep their colours, and `rest` is empty if all of it fits. */
+/** Splits after at most `width` cells. Both parts keep their colours, and `rest` is empty if the whole text fits. */
 function splitAt(text: string, width: number): { head: string; rest: string } {
   const parts = text.split(PAINT);
   const codes = (from: number, to?: number) => parts.slice(from, to).filter((part) => part.startsWith('\x1b'));
@@ -44,31 +44,31 @@ function splitAt(text: string, width: number): { head: string; rest: string } {
     room -= used;
     if (head.length === part.length) continue;
     return {
-      head: [...parts.slice(0, index), head, ...new Set(codes(index).filter(isEnding))].join(''),
+      head: [...parts.slice(0, index), head, ...new Set(codes(index).filter(isResetCode))].join(''),
       rest: [...codes(0, index), part.slice(head.length), ...parts.slice(index + 1)].join(''),
     };
   }
   return { head: text, rest: '' };
 }
 
-function isEnding(code: string): boolean {
+function isResetCode(code: string): boolean {
   return /\[(?:2\d|39)m/.test(code);
 }
 
-/** Cut to at most `width` terminal cells, with an ellipsis if anything is lost. */
+/** Cuts text to at most `width` terminal cells, with an ellipsis if anything is lost. */
 export function clip(text: string, width: number): string {
   if (width <= 0) return '';
   return splitAt(text, width).rest === '' ? text : `${splitAt(text, width - 1).head}…`;
 }
 
-/** Exactly `width` cells. */
+/** Clips or pads text to exactly `width` cells. */
 export function fit(text: string, width: number, align: 'left' | 'right' = 'left'): string {
   const clipped = clip(text, width);
   const space = ' '.repeat(Math.max(0, width - widthOf(clipped)));
   return align === 'left' ? clipped + space : space + clipped;
 }
 
-/** Lines of at most `width` cells, broken after a space where there is one. Later lines are indented by `hang`. */
+/** Wraps text at `width` cells, after a space where possible. Lines after the first are indented by `hang`. */
 export function* wrap(text: string, width: number, hang = 0): Generator<string> {
   const indent = ' '.repeat(Math.min(hang, width >> 1));
   for (let line = text; ; ) {
@@ -78,7 +78,7 @@ export function* wrap(text: string, width: number, hang = 0): Generator<string> 
     const wordEnd = widthOf(plain.slice(0, plain.lastIndexOf(' ') + 1));
     const isOrphan = rest.length < 200 && unpainted(rest).length <= 2;
     if (wordEnd > indent.length + (isOrphan ? 0 : width / 3)) ({ head, rest } = splitAt(line, wordEnd));
-    // Only a heap of combining marks fits nowhere.
+    // Only a very long run of combining marks fits on no line.
     else if (plain.trim() === '' && plain.length <= indent.length) return yield `${head}…`;
     yield head;
     line = indent + rest;

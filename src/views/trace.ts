@@ -10,7 +10,7 @@ import { clip } from './text-width.js';
 
 export const TRUNCATED = `There is more: a trace holds ${formatCount(MAX_TRACED)} events, or 64 MiB.`;
 
-/** Below this depth a line states its level, and moves no further right. */
+/** A step deeper than this is indented no further, and its line states its level instead. */
 const DEEPEST_DRAWN = 20;
 const LONGEST_ERROR = 200;
 
@@ -29,7 +29,6 @@ function formatSpan(spanMs: number): string {
   return spanMs > 1000 && spanMs < 60_000 ? `${Math.round(spanMs) / 1000}s` : formatDuration(spanMs, 2);
 }
 
-/** What one subscription did with an event, in a few words. */
 export function describeHandled({ state, failures, dueAt, letterId }: Handled, now = Date.now()): string {
   const due = dueAt !== undefined && dueAt > now ? `, due in ${formatDuration(dueAt - now, 1)}` : '';
   const words = { dead: 'dead letter', resolved: 'succeeded on replay of', replaying: 'replaying' }[state as string];
@@ -69,7 +68,7 @@ function headline(step: TraceStep, arrival: string, view: JsonView): string {
     .join('  ');
 }
 
-/** For each step, whether a later one has the same parent. */
+/** Returns, for each step, whether a later step has the same parent. */
 function laterSiblings(steps: TraceStep[]): boolean[] {
   const seen: boolean[] = [];
   return steps
@@ -83,21 +82,21 @@ function laterSiblings(steps: TraceStep[]): boolean[] {
     .reverse();
 }
 
-/** The tree, as lines that are safe for a terminal. Times count from the first event. */
+/** Yields the tree as lines that are safe for a terminal. Times count from the first event. */
 export function* traceLines({ steps, truncated }: Trace, view: JsonView): Generator<string> {
   const { style } = view;
   const start = steps.reduce((first, { receivedAt = first }) => Math.min(first, receivedAt), Number.POSITIVE_INFINITY);
   const since = (time: number) => `+${formatSpan(time - start)}`;
   const continues = laterSiblings(steps);
-  const rails: string[] = [];
+  const indents: string[] = [];
   for (const [index, step] of steps.entries()) {
     const { depth, receivedAt = start } = step;
-    rails.length = Math.min(Math.max(0, depth - 1), DEEPEST_DRAWN - 1);
-    const branch = depth === 0 ? '' : `${rails.join('')}${continues[index] ? '├─ ' : '└─ '}`;
-    if (depth > 0) rails.push(continues[index] ? '│  ' : '   ');
+    indents.length = Math.min(Math.max(0, depth - 1), DEEPEST_DRAWN - 1);
+    const branch = depth === 0 ? '' : `${indents.join('')}${continues[index] ? '├─ ' : '└─ '}`;
+    if (depth > 0) indents.push(continues[index] ? '│  ' : '   ');
     const arrival = depth === 0 ? `${formatDate(receivedAt)} ${formatClock(receivedAt)}` : since(receivedAt);
     yield style.dim(branch) + headline(step, arrival, view);
-    const margin = style.dim(`${rails.join('')}${(steps[index + 1]?.depth ?? 0) > depth ? '│ ' : '  '}`);
+    const margin = style.dim(`${indents.join('')}${(steps[index + 1]?.depth ?? 0) > depth ? '│ ' : '  '}`);
     for (const handled of step.handled) for (const line of handledLines(handled, since, style)) yield margin + line;
   }
   if (truncated) yield style.yellow(TRUNCATED);

@@ -27,7 +27,7 @@ export interface EditFlags {
 export interface Editing {
   selector: LetterSelector;
   edit?: LetterEditor;
-  /** For the preview, once so many letters are planned. */
+  /** Returns the preview's lines. `count` is the number of letters in the plan. */
   differences(count: number): string[];
 }
 
@@ -38,9 +38,9 @@ export async function editingOf(context: Context, selector: LetterSelector, flag
   if (!flags.set && !flags.edit) return { selector, differences: () => [] };
   const assign = assigning(flags.set ?? []);
   const letter = flags.edit ? await onlyLetter(context, selector) : undefined;
-  // A letter that fails from now on has not been through the editor.
+  // No letter matched. Select nothing, because a letter that fails from now on has not been through the editor.
   if (flags.edit && !letter) return { selector: { ...selector, ids: [] }, differences: () => [] };
-  const rewrite = letter ? await rewriteByHand(context, letter, assign(eventOfLetter(letter)), flags) : assign;
+  const rewrite = letter ? await rewriteInEditor(context, letter, assign(eventOfLetter(letter)), flags) : assign;
   const view = { ...context.view, style: PLAIN };
   const shown: string[][] = [];
   const onEdit = (edited: Letter, json: string) => {
@@ -69,7 +69,7 @@ export async function editingOf(context: Context, selector: LetterSelector, flag
   };
 }
 
-/** A correlation id that was there already can change only by the operator's hand, and so is worth showing. */
+/** Only the operator can change an existing correlation id, so the preview shows that change. */
 function isIdentity(before: string): (name: string) => boolean {
   return (name) => name !== 'correlationid' || StoredEvent.of(before).text(name) === undefined;
 }
@@ -84,8 +84,8 @@ async function onlyLetter(context: Context, selector: LetterSelector): Promise<L
   return found[0];
 }
 
-/** On a terminal, a mistake leads back into the editor with the text as it was left. */
-async function rewriteByHand(context: Context, letter: Letter, start: string, { to }: EditFlags): Promise<Rewrite> {
+/** Opens the event in the editor. On a terminal, an invalid edit can be reopened with its text intact. */
+async function rewriteInEditor(context: Context, letter: Letter, start: string, { to }: EditFlags): Promise<Rewrite> {
   const { io, signal } = context;
   const check = await editCheckFor(await context.broker(), to);
   const folder = mkdtempSync(join(tmpdir(), 'evt-'));
@@ -120,7 +120,7 @@ async function rewriteByHand(context: Context, letter: Letter, start: string, { 
 async function runEditor(path: string): Promise<void> {
   const editor = process.env.VISUAL || process.env.EDITOR || 'vi';
   const { spawn } = await import('node:child_process');
-  // The editor may have arguments, as in `code --wait`. It draws on stderr, as stdout is for the result.
+  // The editor may have arguments, as in `code --wait`. It draws on stderr, because stdout is for the result.
   const child = spawn('/bin/sh', ['-c', `${editor} "$1"`, 'sh', path], { stdio: ['inherit', 2, 2] });
   const [code, signal] = await once(child, 'exit');
   if (code !== 0) {

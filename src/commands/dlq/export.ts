@@ -29,8 +29,8 @@ function create(path: string): number {
   }
 }
 
-/** Events are not masked here, so a file that the shell made for `>` is closed to others before any goes in. */
-function closeStdoutToOthers({ io }: Context): void {
+/** Exports are not masked, so a file that the shell created for `>` is made owner-only before any event is written. */
+function restrictStdoutToOwner({ io }: Context): void {
   if (!fstatSync(STDOUT).isFile()) return;
   try {
     fchmodSync(STDOUT, OWNER_ONLY);
@@ -49,7 +49,7 @@ async function run(
   const broker = await context.broker();
   await context.approve('list-letters', name);
   const file = path === undefined ? undefined : create(path);
-  if (file === undefined) closeStdoutToOthers(context);
+  if (file === undefined) restrictStdoutToOwner(context);
   const leftOut = nothingLeftOut();
   let exported = 0;
   try {
@@ -60,7 +60,7 @@ async function run(
       if (file !== undefined || !io.terminal.out) io.progress(() => `Exported ${counted(exported, 'dead letter')}`);
     }
     assertFinished(signal);
-    // A purge often comes next, and then this is the only copy.
+    // A purge often follows an export, and then this file is the only copy.
     if (file !== undefined) fsyncSync(file);
   } catch (error) {
     if (path !== undefined) rmSync(path, { force: true });

@@ -1,4 +1,3 @@
-// What replay and purge share: select, preview, ask, act and report.
 import { type MoveTally, tallyOf } from '../../core/dead-letters/move.js';
 import { type LetterEditor, type LetterPlan, planLetters } from '../../core/dead-letters/plan.js';
 import type { LetterSelector } from '../../core/dead-letters/select.js';
@@ -18,7 +17,7 @@ export interface Move {
   verb: 'replay' | 'purge';
   selector: LetterSelector;
   edit?: LetterEditor | undefined;
-  /** Gives what the preview says below the counts and the function that moves and reports, or throws to refuse. */
+  /** Returns the preview's lines below the counts, and the function that moves and reports. Throws to refuse. */
   prepare(plan: LetterPlan): Promise<{ lines: string[]; run(): Promise<void> }>;
 }
 
@@ -69,7 +68,7 @@ export async function moveLetters(context: Context, flags: MoveFlags, move: Move
   }
 }
 
-/** A move that its broker cut short still prints its tally, and its error repeats the numbers. */
+/** Prints the tally of a move that the broker cut short, and rethrows the error with the counts in its facts. */
 async function reportPartial(context: Context, verb: Move['verb'], error: unknown): Promise<never> {
   const tally = tallyOf(error);
   if (!tally || !(error instanceof EvtError)) throw error;

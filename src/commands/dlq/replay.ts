@@ -108,7 +108,7 @@ async function printVerdict(context: Context, verdict: VerifyResult): Promise<vo
   if (failed + failedAgain + unknown + verdict.unconfirmed + notTried > 0) context.exitCode = 1;
 }
 
-/** A replay that nobody is there to handle looks like success, so it is pointed out. */
+/** Warns about paused or workerless subscriptions, because a replay that no worker handles looks like a success. */
 async function remarkOnReceivers(context: Context, names: string[]): Promise<void> {
   const broker = await context.broker();
   for (const { name, pause, workers } of broker.subscriptions ? await listNamed(broker, names) : []) {

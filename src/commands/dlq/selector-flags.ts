@@ -44,12 +44,11 @@ export function selectorOf(
   return { name, ids: id, groups: group, patterns: type, where, error, since, limit, expired };
 }
 
-/** A scan ends quietly on Ctrl-C, and what it gave so far must not pass for the whole. */
+/** A scan ends without an error on Ctrl-C, so this check keeps a partial result from looking complete. */
 export function assertFinished(signal: AbortSignal): void {
   if (signal.aborted) throw new EvtError('failed', 'Interrupted before all the dead letters were read');
 }
 
-/** A result that some dead letters are missing from exits 1. */
 export function remarkLeftOut(context: Context, leftOut: LeftOut): void {
   const { io } = context;
   const { expired, omissions } = leftOut;

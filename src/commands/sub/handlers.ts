@@ -42,7 +42,7 @@ export async function handlerOf(context: Context, name: string, flags: HandlerFl
   if (forward !== undefined) return (await import('./forward.js')).webhookHandler(context, name, forward, flags);
   if (flags.header || flags.binary) throw invalid(`${flags.header ? '--header' : '--binary'} goes with --forward`);
   if (module !== undefined) return moduleHandler(context, name, module);
-  // An empty command succeeds, and so would finish every event unhandled.
+  // An empty command exits 0, and so would acknowledge every event without handling it.
   if (!exec?.trim()) throw invalid('--exec is empty');
   const { execHandler } = await import('../../core/delivery/exec-handler.js');
   return execHandler(exec, { reply, env: context.childEnvironment, onLog: (text) => context.io.remark(text) });
@@ -50,7 +50,7 @@ export async function handlerOf(context: Context, name: string, flags: HandlerFl
 
 async function moduleHandler(context: Context, name: string, file: string): Promise<Handler> {
   if (!existsSync(file)) throw invalid(`Cannot read ${file}: no such file`);
-  // The module's own use of the SDK then reaches the same broker.
+  // These variables make the module's own SDK calls reach the worker's broker.
   Object.assign(process.env, context.childEnvironment);
   const loaded = (await loadModule(pathToFileURL(resolve(file)).href).catch((error: unknown) => {
     throw invalid(`Cannot load ${file}: ${messageOf(error)}`);

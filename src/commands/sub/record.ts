@@ -4,7 +4,6 @@ import { originOf, resolveSettings, SETTING_RULES } from '../../core/subscriptio
 import { isoTime, isoTimeOrNull } from '../../core/time/instants.js';
 import { isDeadExact } from '../../views/subscription.js';
 
-/** A subscription as `-o json` gives it. */
 export function subscriptionRecord(info: SubscriptionInfo): object {
   const { name, definition, pause, pending, pendingExact, inFlight, dead, expired, handled, workers } = info;
   return {

@@ -74,12 +74,12 @@ async function run(context: Context, name: string, flags: RunFlags): Promise<voi
   const ended = new AbortController();
   const isDrained = async () => {
     io.progress(() => `${formatCount(worker.counts.done)} succeeded, ${formatCount(worker.counts.dead)} dead`);
-    // A failure here is the worker's to report.
+    // The worker reports broker failures itself, so this poll ignores them.
     const info = worker.idle ? await findSubscription(broker, name).catch(() => undefined) : undefined;
     return info?.pending === 0 || undefined;
   };
   const round = new Wakeup();
-  // Ticks that were missed are part of what there is to drain.
+  // Draining waits for the scheduler's first round, because missed schedule ticks are part of the backlog.
   const caughtUp = round.wait();
   const onProblem = (error: unknown) => io.remark(`Schedules: ${messageOf(error)}`, 'yellow');
   const scheduler = runScheduler(broker, { onProblem, onRound: () => round.wake() }, ended.signal);

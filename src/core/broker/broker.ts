@@ -8,7 +8,7 @@ import type { Subscriptions } from './subscriptions.js';
 import type { TakenLetters, Takeover } from './taken.js';
 import type { Tracking } from './tracking.js';
 
-/** What a broker may have. Core decides outcomes; these store them, in batches. */
+/** The parts that a broker may have. Core decides outcomes, and the parts store them in batches. */
 export interface Parts {
   reader: Reader;
   writer: Writer;
@@ -25,41 +25,41 @@ export interface Parts {
 }
 
 export interface Traits {
-  /** Such as `the embedded broker` or `Redis Streams`. */
+  /** The name in messages, such as `the embedded broker` or `Redis Streams`. */
   name: string;
   /** Whether the resources are another system's, so that changing them takes more care. */
   foreign: boolean;
-  /** Whether it runs inside this process, so that being open holds no connection. */
+  /** Whether the broker runs inside this process, and so holds no connection while it is open. */
   embedded?: boolean;
   maxEventBytes: number;
   /** Whether `reader.open` takes `backward`. */
   readsBackward: boolean;
-  /** For a missing `part` or `part.method`: why, and what there is instead. */
+  /** For each missing `part` or `part.method`, a hint that says why it is missing and what to use instead. */
   lacks?: Record<string, string>;
 }
 
 export type Verb = 'tail' | 'publish' | 'list-letters' | 'replay' | 'purge' | 'pause' | 'seek';
 
-/** What a verb would do to a resource besides its job, or why it cannot be done. */
+/** A verb's side effect on a resource, or the reason why the verb cannot run there. */
 export interface Caution {
-  /** `notice` is safe, but the operator should know. */
+  /** With `notice` the verb is safe, but the operator should be told. */
   level: 'notice' | 'side-effects' | 'no';
   why: string;
   hint?: string;
 }
 
 export interface Broker extends Partial<Parts> {
-  /** Where it is, fit to show: no password or key. */
+  /** The broker's address for display, with no password or key. */
   target: string;
   traits: Traits;
   readOnly?: boolean;
   /** Where operator changes are recorded, for a broker without `records`. */
   auditRecords?: Records;
-  /** For a broker that has `takeover`: its own URL in one fixed spelling, with no user, password or key. */
+  /** The broker's URL in one fixed spelling, with no user, password or key. It is set along with `takeover`. */
   origin?: string;
   /** Throws to refuse a selection as a whole. */
   reviewMove?(move: IntendedMove): Promise<MoveReview | undefined>;
-  /** Undefined means safe. A broker on which every verb is safe leaves this out. */
+  /** Returns undefined if the verb is safe. A broker on which every verb is safe leaves this method out. */
   check?(verb: Verb, resource?: string): Promise<Caution | undefined>;
   close(): Promise<void>;
 }
@@ -69,14 +69,14 @@ function unsupported({ traits }: Broker, action: string, ...keys: string[]): Evt
   return new EvtError('unsupported', `Cannot ${action} on ${traits.name}`, { hint });
 }
 
-/** A part of the broker, or a refusal. `action` completes "Cannot ...". */
+/** Returns a part of the broker, or throws `unsupported`. `action` completes "Cannot ...". */
 export function partOf<Name extends keyof Parts>(broker: Broker, name: Name, action: string): Parts[Name] {
   const part = (broker as Partial<Parts>)[name];
   if (!part) throw unsupported(broker, action, name);
   return part;
 }
 
-/** An optional method of a part, or a refusal. */
+/** Returns an optional method, bound to its part, or throws `unsupported`. */
 export function methodOf<Name extends keyof Parts, Method extends keyof Parts[Name] & string>(
   broker: Broker,
   name: Name,
@@ -89,14 +89,14 @@ export function methodOf<Name extends keyof Parts, Method extends keyof Parts[Na
   return found.bind(part);
 }
 
-/** Refuses a verb that the broker rules out. Gives whatever else the broker says about it. */
+/** Throws if the broker rules the verb out, and otherwise returns any caution about the verb. */
 export async function cautionOf(broker: Broker, verb: Verb, resource?: string): Promise<Caution | undefined> {
   const caution = await broker.check?.(verb, resource);
   if (caution?.level === 'no') throw new EvtError('unsupported', caution.why, { hint: caution.hint });
   return caution;
 }
 
-/** Refuses a verb that the broker rules out. Gives the side effects, if any, to put to the operator. */
+/** Throws if the broker rules the verb out, and otherwise returns any side effects for the operator to confirm. */
 export async function sideEffectsOf(broker: Broker, verb: Verb, resource?: string): Promise<string | undefined> {
   const caution = await cautionOf(broker, verb, resource);
   return caution?.level === 'notice' ? undefined : caution?.why;

@@ -5,7 +5,7 @@ import type { Position } from './log.js';
 
 export type LetterState = 'dead' | 'replaying' | 'resolved';
 
-/** Names a letter as it was when it was listed; it goes stale once the letter is replayed. One line, no tabs. */
+/** Names a letter as it was when listed, and goes stale once the letter is replayed. A ref has no newline or tab. */
 export type LetterRef = string;
 
 /** The first delivery, or one replay, with its failed attempts. */
@@ -19,36 +19,36 @@ export interface Round {
 }
 
 export interface Letter {
-  /** The same through every replay. */
+  /** The id stays the same through every replay. */
   id: string;
   ref: LetterRef;
   subscription: string;
-  /** The shared queue that it is in. */
+  /** The shared dead-letter queue that holds the letter. */
   queue?: string | undefined;
-  /** The broker that it was taken from, and that a replay sends it back to. */
+  /** The broker that the letter was taken from, and that a replay sends it back to. */
   origin?: string | undefined;
   state: LetterState;
-  /** The last attempt's message. */
+  /** The error message of the last attempt. */
   error: string;
   attempts: number | null;
   failedAt: number;
   expiresAt?: number | undefined;
-  /** Of the original in the log. */
+  /** The original event's position in the log. */
   position?: Position | undefined;
-  /** Compact CloudEvents JSON. Left out when the scope says so, and when the broker no longer has the event. */
+  /** Compact CloudEvents JSON. It may be missing from a summary, or if the broker no longer has the event. */
   json?: string | undefined;
-  /** On an operated broker, the native message as `packMessage` gives it. It is left out unless the scope asks for history. */
+  /** A foreign broker's native message, from `packMessage`. It is present only if the scope asks for history. */
   message?: string | undefined;
-  /** Oldest first. Left out unless the scope asks. */
+  /** The rounds, oldest first, if the scope asks for history. */
   rounds?: Round[] | undefined;
 }
 
 export interface LetterScope {
-  /** A subscription or a shared queue; otherwise all. */
+  /** A subscription or a shared queue. Without a name, the scope covers all letters. */
   name?: string | undefined;
-  /** Hints, which a broker may ignore, as core selects. */
+  /** A broker may ignore these ids, because core applies the selection itself. */
   ids?: string[] | undefined;
-  /** What the caller reads, least first. A broker may give more. */
+  /** How much of each letter the caller reads, from least to most. A broker may return more. */
   detail: 'summary' | 'event' | 'history';
 }
 
@@ -61,25 +61,25 @@ export interface RefPage {
 
 export interface Replay {
   refs: LetterRef[];
-  /** One for each ref: the edited event to deliver instead. */
+  /** For each ref, the edited event to deliver instead of the original. */
   edited?: string[] | undefined;
-  /** Another subscription than the one that failed. */
+  /** The subscription to deliver to, instead of the subscription that failed. */
   to?: string | undefined;
-  /** The operator accepts that other consumers receive them too, where the broker cannot single one out. */
+  /** Whether the operator accepts delivery to other consumers too, where the broker cannot target just one. */
   allConsumers?: boolean | undefined;
 }
 
 /** Letters that are in neither list were moved. */
 export interface LetterResults {
-  /** No longer as they were listed: someone else replayed or purged them. */
+  /** Letters that someone else has replayed or purged since they were listed. */
   stale: LetterRef[];
-  /** Still dead letters or, with `unconfirmed`, letters of which nobody knows whether they were delivered. */
+  /** Letters that are still dead or, with `unconfirmed`, that may or may not have been delivered. */
   failed: { ref: LetterRef; reason: string; unconfirmed?: boolean | undefined }[];
 }
 
 /**
- * How one step of a move ended for one letter. Undefined means that the step is done, and `stale` that someone else has
- * moved the letter. Otherwise the reason says why the step failed or, with `unconfirmed`, why nobody knows whether it did.
+ * How one step of a move ended for one letter: undefined if the step is done, or `stale` if someone else has moved the
+ * letter. Otherwise `reason` says why the step failed or, with `unconfirmed`, why its result is unknown.
  */
 export type MoveOutcome = undefined | 'stale' | { reason: string; unconfirmed?: boolean };
 
@@ -88,13 +88,13 @@ export type BatchCounts = Record<'moved' | 'failed' | 'stale' | 'unconfirmed', n
 
 /** Something that a scan could not see or chose to leave out. */
 export interface Omission {
-  /** Whole sentences, with what to do about it. */
+  /** Whole sentences that say what was omitted and what to do about it. */
   why: string;
-  /** Whether dead letters are missing, rather than messages that are probably not dead letters. */
+  /** True if dead letters are missing, and false if the omitted messages are probably not dead letters. */
   hidesLetters: boolean;
 }
 
-/** A scan that left something out ends with an error, so that no caller can take its letters for all of them. */
+/** Throws if the scan omitted anything, so that no caller can mistake a partial list for a complete one. */
 export function endScan(omissions: Omission[]): void {
   if (omissions.length > 0)
     throw new EvtError('failed', omissions.map(({ why }) => why).join(' '), { facts: { omissions } });
@@ -111,31 +111,31 @@ export type ImportedLetter = Pick<Letter, 'subscription' | 'error' | 'attempts' 
 };
 
 export interface DeadLetters {
-  /** Letters in the state `dead`, expired or not, oldest failure first. Later failures are left out. See `endScan`. */
+  /** Yields `dead` letters, expired or not, oldest failure first, and none that fail later. See `endScan`. */
   scan(scope: LetterScope, limit: Limit, signal: AbortSignal): AsyncIterable<Letter[]>;
-  /** A quicker scan of the unexpired letters, oldest first within each subscription. */
+  /** Yields only the refs of unexpired letters, which is quicker, oldest first within each subscription. */
   refs?(name: string | undefined, limit: Limit, signal: AbortSignal): AsyncIterable<RefPage>;
-  /** In any state, with its event and history. */
+  /** Returns a letter in any state, with its event and history. */
   get?(id: string): Promise<Letter | undefined>;
   /** Delivers each letter to one subscription, with fresh attempts. */
   replay(replay: Replay): Promise<LetterResults>;
-  /** Gives each edited event as its consumer would get it. It throws if the message cannot carry one of the edits. */
+  /** Returns each edited event as its consumer would get it. Throws if a message cannot carry its edit. */
   previewEdits?(edits: Edit[]): Promise<string[]>;
   remove?(refs: LetterRef[]): Promise<LetterResults>;
-  /** Stores letters from elsewhere, outside the log. Gives how many were new. */
+  /** Stores imported letters outside the log, and returns how many were new. */
   put?(letters: ImportedLetter[]): Promise<number>;
 }
 
 /** The part of a broker that can tell how a replay ends. */
 export interface Verification {
-  /** What became of replayed letters: `dead` means that one failed again. */
+  /** Returns the state of each replayed letter. `dead` means that the letter failed again. */
   outcomes(refs: LetterRef[]): Promise<LetterState[]>;
 }
 
 /** A whole selection, before any of it moves. */
 export interface IntendedMove {
   verb: 'replay' | 'purge';
-  /** In pages, oldest first. It can be read more than once. */
+  /** The refs in pages, oldest first. The pages can be iterated more than once. */
   refs: Iterable<LetterRef[]>;
   edited: boolean;
   to?: string | undefined;
@@ -144,11 +144,11 @@ export interface IntendedMove {
 }
 
 export interface MoveReview {
-  /** For the preview. */
+  /** Sentences to show in the preview. */
   notes: string[];
-  /** Whether letters go to another system's consumers, so that the careful rate applies. */
+  /** Whether letters go to another system's consumers, in which case the replay is rate-limited by default. */
   foreign?: boolean | undefined;
-  /** Names the consumers that did not fail the letters and would receive them too, in a sentence without its full stop. */
+  /** A sentence, without its full stop, naming consumers that did not fail the letters but would receive them. */
   otherConsumers?: string | undefined;
   /** The file in which the replayed letters are recorded, on a broker that can lose a replay. */
   record?: string | undefined;

@@ -3,7 +3,6 @@ import type { Position } from './log.js';
 import type { RecordWrite } from './records.js';
 import type { SubscriptionState, WorkerInfo } from './subscriptions.js';
 
-/** One failed attempt. */
 export interface Failure {
   at: number;
   error: string;
@@ -14,9 +13,9 @@ export interface Failure {
 /** What sets a delivery apart from a plain first one. */
 export interface DeliveryNote {
   failures?: Failure[] | undefined;
-  /** It was leased to a worker that died. */
+  /** The event was leased to a worker that died. */
   suspect?: boolean | undefined;
-  /** It is a dead letter being replayed. */
+  /** The event is a dead letter that is being replayed. */
   replay?: boolean | undefined;
   depth?: number | undefined;
   wantsReply?: boolean | undefined;
@@ -24,25 +23,25 @@ export interface DeliveryNote {
 
 export interface Lease {
   token: string;
-  /** The subscription's revision when it was claimed. */
+  /** The subscription's revision when the lease was claimed. */
   revision: number;
-  /** As in a Page. Each event belongs to the subscription: its patterns and filter are already applied. */
+  /** Events in the format of `Page.lines`, with the subscription's patterns and filter already applied. */
   lines: Buffer;
   positions: Position[];
-  /** By line index. */
+  /** The notes, keyed by line index. */
   notes: Record<number, DeliveryNote>;
 }
 
 export type Outcome = { index: number } & (
   | { kind: 'done'; reply?: string | undefined }
-  /** Handed back untried. */
+  /** The worker returns the event without an attempt. */
   | { kind: 'release' }
-  /** Not for workers with this one's `accepts`. It stays pending for others. */
+  /** Workers with this worker's `accepts` cannot handle the event, which stays pending for other workers. */
   | { kind: 'decline' }
-  /** It stays leased, and keeps these failures if the lease is lost. */
+  /** The event stays leased, and keeps these failures if the lease is lost. */
   | { kind: 'started'; failures: Failure[] }
   | { kind: 'retry'; afterMs: number; failures: Failure[] }
-  /** Becomes a dead letter, unless the subscription's `dlq` is off. */
+  /** The event becomes a dead letter, unless the subscription's `dlq` is off. */
   | { kind: 'dead'; failures: Failure[] }
 );
 
@@ -64,10 +63,10 @@ export interface Delivery {
   claim(worker: WorkerIdentity, limit: Limit, signal: AbortSignal): Promise<Lease | undefined>;
   /** Gives the state now and after each change; undefined once the subscription is gone. */
   watch(name: string, signal: AbortSignal): AsyncIterable<SubscriptionState | undefined>;
-  /** Also the heartbeat. `position` is where the subscription could be created again without losing an event. */
+  /** Renews leases and is the heartbeat. Recreating the subscription at `position` would lose no event. */
   renew(worker: WorkerIdentity, tokens: string[]): Promise<{ lost: string[]; position?: Position | undefined }>;
-  /** Any part of a lease at a time; sending an outcome twice is harmless. `writes` commit with it, or not at all. */
+  /** Settles any part of a lease. Repeating an outcome is harmless. `writes` commit atomically with the outcomes. */
   settle(token: string, outcomes: Outcome[], writes?: RecordWrite[]): Promise<'ok' | 'lost'>;
-  /** Signs off, and hands back whatever the worker still holds. */
+  /** Unregisters the worker, and releases any leases that it still holds. */
   leave(worker: WorkerIdentity): Promise<void>;
 }

@@ -4,10 +4,9 @@ import type { Limit } from './limit.js';
 /** A place in a broker's log. Opaque, and never reused. */
 export type Position = string;
 
-/** `after` leaves that position out and `at` takes it in. `time` is the first event that arrived then or later. */
+/** `after` excludes its position and `at` includes it. `time` starts at the first event that arrived then or later. */
 export type Start = 'beginning' | 'end' | { after: Position } | { at: Position } | { time: number };
 
-/** What the broker knows about an event. */
 export interface Meta {
   position: Position;
   receivedAt: number;
@@ -18,15 +17,15 @@ export interface Page {
   /** Valid, compact CloudEvents JSON, oldest first, each followed by a newline. May be empty. */
   lines: Buffer;
   count: number;
-  /** Where to carry on from: `{ after: last }`. */
+  /** The next read continues from `{ after: last }`. */
   last: Position;
-  /** One for each line, when the query asks for it. */
+  /** One entry for each line, if the query sets `meta`. */
   meta?: Meta[] | undefined;
   /** Set when every line is known to fit the query's patterns, stream and category. Otherwise core checks. */
   matched?: boolean | undefined;
-  /** Set when every line is known to fit the query's stream and category, as the links in a stream of links do. */
+  /** Set when every line is known to fit the query's stream and category, as in a stream of link events. */
   scoped?: boolean | undefined;
-  /** Something that the reader must be told, such as a gap or a number of dropped events. */
+  /** A warning for the user, such as a gap or a number of dropped events. */
   notice?: string | undefined;
 }
 
@@ -37,35 +36,34 @@ export interface ReadQuery {
   start: Start;
   /** The last position to read. */
   through?: Position | undefined;
-  /** The latest arrival time to read. A following read ends once it has passed. */
+  /** The latest arrival time to read. A read with `follow` ends once this time has passed. */
   until?: number | undefined;
-  /** Otherwise the read ends at what was the end when it opened. */
+  /** Whether to wait for new events. If false, the read stops where the log ended when the read opened. */
   follow: boolean;
-  /** Newest page first. Needs `traits.readsBackward`, and does not follow. */
+  /** Whether the newest page comes first. A backward read needs `traits.readsBackward`, and never follows. */
   backward?: boolean | undefined;
   meta?: boolean | undefined;
 }
 
-/** What rates are averaged over. */
 export const RATE_WINDOW_MS = 60_000;
 
 export interface TypeSummary {
   type: string;
   count: number | null;
-  /** Over the last minute. */
+  /** Events a second over the last minute. */
   perSecond: number | null;
   lastAt: number | null;
 }
 
 export interface Reader {
-  /** Resolves once nothing can be missed. The pages end, without an error, when the signal aborts. */
+  /** Resolves once no new event can be missed. The pages end, without an error, when the signal aborts. */
   open(query: ReadQuery, limit: Limit, signal: AbortSignal): Promise<AsyncIterable<Page>>;
-  /** The position of the newest event, or the one before the first. */
+  /** Returns the newest event's position or, in an empty log, the position before the first event. */
   head?(): Promise<Position>;
   types?(): Promise<TypeSummary[]>;
-  /** For hints and completion, where that is quicker than `types`. It may leave out old ones. */
+  /** Lists type names for hints and completion, more quickly than `types`. Old types may be missing. */
   typeNames?(): Promise<string[]>;
-  /** Events a second over the last minute, where that is quicker to tell than by adding up the types. */
+  /** Returns events a second over the last minute, on a broker where that is quicker than summing `types`. */
   rate?(): Promise<number>;
 }
 
@@ -81,22 +79,22 @@ export interface AppendResult {
 
 export interface Writer {
   /**
-   * Resolves once every event is stored. `expected` is for events of one stream, which then go in all together or,
-   * with a `conflict` error whose facts hold `actualVersion`, not at all. Where other events went in before an
-   * error, its `facts.batch` is `{ published, duplicates, unconfirmed }`.
+   * Resolves once every event is stored. `expected` is for events of one stream, which are then stored atomically, or
+   * refused with a `conflict` error whose facts hold `actualVersion`. Without `expected`, if some events were stored
+   * before an error, the error's `facts.batch` is `{ published, duplicates, unconfirmed }`.
    */
   append(events: PreparedEvent[], expected?: ExpectedVersion): Promise<AppendResult[]>;
 }
 
 export interface StreamSummary {
   name: string;
-  /** Of its last event; the first is 0. */
+  /** The version of the stream's last event. The first event has version 0. */
   version: number;
   lastAt: number | null;
 }
 
 export interface Streams {
-  /** In name order. */
+  /** Lists streams in name order. */
   list(query: { category?: string | undefined; after?: string | undefined }, count: number): Promise<StreamSummary[]>;
   get(name: string): Promise<StreamSummary | undefined>;
 }

@@ -1,11 +1,11 @@
 import type { Position } from './log.js';
 
 export interface PruneScope {
-  /** Events that arrived before this time. */
+  /** Only events that arrived before this time are pruned. */
   before: number;
   /** The last position to consider, from an earlier result. */
   through?: Position | undefined;
-  /** Where to carry on from, from an earlier result. */
+  /** The `resumeAfter` of an earlier result. */
   after?: Position | undefined;
   patterns: string[];
   /** Event-sourced streams to prune too. All others are spared. */
@@ -17,16 +17,16 @@ export interface PruneResult {
   through: Position;
   events: number;
   bytes: number;
-  /** Old enough, but in a stream, needed by a subscription or held by a dead letter. */
+  /** Events that are old enough, but are in a stream, needed by a subscription or held by a dead letter. */
   kept: number;
-  /** Set when this is only a part of the work: ask again with it as `after`. */
+  /** Set when work remains. The caller prunes again with this position as `after`. */
   resumeAfter?: Position | undefined;
 }
 
 export interface Maintenance {
   prune?(scope: PruneScope, signal: AbortSignal): Promise<PruneResult>;
-  /** An online copy to a new file. */
+  /** Copies the store to a new file while the store stays in use. */
   backup?(path: string): Promise<{ bytes: number }>;
-  /** Creates what evt needs on a server. Gives what is, or with `dryRun` would be, created. */
+  /** Creates what evt needs on a server, and returns what was created or, with `dryRun`, would be. */
   init?(options: { dryRun: boolean; replicas?: number | undefined }): Promise<string[]>;
 }

@@ -51,14 +51,13 @@ function refusal({ target, traits }: Broker): EvtError {
   });
 }
 
-/** Lets a verb refuse before it previews or asks. */
 export function assertWritable(broker: Broker): void {
   if (broker.readOnly) throw refusal(broker);
 }
 
 type Methods = Record<string, ((...parameters: unknown[]) => unknown) | undefined>;
 
-/** The same broker with every write refused. Dry runs pass. */
+/** Wraps a broker so that every write is refused. Dry runs are allowed. */
 export function readOnly(broker: Broker): Broker {
   const guarded: Record<string, Methods> = {};
   for (const [name, methods] of Object.entries(ACCESS)) {

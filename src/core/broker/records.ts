@@ -7,9 +7,9 @@ export interface StoredRecord {
 export interface RecordWrite {
   space: string;
   key: string;
-  /** Null deletes. */
+  /** A null value deletes the record. */
   value: string | null;
-  /** The revision that it must have now; 0 for a key that must not exist. */
+  /** The revision that the record must have now, or 0 if the key must not exist. */
   ifRevision?: number | undefined;
 }
 
@@ -22,9 +22,9 @@ export interface RecordQuery {
 /** Small named values, in spaces: defaults, event types, schedules, the audit and projected documents. */
 export interface Records {
   get(space: string, key: string): Promise<StoredRecord | undefined>;
-  /** In key order. */
+  /** Lists records in key order. */
   list(space: string, query: RecordQuery, count: number): Promise<StoredRecord[]>;
-  /** False, with nothing changed, when the revision is not the expected one. */
+  /** Returns false, and changes nothing, if the record's revision differs from `ifRevision`. */
   write(write: RecordWrite): Promise<boolean>;
 }
 

@@ -6,7 +6,7 @@ export interface Pause {
   at: number;
   by: string;
   reason?: string | undefined;
-  /** It ends by itself at this time. */
+  /** The time at which the pause ends by itself. */
   until?: number | undefined;
 }
 
@@ -16,16 +16,16 @@ export interface Definition extends Selection {
   subscriberId: string;
   subscribedAt: number;
   role: 'subscription' | 'reactor' | 'projector';
-  /** Whether it ends with its process: it expires once no worker has been heard from for a minute. */
+  /** Whether the subscription ends with its process. It expires after a minute with no worker heartbeat. */
   temporary: boolean;
   layers: SettingLayers;
 }
 
 export interface SubscriptionState {
   definition: Definition;
-  /** As stored: see `activePause`. */
+  /** The stored pause, which may have ended already. `activePause` checks that. */
   pause?: Pause | undefined;
-  /** Grows with each change of the definition, a pause, a resume or a seek. */
+  /** The revision grows with each change of the definition, and with each pause, resume or seek. */
   revision: number;
 }
 
@@ -38,13 +38,13 @@ export interface WorkerInfo {
   processSpace?: string | undefined;
 }
 
-/** Failures that evt cannot count, and that must therefore not pass for none. */
+/** Failures that evt cannot count, and must not report as zero. */
 export interface Uncounted {
   /** A sentence without its full stop. */
   why: string;
-  /** How many dead letters there are signs of. Without a number, there may be any number. */
+  /** How many dead letters the broker shows signs of. If undefined, there may be any number. */
   suspected?: number | undefined;
-  /** The shared dead-letter queue whose own row counts them. */
+  /** The shared dead-letter queue whose own row counts these failures. */
   countedIn?: string | undefined;
 }
 
@@ -52,11 +52,11 @@ export interface Uncounted {
 export interface SubscriptionInfo {
   name: string;
   patterns: string[];
-  /** For evt's own subscriptions. */
+  /** Only evt's own subscriptions have a definition. */
   definition?: Definition | undefined;
-  /** Only while it holds. */
+  /** The pause, if one is in effect now. */
   pause?: Pause | undefined;
-  /** Every matching event that is not yet finished or dead, those in flight included. */
+  /** Matching events that are not yet finished or dead, including those in flight. */
   pending: number | null;
   /** False when `pending` is an upper bound or an estimate. */
   pendingExact: boolean;
@@ -65,7 +65,6 @@ export interface SubscriptionInfo {
   dead: number | null;
   /** False when `dead` is an estimate. */
   deadExact?: boolean | undefined;
-  /** What the counts may leave out. */
   uncounted?: Uncounted | undefined;
   expired: number | null;
   /** A running total of finished events. */
@@ -74,44 +73,43 @@ export interface SubscriptionInfo {
   oldestPendingAt: number | null;
   workers: number | null;
   workerList?: WorkerInfo[] | undefined;
-  /** Nothing at or before it is pending, replays apart. */
+  /** No event at or before this position is pending, except for replays. */
   position?: Position | undefined;
-  /** Where the log lost events, by a limit or a purge, before this had read them. A seek forgets it. */
+  /** The positions that a limit or a purge removed before this subscription read them. A seek clears the range. */
   dropped?: { first: Position; last: Position } | undefined;
-  /** What else the broker says about it, to show as it is. */
+  /** Broker-specific facts, which are shown unchanged. */
   details?: Record<string, string | number | boolean> | undefined;
 }
 
-/** What a seek would do. */
 export interface SeekPreview {
-  /** The place itself, so that later arrivals do not move it. */
+  /** The resolved target position, which events that arrive later do not move. */
   to: Start;
   /** Pending events that would never be delivered. */
   skipped: number | null;
   /** Events that would be delivered again, or for the first time. */
   replayed: number | null;
   exact: boolean;
-  /** What this seek does besides moving the subscription, where that depends on the place. */
+  /** What this seek does besides moving the subscription, where that depends on the target position. */
   sideEffects?: string | undefined;
 }
 
 export interface Subscriptions {
-  /** All of them, or the one named. */
+  /** Lists all subscriptions, or only the named subscription. */
   list(name?: string): Promise<SubscriptionInfo[]>;
-  /** Of evt's own subscriptions, without counting anything. */
+  /** Lists evt's own subscriptions without the cost of counting their events. */
   definitions?(): Promise<Definition[]>;
   get?(name: string): Promise<SubscriptionState | undefined>;
   /**
-   * Creates it at `from`, or replaces the one at `revision`. False when someone else got there first. A changed
-   * selection takes effect from the log's end.
+   * Creates the subscription at `from`, or replaces its definition at `revision`. Returns false if someone else created
+   * or changed the subscription first. A changed selection takes effect from the log's end.
    */
   put?(definition: Definition, when: { from: Start } | { revision: number }): Promise<boolean>;
-  /** Keeps its dead letters. */
+  /** Removes the subscription, but keeps its dead letters. */
   remove?(name: string): Promise<void>;
-  /** Without a pause, resumes. */
+  /** Resumes the subscription if `pause` is undefined. */
   pause?(name: string, pause: Pause | undefined): Promise<void>;
   previewSeek?(name: string, to: Start): Promise<SeekPreview>;
-  /** Voids leases and retries, and keeps dead letters. `clear` names a space of records to empty in the same step. */
+  /** Voids leases and retries, and keeps dead letters. `clear` names a record space to empty in the same step. */
   seek?(name: string, to: Start, clear?: string): Promise<void>;
 }
 

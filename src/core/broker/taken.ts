@@ -1,4 +1,4 @@
-// Dead letters that cannot be listed where they are, and so are taken into the embedded store.
+// Dead letters that cannot be listed on their own broker are taken into the embedded store.
 
 import type { Letter, LetterRef, LetterScope, MoveOutcome } from './dead-letters.js';
 import type { Limit } from './limit.js';
@@ -6,14 +6,14 @@ import type { Limit } from './limit.js';
 export interface Takeable {
   queue: string;
   count: number | null;
-  /** For the preview, after the queue's name. */
+  /** Text that the preview shows after the queue's name. */
   note?: string | undefined;
 }
 
 /** A message as the embedded store keeps it. */
 export interface StoredMessage {
   body: Buffer;
-  /** Its headers and whatever else sending it back needs, in the adapter's own spelling. It never holds a password. */
+  /** The headers and whatever else a resend needs, in the adapter's own format. It never holds a password. */
   envelope: string;
 }
 
@@ -22,7 +22,7 @@ export interface TakenLetter
     Pick<Letter, 'subscription' | 'error' | 'attempts' | 'failedAt' | 'rounds'> {
   queue: string;
   json: string;
-  /** Where the broker gives each message an id of its own: a letter taken twice, after a crash, is then kept once. */
+  /** The broker's own message id, if any. With an id, a letter that is taken again after a crash is stored once. */
   nativeId?: string | undefined;
 }
 
@@ -36,7 +36,7 @@ export interface KeptMessage extends StoredMessage {
 
 /** The part of a broker whose dead letters can be taken out and sent back later. */
 export interface Takeover {
-  /** The queues that `take` would empty for a subscription or a queue, or all. It touches no message. */
+  /** Lists the queues that `take` would empty for a subscription, a queue or everything. It touches no message. */
   takeable(name: string | undefined): Promise<Takeable[]>;
   /** Takes up to `most` letters out of a queue, oldest first. A batch is removed only once `keep` has resolved. */
   take(
@@ -46,18 +46,18 @@ export interface Takeover {
   ): Promise<void>;
   /** Gives each taken letter's message in the form of `Letter.message`. */
   messagesOf(letters: KeptMessage[]): Promise<string[]>;
-  /** Sends each taken letter, or its edited event, to the subscription that failed or to the one named. */
+  /** Sends each taken letter, or its edited event, to the subscription that failed, or to `to` if that is given. */
   sendBack(letters: (KeptMessage & { edited?: string | undefined })[], to: string | undefined): Promise<MoveOutcome[]>;
 }
 
-/** Starts the id of a taken letter, which is also its ref. */
+/** The prefix of a taken letter's id. The id is also the letter's ref. */
 export const TAKEN_PREFIX = 'taken-';
 
 /** The part of the embedded store that keeps letters taken from other brokers. */
 export interface TakenLetters {
-  /** Resolves once they are on disk. */
+  /** Resolves once the letters are on disk. */
   keep(origin: string, letters: TakenLetter[]): Promise<void>;
-  /** Without an origin, those of every broker. */
+  /** Without an origin, yields the letters taken from every broker. */
   scan(
     scope: LetterScope & { origin?: string | undefined },
     limit: Limit,
@@ -65,12 +65,11 @@ export interface TakenLetters {
   ): AsyncIterable<Letter[]>;
   get(id: string, origin: string | undefined): Promise<Letter | undefined>;
   counts(origin: string): Promise<{ subscription: string; queue: string; count: number }[]>;
-  /** The brokers that these letters came from. */
   origins(refs: LetterRef[]): Promise<string[]>;
-  /** In order, up to about a megabyte of them. `read` says how many refs that covers; missing letters are left out. */
+  /** Returns up to about a megabyte, in order, without missing letters. `read` is how many refs were covered. */
   messages(refs: LetterRef[]): Promise<{ messages: KeptMessage[]; read: number }>;
-  /** Gives those that were already gone. */
+  /** Deletes the letters, and returns the refs of any that were already gone. */
   forget(refs: LetterRef[]): Promise<LetterRef[]>;
-  /** Waits until no other process is moving taken letters. It gives the function that lets the others go on. */
+  /** Waits until no other process is moving taken letters, and returns the function that releases the lock. */
   lock(): Promise<() => void>;
 }

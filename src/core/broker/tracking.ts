@@ -21,17 +21,16 @@ export interface Handled {
 }
 
 export interface Journey {
-  /** Each subscription that the event belongs to. */
+  /** One entry for each subscription that the event belongs to. */
   handled: Handled[];
 }
 
 export type IndexedAttribute = 'id' | 'correlationid' | 'causationid';
 
 export interface Tracking {
-  /** Events whose attribute is one of the values, oldest first. */
+  /** Finds the events whose attribute has one of the values, oldest first. */
   find(attribute: IndexedAttribute, values: string[], count: number): Promise<FoundEvent[]>;
-  /** One for each position. */
   journeys(positions: Position[]): Promise<Journey[]>;
-  /** JSON text: the first value that a handler returned, if a reply was wanted. Kept for an hour. */
+  /** Returns, as JSON, the first value that a handler returned, if a reply was wanted. Replies last an hour. */
   reply(position: Position): Promise<string | undefined>;
 }

@@ -2,19 +2,19 @@ import { createHash } from 'node:crypto';
 import type { Letter } from '../broker/dead-letters.js';
 
 export interface Cause {
-  /** The same for the same subscription and cause, on any machine and at any time. */
+  /** A hash of the subscription and the cause, which is stable across machines and over time. */
   id: string;
   /** The error with its numbers, ids and addresses masked. */
   error: string;
 }
 
 const MAX_CAUSE_LENGTH = 300;
-const REMEMBERED = 10_000;
+const MAX_CACHED_CAUSES = 10_000;
 
 const STATUS = String.raw`[1-5]\d\d`;
 const WHOLE = String.raw`(?![\w-]|\.\d| (?:ms|[a-z]{2,}[^\Wsiu]s)\b)`;
 
-/** Where one of these matches, the text stays: a status or exit code is the cause itself, and S3 is not an id. */
+/** Text that matches these patterns is not masked: a status or exit code is the cause itself, and S3 is not an id. */
 const KEPT = [
   String.raw`\b(?:HTTP(?:/[\d.]+)?|SMTP|status(?:[ _-]?code)?|(?<!(?:zip|post|postal|area|coupon|promo|product) ?)code|errno|sqlstate|exited with)["']?[ :=#(]{1,3}["']?-?\d(?:[\dA-Z]{4}|\d{0,4})(?:[ -]\d\.\d\.\d+)?(?![\w-]|\.\d)`,
   String.raw`\berror [(#]?\d{1,5}${WHOLE}`,
@@ -42,9 +42,9 @@ const MASKS: [string, string][] = [
     String.raw`(?:[a-z]*\d[a-z\d]*|(?!(?:added|faced|faded|decade|facade|defaced?|effaced?|acceded?)\b)[a-f]{5,}|(?<=\b[a-z]{2,4}_)[a-z]{14,})(?![a-z\d])`,
   ],
 ];
-/** Nothing starts in the middle of a word, which also spares most positions the alternatives. */
+/** No match starts inside a word. The lookbehind also saves trying the alternatives at most positions. */
 const VARIABLE = new RegExp(String.raw`(?<![a-z\d])(?:${MASKS.map(([, source]) => `(${source})`).join('|')})`, 'gi');
-/** An id that happens to read as a number, with or without a unit, belongs with the others of its kind. */
+/** Numbers and ids hash alike, so that an id that reads as a number, with or without a unit, stays in its group. */
 const NUMBER_OR_ID = /<id>|<n>[a-zµ]*/gi;
 
 export function maskError(error: string): string {
@@ -65,7 +65,7 @@ export function groupOf({ subscription, error }: Pick<Letter, 'subscription' | '
     const shape = `${subscription}\n${masked.replace(NUMBER_OR_ID, '<n>')}`;
     const id = createHash('sha256').update(shape).digest('hex').slice(0, 8);
     cause = { id, error: masked };
-    if (known.size >= REMEMBERED) known.clear();
+    if (known.size >= MAX_CACHED_CAUSES) known.clear();
     known.set(key, cause);
   }
   return cause;

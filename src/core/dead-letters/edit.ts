@@ -9,7 +9,7 @@ import { admissionFor } from '../publishing/publish.js';
 import type { LetterEditor } from './plan.js';
 import { receiverCheck } from './receiver.js';
 
-/** Gives the whole event, as JSON text in any layout, that is to be delivered in place of `json`. */
+/** Returns the whole event to deliver in place of `json`, as JSON text in any layout. */
 export type Rewrite = (json: string, letter: Letter) => string | Buffer | Promise<string | Buffer>;
 
 /** Checks a rewritten event, and gives it as compact JSON with its new id. */
@@ -36,7 +36,7 @@ export function assigning(assignments: readonly Assignment[]): (json: string) =>
     }, json);
 }
 
-/** However often a letter is edited, the cause stays the event in the log, and the flow stays that event's. */
+/** However often a letter is edited, `causationid` names the original event, as `correlationid` does by default. */
 function withNewIdentity(edited: string, letter: Letter): string {
   const before = StoredEvent.of(eventOfLetter(letter));
   const wasEdited = letter.rounds?.some(({ editedId }) => editedId === before.id);
@@ -49,14 +49,14 @@ function withNewIdentity(edited: string, letter: Letter): string {
   return Object.entries(identity).reduce((text, [name, id]) => setValue(text, [name], JSON.stringify(id)), edited);
 }
 
-/** Gives each edited event as its consumer would get it, which on an operated broker depends on its message. */
+/** Returns each edited event as its consumer would get it, which on a foreign broker depends on the message. */
 async function asDelivered(broker: Broker, letters: Letter[], events: string[]): Promise<string[]> {
   const edits = letters.map(({ id, ref, message }, index) => ({ id, ref, message, edited: events[index] as string }));
   const isNative = letters.some(({ message, origin }) => message !== undefined || origin !== undefined);
   return (isNative && (await broker.deadLetters?.previewEdits?.(edits))) || events;
 }
 
-/** An edited event passes what a published one must, and stays one that the receiving subscription takes. */
+/** An edited event must pass the checks for publishing, and must still match the receiving subscription. */
 async function eventCheckFor(broker: Broker, to?: string): Promise<EditCheck> {
   const admit = await admissionFor(broker);
   const checks = new Map<string, ReturnType<typeof receiverCheck>>();
@@ -71,7 +71,7 @@ async function eventCheckFor(broker: Broker, to?: string): Promise<EditCheck> {
   };
 }
 
-/** For an editor that lets the operator correct one letter's edit before it is planned. */
+/** Checks one edit before it is planned, so that an interactive editor can let the operator correct it. */
 export async function editCheckFor(broker: Broker, to?: string): Promise<EditCheck> {
   const check = await eventCheckFor(broker, to);
   return async (letter, text) => (await asDelivered(broker, [letter], [await check(letter, text)]))[0] as string;
@@ -79,11 +79,11 @@ export async function editCheckFor(broker: Broker, to?: string): Promise<EditChe
 
 export interface EditOptions {
   to?: string | undefined;
-  /** Told of each edit as its consumer will get it, for a preview. */
+  /** Receives each edited event as its consumer will get it, for a preview. */
   onEdit?: ((letter: Letter, edited: string) => void) | undefined;
 }
 
-/** For `planLetters`. One bad edit fails the whole plan, before anything has moved. */
+/** Creates the editor for `planLetters`. One bad edit fails the whole plan, before anything has moved. */
 export async function letterEditor(
   broker: Broker,
   rewrite: Rewrite,

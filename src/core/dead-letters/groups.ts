@@ -3,28 +3,28 @@ import type { Letter } from '../broker/dead-letters.js';
 import { groupOf } from './cause.js';
 import { type LeftOut, type LetterSelector, nothingLeftOut, selectLetters } from './select.js';
 
-/** Errors that hold names or prose can make a group of every letter. */
+/** Groups are capped because errors that contain names or prose can put every letter in a group of its own. */
 export const MAX_GROUPS = 10_000;
 const LONGEST_SAMPLE = 500;
 
 export interface LetterGroup {
   id: string;
   subscription: string;
-  /** With its numbers, ids and addresses masked. */
+  /** The error, with its numbers, ids and addresses masked. */
   error: string;
   count: number;
   firstAt: number;
   lastAt: number;
-  /** The newest letter, and its error as it was written. */
+  /** The id of the newest letter. `sampleError` is that letter's error, unmasked. */
   sampleId: string;
   sampleError: string;
 }
 
 export interface Grouping {
-  /** Largest first. */
+  /** The groups, largest first. */
   groups: LetterGroup[];
   total: number;
-  /** Letters whose cause first showed after there were MAX_GROUPS groups. */
+  /** Letters whose cause first appeared after there were already MAX_GROUPS groups. */
   ungrouped: number;
   leftOut: LeftOut;
 }
@@ -35,7 +35,7 @@ function newGroup(letter: Letter): LetterGroup {
   return { id, subscription, error, count: 0, firstAt: failedAt, lastAt: failedAt, sampleId: '', sampleError: '' };
 }
 
-/** The selected letters by subscription and cause, in one pass that keeps no letter. */
+/** Groups the selected letters by subscription and cause, in one pass that keeps no letter in memory. */
 export async function groupLetters(broker: Broker, selector: LetterSelector, signal: AbortSignal): Promise<Grouping> {
   const groups = new Map<string, LetterGroup>();
   const leftOut = nothingLeftOut();

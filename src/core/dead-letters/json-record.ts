@@ -7,7 +7,7 @@ import { groupOf } from './cause.js';
 export const optionalTime = (time: number | undefined) => (time === undefined ? undefined : isoTime(time));
 export const failureRecord = (failure: Failure) => ({ ...failure, at: isoTime(failure.at) });
 
-/** A dead letter as `-o json` and an export give it, with its history if it was read. */
+/** Formats a dead letter for `-o json` and for exports. The history is included if it was read. */
 export function letterRecord(letter: Letter): object {
   const { id, subscription, queue, state, error, attempts, failedAt, expiresAt, position, json, rounds } = letter;
   return {

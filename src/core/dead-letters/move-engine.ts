@@ -1,11 +1,11 @@
-// Moves one batch of dead letters on any broker that evt operates: fetch, send, and only then remove.
+// Moves one batch of dead letters on a foreign broker: fetch, send, and only then remove.
 import type { BatchCounts, LetterRef, LetterResults, MoveOutcome } from '../broker/dead-letters.js';
 import { EvtError } from '../errors.js';
 
 export interface Fetching<Held> {
   /**
-   * Calls `use` with those of the letters that are still dead, some at a time, and keeps each from other readers until
-   * that call ends. Letters that it never gives are stale, unless it resolves to another reason why they are missing.
+   * Calls `use` with the letters that are still dead, some at a time, and hides them from other readers until that call
+   * ends. Letters that never reach `use` are stale, unless `fetch` resolves to another reason for their absence.
    */
   fetch(
     location: string,
@@ -17,12 +17,12 @@ export interface Fetching<Held> {
 
 interface Steps<Held> extends Fetching<Held> {
   withMessages?: boolean;
-  /** `indexes` are the letters' places in the batch. A purge has no such step. */
+  /** `indexes` are the letters' indexes in the batch. A purge has no `send` step. */
   send?(letters: Held[], indexes: number[]): Promise<MoveOutcome[]>;
   remove: ((letters: Held[]) => Promise<MoveOutcome[]>) | undefined;
 }
 
-/** The `@` keeps a queue's name from passing for the start of a taken letter's reference. */
+/** The `@` keeps a queue's name from being mistaken for the prefix of a taken letter's ref. */
 export const refStartOf = (location: string) => `@${encodeURIComponent(location)} `;
 
 /** Groups references by location. A reference that names no location is its own key. */
@@ -41,7 +41,7 @@ export function refsByLocation(refs: LetterRef[]): { location: string; keys: str
   return [...groups.values()];
 }
 
-/** Sends the items that are not already refusals, and gives an outcome for every item in order. */
+/** Returns an outcome for every item, in order. A string item is the reason for a refusal, and is not sent. */
 export async function sendAccepted<Item extends object>(
   items: (Item | string)[],
   send: (accepted: Item[]) => Promise<MoveOutcome[]>,
@@ -112,7 +112,7 @@ export async function moveBatch<Held extends { key: string }>(
   return results;
 }
 
-/** Gives each fetched letter its place in the batch. Letters mostly come in order, so a map is built only when one does not. */
+/** Finds each fetched letter's index in the batch. Letters mostly arrive in order, so the map is built lazily. */
 function indexFinder(keys: string[], indexes: number[]): (letter: { key: string }) => number {
   let next = 0;
   let waiting: Map<string, number[]> | undefined;

@@ -6,19 +6,19 @@ import { isoTime } from '../time/instants.js';
 import { RateLimiter } from '../time/rate-limiter.js';
 import type { LetterBatch, LetterPlan } from './plan.js';
 
-/** Letters a second on a broker whose consumers evt knows nothing about. */
+/** The default letters a second on a foreign broker, where evt cannot know what load the consumers can take. */
 const FOREIGN_REPLAY_RATE = 100;
 
 const MAX_A_BATCH = 5000;
 const MAX_REASONS = 20;
 
-/** Kept up to date during a run. What is in none of the counts was not tried. */
+/** A move updates these counts as it runs. A selected letter that is in no other count was not tried. */
 export interface MoveTally {
   selected: number;
   moved: number;
-  /** Still dead letters. */
+  /** Letters that could not be moved, and are still dead. */
   failed: number;
-  /** Replayed or purged by someone else since they were selected. */
+  /** Letters that someone else has replayed or purged since they were selected. */
   stale: number;
   /** Letters for which the broker's answer never came, so that they may or may not have moved. */
   unconfirmed: number;
@@ -32,13 +32,11 @@ export interface MoveOptions {
 }
 
 export interface ReplayOptions extends MoveOptions {
-  /** Another subscription than the one that failed. */
   to?: string | undefined;
-  /** The operator accepts that other consumers receive them too. */
   allConsumers?: boolean | undefined;
   /** Letters a second. */
   rate?: number | undefined;
-  /** For the audit: the file in which the broker's adapter records what is replayed. */
+  /** The file in which the broker's adapter records the replayed letters. The audit entry names this file. */
   record?: string | undefined;
 }
 
@@ -59,7 +57,7 @@ function countMoves(tally: MoveTally, { refs }: LetterBatch, { stale, failed }: 
   }
 }
 
-/** Moves one batch and counts it, as far as it got if the broker fails. */
+/** Moves one batch and adds it to the tally. If the broker fails partway, the progress until then is counted. */
 export async function moveCounted(
   broker: Broker,
   tally: MoveTally,
@@ -80,7 +78,7 @@ export async function moveCounted(
   }
 }
 
-/** Runs an audited move. An error that ends it has the tally so far as `facts.tally`. */
+/** Runs an audited move. If the move fails, the error's `facts.tally` holds the counts so far. */
 export async function operateMove<Tally extends MoveTally>(
   broker: Broker,
   change: Change,
@@ -106,7 +104,6 @@ export function tallyOf(error: unknown): MoveTally | undefined {
   return error instanceof EvtError ? (error.facts?.tally as MoveTally | undefined) : undefined;
 }
 
-/** `foreign` is from the review of the move, where there is one. */
 export function replayRate(
   broker: Broker,
   rate: number | undefined,
@@ -115,7 +112,7 @@ export function replayRate(
   return rate ?? (foreign ? FOREIGN_REPLAY_RATE : undefined);
 }
 
-/** What the audit says of a move. Of an edit it says only that there was one, as the new values may be secret. */
+/** Describes a move for the audit log. The values of an edit are left out, because they may be secret. */
 export function changeOf(action: string, plan: LetterPlan, reason: string | undefined, more: object = {}): Change {
   const { name, since, ...selector } = plan.selector;
   const names = [...plan.bySubscription.keys()];
@@ -142,10 +139,10 @@ function moveAll(
 ): Promise<MoveTally> {
   const tally = newTally(plan);
   return operateMove(broker, change, tally, async () => {
-    const pace = new RateLimiter(rate);
+    const limiter = new RateLimiter(rate);
     const take = plan.reader();
-    for (let batch = take(pace.step(MAX_A_BATCH)); batch; batch = take(pace.step(MAX_A_BATCH))) {
-      await pace.admit(batch.refs.length, signal);
+    for (let batch = take(limiter.step(MAX_A_BATCH)); batch; batch = take(limiter.step(MAX_A_BATCH))) {
+      await limiter.admit(batch.refs.length, signal);
       if (signal.aborted) return;
       await moveCounted(broker, tally, batch, move);
       onProgress?.(tally);
@@ -153,7 +150,7 @@ function moveAll(
   });
 }
 
-/** Sends each letter to the subscription that failed, and to no other. On abort it stops, and the rest stay dead. */
+/** Sends each letter to the subscription that failed, or to `to`. After an abort, the remaining letters stay dead. */
 export function runReplay(
   broker: Broker,
   plan: LetterPlan,

@@ -10,12 +10,11 @@ export interface LetterBatch {
   edited?: string[] | undefined;
 }
 
-/** The letters that were selected at one moment. Later arrivals are never added. Close it when done. */
+/** The letters that were selected at one moment. Later arrivals are never added. The caller must close the plan. */
 export class LetterPlan {
   count = 0;
   readonly bySubscription = new Map<string, number>();
   readonly leftOut = nothingLeftOut();
-  /** Whether the letters carry edited events. */
   edited = false;
   private readonly spool = new Spool();
   /** The subscription of each page in the spool. */
@@ -32,8 +31,8 @@ export class LetterPlan {
   }
 
   /**
-   * Gives a function that takes up to so many of the letters, or of one subscription's, and undefined when none is left.
-   * Each subscription's letters come oldest first.
+   * Returns a function that takes up to `most` letters, of one subscription if that is given, or returns undefined when
+   * no letter is left. Each subscription's letters come oldest first.
    */
   reader(subscription?: string): (most: number) => LetterBatch | undefined {
     const pages = this.spool.read((index) => subscription === undefined || this.owners[index] === subscription);

@@ -18,7 +18,7 @@ export interface Consent {
 
 export interface PreparedMove<Preview, Result> {
   preview: Preview;
-  /** The move refuses to run while any is left. To give one, prepare the move again with its option. */
+  /** `run` throws while this list has an entry. To give a consent, prepare the move again with the matching option. */
   consents: Consent[];
   run(signal: AbortSignal, onProgress?: MoveOptions['onProgress']): Promise<Result>;
 }
@@ -27,22 +27,22 @@ export interface ReplayRequest {
   to?: string | undefined;
   allConsumers?: boolean | undefined;
   rate?: number | undefined;
-  /** With `if-possible`, a replay that cannot be verified is a plain one, and its preview says why. */
+  /** With `if-possible`, a replay that cannot be verified runs unverified, and its preview says why. */
   verify?: boolean | 'if-possible' | undefined;
   timeoutMs?: number | undefined;
   reason?: string | undefined;
-  /** A dry run may be previewed while no worker is there to verify it. */
+  /** A dry run can be previewed even when no worker is running to verify the replay. */
   dryRun?: boolean | undefined;
 }
 
 export interface ReplayPreview {
-  /** The subscriptions of this broker that receive the letters. Taken letters that go back elsewhere have none. */
+  /** This broker's subscriptions that receive the letters. It is empty if taken letters go back to another broker. */
   receivers: string[];
   to: string | undefined;
   allConsumers: boolean;
   rate: number | undefined;
   verify: boolean;
-  /** Why a replay that was to be verified if possible will not be. */
+  /** Why a replay with `verify: 'if-possible'` will not be verified. */
   unverifiable: string | undefined;
   notes: string[];
 }
@@ -52,7 +52,7 @@ function* refsOf(plan: LetterPlan): Generator<LetterRef[]> {
   for (let batch = take(REFS_A_PAGE); batch; batch = take(REFS_A_PAGE)) yield batch.refs;
 }
 
-/** Puts the selection to the broker, which throws if it refuses it. */
+/** Asks the broker to review the selection, and throws if the broker refuses the move. */
 async function review(
   broker: Broker,
   plan: LetterPlan,

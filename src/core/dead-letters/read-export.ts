@@ -84,8 +84,8 @@ function letterOf({ bytes }: CompactJson): ExportedLetter {
     throw invalid('This is not a dead letter: it has no "event"', hint);
   }
   const at = locateEvent(bytes, 0);
-  // The event is cut out as text, because parsing would change its numbers. Rules of its type are not applied, as
-  // breaking them may be why it failed.
+  // The event is cut out as text, because parsing would change its numbers. The rules of its event type are not
+  // applied, because breaking those rules may be why the event failed.
   const event = fields.event === null ? undefined : prepareEvent(compactJson(bytes.subarray(at, skipValue(bytes, at))));
   return {
     id: optional(text, fields, 'id'),
@@ -101,7 +101,7 @@ function letterOf({ bytes }: CompactJson): ExportedLetter {
   };
 }
 
-/** The letters of an export, in batches. A bad record is named by its line. */
+/** Yields the letters of an export in batches. The error for a bad record gives its line number. */
 export function readExport(input: EventInput): AsyncGenerator<ExportedLetter[]> {
   let checked: string | undefined;
   const convert = (record: CompactJson) => {

@@ -5,8 +5,8 @@ import { compileSelection } from '../filters/selection.js';
 import { type LetterSelector, selectLetters } from './select.js';
 
 /**
- * A worker whose patterns are in its code never acknowledges an event that does not fit them. Replaying one to it would
- * take the letter off the list and leave it waiting for ever. Gives a check that throws for such an event.
+ * Returns a check that throws for an event that does not match the patterns in a worker's code. The worker would never
+ * acknowledge such an event, so a replay would remove the dead letter and leave the event pending for ever.
  */
 export async function receiverCheck(broker: Broker, name: string): Promise<((event: StoredEvent) => void) | undefined> {
   const definition = (await broker.subscriptions?.get?.(name))?.definition;
@@ -22,7 +22,7 @@ export async function receiverCheck(broker: Broker, name: string): Promise<((eve
   };
 }
 
-/** For letters that go to another subscription than the one that failed. */
+/** Checks every selected letter before a replay to a different subscription from the one that failed. */
 export async function checkReceiver(
   broker: Broker,
   selector: LetterSelector,

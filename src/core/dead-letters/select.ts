@@ -8,10 +8,10 @@ import { findSubscription, outlineSubscriptions } from '../subscriptions/find.js
 import { resolveSettings } from '../subscriptions/settings.js';
 import { groupOf } from './cause.js';
 
-/** Small enough that a page is garbage before the collector would move it to the old generation. */
+/** Pages are small so that each is garbage before the collector would move it to the old generation. */
 const LETTERS_A_PAGE = { count: 500, bytes: 256 * 1024 };
 
-/** Which dead letters. Everything given must hold. */
+/** A letter is selected if it meets every condition that is given. */
 export interface LetterSelector {
   /** A subscription or a shared queue. */
   name?: string | undefined;
@@ -22,15 +22,15 @@ export interface LetterSelector {
   where?: string | undefined;
   /** Text in the last error, in any letter case. */
   error?: string | undefined;
-  /** Failed at this time or later. */
+  /** The earliest failure time to select. */
   since?: number | undefined;
-  /** Only the oldest so many. */
+  /** The most letters to select, oldest first. */
   limit?: number | undefined;
-  /** The expired ones, instead of the others. */
+  /** Whether to select the expired letters instead of the unexpired letters. */
   expired?: boolean | undefined;
 }
 
-/** Filled in while letters are selected. */
+/** The scan fills this in while it selects letters. */
 export interface LeftOut {
   /** Letters that would have been selected, had they not expired. */
   expired: number;
@@ -39,10 +39,10 @@ export interface LeftOut {
 
 export const nothingLeftOut = (): LeftOut => ({ expired: 0, omissions: [] });
 
-/** Whether some dead letters could not be seen, so that no result may pass for the whole. */
+/** Whether some dead letters could not be seen, in which case no result may be presented as complete. */
 export const isIncomplete = ({ omissions }: LeftOut) => omissions.some(({ hidesLetters }) => hidesLetters);
 
-/** Gives the pages of a scan, and notes what the scan says at its end that it left out. */
+/** Yields the pages of a scan, and stores the omissions that `endScan` throws in `leftOut`. */
 export async function* notingOmissions<Page>(pages: AsyncIterable<Page>, leftOut: LeftOut): AsyncGenerator<Page> {
   try {
     yield* pages;
@@ -53,7 +53,7 @@ export async function* notingOmissions<Page>(pages: AsyncIterable<Page>, leftOut
   }
 }
 
-/** The selected letters, oldest first, in pages. */
+/** Yields the selected letters in pages, oldest first. */
 export async function* selectLetters(
   broker: Broker,
   selector: LetterSelector,
@@ -95,7 +95,7 @@ export async function* selectLetters(
   if (scanned === 0 && !ids && !signal.aborted) await checkScopeName(broker, name);
 }
 
-/** A misspelt name must not pass for a subscription without dead letters. */
+/** Throws for an unknown name, so that a misspelling does not look like a subscription without dead letters. */
 export async function checkScopeName(broker: Broker, name: string | undefined): Promise<void> {
   if (name === undefined || !broker.subscriptions) return;
   const isKnown = (await outlineSubscriptions(broker)).some(
@@ -104,7 +104,7 @@ export async function checkScopeName(broker: Broker, name: string | undefined): 
   if (!isKnown) await findSubscription(broker, name);
 }
 
-/** One letter with its event and history, by its id or by its event's. */
+/** Finds one letter, with its event and history, by the letter's id or its event's id. */
 export async function findLetter(broker: Broker, id: string, signal: AbortSignal): Promise<Letter> {
   const found = await partOf(broker, 'deadLetters', 'show dead letters').get?.(id);
   if (found) return found;

@@ -5,20 +5,20 @@ import { EvtError, fileProblem } from '../errors.js';
 
 const IN_MEMORY_BYTES = 1024 * 1024;
 
-/** Pages of text, kept in order. Past a megabyte they go to a file that has no name, and so cannot outlive the process. */
+/** Keeps pages of text in order. Past a megabyte, pages go to an unlinked file, which cannot outlive the process. */
 export class Spool {
   private readonly pages: (string | { offset: number; length: number })[] = [];
   private bytes = 0;
   private file: number | undefined;
 
-  /** Gives the page's index. */
+  /** Returns the page's index. */
   add(page: string): number {
     if (this.bytes + page.length <= IN_MEMORY_BYTES) {
       this.bytes += page.length;
       return this.pages.push(page) - 1;
     }
     try {
-      this.file ??= openNameless();
+      this.file ??= openUnlinked();
       const bytes = Buffer.from(page);
       for (let at = 0; at < bytes.length; ) at += writeSync(this.file, bytes, at, bytes.length - at, this.bytes + at);
       this.pages.push({ offset: this.bytes, length: bytes.length });
@@ -51,7 +51,7 @@ export class Spool {
   }
 }
 
-function openNameless(): number {
+function openUnlinked(): number {
   const folder = mkdtempSync(join(tmpdir(), 'evt-'));
   const file = openSync(join(folder, 'selection'), 'w+', 0o600);
   rmSync(folder, { recursive: true });

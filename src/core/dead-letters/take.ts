@@ -14,7 +14,6 @@ export interface TakeOptions {
   onProgress?: ((taken: number) => void) | undefined;
 }
 
-/** Touches no message. */
 export async function planTake(broker: Broker, name: string | undefined, limit?: number): Promise<TakePlan> {
   let left = limit ?? Number.POSITIVE_INFINITY;
   const queues: Takeable[] = [];
@@ -26,7 +25,7 @@ export async function planTake(broker: Broker, name: string | undefined, limit?:
   return { name, queues, limit };
 }
 
-/** Moves the letters into the embedded store. Each is on disk before its broker lets go of it. */
+/** Moves the letters into the embedded store. Each letter is on disk before it is removed from its broker. */
 export function runTake(
   broker: Broker,
   { name, queues, limit = Number.POSITIVE_INFINITY }: TakePlan,

@@ -1,4 +1,3 @@
-// Replays, edits and purges of letters that were taken into the embedded store.
 import { type Broker, methodOf, partOf } from '../broker/broker.js';
 import type { Edit, LetterRef, LetterResults, Replay } from '../broker/dead-letters.js';
 import type { KeptMessage, TakenLetters } from '../broker/taken.js';
@@ -6,7 +5,7 @@ import { moveBatch } from './move-engine.js';
 
 type BrokerAt = (origin: string) => Promise<Broker>;
 
-/** Gives the letters that are still there, in pages that each came from one broker. */
+/** Yields the letters that are still stored, in pages whose letters all came from one broker. */
 async function* pagesOf(taken: TakenLetters, refs: LetterRef[]): AsyncGenerator<KeptMessage[]> {
   for (let at = 0; at < refs.length; ) {
     const { messages, read } = await taken.messages(refs.slice(at));
@@ -18,7 +17,7 @@ async function* pagesOf(taken: TakenLetters, refs: LetterRef[]): AsyncGenerator<
 
 const originOf = (page: KeptMessage[]) => (page[0] as KeptMessage).origin;
 
-/** The lock keeps a second operator from sending a letter that the first has sent and not yet forgotten. */
+/** The lock keeps a second operator from sending a letter that the first has sent and not yet deleted. */
 async function withLock<Result>(taken: TakenLetters, work: () => Promise<Result>): Promise<Result> {
   const unlock = await taken.lock();
   return work().finally(unlock);
@@ -47,7 +46,7 @@ export function purgeTaken(taken: TakenLetters, refs: LetterRef[]): Promise<Lett
   return withLock(taken, async () => ({ stale: await taken.forget(refs), failed: [] }));
 }
 
-/** Only the broker that a letter came from knows how its message is spelt, so that broker is asked. */
+/** Asks each letter's original broker for the preview, because only that broker knows the message's format. */
 export async function previewTakenEdits(taken: TakenLetters, brokerAt: BrokerAt, edits: Edit[]): Promise<string[]> {
   const events = new Map(edits.map(({ ref, edited }) => [ref, edited]));
   for await (const page of pagesOf(taken, [...events.keys()])) {

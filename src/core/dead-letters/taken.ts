@@ -1,4 +1,4 @@
-// Taken letters appear among a broker's own, so that every verb works on them unchanged.
+// Taken letters are listed with a broker's own dead letters, so that every verb works on both.
 import { type Broker, type Caution, methodOf, partOf, type Verb } from '../broker/broker.js';
 import { type DeadLetters, endScan, type LetterRef, type LetterResults, type Replay } from '../broker/dead-letters.js';
 import type { Subscriptions } from '../broker/subscriptions.js';
@@ -19,8 +19,8 @@ const noOutcomes = () =>
   });
 
 /**
- * A broker with an `origin` shows the letters that were taken from it. The embedded broker shows them all, and reaches
- * their brokers through `openOrigin`.
+ * A broker with an `origin` shows the letters that were taken from it. The embedded broker shows all taken letters, and
+ * reaches their brokers through `openOrigin`.
  */
 export function withTakenLetters(broker: Broker, openOrigin?: (origin: string) => Promise<Broker>): Broker {
   const { taken, deadLetters: own, origin, subscriptions, verification } = broker;
@@ -36,13 +36,13 @@ export function withTakenLetters(broker: Broker, openOrigin?: (origin: string) =
     origin !== undefined &&
     (await taken.counts(origin)).some(({ subscription, queue }) => [undefined, subscription, queue].includes(name));
 
-  /** What was taken can be listed, even while the queue that it came from cannot. */
+  /** Taken letters can be listed even when the queue that they came from cannot. */
   const check = async (verb: Verb, name?: string): Promise<Caution | undefined> => {
     const caution = await broker.check?.(verb, name);
     return verb === 'list-letters' && caution?.level === 'no' && (await holds(name)) ? undefined : caution;
   };
 
-  /** Ends a scan that has given the taken letters, if the broker's own cannot be listed. */
+  /** Ends a scan after the taken letters, with an omission, if the broker's own letters cannot be listed. */
   const endIfUnlistable = async (name: string | undefined) => {
     const caution = (await holds(name)) ? await broker.check?.('list-letters', name) : undefined;
     if (caution?.level !== 'no') return;
@@ -130,7 +130,7 @@ function* ownPages(pages: Iterable<LetterRef[]>): Generator<LetterRef[]> {
   for (const refs of pages) yield refs.filter((ref) => !isTaken(ref));
 }
 
-/** A letter that was taken is still a dead letter: of its subscription, or else of the queue that it was in. */
+/** Counts each taken letter as a dead letter of its subscription, or else of the queue that held the letter. */
 function countingTaken(subscriptions: Subscriptions, taken: TakenLetters, origin: string): Subscriptions {
   return {
     ...subscriptions,

@@ -1,4 +1,4 @@
-// Carries failures, with their history, from one broker to another as JSON Lines.
+// Exports and imports dead letters, with their history, as JSON Lines.
 import { type Broker, methodOf } from '../broker/broker.js';
 import { operate } from '../operations/audit.js';
 import { createSubscription } from '../subscriptions/change.js';
@@ -10,7 +10,7 @@ import { type LeftOut, type LetterSelector, selectLetters } from './select.js';
 
 const LETTERS_A_COMMIT = 500;
 
-/** Each record also says what its subscription takes, so that an import can create it. */
+/** Each record includes its subscription's patterns and filter, so that an import can create the subscription. */
 export async function* exportLetters(
   broker: Broker,
   selector: LetterSelector,
@@ -27,20 +27,20 @@ export async function* exportLetters(
   }
 }
 
-/** Kept up to date during a run. */
+/** An import updates these counts as it runs. */
 export interface ImportTally {
   imported: number;
-  /** Already on this broker. */
+  /** Letters that were already on this broker. */
   duplicates: number;
-  /** Exported after the broker had lost the event, so there is nothing to replay. */
+  /** Letters that were exported after the broker had lost their event, and so cannot be replayed. */
   withoutEvent: number;
-  /** The subscriptions that did not exist. */
+  /** The subscriptions that the import had to create. */
   created: string[];
 }
 
 export interface ImportOptions {
   tally: ImportTally;
-  /** Another subscription than the one in each record. */
+  /** The subscription to store the letters under, instead of the subscription in each record. */
   to?: string | undefined;
   reason?: string | undefined;
   onProgress?: (() => void) | undefined;
@@ -56,7 +56,7 @@ export async function importLetters(
   const put = methodOf(broker, 'deadLetters', 'put', 'import dead letters');
   const get = methodOf(broker, 'subscriptions', 'get', 'import dead letters');
   const known = new Set<string>();
-  const provide = async ({ subscription: name, patterns, where }: ExportedLetter) => {
+  const ensureSubscription = async ({ subscription: name, patterns, where }: ExportedLetter) => {
     known.add(name);
     if (await get(name)) return;
     await createSubscription(broker, { name, patterns, where }, 'to hold imported dead letters');
@@ -73,7 +73,7 @@ export async function importLetters(
       if (json === undefined) tally.withoutEvent++;
       else if (letter.exportedFrom === broker.target && (await isOriginalHere(letter))) tally.duplicates++;
       else {
-        if (!known.has(subscription)) await provide(letter);
+        if (!known.has(subscription)) await ensureSubscription(letter);
         letters.push({ subscription, error, attempts, failedAt, rounds, json });
       }
     }
@@ -94,7 +94,7 @@ export async function importLetters(
   );
 }
 
-/** A pipe that has gone quiet must not hold up an interrupt. */
+/** Ends on abort even while waiting for an item, so that an idle pipe cannot delay an interrupt. */
 async function* untilAborted<Item>(items: AsyncIterable<Item>, signal: AbortSignal): AsyncGenerator<Item> {
   for (const source = items[Symbol.asyncIterator](); ; ) {
     const step = await unlessAborted(source.next(), signal);

@@ -32,7 +32,7 @@ export interface Stop {
   why: 'failures' | 'timeout' | 'paused' | 'no-worker' | 'interrupted';
   /** The subscription that the letters were going to. */
   subscription: string;
-  /** How many of the last batch were tried, and how many of those are dead letters still. */
+  /** How many letters of the last batch were tried. `died` is how many of them are still dead letters. */
   tried: number;
   died: number;
 }
@@ -41,7 +41,7 @@ export interface Stop {
 export interface VerifyTally extends MoveTally {
   succeeded: number;
   failedAgain: number;
-  /** Replayed, with no outcome yet. It is still delivered after the run has ended. */
+  /** Letters that were replayed and have no outcome yet. They are still delivered after the run has ended. */
   unknown: number;
   stopped?: Stop | undefined;
 }
@@ -54,7 +54,7 @@ export interface VerifyResult extends VerifyTally {
 }
 
 export interface VerifyOptions extends Omit<ReplayOptions, 'onProgress'> {
-  /** How long to go without any outcome. The default is the time that all of a letter's attempts can take. */
+  /** How long to wait without any outcome. The default is the time that all of a letter's attempts can take. */
   timeoutMs?: number | undefined;
   onProgress?: ((tally: VerifyTally) => void) | undefined;
 }
@@ -63,7 +63,7 @@ function absenceOf({ pause, workers }: SubscriptionInfo): 'paused' | 'no-worker'
   return pause ? 'paused' : workers === 0 ? 'no-worker' : undefined;
 }
 
-/** Refuses, with nothing moved, unless a handler is there to show how each replay ends. Without a plan, asks the broker only. */
+/** Throws unless each receiver has a worker and is not paused. With no `plan` or `to`, checks only the broker. */
 export async function checkVerifiable(broker: Broker, plan?: LetterPlan, to?: string): Promise<void> {
   if (!broker.verification) {
     throw new EvtError('unsupported', `Cannot verify a replay on ${broker.traits.name}, which records no outcome`, {
@@ -90,7 +90,7 @@ function defaultTimeoutMs({ definition }: SubscriptionInfo): number {
 }
 
 /** Replays one subscription's letters in growing batches. */
-class Ramp {
+class VerifiedReplay {
   private readonly deadLetters: DeadLetters;
   private readonly outcomes: (refs: LetterRef[]) => Promise<LetterState[]>;
   private open: LetterRef[] = [];
@@ -108,23 +108,23 @@ class Ramp {
     this.outcomes = methodOf(broker, 'verification', 'outcomes', 'verify a replay');
   }
 
-  async run(take: (most: number) => LetterBatch | undefined, pace: RateLimiter): Promise<Stop | undefined> {
-    const patienceMs = this.options.timeoutMs ?? defaultTimeoutMs(await findSubscription(this.broker, this.receiver));
+  async run(take: (most: number) => LetterBatch | undefined, limiter: RateLimiter): Promise<Stop | undefined> {
+    const timeoutMs = this.options.timeoutMs ?? defaultTimeoutMs(await findSubscription(this.broker, this.receiver));
     for (let round = 0, more = true; more; round++) {
       const size = BATCH_SIZES[Math.min(round, BATCH_SIZES.length - 1)] as number;
       this.tried = 0;
       this.died = 0;
-      // Letters that someone else has moved prove nothing, so others take their place in the batch.
+      // Letters that someone else has moved prove nothing, so further letters replace them in the batch.
       while (this.tried < size && this.died <= size * TOLERATED_SHARE) {
-        const batch = take(pace.step(size - this.tried));
+        const batch = take(limiter.step(size - this.tried));
         more = batch !== undefined;
         if (!batch) break;
-        await pace.admit(batch.refs.length, this.signal);
+        await limiter.admit(batch.refs.length, this.signal);
         if (this.signal.aborted) break;
         await this.send(batch);
       }
-      const silence = await this.awaitOutcomes(patienceMs);
-      const why = this.died > this.tried * TOLERATED_SHARE ? 'failures' : silence;
+      const stopReason = await this.awaitOutcomes(timeoutMs);
+      const why = this.died > this.tried * TOLERATED_SHARE ? 'failures' : stopReason;
       if (why) return { why, subscription: this.receiver, tried: this.tried, died: this.died };
     }
     return undefined;
@@ -142,7 +142,7 @@ class Ramp {
     await this.collect();
   }
 
-  /** Gives whether any outcome was new. */
+  /** Counts the outcomes of the letters in flight, and returns whether any outcome was new. */
   private async collect(): Promise<boolean> {
     const { tally, open } = this;
     const states = open.length === 0 ? [] : await this.outcomes(open);
@@ -156,25 +156,25 @@ class Ramp {
     return this.open.length < open.length;
   }
 
-  /** Gives the reason if it had to give up. */
-  private async awaitOutcomes(patienceMs: number): Promise<Stop['why'] | undefined> {
-    let heardAt = performance.now();
-    let checkedAt = heardAt;
+  /** Returns the reason if the wait ends before every letter has an outcome. */
+  private async awaitOutcomes(timeoutMs: number): Promise<Stop['why'] | undefined> {
+    let lastOutcomeAt = performance.now();
+    let checkedAt = lastOutcomeAt;
     const ending = await poll<Stop['why'] | 'settled'>(async () => {
-      if (await this.collect()) heardAt = performance.now();
+      if (await this.collect()) lastOutcomeAt = performance.now();
       if (this.open.length === 0) return 'settled';
-      if (performance.now() - heardAt > patienceMs) return 'timeout';
-      if (performance.now() - Math.max(heardAt, checkedAt) < CHECK_RECEIVER_MS) return undefined;
+      if (performance.now() - lastOutcomeAt > timeoutMs) return 'timeout';
+      if (performance.now() - Math.max(lastOutcomeAt, checkedAt) < CHECK_RECEIVER_MS) return undefined;
       checkedAt = performance.now();
       const info = await findSubscription(this.broker, this.receiver);
-      // A handler that began before a pause still ends.
+      // A handler that began before the pause still produces an outcome.
       return info.pause && info.inFlight ? undefined : absenceOf(info);
     }, this.signal);
     return ending === 'settled' ? undefined : (ending ?? 'interrupted');
   }
 }
 
-/** Replays only while the handler keeps succeeding. Whatever is not tried stays a dead letter, untouched. */
+/** Replays only while the handler keeps succeeding. Letters that are not tried stay dead and unchanged. */
 export async function runVerifiedReplay(
   broker: Broker,
   plan: LetterPlan,
@@ -188,9 +188,12 @@ export async function runVerifiedReplay(
   const tally: VerifyTally = { ...newTally(plan), succeeded: 0, failedAgain: 0, unknown: 0 };
   const change = changeOf('dlq replay', plan, reason, { to, rate, allConsumers, verify: true });
   await operateMove(broker, change, tally, async () => {
-    const pace = new RateLimiter(rate);
+    const limiter = new RateLimiter(rate);
     for (const name of plan.bySubscription.keys()) {
-      tally.stopped = await new Ramp(broker, to ?? name, tally, options, signal).run(plan.reader(name), pace);
+      tally.stopped = await new VerifiedReplay(broker, to ?? name, tally, options, signal).run(
+        plan.reader(name),
+        limiter,
+      );
       if (tally.stopped) break;
     }
   });

@@ -18,7 +18,7 @@ function eventReader(reader: MessageReader, binding: Binding): Reader {
   };
 }
 
-/** Gives an adapter the port that the verbs use, in which messages are events. */
+/** Wraps an adapter, which deals in native messages, as a `Broker`, which deals in events. */
 export function foreignBroker<Held extends { key: string }>(adapter: ForeignAdapter<Held>): Broker {
   const { binding, reader, deadLetters, ...rest } = adapter;
   return {

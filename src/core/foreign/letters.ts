@@ -1,4 +1,4 @@
-// Gives an adapter's native dead letters as the port's: with events, references, edits and the one move engine.
+// Wraps an adapter's native dead letters as `DeadLetters`, adding events, refs, edits and the move engine.
 import type { Broker } from '../broker/broker.js';
 import {
   type DeadLetters,

@@ -1,4 +1,4 @@
-// What the adapter of an operated broker provides. It deals in native messages, and core does the rest.
+// A foreign broker's adapter provides these interfaces. The adapter deals in native messages, and core does the rest.
 import type { Broker } from '../broker/broker.js';
 import type {
   IntendedMove,
@@ -16,19 +16,19 @@ import type { Fetching } from '../dead-letters/move-engine.js';
 import type { Binding, Message } from '../messages/message.js';
 
 export interface MessagePage extends Omit<Page, 'lines' | 'count'> {
-  /** They are read once, so an adapter may make each only when it is asked for. */
+  /** The messages are iterated once, so an adapter may create them lazily. */
   messages: Iterable<Message>;
 }
 
 export interface MessageReader extends Omit<Reader, 'open'> {
-  /** Resolves once nothing can be missed. The pages end, without an error, when the signal aborts. */
+  /** Resolves once no new message can be missed. The pages end, without an error, when the signal aborts. */
   open(query: ReadQuery, limit: Limit, signal: AbortSignal): Promise<AsyncIterable<MessagePage>>;
 }
 
 export interface NativeLetter extends Omit<Letter, 'ref' | 'state' | 'origin' | 'json' | 'message'> {
-  /** The queue, stream or group that `fetch` finds it in. */
+  /** The queue, stream or group in which `fetch` finds the letter. */
   location: string;
-  /** Names it within its location, on one line with no tabs. Letters that are alike in every byte may share a key. */
+  /** Names the letter within its location, with no newline or tab. Byte-identical letters may share a key. */
   key: string;
   /** Undefined when the scope asks only for a summary, and when the broker no longer has the message. */
   message?: Message | undefined;
@@ -61,9 +61,9 @@ export interface NativeMove extends Omit<IntendedMove, 'refs'> {
 
 /** `Held` is whatever the adapter needs in order to send or remove a letter that it has fetched. */
 export interface NativeDeadLetters<Held extends { key: string }> extends Fetching<Held> {
-  /** Gives the letters oldest first. */
+  /** Yields the letters oldest first. */
   scan(scan: Scan): AsyncIterable<NativeLetter[]>;
-  /** A quicker scan, for a move of all the letters. */
+  /** Yields only keys, which is quicker than `scan`, for a move of all the letters. */
   keys?(scan: Scan): AsyncIterable<KeyPage & { subscription: string }>;
   get?(id: string): Promise<NativeLetter | undefined>;
   /** Throws to refuse a selection as a whole. */
@@ -74,7 +74,7 @@ export interface NativeDeadLetters<Held extends { key: string }> extends Fetchin
   /** Whether the server removes a letter in the same step that sends it. */
   sendRemoves?: boolean;
   remove?(letters: Held[], after: 'replay' | 'purge'): Promise<MoveOutcome[]>;
-  /** For a broker that can lose a replay: it stores these lines of an export before their letters are sent. */
+  /** On a broker that can lose a replay, `append` stores the letters as export lines before they are sent. */
   record?: { letterOf(letter: Held): NativeLetter; append(lines: string): void };
   takeover?: NativeTakeover<Held>;
 }

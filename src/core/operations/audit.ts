@@ -10,7 +10,7 @@ export const AUDIT_SPACE = 'audit';
 export interface Change {
   /** The verb, such as `dlq replay`. */
   action: string;
-  /** What it acts on, such as a subscription's name. */
+  /** What the change acts on, such as a subscription's name. */
   resource?: string | undefined;
   reason?: string | undefined;
   details?: object | undefined;
@@ -35,7 +35,7 @@ export function currentOperator(): string {
   }
 }
 
-function journalOf(broker: Broker): Records | undefined {
+function auditStoreOf(broker: Broker): Records | undefined {
   return broker.records ?? broker.auditRecords;
 }
 
@@ -47,19 +47,19 @@ function withoutSecrets(_: string, value: unknown): unknown {
 
 export type EndEntry = (ending: Pick<AuditEntry, 'outcome' | 'result' | 'error'>) => Promise<unknown>;
 
-/** Records that a change has started. Gives the way to record how it ended. */
+/** Records that a change has started, and returns the function that records how the change ended. */
 export async function beginEntry(broker: Broker, by: string, change: Change): Promise<EndEntry> {
   const at = Date.now();
   const key = `${at}-${String(sequence++ % 1e6).padStart(6, '0')}-${crypto.randomUUID().slice(0, 8)}`;
   const record: EndEntry = async (ending) => {
     const entry: AuditEntry = { at, by, target: broker.target, ...change, ...ending };
-    return journalOf(broker)?.write({ space: AUDIT_SPACE, key, value: JSON.stringify(entry, withoutSecrets) });
+    return auditStoreOf(broker)?.write({ space: AUDIT_SPACE, key, value: JSON.stringify(entry, withoutSecrets) });
   };
   await record({ outcome: 'started' });
   return record;
 }
 
-/** Runs a change that has begun. Its own result matters more than the entry, which already says that it started. */
+/** Runs a change and records its end. A failure to record is ignored, because the change's own result matters more. */
 export async function finishEntry<Result>(
   end: EndEntry,
   run: () => Promise<Result>,
@@ -76,8 +76,8 @@ export async function finishEntry<Result>(
 }
 
 /**
- * Every operator change goes through here. It is recorded before it starts, so that a crash cannot hide it. `progress`
- * is kept up to date by the change, and is recorded if the change fails partway.
+ * Runs an operator's change, which is recorded before it starts so that a crash cannot hide it. Every operator change
+ * goes through here. The change keeps `progress` up to date, and `progress` is recorded if the change fails partway.
  */
 export async function operate<Result>(
   broker: Broker,
@@ -89,7 +89,7 @@ export async function operate<Result>(
   return finishEntry(await beginEntry(broker, currentOperator(), change), run, { progress });
 }
 
-/** Everything given must hold. */
+/** An entry matches if it meets every condition that is given. */
 export interface AuditQuery {
   resource?: string | undefined;
   /** Whole words of the action: `dlq`, `replay` and `dlq replay` all find `dlq replay`. */
@@ -110,11 +110,11 @@ function fits(entry: AuditEntry, { resource, action, by }: AuditQuery): boolean 
   );
 }
 
-/** Newest first. */
+/** Yields the matching entries, newest first. */
 export async function* readAudit(broker: Broker, query: AuditQuery = {}): AsyncGenerator<AuditEntry> {
-  const journal = journalOf(broker);
-  if (!journal) return;
-  for await (const { value } of scanRecords(journal, AUDIT_SPACE, { descending: true })) {
+  const auditStore = auditStoreOf(broker);
+  if (!auditStore) return;
+  for await (const { value } of scanRecords(auditStore, AUDIT_SPACE, { descending: true })) {
     const entry = JSON.parse(value) as AuditEntry;
     if (query.since !== undefined && entry.at < query.since) return;
     if ((broker.records || entry.target === broker.target) && fits(entry, query)) yield entry;

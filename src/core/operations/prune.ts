@@ -6,12 +6,12 @@ import { operate } from './audit.js';
 
 export type PruneRequest = Pick<PruneScope, 'before' | 'patterns' | 'streams'>;
 
-/** What a prune would remove now. Nothing that arrives later is added. */
+/** What a prune would remove now. Events that arrive later are never added to the plan. */
 export interface PrunePlan extends PruneRequest, PruneResult {}
 
 type OnProgress = ((soFar: PruneResult) => void) | undefined;
 
-/** After an abort the result still has its `resumeAfter`. */
+/** After an abort, the result still has `resumeAfter`, which marks the prune as unfinished. */
 async function inSteps(
   broker: Broker,
   scope: PruneScope,
@@ -44,7 +44,7 @@ export async function planPrune(
   return { ...request, ...result };
 }
 
-/** The broker checks each event again as it removes it, so one that has become needed meanwhile stays. */
+/** The broker checks each event again on removal, so an event that has become needed since the plan is kept. */
 export function runPrune(
   broker: Broker,
   { before, patterns, streams, through }: PrunePlan,

@@ -3,23 +3,22 @@ import type { SubscriptionInfo } from '../broker/subscriptions.js';
 import { listSubscriptions } from '../subscriptions/find.js';
 import { resolveSettings } from '../subscriptions/settings.js';
 
-/** Mildest first. The index is the exit code of `status --check`. */
+/** The levels, mildest first. A level's index is the exit code of `status --check`. */
 export const LEVELS = ['ok', 'warning', 'critical'] as const;
 export type Level = (typeof LEVELS)[number];
 
-/** A worker that is being restarted wakes nobody. */
+/** The grace period keeps a worker's restart from raising an alert. */
 const NO_WORKER_GRACE_MS = 60_000;
 
-/** Within one level, what explains the others comes first. */
+/** Alerts of one level sort in this order, which puts likely causes before their effects. */
 const KINDS = ['dropped', 'no-worker', 'dead', 'uncounted', 'pending', 'expired', 'paused'] as const;
 
-/** At level `ok`, it is worth knowing and no cause for alarm. */
+/** An alert at level `ok` is only for information. */
 export interface Alert {
   kind: (typeof KINDS)[number];
   level: Level;
   subscription: SubscriptionInfo;
   count: number | null;
-  /** The threshold that the count has reached. */
   threshold?: number | undefined;
 }
 
@@ -27,9 +26,9 @@ export interface Status {
   level: Level;
   /** Events a second over the last minute. */
   perSecond: number | null;
-  /** Worst first, then by name. */
+  /** The subscriptions, worst first and then by name. */
   subscriptions: { info: SubscriptionInfo; level: Level }[];
-  /** Worst first. */
+  /** The alerts, worst first. */
   alerts: Alert[];
 }
 
@@ -39,7 +38,6 @@ function worstFirst(a: Alert, b: Alert): number {
   return severity(b) - severity(a) || KINDS.indexOf(a.kind) - KINDS.indexOf(b.kind) || (b.count ?? 0) - (a.count ?? 0);
 }
 
-/** Worst first. */
 export function alertsOf(subscription: SubscriptionInfo, now = Date.now()): Alert[] {
   const { pending, dead, uncounted, expired, dropped, pause, workers, oldestPendingAt } = subscription;
   const settings = resolveSettings(subscription.definition?.layers ?? {});
@@ -74,7 +72,6 @@ export function alertsOf(subscription: SubscriptionInfo, now = Date.now()): Aler
   return alerts.sort(worstFirst);
 }
 
-/** Judges subscriptions that are already listed. */
 export function statusOf(infos: SubscriptionInfo[], perSecond: number | null = null, now = Date.now()): Status {
   const names = new Set(infos.map(({ name }) => name));
   const isCountedElsewhere = ({ kind, subscription }: Alert) =>
@@ -90,7 +87,6 @@ export function statusOf(infos: SubscriptionInfo[], perSecond: number | null = n
   return { level: alerts[0]?.level ?? 'ok', perSecond, subscriptions, alerts };
 }
 
-/** Of all subscriptions, unless some are given. */
 export async function readStatus(broker: Broker, only?: SubscriptionInfo[]): Promise<Status> {
   const [infos, perSecond] = await Promise.all([
     only ?? (broker.subscriptions ? listSubscriptions(broker) : []),

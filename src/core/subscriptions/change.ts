@@ -7,7 +7,7 @@ import { checkSelection, type Declaration, definitionOf, orderProblem, reviseDef
 import { findSubscription, noSubscription } from './find.js';
 import { resolveSettings, type Settings } from './settings.js';
 
-/** Creating the very same subscription again changes nothing, so that a set-up script can run twice. */
+/** Creating an identical subscription again changes nothing, so that a set-up script can run twice. */
 export async function createSubscription(
   broker: Broker,
   declaration: Declaration,
@@ -38,7 +38,7 @@ export interface Update {
   /** A member that is present but undefined is removed. */
   selection?: Partial<Selection> | undefined;
   set?: Partial<Settings> | undefined;
-  /** Operator's settings to lift. */
+  /** The settings to remove from the operator layer. */
   unset?: (keyof Settings)[] | undefined;
   reason?: string | undefined;
 }

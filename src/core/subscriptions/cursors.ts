@@ -1,4 +1,4 @@
-// Where a subscription is in a log whose positions are numbers, and which selection applies where.
+// Tracks a subscription's cursors in a log with numeric positions, and which selection applies to which range.
 import { PRIORITIES } from '../events/priority.js';
 import { type Selection, selectionKey, selectionOf } from '../filters/selection.js';
 
@@ -24,7 +24,7 @@ export interface Cursors {
   cursors: number[];
   /** Earlier selections, oldest first. */
   epochs: Epoch[];
-  /** What was never delivered. */
+  /** The ranges of positions that were never delivered. */
   skipped: Range[];
 }
 
@@ -32,18 +32,17 @@ export function cursorsAt(position: number): Cursors {
   return { cursors: LEVELS.map(() => position), epochs: [], skipped: [{ after: 0, through: position }] };
 }
 
-/** The priority levels that share each cursor, furthest behind first. */
+/** Groups the priority levels by their cursor, furthest behind first. */
 export function levelsByCursor(cursors: readonly number[]): { cursor: number; levels: number[] }[] {
   return [...new Set(cursors)]
     .sort((a, b) => a - b)
     .map((cursor) => ({ cursor, levels: LEVELS.filter((level) => cursors[level] === cursor) }));
 }
 
-/** Splits a range where the selection changed. */
-export function splitByEpoch(range: Range, epochs: readonly Epoch[], today: Selection): (Range & Epoch)[] {
+export function splitByEpoch(range: Range, epochs: readonly Epoch[], current: Selection): (Range & Epoch)[] {
   const parts: (Range & Epoch)[] = [];
   let { after } = range;
-  for (const epoch of [...epochs, { through: range.through, selection: today }]) {
+  for (const epoch of [...epochs, { through: range.through, selection: current }]) {
     const through = Math.min(epoch.through, range.through);
     if (through <= after) continue;
     parts.push({ after, through, selection: epoch.selection });
@@ -65,11 +64,11 @@ export function epochsAfterChange(
   return all.filter(({ through }, index) => through > behind || index >= all.length - PAST_EPOCHS);
 }
 
-/** History is delivered by today's selection, while what is still pending keeps the selection it arrived under. */
-export function cursorsAfterSeek({ cursors, epochs, skipped }: Cursors, today: Selection, to: number): Cursors {
+/** After a seek back, history is delivered by the current selection, and pending events keep their original one. */
+export function cursorsAfterSeek({ cursors, epochs, skipped }: Cursors, current: Selection, to: number): Cursors {
   const behind = Math.min(...cursors);
   const pending = epochs.filter(({ through }) => through > behind);
-  const history = pending.length > 0 ? [{ through: behind, selection: selectionOf(today) }, ...pending] : [];
+  const history = pending.length > 0 ? [{ through: behind, selection: selectionOf(current) }, ...pending] : [];
   return {
     cursors: LEVELS.map(() => to),
     epochs: to >= behind ? epochs : history,

@@ -6,7 +6,7 @@ import { compileSelection, type Selection, selectionOf } from '../filters/select
 import { normalizePatterns } from '../patterns/pattern.js';
 import { checkName, type SettingLayers, type Settings } from './settings.js';
 
-/** Where evt.yaml's `defaults:` are kept, for subscriptions that are created later. */
+/** The record that holds evt.yaml's `defaults:` for subscriptions that are created later. */
 export const DEFAULTS_RECORD = { space: 'settings', key: 'defaults' };
 
 export interface Declaration extends Selection {
@@ -14,7 +14,7 @@ export interface Declaration extends Selection {
   layers?: SettingLayers | undefined;
   role?: Definition['role'] | undefined;
   temporary?: boolean | undefined;
-  /** Where it begins if it is new. The default is the end. */
+  /** Where a new subscription begins. The default is the end of the log. */
   from?: Start | undefined;
 }
 
@@ -24,7 +24,6 @@ export function checkSelection(selection: Selection): Selection {
   return checked;
 }
 
-/** Checks a declaration, without the broker. */
 export function definitionOf(declaration: Declaration): Definition {
   const { name, layers = {}, role = 'subscription', temporary = false } = declaration;
   return {
@@ -39,8 +38,8 @@ export function definitionOf(declaration: Declaration): Definition {
 }
 
 /**
- * Stores what `change` makes of the current definition, trying again if someone else changes it meanwhile. A new one
- * takes the stored defaults.
+ * Stores what `change` makes of the current definition, and retries if someone else changes the definition meanwhile. A
+ * new subscription gets the stored defaults.
  */
 export async function reviseDefinition(
   broker: Broker,
@@ -62,7 +61,7 @@ export async function reviseDefinition(
   }
 }
 
-/** Creates the subscription, or gives it this selection and these layers and leaves its place and other layers alone. */
+/** Creates the subscription, or updates its selection and these layers while keeping its position and other layers. */
 export function declareSubscription(
   broker: Broker,
   declaration: Declaration,

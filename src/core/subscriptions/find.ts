@@ -5,7 +5,6 @@ import { shortList } from '../short-list.js';
 
 const byName = (a: Outline, b: Outline) => (a.name < b.name ? -1 : 1);
 
-/** In name order. */
 export async function listSubscriptions(broker: Broker): Promise<SubscriptionInfo[]> {
   const all = await partOf(broker, 'subscriptions', 'list subscriptions').list();
   return all.sort(byName);
@@ -13,7 +12,7 @@ export async function listSubscriptions(broker: Broker): Promise<SubscriptionInf
 
 export type Outline = Pick<SubscriptionInfo, 'name' | 'patterns' | 'definition'>;
 
-/** What there is, in name order, where no count is needed. */
+/** Lists subscriptions in name order, and skips counting their events where the broker allows that. */
 export async function outlineSubscriptions(broker: Broker): Promise<Outline[]> {
   const definitions = await broker.subscriptions?.definitions?.();
   if (!definitions) return broker.subscriptions ? listSubscriptions(broker) : [];
@@ -22,7 +21,7 @@ export async function outlineSubscriptions(broker: Broker): Promise<Outline[]> {
     .sort(byName);
 }
 
-/** Those of the named subscriptions that exist, in name order. Several come from one list, so that work cannot pass between them unseen. */
+/** Lists the named subscriptions that exist. Several are read in one listing, so no work moves between them unseen. */
 export async function listNamed(broker: Broker, names: Iterable<string>): Promise<SubscriptionInfo[]> {
   const subscriptions = partOf(broker, 'subscriptions', 'list subscriptions');
   const wanted = new Set(names);

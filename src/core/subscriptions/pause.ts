@@ -2,8 +2,8 @@ import { type Broker, methodOf, sideEffectsOf } from '../broker/broker.js';
 import { findSubscription } from './find.js';
 
 /**
- * Refuses a pause or a resume that cannot be done, and gives what to put to the operator first. One of evt's own
- * subscriptions is paused without a question, and gives undefined.
+ * Throws if the subscription cannot be paused or resumed, and otherwise returns the warning that the operator must
+ * confirm. evt's own subscriptions need no confirmation, so for them the result is undefined.
  */
 export async function pauseWarning(broker: Broker, name: string): Promise<string | undefined> {
   methodOf(broker, 'subscriptions', 'pause', 'pause or resume subscriptions');

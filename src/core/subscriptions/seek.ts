@@ -12,7 +12,6 @@ export interface SeekPlan extends SeekPreview {
   sideEffects: string | undefined;
 }
 
-/** Where a projector's documents are kept. */
 export function documentSpace(projector: string): string {
   return `documents/${projector}`;
 }
@@ -32,7 +31,7 @@ export async function planSeek(broker: Broker, name: string, to: Start): Promise
   return { ...plan, name, rebuilds: isProjector && to === 'beginning', sideEffects: plan.sideEffects ?? sideEffects };
 }
 
-/** Runs a seek that an operator has agreed to. A worker may have passed the position since, making a skip a rewind. */
+/** Runs a confirmed seek, unless a worker has passed the position since the preview and made the skip a rewind. */
 export async function runSeek(broker: Broker, plan: SeekPlan, reason?: string): Promise<void> {
   const { name, to, replayed, rebuilds } = plan;
   if (replayed === 0 && !rebuilds && (await broker.subscriptions?.previewSeek?.(name, to))?.replayed)

@@ -20,16 +20,16 @@ export interface Settings {
   deadCritical: number;
 }
 
-/** Later wins. `defaults` and `file` come from evt.yaml: for all subscriptions, and for this one. */
+/** A later layer wins. `defaults` is evt.yaml's settings for all subscriptions, and `file` its settings for one. */
 export const LAYERS = ['defaults', 'code', 'file', 'operator'] as const;
 export type Layer = (typeof LAYERS)[number];
 export type SettingLayers = { [Name in Layer]?: Partial<Settings> | undefined };
 
 export interface SettingRule<Value> {
-  /** As people write it: `maxAttempts` is `--max-attempts`. */
+  /** The name that people write. The flag for `maxAttempts` is `--max-attempts`. */
   name: string;
   builtIn: Value;
-  /** What help calls the value; empty for a switch. */
+  /** The value's name in help text. It is empty for a switch. */
   placeholder: string;
   about: string;
   parse(input: unknown): Value;
@@ -122,7 +122,7 @@ export function flagOf(name: string): string {
   return name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
 }
 
-/** Takes the settings out of options named as people write them. `label` says how an error spells a name. */
+/** Parses the settings in `options`, which is keyed by `SettingRule.name`. `label` spells a name for an error. */
 export function parseSettings(options: object, label = (name: string) => name): Partial<Settings> {
   const settings: Record<string, unknown> = {};
   for (const [key, rule] of SETTING_RULES) {
@@ -136,7 +136,7 @@ export function parseSettings(options: object, label = (name: string) => name): 
   return settings;
 }
 
-/** The setting that `max-attempts` or `maxAttempts` names. */
+/** Finds a setting by either spelling of its name, such as `max-attempts` or `maxAttempts`. */
 export function settingNamed(name: string): keyof Settings {
   const found = SETTING_RULES.find(([, rule]) => flagOf(rule.name) === flagOf(name.replace(/^--/, '')));
   if (found) return found[0];
@@ -154,7 +154,7 @@ export function originOf(layers: SettingLayers, key: keyof Settings): Layer | 'b
   return LAYERS.findLast((layer) => layers[layer]?.[key] !== undefined) ?? 'built-in';
 }
 
-/** One line for each setting given in code that a later layer changes. */
+/** Returns one line for each setting that is given in code and changed by a later layer. */
 export function describeOverrides(layers: SettingLayers): string[] {
   const settings = resolveSettings(layers);
   return SETTING_RULES.flatMap(([key, { name, format }]) => {
@@ -165,7 +165,6 @@ export function describeOverrides(layers: SettingLayers): string[] {
   });
 }
 
-/** The wait after this many failed attempts. */
 export function backoffMs({ backoff, initialDelayMs, maxDelayMs }: Settings, failures: number): number {
   const growth = backoff === 'linear' ? failures : 2 ** Math.min(failures - 1, 60);
   return Math.min(maxDelayMs, initialDelayMs * growth);

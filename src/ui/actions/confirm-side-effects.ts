@@ -4,7 +4,7 @@ import { escapeTerminal } from '../../core/escape-terminal.js';
 import type { Dashboard } from '../dashboard-state.js';
 import { choose } from '../dialogs/choice.js';
 
-/** Whether to go ahead. Where even looking does something to the broker, the operator is asked first. */
+/** Returns whether to go ahead. If even a read has side effects on the broker, the operator is asked first. */
 export async function confirmSideEffects(dashboard: Dashboard, verb: Verb, resource?: string): Promise<boolean> {
   const { broker } = dashboard.session;
   const caution = await cautionOf(broker, verb, resource);

@@ -7,10 +7,10 @@ import { counted, formatMoment } from '../../views/format.js';
 import type { Dashboard } from '../dashboard-state.js';
 import { prompt } from '../dialogs/prompt.js';
 
-/** Terminals drop a longer sequence without a word. */
+/** Terminals silently drop a longer OSC 52 sequence. */
 const MAX_COPIED_BYTES = 72 * 1024;
 
-/** Through the terminal (OSC 52), so that it reaches the operator's own clipboard over SSH too. */
+/** Copies through the terminal (OSC 52), so that the text reaches the operator's own clipboard over SSH too. */
 export function copy(dashboard: Dashboard, what: string, text: string): void {
   const bytes = Buffer.from(text);
   if (bytes.length > MAX_COPIED_BYTES) throw invalid('That is too large to copy', 'w writes it to a file.');
@@ -18,7 +18,7 @@ export function copy(dashboard: Dashboard, what: string, text: string): void {
   dashboard.message.say(`Copied ${what}`);
 }
 
-/** To a new file that only its owner can read, as events go out exact, with nothing masked. */
+/** Writes to a new file that only its owner can read, because events are written with nothing masked. */
 export async function writeOut(dashboard: Dashboard, about: string, ending: string, lines: string[]): Promise<void> {
   const stem = about
     .toLowerCase()

@@ -11,7 +11,6 @@ import type { Fact } from '../panes/facts.js';
 import { EditableData, masked } from './editable-data.js';
 import { replay } from './replay.js';
 
-/** Edits a dead letter's data, and replays the edited event in its place. */
 export async function editAndReplay(dashboard: Dashboard, name: string | undefined, letter: Letter): Promise<void> {
   const { broker } = dashboard.session;
   const original = eventOfLetter(letter);

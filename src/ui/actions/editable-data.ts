@@ -5,7 +5,7 @@ import { indentedTokens, type JsonToken, jsonTokens } from '../../views/json.js'
 import type { Mask } from '../../views/mask.js';
 import { MAX_EDITED, TextField } from '../dialogs/text-field.js';
 
-const STAND_IN = /"••••••(\d+)"/g;
+const PLACEHOLDER = /"••••••(\d+)"/g;
 const BLANKS: Partial<Record<JsonToken['kind'], string>> = { string: '""', masked: '""', number: '0' };
 
 function indented(json: string, mask: Mask, spell: (token: JsonToken) => string): string {
@@ -14,7 +14,7 @@ function indented(json: string, mask: Mask, spell: (token: JsonToken) => string)
   );
 }
 
-/** The same shape with no value in it. */
+/** Returns JSON of the same shape, with every value reset to `""`, 0 or false. Nulls stay null. */
 export function blanked(json: string): string {
   return indented(
     json,
@@ -23,7 +23,7 @@ export function blanked(json: string): string {
   );
 }
 
-/** An event's data in a text field. A masked value shows as a numbered stand-in, and is put back when it is read. */
+/** An event's data in a text field. A masked value shows as a numbered placeholder, which `json` swaps back. */
 export class EditableData {
   readonly input = new TextField('', true);
   private readonly hidden: string[] = [];
@@ -41,19 +41,19 @@ export class EditableData {
     this.input.set(text, 0);
   }
 
-  /** Compact JSON, exact to the digit. Undefined for an empty field. */
+  /** The data as compact JSON with every digit preserved, or undefined if the field is empty. */
   get json(): string | undefined {
     if (this.input.text.trim() === '') return undefined;
     try {
       const compact = compactJson(this.input.text).bytes.toString();
-      return compact.replace(STAND_IN, (standIn, number) => this.hidden[Number(number) - 1] ?? standIn);
+      return compact.replace(PLACEHOLDER, (placeholder, number) => this.hidden[Number(number) - 1] ?? placeholder);
     } catch (error) {
       throw error instanceof EvtError ? error.at('Data') : error;
     }
   }
 }
 
-/** Compact JSON under these names, as a command on the screen may show it. */
+/** Masks the secrets in compact JSON for a command shown on screen. `names` is the JSON's path in the event. */
 export function masked(json: string, names: string[], mask: Mask): string {
   return Array.from(jsonTokens({ bytes: Buffer.from(json), start: 0, names }, mask), ({ text, hidden }) =>
     hidden?.toString() === '""' ? '""' : text,

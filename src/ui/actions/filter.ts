@@ -10,12 +10,12 @@ const WORD = /"([^"]*)"(?!\S)|'([^']*)'(?!\S)|[^\s,]+/g;
 const OPERATOR = /[=<(]|(?<!\.)>|\s(?:like|in)\s|^(?:not|exists)\s/i;
 const ATTRIBUTES = ['data.', 'type', 'subject', 'source', 'id', 'time', 'correlationid'];
 
-/** Splits a line such as `Order.* where data.total > 100`. Where it is plain what is meant, `where` may be left out. */
+/** Splits a line such as `Order.* where data.total > 100`. The word `where` is optional if the meaning is clear. */
 export function splitFilter(text: string, types: readonly string[]): { words: string[]; where: string | undefined } {
   const words: string[] = [];
   for (const { 0: written, 1: double, 2: single, index } of text.matchAll(WORD)) {
     const rest = text.slice(index + written.length).trim();
-    // The flag comes with its shell quotes when it is copied from a command.
+    // A filter that is pasted from a command still has its shell quotes.
     if (written === '--where') return { words, where: rest.replace(/^(['"])(.*)\1$/s, '$2') };
     if (written.toLowerCase() === 'where') return { words, where: rest };
     const word = double ?? single ?? written;
@@ -29,7 +29,7 @@ export function splitFilter(text: string, types: readonly string[]): { words: st
 
 const quote = (pattern: string) => (/[\s,]/.test(pattern) ? `"${pattern}"` : pattern);
 
-/** The line that gives this selection. Empty for everything. */
+/** Formats a selection as a filter line, which is empty if the selection matches everything. */
 export function filterText({ patterns, where }: EventQuery): string {
   return [...(matchesEverything(patterns) ? [] : patterns.map(quote)), ...(where ? ['where', where] : [])].join(' ');
 }

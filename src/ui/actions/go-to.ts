@@ -9,7 +9,7 @@ import { TargetConnection } from '../live/connection.js';
 import { LIST_PANES } from '../panes/list-panes.js';
 import { explain } from '../status-message.js';
 
-/** The way back to a first target that has no name. */
+/** The name under which the initial target is listed, if that target is not a named context. */
 const START = 'start';
 
 async function switchTo(dashboard: Dashboard, name: string, target: Target): Promise<void> {

@@ -1,5 +1,3 @@
-// What replay and discard share: select, preview and show progress.
-
 import { type MoveTally, tallyOf } from '../../core/dead-letters/move.js';
 import { type LetterEditor, type LetterPlan, planLetters } from '../../core/dead-letters/plan.js';
 import type { LeftOut, LetterSelector } from '../../core/dead-letters/select.js';
@@ -16,7 +14,6 @@ import { confirmSideEffects } from './confirm-side-effects.js';
 
 const MAX_NAMED = 4;
 
-/** What the pane knows about the letters, for the preview. */
 export interface LetterSummary {
   errors: string[];
   lastAt?: number;
@@ -31,7 +28,6 @@ export function selectorWords({ name, groups = [], ids = [], limit }: LetterSele
   ];
 }
 
-/** The first few, and how many more there are. */
 export function someOf(texts: string[], separator = ', '): string {
   return escapeTerminal(
     shortList(
@@ -53,7 +49,7 @@ export function planFacts({ bySubscription, leftOut }: LetterPlan, { errors }: L
   ];
 }
 
-/** Selects once, so that what is previewed is what is acted on, however many more fail in the meantime. */
+/** Selects once, so that the move acts on exactly the previewed letters, however many more fail meanwhile. */
 export async function withPlan(
   dashboard: Dashboard,
   selector: LetterSelector,
@@ -80,7 +76,7 @@ export async function withPlan(
   }
 }
 
-/** Runs a move under a progress bar. A move that is stopped, or that its broker cuts short, still gives its tally. */
+/** Runs a move under a progress bar. Returns the tally even if the operator stops the move or the broker fails. */
 export async function withProgress<Tally extends MoveTally>(
   dashboard: Dashboard,
   title: string,

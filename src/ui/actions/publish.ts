@@ -17,7 +17,7 @@ import { MAX_EDITED, TextField } from '../dialogs/text-field.js';
 import { blanked, EditableData, masked } from './editable-data.js';
 import { someOf } from './move-letters.js';
 
-/** What an event that is made from another does not take over, or takes over by another name. */
+/** Attributes that a republished event does not copy as extensions: each is dropped, or has its own draft field. */
 const NOT_EXTENSIONS =
   /^(?:specversion|id|source|type|subject|time|data|datacontenttype|causationid|trace(?:parent|state)|stream)$/;
 
@@ -41,7 +41,7 @@ function takes({ name, definition, patterns }: SubscriptionInfo, event: StoredEv
   try {
     return compileSelection(definition ?? { patterns })?.(event) !== false;
   } catch {
-    // Another system may describe its routing in words that are no pattern.
+    // A foreign broker may describe its routing in text that is not a valid pattern.
     return false;
   }
 }
@@ -55,7 +55,7 @@ function receiversOf({ session, style }: Dashboard, event: StoredEvent): string 
   return names.length > 0 ? style.green(someOf(names.sort())) : style.yellow('no subscription; it is only stored');
 }
 
-/** The data of the newest event of a type, if that is quick to find. */
+/** Returns the data of the newest event of a type, if that event is quick to find. */
 async function lastDataOf({ session, signal }: Dashboard, type: string): Promise<string | undefined> {
   const { broker, feed } = session;
   const seen = feed.rows.findLast(({ event }) => event.type === type);
@@ -103,7 +103,7 @@ function publishForm(dashboard: Dashboard, title: string, start: Draft, data: Ed
       (await admissionFor(broker))(sample);
       const sideEffects = await sideEffectsOf(broker, 'publish', name);
       const command = dashboard.command(...commandWords(draft, dashboard.json.mask));
-      // A second try after a failure has the same id, so it cannot become a second event.
+      // A retry after a failure reuses the event's id, so that the retry cannot publish a second event.
       let event: typeof sample | undefined;
       return {
         facts: [
@@ -126,7 +126,7 @@ export function publishNew(dashboard: Dashboard): Promise<void> {
   return publishForm(dashboard, 'Publish an event', { type: '' }, new EditableData());
 }
 
-/** With a new id and time, outside any stream and with no cause. */
+/** The new event gets a new id and time, belongs to no stream, and has no `causationid`. */
 export function republish(dashboard: Dashboard, event: StoredEvent): Promise<void> {
   const extensions: Record<string, AttributeValue> = {};
   for (const name of membersOf(event.bytes.subarray(event.start, event.end))?.keys() ?? []) {

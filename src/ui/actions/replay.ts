@@ -28,7 +28,7 @@ const REFS_A_PAGE = 5000;
 export interface Edit {
   editor: LetterEditor;
   facts: Fact[];
-  /** The flags that make the same edit, as they are shown and as they are copied. */
+  /** The command flags that make this edit. `words` is masked for the screen, and `exactWords` is for copying. */
   words: string[];
   exactWords: string[];
 }
@@ -41,7 +41,7 @@ interface Outcome {
   allConsumers?: boolean;
 }
 
-/** The oldest letter, and all the others. */
+/** Splits a plan into the first subscription's oldest letter and all the other letters. */
 function split(plan: LetterPlan): [LetterPlan, LetterPlan] {
   const [one, rest] = [new LetterPlan({ ...plan.selector, limit: 1 }), new LetterPlan(plan.selector)];
   for (const name of plan.bySubscription.keys()) {
@@ -54,7 +54,7 @@ function split(plan: LetterPlan): [LetterPlan, LetterPlan] {
 
 type Prepared = Awaited<ReturnType<typeof prepareReplay>>;
 
-/** Gives undefined if the operator stops it or withholds a consent. */
+/** Returns undefined if the operator cancels the check or withholds a consent. */
 async function prepare(dashboard: Dashboard, plan: LetterPlan, allConsumers?: boolean): Promise<Prepared | undefined> {
   const prepared = await whileRunning(dashboard, 'Checking the replay', (signal) =>
     prepareReplay(dashboard.session.broker, plan, { verify: 'if-possible', allConsumers }, signal),
@@ -159,7 +159,7 @@ async function offer(
   }
 }
 
-/** Verified wherever a worker is there to show how it ends. */
+/** Verifies the replay whenever the broker records outcomes and a worker is running. */
 export function replay(
   dashboard: Dashboard,
   selector: LetterSelector,

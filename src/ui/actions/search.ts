@@ -1,7 +1,6 @@
 import type { Dashboard } from '../dashboard-state.js';
 import { prompt } from '../dialogs/prompt.js';
 
-/** Empty text ends a search. */
 export function askSearch(dashboard: Dashboard, text: string): Promise<string | undefined> {
   return prompt(dashboard, {
     title: 'Search for text, in any letter case',
