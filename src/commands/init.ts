@@ -1,6 +1,6 @@
 import { methodOf } from '../core/broker/broker.js';
 import { invalid } from '../core/errors.js';
-import { operate } from '../core/operations/audit.js';
+import { runAudited } from '../core/operations/audit.js';
 import { parseCount } from '../core/subscriptions/settings.js';
 import type { Context } from './runtime/context.js';
 import { DRY_RUN_FLAG, type Verb } from './runtime/verb.js';
@@ -49,6 +49,6 @@ export async function createOnServer(
   const create = () => init({ dryRun: false, replicas });
   // If the broker's record store is among the things to create, the audit entry can only be written afterwards.
   const early = broker.records && (await create());
-  const created = await operate(broker, { action, details: { replicas } }, async () => early ?? create());
+  const created = await runAudited(broker, { action, details: { replicas } }, async () => early ?? create());
   await io.result({ created }, `Created ${created.map((what) => what.replace(/ on .*/, '')).join(', ')}`);
 }

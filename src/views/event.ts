@@ -28,7 +28,7 @@ export function attributeText(event: StoredEvent, name: string, { mask }: JsonVi
 }
 
 /** Returns a function that formats each event as one line. Columns widen as longer values arrive. */
-export function eventLiner(
+export function eventLineFormatter(
   view: JsonView,
   { positions = false } = {},
 ): (event: StoredEvent, meta: Meta | undefined) => string {

@@ -18,7 +18,7 @@ export interface JsonView {
 }
 
 /** One value inside compact JSON. `names` is the path from the event to the value, such as `['data']`. */
-export interface JsonPlace {
+export interface JsonValueRef {
   bytes: Buffer;
   start: number;
   names?: string[];
@@ -28,7 +28,7 @@ const MASKED = '"••••••"';
 
 /** Tokenizes lazily, so a large value is read only as far as needed. A token over `longest` bytes is cut short. */
 export function* jsonTokens(
-  { bytes, start, names = [] }: JsonPlace,
+  { bytes, start, names = [] }: JsonValueRef,
   mask: Mask,
   longest = Number.POSITIVE_INFINITY,
 ): Generator<JsonToken> {
@@ -78,7 +78,7 @@ function paintToken({ kind, text }: JsonToken, style: Style): string {
 }
 
 /** Formats a value on one line, which ends in an ellipsis after about `length` characters. */
-export function inlineJson(place: JsonPlace, { mask, style }: JsonView, length: number): string {
+export function inlineJson(place: JsonValueRef, { mask, style }: JsonView, length: number): string {
   let line = '';
   let used = 0;
   for (const token of jsonTokens(place, mask, length)) {
@@ -89,7 +89,7 @@ export function inlineJson(place: JsonPlace, { mask, style }: JsonView, length: 
   return line;
 }
 
-export function indentedJson(place: JsonPlace, { mask, style }: JsonView, longest?: number): Generator<string> {
+export function indentedJson(place: JsonValueRef, { mask, style }: JsonView, longest?: number): Generator<string> {
   return indentedTokens(jsonTokens(place, mask, longest), (token) => paintToken(token, style));
 }
 

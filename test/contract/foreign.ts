@@ -26,7 +26,7 @@ export interface ForeignFixture {
   /** Acknowledges and returns the messages that are ready for a consumer, without waiting for more. */
   received(consumer: string): Promise<NativeMessage[]>;
   /** What the broker cannot offer: a pending count, binary bodies, headers, or selecting or editing letters. */
-  lacks?: ('pending' | 'binary' | 'headers' | 'picking' | 'editing')[];
+  lacks?: ('pending' | 'binary' | 'headers' | 'selecting' | 'editing')[];
   /** Whether the letters cannot be listed on the broker, so that `evt dlq take` must come first. */
   needsTake?: boolean;
   /** Extra arguments for `evt dlq replay`. */
@@ -146,8 +146,8 @@ export function foreignContract(column: string, capabilities: Capability[], fres
       expect(new Set(first).size).toBe(5);
       for (let again = 0; again < 24; again++) expect(await look()).toEqual(first);
 
-      const chosen = at.lacks('picking') ? [1, 2] : [2, 4];
-      const selector = at.lacks('picking') ? ['--limit', '2'] : ['--where', 'data.n = 2 OR data.n = 4'];
+      const chosen = at.lacks('selecting') ? [1, 2] : [2, 4];
+      const selector = at.lacks('selecting') ? ['--limit', '2'] : ['--where', 'data.n = 2 OR data.n = 4'];
       expect(await json(at.replay(...selector))).toMatchObject([{ selected: 2, replayed: 2, failed: 0 }]);
       const replayed = (await at.gather(at.failing, 2)).sort((a, b) => a.body.compare(b.body));
       expect(replayed).toMatchObject(
@@ -216,7 +216,7 @@ export function foreignContract(column: string, capabilities: Capability[], fres
     it('loses nothing when a replay is killed midway and run again', async ({ skip }) => {
       const count = 40;
       const at = await withLetters(numbered(count));
-      if (at.lacks('picking')) skip();
+      if (at.lacks('selecting')) skip();
       const running = start(at.replay('--rate', '10'));
       const before = await at.gather(at.failing, 1);
       await running.stop('SIGKILL');

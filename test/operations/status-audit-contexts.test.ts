@@ -1,7 +1,7 @@
 import { readFileSync, realpathSync, statSync } from 'node:fs';
 import { describe, expect, it, vi } from 'vitest';
 import { resolveTarget, urlOf } from '../../src/brokers/contexts.js';
-import { operate } from '../../src/core/operations/audit.js';
+import { runAudited } from '../../src/core/operations/audit.js';
 import { alertsOf, readStatus } from '../../src/core/operations/status.js';
 import { pauseSubscription } from '../../src/core/subscriptions/change.js';
 import { describeAlert } from '../../src/views/status.js';
@@ -111,7 +111,7 @@ describe('audit', () => {
 
   it('records a failure, without the password in it', async () => {
     const failing = () => Promise.reject(new Error('Cannot reach amqp://ann:hunter2@bus'));
-    await operate(await open(), { action: 'dlq replay' }, failing).catch(() => undefined);
+    await runAudited(await open(), { action: 'dlq replay' }, failing).catch(() => undefined);
     expect(await json('audit')).toMatchObject([{ outcome: 'failed', error: 'Cannot reach amqp://ann:***@bus' }]);
   });
 });

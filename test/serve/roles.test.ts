@@ -4,7 +4,7 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import { METHODS } from '../../src/brokers/remote/protocol.js';
 import { PAGE } from '../../src/core/broker/limit.js';
 import { readOnly } from '../../src/core/broker/read-only.js';
-import { operate, readAudit } from '../../src/core/operations/audit.js';
+import { readAudit, runAudited } from '../../src/core/operations/audit.js';
 import { publish } from '../../src/core/publishing/publish.js';
 import { request } from '../../src/core/publishing/request.js';
 import { addSchedule } from '../../src/core/schedules/change.js';
@@ -216,7 +216,7 @@ describe('the audit', () => {
   it("has the key's name and the server's time, whatever a client says", async () => {
     const { as, broker } = await serving();
     const before = Date.now();
-    await operate(await as('operate'), { action: 'sub seek', by: 'root', at: 1 }, async () => 7);
+    await runAudited(await as('operate'), { action: 'sub seek', by: 'root', at: 1 }, async () => 7);
     const [entry] = await auditOf(broker);
     expect(entry).toMatchObject({ by: 'key operate (root)', outcome: 'done', result: 7 });
     expect(entry.at).toBeGreaterThanOrEqual(before);

@@ -56,7 +56,7 @@ export function dropConnection(model: ChannelModel): void {
 }
 
 /** Returns the maximum bytes of properties in one message. The server closes the connection on a larger frame. */
-export function roomForProperties(channel: Channel): number {
+export function maxPropertyBytes(channel: Channel): number {
   return (channel as unknown as ChannelInternals).connection.frameMax - FRAME_START - HEADER_START - 1;
 }
 

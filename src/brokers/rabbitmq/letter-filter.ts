@@ -15,7 +15,7 @@ export class LetterFilter {
 
   lettersAmong(page: UnackedMessage[]): UnackedMessage[] {
     const { topology, queue } = this;
-    if (topology.isNamed(queue)) return page;
+    if (topology.isNamedInUrl(queue)) return page;
     const takesWeakSigns = topology.isDeclaredDead(queue);
     const failed = page.filter(({ sign }) => sign === 'strong' || (sign === 'weak' && takesWeakSigns));
     this.withoutSign += page.length - failed.length;

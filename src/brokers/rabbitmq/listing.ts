@@ -15,9 +15,9 @@ export const isTakeable = ({ type, exclusive }: Queue) => type !== 'stream' && !
 export const nameInUrl = ({ name }: Queue) => `add dlq=${encodeURIComponent(name)} to the URL`;
 
 export function whyAmbiguous(topology: Topology, queue: Queue, name: string | undefined): string | undefined {
-  const rivals = name === queue.name ? [] : topology.rivalsOf(queue).map((rival) => rival.name);
-  if (rivals.length === 0) return undefined;
-  return `${rivals.sort().join(' and ')} may hold the same letters. Name the one that is the dead-letter queue, and no other, with dlq=QUEUE in the URL.`;
+  const ambiguous = name === queue.name ? [] : topology.ambiguousWith(queue).map((rival) => rival.name);
+  if (ambiguous.length === 0) return undefined;
+  return `${ambiguous.sort().join(' and ')} may hold the same letters. Name the one that is the dead-letter queue, and no other, with dlq=QUEUE in the URL.`;
 }
 
 export function whyMixed(topology: Topology, name: string): string | undefined {

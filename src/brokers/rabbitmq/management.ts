@@ -5,7 +5,7 @@ import type { Address } from './address.js';
 const ANSWER_MS = 30_000;
 const NAME_IT = 'Enable the rabbitmq_management plugin, and name it in the URL: ?management=http://HOST:15672';
 
-export async function askManagement<Answer>(address: Address, collection: string, rest = ''): Promise<Answer> {
+export async function getFromManagement<Answer>(address: Address, collection: string, rest = ''): Promise<Answer> {
   const { management, vhost, target } = address;
   if (!management)
     throw new EvtError(

@@ -1,6 +1,6 @@
 import { isKind } from '../../core/errors.js';
 import type { Address } from './address.js';
-import { askManagement } from './management.js';
+import { getFromManagement } from './management.js';
 
 type Settings = Record<string, unknown>;
 
@@ -73,7 +73,7 @@ const STATISTICS =
 async function policiesFor(address: Address, listed: Listed[]): Promise<Map<string | null | undefined, Settings>> {
   if (listed.every((one) => !one.policy || one.effective_policy_definition)) return new Map();
   try {
-    const policies = await askManagement<{ name: string; definition: Settings }[]>(address, 'policies');
+    const policies = await getFromManagement<{ name: string; definition: Settings }[]>(address, 'policies');
     return new Map(policies.map(({ name, definition }) => [name, definition]));
   } catch (error) {
     if (isKind(error, 'denied')) return new Map();
@@ -103,8 +103,8 @@ function resourceOf({ name, type, arguments: given }: Listed, ...policies: (Sett
 
 export async function readRoutes(address: Address): Promise<Routes> {
   const [listed, all] = await Promise.all([
-    askManagement<Listed[]>(address, 'exchanges', LIVE),
-    askManagement<Binding[]>(address, 'bindings'),
+    getFromManagement<Listed[]>(address, 'exchanges', LIVE),
+    getFromManagement<Binding[]>(address, 'bindings'),
   ]);
   const policies = await policiesFor(address, listed);
   const bindings = new Map<string, Binding[]>();
@@ -127,14 +127,14 @@ const totalsOf = (listed: Listed | undefined): Totals => ({
 /** RabbitMQ 3 gives live totals only in the list of all queues. */
 export async function readTotals(address: Address, queue: string): Promise<Totals> {
   const columns = '&columns=name,messages_ready,messages_unacknowledged';
-  const listed = await askManagement<Listed[]>(address, 'queues', LIVE_WITH_TOTALS + columns);
+  const listed = await getFromManagement<Listed[]>(address, 'queues', LIVE_WITH_TOTALS + columns);
   return totalsOf(listed.find(({ name }) => name === queue));
 }
 
 export async function readQueues(address: Address): Promise<Map<string, Queue>> {
   const [listed, counted] = await Promise.all([
-    askManagement<Listed[]>(address, 'queues', LIVE_WITH_TOTALS),
-    askManagement<Statistics[]>(address, 'queues', STATISTICS),
+    getFromManagement<Listed[]>(address, 'queues', LIVE_WITH_TOTALS),
+    getFromManagement<Statistics[]>(address, 'queues', STATISTICS),
   ]);
   const policies = await policiesFor(address, listed);
   const byName = new Map(counted.map((statistics) => [statistics.name, statistics]));

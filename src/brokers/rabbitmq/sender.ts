@@ -2,7 +2,7 @@ import type { ConfirmChannel, Message } from 'amqplib';
 import { quoted } from '../../core/errors.js';
 import { Semaphore } from '../../core/time/semaphore.js';
 import type { AmqpClient, WatchedChannel } from './client.js';
-import { type Outgoing, publishFrames, roomForProperties } from './frames.js';
+import { maxPropertyBytes, type Outgoing, publishFrames } from './frames.js';
 
 /** A message was `returned` if no queue is bound for it, and `nacked` if one of its queues refused it. */
 export type Refusal = 'returned' | 'nacked' | { tooLarge: string } | undefined;
@@ -17,7 +17,7 @@ export class Sender {
   send(messages: Outgoing[]): Promise<Refusal[]> {
     return this.lock.run(async () => {
       if (!this.watched || this.watched.problem) this.watched = await this.client.openConfirmChannel();
-      const room = roomForProperties(this.watched.channel);
+      const room = maxPropertyBytes(this.watched.channel);
       const faults = messages.map(({ routingKey, properties }) => {
         if (Buffer.byteLength(routingKey) > 255)
           return `the routing key ${quoted(routingKey)} is over the limit of 255 bytes`;

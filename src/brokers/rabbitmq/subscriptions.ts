@@ -28,9 +28,9 @@ async function countOf(client: AmqpClient, queue: Queue) {
 async function deadOf(client: AmqpClient, topology: Topology, queue: Queue) {
   const { name } = queue;
   const isDlq = topology.sources.has(name);
-  const { rivals } = topology.destinationsOf(name);
+  const { ambiguous } = topology.destinationsOf(name);
   const found: Pick<SubscriptionInfo, 'dead' | 'deadExact' | 'uncounted'> = { dead: 0, deadExact: true };
-  let mostOfRivals = 0;
+  let mostOfAmbiguous = 0;
   for (const dlq of topology.dlqsOf(name)) {
     const { total, isExact } = await countOf(client, dlq);
     if (total === 0) continue;
@@ -43,10 +43,10 @@ async function deadOf(client: AmqpClient, topology: Topology, queue: Queue) {
         suspected: total,
         countedIn: sources.length === 1 ? sources[0] : dlq.name,
       };
-    else if (rivals.includes(dlq)) mostOfRivals = Math.max(mostOfRivals, total);
+    else if (ambiguous.includes(dlq)) mostOfAmbiguous = Math.max(mostOfAmbiguous, total);
     else found.dead = (found.dead ?? 0) + total;
     const mayHoldOthers = !topology.isDeclaredDead(dlq) || topology.originsOf(dlq).expiresOnward;
-    if (!isExact || mayHoldOthers || topology.rivalsOf(dlq).length > 0) found.deadExact = false;
+    if (!isExact || mayHoldOthers || topology.ambiguousWith(dlq).length > 0) found.deadExact = false;
   }
   const suspected = topology.destinationsOf(name).mixed.reduce((sum, { totals }) => sum + (totals.ready ?? 0), 0);
   if (suspected > 0) found.uncounted ??= { why: whyMixed(topology, name) as string, suspected };
@@ -54,7 +54,7 @@ async function deadOf(client: AmqpClient, topology: Topology, queue: Queue) {
   if (parked) found.uncounted ??= { why: parked.why, suspected: parked.count };
   const untraceable = !isDlq && whyUntraceable(topology, queue);
   if (untraceable) found.uncounted = { why: untraceable };
-  const dead = (found.dead ?? 0) + mostOfRivals;
+  const dead = (found.dead ?? 0) + mostOfAmbiguous;
   return found.uncounted && dead === 0 ? { dead: null, uncounted: found.uncounted } : { ...found, dead };
 }
 

@@ -8,7 +8,7 @@ import { ANY_KEY, deadLetterPaths, keysOfBinding, literalKey, mayTakeBoth, type 
 export interface Destinations {
   dlqs: Queue[];
   /** The members of `dlqs` that may receive the same letters, where nothing shows which holds the copies. */
-  rivals: Queue[];
+  ambiguous: Queue[];
   /** Queues that get copies of letters that are also in a dead-letter queue. */
   copies: Queue[];
   /** Queues that receive both the failures and ordinary messages. */
@@ -77,13 +77,13 @@ export class Topology {
   }
 
   destinationsOf(name: string): Destinations {
-    return this.destinations.get(name) ?? { dlqs: [], rivals: [], copies: [], mixed: [] };
+    return this.destinations.get(name) ?? { dlqs: [], ambiguous: [], copies: [], mixed: [] };
   }
 
   /** Returns the queues that may hold the same letters as `dlq`, including `dlq`, or none if there is no ambiguity. */
-  rivalsOf(dlq: Queue): Queue[] {
-    const sets = (this.sources.get(dlq.name) ?? []).map((source) => this.destinationsOf(source).rivals);
-    return [...new Set(sets.filter((rivals) => rivals.includes(dlq)).flat())];
+  ambiguousWith(dlq: Queue): Queue[] {
+    const sets = (this.sources.get(dlq.name) ?? []).map((source) => this.destinationsOf(source).ambiguous);
+    return [...new Set(sets.filter((ambiguous) => ambiguous.includes(dlq)).flat())];
   }
 
   originsOf(dlq: Queue): LetterOrigins {
@@ -112,12 +112,12 @@ export class Topology {
       .map((binding) => binding.routing_key);
   }
 
-  isNamed({ name }: Queue): boolean {
+  isNamedInUrl({ name }: Queue): boolean {
     return this.named.includes(name);
   }
 
   isDeclaredDead(queue: Queue): boolean {
-    return this.isNamed(queue) || isNamedDead(queue.name);
+    return this.isNamedInUrl(queue) || isNamedDead(queue.name);
   }
 
   inboundOf(name: string): Binding[] {
@@ -172,7 +172,7 @@ export class Topology {
    */
   private isEnd(queue: Queue): boolean {
     const next = this.nextOf(queue);
-    if (this.isNamed(queue) || next.every((other) => other === queue)) return true;
+    if (this.isNamedInUrl(queue) || next.every((other) => other === queue)) return true;
     return next.includes(queue) && !hasTtl(queue) && !isNamedDelay(queue.name) && this.feedsNoRetry(queue, next);
   }
 
@@ -182,7 +182,7 @@ export class Topology {
   }
 
   private findDestinations(start: Queue): Destinations {
-    const found: Destinations = { dlqs: [], rivals: [], copies: [], mixed: [] };
+    const found: Destinations = { dlqs: [], ambiguous: [], copies: [], mixed: [] };
     if (this.isEnd(start) || this.delays.has(start.name)) return found;
     const seen = new Set([start]);
     for (const stage of seen) {
@@ -195,7 +195,7 @@ export class Topology {
       const keeps = (queue: Queue) =>
         this.isEnd(queue) || (isNamedDead(queue.name) && !(hasTtl(queue) && this.nextOf(queue).includes(start)));
       const ends = reached.filter(keeps);
-      const isMixed = (queue: Queue) => !this.isNamed(queue) && this.takesTraffic(queue);
+      const isMixed = (queue: Queue) => !this.isNamedInUrl(queue) && this.takesTraffic(queue);
       const candidates = ends.filter((queue) => !isMixed(queue));
       if (candidates.length === 0 || ends.some((queue) => isMixed(queue) && isNamedDead(queue.name)))
         found.mixed.push(...ends.filter(isMixed));
@@ -208,7 +208,7 @@ export class Topology {
   private classifyCopies(stage: Queue, candidates: Queue[], found: Destinations): void {
     const pathsTo = ({ name }: Queue) => this.pathsOf(stage).filter((path) => path.queue === name);
     const rank = (queue: Queue) =>
-      this.isNamed(queue) ? 3 : isNamedCopy(queue.name) ? 0 : isNamedDead(queue.name) ? 2 : 1;
+      this.isNamedInUrl(queue) ? 3 : isNamedCopy(queue.name) ? 0 : isNamedDead(queue.name) ? 2 : 1;
     const sharing = (queue: Queue, among: Queue[]) =>
       among.filter(
         (other) => other !== queue && pathsTo(queue).some((a) => pathsTo(other).some((b) => mayTakeBoth(a, b))),
@@ -216,6 +216,6 @@ export class Topology {
     const kept = candidates.filter((queue) => sharing(queue, candidates).every((other) => rank(other) <= rank(queue)));
     found.dlqs.push(...kept);
     found.copies.push(...candidates.filter((queue) => !kept.includes(queue)));
-    found.rivals.push(...kept.filter((queue) => sharing(queue, kept).length > 0));
+    found.ambiguous.push(...kept.filter((queue) => sharing(queue, kept).length > 0));
   }
 }

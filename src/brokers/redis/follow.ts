@@ -30,17 +30,13 @@ interface Followed {
 }
 
 /** Keeps one cursor for each matching stream. A new stream is read from its first entry, so nothing is missed. */
-async function watchKeys(
-  redis: Connection,
-  followed: Followed,
-  { query, persist, signal }: ReadContext,
-): Promise<void> {
+async function watchKeys(redis: Connection, followed: Followed, { query, retry, signal }: ReadContext): Promise<void> {
   const { cursors } = followed;
   for (let tookMs = 0; ; ) {
     await sleep(Math.max(POLL_MS, tookMs * SCAN_PAUSE_FACTOR), signal);
     if (signal.aborted) return;
     const { newest } = followed;
-    const keys = await persist(async () => {
+    const keys = await retry(async () => {
       const started = performance.now();
       const found = new Set(await findStreams(redis, query.patterns, signal));
       tookMs = performance.now() - started;
@@ -82,7 +78,7 @@ export async function* follow(
   reading: ReadContext,
   { retriesConnect }: OpenOptions,
 ): AsyncGenerator<MessagePage> {
-  const { query, limit, persist } = reading;
+  const { query, limit, retry } = reading;
   const cursors = new Map(known.map((cursor) => [cursor.key, cursor]));
   const followed: Followed = { cursors, changed: new Wakeup(), newest, searchedThrough: newest };
   // A blocking read occupies its connection, so XREAD gets a separate connection.
@@ -92,8 +88,8 @@ export async function* follow(
   const size = new PageSize(limit);
   let failure: unknown;
   signal.addEventListener('abort', () => blocking.close());
-  const persistQuietly: ReadContext['persist'] = (ask) => connectWithRetry(ask, { retriesConnect, signal });
-  watchKeys(redis, followed, { ...reading, signal, persist: persistQuietly }).catch((error: unknown) => {
+  const retryQuietly: ReadContext['retry'] = (ask) => connectWithRetry(ask, { retriesConnect, signal });
+  watchKeys(redis, followed, { ...reading, signal, retry: retryQuietly }).catch((error: unknown) => {
     failure = error;
     followed.changed.wake();
   });
@@ -105,7 +101,7 @@ export async function* follow(
       const { searchedThrough } = followed;
       const behind = [...asked.values()].filter(({ isBehind }) => isBehind);
       const count = Math.ceil(size.count / Math.max(1, behind.length || asked.size));
-      const [reply, ...notices] = await persist(() =>
+      const [reply, ...notices] = await retry(() =>
         Promise.all([
           readNew(blocking, [...asked.values()], count, isPast ? 1 : POLL_MS),
           ...behind.map((cursor) => cursor.gapNotice(redis)),

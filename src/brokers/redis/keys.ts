@@ -61,7 +61,7 @@ export interface StreamInfo {
   /** The id of the newest entry that XDEL removed, which Redis 6 does not report. */
   deletedId: string | undefined;
   /** Whether any entry may have been removed. Always true on Redis 6. */
-  hasLost: boolean;
+  mayHaveRemovals: boolean;
   /** The number of entries ever added, which Redis 6 does not report. */
   added: number | undefined;
 }
@@ -82,7 +82,7 @@ export async function streamInfo(redis: Connection, key: string): Promise<Stream
     lastId: info['last-generated-id'],
     firstId: info['first-entry']?.[0],
     deletedId: info['max-deleted-entry-id'],
-    hasLost: info['entries-added'] !== info.length,
+    mayHaveRemovals: info['entries-added'] !== info.length,
     added: info['entries-added'],
   };
 }

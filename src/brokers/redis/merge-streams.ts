@@ -84,7 +84,7 @@ export type Retry = <Reply>(ask: () => Promise<Reply>) => Promise<Reply>;
 export interface ReadContext {
   query: ReadQuery;
   limit: Limit;
-  persist: Retry;
+  retry: Retry;
   signal: AbortSignal;
   /** Undefined for a backward read, and when the URL names one stream. */
   progress: ReadProgress | undefined;
@@ -95,7 +95,7 @@ export async function* readHistory(
   cursors: StreamCursor[],
   reading: ReadContext,
 ): AsyncGenerator<MessagePage> {
-  const { query, limit, persist, signal } = reading;
+  const { query, limit, retry, signal } = reading;
   const { backward } = query;
   const order = backward ? (a: StreamEntry, b: StreamEntry) => compareItems(b, a) : compareItems;
   const size = new PageSize(limit);
@@ -103,7 +103,7 @@ export async function* readHistory(
   const fetch = async (cursor: StreamCursor) => {
     const count = Math.ceil(size.count / open.size);
     const range = backward ? [cursor.through, `(${cursor.after}`] : [`(${cursor.after}`, cursor.through];
-    const [notice, entries = []] = await persist(() =>
+    const [notice, entries = []] = await retry(() =>
       Promise.all([
         backward ? undefined : cursor.gapNotice(redis),
         unlessGone(redis.callForBytes<Entry[]>(backward ? 'xrevrange' : 'xrange', cursor.key, range, 'COUNT', count)),

@@ -9,7 +9,10 @@ import { findStreams, type StreamInfo, streamInfos, typeOfKey } from './keys.js'
 import { pageOf, type ReadContext, readHistory, StreamCursor } from './merge-streams.js';
 import { boundOf, idOfStart, ReadProgress } from './positions.js';
 
-function trimNotice({ start }: ReadQuery, { key, firstId, lastId, hasLost }: StreamInfo): string | undefined {
+function trimNotice(
+  { start }: ReadQuery,
+  { key, firstId, lastId, mayHaveRemovals: hasLost }: StreamInfo,
+): string | undefined {
   if (typeof start === 'string' || 'at' in start || !hasLost) return undefined;
   const isTrimmed = compareIds(idOfStart(start, key, lastId), firstId ?? lastId) < 0;
   return isTrimmed ? `${key} now starts at ${firstId ?? 'its end'}: earlier entries were trimmed.` : undefined;
@@ -40,7 +43,7 @@ export function redisReader(redis: Connection, options: OpenOptions): MessageRea
         limit,
         signal,
         progress,
-        persist: (ask) => connectWithRetry(ask, { ...options, signal }),
+        retry: (ask) => connectWithRetry(ask, { ...options, signal }),
       };
       const matched = redis.address.stream === undefined && query.stream === undefined && query.category === undefined;
       const notices = streams.map((info) => trimNotice(query, info));

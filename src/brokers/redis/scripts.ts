@@ -47,7 +47,8 @@ return table.concat(answers)`;
  * XCLAIM drops a pending entry whose data is gone, so the script looks for the data first if ARGV[4] is `check`.
  */
 export const RESET = `${START}
-local byOwner, checksData, count = {}, ARGV[4] == 'check', 0
+-- Trimming removes the oldest entries first, so the first letter shows whether a trim has just reached this batch.
+local byOwner, checksData, count = {}, ARGV[4] == 'check' or not fieldsOf(string.match(ARGV[2], '%S+')), 0
 for id, deliveries, idle in letters() do
   local owner = ownerIfUntouched(id, deliveries, idle)
   count = count + 1

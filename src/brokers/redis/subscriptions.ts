@@ -16,7 +16,7 @@ const MAX_CHECKED = 100_000;
 
 /** After a trim or a delete, the lag that Redis reports can stay too high for good, so it is only an upper bound. */
 async function lagOf(redis: Connection, stream: StreamInfo, { lag, deliveredId }: Group) {
-  if (lag !== null && lag >= 0 && lag <= stream.length && !stream.hasLost) return { count: lag, exact: true };
+  if (lag !== null && lag >= 0 && lag <= stream.length && !stream.mayHaveRemovals) return { count: lag, exact: true };
   const { count, exact, atLeast } = await countBetween(redis, stream, deliveredId);
   return { count: !exact && lag !== null && lag >= atLeast ? Math.min(lag, count) : count, exact };
 }

@@ -2,7 +2,7 @@ import type { Round } from '../../core/broker/dead-letters.js';
 import type { FoundEvent, Handled, IndexedAttribute, Journey, Tracking } from '../../core/broker/tracking.js';
 import { categoryOf } from '../../core/events/cloud-event.js';
 import { StoredEvent } from '../../core/events/stored-event.js';
-import { LEVELS } from '../../core/subscriptions/cursors.js';
+import { PRIORITY_LEVELS } from '../../core/subscriptions/cursors.js';
 import { type DeliveryItem, leasedItems } from './delivery/leases.js';
 import { letterId, stateName } from './letters/states.js';
 import { attributeHash } from './log/hash.js';
@@ -81,7 +81,7 @@ function journey(
   const kind = row && (allKinds(store)[row.kind - 1] as Kind);
   for (const { subscription, cursors } of subscriptions) {
     const { name } = subscription;
-    const [span] = subscription.spans(LEVELS, { after: position - 1, through: position });
+    const [span] = subscription.spans(PRIORITY_LEVELS, { after: position - 1, through: position });
     if (!row || !kind || !span?.scope.includes(kind) || handled.some((known) => known.subscription === name)) continue;
     const { scope, content } = span;
     if (scope.stream !== undefined && scope.stream !== row.stream) continue;

@@ -82,8 +82,8 @@ export function showProgress({ io }: Context, verb: Move['verb']): (tally: MoveT
     io.progress(() => `${WORDS[verb].done} ${formatCount(moved)} of ${formatCount(selected)}`);
 }
 
-export function remarkOnReasons({ io }: Context, { reasons, failed }: MoveTally): void {
-  const state = failed > 0 ? 'failed' : 'unknown';
+export function remarkOnReasons({ io }: Context, { reasons, failed, unconfirmed }: MoveTally): void {
+  const state = failed === 0 ? 'unknown' : unconfirmed === 0 ? 'failed' : 'failed or unknown';
   for (const [reason, count] of Object.entries(reasons)) io.remark(`${formatCount(count)} ${state}: ${reason}`, 'red');
 }
 

@@ -17,7 +17,8 @@ async function run(context: Context, flags: CreateFlags): Promise<void> {
   const { traits, maintenance } = await context.broker();
   if (!traits.foreign || !maintenance?.init) {
     const hint =
-      traits.lacks?.['maintenance.init'] ?? 'This is for a NATS stream that others made: add ?stream=NAME to its URL.';
+      traits.lacks?.['maintenance.init'] ??
+      'This is for a NATS stream that was made without evt: add ?stream=NAME to its URL.';
     throw invalid(`There are no dead letters to set up on ${traits.name}`, hint);
   }
   await createOnServer(context, 'dlq setup', flags);

@@ -2,7 +2,7 @@ import type { Meta, Page } from '../../core/broker/log.js';
 import { eventsOf, type StoredEvent } from '../../core/events/stored-event.js';
 import { RawJson } from '../../core/json/values.js';
 import { isoTime } from '../../core/time/instants.js';
-import { eventLiner } from '../../views/event.js';
+import { eventLineFormatter } from '../../views/event.js';
 import type { Context } from './context.js';
 
 export interface EventPrinter {
@@ -20,7 +20,7 @@ export function eventPrinter(context: Context, { meta = false }: { meta?: boolea
   const { io } = context;
   const format = io.format ?? (io.terminal.out ? 'pretty' : 'json');
   if (format === 'pretty') {
-    const line = eventLiner(context.view, { positions: meta });
+    const line = eventLineFormatter(context.view, { positions: meta });
     return {
       needsMeta: true,
       print: (page) => io.writeLines(eventsOf(page.lines).map((event, index) => line(event, page.meta?.[index]))),

@@ -1,6 +1,6 @@
 import { type Broker, partOf } from '../broker/broker.js';
 import { EvtError } from '../errors.js';
-import { operate } from '../operations/audit.js';
+import { runAudited } from '../operations/audit.js';
 import { checkReplacement, removeSchedule, saveSchedule } from '../schedules/change.js';
 import { readSchedules, type Schedule, tickEvent } from '../schedules/schedule.js';
 import { changeEventTypes, type EventType, type EventTypes, storedEventTypes } from '../validation/event-types.js';
@@ -36,7 +36,7 @@ export async function runApply(broker: Broker, steps: Step[], file: string, reas
   const changing = steps.filter(({ run }) => run);
   if (changing.length === 0) return;
   const details = { changes: changing.slice(0, 1000).map(({ action, kind, name }) => `${action} ${kind} ${name}`) };
-  await operate(broker, { action: 'apply', resource: file, reason, details }, async () => {
+  await runAudited(broker, { action: 'apply', resource: file, reason, details }, async () => {
     for (const [done, { kind, name, run }] of changing.entries()) {
       await run?.().catch((error: unknown) => {
         if (!(error instanceof EvtError)) throw error;

@@ -26,7 +26,7 @@ export interface TakenLetter
   nativeId?: string | undefined;
 }
 
-export interface KeptMessage extends StoredMessage {
+export interface TakenMessage extends StoredMessage {
   ref: LetterRef;
   origin: string;
   subscription: string;
@@ -45,9 +45,9 @@ export interface Takeover {
     signal: AbortSignal,
   ): Promise<void>;
   /** Gives each taken letter's message in the form of `Letter.message`. */
-  messagesOf(letters: KeptMessage[]): Promise<string[]>;
+  messagesOf(letters: TakenMessage[]): Promise<string[]>;
   /** Sends each taken letter, or its edited event, to the subscription that failed, or to `to` if that is given. */
-  sendBack(letters: (KeptMessage & { edited?: string | undefined })[], to: string | undefined): Promise<MoveOutcome[]>;
+  sendBack(letters: (TakenMessage & { edited?: string | undefined })[], to: string | undefined): Promise<MoveOutcome[]>;
 }
 
 /** The prefix of a taken letter's id. The id is also the letter's ref. */
@@ -67,7 +67,7 @@ export interface TakenLetters {
   counts(origin: string): Promise<{ subscription: string; queue: string; count: number }[]>;
   origins(refs: LetterRef[]): Promise<string[]>;
   /** Returns up to about a megabyte, in order, without missing letters. `read` is how many refs were covered. */
-  messages(refs: LetterRef[]): Promise<{ messages: KeptMessage[]; read: number }>;
+  messages(refs: LetterRef[]): Promise<{ messages: TakenMessage[]; read: number }>;
   /** Deletes the letters, and returns the refs of any that were already gone. */
   forget(refs: LetterRef[]): Promise<LetterRef[]>;
   /** Waits until no other process is moving taken letters, and returns the function that releases the lock. */

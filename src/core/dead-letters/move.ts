@@ -1,7 +1,7 @@
 import { type Broker, methodOf, partOf } from '../broker/broker.js';
 import type { BatchCounts, LetterResults } from '../broker/dead-letters.js';
 import { EvtError } from '../errors.js';
-import { type Change, operate } from '../operations/audit.js';
+import { type Change, runAudited } from '../operations/audit.js';
 import { isoTime } from '../time/instants.js';
 import { RateLimiter } from '../time/rate-limiter.js';
 import type { LetterBatch, LetterPlan } from './plan.js';
@@ -79,7 +79,7 @@ export async function moveCounted(
 }
 
 /** Runs an audited move. If the move fails, the error's `facts.tally` holds the counts so far. */
-export async function operateMove<Tally extends MoveTally>(
+export async function runAuditedMove<Tally extends MoveTally>(
   broker: Broker,
   change: Change,
   tally: Tally,
@@ -97,7 +97,7 @@ export async function operateMove<Tally extends MoveTally>(
         });
       },
     );
-  return operate(broker, change, counting, tally);
+  return runAudited(broker, change, counting, tally);
 }
 
 export function tallyOf(error: unknown): MoveTally | undefined {
@@ -138,7 +138,7 @@ function moveAll(
   { rate, onProgress, signal }: ReplayOptions & { signal: AbortSignal },
 ): Promise<MoveTally> {
   const tally = newTally(plan);
-  return operateMove(broker, change, tally, async () => {
+  return runAuditedMove(broker, change, tally, async () => {
     const limiter = new RateLimiter(rate);
     const take = plan.reader();
     for (let batch = take(limiter.step(MAX_A_BATCH)); batch; batch = take(limiter.step(MAX_A_BATCH))) {

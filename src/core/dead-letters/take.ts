@@ -1,6 +1,6 @@
 import { type Broker, methodOf, partOf } from '../broker/broker.js';
 import type { Takeable, TakenLetter } from '../broker/taken.js';
-import { operate } from '../operations/audit.js';
+import { runAudited } from '../operations/audit.js';
 
 export interface TakePlan {
   name: string | undefined;
@@ -46,5 +46,5 @@ export function runTake(
     }
     return tally;
   };
-  return operate(broker, { action: 'dlq take', resource: name, reason, details: { queues } }, takeAll, tally);
+  return runAudited(broker, { action: 'dlq take', resource: name, reason, details: { queues } }, takeAll, tally);
 }

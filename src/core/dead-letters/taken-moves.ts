@@ -1,12 +1,12 @@
 import { type Broker, methodOf, partOf } from '../broker/broker.js';
 import type { Edit, LetterRef, LetterResults, Replay } from '../broker/dead-letters.js';
-import type { KeptMessage, TakenLetters } from '../broker/taken.js';
+import type { TakenLetters, TakenMessage } from '../broker/taken.js';
 import { moveBatch } from './move-engine.js';
 
 type BrokerAt = (origin: string) => Promise<Broker>;
 
 /** Yields the letters that are still stored, in pages whose letters all came from one broker. */
-async function* pagesOf(taken: TakenLetters, refs: LetterRef[]): AsyncGenerator<KeptMessage[]> {
+async function* pagesOf(taken: TakenLetters, refs: LetterRef[]): AsyncGenerator<TakenMessage[]> {
   for (let at = 0; at < refs.length; ) {
     const { messages, read } = await taken.messages(refs.slice(at));
     at += read;
@@ -15,7 +15,7 @@ async function* pagesOf(taken: TakenLetters, refs: LetterRef[]): AsyncGenerator<
   }
 }
 
-const originOf = (page: KeptMessage[]) => (page[0] as KeptMessage).origin;
+const originOf = (page: TakenMessage[]) => (page[0] as TakenMessage).origin;
 
 /** The lock keeps a second operator from sending a letter that the first has sent and not yet deleted. */
 async function withLock<Result>(taken: TakenLetters, work: () => Promise<Result>): Promise<Result> {
@@ -25,7 +25,7 @@ async function withLock<Result>(taken: TakenLetters, work: () => Promise<Result>
 
 export function replayTaken(taken: TakenLetters, brokerAt: BrokerAt, { refs, edited, to }: Replay) {
   return withLock(taken, () =>
-    moveBatch<KeptMessage & { key: string }>(refs, {
+    moveBatch<TakenMessage & { key: string }>(refs, {
       async fetch(_location, keys, use) {
         for await (const page of pagesOf(taken, keys)) await use(page.map((one) => ({ ...one, key: one.ref })));
         return undefined;

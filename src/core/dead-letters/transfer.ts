@@ -1,6 +1,6 @@
 // Exports and imports dead letters, with their history, as JSON Lines.
 import { type Broker, methodOf } from '../broker/broker.js';
-import { operate } from '../operations/audit.js';
+import { runAudited } from '../operations/audit.js';
 import { createSubscription } from '../subscriptions/change.js';
 import { outlineSubscriptions } from '../subscriptions/find.js';
 import { unlessAborted } from '../time/waiting.js';
@@ -82,7 +82,7 @@ export async function importLetters(
     tally.duplicates += letters.length - imported;
     onProgress?.();
   };
-  await operate(
+  await runAudited(
     broker,
     { action: 'dlq import', resource: to, reason },
     async () => {

@@ -17,9 +17,9 @@ import {
   type MoveTally,
   moveCounted,
   newTally,
-  operateMove,
   type ReplayOptions,
   replayRate,
+  runAuditedMove,
 } from './move.js';
 import type { LetterBatch, LetterPlan } from './plan.js';
 
@@ -187,7 +187,7 @@ export async function runVerifiedReplay(
   const since = Date.now();
   const tally: VerifyTally = { ...newTally(plan), succeeded: 0, failedAgain: 0, unknown: 0 };
   const change = changeOf('dlq replay', plan, reason, { to, rate, allConsumers, verify: true });
-  await operateMove(broker, change, tally, async () => {
+  await runAuditedMove(broker, change, tally, async () => {
     const limiter = new RateLimiter(rate);
     for (const name of plan.bySubscription.keys()) {
       tally.stopped = await new VerifiedReplay(broker, to ?? name, tally, options, signal).run(

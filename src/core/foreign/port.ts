@@ -11,7 +11,7 @@ import type {
 } from '../broker/dead-letters.js';
 import type { Limit } from '../broker/limit.js';
 import type { Page, Reader, ReadQuery } from '../broker/log.js';
-import type { KeptMessage, StoredMessage, Takeable } from '../broker/taken.js';
+import type { StoredMessage, Takeable, TakenMessage } from '../broker/taken.js';
 import type { Fetching } from '../dead-letters/move-engine.js';
 import type { Binding, Message } from '../messages/message.js';
 
@@ -88,7 +88,7 @@ export interface NativeTakeover<Held> {
     signal: AbortSignal,
   ): Promise<void>;
   /** Makes a taken letter ready for `send`. */
-  restore(stored: KeptMessage): Held;
+  restore(stored: TakenMessage): Held;
 }
 
 export interface ForeignAdapter<Held extends { key: string }>

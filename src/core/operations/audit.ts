@@ -79,7 +79,7 @@ export async function finishEntry<Result>(
  * Runs an operator's change, which is recorded before it starts so that a crash cannot hide it. Every operator change
  * goes through here. The change keeps `progress` up to date, and `progress` is recorded if the change fails partway.
  */
-export async function operate<Result>(
+export async function runAudited<Result>(
   broker: Broker,
   change: Change,
   run: () => Promise<Result>,

@@ -2,7 +2,7 @@ import { type Broker, methodOf } from '../broker/broker.js';
 import type { PruneResult, PruneScope } from '../broker/maintenance.js';
 import { EvtError, quoted } from '../errors.js';
 import { isoTime } from '../time/instants.js';
-import { operate } from './audit.js';
+import { runAudited } from './audit.js';
 
 export type PruneRequest = Pick<PruneScope, 'before' | 'patterns' | 'streams'>;
 
@@ -51,7 +51,7 @@ export function runPrune(
   { reason, onProgress }: { reason?: string | undefined; onProgress?: OnProgress },
   signal: AbortSignal,
 ): Promise<PruneResult> {
-  return operate(broker, { action: 'prune', reason, details: { before: isoTime(before), patterns, streams } }, () =>
+  return runAudited(broker, { action: 'prune', reason, details: { before: isoTime(before), patterns, streams } }, () =>
     inSteps(broker, { before, patterns, streams, through, dryRun: false }, onProgress, signal),
   );
 }

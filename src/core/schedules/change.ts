@@ -1,7 +1,7 @@
 import { type Broker, partOf } from '../broker/broker.js';
 import type { Records } from '../broker/records.js';
 import { EvtError, invalid, quoted } from '../errors.js';
-import { operate } from '../operations/audit.js';
+import { runAudited } from '../operations/audit.js';
 import { normalizeType } from '../patterns/pattern.js';
 import { admissionFor } from '../publishing/publish.js';
 import { shortList } from '../short-list.js';
@@ -89,7 +89,7 @@ export async function addSchedule(
   if (current && !replace)
     throw invalid(`Schedule ${quoted(name)} exists, with another timing or event`, 'Add --replace to change it.');
   (await admissionFor(broker))(tickEvent(schedule, Date.now()));
-  await operate(broker, { action: 'schedule add', resource: name, reason, details }, async () => {
+  await runAudited(broker, { action: 'schedule add', resource: name, reason, details }, async () => {
     await saveSchedule(broker, schedule);
   });
   return current ? 'replaced' : 'created';
@@ -105,7 +105,7 @@ export async function removeSchedule(broker: Broker, name: string, reason?: stri
   }
   const { schedule, timeZone, type } = state;
   const details = { schedule, timeZone, type };
-  await operate(broker, { action: 'schedule remove', resource: name, reason, details }, async () => {
+  await runAudited(broker, { action: 'schedule remove', resource: name, reason, details }, async () => {
     await records.write({ space: SCHEDULE_SPACE, key: name, value: null });
     await noteChange(records);
   });

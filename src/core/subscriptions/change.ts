@@ -2,7 +2,7 @@ import { type Broker, methodOf, sideEffectsOf } from '../broker/broker.js';
 import type { Definition, Pause } from '../broker/subscriptions.js';
 import { invalid, quoted } from '../errors.js';
 import { type Selection, selectionKey } from '../filters/selection.js';
-import { currentOperator, operate } from '../operations/audit.js';
+import { currentOperator, runAudited } from '../operations/audit.js';
 import { checkSelection, type Declaration, definitionOf, orderProblem, reviseDefinition } from './define.js';
 import { findSubscription, noSubscription } from './find.js';
 import { resolveSettings, type Settings } from './settings.js';
@@ -28,7 +28,7 @@ export async function createSubscription(
   const existing = await methodOf(broker, 'subscriptions', 'get', 'create subscriptions')(name);
   if (refuseAnother(existing?.definition) !== fresh) return { created: false };
   const details = { ...checkSelection(fresh), from: declaration.from, settings: fresh.layers.operator };
-  await operate(broker, { action: 'sub create', resource: name, reason, details }, async () => {
+  await runAudited(broker, { action: 'sub create', resource: name, reason, details }, async () => {
     await reviseDefinition(broker, name, refuseAnother, declaration.from);
   });
   return { created: true };
@@ -58,7 +58,7 @@ export async function updateSubscription(broker: Broker, name: string, { reason,
   };
   methodOf(broker, 'subscriptions', 'put', 'change subscriptions');
   change((await findSubscription(broker, name)).definition);
-  await operate(broker, { action: 'sub update', resource: name, reason, details: update }, async () => {
+  await runAudited(broker, { action: 'sub update', resource: name, reason, details: update }, async () => {
     await reviseDefinition(broker, name, change);
   });
 }
@@ -66,7 +66,7 @@ export async function updateSubscription(broker: Broker, name: string, { reason,
 export async function deleteSubscription(broker: Broker, name: string, reason?: string): Promise<void> {
   const remove = methodOf(broker, 'subscriptions', 'remove', 'delete subscriptions');
   const { pending, patterns } = await findSubscription(broker, name);
-  await operate(broker, { action: 'sub delete', resource: name, reason, details: { patterns, pending } }, () =>
+  await runAudited(broker, { action: 'sub delete', resource: name, reason, details: { patterns, pending } }, () =>
     remove(name),
   );
 }
@@ -101,7 +101,7 @@ async function setPause(
   await findSubscription(broker, name);
   await sideEffectsOf(broker, 'pause', name);
   const details = pause?.until === undefined ? undefined : { forMs: pause.until - pause.at };
-  await operate(broker, { action: pause ? 'sub pause' : 'sub resume', resource: name, reason, details }, () =>
+  await runAudited(broker, { action: pause ? 'sub pause' : 'sub resume', resource: name, reason, details }, () =>
     store(name, pause),
   );
 }

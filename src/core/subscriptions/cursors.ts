@@ -2,7 +2,7 @@
 import { PRIORITIES } from '../events/priority.js';
 import { type Selection, selectionKey, selectionOf } from '../filters/selection.js';
 
-export const LEVELS = PRIORITIES.map((_, level) => level);
+export const PRIORITY_LEVELS = PRIORITIES.map((_, level) => level);
 
 /** Finished epochs only tell `trace` what once applied, so few are kept. */
 const PAST_EPOCHS = 20;
@@ -29,14 +29,14 @@ export interface Cursors {
 }
 
 export function cursorsAt(position: number): Cursors {
-  return { cursors: LEVELS.map(() => position), epochs: [], skipped: [{ after: 0, through: position }] };
+  return { cursors: PRIORITY_LEVELS.map(() => position), epochs: [], skipped: [{ after: 0, through: position }] };
 }
 
 /** Groups the priority levels by their cursor, furthest behind first. */
 export function levelsByCursor(cursors: readonly number[]): { cursor: number; levels: number[] }[] {
   return [...new Set(cursors)]
     .sort((a, b) => a - b)
-    .map((cursor) => ({ cursor, levels: LEVELS.filter((level) => cursors[level] === cursor) }));
+    .map((cursor) => ({ cursor, levels: PRIORITY_LEVELS.filter((level) => cursors[level] === cursor) }));
 }
 
 export function splitByEpoch(range: Range, epochs: readonly Epoch[], current: Selection): (Range & Epoch)[] {
@@ -70,7 +70,7 @@ export function cursorsAfterSeek({ cursors, epochs, skipped }: Cursors, current:
   const pending = epochs.filter(({ through }) => through > behind);
   const history = pending.length > 0 ? [{ through: behind, selection: selectionOf(current) }, ...pending] : [];
   return {
-    cursors: LEVELS.map(() => to),
+    cursors: PRIORITY_LEVELS.map(() => to),
     epochs: to >= behind ? epochs : history,
     skipped: [...skipped, { after: behind, through: to }]
       .map(({ after, through }) => ({ after, through: Math.min(through, to) }))

@@ -2,7 +2,7 @@ import { type Broker, methodOf, sideEffectsOf } from '../broker/broker.js';
 import type { Start } from '../broker/log.js';
 import type { SeekPreview } from '../broker/subscriptions.js';
 import { EvtError, invalid } from '../errors.js';
-import { operate } from '../operations/audit.js';
+import { runAudited } from '../operations/audit.js';
 import { findSubscription } from './find.js';
 
 export interface SeekPlan extends SeekPreview {
@@ -44,7 +44,7 @@ export async function runSeek(broker: Broker, plan: SeekPlan, reason?: string): 
 export async function applySeek(broker: Broker, plan: SeekPlan, reason?: string): Promise<void> {
   const { name, to, skipped, replayed, rebuilds } = plan;
   const seek = methodOf(broker, 'subscriptions', 'seek', 'seek subscriptions');
-  await operate(broker, { action: 'sub seek', resource: name, reason, details: { to, skipped, replayed } }, () =>
+  await runAudited(broker, { action: 'sub seek', resource: name, reason, details: { to, skipped, replayed } }, () =>
     seek(name, to, rebuilds ? documentSpace(name) : undefined),
   );
 }

@@ -38,7 +38,7 @@ export class ClientAudit {
 
   constructor(private readonly broker: Broker) {}
 
-  /** Applies an audit record that `operate` wrote in a client, and returns the entry's outcome. */
+  /** Applies an audit record that `runAudited` wrote in a client, and returns the entry's outcome. */
   async write(caller: Caller, { key, value }: RecordWrite): Promise<AuditEntry['outcome']> {
     if (value === null) throw denial(caller, 'remove an audit entry');
     const { by, action, resource, reason, details, outcome, result, error } = parseChecked<AuditEntry>(

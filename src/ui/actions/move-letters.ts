@@ -28,7 +28,7 @@ export function selectorWords({ name, groups = [], ids = [], limit }: LetterSele
   ];
 }
 
-export function someOf(texts: string[], separator = ', '): string {
+export function escapedShortList(texts: string[], separator = ', '): string {
   return escapeTerminal(
     shortList(
       texts.map((text) => text.slice(0, 160)),
@@ -42,8 +42,8 @@ export const omissionsOf = ({ omissions }: LeftOut) => escapeTerminal(omissions.
 
 export function planFacts({ bySubscription, leftOut }: LetterPlan, { errors }: LetterSummary): Fact[] {
   return [
-    ['Letters', someOf([...bySubscription].map(([name, count]) => `${formatCount(count)} from ${name}`))],
-    ['Cause', someOf(errors, '; ')],
+    ['Letters', escapedShortList([...bySubscription].map(([name, count]) => `${formatCount(count)} from ${name}`))],
+    ['Cause', escapedShortList(errors, '; ')],
     ['Left out', leftOut.expired > 0 && counted(leftOut.expired, 'expired dead letter')],
     ['Not seen', omissionsOf(leftOut)],
   ];
@@ -106,7 +106,7 @@ export async function withProgress<Tally extends MoveTally>(
 }
 
 export function reasonsOf({ reasons }: MoveTally): string {
-  return someOf(
+  return escapedShortList(
     Object.entries(reasons).map(([reason, count]) => `${formatCount(count)}: ${reason}`),
     '; ',
   );

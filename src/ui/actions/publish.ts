@@ -15,7 +15,7 @@ import type { Dashboard } from '../dashboard-state.js';
 import { showForm } from '../dialogs/form.js';
 import { MAX_EDITED, TextField } from '../dialogs/text-field.js';
 import { blanked, EditableData, masked } from './editable-data.js';
-import { someOf } from './move-letters.js';
+import { escapedShortList } from './move-letters.js';
 
 /** Attributes that a republished event does not copy as extensions: each is dropped, or has its own draft field. */
 const NOT_EXTENSIONS =
@@ -51,8 +51,10 @@ function receiversOf({ session, style }: Dashboard, event: StoredEvent): string 
   if (!infos) return 'whoever the broker routes it to';
   const names = infos.filter((info) => takes(info, event)).map(({ name, pause }) => name + (pause ? ' (paused)' : ''));
   if (session.broker.traits.foreign)
-    return `whoever the broker routes it to${names.length > 0 ? `, such as ${someOf(names.sort())}` : ''}`;
-  return names.length > 0 ? style.green(someOf(names.sort())) : style.yellow('no subscription; it is only stored');
+    return `whoever the broker routes it to${names.length > 0 ? `, such as ${escapedShortList(names.sort())}` : ''}`;
+  return names.length > 0
+    ? style.green(escapedShortList(names.sort()))
+    : style.yellow('no subscription; it is only stored');
 }
 
 /** Returns the data of the newest event of a type, if that event is quick to find. */

@@ -13,11 +13,11 @@ import { whileRunning } from '../dialogs/while-running.js';
 import type { Fact } from '../panes/facts.js';
 import { ageOf } from '../screen/indicators.js';
 import {
+  escapedShortList,
   type LetterSummary,
   planFacts,
   reasonsOf,
   selectorWords,
-  someOf,
   withPlan,
   withProgress,
 } from './move-letters.js';
@@ -81,7 +81,7 @@ async function send(dashboard: Dashboard, plan: LetterPlan, { run }: Prepared): 
     const isGood = tally.moved === tally.selected;
     return { summary: `${describeMoves('Replayed', tally)}.`, isGood, causes: failure ?? reasonsOf(tally) };
   }
-  const causes = someOf(
+  const causes = escapedShortList(
     tally.causes.map(({ count, error }) => `${formatCount(count)}: ${error}`),
     '; ',
   );

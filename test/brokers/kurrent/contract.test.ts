@@ -23,7 +23,7 @@ describe('KurrentDB', () => {
       failing: failing.name,
       healthy: healthy.name,
       type,
-      lacks: ['picking', 'editing'],
+      lacks: ['selecting', 'editing'],
       fill: async (messages) => void (await appendEvents(connection, stream, messages.map(proposed), undefined)),
       async fail(count) {
         healthy.connect();

@@ -6,7 +6,7 @@ import { createStreams } from '../wire/create-streams.js';
 import type { Message } from '../wire/message.js';
 import { scan } from '../wire/scanner.js';
 import { Stream } from '../wire/stream.js';
-import { isTakenBy, listStreams } from './other-streams.js';
+import { isCapturedBy, listStreams } from './other-streams.js';
 import { removesAcknowledged } from './reader.js';
 import { publishSubjectOf } from './subject-transform.js';
 
@@ -124,7 +124,7 @@ export class AdvisoryStream {
     const isLetter = ({ message, subject, namesConsumer, hasErrorText, attempts }: FailureReport) => {
       if (!message) return true;
       const earliest = originalSubjectsOf(message).find(
-        (one) => one === subject || others.some((other) => isTakenBy(other, one)),
+        (one) => one === subject || others.some((other) => isCapturedBy(other, one)),
       );
       const showsFailure = subject !== undefined || namesConsumer || hasErrorText || attempts !== null;
       if (earliest === subject && (showsFailure || state.consumer_count === 0)) return true;
@@ -144,11 +144,11 @@ export class AdvisoryStream {
     const reports = (await this.letters.getAll(seqs.map((seq) => ({ seq })))).map(
       (message) => message && this.reportOf(message, source),
     );
-    await this.complete(reports.filter((report) => report !== undefined));
+    await this.attachMessages(reports.filter((report) => report !== undefined));
     return reports;
   }
 
-  async complete(reports: FailureReport[]): Promise<void> {
+  async attachMessages(reports: FailureReport[]): Promise<void> {
     const pointing = reports.filter(({ original }) => original !== undefined);
     const found = await this.source.getAll(pointing.map(({ original }) => ({ seq: original as number })));
     for (const [index, report] of pointing.entries()) {
@@ -215,7 +215,7 @@ const takesOnlyAdvisories = ({ subjects }: StreamConfig) => subjects?.every((one
 /** Names the kinds of a consumer's advisories that an advisory stream does not capture. */
 export function uncapturedKinds(config: StreamConfig, { stream_name, name }: ConsumerInfo): string[] {
   if (!takesOnlyAdvisories(config)) return [];
-  return Object.keys(REASONS).filter((kind) => !isTakenBy(config, `${ADVISORIES}.${kind}.${stream_name}.${name}`));
+  return Object.keys(REASONS).filter((kind) => !isCapturedBy(config, `${ADVISORIES}.${kind}.${stream_name}.${name}`));
 }
 
 function advisoryOf(message: Message): Advisory | undefined {

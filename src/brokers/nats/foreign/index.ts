@@ -21,7 +21,7 @@ import { NATS_BINDING } from './message.js';
 import { foreignReader, removesAcknowledged } from './reader.js';
 import { checkSeek, previewSeek, seek } from './seek.js';
 import { uncountedFailures } from './uncounted-failures.js';
-import { foreignWriter, notTaken, takesSubject } from './writer.js';
+import { acceptsSubject, foreignWriter, subjectRefusal } from './writer.js';
 
 const OWN_MODEL = "That needs evt's own streams: leave ?stream= out of the URL.";
 const LACKS = {
@@ -96,9 +96,9 @@ export async function openForeignStream(client: NatsClient, name: string): Promi
     if (verb !== 'tail' && verb !== 'publish') return undefined;
     const { config } = await stream.info();
     if (verb === 'publish')
-      return resource === undefined || takesSubject(config, resource)
+      return resource === undefined || acceptsSubject(config, resource)
         ? undefined
-        : { level: 'no', ...notTaken(config, resource) };
+        : { level: 'no', ...subjectRefusal(config, resource) };
     if (!removesAcknowledged(config)) return undefined;
     return {
       level: 'notice',

@@ -52,7 +52,7 @@ export function foreignDeadLetters(advisories: AdvisoryStream): NativeDeadLetter
         const reports = all.filter(({ consumer }) => isMeant(consumer));
         while (reports.length > 0 && !signal.aborted) {
           const page = reports.splice(0, GETS_AT_ONCE);
-          await advisories.complete(page);
+          await advisories.attachMessages(page);
           yield page.map(letterOf);
         }
         if (signal.aborted) return;

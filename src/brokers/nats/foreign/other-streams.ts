@@ -13,7 +13,7 @@ export function listStreams(client: NatsClient): Promise<StreamInfo[]> {
   ).catch((error: unknown) => (isKind(error, 'denied') ? [] : Promise.reject(error)));
 }
 
-export const isTakenBy = ({ subjects = [] }: StreamConfig, subject: string) =>
+export const isCapturedBy = ({ subjects = [] }: StreamConfig, subject: string) =>
   subjects.some((filter) => subjectMatches(filter, subject));
 
 /** Names everyone who gets a copy of a subject's messages, through any chain of mirrors, sources and republishing. */

@@ -1,7 +1,7 @@
 // A stream's subject transform stores a message under a different subject from the one it was published on.
 import type { StreamConfig } from '@nats-io/jetstream';
 import { subjectMatches } from '../wire/subjects.js';
-import { takesSubject } from './writer.js';
+import { acceptsSubject } from './writer.js';
 
 const WILDCARD = /^(?:\{\{\s*wildcard\s*\(\s*(\d+)\s*\)\s*\}\}|\$(\d+))$/i;
 const PARTITION = /^\{\{\s*partition\s*\(.*\)\s*\}\}$/i;
@@ -42,6 +42,6 @@ export function storedSubjectOf({ subject_transform: transform }: StreamConfig, 
 export function publishSubjectOf(config: StreamConfig, stored: string): string | undefined {
   const { subject_transform: transform } = config;
   const before = transform && rewrite(stored, destinationTokens(transform.dest), sourceTokens(transform.src || '>'));
-  if (before && takesSubject(config, before)) return before;
-  return takesSubject(config, stored) && storedSubjectOf(config, stored) === stored ? stored : undefined;
+  if (before && acceptsSubject(config, before)) return before;
+  return acceptsSubject(config, stored) && storedSubjectOf(config, stored) === stored ? stored : undefined;
 }

@@ -14,12 +14,12 @@ import { subjectMatches } from '../wire/subjects.js';
 
 const LONGEST_SUBJECT = 2000;
 
-export function takesSubject({ subjects = [] }: StreamConfig, subject: string): boolean {
+export function acceptsSubject({ subjects = [] }: StreamConfig, subject: string): boolean {
   const isLiteral = Buffer.byteLength(subject) <= LONGEST_SUBJECT && subject.split('.').every(isNatsName);
   return isLiteral && subjects.some((filter) => subjectMatches(filter, subject));
 }
 
-export function notTaken({ name, subjects = [] }: StreamConfig, subject: string): { why: string; hint: string } {
+export function subjectRefusal({ name, subjects = [] }: StreamConfig, subject: string): { why: string; hint: string } {
   return {
     why: `Stream ${name} does not take the subject ${quoted(subject)}`,
     hint:
@@ -53,9 +53,9 @@ export function foreignWriter(stream: Stream, isBinary: boolean): Writer {
       assertPlainEvents(events, expected, { name: `stream ${stream.name}`, hasTargets: false });
       // The subject is checked first, because a message outside the stream would still reach plain subscribers.
       const { config } = await stream.info();
-      const stray = [...new Set(events.map(({ type }) => type))].find((type) => !takesSubject(config, type));
+      const stray = [...new Set(events.map(({ type }) => type))].find((type) => !acceptsSubject(config, type));
       if (stray !== undefined) {
-        const { why, hint } = notTaken(config, stray);
+        const { why, hint } = subjectRefusal(config, stray);
         throw invalid(why, hint);
       }
       if (config.no_ack)

@@ -1,7 +1,7 @@
 import type { Limit } from '../../../core/broker/limit.js';
 import { selectionKey } from '../../../core/filters/selection.js';
 import { compilePatterns, type TypeMatcher } from '../../../core/patterns/match.js';
-import { LEVELS, type Range } from '../../../core/subscriptions/cursors.js';
+import { PRIORITY_LEVELS, type Range } from '../../../core/subscriptions/cursors.js';
 import type { Semaphore } from '../../../core/time/semaphore.js';
 import { type Scanned, Scanner } from '../wire/scanner.js';
 import { letterSubject } from './letter-format.js';
@@ -94,7 +94,7 @@ export class ClaimCache {
   /** Returns the cursors advanced past empty ranges. The heartbeat stores them, because an empty claim does not. */
   advancedCursors({ cursors, revision }: StoredState): number[] {
     return cursors.map((cursor, level) =>
-      Math.max(...[[level], LEVELS].map((levels) => this.skipEmpty(String(levels), revision, cursor))),
+      Math.max(...[[level], PRIORITY_LEVELS].map((levels) => this.skipEmpty(String(levels), revision, cursor))),
     );
   }
 

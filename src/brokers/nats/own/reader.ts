@@ -1,5 +1,5 @@
 import { type Page, RATE_WINDOW_MS, type Reader, type StreamSummary, type Streams } from '../../../core/broker/log.js';
-import { LEVELS } from '../../../core/subscriptions/cursors.js';
+import { PRIORITY_LEVELS } from '../../../core/subscriptions/cursors.js';
 import { typeReader } from '../wire/event-types.js';
 import type { Message } from '../wire/message.js';
 import { type LogView, openPages } from '../wire/read-log.js';
@@ -14,7 +14,7 @@ export function natsReader({ log }: Store): Reader {
     open(query, limit, signal) {
       const view: LogView<Pick<Page, 'lines' | 'count' | 'meta'>> = {
         stream: log,
-        history: async (range) => ({ filter: await filterFor(log, query, LEVELS, range) }),
+        history: async (range) => ({ filter: await filterFor(log, query, PRIORITY_LEVELS, range) }),
         live: { filter: keyedFilter(query) },
         render: (messages) => ({
           lines: linesOfEntries(messages),

@@ -2,7 +2,7 @@ import type { DeliveryNote, Failure } from '../../../core/broker/delivery.js';
 import type { Limit } from '../../../core/broker/limit.js';
 import { NORMAL_LEVEL } from '../../../core/events/priority.js';
 import { StoredEvent } from '../../../core/events/stored-event.js';
-import { LEVELS, levelsByCursor } from '../../../core/subscriptions/cursors.js';
+import { levelsByCursor, PRIORITY_LEVELS } from '../../../core/subscriptions/cursors.js';
 import type { Settings } from '../../../core/subscriptions/settings.js';
 import type { Message } from '../wire/message.js';
 import { GETS_AT_ONCE } from '../wire/stream.js';
@@ -64,7 +64,7 @@ export class LeaseSelection {
     await this.takeReplays();
     const events = due.filter(({ letter }) => !letter);
     if (settings.strategy === 'priority') {
-      for (const level of LEVELS) {
+      for (const level of PRIORITY_LEVELS) {
         await this.takeWaiting(events.filter((item) => (item.level ?? NORMAL_LEVEL) === level));
         await this.takeLog([level], heads.log);
       }
@@ -74,7 +74,8 @@ export class LeaseSelection {
     // The cursors differ if the priority strategy was used earlier. The cursor furthest behind is read first.
     for (let isCaughtUp = true; isCaughtUp; ) {
       const [behind, next] = levelsByCursor(subState.cursors);
-      isCaughtUp = (await this.takeLog(behind?.levels ?? LEVELS, next?.cursor ?? heads.log)) && next !== undefined;
+      isCaughtUp =
+        (await this.takeLog(behind?.levels ?? PRIORITY_LEVELS, next?.cursor ?? heads.log)) && next !== undefined;
     }
   }
 

@@ -2,7 +2,7 @@ import { levelOf } from '../../../core/events/priority.js';
 import type { StoredEvent } from '../../../core/events/stored-event.js';
 import type { EventTest } from '../../../core/filters/filter.js';
 import { compileSelection, type Selection, selectionKey } from '../../../core/filters/selection.js';
-import { LEVELS, levelsByCursor, type Range, splitByEpoch } from '../../../core/subscriptions/cursors.js';
+import { levelsByCursor, PRIORITY_LEVELS, type Range, splitByEpoch } from '../../../core/subscriptions/cursors.js';
 import type { StoredState } from './subscription-state.js';
 
 const MAX_COMPILED = 2000;
@@ -32,7 +32,7 @@ export function selectionRangesOf(
     const includes: EventTest = (event) =>
       (!selects || selects(event)) &&
       (event.text('target') || definition.name) === definition.name &&
-      (levels.length === LEVELS.length || levels.includes(levelOfEvent(event)));
+      (levels.length === PRIORITY_LEVELS.length || levels.includes(levelOfEvent(event)));
     return { ...part, levels, includes };
   });
 }

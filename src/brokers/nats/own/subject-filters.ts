@@ -2,7 +2,7 @@
 import { PRIORITIES } from '../../../core/events/priority.js';
 import type { Selection } from '../../../core/filters/selection.js';
 import { matchesEverything } from '../../../core/patterns/match.js';
-import { LEVELS, type Range } from '../../../core/subscriptions/cursors.js';
+import { PRIORITY_LEVELS, type Range } from '../../../core/subscriptions/cursors.js';
 import type { Stream } from '../wire/stream.js';
 import { coveringFilter, filterOf, type PatternFilter } from '../wire/subjects.js';
 import { categoryFilter, KEYED, streamSubject, TYPED, tokenOf } from './layout.js';
@@ -19,7 +19,7 @@ export function keyedFilter({ stream, category }: Partial<Selection>): string | 
 /** Returns one filter for each pattern. The filters cover only events whose subject spells out their type. */
 export function typedFilters(patterns: string[], levels: readonly number[]): PatternFilter[] {
   const level = levels.length === 1 ? PRIORITIES[levels[0] as number] : '*';
-  const isLevelExact = levels.length === 1 || levels.length === LEVELS.length;
+  const isLevelExact = levels.length === 1 || levels.length === PRIORITY_LEVELS.length;
   return (matchesEverything(patterns) ? ['*'] : patterns).map((pattern) => {
     const { filter, exact } = filterOf(pattern, tokenOf);
     const fits = filter.length <= LONGEST_FILTER;

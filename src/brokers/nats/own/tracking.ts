@@ -1,6 +1,6 @@
 import type { Handled, Journey, Tracking } from '../../../core/broker/tracking.js';
 import { EvtError } from '../../../core/errors.js';
-import { LEVELS } from '../../../core/subscriptions/cursors.js';
+import { PRIORITY_LEVELS } from '../../../core/subscriptions/cursors.js';
 import type { Message } from '../wire/message.js';
 import { storedEvent } from './event-format.js';
 import { IdSearch } from './ids/search.js';
@@ -48,7 +48,10 @@ async function handledOn(draft: StateChange, message: Message): Promise<Handled 
   const { subState } = draft;
   const { seq: position } = message;
   const event = storedEvent(message);
-  if (!subState || !selectionRangesOf(subState, LEVELS, { after: position - 1, through: position })[0]?.includes(event))
+  if (
+    !subState ||
+    !selectionRangesOf(subState, PRIORITY_LEVELS, { after: position - 1, through: position })[0]?.includes(event)
+  )
     return undefined;
   const subscription = subState.definition.name;
   if (position > (subState.cursors[levelOfEvent(event)] as number))

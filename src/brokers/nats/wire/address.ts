@@ -70,7 +70,7 @@ function parametersOf(query: string | undefined): Address['parameters'] {
       throw invalid(`${quoted(value)} cannot name a NATS ${name === 'dlq' ? 'stream' : name}`);
   }
   if (given.stream === undefined && (given.dlq ?? given.mode) !== undefined)
-    throw invalid('dlq= and mode= are for a stream that others made', 'Name it too: ?stream=ORDERS');
+    throw invalid('dlq= and mode= are for a stream that was made without evt', 'Name it too: ?stream=ORDERS');
   if (given.mode !== undefined && given.mode !== 'binary' && given.mode !== 'structured')
     throw invalid(`mode=${given.mode} is not structured or binary`);
   return given;

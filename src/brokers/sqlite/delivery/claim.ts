@@ -2,7 +2,7 @@ import { LEASE_GRACE_MS, type Lease, type WorkerIdentity } from '../../../core/b
 import type { Limit } from '../../../core/broker/limit.js';
 import { activePause } from '../../../core/broker/subscriptions.js';
 import { newId } from '../../../core/events/prepare.js';
-import { LEVELS } from '../../../core/subscriptions/cursors.js';
+import { PRIORITY_LEVELS } from '../../../core/subscriptions/cursors.js';
 import { RUNNING } from '../letters/states.js';
 import { hash32 } from '../log/hash.js';
 import type { Store } from '../storage/store.js';
@@ -54,7 +54,7 @@ function checkForWork(store: Store, worker: WorkerIdentity): { waitMs: number; i
   const waitMs = Math.min(wakeAt - now, holdsForMs ?? Number.POSITIVE_INFINITY);
   if (Number.isFinite(wakeAt) || leases.some((lease) => holderOf(lease).id !== worker.id)) return { waitMs };
   const snapshot = snapshotOf(store);
-  const [next] = subscription.spans(LEVELS, { after: snapshot.head, through: snapshot.head + 1 });
+  const [next] = subscription.spans(PRIORITY_LEVELS, { after: snapshot.head, through: snapshot.head + 1 });
   return { waitMs, interest: { ...snapshot, holdsForMs, wants: (kind) => next?.scope.includes(kind) === true } };
 }
 

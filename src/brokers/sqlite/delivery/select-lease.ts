@@ -1,7 +1,7 @@
 import type { DeliveryNote } from '../../../core/broker/delivery.js';
 import type { Limit } from '../../../core/broker/limit.js';
 import { eventsOf, linesOf, type StoredEvent } from '../../../core/events/stored-event.js';
-import { LEVELS, levelsByCursor } from '../../../core/subscriptions/cursors.js';
+import { levelsByCursor, PRIORITY_LEVELS } from '../../../core/subscriptions/cursors.js';
 import { QUEUED } from '../letters/states.js';
 import { headOf, positionBefore } from '../log/positions.js';
 import { aggregateAt, linesAt, scanLog } from '../log/scan.js';
@@ -68,7 +68,7 @@ export class LeaseSelection {
       }
       return;
     }
-    for (const level of LEVELS) {
+    for (const level of PRIORITY_LEVELS) {
       takeWaiting((row) => row.letter === 0 && row.level === level);
       if (!this.takeLog([level], through)) break;
     }

@@ -1,6 +1,6 @@
 import type { Letter, LetterRef } from '../../../core/broker/dead-letters.js';
 import { PAGE } from '../../../core/broker/limit.js';
-import { type KeptMessage, TAKEN_PREFIX, type TakenLetters } from '../../../core/broker/taken.js';
+import { TAKEN_PREFIX, type TakenLetters, type TakenMessage } from '../../../core/broker/taken.js';
 import { lockFile } from '../storage/file-lock.js';
 import type { Store } from '../storage/store.js';
 import { inPages } from './scan.js';
@@ -80,11 +80,11 @@ export function sqliteTakenLetters(store: Store, path: string | undefined): Take
       ),
     messages: (refs) =>
       store.read(() => {
-        const messages: KeptMessage[] = [];
+        const messages: TakenMessage[] = [];
         let read = 0;
         for (let bytes = 0; read < refs.length && bytes < PAGE.bytes; read++) {
           const ref = refs[read] as LetterRef;
-          const row = store.row<Omit<KeptMessage, 'ref'>>(
+          const row = store.row<Omit<TakenMessage, 'ref'>>(
             'SELECT origin, subscription, envelope, event, body FROM taken_letters WHERE id = ?',
             numberOf(ref),
           );

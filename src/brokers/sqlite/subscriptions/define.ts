@@ -1,6 +1,6 @@
 import type { Start } from '../../../core/broker/log.js';
 import { type Definition, TEMPORARY_LIFE_MS } from '../../../core/broker/subscriptions.js';
-import { epochsAfterChange, LEVELS } from '../../../core/subscriptions/cursors.js';
+import { epochsAfterChange, PRIORITY_LEVELS } from '../../../core/subscriptions/cursors.js';
 import { resolveSettings } from '../../../core/subscriptions/settings.js';
 import { clearLeases } from '../delivery/leases.js';
 import { DEAD, QUEUED } from '../letters/states.js';
@@ -15,7 +15,7 @@ export function createSubscription(store: Store, definition: Definition, from: S
       `INSERT OR IGNORE INTO subscriptions (name, revision, cursors, expires_at, definition, epochs, skipped) VALUES (?, ?, ?, ?, ?, '[]', ?)`,
       definition.name,
       store.nextSerial(),
-      JSON.stringify(LEVELS.map(() => cursor)),
+      JSON.stringify(PRIORITY_LEVELS.map(() => cursor)),
       definition.temporary ? Date.now() + TEMPORARY_LIFE_MS : null,
       JSON.stringify(definition),
       JSON.stringify([{ after: 0, through: cursor }]),
