@@ -11,7 +11,6 @@ export function escapeTerminal(text: string): string {
   return text.replace(UNSAFE, escapeCharacter);
 }
 
-/** Works like `escapeTerminal`, but keeps line breaks. */
 export function escapeTerminalLines(text: string): string {
   return text.replace(UNSAFE, (character) => (character === '\n' ? character : escapeCharacter(character)));
 }

@@ -62,7 +62,7 @@ function textOf(bytes: Buffer, name: string): string {
   }
 }
 
-/** The yaml library's check for repeated keys takes quadratic time, and its check for aliases reports no line. */
+/** Checks for repeated keys and bad aliases. The library's own checks are quadratic for keys and omit alias lines. */
 function checkNodes(yaml: Yaml, document: Document, at: (offset: number) => string): void {
   const anchors = new Map<string, unknown>();
   yaml.visit(document, {

@@ -31,7 +31,7 @@ export async function planApply(
   ];
 }
 
-/** A plan with nothing to do writes nothing, not even to the audit. */
+/** Runs the plan's steps as one audited change. A plan with nothing to do writes no audit entry. */
 export async function runApply(broker: Broker, steps: Step[], file: string, reason?: string): Promise<void> {
   const changing = steps.filter(({ run }) => run);
   if (changing.length === 0) return;

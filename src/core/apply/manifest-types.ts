@@ -12,7 +12,6 @@ import { schemaOfRules } from '../validation/short-rules.js';
 import { readYaml } from '../yaml.js';
 import type { Section } from './section.js';
 
-/** Reads a file by the path that evt.yaml gives. */
 export type ReadRelativeFile = (path: string) => Promise<Buffer>;
 
 export const TYPE_KEYS = ['description', 'public', 'schema', 'rules', 'messages'] as const;

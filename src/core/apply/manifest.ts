@@ -28,7 +28,6 @@ export interface DeclaredSubscription extends Declared {
   settings: Partial<Settings>;
 }
 
-/** The validated contents of an evt.yaml. */
 export interface Manifest {
   defaults: Partial<Settings> | undefined;
   subscriptions: DeclaredSubscription[];
@@ -54,14 +53,14 @@ export async function readManifest(bytes: Buffer, name: string, readRelative: Re
   };
 }
 
-/** Puts the settings in a fixed order, so that equal settings are stored as equal text. */
+/** Parses settings in a fixed order, so that equal settings are stored as equal text. */
 function settingsOf(keys: Partial<Record<string, Section>>): Partial<Settings> {
   const parts = SETTING_RULES.map(([, { name, placeholder }]) => {
     const section = keys[name];
     if (!section) return {};
     const { value } = section;
     if (value === null) throw section.refusal(`${name} needs a value`);
-    // A bare 30 might be meant as seconds or as milliseconds.
+    // A duration needs a unit, because a bare 30 might mean seconds or milliseconds.
     if (placeholder === 'duration') section.check(() => parseDuration(String(value)));
     return section.check(() => parseSettings({ [name]: value }));
   });

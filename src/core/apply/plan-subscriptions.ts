@@ -32,7 +32,7 @@ function overridesOf({ name, layers }: Definition, settings: Partial<Settings>):
   );
 }
 
-/** Ignores a subscription that was deleted after planning, as can happen to a temporary subscription. */
+/** Updates a subscription's setting layers. A subscription that was deleted after planning is skipped. */
 async function setLayers(broker: Broker, name: string, layers: SettingLayers): Promise<void> {
   const change = (current: Definition | undefined) => {
     if (!current) throw noSubscription(name);

@@ -83,7 +83,6 @@ export class Section {
     });
   }
 
-  /** Returns the members by key, for a mapping whose keys are fixed. */
   keyed<Key extends string>(known: readonly Key[]): Partial<Record<Key, Section>> {
     return Object.fromEntries(this.members(known).map((member) => [member.key, member])) as Record<Key, Section>;
   }

@@ -14,7 +14,7 @@ export interface Step {
   differences: Difference[];
   /** Warnings about values of the file that are overridden, and about the consequences of a removal. */
   notes: string[];
-  /** Undefined when there is nothing to do. */
+  /** Makes the change. Undefined when there is nothing to do. */
   run?: (() => Promise<unknown>) | undefined;
 }
 
@@ -27,7 +27,7 @@ function differencesOf(before: Facts = {}, after: Facts = {}): Difference[] {
 }
 
 interface Comparison extends Pick<Step, 'kind' | 'name' | 'run'> {
-  /** Undefined when the resource does not exist yet. */
+  /** The resource's current properties, or undefined if the resource does not exist yet. */
   before: Facts | undefined;
   after: Facts;
   notes?: string[];

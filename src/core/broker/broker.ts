@@ -8,7 +8,7 @@ import type { Subscriptions } from './subscriptions.js';
 import type { TakenLetters, Takeover } from './taken.js';
 import type { Tracking } from './tracking.js';
 
-/** The parts that a broker may have. Core decides outcomes, and the parts store them in batches. */
+/** The capabilities that a broker may have. Core decides each outcome, and these parts store outcomes in batches. */
 export interface Parts {
   reader: Reader;
   writer: Writer;
@@ -27,7 +27,7 @@ export interface Parts {
 export interface Traits {
   /** The name in messages, such as `the embedded broker` or `Redis Streams`. */
   name: string;
-  /** Whether the resources are another system's, so that changing them takes more care. */
+  /** Whether the broker's queues and consumers belong to another system, so that changing them takes more care. */
   foreign: boolean;
   /** Whether the broker runs inside this process, and so holds no connection while it is open. */
   embedded?: boolean;
@@ -40,9 +40,9 @@ export interface Traits {
 
 export type Verb = 'tail' | 'publish' | 'list-letters' | 'replay' | 'purge' | 'pause' | 'seek';
 
-/** A verb's side effect on a resource, or the reason why the verb cannot run there. */
+/** A warning about an operation's side effect on a resource, or the reason why the operation cannot run there. */
 export interface Caution {
-  /** With `notice` the verb is safe, but the operator should be told. */
+  /** `notice` only informs the operator, `side-effects` needs confirmation, and `no` refuses the operation. */
   level: 'notice' | 'side-effects' | 'no';
   why: string;
   hint?: string;
@@ -57,9 +57,9 @@ export interface Broker extends Partial<Parts> {
   auditRecords?: Records;
   /** The broker's URL in one fixed spelling, with no user, password or key. It is set along with `takeover`. */
   origin?: string;
-  /** Throws to refuse a selection as a whole. */
+  /** Reviews a whole replay or purge before any dead letter moves, and throws to refuse the move. */
   reviewMove?(move: IntendedMove): Promise<MoveReview | undefined>;
-  /** Returns undefined if the verb is safe. A broker on which every verb is safe leaves this method out. */
+  /** Returns a caution about the operation, or undefined if it is safe. Omitted where every operation is safe. */
   check?(verb: Verb, resource?: string): Promise<Caution | undefined>;
   close(): Promise<void>;
 }

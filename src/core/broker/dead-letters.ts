@@ -44,9 +44,9 @@ export interface Letter {
 }
 
 export interface LetterScope {
-  /** A subscription or a shared queue. Without a name, the scope covers all letters. */
+  /** The subscription or shared queue whose letters to scan. Without a name, all letters are scanned. */
   name?: string | undefined;
-  /** A broker may ignore these ids, because core applies the selection itself. */
+  /** The ids to look for. A broker may return other letters too, because core filters the result. */
   ids?: string[] | undefined;
   /** How much of each letter the caller reads, from least to most. A broker may return more. */
   detail: 'summary' | 'event' | 'history';
@@ -55,7 +55,7 @@ export interface LetterScope {
 export interface RefPage {
   subscription: string;
   refs: LetterRef[];
-  /** How many expired letters were passed over. */
+  /** The number of expired letters that were left out. */
   expired: number;
 }
 
@@ -69,7 +69,7 @@ export interface Replay {
   allConsumers?: boolean | undefined;
 }
 
-/** Letters that are in neither list were moved. */
+/** The letters that a replay or purge did not move. A letter in neither list was moved. */
 export interface LetterResults {
   /** Letters that someone else has replayed or purged since they were listed. */
   stale: LetterRef[];
@@ -111,7 +111,7 @@ export type ImportedLetter = Pick<Letter, 'subscription' | 'error' | 'attempts' 
 };
 
 export interface DeadLetters {
-  /** Yields `dead` letters, expired or not, oldest failure first, and none that fail later. See `endScan`. */
+  /** Yields the letters that were dead when the scan began, expired or not, oldest first. See `endScan` for gaps. */
   scan(scope: LetterScope, limit: Limit, signal: AbortSignal): AsyncIterable<Letter[]>;
   /** Yields only the refs of unexpired letters, which is quicker, oldest first within each subscription. */
   refs?(name: string | undefined, limit: Limit, signal: AbortSignal): AsyncIterable<RefPage>;
@@ -132,7 +132,7 @@ export interface Verification {
   outcomes(refs: LetterRef[]): Promise<LetterState[]>;
 }
 
-/** A whole selection, before any of it moves. */
+/** A replay or purge, with all its letters, for the broker to review before any letter moves. */
 export interface IntendedMove {
   verb: 'replay' | 'purge';
   /** The refs in pages, oldest first. The pages can be iterated more than once. */

@@ -10,10 +10,10 @@ export interface Failure {
   durationMs?: number | undefined;
 }
 
-/** What sets a delivery apart from a plain first one. */
+/** Extra facts about one event in a lease, such as its earlier failures. A plain first delivery needs none. */
 export interface DeliveryNote {
   failures?: Failure[] | undefined;
-  /** The event was leased to a worker that died. */
+  /** Whether the event was leased to a worker that died, and so may have caused the crash. */
   suspect?: boolean | undefined;
   /** The event is a dead letter that is being replayed. */
   replay?: boolean | undefined;
@@ -28,7 +28,7 @@ export interface Lease {
   /** Events in the format of `Page.lines`, with the subscription's patterns and filter already applied. */
   lines: Buffer;
   positions: Position[];
-  /** The notes, keyed by line index. */
+  /** Extra facts about individual events, keyed by the event's index in `lines`. */
   notes: Record<number, DeliveryNote>;
 }
 
@@ -36,7 +36,7 @@ export type Outcome = { index: number } & (
   | { kind: 'done'; reply?: string | undefined }
   /** The worker returns the event without an attempt. */
   | { kind: 'release' }
-  /** Workers with this worker's `accepts` cannot handle the event, which stays pending for other workers. */
+  /** This worker's code cannot handle the event, which stays pending for workers with a different `accepts`. */
   | { kind: 'decline' }
   /** The event stays leased, and keeps these failures if the lease is lost. */
   | { kind: 'started'; failures: Failure[] }
@@ -47,7 +47,7 @@ export type Outcome = { index: number } & (
 
 export interface WorkerIdentity extends WorkerInfo {
   subscription: string;
-  /** Names what this worker's code can handle. Workers that differ here get each other's declined events. */
+  /** A key for the events that this worker's code handles. A declined event goes to workers with another key. */
   accepts: string;
 }
 
@@ -61,11 +61,11 @@ export interface Delivery {
    * if it is ordered, while a lease is open or a retry waits. Resolves to undefined on abort.
    */
   claim(worker: WorkerIdentity, limit: Limit, signal: AbortSignal): Promise<Lease | undefined>;
-  /** Gives the state now and after each change; undefined once the subscription is gone. */
+  /** Yields the subscription's state now and after each change, and undefined once the subscription is gone. */
   watch(name: string, signal: AbortSignal): AsyncIterable<SubscriptionState | undefined>;
-  /** Renews leases and is the heartbeat. Recreating the subscription at `position` would lose no event. */
+  /** Renews leases and records a heartbeat. Recreating the subscription at `position` would lose no event. */
   renew(worker: WorkerIdentity, tokens: string[]): Promise<{ lost: string[]; position?: Position | undefined }>;
-  /** Settles any part of a lease. Repeating an outcome is harmless. `writes` commit atomically with the outcomes. */
+  /** Stores outcomes for some or all of a lease's events, atomically with `writes`. A repeat is harmless. */
   settle(token: string, outcomes: Outcome[], writes?: RecordWrite[]): Promise<'ok' | 'lost'>;
   /** Unregisters the worker, and releases any leases that it still holds. */
   leave(worker: WorkerIdentity): Promise<void>;

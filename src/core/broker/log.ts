@@ -4,7 +4,7 @@ import type { Limit } from './limit.js';
 /** A place in a broker's log. Opaque, and never reused. */
 export type Position = string;
 
-/** `after` excludes its position and `at` includes it. `time` starts at the first event that arrived then or later. */
+/** Where a read begins. `after` excludes its position, `at` includes it, and `time` is the earliest arrival time. */
 export type Start = 'beginning' | 'end' | { after: Position } | { at: Position } | { time: number };
 
 export interface Meta {
@@ -71,7 +71,7 @@ export interface Reader {
 export type ExpectedVersion = number | 'none' | 'exists';
 
 export interface AppendResult {
-  /** For a duplicate, the position of the original. */
+  /** The event's position in the log or, for a duplicate, the position of the original event. */
   position: Position;
   duplicate: boolean;
   streamVersion?: number | undefined;

@@ -5,7 +5,7 @@ export interface PruneScope {
   before: number;
   /** The last position to consider, from an earlier result. */
   through?: Position | undefined;
-  /** The `resumeAfter` of an earlier result. */
+  /** The position to continue after, taken from the `resumeAfter` of an earlier result. */
   after?: Position | undefined;
   patterns: string[];
   /** Event-sourced streams to prune too. All others are spared. */

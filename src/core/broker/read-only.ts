@@ -3,7 +3,7 @@ import type { Broker, Parts } from './broker.js';
 
 export type Access = 'read' | 'write';
 
-/** Every method of the port, and whether it changes anything. A new method does not compile until it is listed. */
+/** Marks each broker method as a read or a write. A new method fails to compile until it is listed here. */
 export const ACCESS: { [Name in keyof Parts]: Record<keyof Parts[Name], Access> } = {
   reader: { open: 'read', head: 'read', types: 'read', typeNames: 'read', rate: 'read' },
   writer: { append: 'write' },

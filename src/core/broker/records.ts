@@ -7,7 +7,7 @@ export interface StoredRecord {
 export interface RecordWrite {
   space: string;
   key: string;
-  /** A null value deletes the record. */
+  /** The value to store, or null to delete the record. */
   value: string | null;
   /** The revision that the record must have now, or 0 if the key must not exist. */
   ifRevision?: number | undefined;
@@ -24,7 +24,7 @@ export interface Records {
   get(space: string, key: string): Promise<StoredRecord | undefined>;
   /** Lists records in key order. */
   list(space: string, query: RecordQuery, count: number): Promise<StoredRecord[]>;
-  /** Returns false, and changes nothing, if the record's revision differs from `ifRevision`. */
+  /** Writes or deletes a record. Returns false, and changes nothing, if its revision differs from `ifRevision`. */
   write(write: RecordWrite): Promise<boolean>;
 }
 

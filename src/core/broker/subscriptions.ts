@@ -10,7 +10,7 @@ export interface Pause {
   until?: number | undefined;
 }
 
-/** One of evt's own subscriptions. */
+/** The stored definition of a subscription that evt manages itself. */
 export interface Definition extends Selection {
   name: string;
   subscriberId: string;
@@ -34,21 +34,21 @@ export interface WorkerInfo {
   host: string;
   pid: number;
   startedAt: number;
-  /** Workers with the same value can see each other's process ids. */
+  /** Identifies the worker's PID namespace. Workers with equal values can see each other's process ids. */
   processSpace?: string | undefined;
 }
 
-/** Failures that evt cannot count, and must not report as zero. */
+/** Explains why a subscription's dead letters cannot be counted, so that they are not reported as zero. */
 export interface Uncounted {
-  /** A sentence without its full stop. */
+  /** The reason, as a sentence without its full stop. */
   why: string;
   /** How many dead letters the broker shows signs of. If undefined, there may be any number. */
   suspected?: number | undefined;
-  /** The shared dead-letter queue whose own row counts these failures. */
+  /** The shared dead-letter queue whose own entry in the subscription list counts these failures. */
   countedIn?: string | undefined;
 }
 
-/** A number that the broker cannot tell is null, never 0. */
+/** A subscription's status and counts. A number that the broker cannot report is null, never 0. */
 export interface SubscriptionInfo {
   name: string;
   patterns: string[];
@@ -63,7 +63,6 @@ export interface SubscriptionInfo {
   inFlight: number | null;
   /** Dead letters that have not expired. */
   dead: number | null;
-  /** False when `dead` is an estimate. */
   deadExact?: boolean | undefined;
   uncounted?: Uncounted | undefined;
   expired: number | null;
@@ -94,7 +93,6 @@ export interface SeekPreview {
 }
 
 export interface Subscriptions {
-  /** Lists all subscriptions, or only the named subscription. */
   list(name?: string): Promise<SubscriptionInfo[]>;
   /** Lists evt's own subscriptions without the cost of counting their events. */
   definitions?(): Promise<Definition[]>;
@@ -106,10 +104,10 @@ export interface Subscriptions {
   put?(definition: Definition, when: { from: Start } | { revision: number }): Promise<boolean>;
   /** Removes the subscription, but keeps its dead letters. */
   remove?(name: string): Promise<void>;
-  /** Resumes the subscription if `pause` is undefined. */
+  /** Pauses the subscription, or resumes it if `pause` is undefined. */
   pause?(name: string, pause: Pause | undefined): Promise<void>;
   previewSeek?(name: string, to: Start): Promise<SeekPreview>;
-  /** Voids leases and retries, and keeps dead letters. `clear` names a record space to empty in the same step. */
+  /** Moves to `to`, dropping leases and retries but not dead letters. The record space `clear` is emptied too. */
   seek?(name: string, to: Start, clear?: string): Promise<void>;
 }
 

@@ -1,4 +1,4 @@
-// Dead letters that cannot be listed on their own broker are taken into the embedded store.
+// Where a broker cannot list dead letters in place, evt moves them into the embedded store as "taken" letters.
 
 import type { Letter, LetterRef, LetterScope, MoveOutcome } from './dead-letters.js';
 import type { Limit } from './limit.js';
@@ -30,7 +30,7 @@ export interface TakenMessage extends StoredMessage {
   ref: LetterRef;
   origin: string;
   subscription: string;
-  /** The event that the letter is listed with. */
+  /** The message as CloudEvents JSON, which listings show. */
   event: string;
 }
 
@@ -57,7 +57,7 @@ export const TAKEN_PREFIX = 'taken-';
 export interface TakenLetters {
   /** Resolves once the letters are on disk. */
   keep(origin: string, letters: TakenLetter[]): Promise<void>;
-  /** Without an origin, yields the letters taken from every broker. */
+  /** Yields the letters that were taken from `origin` or, without an origin, from every broker. */
   scan(
     scope: LetterScope & { origin?: string | undefined },
     limit: Limit,
@@ -66,7 +66,7 @@ export interface TakenLetters {
   get(id: string, origin: string | undefined): Promise<Letter | undefined>;
   counts(origin: string): Promise<{ subscription: string; queue: string; count: number }[]>;
   origins(refs: LetterRef[]): Promise<string[]>;
-  /** Returns up to about a megabyte, in order, without missing letters. `read` is how many refs were covered. */
+  /** Loads about a megabyte of messages at most, in order, skipping missing letters. `read` counts the refs used. */
   messages(refs: LetterRef[]): Promise<{ messages: TakenMessage[]; read: number }>;
   /** Deletes the letters, and returns the refs of any that were already gone. */
   forget(refs: LetterRef[]): Promise<LetterRef[]>;

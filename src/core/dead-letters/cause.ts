@@ -42,9 +42,9 @@ const MASKS: [string, string][] = [
     String.raw`(?:[a-z]*\d[a-z\d]*|(?!(?:added|faced|faded|decade|facade|defaced?|effaced?|acceded?)\b)[a-f]{5,}|(?<=\b[a-z]{2,4}_)[a-z]{14,})(?![a-z\d])`,
   ],
 ];
-/** No match starts inside a word. The lookbehind also saves trying the alternatives at most positions. */
+/** Matches the parts of an error to mask. The lookbehind prevents matches inside a word, which also saves time. */
 const VARIABLE = new RegExp(String.raw`(?<![a-z\d])(?:${MASKS.map(([, source]) => `(${source})`).join('|')})`, 'gi');
-/** Numbers and ids hash alike, so that an id that reads as a number, with or without a unit, stays in its group. */
+/** Matches the number and id masks. They hash alike, so that an id that looks like a number stays in its group. */
 const NUMBER_OR_ID = /<id>|<n>[a-zµ]*/gi;
 
 export function maskError(error: string): string {

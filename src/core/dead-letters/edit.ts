@@ -36,7 +36,7 @@ export function assigning(assignments: readonly Assignment[]): (json: string) =>
     }, json);
 }
 
-/** However often a letter is edited, `causationid` names the original event, as `correlationid` does by default. */
+/** Gives an edited event a new id. `causationid`, and by default `correlationid`, name the unedited original. */
 function withNewIdentity(edited: string, letter: Letter): string {
   const before = StoredEvent.of(eventOfLetter(letter));
   const wasEdited = letter.rounds?.some(({ editedId }) => editedId === before.id);
@@ -56,7 +56,7 @@ async function asDelivered(broker: Broker, letters: Letter[], events: string[]):
   return (isNative && (await broker.deadLetters?.previewEdits?.(edits))) || events;
 }
 
-/** An edited event must pass the checks for publishing, and must still match the receiving subscription. */
+/** Returns a check that an edited event may be published and still matches the receiving subscription. */
 async function eventCheckFor(broker: Broker, to?: string): Promise<EditCheck> {
   const admit = await admissionFor(broker);
   const checks = new Map<string, ReturnType<typeof receiverCheck>>();

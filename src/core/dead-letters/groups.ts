@@ -10,7 +10,6 @@ const LONGEST_SAMPLE = 500;
 export interface LetterGroup {
   id: string;
   subscription: string;
-  /** The error, with its numbers, ids and addresses masked. */
   error: string;
   count: number;
   firstAt: number;
@@ -21,7 +20,6 @@ export interface LetterGroup {
 }
 
 export interface Grouping {
-  /** The groups, largest first. */
   groups: LetterGroup[];
   total: number;
   /** Letters whose cause first appeared after there were already MAX_GROUPS groups. */

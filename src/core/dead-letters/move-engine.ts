@@ -17,12 +17,12 @@ export interface Fetching<Held> {
 
 interface Steps<Held> extends Fetching<Held> {
   withMessages?: boolean;
-  /** `indexes` are the letters' indexes in the batch. A purge has no `send` step. */
+  /** Sends the letters, whose indexes in the batch are `indexes`. A purge has no `send` step. */
   send?(letters: Held[], indexes: number[]): Promise<MoveOutcome[]>;
   remove: ((letters: Held[]) => Promise<MoveOutcome[]>) | undefined;
 }
 
-/** The `@` keeps a queue's name from being mistaken for the prefix of a taken letter's ref. */
+/** Returns the prefix of the refs in a location. The `@` keeps a queue named `taken-x` apart from taken letters. */
 export const refStartOf = (location: string) => `@${encodeURIComponent(location)} `;
 
 /** Groups references by location. A reference that names no location is its own key. */
@@ -41,7 +41,7 @@ export function refsByLocation(refs: LetterRef[]): { location: string; keys: str
   return [...groups.values()];
 }
 
-/** Returns an outcome for every item, in order. A string item is the reason for a refusal, and is not sent. */
+/** Sends the items that are objects, and returns an outcome for every item. A string item is a refusal's reason. */
 export async function sendAccepted<Item extends object>(
   items: (Item | string)[],
   send: (accepted: Item[]) => Promise<MoveOutcome[]>,
@@ -65,7 +65,7 @@ function countsOf(states: State[]): BatchCounts {
   return counts;
 }
 
-/** If the broker fails partway, the error's `facts.batch` counts what had happened to the batch by then. */
+/** Replays or purges one batch. If the broker fails partway, the error's `facts.batch` holds the counts so far. */
 export async function moveBatch<Held extends { key: string }>(
   refs: LetterRef[],
   { fetch, send, remove, withMessages = false }: Steps<Held>,

@@ -6,13 +6,13 @@ import { isoTime } from '../time/instants.js';
 import { RateLimiter } from '../time/rate-limiter.js';
 import type { LetterBatch, LetterPlan } from './plan.js';
 
-/** The default letters a second on a foreign broker, where evt cannot know what load the consumers can take. */
+/** The default replay rate, in letters a second, on a foreign broker, whose consumers' capacity is unknown. */
 const FOREIGN_REPLAY_RATE = 100;
 
 const MAX_A_BATCH = 5000;
 const MAX_REASONS = 20;
 
-/** A move updates these counts as it runs. A selected letter that is in no other count was not tried. */
+/** The running counts of a replay or purge. A selected letter that is in no other count was not tried. */
 export interface MoveTally {
   selected: number;
   moved: number;
@@ -34,7 +34,7 @@ export interface MoveOptions {
 export interface ReplayOptions extends MoveOptions {
   to?: string | undefined;
   allConsumers?: boolean | undefined;
-  /** Letters a second. */
+  /** The maximum number of letters to move per second. */
   rate?: number | undefined;
   /** The file in which the broker's adapter records the replayed letters. The audit entry names this file. */
   record?: string | undefined;

@@ -18,7 +18,7 @@ export interface Consent {
 
 export interface PreparedMove<Preview, Result> {
   preview: Preview;
-  /** `run` throws while this list has an entry. To give a consent, prepare the move again with the matching option. */
+  /** What the operator has yet to agree to. `run` throws until the move is prepared again with those options. */
   consents: Consent[];
   run(signal: AbortSignal, onProgress?: MoveOptions['onProgress']): Promise<Result>;
 }
@@ -31,7 +31,7 @@ export interface ReplayRequest {
   verify?: boolean | 'if-possible' | undefined;
   timeoutMs?: number | undefined;
   reason?: string | undefined;
-  /** A dry run can be previewed even when no worker is running to verify the replay. */
+  /** Whether this is only a preview, which needs no running worker even when `verify` is set. */
   dryRun?: boolean | undefined;
 }
 

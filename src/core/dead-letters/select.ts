@@ -8,7 +8,7 @@ import { findSubscription, outlineSubscriptions } from '../subscriptions/find.js
 import { resolveSettings } from '../subscriptions/settings.js';
 import { groupOf } from './cause.js';
 
-/** Pages are small so that each is garbage before the collector would move it to the old generation. */
+/** Pages are small so that the garbage collector frees each page early, before promoting it to the old generation. */
 const LETTERS_A_PAGE = { count: 500, bytes: 256 * 1024 };
 
 /** A letter is selected if it meets every condition that is given. */
@@ -30,7 +30,7 @@ export interface LetterSelector {
   expired?: boolean | undefined;
 }
 
-/** The scan fills this in while it selects letters. */
+/** What a selection left out. The scan fills this object in as it runs. */
 export interface LeftOut {
   /** Letters that would have been selected, had they not expired. */
   expired: number;

@@ -4,7 +4,7 @@ import { runAudited } from '../operations/audit.js';
 
 export interface TakePlan {
   name: string | undefined;
-  /** Each count is the most that will be taken, so that a queue which keeps filling cannot keep a take running. */
+  /** The queues to take from. Each count is a cap, so that a queue which keeps filling cannot prolong the take. */
   queues: Takeable[];
   limit: number | undefined;
 }

@@ -17,7 +17,7 @@ async function* pagesOf(taken: TakenLetters, refs: LetterRef[]): AsyncGenerator<
 
 const originOf = (page: TakenMessage[]) => (page[0] as TakenMessage).origin;
 
-/** The lock keeps a second operator from sending a letter that the first has sent and not yet deleted. */
+/** Runs `work` under a lock, so that no other process resends a letter that is sent but not yet deleted. */
 async function withLock<Result>(taken: TakenLetters, work: () => Promise<Result>): Promise<Result> {
   const unlock = await taken.lock();
   return work().finally(unlock);

@@ -1,4 +1,4 @@
-// Taken letters are listed with a broker's own dead letters, so that every verb works on both.
+// Merges the letters taken into the embedded store with a broker's own, so that every command works on both.
 import { type Broker, type Caution, methodOf, partOf, type Verb } from '../broker/broker.js';
 import { type DeadLetters, endScan, type LetterRef, type LetterResults, type Replay } from '../broker/dead-letters.js';
 import type { Subscriptions } from '../broker/subscriptions.js';
@@ -19,8 +19,8 @@ const noOutcomes = () =>
   });
 
 /**
- * A broker with an `origin` shows the letters that were taken from it. The embedded broker shows all taken letters, and
- * reaches their brokers through `openOrigin`.
+ * Adds taken letters to a broker's dead letters. A broker with an `origin` gets those that were taken from it. The
+ * embedded broker gets all taken letters, and reaches their brokers through `openOrigin`.
  */
 export function withTakenLetters(broker: Broker, openOrigin?: (origin: string) => Promise<Broker>): Broker {
   const { taken, deadLetters: own, origin, subscriptions, verification } = broker;
@@ -36,7 +36,7 @@ export function withTakenLetters(broker: Broker, openOrigin?: (origin: string) =
     origin !== undefined &&
     (await taken.counts(origin)).some(({ subscription, queue }) => [undefined, subscription, queue].includes(name));
 
-  /** Taken letters can be listed even when the queue that they came from cannot. */
+  /** Works like `broker.check`, but allows listing a queue that has taken letters even if the broker cannot. */
   const check = async (verb: Verb, name?: string): Promise<Caution | undefined> => {
     const caution = await broker.check?.(verb, name);
     return verb === 'list-letters' && caution?.level === 'no' && (await holds(name)) ? undefined : caution;

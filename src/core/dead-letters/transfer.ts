@@ -1,4 +1,3 @@
-// Exports and imports dead letters, with their history, as JSON Lines.
 import { type Broker, methodOf } from '../broker/broker.js';
 import { runAudited } from '../operations/audit.js';
 import { createSubscription } from '../subscriptions/change.js';
@@ -10,7 +9,7 @@ import { type LeftOut, type LetterSelector, selectLetters } from './select.js';
 
 const LETTERS_A_COMMIT = 500;
 
-/** Each record includes its subscription's patterns and filter, so that an import can create the subscription. */
+/** Yields export records. Each has its subscription's patterns and filter, so an import can create the subscription. */
 export async function* exportLetters(
   broker: Broker,
   selector: LetterSelector,
@@ -27,7 +26,6 @@ export async function* exportLetters(
   }
 }
 
-/** An import updates these counts as it runs. */
 export interface ImportTally {
   imported: number;
   /** Letters that were already on this broker. */
@@ -62,7 +60,7 @@ export async function importLetters(
     await createSubscription(broker, { name, patterns, where }, 'to hold imported dead letters');
     tally.created.push(name);
   };
-  // A copy beside its own original would be delivered twice.
+  // A letter whose original is still on this broker is skipped, or a replay would deliver its event twice.
   const isOriginalHere = async ({ id, subscription }: ExportedLetter) =>
     (await broker.deadLetters?.get?.(id ?? ''))?.subscription === subscription;
   const store = async (batch: ExportedLetter[]) => {

@@ -1,4 +1,4 @@
-// For each subscription in turn:
+// A verified replay sends each subscription's letters in growing batches:
 //
 //   send 1 -> wait for its outcome -> send 10 -> wait -> send 40 -> ... -> no letter left
 //                      `-- over a fifth of a batch died again, or no outcome came --> stop
@@ -23,7 +23,7 @@ import {
 } from './move.js';
 import type { LetterBatch, LetterPlan } from './plan.js';
 
-/** The last size repeats. */
+/** The sizes of successive batches. The last size repeats until no letter is left. */
 const BATCH_SIZES = [1, 10, 40, 160, 640, 2000];
 export const TOLERATED_SHARE = 0.2;
 const CHECK_RECEIVER_MS = 1000;
@@ -37,7 +37,7 @@ export interface Stop {
   died: number;
 }
 
-/** Each letter that was moved is in one of these three counts. */
+/** The counts of a verified replay. Each moved letter is in `succeeded`, `failedAgain` or `unknown`. */
 export interface VerifyTally extends MoveTally {
   succeeded: number;
   failedAgain: number;
@@ -156,7 +156,7 @@ class VerifiedReplay {
     return this.open.length < open.length;
   }
 
-  /** Returns the reason if the wait ends before every letter has an outcome. */
+  /** Waits until every replayed letter has an outcome. If the wait ends early, returns the reason. */
   private async awaitOutcomes(timeoutMs: number): Promise<Stop['why'] | undefined> {
     let lastOutcomeAt = performance.now();
     let checkedAt = lastOutcomeAt;

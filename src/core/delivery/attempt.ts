@@ -73,7 +73,7 @@ export class Attempt implements Cause {
     return failures.length >= maxAttempts ? { index, kind: 'dead', failures } : undefined;
   }
 
-  /** Returns the outcome to store before a suspect event runs, so that a worker crash counts as a failed attempt. */
+  /** Returns the outcome to store before running an event that may crash the worker, so a crash costs an attempt. */
   crashOutcome(): Outcome {
     return { index: this.index, kind: 'started', failures: [...this.failures, { at: Date.now(), error: WORKER_DIED }] };
   }

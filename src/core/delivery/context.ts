@@ -1,7 +1,6 @@
 import type { CloudEvent } from '../events/cloud-event.js';
 import type { Attempt } from './attempt.js';
 
-/** What a handler gets besides the data. */
 export interface HandlerContext<Data = unknown, Type extends string = string> {
   readonly event: CloudEvent<Data, Type>;
   /** The attempt number, counted from 1. A replay starts again from 1. */
@@ -14,7 +13,7 @@ export interface HandlerContext<Data = unknown, Type extends string = string> {
   readonly replay: boolean;
 }
 
-/** Uses getters, so that a handler that reads only the data does not pay for the parsed event or the signal. */
+/** A handler's context. The parsed event and the signal are getters, so they cost nothing unless they are read. */
 export class AttemptContext implements HandlerContext {
   readonly attempt: number;
   readonly replay: boolean;

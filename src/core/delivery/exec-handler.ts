@@ -6,11 +6,11 @@ import type { Attempt, Handler } from './attempt.js';
 import { HoldError, plainError } from './failures.js';
 import { lineageOf, lineageVariables } from './lineage.js';
 
-/** EX_DATAERR of sysexits.h. */
+/** The exit code with which a command fails an event without retries (EX_DATAERR in sysexits.h). */
 const PERMANENT_EXIT = 65;
 const KEPT_STDERR_BYTES = 12_000;
 const MAX_VARIABLE_LENGTH = 8192;
-/** After the command exits, a background process that it started may hold its pipes open. */
+/** How long to read a command's pipes after it exits, as a background process may hold them open. */
 const PIPE_GRACE_MS = 200;
 /** The line of a Python, Node, Java, Ruby or Go trace that says what went wrong. */
 const ERROR_LINE = /^(?:[\w.$:]*(?:Error|Exception)\b|Exception in thread |panic: ).*/gm;
@@ -47,7 +47,7 @@ export function execHandler(command: string, options: ExecOptions): Handler {
         if (stdoutBytes <= MAX_EVENT_BYTES) stdout.push(chunk);
         stdoutBytes += chunk.length;
       });
-      // A command need not read its input.
+      // Write errors are ignored, because a command need not read its input.
       child.stdin?.on('error', () => undefined).end(`${attempt.stored.json}\n`);
       child.on('exit', () => {
         // setImmediate lets output that is already in the pipes be read first.

@@ -36,7 +36,7 @@ function cut(text: string, length: number): string {
   return text.length > length ? `${text.slice(0, length)}…` : text;
 }
 
-/** Accepts any thrown value, as handlers may throw anything. `startedAt` comes from `performance.now()`. */
+/** Converts any thrown value into a failure record. `startedAt` comes from `performance.now()`. */
 export function failureOf(thrown: unknown, startedAt: number): Failure {
   const { message, stack, cause } = Object(thrown) as Partial<Error>;
   const shown = typeof thrown === 'string' ? thrown : undefined;

@@ -29,7 +29,7 @@ export interface ForwardOptions {
   onGone(reason: string): Promise<unknown>;
 }
 
-/** Retry-After is a number of seconds or a date. */
+/** Parses a Retry-After header, which holds seconds or a date, into a bounded wait in milliseconds. */
 export function retryAfterMs(header: string | undefined, now = Date.now()): number | undefined {
   const waitMs = /^\d+(?:\.\d+)?$/.test(header ?? '') ? Number(header) * 1000 : Date.parse(header ?? '') - now;
   return Number.isNaN(waitMs) ? undefined : Math.min(MAX_RETRY_AFTER_MS, Math.max(LEAST_HOLD_MS, waitMs));
@@ -39,7 +39,7 @@ export function retryAfterMs(header: string | undefined, now = Date.now()): numb
 export function forwardHandler(url: URL, options: ForwardOptions): Handler {
   let downSince: number | undefined;
   let pausing: Promise<unknown> | undefined;
-  /** Each wait is as long as the outage so far, so the waits double up to the maximum. */
+  /** Builds the error that makes the worker wait. Waits match the outage so far, so they double up to a maximum. */
   const hold = (problem: string, askedMs?: number) => {
     downSince ??= performance.now();
     const holdMs = Math.min(MAX_HOLD_MS, Math.max(LEAST_HOLD_MS, performance.now() - downSince));

@@ -27,7 +27,6 @@ export function lineageOf({ stored, depth }: Cause): Lineage {
   };
 }
 
-/** Returns the environment variables that pass lineage to a child process. */
 export function lineageVariables(lineage: Lineage): Record<string, string | undefined> {
   return {
     EVT_CORRELATION_ID: lineage.correlationId,

@@ -57,7 +57,7 @@ export class OpenLease {
     return this.settling;
   }
 
-  /** Marks a lease that the broker no longer knows as lost, after any settle in flight, which may have closed it. */
+  /** Marks the lease as lost, but only after any settle in flight, which may have closed the lease normally. */
   confirmLoss(): void {
     void this.settling.then(() => this.lose());
   }

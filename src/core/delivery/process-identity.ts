@@ -17,7 +17,7 @@ export function newWorkerInfo(): WorkerInfo {
   return { id: newId(), host: hostname(), pid: process.pid, startedAt: Date.now(), processSpace: processSpace() };
 }
 
-/** Is true only if a worker in this PID namespace has certainly exited, so that its leases can be freed early. */
+/** Returns true only if a worker in this PID namespace has certainly exited, so its leases can be freed early. */
 export function hasExited(worker: WorkerInfo): boolean {
   if (worker.processSpace !== processSpace() || worker.pid === process.pid) return false;
   try {

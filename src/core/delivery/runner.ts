@@ -21,7 +21,7 @@ export interface RunnerOwner {
   onHold(hold: HoldError): void;
 }
 
-/** Runs a worker's claimed events through its handler: concurrency, timeouts, order and suspects. */
+/** Runs claimed events through a handler, with concurrency, timeouts and order. Crash suspects run alone. */
 export class Runner implements ScheduledWorker {
   /** Woken when a handler ends or events are released. */
   readonly progress = new Wakeup();

@@ -16,7 +16,7 @@ export interface PostOptions {
   keptBytes: number;
 }
 
-/** The error never quotes the URL, as a webhook's path is often its secret. */
+/** Parses an HTTP or HTTPS URL. The error never quotes the URL, as a webhook's path is often its secret. */
 export function webhookUrl(text: string): URL {
   const url = URL.canParse(text) ? new URL(text) : undefined;
   if (url?.protocol === 'http:' || url?.protocol === 'https:') return url;

@@ -1,9 +1,8 @@
-// Coordinates the workers of one process: which worker starts first, and when a suspect event runs alone.
+// Decides which of a process's workers starts first, and isolates suspect events, whose last worker died.
 import { poll } from '../time/waiting.js';
 
 export interface ScheduledWorker {
   readonly rank: number;
-  /** The number of handlers that are running now. */
   readonly running: number;
   /** Starts as many queued events as the worker may run. */
   pump(): void;

@@ -40,13 +40,13 @@ export interface WorkerOptions {
   accepts?: Selection | undefined;
   /** Overrides the subscription's concurrency for this worker only. */
   concurrency?: number | undefined;
-  /** Within the process, a higher rank starts first. */
+  /** The worker's priority within its process. A worker with a higher rank starts its handlers first. */
   rank?: number | undefined;
   /** Recreates a temporary subscription that expired while its process was slow but still alive. */
   recreate?: ((after: Position) => Promise<unknown>) | undefined;
   onState?: ((state: SubscriptionState) => void) | undefined;
   onFailure?: ((attempt: Attempt, outcome: Outcome & { failures: Failure[] }) => void) | undefined;
-  /** Receives problems with the broker or a handler's target, which the worker retries. Repeats are suppressed. */
+  /** Called with each error of the broker or a handler's target that the worker retries. Repeats are suppressed. */
   onProblem?: ((error: unknown) => void) | undefined;
 }
 
@@ -87,7 +87,7 @@ export class Worker {
     const accepts = options.accepts ? selectionKey(options.accepts) : '';
     const identity = { ...newWorkerInfo(), subscription: options.name, accepts };
     const { position } = await delivery.renew(identity, []);
-    // A worker started inside a handler is no part of that handler's chain of causes.
+    // The cause is cleared, so that a worker started inside a handler does not inherit that handler's lineage.
     return causes.run(undefined, () => new Worker(broker, options, state, identity, position));
   }
 
@@ -269,7 +269,7 @@ export class Worker {
     this.report(hold);
   }
 
-  /** A projector must not skip an event, so its subscription is paused instead of recording a dead letter. */
+  /** Reports a failed attempt. A projector must not skip an event, so it pauses instead of making a dead letter. */
   private failed(attempt: Attempt, outcome: Outcome & { failures: Failure[] }): Outcome {
     this.options.onFailure?.(attempt, outcome);
     if (outcome.kind !== 'dead' || this.current.definition.role !== 'projector') return outcome;

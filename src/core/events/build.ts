@@ -7,7 +7,6 @@ import type { AttributeValue } from './cloud-event.js';
 import { DEFAULT_SOURCE, type Handling, newId, type PreparedEvent, prepareEvent } from './prepare.js';
 import { parsePriority } from './priority.js';
 
-/** An event's data: valid JSON text, or bytes. */
 export type Payload = { json: string } | { bytes: Uint8Array };
 
 /** A new event, as a command or a program describes it. */
@@ -81,7 +80,7 @@ function timeNow(): string {
   return clock.text;
 }
 
-/** An event with an explicit id gets no default time, so that sending the draft again produces an identical event. */
+/** Builds a valid event from a draft. An explicit id gets no default time, so a resend is an identical event. */
 export function buildEvent(draft: Draft): PreparedEvent {
   const { payload, extensions, delayMs, depth, wantsReply } = draft;
   const defaultContent = payload && ('json' in payload ? 'application/json' : 'application/octet-stream');

@@ -21,7 +21,7 @@ export interface CloudEvent<Data = unknown, Type extends string = string> {
   [extension: string]: unknown;
 }
 
-/** `order-123` is in category `order`. */
+/** Returns a stream's category, which is its name up to the first hyphen: `order` for `order-123`. */
 export function categoryOf(stream: string): string {
   return stream.split('-', 1)[0] as string;
 }

@@ -9,7 +9,7 @@ export function encodeHeaderValue(value: string): string {
   return value.replace(/[^!#$&-~]+/g, (run) => Buffer.from(run).toString('hex').toUpperCase().replace(/../g, '%$&'));
 }
 
-/** Decodes once. A `%` that starts no escape is kept, because some senders do not encode their headers. */
+/** Unquotes and percent-decodes a value. A stray `%` is kept, because some senders do not encode their headers. */
 export function decodeHeaderValue(value: string): string {
   const unquoted = /^".*"$/s.test(value) ? value.slice(1, -1).replace(/\\(.)/gs, '$1') : value;
   try {

@@ -1,6 +1,6 @@
 import { invalid, quoted } from '../errors.js';
 
-/** Most urgent first. A level is an index into this list. */
+/** The priorities, most urgent first. A priority level is an index into this list. */
 export const PRIORITIES = ['critical', 'high', 'normal', 'low', 'bulk'] as const;
 export type Priority = (typeof PRIORITIES)[number];
 export const NORMAL_LEVEL = 2;

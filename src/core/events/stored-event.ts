@@ -22,7 +22,7 @@ export class StoredEvent {
     readonly end = bytes.length,
   ) {}
 
-  /** `json` must be valid and compact. */
+  /** Wraps an event's JSON text, which must already be valid and compact. */
   static of(json: string): StoredEvent {
     return new StoredEvent(Buffer.from(json));
   }
@@ -39,7 +39,6 @@ export class StoredEvent {
     return this.text('type') ?? '';
   }
 
-  /** The JSON text of `data`. */
   get dataJson(): string | undefined {
     const at = locatorOf('data')(this.bytes, this.start);
     return at === ABSENT ? undefined : textAt(this.bytes, at);
@@ -53,7 +52,7 @@ export class StoredEvent {
     return base64 === undefined ? undefined : Buffer.from(base64, 'base64');
   }
 
-  /** A null attribute is unset. */
+  /** Returns an attribute's value, or undefined if the attribute is missing or null. */
   attribute(name: string): AttributeValue | undefined {
     const at = locatorOf(name)(this.bytes, this.start);
     if (at === ABSENT) return undefined;

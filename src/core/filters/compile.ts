@@ -31,7 +31,7 @@ const ORDERINGS: Record<string, (left: Ordered, right: Ordered) => boolean> = {
   '>=': (left, right) => left >= right,
 };
 
-/** An operand's error gives the operator's zero value, and an unknown operand gives unknown. */
+/** Builds a unary operator. It returns `zero` if the operand raises an error, and null if the operand is null. */
 function unary(operand: Evaluate, zero: Known, apply: (value: Known, scope: Scope) => Value): Evaluate {
   return (scope) => {
     const value = operand(scope);

@@ -1,6 +1,6 @@
 const PIECE = /\\[%_]|[\s\S]/gu;
 
-/** Each run between two `%` has a fixed length and matches at its leftmost position, so matching never backtracks. */
+/** Compiles a LIKE pattern. Each fixed-length run between `%` signs takes its leftmost match, with no backtracking. */
 export function compileLike(pattern: string): (text: string) => boolean {
   const runs: (string | null)[][] = [[]];
   for (const [piece] of pattern.matchAll(PIECE)) {

@@ -23,7 +23,7 @@ export function compileContent({ where, source, correlationId, traceId }: Partia
   ]);
 }
 
-/** Returns undefined when every event is selected. */
+/** Compiles a selection into a test, or returns undefined when every event is selected. */
 export function compileSelection(selection: Selection): EventTest | undefined {
   const { patterns, stream, category } = selection;
   const matchesType = compilePatterns(patterns);
@@ -40,7 +40,6 @@ function every(candidates: (EventTest | false | undefined)[]): EventTest | undef
   return tests.length > 1 ? (event) => tests.every((test) => test(event)) : tests[0];
 }
 
-/** Copies only the selection's fields out of a larger object. */
 export function selectionOf({
   patterns,
   where,

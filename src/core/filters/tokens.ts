@@ -48,7 +48,7 @@ export function tokenize(source: string): Token[] {
   return tokens;
 }
 
-/** A quote is escaped by a backslash or by doubling. Any other backslash is kept, for LIKE to interpret later. */
+/** Reads a string literal. A backslash or doubling escapes a quote. Other backslashes are kept for LIKE. */
 function readString(source: string, start: number): { text: string; end: number } {
   const quote = source[start];
   let text = '';

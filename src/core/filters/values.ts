@@ -88,7 +88,7 @@ export function equals(value: Known, model: Known, scope: Scope): boolean {
 export function calculate(operator: string, left: Numeric, right: Numeric, scope: Scope): Numeric {
   if ((operator === '/' || operator === '%') && Number(right) === 0) return fail(scope, 'math', 0n);
   const whole = typeof left === 'bigint' && typeof right === 'bigint';
-  // The operators below work on two bigints as they do on two numbers.
+  // The cast only satisfies the compiler: the operators below work on two bigints as they do on two numbers.
   const [a, b] = (whole ? [left, right] : [Number(left), Number(right)]) as [number, number];
   const result =
     operator === '+' ? a + b : operator === '-' ? a - b : operator === '*' ? a * b : operator === '/' ? a / b : a % b;

@@ -16,7 +16,7 @@ import type { Fetching } from '../dead-letters/move-engine.js';
 import type { Binding, Message } from '../messages/message.js';
 
 export interface MessagePage extends Omit<Page, 'lines' | 'count'> {
-  /** The messages are iterated once, so an adapter may create them lazily. */
+  /** The page's messages. They are iterated only once, so an adapter may create them lazily. */
   messages: Iterable<Message>;
 }
 
@@ -55,18 +55,18 @@ export interface Sending<Held> {
 export type Destination = Pick<Replay, 'to' | 'allConsumers'>;
 
 export interface NativeMove extends Omit<IntendedMove, 'refs'> {
-  /** The selection, which can be read more than once. */
+  /** The keys of the letters to move, in pages that can be iterated more than once. */
   pages: Iterable<KeyPage>;
 }
 
-/** `Held` is whatever the adapter needs in order to send or remove a letter that it has fetched. */
+/** An adapter's dead letters. `Held` is whatever the adapter needs to send or remove a letter that it has fetched. */
 export interface NativeDeadLetters<Held extends { key: string }> extends Fetching<Held> {
   /** Yields the letters oldest first. */
   scan(scan: Scan): AsyncIterable<NativeLetter[]>;
   /** Yields only keys, which is quicker than `scan`, for a move of all the letters. */
   keys?(scan: Scan): AsyncIterable<KeyPage & { subscription: string }>;
   get?(id: string): Promise<NativeLetter | undefined>;
-  /** Throws to refuse a selection as a whole. */
+  /** Reviews a whole replay or purge before any letter moves, and throws to refuse the move. */
   review?(move: NativeMove): Promise<MoveReview>;
   messageOf(letter: Held): Message | undefined;
   /** Sends each letter to one consumer, and resolves once the broker has confirmed or refused each. */
@@ -81,7 +81,7 @@ export interface NativeDeadLetters<Held extends { key: string }> extends Fetchin
 
 export interface NativeTakeover<Held> {
   takeable(name: string | undefined): Promise<Takeable[]>;
-  /** Removes each batch only once `keep` has resolved. */
+  /** Passes a queue's letters to `keep` in batches, and removes each batch only once `keep` has resolved. */
   take(
     from: { queue: string; most: number },
     keep: (letters: (NativeLetter & StoredMessage & { nativeId?: string })[]) => Promise<void>,

@@ -18,7 +18,7 @@ function readPath(text: string): { path: Path; rest: string } {
   return { path, rest: text.slice(end) };
 }
 
-/** Reads `items[0].sku` or `data['detail-type']`. */
+/** Parses a path such as `items[0].sku` or `data['detail-type']`. */
 export function parsePath(text: string): Path {
   const { path, rest } = readPath(text);
   if (path.length === 0 || rest !== '')
@@ -28,7 +28,7 @@ export function parsePath(text: string): Path {
 
 export interface Assignment {
   path: Path;
-  /** JSON text. */
+  /** The value to assign, as JSON text. */
   value: string;
 }
 

@@ -6,7 +6,7 @@ export const ABSENT = -1;
 /** Member names and array indexes, outermost first. */
 export type Path = readonly (string | number)[];
 
-/** Gives the offset of a value inside the one at `start`, or ABSENT. */
+/** Returns the offset of a nested value within the JSON value at `start`, or ABSENT. */
 export type Locator = (bytes: Buffer, start: number) => number;
 
 export function skipString(bytes: Buffer, start: number): number {
@@ -17,7 +17,7 @@ export function skipString(bytes: Buffer, start: number): number {
     if (byte === QUOTE) return at + 1;
     if (byte === BACKSLASH) at++;
   }
-  // A native search is worth its call overhead only on a long string.
+  // `indexOf` is worth its call overhead only on a long string.
   for (at = bytes.indexOf(QUOTE, at); at !== -1; at = bytes.indexOf(QUOTE, at + 1)) {
     let slashes = 0;
     while (bytes[at - slashes - 1] === BACKSLASH) slashes++;
@@ -88,7 +88,7 @@ export function memberLocator(name: string, { unique = false, anyCase = false }:
       const nameEnd = skipString(bytes, nameStart);
       let same = 1;
       while (same < wanted.length && bytes[nameStart + same] === wanted[same]) same++;
-      // Two spellings of one name first differ at an escape, either in the stored name or in the wanted name.
+      // Escapes allow several spellings of one name, so names that first differ at an escape are decoded.
       const respelt = bytes[nameStart + same] === BACKSLASH || wanted[same - 1] === BACKSLASH;
       if (same === wanted.length || (respelt && stringAt(bytes, nameStart, nameEnd) === name)) {
         found = nameEnd + 1;

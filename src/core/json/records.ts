@@ -4,12 +4,11 @@ import { CLOSE_ARRAY, CLOSE_OBJECT, COMMA, isSpace, NEWLINE, OPEN_ARRAY, OPEN_OB
 import { type CompactJson, countLines, markLength, placeOf, takeCompact } from './compact.js';
 import { JsonFault, scanJson } from './scan.js';
 
-/** Indentation may make a record this much longer than an event can be. */
+/** The size limit of one input record. It exceeds an event's limit to leave room for indentation. */
 const MAX_RECORD_BYTES = 4 * MAX_EVENT_BYTES;
 const PIPE_BUFFER_BYTES = 65_536;
 
 export interface RecordSource<T> {
-  /** The name of the input in error messages. */
   name: string;
   chunks: AsyncIterable<Buffer> | Iterable<Buffer>;
   /** Whether a record may itself be an array. If so, only an array that is the whole input is a list of records. */

@@ -1,6 +1,6 @@
 import { invalid, messageOf } from '../errors.js';
 
-// Parsing and writing both use the native JSON functions, and pass large integers through them as marked strings.
+// A prefix that lets large integers pass through `JSON.parse` and `JSON.stringify` as strings.
 const MARK = `\uE000${Math.random().toString(36).slice(2)}`;
 const MARKED = new RegExp(`"${MARK}(-?\\d+)"`, 'g');
 /** V8 searches for sixteen repeated `\d` several times faster than for `\d{16}`. */

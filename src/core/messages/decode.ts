@@ -10,7 +10,7 @@ import { type EventParts, type Pieces, piecesOf } from './event-json.js';
 import { bodyFieldOf, fieldsAsJson } from './fields.js';
 import type { Binding, Header, Message } from './message.js';
 
-/** Gives the attribute that each header carries. The field that is an entry's body carries none. */
+/** Returns the CloudEvents attribute that each header carries. A Redis field that serves as the body carries none. */
 export function headerAttributes({ headers, body }: Message, binding: Binding): (string | undefined)[] {
   const bodyField = body ? undefined : bodyFieldOf(headers);
   if (bodyField === -1) return [];

@@ -31,7 +31,7 @@ function patched(json: Buffer, changes: Changes): string {
   return objectOf(all.filter(([, value]) => value !== undefined) as unknown as Member[]);
 }
 
-/** A body that was not JSON takes a string as it was typed, without JSON's quotes. */
+/** Returns the event's data as a message body. Without `asJson`, a string loses its JSON quotes. */
 function dataBytes(event: StoredEvent, asJson: boolean): Buffer {
   const json = event.dataJson;
   if (json === undefined) return Buffer.from(event.text('data_base64') ?? '', 'base64');

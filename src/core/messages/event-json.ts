@@ -1,4 +1,4 @@
-// Writes the JSON of the CloudEvent that a body and some attributes make.
+// Builds CloudEvents JSON from a message's body and attributes.
 import { isUtf8 } from 'node:buffer';
 import { isJsonContent, isTextContent, payloadMember } from '../events/build.js';
 import type { AttributeValue } from '../events/cloud-event.js';
@@ -97,14 +97,14 @@ export function isStructured({ body, attributes }: EventParts): boolean {
   return !attributes?.has('specversion') && structuredEvent(body) !== undefined;
 }
 
-/** Whether the body is shown as the JSON that it is, rather than as text or as bytes. */
+/** Whether the body becomes the event's `data` as JSON, rather than as text or as bytes. */
 export function dataIsJson(parts: EventParts): boolean {
   return mayBeJson(parts) && jsonOf(parts.body) !== undefined;
 }
 
 const NOTHING = Buffer.alloc(0);
 
-/** A body that does not match its content type is still shown, as text or as bytes. */
+/** Builds the event's JSON in pieces. A body that does not match its content type is kept as text or as bytes. */
 export function piecesOf(parts: EventParts): Pieces {
   const { body, attributes } = parts;
   const json = jsonOf(body);

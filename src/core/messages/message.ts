@@ -1,7 +1,7 @@
 // The common shape of the messages that foreign brokers send and receive.
 import type { AttributeValue } from '../events/cloud-event.js';
 
-/** A header, or one field of an entry. */
+/** A message header, or one field of a Redis stream entry. */
 export interface Header {
   name: Buffer;
   value: Buffer;
@@ -19,7 +19,7 @@ export interface Message {
   /** Headers keep their order, and a name may repeat. */
   headers: readonly Header[];
   properties?: Record<string, string> | undefined;
-  /** An entry that consists only of fields has no body. */
+  /** Undefined for a message that has only fields, such as a Redis stream entry. */
   body: Buffer | undefined;
   /** Whether the broker marks the body as binary. A binary body must not be shown as JSON. */
   isBinary?: boolean | undefined;
@@ -36,7 +36,7 @@ export interface Message {
 export interface Binding {
   /** Gives the attribute that each header carries, or undefined for a header that carries none. */
   attributesIn(headers: readonly Header[]): (string | undefined)[];
-  /** Gives the header that would carry an attribute that a binary-mode CloudEvent does not have yet. */
+  /** Returns the header name under which to add a new attribute to a binary-mode CloudEvent. */
   headerFor(attribute: string, headers: readonly Header[]): string;
   percentEncoded?: boolean;
   /** The property that carries each attribute when no header does. */

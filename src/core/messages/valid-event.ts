@@ -1,4 +1,4 @@
-// Producers write events that CloudEvents does not allow. evt shows them in a valid form that can be published again.
+// Repairs events that break the CloudEvents rules, so that evt can show them and publish them again.
 import { prepareEvent } from '../events/prepare.js';
 import { OPEN_OBJECT, QUOTE } from '../json/characters.js';
 import { type CompactJson, compactJson } from '../json/compact.js';

@@ -20,7 +20,7 @@ export interface AuditEntry extends Change {
   at: number;
   by: string;
   target: string;
-  /** An entry that stays `started` was cut off midway. */
+  /** How the change ended. An entry that stays `started` was cut off midway. */
   outcome: 'started' | 'done' | 'failed';
   result?: unknown;
   error?: string | undefined;
@@ -89,7 +89,6 @@ export async function runAudited<Result>(
   return finishEntry(await beginEntry(broker, currentOperator(), change), run, { progress });
 }
 
-/** An entry matches if it meets every condition that is given. */
 export interface AuditQuery {
   resource?: string | undefined;
   /** Whole words of the action: `dlq`, `replay` and `dlq replay` all find `dlq replay`. */

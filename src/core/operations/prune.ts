@@ -11,7 +11,7 @@ export interface PrunePlan extends PruneRequest, PruneResult {}
 
 type OnProgress = ((soFar: PruneResult) => void) | undefined;
 
-/** After an abort, the result still has `resumeAfter`, which marks the prune as unfinished. */
+/** Prunes step by step and sums the results. After an abort, `resumeAfter` stays set to mark unfinished work. */
 async function inSteps(
   broker: Broker,
   scope: PruneScope,
@@ -44,7 +44,7 @@ export async function planPrune(
   return { ...request, ...result };
 }
 
-/** The broker checks each event again on removal, so an event that has become needed since the plan is kept. */
+/** Runs a planned prune. The broker checks each event again, and keeps any that has become needed since the plan. */
 export function runPrune(
   broker: Broker,
   { before, patterns, streams, through }: PrunePlan,

@@ -7,13 +7,13 @@ import { resolveSettings } from '../subscriptions/settings.js';
 export const LEVELS = ['ok', 'warning', 'critical'] as const;
 export type Level = (typeof LEVELS)[number];
 
-/** The grace period keeps a worker's restart from raising an alert. */
+/** How long a subscription may lack a worker before an alert, so that a restart raises none. */
 const NO_WORKER_GRACE_MS = 60_000;
 
 /** Alerts of one level sort in this order, which puts likely causes before their effects. */
 const KINDS = ['dropped', 'no-worker', 'dead', 'uncounted', 'pending', 'expired', 'paused'] as const;
 
-/** An alert at level `ok` is only for information. */
+/** A finding about a subscription. At level `ok` the alert is only for information. */
 export interface Alert {
   kind: (typeof KINDS)[number];
   level: Level;

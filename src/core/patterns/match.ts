@@ -4,7 +4,7 @@ export type TypeMatcher = (type: string) => boolean;
 
 const REMEMBERED_TYPES = 20_000;
 
-/** Only the latest ANY is ever retried, so the time is at most the product of the two lengths. */
+/** Matches a type's segments. Only the latest ANY wildcard backtracks, so the time is O(pattern × names). */
 function matches(pattern: readonly Segment[], names: readonly string[]): boolean {
   let step = 0;
   let retryStep = -1;

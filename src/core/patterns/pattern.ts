@@ -38,7 +38,7 @@ export function normalizePattern(text: string): string {
   return names[0] === '$' ? `$.${pattern}` : pattern;
 }
 
-/** An empty list of patterns matches every type. */
+/** Normalizes patterns and drops duplicates. An empty list becomes `*`, which matches every type. */
 export function normalizePatterns(texts: readonly string[] = []): string[] {
   return texts.length === 0 ? ['*'] : [...new Set(texts.map(normalizePattern))];
 }

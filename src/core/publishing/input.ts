@@ -6,7 +6,6 @@ import { readRecords } from '../json/records.js';
 import type { Admission } from './publish.js';
 
 export interface EventInput {
-  /** The name of the input in error messages. */
   name: string;
   chunks: AsyncIterable<Buffer> | Iterable<Buffer>;
 }
@@ -22,7 +21,7 @@ export function assignAll(json: string, assignments: readonly Assignment[]): str
   return assignments.reduce((text, { path, value }) => setValue(text, path, value), json);
 }
 
-/** The events of a file or a pipe, in batches, each checked and admitted. */
+/** Yields the events of a file or a pipe in batches, each event validated for publishing. */
 export function readEvents(
   input: EventInput,
   { draft, assignments }: EventTemplate,

@@ -28,7 +28,7 @@ export function countResults(tally: PublishTally, events: PreparedEvent[], resul
   if (result) tally.latest = { id: (events.at(-1) as PreparedEvent).id, result };
 }
 
-/** Stores events that have passed admission, in order. It reads the next batch while one is being stored. */
+/** Stores already validated events in order, reading the next batch while the current batch is being stored. */
 export async function publishAll(
   broker: Broker,
   batches: AsyncIterable<PreparedEvent[]> | Iterable<PreparedEvent[]>,

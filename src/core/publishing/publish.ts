@@ -6,7 +6,7 @@ import type { PreparedEvent } from '../events/prepare.js';
 import { NO_TYPES, readEventTypes } from '../validation/event-types.js';
 import { announceRefusals } from '../validation/refusal.js';
 
-/** The limit is small enough that one append holds the embedded broker's write lock for about 10 ms. */
+/** The size of one append, chosen so that the embedded broker's write lock is held for about 10 ms. */
 export const APPEND_LIMIT: Limit = { count: 3000, bytes: 4 * 1024 * 1024 };
 
 /** Throws if the event may not be published. */
@@ -45,7 +45,6 @@ export async function admitAll(broker: Broker, events: PreparedEvent[]): Promise
   await withRefusalEvents(broker, () => events.forEach(admit));
 }
 
-/** Checks all the events, then stores them in one append. */
 export async function publish(
   broker: Broker,
   events: PreparedEvent[],
@@ -68,7 +67,7 @@ export function batchLength<Item>(items: readonly Item[], sizeOf: (item: Item) =
 
 const MAX_ATOMIC_APPEND: Limit = { count: 100_000, bytes: 64 * 1024 * 1024 };
 
-/** Collects admitted events and stores either all or none of them. */
+/** Collects already validated events and stores either all or none of them. */
 export async function publishAtomically(
   broker: Broker,
   batches: AsyncIterable<PreparedEvent[]> | Iterable<PreparedEvent[]>,

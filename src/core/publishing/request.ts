@@ -52,7 +52,7 @@ export async function awaitReply(
     if (started < checkAt) return tracking.reply(position);
     const journey = (await tracking.journeys([position]))[0] as Journey;
     checkAt = Math.min(deadline, performance.now() + Math.max(PROGRESS_CHECK_MS, 3 * (performance.now() - started)));
-    // The reply is read after the journey, so a subscription that is seen as finished has already stored its reply.
+    // The reply is read after the subscriptions' states, so any subscription seen as finished has stored its reply.
     const answer = await tracking.reply(position);
     if (answer !== undefined) return answer;
     const handled = journey.handled.filter(({ state }) => state !== 'skipped');

@@ -8,7 +8,7 @@ import { compileContent, compileSelection, type Selection } from '../filters/sel
 import { normalizePatterns } from '../patterns/pattern.js';
 
 export interface TailOptions extends Partial<Selection> {
-  /** The default is the end when following, and the beginning when not or when `last` or `until` is given. */
+  /** Where to start. The default is the end, or the beginning with `follow: false`, `last` or a past `until`. */
   start?: Start | undefined;
   through?: Position | undefined;
   until?: number | undefined;
@@ -16,7 +16,7 @@ export interface TailOptions extends Partial<Selection> {
   last?: number | undefined;
   /** Ends after this many events. */
   count?: number | undefined;
-  /** The default is true. */
+  /** Whether to wait for new events. The default is true. */
   follow?: boolean | undefined;
   meta?: boolean | undefined;
   limit?: Limit | undefined;

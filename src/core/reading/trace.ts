@@ -8,7 +8,7 @@ export const MAX_TRACED = 5000;
 const MAX_BYTES = 64 * 1024 * 1024;
 
 export interface TraceStep {
-  /** 0 for a root. */
+  /** The step's depth in the causation tree, 0 for a root. */
   depth: number;
   id: string;
   /** Undefined for a cause that is not in the log: it was pruned, or published elsewhere. */
@@ -41,7 +41,7 @@ class Flow {
   readonly byId = new Map<string, Node>();
   truncated = false;
   private bytes = 0;
-  /** The number of nodes whose journeys have been loaded. */
+  /** The number of nodes whose delivery outcomes (journeys) have been loaded. */
   private followed = 0;
   private readonly asked = new Set<string>();
 
@@ -60,7 +60,7 @@ class Flow {
     return found.flatMap((event) => this.add(event) ?? []);
   }
 
-  /** Loads the journeys of all newly found events in one query. */
+  /** Loads, in one query, what each subscription did with the newly found events. */
   private async loadJourneys(): Promise<void> {
     const added = [...this.nodes.values()].slice(this.followed);
     this.followed = this.nodes.size;
@@ -84,7 +84,7 @@ class Flow {
     return node;
   }
 
-  /** An edited replay is not in the log, so its effects are attached to the original event. */
+  /** Maps the ids of an event's edited replays, which are not in the log, to that event, which gets their effects. */
   private async indexEdits(node: Node): Promise<void> {
     for (const { letterId, replayedAt } of node.handled) {
       if (letterId === undefined || replayedAt === undefined) continue;
@@ -95,7 +95,7 @@ class Flow {
     }
   }
 
-  /** Repeats the search while journeys reveal edited replays, as each replay may have caused more events. */
+  /** Finds all related events. The search repeats after each new edited replay, which may have caused more events. */
   async expand(signal: AbortSignal): Promise<void> {
     do {
       await this.followLinks(signal);
@@ -106,7 +106,7 @@ class Flow {
     } while (!signal.aborted);
   }
 
-  /** Follows causes first, so that a trace that is cut short still has its root. */
+  /** Finds the causes and effects of the known events. Causes come first, so a truncated trace still has its root. */
   private async followLinks(signal: AbortSignal): Promise<void> {
     const causes = (nodes: Node[]) => nodes.map(({ cause }) => cause);
     for (let size = 0; size < this.nodes.size && !signal.aborted; ) {

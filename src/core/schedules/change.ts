@@ -43,7 +43,7 @@ function differingKeys(a: Schedule, b: Schedule): (typeof DEFINING)[number][] {
   return DEFINING.filter((key) => a[key] !== b[key]);
 }
 
-/** A schedule with a handler cannot replace a schedule without a handler, or the reverse. */
+/** Throws if a schedule that has a handler in code would replace a schedule that has none, or the reverse. */
 export function checkReplacement(current: Schedule | undefined, { name, origin }: Schedule): void {
   if (!current || (current.origin === 'code') === (origin === 'code')) return;
   const owner = { code: 'every() in a program', file: 'evt.yaml', command: 'evt schedule add' }[current.origin];
@@ -75,7 +75,7 @@ export interface AddOptions {
   reason?: string | undefined;
 }
 
-/** Adding an identical schedule again changes nothing, so that a set-up script can run twice. */
+/** Adds a schedule. Adding an identical schedule again changes nothing, so that a set-up script can run twice. */
 export async function addSchedule(
   broker: Broker,
   draft: Omit<ScheduleDraft, 'origin'>,

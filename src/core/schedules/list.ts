@@ -10,7 +10,6 @@ export interface ScheduleInfo extends Schedule {
   running: boolean;
 }
 
-/** Returns the schedules in name order. */
 export async function listSchedules(broker: Broker, now = Date.now()): Promise<ScheduleInfo[]> {
   const records = partOf(broker, 'records', 'keep schedules');
   const [schedules, schedulers] = await Promise.all([readSchedules(records), liveSchedulers(records, now)]);

@@ -17,7 +17,7 @@ const DAY_GROUPS = new Map([
 ]);
 const [SECOND, MINUTE, HOUR, DAY] = [1000, 60_000, 3_600_000, 86_400_000];
 
-/** The minute and hour fields for `09:00`, `9am`, `noon` or `midnight`. */
+/** Returns cron's minute and hour fields for `09:00`, `9am`, `noon` or `midnight`. */
 function clockFields(text: string): string | undefined {
   if (text === 'noon' || text === 'midnight') return text === 'noon' ? '0 12' : '0 0';
   const [, hours, minutes, half] = /^(\d\d?)(?::([0-5]\d))? ?(am|pm)?$/.exec(text) ?? [];
@@ -26,7 +26,7 @@ function clockFields(text: string): string | undefined {
   return `${Number(minutes ?? 0)} ${half ? (hour % 12) + (half === 'pm' ? 12 : 0) : hour}`;
 }
 
-/** The day, month and weekday fields. */
+/** Returns cron's day, month and weekday fields for a phrase such as `month on the 1st`. */
 function calendarFields(text: string): string | undefined {
   const monthly = /^month(?: on (?:the )?(?:([1-9]|[12]\d|3[01])(?:st|nd|rd|th)?|(last)(?: day)?))?$/.exec(text);
   if (monthly) return `${monthly[2] ? 'L' : (monthly[1] ?? 1)} * *`;
@@ -45,7 +45,7 @@ function intervalOf(text: string): Recurrence | undefined {
   if (intervalMs === HOUR) return { cron: '0 * * * *' };
   if (intervalMs < HOUR && divides(HOUR, MINUTE)) return { cron: `*/${intervalMs / MINUTE} * * * *` };
   if (!divides(DAY, HOUR)) return { intervalMs };
-  // Listed hours, unlike a step, fire once when the clocks go back and are not skipped when they go forward.
+  // Hours are listed because, unlike a cron step, a list neither repeats nor skips a tick when the clocks change.
   const hours = Array.from({ length: DAY / intervalMs }, (_, index) => (index * intervalMs) / HOUR);
   return { cron: `0 ${hours.join(',')} * * *` };
 }

@@ -14,7 +14,7 @@ export interface Presence extends WorkerInfo {
   handles: string[];
 }
 
-/** Only a process that has a schedule's handler may fire it, or ticks would pile up while the handler is down. */
+/** Whether this process may fire the schedule. A code schedule needs its handler here, or ticks would pile up. */
 export function mayFire({ name, origin }: Schedule, handles: readonly string[]): boolean {
   return origin !== 'code' || handles.includes(name);
 }

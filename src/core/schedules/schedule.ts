@@ -18,7 +18,7 @@ export interface Schedule {
   type: string;
   /** The event's data as JSON text. The default is a Tick. */
   data?: string | undefined;
-  /** A schedule from `code` has a handler, in a subscription with the schedule's name. */
+  /** Where the schedule was declared. With `code`, its handler runs in a subscription with the schedule's name. */
   origin: 'command' | 'file' | 'code';
 }
 
@@ -54,12 +54,12 @@ export async function readSchedule(records: Records, name: string): Promise<Stor
   return stored && { state: JSON.parse(stored.value), revision: stored.revision };
 }
 
-/** Returns false when another writer has changed the schedule since `revision`. */
+/** Stores a schedule's state, or returns false if another writer has changed the schedule since `revision`. */
 export function writeSchedule(records: Records, state: ScheduleState, revision: number): Promise<boolean> {
   return records.write({ space: SCHEDULE_SPACE, key: state.name, value: JSON.stringify(state), ifRevision: revision });
 }
 
-/** Every scheduler builds an identical event for a given tick, so the broker stores the tick only once. */
+/** Builds a tick's event. Every scheduler builds an identical event, so the broker stores the tick only once. */
 export function tickEvent({ name, type, data, origin }: Schedule, time: number): PreparedEvent {
   const tick: Tick = { schedule: name, scheduledAt: isoTime(time) };
   return buildEvent({

@@ -18,7 +18,7 @@ export interface Clock {
 }
 
 export interface SchedulerOptions {
-  /** Receives errors that the scheduler retries, and ticks that failed validation. Repeats are suppressed. */
+  /** Called with each retried error, and with the error of each invalid tick. Repeats are suppressed. */
   onProblem?: ((error: unknown) => void) | undefined;
   /** Called after each check of the schedules. Missed ticks have been fired by the time of the first call. */
   onRound?: (() => void) | undefined;

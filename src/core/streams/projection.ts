@@ -22,7 +22,7 @@ function refusal(message: string): Error {
 
 function keyOf(id: unknown): string {
   const key = typeof id === 'string' ? id : typeof id === 'bigint' || Number.isFinite(id) ? String(id) : '';
-  // Storage would turn every lone surrogate into one character, and so merge documents.
+  // Lone surrogates are refused, because storage turns them all into one character, which would merge documents.
   if (key !== '' && Buffer.byteLength(key) <= MAX_ID_BYTES && !/\p{Cs}/u.test(key)) return key;
   throw refusal(`A document's id must be a number, or text of 1 to ${MAX_ID_BYTES} bytes`);
 }

@@ -28,7 +28,7 @@ export function parseVersion(input: unknown): number {
   throw invalid(`${quoted(String(input))} is not a version`, 'Versions are whole numbers, and the first is 0.');
 }
 
-/** Returns undefined for a stream that does not exist. Events appended during the read are left out. */
+/** Starts reading a stream, or returns undefined if it does not exist. Events appended meanwhile are left out. */
 export async function openStream(
   broker: Broker,
   stream: string,
@@ -66,7 +66,6 @@ export function checkCategory(category: string): string {
 
 const STREAMS_A_PAGE = 1000;
 
-/** Yields the streams in name order. */
 export async function* listStreams(broker: Broker, category?: string): AsyncGenerator<StreamSummary> {
   const streams = partOf(broker, 'streams', 'list streams');
   for (let after: string | undefined; ; ) {

@@ -12,7 +12,7 @@ export function streamOf(events: readonly PreparedEvent[]): string {
   throw invalid('An expected version needs events that all belong to one stream');
 }
 
-/** `actual` is undefined for a stream that does not exist. */
+/** Throws a conflict unless the stream is at the expected version. `actual` is undefined for a missing stream. */
 export function checkVersion(stream: string, expected: ExpectedVersion, actual: number | undefined): void {
   if (expected === (actual ?? 'none') || (expected === 'exists' && actual !== undefined)) return;
   const wanted = { none: 'not to exist', exists: 'to exist' }[expected as string] ?? `at version ${expected}`;

@@ -7,7 +7,7 @@ import { checkSelection, type Declaration, definitionOf, orderProblem, reviseDef
 import { findSubscription, noSubscription } from './find.js';
 import { resolveSettings, type Settings } from './settings.js';
 
-/** Creating an identical subscription again changes nothing, so that a set-up script can run twice. */
+/** Creates a subscription. Creating an identical one again changes nothing, so a set-up script can run twice. */
 export async function createSubscription(
   broker: Broker,
   declaration: Declaration,
@@ -35,7 +35,7 @@ export async function createSubscription(
 }
 
 export interface Update {
-  /** A member that is present but undefined is removed. */
+  /** The selection fields to change. A field that is present but undefined is removed. */
   selection?: Partial<Selection> | undefined;
   set?: Partial<Settings> | undefined;
   /** The settings to remove from the operator layer. */

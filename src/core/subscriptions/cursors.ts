@@ -4,7 +4,7 @@ import { type Selection, selectionKey, selectionOf } from '../filters/selection.
 
 export const PRIORITY_LEVELS = PRIORITIES.map((_, level) => level);
 
-/** Finished epochs only tell `trace` what once applied, so few are kept. */
+/** The number of fully delivered epochs to keep. Few are kept, because only `trace` reads them. */
 const PAST_EPOCHS = 20;
 const REMEMBERED_SKIPS = 50;
 
@@ -13,7 +13,7 @@ export interface Range {
   through: number;
 }
 
-/** A selection that applies up to a position. */
+/** An earlier selection of a subscription, which still applies to the events up to position `through`. */
 export interface Epoch {
   through: number;
   selection: Selection;
@@ -51,7 +51,7 @@ export function splitByEpoch(range: Range, epochs: readonly Epoch[], current: Se
   return parts;
 }
 
-/** A changed selection takes effect past `head`. */
+/** Returns the epochs after a change of selection. The old selection still applies up to `head`. */
 export function epochsAfterChange(
   { cursors, epochs }: Omit<Cursors, 'skipped'>,
   old: Selection,
@@ -64,7 +64,7 @@ export function epochsAfterChange(
   return all.filter(({ through }, index) => through > behind || index >= all.length - PAST_EPOCHS);
 }
 
-/** After a seek back, history is delivered by the current selection, and pending events keep their original one. */
+/** Returns the cursors after a seek. Redelivered events use the current selection, and pending events keep theirs. */
 export function cursorsAfterSeek({ cursors, epochs, skipped }: Cursors, current: Selection, to: number): Cursors {
   const behind = Math.min(...cursors);
   const pending = epochs.filter(({ through }) => through > behind);

@@ -61,7 +61,7 @@ export async function reviseDefinition(
   }
 }
 
-/** Creates the subscription, or updates its selection and these layers while keeping its position and other layers. */
+/** Creates the subscription, or updates its selection and the given setting layers. The position is kept. */
 export function declareSubscription(
   broker: Broker,
   declaration: Declaration,

@@ -21,7 +21,7 @@ export async function outlineSubscriptions(broker: Broker): Promise<Outline[]> {
     .sort(byName);
 }
 
-/** Lists the named subscriptions that exist. Several are read in one listing, so no work moves between them unseen. */
+/** Lists the named subscriptions that exist. One listing reads them all, so their counts are consistent. */
 export async function listNamed(broker: Broker, names: Iterable<string>): Promise<SubscriptionInfo[]> {
   const subscriptions = partOf(broker, 'subscriptions', 'list subscriptions');
   const wanted = new Set(names);

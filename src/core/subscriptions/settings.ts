@@ -11,7 +11,7 @@ export interface Settings {
   maxDelayMs: number;
   strategy: 'fifo' | 'priority';
   delayMs: number;
-  /** `own`, `off`, or the name of a shared queue. */
+  /** Where dead letters go: `own` for the subscription's queue, `off` for nowhere, or a shared queue's name. */
   dlq: string;
   dlqRetentionMs: number;
   pendingWarning: number;
@@ -20,7 +20,7 @@ export interface Settings {
   deadCritical: number;
 }
 
-/** A later layer wins. `defaults` is evt.yaml's settings for all subscriptions, and `file` its settings for one. */
+/** The sources of settings, weakest first. evt.yaml sets `defaults` for all subscriptions and `file` for one. */
 export const LAYERS = ['defaults', 'code', 'file', 'operator'] as const;
 export type Layer = (typeof LAYERS)[number];
 export type SettingLayers = { [Name in Layer]?: Partial<Settings> | undefined };

@@ -6,7 +6,7 @@ export function sleep(durationMs: number, signal?: AbortSignal): Promise<void> {
   return new Wakeup().wait(signal, durationMs);
 }
 
-/** Wakes only the current waiters, so callers must check their condition and wait with no `await` in between. */
+/** A condition variable. A wake reaches only current waiters, so never `await` between a check and `wait`. */
 export class Wakeup {
   private readonly waiters = new Set<() => void>();
 

@@ -17,7 +17,7 @@ const OPTIONS: Options = {
   code: { optimize: false },
 };
 
-/** Uses `require`, because admission is synchronous and only events that have a rule should pay for loading Ajv. */
+/** Loads the Ajv class for the schema's draft. `require` keeps validation synchronous while Ajv loads lazily. */
 function dialectOf(schema: JsonSchema): AjvClass {
   const named = typeof schema === 'object' ? String(schema.$schema) : '';
   if (named.includes('draft-07')) return require('ajv');
@@ -40,7 +40,7 @@ function compile(schema: JsonSchema, options: Options): ValidateFunction {
   return ajv.compile(schema);
 }
 
-/** The schema must have passed `checkSchema`. Checking the schema again would take most of a quick publish's time. */
+/** Compiles a schema that has passed `checkSchema`. A second check would take most of a quick publish's time. */
 export function compileSchema(schema: JsonSchema, { allErrors = true } = {}): ValidateFunction {
   return compile(schema, { allErrors });
 }

@@ -13,12 +13,11 @@ export interface EventType {
   public?: boolean | undefined;
   description?: string | undefined;
   schema?: JsonSchema | undefined;
-  /** Short rules, by field. */
+  /** Shorthand validation rules, such as `required`, by field. */
   rules?: Record<string, string[]> | undefined;
   messages?: Messages | undefined;
 }
 
-/** The declarations by type or pattern. */
 export type EventTypes = Record<string, EventType>;
 
 /** All types share one record, so that a publish loads them in one read. */
@@ -36,7 +35,7 @@ interface Known {
 
 const known = new WeakMap<Broker, Known>();
 
-/** Gives the same object for as long as the types stay the same. */
+/** Returns the declared types. The result is the identical object for as long as the types do not change. */
 export async function readEventTypes(broker: Broker): Promise<EventTypes> {
   if (!broker.records) return NO_TYPES;
   const last = known.get(broker);

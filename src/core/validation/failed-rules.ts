@@ -68,7 +68,7 @@ function customMessage(messages: Messages, field: string, rule: string): string 
   return undefined;
 }
 
-/** Reads a value from the event's text to keep digits exact. Objects and lists may hold secrets, so are not shown. */
+/** Formats a field's value for a message, with exact digits. Objects and lists may hold secrets, so are not shown. */
 function valueAt(event: Buffer, path: Path): string {
   const at = eventLocator(['data', ...path])(event, 0);
   if (at === ABSENT) return 'nothing';

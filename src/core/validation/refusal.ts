@@ -8,10 +8,10 @@ import type { FailedRule, Finding } from './failed-rules.js';
 const VALIDATION_FAILED = 'evt.validation_failed';
 const ID_PREFIX = 'refusal-';
 
-/** Announcements not yet published, keyed by the error's `failedRules`, which survive when the error is rewrapped. */
+/** Unpublished `evt.validation_failed` events, keyed by the error's `failedRules`, which survive rewrapping. */
 const unannounced = new WeakMap<object, () => PreparedEvent>();
 
-/** `rest` is appended to the summary when `findings` is incomplete. */
+/** Builds the error for an event that broke rules. `rest` is appended to the summary if `findings` is incomplete. */
 export function refusalOf(event: PreparedEvent, findings: Finding[], rest?: string): EvtError {
   const { id, type, source, correlationId, causationId } = event;
   const failedRules: FailedRule[] = findings.map(({ field, rule, message }) => ({ field, rule, message }));
@@ -30,7 +30,7 @@ export function refusalOf(event: PreparedEvent, findings: Finding[], rest?: stri
       ...lineage,
     });
   };
-  // A handler that answers every announcement with another invalid event would otherwise flood the log.
+  // Failures caused by an `evt.validation_failed` event are not announced, or a handler could flood the log.
   if (!causationId?.startsWith(ID_PREFIX)) unannounced.set(failedRules, announcement);
   return new EvtError('invalid', escapeTerminal(summaryOf(failedRules.map(({ message }) => message))), {
     facts: { failedRules },

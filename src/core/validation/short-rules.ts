@@ -1,4 +1,4 @@
-// Short rules are a way to write a JSON Schema: each becomes a subschema that carries its own wording.
+// Compiles short rules, such as `required`, to JSON Schema. Each rule becomes a subschema with its own message.
 import { invalid, quoted } from '../errors.js';
 
 /** Marks a subschema with the rule that it stands for. */

@@ -23,7 +23,7 @@ interface Check {
 }
 
 const MAX_LISTED = 100;
-/** Gathering every failure of data with more values than this could take a gigabyte. */
+/** Data with more values than this reports only its first failure, as collecting all could take a gigabyte. */
 const MAX_VALUES = 20_000;
 const REMEMBERED_TYPES = 10_000;
 const NOT_JSON = 'data must be JSON, not binary';

@@ -14,7 +14,7 @@ export type Correlator = (event: StoredEvent) => string | undefined;
 export interface Expected {
   /** The name of the expected event in messages. */
   label: string;
-  /** Covers every event that passes the test, so that the broker can leave out the rest. */
+  /** A type pattern that covers every event that passes `test`, so that the broker can leave out other events. */
   pattern: string;
   test: EventTest;
   /** Without a correlator, a matching event counts for every correlation value. */

@@ -2,7 +2,7 @@ import { invalid } from '../errors.js';
 import type { StoredEvent } from '../events/stored-event.js';
 import { type Condition, type Expected, MAX_EXPECTED } from './condition.js';
 
-/** Beyond this many bytes, the oldest flows are dropped. */
+/** The memory limit for partial matches (flows). Beyond the limit, the oldest flows are dropped. */
 const MAX_HELD_BYTES = 128 * 1024 * 1024;
 const BYTES_A_FLOW = 400;
 
@@ -32,7 +32,7 @@ function assignSlot<Held>(flow: Flow<Held>, offer: Offer<Held>, tried = new Set<
 
 /** Takes events one at a time, and says when they meet a condition. It follows every correlation value at once. */
 export class Matcher<Held> {
-  /** The number of flows that were dropped to stay within the memory limit. */
+  /** The number of partial matches that were dropped to stay within the memory limit. */
   forgotten = 0;
   private readonly flows = new Map<string, Flow<Held>>();
   /** The uncorrelated events, which count for every flow. Each new flow starts with a copy. */
@@ -82,7 +82,7 @@ export class Matcher<Held> {
     return met;
   }
 
-  /** Returns the expected events that the most complete flow still lacks. */
+  /** Returns the expected events that the most complete partial match still lacks. */
   progress(): { missing: Expected[]; value: string | undefined } {
     const gaps = (flow: Flow<Held>) => flow.filter((offer) => !offer).length;
     let best: [string | undefined, Flow<Held>] = [undefined, this.common];

@@ -15,7 +15,7 @@ export const WAIT_TIMEOUT_MS = 5 * 60_000;
 const TIMEOUT_TYPE = 'https://serverlessworkflow.io/spec/1.0.0/errors/timeout';
 
 export interface WaitOptions {
-  /** The default is the end: only new events count. */
+  /** Where to start reading. The default is the end of the log, so that only new events count. */
   start?: Start | undefined;
   /** `where` and `correlationId` filter every event that is read, including the events of `failOn`. */
   where?: string | undefined;

@@ -9,7 +9,7 @@ import { parseJson } from '../json/values.js';
 export interface Source {
   /** Returns the location of a path for error messages, such as a file and a line. */
   placeOf(path: Path): string;
-  /** What `${ .path }` reads, as compact JSON. */
+  /** The workflow's input, which `${ .path }` expressions read, as compact JSON. */
   input?: Buffer | undefined;
   /** Whether `${ ... }` is plain text. */
   literal?: boolean | undefined;
@@ -44,7 +44,6 @@ export class Block {
     return parseJson(this.json.toString());
   }
 
-  /** The key under which the block appears in its parent. */
   get name(): string {
     return String(this.path.at(-1) ?? 'the document');
   }

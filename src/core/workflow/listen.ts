@@ -28,12 +28,12 @@ function attributeTest(model: Block): EventTest {
   const { name } = model;
   const test = subsetTest(model);
   if (name === 'data') return (event) => test(event.data);
-  // A binding with headers carries every attribute as text, so 7 and "7" are one value.
+  // Values are compared as text, because message headers carry the number 7 as "7".
   if (!model.isObject && model.value !== null) return (event) => event.text(name) === String(model.value);
   return (event) => test(event.attribute(name) ?? null);
 }
 
-/** A correlation with `expect` is an extra test. Without `expect`, it names a value that the events must share. */
+/** Splits a `correlate` block into tests (entries with `expect`) and values that the events must share. */
 function correlationsOf(correlate: Block | undefined): { tests: EventTest[]; shared: Block[] } {
   if (correlate && !correlate.isObject) throw correlate.refuse('"correlate" must be an object');
   const entries = (correlate?.parts() ?? []).map((entry) => entry.allow('from', 'expect'));
@@ -92,7 +92,7 @@ function conditionOf(strategy: Block, mayHaveUntil: boolean): Condition {
   };
 }
 
-/** The time limit is the block's, else the task's, else the workflow's. */
+/** Compiles a `listen` task. The timeout comes from the block, else from the task, else from the workflow. */
 export function compileListen({ block, task, document }: Omit<FoundTask, 'isPart'>): Listen {
   const read = block.allow('to', 'read', 'timeout').get('read');
   if (read && !['data', 'envelope', 'raw'].includes(read.text ?? ''))

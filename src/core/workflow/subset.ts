@@ -1,14 +1,14 @@
 import { quoted } from '../errors.js';
 import type { Block } from './block.js';
 
-/** The test receives `undefined` for a missing value. */
+/** Tests a value in an event. A missing value is passed as `undefined`. */
 export type ValueTest = (value: unknown) => boolean;
 
 const isNumber = (value: unknown): value is number => typeof value === 'number' || typeof value === 'bigint';
 const isRecord = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
 
-/** Numbers compare only with numbers, and text only with text. Any other value fails the comparison. */
+/** Builds an ordering operator. Numbers compare only with numbers, and text only with text; other values fail. */
 function ordering(holds: (value: number, bound: number) => boolean): (operand: Block) => ValueTest {
   return (operand) => {
     const bound = operand.value;
@@ -46,7 +46,7 @@ function memberTest(member: Block): ValueTest {
   return (value) => isRecord(value) && test(Object.hasOwn(value, name) ? value[name] : undefined);
 }
 
-/** An object matches any object with at least its members. A list matches a list of equal length, item by item. */
+/** Builds a test from a model. An object matches if it has the model's members, and a list must match item by item. */
 export function subsetTest(model: Block): ValueTest {
   if (model.isObject) {
     const tests = model.parts().map(memberTest);

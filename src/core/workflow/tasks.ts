@@ -5,13 +5,13 @@ import { parseDuration } from '../time/durations.js';
 import { readYaml } from '../yaml.js';
 import { Block } from './block.js';
 
-/** Members of a task that decide whether it runs, what it reads, or what is done for each event. */
+/** The task members that evt refuses, because they decide whether a task runs, what it reads, or how it loops. */
 const UNSUPPORTED = ['if', 'input', 'foreach'];
 
 export interface WorkflowFile {
   name: string;
   bytes: Buffer;
-  /** What `${ .path }` reads. */
+  /** The file that holds the workflow's input, which `${ .path }` expressions read. */
   input?: { name: string; bytes: Buffer } | undefined;
   /** The name of the task to use when the file has several tasks. */
   task?: string | undefined;
@@ -78,7 +78,7 @@ const UNIT_MS = { days: 86_400_000, hours: 3_600_000, minutes: 60_000, seconds: 
 const ISO_DURATION = /^P(?=.)(?:([\d.]+)W)?(?:([\d.]+)D)?(?:T(?=.)(?:([\d.]+)H)?(?:([\d.]+)M)?(?:([\d.]+)S)?)?$/;
 const ISO_UNIT_MS = [7 * UNIT_MS.days, UNIT_MS.days, UNIT_MS.hours, UNIT_MS.minutes, UNIT_MS.seconds];
 
-/** Reads `after`, in units or as ISO 8601. A name stands for one of the document's `use.timeouts`. */
+/** Parses a timeout's `after`, in units or as ISO 8601. A named timeout is looked up in `use.timeouts`. */
 export function timeoutMsOf(timeout: Block, document?: Block): number {
   const named = timeout.text === undefined ? undefined : document?.get('use')?.get('timeouts')?.get(timeout.text);
   const after = (named ?? timeout).allow('after').require('after').filled();
