@@ -27,11 +27,12 @@ async function run(
   const listing: Listing<AuditEntry> = {
     columns: [
       { title: 'WHEN', text: ({ at }) => formatMoment(at) },
-      { title: 'WHO', text: ({ by }) => by, minWidth: 12 },
+      { title: 'WHO', optional: true, text: ({ by }) => by, minWidth: 12 },
       { title: 'WHAT', text: (entry) => `${entry.action} ${entry.resource ?? ''}`.trim() },
       { title: 'WHY', text: ({ reason }) => reason ?? '', minWidth: 12 },
       {
         title: 'DETAILS',
+        optional: true,
         text: describeChange,
         paint: ({ outcome }) => (outcome === 'done' ? undefined : io.style.red),
         minWidth: 12,

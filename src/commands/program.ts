@@ -16,10 +16,16 @@ export async function buildProgram(argv: string[] = ['--help']): Promise<{ progr
       new Option('--url <url>', 'the broker (default: EVT_URL, the current context, or the embedded store)'),
       true,
     )
-    .addOption(new Option('--context <name>', 'a named target'), true)
+    .addOption(new Option('--context <name>', 'use the broker that is saved under this name'), true)
     .option('--read-only', 'refuse every write')
     .option('-y, --yes', 'go ahead without asking')
-    .addOption(new Option('-o, --output <format>', 'json prints one object a line').choices(['pretty', 'json', 'data']))
+    .addOption(
+      new Option('-o, --output <format>', 'json prints one object a line, and data only payloads').choices([
+        'pretty',
+        'json',
+        'data',
+      ]),
+    )
     .option('--reveal', 'show passwords, tokens and other masked values')
     .option('-V, --version', 'print the version')
     .helpOption('-h, --help', 'show help, with examples')

@@ -89,11 +89,12 @@ function* statusLines(context: Context, status: Status, where: string): Generato
       { title: 'PENDING', text: ({ info }) => formatPending(info), right: true },
       {
         title: 'OLDEST',
+        optional: true,
         text: ({ info: { oldestPendingAt: at } }) => (at === null ? '-' : formatAge(at)),
         right: true,
       },
       { title: 'DEAD', text: ({ info }) => formatDead(info), right: true },
-      { title: 'WORKERS', text: ({ info }) => formatCount(info.workers), right: true },
+      { title: 'WORKERS', optional: true, text: ({ info }) => formatCount(info.workers), right: true },
     ],
     subscriptions.slice(0, MAX_SHOWN),
   );

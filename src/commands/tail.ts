@@ -31,7 +31,7 @@ export function define(program: Verb): void {
     .verb('tail [pattern...]', 'print events as they arrive')
     .flag(...WHERE_FLAG)
     .option('--source <source>', 'only events from this sender')
-    .flag('--from <beginning|end|position>', 'where to start; after a position', parseStart)
+    .flag('--from <beginning|end|position>', 'where to start; a position means the event after it', parseStart)
     .flag('--since <time>', 'start at this arrival time, or this long ago', (text) => parseTime(text))
     .flag('--until <time>', 'end at this arrival time', (text) => parseTime(text))
     .flag('-n, --last <n>', 'start with the newest n matching events', parseCount)

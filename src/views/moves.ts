@@ -5,7 +5,7 @@ import type { LeftOut } from '../core/dead-letters/select.js';
 import { type Stop, TOLERATED_SHARE, type VerifyTally } from '../core/dead-letters/verify.js';
 import { counted, formatCount } from './format.js';
 
-export const VERIFY_NOTE = `1, then 10, then more while they succeed; it stops if over ${TOLERATED_SHARE * 100}% of a batch fail again.`;
+export const VERIFY_NOTE = `evt sends 1 letter, then 10, then more, and stops if over ${TOLERATED_SHARE * 100}% of a batch fail again.`;
 
 export function describeDestination({ to, receivers, allConsumers, rate }: ReplayPreview): string {
   const receiver = to ?? (receivers.length === 1 ? receivers[0] : 'the subscription that failed');

@@ -12,6 +12,8 @@ export interface Column<Row> {
   minWidth?: number;
   /** Whether the column takes the width that is left over. */
   grows?: boolean;
+  /** Whether the column is left out when the table does not fit otherwise. The rightmost such column goes first. */
+  optional?: boolean;
   /** The column is left out of a table that is narrower than this. */
   minTableWidth?: number;
 }
@@ -26,7 +28,11 @@ export function cellOf<Row>(column: Column<Row>, row: Row): string {
 }
 
 /** Fits a table to `width`, and gives its cells cut and painted. The column with the most to spare is cut first. */
-export function layOutTable<Row>(all: Column<Row>[], rows: readonly Row[], width = Number.POSITIVE_INFINITY) {
+export function layOutTable<Row>(
+  all: Column<Row>[],
+  rows: readonly Row[],
+  width = Number.POSITIVE_INFINITY,
+): { columns: Column<Row>[]; widths: number[]; cells: string[][] } {
   const columns = all.filter(({ minTableWidth = 0 }) => width >= minTableWidth);
   const texts = rows.map((row) => columns.map((column) => cellOf(column, row)));
   const widths = columns.map(({ title, minWidth }, at) => {
@@ -35,6 +41,13 @@ export function layOutTable<Row>(all: Column<Row>[], rows: readonly Row[], width
   });
   const unused = width - widths.reduce((sum, one) => sum + one + COLUMN_GAP.length, -COLUMN_GAP.length);
   const spare = widths.map((one, at) => Math.max(0, one - (columns[at]?.minWidth ?? one)));
+  const dropped = spare.reduce((sum, one) => sum + one, unused) < 0 && columns.findLast(({ optional }) => optional);
+  if (dropped)
+    return layOutTable(
+      columns.filter((column) => column !== dropped),
+      rows,
+      width,
+    );
   for (let excess = -unused; excess > 0 && Math.max(...spare) > 0; excess--) {
     const at = spare.indexOf(Math.max(...spare));
     (spare[at] as number)--;

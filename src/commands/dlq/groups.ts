@@ -26,9 +26,9 @@ async function run(context: Context, name: string | undefined, flags: SelectorFl
       { title: 'GROUP', text: ({ id }) => id },
       { title: 'COUNT', text: ({ count }) => formatCount(count), right: true },
       { title: 'SUBSCRIPTION', text: ({ subscription }) => subscription },
-      { title: 'FIRST', text: ({ firstAt }) => `${formatAge(firstAt)} ago`, right: true },
+      { title: 'FIRST', optional: true, text: ({ firstAt }) => `${formatAge(firstAt)} ago`, right: true },
       { title: 'LAST', text: ({ lastAt }) => `${formatAge(lastAt)} ago`, right: true },
-      { title: 'LATEST', text: ({ sampleId }) => sampleId },
+      { title: 'LATEST', optional: true, text: ({ sampleId }) => sampleId },
       { title: 'ERROR', text: ({ error }) => error, paint: () => io.style.red, minWidth: 12 },
     ],
     record: ({ id, firstAt, lastAt, sampleId, sampleError, ...rest }) => ({

@@ -38,8 +38,8 @@ async function run(context: Context, name: string | undefined, flags: SelectorFl
       { title: 'ID', text: ({ id }) => id },
       { title: 'SUBSCRIPTION', text: ({ subscription }) => subscription },
       { title: 'TYPE', text: ({ json }) => (json === undefined ? '(gone)' : StoredEvent.of(json).type), minWidth: 12 },
-      { title: 'FAILED', text: ({ failedAt }) => `${formatAge(failedAt)} ago`, right: true },
-      { title: 'TRIES', text: ({ attempts }) => formatCount(attempts), right: true },
+      { title: 'FAILED', optional: true, text: ({ failedAt }) => `${formatAge(failedAt)} ago`, right: true },
+      { title: 'TRIES', optional: true, text: ({ attempts }) => formatCount(attempts), right: true },
       { title: 'ERROR', text: ({ error }) => error, paint: () => io.style.red, minWidth: 12 },
     ];
     if (total === 0) {

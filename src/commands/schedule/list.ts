@@ -1,7 +1,6 @@
 import { listSchedules, type ScheduleInfo } from '../../core/schedules/list.js';
 import { formatDuration } from '../../core/time/durations.js';
 import { formatAge } from '../../views/format.js';
-import type { Column } from '../../views/table.js';
 import type { Context } from '../runtime/context.js';
 import { printList } from '../runtime/listing.js';
 import type { Verb } from '../runtime/verb.js';
@@ -14,14 +13,6 @@ export function defineList(schedule: Verb): void {
     .examples('evt schedule list', 'evt schedule list -o json')
     .run(run);
 }
-
-/** A terminal narrower than this many cells has no room for the LAST column. */
-const WIDE = 100;
-const LAST: Column<ScheduleInfo> = {
-  title: 'LAST',
-  text: ({ lastAt }) => (lastAt === null ? '-' : `${formatAge(lastAt)} ago`),
-  right: true,
-};
 
 function formatDue({ nextAt }: ScheduleInfo): string {
   if (nextAt === null) return '-';
@@ -42,7 +33,12 @@ async function run(context: Context): Promise<void> {
         text: ({ nextAt, timeZone }) => (nextAt === null ? 'never' : `${formatTick(nextAt, timeZone)} ${timeZone}`),
       },
       { title: 'DUE', text: formatDue, paint: ({ running }) => (running ? undefined : io.style.yellow), right: true },
-      ...((io.width ?? WIDE) >= WIDE ? [LAST] : []),
+      {
+        title: 'LAST',
+        optional: true,
+        text: ({ lastAt }) => (lastAt === null ? '-' : `${formatAge(lastAt)} ago`),
+        right: true,
+      },
     ],
     record: scheduleRecord,
     empty: `No schedules yet. Add one: ${context.suggest('schedule', 'add', 'report', 'every day at 09:00', 'Report.due')}`,

@@ -21,7 +21,7 @@ async function run(context: Context): Promise<void> {
   await printList<SubscriptionInfo>(context.io, await listSubscriptions(broker), {
     columns: [
       { title: 'NAME', text: ({ name }) => name, paint: () => style.bold },
-      { title: 'PATTERNS', text: ({ patterns }) => patterns.join(' '), minWidth: 12 },
+      { title: 'PATTERNS', optional: true, text: ({ patterns }) => patterns.join(' '), minWidth: 12 },
       {
         title: 'STATE',
         text: ({ pause }) => (pause ? 'paused' : 'active'),
@@ -30,10 +30,11 @@ async function run(context: Context): Promise<void> {
       { title: 'PENDING', text: formatPending, right: true },
       {
         title: 'OLDEST',
+        optional: true,
         text: ({ oldestPendingAt }) => (oldestPendingAt === null ? '-' : formatAge(oldestPendingAt)),
         right: true,
       },
-      { title: 'IN FLIGHT', text: ({ inFlight }) => formatCount(inFlight), right: true },
+      { title: 'IN FLIGHT', optional: true, text: ({ inFlight }) => formatCount(inFlight), right: true },
       {
         title: 'DEAD',
         text: formatDead,

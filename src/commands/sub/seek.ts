@@ -10,7 +10,7 @@ import { DRY_RUN_FLAG, REASON_FLAG, type Verb } from '../runtime/verb.js';
 export function defineSeek(sub: Verb): void {
   sub
     .verb('seek <name>', 'replay history to a subscription, or skip its backlog')
-    .flag('--to <beginning|end|position|time>', 'where it carries on from; after a position', parseStart)
+    .flag('--to <beginning|end|position|time>', 'where to carry on; a position means the event after it', parseStart)
     .option(...DRY_RUN_FLAG)
     .option(...REASON_FLAG)
     .examples(

@@ -34,7 +34,7 @@ export async function seek(dashboard: Dashboard, name: string): Promise<void> {
   const { broker } = session;
   methodOf(broker, 'subscriptions', 'seek', 'seek subscriptions');
   const asked = await prompt(dashboard, {
-    title: `Replay ${escapeTerminal(name)} from: 15m, 2h, a date and time, a position, beginning or end`,
+    title: `Replay ${escapeTerminal(name)} from: 15m, 2h, a time, a position, beginning, or end to skip`,
     kind: 'seek',
     read(text) {
       if (text.trim() === '') throw invalid('Say where it carries on from');
