@@ -19,7 +19,7 @@ export type SecretSource = { env: string } | { file: string };
 export interface Config {
   current?: string | undefined;
   contexts: Record<string, NamedContext>;
-  /** Paths, such as `data.card.number`, whose values views mask. */
+  /** The paths, such as `data.card.number`, whose values are masked when events are shown. */
   mask: string[];
 }
 
@@ -29,7 +29,7 @@ export interface Target {
   context?: string | undefined;
   readOnly: boolean;
   apiKey?: string | undefined;
-  /** The flags that name this target again, for commands that evt suggests. */
+  /** The command-line flags that select this target, for use in the commands that evt suggests. */
   flags: string[];
 }
 

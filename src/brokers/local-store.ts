@@ -5,7 +5,7 @@ import type { TakenLetters } from '../core/broker/taken.js';
 import { withTakenLetters } from '../core/dead-letters/taken.js';
 import { embeddedUrl } from './home.js';
 
-/** Keeps the audit and taken letters of a broker without records in the embedded store, which opens on first use. */
+/** If the broker cannot store records, keeps its audit and taken letters in the embedded store, opened on first use. */
 export function withLocalStore(broker: Broker, openLocal: () => Promise<Broker>): Broker {
   let opened: Promise<Broker> | undefined;
   const local = () => {

@@ -42,7 +42,7 @@ function sqlitePath(url: string): string {
   const path = url.replace(/^sqlite:(?:\/\/)?/i, '');
   if (path === '' || path === ':memory:')
     throw invalid('A sqlite: URL needs a path', 'Write sqlite:events.db, or memory: for a store that is not kept.');
-  // A shell leaves a tilde alone after the colon.
+  // The tilde is expanded here, because a shell does not expand it after `sqlite:`.
   return resolve(path.replace(/^~(?=\/)/, () => process.env.HOME ?? '~'));
 }
 

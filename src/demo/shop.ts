@@ -17,7 +17,7 @@ const RETRY = { maxAttempts: 3, initialDelay: 150 };
 const below = (limit: number) => Math.floor(Math.random() * limit);
 const numberOf = ({ orderId }: Pick<Order, 'orderId'>) => Number(orderId.replace('order-', ''));
 
-/** Some orders fail on a gateway outage or a missing mailbox. Both kinds of failure succeed when replayed. */
+/** Starts the shop's subscriptions. Orders that fail on a gateway outage or a missing mailbox succeed when replayed. */
 export function openShop({ on, send }: Client): Record<'billing' | 'shipping' | 'mailer' | 'analytics', Subscription> {
   const billing = on<Order>(
     $.Order.created,

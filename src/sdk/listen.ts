@@ -45,7 +45,7 @@ export interface EmitOptions {
 export interface ListenOptions extends EmitOptions {
   /** The default is the block's timeout, or else 5 minutes. */
   timeout?: Duration;
-  /** Counts earlier events too: `beginning`, a position or a time. */
+  /** Where to start, so that earlier events count too: `beginning`, a position or a time. */
   from?: string | Date;
   /** A filter in CloudEvents SQL. */
   where?: string;

@@ -15,7 +15,7 @@ export type StartFrom = string | Date;
 export interface Processor {
   /** The name that operators see in `evt sub list`. */
   readonly name: string;
-  /** Resolves once the latest start is complete. */
+  /** Resolves once the processor has finished starting, or restarting after `start`. */
   readonly ready: Promise<void>;
   /** Resolves once the processor has stopped: by `stop`, by `stopAfter`, or because the client was closed. */
   readonly stopped: Promise<void>;

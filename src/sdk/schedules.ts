@@ -24,10 +24,10 @@ export interface Scheduling {
 }
 
 const MAX_LABEL_LENGTH = 100;
-/** A handler's own ticks have a target. Ticks of a schedule without a handler have the same type but no target. */
+/** Selects the ticks addressed to a handler. A schedule without a handler sends ticks of that type with no target. */
 const ADDRESSED = 'EXISTS target';
 
-/** Copies of one program must agree on a schedule's name. Different programs must not, or they would share ticks. */
+/** Hashes the program's name and the handler's code, so that only copies of one program share a schedule's ticks. */
 function fingerprintOf(handler: EventHandler<Tick>): string {
   const program = basename(process.argv[1] ?? '');
   return createHash('sha256').update(`${program}\n${handler}`).digest('hex').slice(0, 8);
@@ -46,7 +46,7 @@ export function scheduling(session: Session): Scheduling {
     for (const [name, holder] of taken) if (holder === owner) taken.delete(name);
   }
 
-  /** Two handlers with one timing must each get every tick, so they cannot share a name. */
+  /** Generates a name that is unique in this client, so that two handlers with the same timing each get every tick. */
   function nameFor(timing: Schedule, handler: EventHandler<Tick>): string {
     release(timing);
     const { service } = session;

@@ -103,7 +103,7 @@ export class Session {
       });
   }
 
-  /** The client can be used again afterwards, on a new connection. */
+  /** Stops everything that is running and disconnects. The client reconnects if it is used again. */
   async close(): Promise<void> {
     const stopped = Promise.allSettled([...this.running].map((running) => running.stop())).then(() =>
       Promise.all([this.publisher.settled(), this.stopScheduler()]),
@@ -117,7 +117,7 @@ export class Session {
     await this.disconnect();
   }
 
-  /** A process fires schedules for as long as it has a subscription, which also keeps the connection open. */
+  /** Starts or stops the scheduler, which runs only while a subscription of this client keeps the connection open. */
   private reviewScheduler(): void {
     if (![...this.running].some((running) => 'busyWith' in running)) return void this.stopScheduler();
     if (this.scheduler || !this.opened) return;

@@ -56,7 +56,7 @@ export type Subscribing = IfDeclared<CheckedSubscribing, LooseSubscribing>;
 const MAX_LABEL_LENGTH = 150;
 
 export function subscribing(session: Session): LooseSubscribing {
-  /** For each label, the numbers that this client's unnamed subscriptions are using. */
+  /** The numeric suffixes in use in the generated names of this client's subscriptions, by the name's pattern part. */
   const labelled = new Map<string, Set<number>>();
 
   function on(pattern: OneOrMore<Named>, handler: EventHandler<never>, options: OnOptions = {}): Subscription {

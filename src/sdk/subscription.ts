@@ -13,7 +13,7 @@ import type { Session } from './session.js';
 
 export interface SubscriptionMetadata {
   subscriberId: string;
-  /** Several patterns are joined by commas. */
+  /** The subscription's patterns, joined by commas. */
   pattern: string;
   subscribedAt: Date;
   active: boolean;
@@ -35,7 +35,7 @@ export interface Subscription {
 }
 
 export interface SubscriptionPlan {
-  /** Called again once connected, as `configure` may have set a service in between. */
+  /** Returns the name and settings. Called again on connecting, as `configure` may have set a service since. */
   declare(): Declaration;
   handlerFor(name: string, broker: Broker): Handler;
   rank?: number | undefined;

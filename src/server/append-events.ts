@@ -35,7 +35,6 @@ export class EventAppender {
     };
   }
 
-  /** Checks the caller's permission for every event before any event is stored. */
   async publish(caller: Caller, events: PreparedEvent[], expected?: ExpectedVersion): Promise<AppendResult[]> {
     events.forEach(await this.permissionOf(caller));
     const results = events.length === 0 ? [] : await publish(this.broker, events, expected);

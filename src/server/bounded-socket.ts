@@ -7,12 +7,12 @@ import { Wakeup } from '../core/time/waiting.js';
 const HELD_BYTES = 32 * 1024 * 1024;
 /** The memory that a held message uses in addition to its own bytes. */
 const OVERHEAD_BYTES = 1024;
-/** Senders wait for the socket to drain, so only a client that opens many calls and reads none reaches this limit. */
+/** The most unsent bytes. Senders wait for a drain, so only a client that opens many calls and reads none hits this. */
 const UNSENT_BYTES = 256 * 1024 * 1024;
 const CLOSE_MS = 1000;
 const MAX_REASON_BYTES = 123;
 
-/** The codes of RFC 6455. */
+/** The WebSocket close codes of RFC 6455. */
 export const CLOSE = {
   done: 1000,
   stopping: 1001,
@@ -61,7 +61,7 @@ export class BoundedSocket {
     else this.webSocket.send(message, { binary });
   }
 
-  /** Counts a received message against the limit until the returned function is called. */
+  /** Counts a received message towards HELD_BYTES until the returned function is called. */
   hold(message: Buffer): () => void {
     let bytes = message.length + OVERHEAD_BYTES;
     this.heldBytes += bytes;

@@ -12,7 +12,7 @@ import { type Policy, Service } from './service.js';
 import { upgrade, WebSocketAwareRequest } from './upgrade.js';
 
 const HEARTBEAT_MS = 5000;
-/** Longer than a load balancer's usual 60 seconds, so that the balancer is the side that closes an idle connection. */
+/** The idle timeout. It exceeds a load balancer's usual 60 s, so that the balancer closes idle connections first. */
 const KEEP_ALIVE_MS = 65_000;
 /** How long requests that have begun get to finish when the server stops. */
 const LAST_REQUESTS_MS = 2000;
@@ -22,7 +22,7 @@ export interface ServerOptions extends Partial<Omit<Policy, 'localOnly'>> {
   host?: string | undefined;
   /** Port 0 chooses any free port. */
   port: number;
-  /** Without keys, the server creates an operate key in a file that local clients read. */
+  /** The accepted API keys. Without any, the server creates a key with the operate role in a file for local clients. */
   keys?: Key[] | undefined;
   tls?: { cert: Buffer; key: Buffer } | undefined;
   /** Whether a proxy in front does TLS. */

@@ -20,7 +20,7 @@ export interface Key extends Caller {
 
 export const ANONYMOUS: Caller = { name: undefined, role: 'read' };
 
-/** `action` completes "may not ...". */
+/** Creates a permission error. `action` is a verb phrase that follows "may not" in the message. */
 export function denial({ name, role }: Caller, action: string, hint?: string): EvtError {
   const who = name === undefined ? 'A caller without a key' : `The ${role} key ${quoted(name)}`;
   return new EvtError('denied', `${who} may not ${action}`, { hint });

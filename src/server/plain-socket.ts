@@ -13,7 +13,7 @@ import type { Service } from './service.js';
 
 export const PLAIN_SUBPROTOCOL = 'cloudevents.json';
 
-/** Opens the tail before the handshake ends, so a connected client misses nothing. A publish key gets no tail. */
+/** Starts reading events before the handshake ends, so a client misses none. A publish key gets no events. */
 export async function openPlainTail(
   service: Service,
   caller: Caller,
@@ -56,7 +56,7 @@ async function sendPages(client: BoundedSocket, pages: AsyncIterable<Page>): Pro
   client.close(CLOSE.done, 'there are no more events');
 }
 
-/** The binding has no acknowledgements. Events before an invalid event are stored, and the close reason names it. */
+/** Stores a client's events, unacknowledged. An invalid event closes the socket, after earlier events are stored. */
 function receiveEvents(service: Service, caller: Caller, client: BoundedSocket): void {
   const { broker, appender } = service;
   const waiting: { message: Buffer; release(): void }[] = [];

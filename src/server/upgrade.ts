@@ -10,7 +10,7 @@ import { openPlainTail, PLAIN_SUBPROTOCOL, servePlain } from './plain-socket.js'
 import { servePort } from './port/session.js';
 import type { Service } from './service.js';
 
-/** Room for the largest atomic append. */
+/** The largest message from a caller that may write, sized to hold the largest atomic append. */
 const WRITER_MESSAGE_BYTES = 72 * 1024 * 1024;
 const READER_MESSAGE_BYTES = 4 * 1024 * 1024;
 

@@ -54,7 +54,7 @@ export class Dashboard {
     options.signal.addEventListener('abort', () => this.end());
   }
 
-  /** Only actions that are offered once a broker is open may read the session. */
+  /** The open broker's session. Only actions that are offered once a broker is open may read this. */
   get session(): Session {
     return (this.overview as Overview).session;
   }
@@ -88,14 +88,14 @@ export class Dashboard {
     return commandLine([...words, ...this.target.flags]);
   }
 
-  /** Throws if the broker refuses at once, so that a mistyped URL never takes over the screen. */
+  /** Starts connecting, and throws if that fails at once, so that a mistyped URL never takes over the screen. */
   async begin(): Promise<void> {
     const opening = this.connect(this.connection);
     await Promise.race([opening, sleep(QUICK_OPEN_MS)]);
     opening.catch((error: unknown) => this.connection.signal.aborted || this.end(error));
   }
 
-  /** The current broker stays in use until the new broker is open. */
+  /** Switches to another connection. The current broker stays in use until the new broker is open. */
   async connect(connection: TargetConnection): Promise<void> {
     const broker = await connection.open(this.options);
     if (connection.signal.aborted) return broker.close();

@@ -6,7 +6,6 @@ import type { Dashboard } from './dashboard-state.js';
 import { type Actions, bindingOf } from './keys.js';
 import { helpPage } from './panes/help.js';
 
-/** Returns the actions that are available in the dashboard's current state. */
 export function actionsOn(dashboard: Dashboard): Actions {
   const { overview, dialog, opened } = dashboard;
   const { command } = dashboard.message;

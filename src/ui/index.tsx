@@ -16,7 +16,7 @@ export async function runDashboard(options: DashboardOptions): Promise<void> {
     alternateScreen: true,
     incrementalRendering: true,
     exitOnCtrlC: false,
-    // Otherwise a CI variable in the operator's shell would leave the screen blank.
+    // Without this, Ink leaves the screen blank when the CI environment variable is set.
     interactive: true,
     // RenderScheduler decides when to draw, and a key must not also wait for Ink's rate limit.
     maxFps: 1000,

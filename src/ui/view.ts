@@ -18,7 +18,7 @@ export interface Detail {
   /** Identifies the item. The page keeps its scroll position for as long as the key is unchanged. */
   key: string;
   title: string;
-  /** The lines are consumed only as far as the screen needs. */
+  /** Yields the detail's lines, of which only as many are read as fit the screen. */
   lines(width: number): Iterable<string>;
   /** Lines that stay visible below the scrolling lines. */
   foot?(): string[];
@@ -29,7 +29,6 @@ export interface Detail {
 export interface View {
   draw(size: Size, focused: boolean): Drawing;
   actions(): Actions;
-  /** The chosen row's detail, for the Detail pane. */
   detail?(): Detail | undefined;
 }
 

@@ -11,9 +11,9 @@ export interface Address {
   prefix?: string | undefined;
   /** The account that the credentials must belong to. */
   account?: string | undefined;
-  /** With `sqs`, evt makes no Lambda or EventBridge requests. */
+  /** When this is `sqs`, evt makes no Lambda or EventBridge requests. */
   only?: string | undefined;
-  /** `cloudevents` publishes whole events, rather than their data. */
+  /** When this is `cloudevents`, evt publishes whole events rather than only their data. */
   format?: string | undefined;
 }
 

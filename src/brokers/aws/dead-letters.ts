@@ -10,9 +10,9 @@ import { Redelivery } from './redeliver.js';
 import { awsTakeover } from './take.js';
 import type { Region } from './topology.js';
 
-/** How long letters stay hidden after one step of a replay, in case another step follows. */
+/** How long letters stay hidden after a fetch, so that a replay's next fetch need not receive them again. */
 const LINGER_MS = 2000;
-/** Bounds the bodies in memory, and the duplicates that a crash can leave. */
+/** The letters handled at a time, which bounds the bodies in memory and the duplicates that a crash can leave. */
 const LETTERS_A_STEP = 50;
 const QUEUES_AT_ONCE = 4;
 

@@ -6,7 +6,7 @@ import { MESSAGES_A_REQUEST, type Queue, type Received, type Refusal, totalOf } 
 
 /** The shortest visibility timeout, which is also how long a small queue's letters stay hidden after a crash. */
 export const HOLD_SECONDS = 5;
-/** Stays below SQS's limit of 120,000 in-flight messages per queue. */
+/** The most messages hidden at once. SQS allows 120,000 in-flight messages per queue. */
 export const MAX_HELD = 100_000;
 /** A cautious estimate of the receive rate, so that the first message stays hidden until the last is received. */
 const MESSAGES_A_SECOND = 100;
@@ -41,7 +41,7 @@ export class HiddenMessages {
     return unpack(this.spool.at((this.held.get(id) as Held).page));
   }
 
-  /** Receives the wanted messages, or all messages. SQS's count can lag, so only an empty long poll shows the end. */
+  /** Receives the wanted messages, or else all. SQS's count can lag, so only an empty poll proves that none remain. */
   async gather(wanted: string[] | undefined, signal?: AbortSignal): Promise<void> {
     const seen = new Set(this.stillHidden());
     let expected = totalOf(await this.queue.measure());

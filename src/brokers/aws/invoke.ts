@@ -9,8 +9,8 @@ import type { Region } from './topology.js';
 export type InvocationType = 'RequestResponse' | 'Event';
 
 /**
- * A synchronous invocation lets evt keep a letter that fails again, but Lambda tells an on-success destination only of
- * asynchronous invocations. Such a function is invoked asynchronously, if Lambda would keep a second failure.
+ * Chooses a synchronous invocation, so that evt can keep a letter that fails again. Only asynchronous invocations reach
+ * an on-success destination, so a function with one is invoked asynchronously, if Lambda would keep a second failure.
  */
 export async function invocationTypeOf(region: Region, arn: string): Promise<InvocationType> {
   const lambda = await region.clients.lambda();

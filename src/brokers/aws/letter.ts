@@ -1,4 +1,4 @@
-// Three services write to a dead-letter queue, each in its own way: SQS, EventBridge and Lambda.
+// Parses dead letters. SQS, EventBridge and Lambda each write to a dead-letter queue in a different format.
 
 import type { NativeLetter } from '../../core/foreign/port.js';
 import type { Message } from '../../core/messages/message.js';
@@ -66,7 +66,7 @@ function undelivered(text: (name: string) => string | undefined, owners: Consume
   };
 }
 
-/** Recognizes a notification that SNS dead-lettered, or a report that Lambda sent to an on-failure destination. */
+/** Describes the body if it is a notification that SNS dead-lettered, or Lambda's report of a failed invocation. */
 function otherSenderOf(body: string): string | undefined {
   if (body.includes('"requestContext"') && body.includes('"requestPayload"'))
     return "A Lambda function's report of a failed invocation";
@@ -84,7 +84,7 @@ function read({ Body, Attributes = {}, MessageAttributes = {} }: Received, queue
   const other = otherSenderOf(Body);
   if (text('RequestID') && (text('ErrorMessage') ?? text('ErrorCode'))) {
     const error = text('ErrorMessage') ?? `Status ${text('ErrorCode')}`;
-    // SNS wraps a notification in `Records` when it invokes a function, and the function's letter is that whole event.
+    // A body with `Records` is an SNS event that a function failed to handle, not a notification that SNS gave up on.
     const isFunctions = other === undefined || Body.includes('"Records"');
     return {
       owner: isFunctions ? theOnly(topology.functionsFailingTo(queue)) : undefined,
@@ -94,7 +94,7 @@ function read({ Body, Attributes = {}, MessageAttributes = {} }: Received, queue
     };
   }
   if (other) return { owner: undefined, error: other, attempts: null };
-  // Where the server names no sources, only the receive count shows that a message was redriven.
+  // If the server omits DeadLetterQueueSourceArn, only the receive count shows that a redrive policy moved the message.
   const owner = theOnly(owners.filter((candidate) => candidate.queue?.redrive?.arn === queue.arn));
   const wasRedriven = Number(Attributes.ApproximateReceiveCount) > (owner?.queue?.redrive?.receives ?? 0);
   return redriven(wasRedriven && !queue.namesSources ? owner : undefined);

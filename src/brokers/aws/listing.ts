@@ -18,7 +18,7 @@ export function whyUnlistable({ name, isFifo, redrive, depth }: Queue): string |
   return undefined;
 }
 
-/** Refuses a listing in which no queue that has messages can be read. */
+/** Returns a refusal if every queue that has messages is one that cannot be listed. */
 export function listingCaution(queues: Queue[], name: string | undefined): Caution | undefined {
   const filled = queues.filter(({ depth }) => totalOf(depth) > 0);
   if (!filled[0] || !filled.every(whyUnlistable)) return undefined;
@@ -43,7 +43,6 @@ export function omissionsOf(queues: Queue[], read: HiddenMessages[]): Omission[]
   return [...unread, ...partly];
 }
 
-/** Yields the received letters in pages, oldest first. */
 export function* pagesOf(
   read: HiddenMessages[],
   topology: Topology,

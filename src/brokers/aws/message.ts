@@ -34,13 +34,13 @@ function headerOf([name, { DataType, StringValue, BinaryValue }]: [string, Messa
   };
 }
 
-/** The `type` is the name of the queue or function that the message was meant for, as SQS messages have no type. */
+/** SQS messages have no type, so callers pass the name of the intended queue or function as `type`. */
 export function messageOf({ id, source, type, time, body, attributes, groupId }: MessageFields): Message {
   const headers = Object.entries(attributes).map(headerOf);
   return { route: type, key: groupId, headers, body: Buffer.from(body), id, source, type, time };
 }
 
-/** An attribute that an edit changed keeps the data type of the original. */
+/** Converts headers back to SQS attributes. An edited attribute keeps the data type that it has in `original`. */
 export function attributesOf({ headers }: Message, original: Attributes): Attributes {
   return Object.fromEntries(
     headers.map(({ name, value }) => {

@@ -22,7 +22,7 @@ export type Outgoing = Omit<SendMessageBatchRequestEntry, 'Id'> & { MessageBody:
 /** Why one entry of a batch failed, or undefined if the entry succeeded. */
 export type Refusal = string | undefined;
 
-/** SQS's own estimates, which can be a minute old. */
+/** A queue's message counts as SQS estimates them, which can be a minute old. */
 export interface Depth {
   visible: number;
   hidden: number;
@@ -51,7 +51,7 @@ function sizeOf({ MessageBody, MessageAttributes = {} }: Outgoing): number {
   );
 }
 
-/** A batch request succeeds even when entries fail, so only an entry that is confirmed by id counts as done. */
+/** Returns why each entry of a batch failed. SQS reports success for the request even when entries fail. */
 function refusalsOf(
   count: number,
   { Successful = [], Failed = [] }: { Successful?: { Id: string | undefined }[]; Failed?: BatchResultErrorEntry[] },
@@ -77,9 +77,8 @@ export class Queue {
   readonly isFifo: boolean;
   readonly retentionMs: number;
   readonly redrive: { arn: string; receives: number } | undefined;
-  /** The message counts from the latest measurement. */
   depth: Depth;
-  /** Whether the server says where a redriven message came from. AWS does, and an emulator may not. */
+  /** Whether the server names the source queue of a dead-lettered message. AWS does, and an emulator may not. */
   namesSources: boolean;
 
   private constructor(

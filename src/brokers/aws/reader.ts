@@ -68,7 +68,7 @@ export function busReader(
   bus: string,
   { readOnly, onConnection }: OpenOptions,
 ): { reader: MessageReader; close(): Promise<void> } {
-  /** Includes taps that are still being created, so that closing leaves no rule or queue behind. */
+  /** The temporary rule and queue of each tail, even while being created, so that closing leaves none behind. */
   const taps = new Set<Promise<Tap>>();
   const reader: MessageReader = {
     async open(query, _limit, signal) {

@@ -14,12 +14,12 @@ import type { Region } from './topology.js';
 
 const INVOCATIONS_AT_ONCE = 10;
 
-/** A FIFO queue silently drops a message whose deduplication id it has seen in the last five minutes. */
+/** Hashes the parts into a deduplication id. A FIFO queue silently drops a repeat of an id for five minutes. */
 export function deduplicationId(...parts: string[]): string {
   return createHash('sha256').update(JSON.stringify(parts)).digest('hex');
 }
 
-/** Adds no attribute of evt's own, because a message may already have the ten that SQS allows. */
+/** Builds the message to resend. evt adds no attribute, because the message may already have SQS's maximum of ten. */
 function outgoing({ messageId, body, attributes, groupId, traceHeader }: Resendable, { isFifo }: Queue): Outgoing {
   return {
     MessageBody: body,

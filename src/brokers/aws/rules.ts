@@ -13,7 +13,7 @@ export interface RuleTarget {
   patterns: string[];
   targetArn: string;
   deadLetterArn: string | undefined;
-  /** Whether the target gets something other than the event itself. */
+  /** Whether the rule transforms or replaces the event before the target receives it. */
   reshapes: boolean;
   groupId: string | undefined;
 }

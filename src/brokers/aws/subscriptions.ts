@@ -10,7 +10,7 @@ function kindOf({ arn, queue }: Consumer, isDeadLetterQueue: boolean): string {
   return serviceInArn(arn) === 'lambda' ? 'function' : 'target of a rule';
 }
 
-/** SQS cannot count messages by their source, so a shared dead-letter queue's count is shown on a row of its own. */
+/** Counts a consumer's dead letters. SQS cannot count by source, so a shared dead-letter queue gets its own row. */
 function deadOf(topology: Topology, consumer: Consumer): Pick<SubscriptionInfo, 'dead' | 'deadExact' | 'uncounted'> {
   if (consumer.queue && topology.isFinalDeadLetterQueue(consumer))
     return { dead: totalOf(consumer.queue.depth), deadExact: false };

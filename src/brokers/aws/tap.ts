@@ -12,12 +12,12 @@ const ABANDONED_MS = 15 * HEARTBEAT_MS;
 const RETENTION_SECONDS = 3600;
 const TARGET_ID = 'evt';
 
-/** Hashes the process space, because tags allow few characters and other users of the account can read them. */
+/** Hashes the id of a PID namespace, because tags allow few characters and other users can read them. */
 function spaceTag(processSpace = ''): string {
   return createHash('sha256').update(processSpace).digest('hex');
 }
 
-/** Deletes the rule before the queue, because a later sweep finds a half-removed tap by its queue. */
+/** Deletes the rule before the queue, because `removeAbandonedTaps` finds a half-removed tap by its queue. */
 async function removeTap(clients: Clients, url: string, EventBusName: string): Promise<void> {
   const events = await clients.events();
   const name = url.split('/').at(-1);

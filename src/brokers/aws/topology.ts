@@ -36,7 +36,7 @@ export class Topology {
     this.consumers = [...arns].map((arn) => {
       const queue = queues.get(arn);
       const plain = nameInArn(arn);
-      // A queue and the function that reads it often have one name. The queue keeps it.
+      // When a queue and a function share a name, the queue keeps the name and the function gets a `lambda:` prefix.
       const name = [plain, `${serviceInArn(arn)}:${plain}`].find((candidate) => !names.has(candidate)) ?? arn;
       names.add(name);
       return {
@@ -126,7 +126,7 @@ async function readTopology(clients: Clients, address: Address): Promise<Topolog
     Queue.named,
   );
   if (address.prefix !== undefined) {
-    // A queue outside the prefix may share a dead-letter queue, and its letters must not be credited to another queue.
+    // Queues outside the prefix that share a dead-letter queue are added, so that their letters are not misattributed.
     const sources = await forEachItem([...queues.values()], ({ url }) =>
       allPages(async (NextToken) => {
         const page = await sqs.listDeadLetterSourceQueues({ QueueUrl: url, MaxResults: 1000, NextToken });

@@ -31,7 +31,7 @@ export class LiveBuffer {
     private readonly backlog = BACKLOG,
   ) {}
 
-  /** `bytes` is the memory that the message keeps in use. */
+  /** Buffers a message. `bytes` is how much memory the message retains. */
   push(message: Message, bytes: number): void {
     if (this.query.until !== undefined && Date.now() > this.query.until) return;
     if (this.query.meta) this.times.push(Date.now());

@@ -1,6 +1,5 @@
 import { EvtError } from '../../core/errors.js';
 
-/** Loads a driver that evt does not install by itself. */
 export async function loadOptionalDriver<Driver>(
   brokerName: string,
   packages: string[],

@@ -2,7 +2,7 @@ import type { ExpectedVersion } from '../../core/broker/log.js';
 import { EvtError } from '../../core/errors.js';
 import type { PreparedEvent } from '../../core/events/prepare.js';
 
-/** Refuses features that only evt's own brokers honour, rather than publishing an event with a different meaning. */
+/** Throws if a publish asks for what the broker would ignore: an expected version, a delay, a reply or a target. */
 export function assertPlainEvents(
   events: PreparedEvent[],
   expected: ExpectedVersion | undefined,

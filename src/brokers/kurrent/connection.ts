@@ -39,7 +39,7 @@ export class Connection {
     readonly stream: string | undefined,
   ) {}
 
-  /** `action` completes "Cannot ...". */
+  /** Translates a driver error into an EvtError. `action` is a verb phrase that follows "Cannot" in the message. */
   explain(raw: unknown, action: string): EvtError {
     if (raw instanceof EvtError) return raw;
     const cause = this.driver.api.convertToCommandError(raw as Error) as Error & { type?: string; code?: number };
@@ -72,7 +72,7 @@ export class Connection {
   }
 }
 
-/** Checks the options first, because the client prints the whole URL, with its password, on an unknown option. */
+/** Parses the URL and checks its options, because on an unknown option the driver prints the URL with its password. */
 function parseUrl(url: string): { text: string; stream: string | undefined } {
   const [, discover = '', credentials = '', hosts = '', query = ''] =
     /^[a-z]+(\+discover)?:\/\/([^:@?&]+:[^@?&:]+@)?([\w.:,-]+)\/?(?:\?(.*))?$/is.exec(url.trim()) ?? [];

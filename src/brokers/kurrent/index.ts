@@ -39,7 +39,7 @@ const TRAITS: Traits = {
 export async function openKurrent(url: string, options: OpenOptions): Promise<Broker> {
   const connection = await connect(url);
   const reader = kurrentReader(connection, options);
-  // Only `retriesConnect` probes the server; others see an outage on first use. A denial proves the server is up.
+  // Without `retriesConnect`, an outage shows on first use. An access denial counts as proof that the server is up.
   if (options.retriesConnect)
     await connectWithRetry(async () => reader.head?.(), options).catch((error: unknown) => {
       if (!isKind(error, 'denied')) throw error;

@@ -37,7 +37,7 @@ export class Log {
     });
   }
 
-  /** The server has no index of times, so this reads back from the end. */
+  /** Finds the last entry that passes `test` by reading back from the end, as the server has no index of times. */
   async lastWhere(test: (own: Recorded) => boolean): Promise<Mark | undefined> {
     for await (const entries of this.read('end', { backward: true, count: EVERYTHING })) {
       const found = entries.find(({ own }) => test(own));
@@ -67,7 +67,7 @@ export class Log {
 
   private read(from: Mark | 'start' | 'end', options: Pick<Read, 'backward' | 'count'>): AsyncIterable<Entry[]> {
     const { stream, category } = this.scope;
-    // A prefix needs no $by_category projection, which many servers do not run.
+    // A category is filtered by stream prefix, because many servers do not run the $by_category projection.
     const filter = category === undefined ? ('no-system-events' as const) : { streamPrefix: category };
     const read: Read =
       stream === undefined

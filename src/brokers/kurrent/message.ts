@@ -21,7 +21,7 @@ const NATIVE_NAMES = new Map([
 ]);
 const OUTSIDE_METADATA = ['type', 'stream', 'data', 'data_base64'];
 
-/** A value that no attribute can hold, such as an object or a large number, is shown as its JSON text. */
+/** Parses a metadata value. One that no attribute can hold, such as an object or a large number, stays JSON text. */
 function attributeOf(text: string): AttributeValue {
   const isPlain = /^(?:"|true|false)/.test(text) || String(Number(text) | 0) === text;
   return isPlain ? JSON.parse(text) : text;

@@ -13,7 +13,7 @@ export const NO_POSITION = 2n ** 64n - 1n;
 /** The position before every event, which is also the head of an empty log. */
 export const ORIGIN: LogPosition = { commit: -1n, prepare: -1n };
 
-/** Uses the server's own notation for positions. */
+/** Formats a position in KurrentDB's own notation. */
 export function formatPosition({ commit, prepare }: LogPosition): Position {
   return `C:${commit}/P:${prepare}`;
 }

@@ -15,7 +15,7 @@ import { ALL } from './subscriptions.js';
 
 const RESUBSCRIBE_MS = 100;
 
-/** System events and streams, whose names start with `$`, are shown only when the query names a stream. */
+/** Returns a converter from entries to pages. It drops system (`$`) events unless the query names a stream. */
 function pager({ stream, category, meta: wantsMeta }: ReadQuery): (entries: Entry[]) => MessagePage {
   return (entries) => {
     const messages: Message[] = [];
@@ -60,7 +60,7 @@ export function kurrentReader(connection: Connection, { onConnection }: OpenOpti
       const query = { ...asked, stream: stream === ALL ? undefined : stream };
       const { follow, until = Number.POSITIVE_INFINITY } = query;
       const log = new Log(connection, query, limit, signal);
-      // The head is fixed as a mark now, so that resubscribing after an outage misses nothing.
+      // The log's current end is recorded now, so that resubscribing after an outage misses nothing.
       const head = await log.head();
       const cursor = await cursorAt(log, query.start, head);
       const through = query.through === undefined ? head : await log.markAt(parsePosition(query.through));

@@ -7,7 +7,7 @@ import { Log } from './log.js';
 const MAX_STREAMS = 1_000_000;
 const READS_AT_ONCE = 32;
 
-/** The server keeps no list of streams unless a projection runs, so the names come from the log. */
+/** Collects stream names by reading the log, because the server keeps no list of streams unless a projection runs. */
 async function readNames(connection: Connection, category: string | undefined): Promise<string[]> {
   const names = new Set<string>();
   for await (const entries of new Log(connection, { category }).forward(undefined)) {

@@ -36,7 +36,7 @@ export async function oldestParked(connection: Connection, group: Group): Promis
   return oldest?.own.revision ?? Number.POSITIVE_INFINITY;
 }
 
-/** The server's own count can be 0 after a restart although messages are parked, so the parked stream is measured. */
+/** Counts parked messages from the parked stream, because the server's own count can wrongly be 0 after a restart. */
 async function parkedOf(connection: Connection, group: Group): Promise<Pick<SubscriptionInfo, 'dead' | 'uncounted'>> {
   try {
     const oldest = await oldestParked(connection, group);
@@ -49,7 +49,7 @@ async function parkedOf(connection: Connection, group: Group): Promise<Pick<Subs
   }
 }
 
-/** Returns an upper bound, since checkpoints lag. Positions in `$all` are byte offsets, so they give no count. */
+/** Returns an upper bound on a group's backlog, as checkpoints lag. `$all` positions are byte offsets, so give null. */
 async function pendingOf(connection: Connection, group: Group): Promise<number | null> {
   if (group.eventSource === ALL) return null;
   const { stats, settings } = group as PersistentSubscriptionToStreamInfo;

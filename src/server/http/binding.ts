@@ -1,4 +1,4 @@
-// The three content modes of the CloudEvents HTTP binding.
+// Reads the three content modes of the CloudEvents HTTP binding: binary, structured and batch.
 import { isUtf8 } from 'node:buffer';
 import type { IncomingMessage } from 'node:http';
 import { EvtError, invalid, quoted } from '../../core/errors.js';
@@ -53,7 +53,7 @@ export async function readMessage<Event>(
   return batches.flat();
 }
 
-/** Node reads a header as Latin-1, and curl sends what was typed as UTF-8. */
+/** Decodes a header as UTF-8 where that is valid, because curl sends UTF-8 and Node reads every header as Latin-1. */
 function headerText(value: string): string {
   const bytes = Buffer.from(value, 'latin1');
   return isUtf8(bytes) ? bytes.toString() : value;

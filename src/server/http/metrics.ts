@@ -22,7 +22,6 @@ function waitedSeconds({ pending, oldestPendingAt }: SubscriptionInfo): number |
   return oldestPendingAt === null ? null : Math.max(0, Date.now() - oldestPendingAt) / 1000;
 }
 
-/** Reports the broker's and the server's metrics in the Prometheus text format. */
 export async function metrics({ broker, appender, counts }: Service): Promise<HttpResponse> {
   const { level, perSecond, subscriptions } = await readStatus(broker);
   const each = (name: string, help: string, read: (info: SubscriptionInfo) => number | null) =>

@@ -27,7 +27,6 @@ export function httpError(status: number, kind: ErrorKind, message: string, hint
   return new EvtError(kind, message, { hint, facts: { status } });
 }
 
-/** `json` is JSON text. */
 export function jsonResponse(status: number, json: string): HttpResponse {
   return { status, headers: { 'content-type': 'application/json', ...HEADERS[status] }, body: `${json}\n` };
 }

@@ -17,7 +17,7 @@ import { ConsumerRights } from './consumer-rights.js';
 
 type Callable = (...parameters: unknown[]) => unknown;
 
-/** Changes that only an operator makes, and that are therefore never left out of the audit. */
+/** The methods that only an operator calls, which are therefore always audited. */
 const AUDITED = /^(?:subscriptions\.(?:remove|pause|seek)|deadLetters\.|maintenance\.)/;
 
 function find(broker: Broker, method: Method): Callable | undefined {

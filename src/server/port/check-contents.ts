@@ -60,7 +60,7 @@ export function checkArguments(method: Method, sent: unknown[]): unknown[] {
   return checked;
 }
 
-/** Parses the events of an append. `handling` is keyed by line index. */
+/** Parses an append's events, one per line. `handling` holds delivery options, such as a delay, by line index. */
 export function eventsOfLines(lines: Buffer | undefined, handling: Record<number, Handling> = {}): PreparedEvent[] {
   if (!lines?.length) return [];
   if (lines.at(-1) !== NEWLINE) throw invalid('Each event must end with a newline');

@@ -40,7 +40,7 @@ const PRESENCE = object<Presence>({
 
 /** Limits a consume key, on one connection, to the changes that an application makes through the SDK. */
 export class ConsumerRights {
-  /** The document spaces of the subscriptions on which this connection has run a worker. */
+  /** The record spaces where this connection may write documents: one per subscription that it ran a worker on. */
   private readonly own = new BoundedMap<true>(MAX_SUBSCRIPTIONS);
 
   constructor(
@@ -97,7 +97,7 @@ export class ConsumerRights {
     if (!this.own.has(documentSpace(name))) throw this.refusal(`${verb} ${quoted(name)}, as it runs no worker of it`);
   }
 
-  /** ClientAudit guards audit entries. The other allowed records are those that `every()` and `projector()` write. */
+  /** Throws unless the write is an audit entry (ClientAudit checks those) or comes from `every()` or `projector()`. */
   private async checkWrite({ space, key, value }: RecordWrite): Promise<void> {
     if (space === AUDIT_SPACE || space === STALE_SPACE) return;
     if (space === CHANGE_RECORD.space && key === CHANGE_RECORD.key) return;

@@ -1,4 +1,4 @@
-// The schemas of each method's arguments on the wire. A signal is never sent, and events follow the first line.
+// The schemas of each method's arguments on the wire. Abort signals are not sent, and events follow the arguments.
 import type { Method } from '../../brokers/remote/protocol.js';
 import type { Edit, ImportedLetter, IntendedMove, LetterScope, Replay, Round } from '../../core/broker/dead-letters.js';
 import type { Failure, WorkerIdentity } from '../../core/broker/delivery.js';

@@ -14,7 +14,7 @@ export const oneOf = (...values: string[]) => ({ enum: values });
 export const either = (...anyOf: SchemaObject[]) => ({ anyOf });
 export const orNull = (schema: SchemaObject) => ({ ...schema, nullable: true });
 
-/** Every member of `Shape` must be listed, so a new one does not compile until the server knows what it may hold. */
+/** Builds an object schema. Adding a member to `Shape` fails to compile until `fields` describes it. */
 export function object<Shape>(fields: Record<keyof Shape, Field>): SchemaObject {
   const entries = Object.entries<Field>(fields);
   return {

@@ -8,7 +8,7 @@ import type { Caller } from '../keys.js';
 import type { Service } from '../service.js';
 import { AuthorizedPort, methodsOf, readOnlyReason } from './authorize.js';
 
-/** The limit for one connection. Each worker keeps two calls open. */
+/** The most calls that one connection may have open. Each worker keeps two calls open. */
 const MAX_OPEN_CALLS = 10_000;
 
 /** A call, from its arrival until its last response. */
@@ -28,7 +28,7 @@ class OpenCall {
     this.acknowledged.wake();
   }
 
-  /** Resolves once fewer than this many responses are unacknowledged, or the call is cancelled. */
+  /** Resolves once fewer than `count` responses are unacknowledged, or the call is cancelled. */
   async below(count: number): Promise<void> {
     while (this.unacknowledged >= count && !this.signal.aborted) await this.acknowledged.wait(this.signal);
   }
@@ -81,7 +81,7 @@ class Session {
       await client.drained();
       if (client.closed.aborted) return release();
       this.service.track(this.answer(call, args, lines, release));
-      // A read's result may be large, so it gets time to fill the socket. Writes do not wait, so they share a commit.
+      // After a read, yield so that a large result fills the socket first. Writes do not yield, so they share a commit.
       if (METHODS.get(call.method) === 'read') await new Promise(setImmediate);
     });
   }
@@ -106,7 +106,7 @@ class Session {
     }
   }
 
-  /** Reads an item only when the client has room for it, so a client that stops reading uses no more memory. */
+  /** Sends items only as fast as the client acknowledges them, so a stalled client costs the server no more memory. */
   private async stream(call: OpenCall, items: AsyncIterable<unknown>): Promise<void> {
     const { id, signal } = call;
     this.send('result', id, undefined);

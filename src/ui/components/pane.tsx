@@ -10,7 +10,6 @@ export function Lines({ lines }: { lines: string[] }) {
   ));
 }
 
-/** A box whose top edge is its title. */
 export function Pane({ left, top, width, height, edge, lines, focused, colour, dim }: PlacedPane) {
   return (
     <Box position="absolute" marginLeft={left} marginTop={top} width={width} height={height} flexDirection="column">

@@ -15,7 +15,6 @@ export interface Field {
   known?(): readonly string[];
 }
 
-/** The result of checking a form whose input is valid. */
 export interface Checked {
   facts: Fact[];
   /** If `send` throws, the form stays open with everything that was typed. */
@@ -36,7 +35,7 @@ const FACT_LINES = 5;
 const MAX_TEXT_LINES = 18;
 
 class Form implements Dialog {
-  /** An index over the fields, followed by the two buttons. */
+  /** The index of the focused control, counting the fields first and then the two buttons. */
   private focus: number;
   private checked: { text: string; result: Promise<Checked> } | undefined;
   private facts: Fact[] = [];

@@ -11,7 +11,7 @@ export interface PromptSpec<Value> {
   /** Prompts of one kind share a history. */
   kind: string;
   text?: string;
-  /** Runs on every key, and throws to say what is wrong. */
+  /** Parses the text after every key press, and throws to say what is wrong. */
   read(text: string): Value;
   /** The facts that the prompt shows below the input line. */
   facts?(value: Value): Fact[];

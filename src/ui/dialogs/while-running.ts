@@ -5,7 +5,6 @@ import type { Dialog } from '../view.js';
 const SHOW_AFTER_MS = 200;
 
 export interface RunningOptions {
-  /** The lines to show while the work runs. */
   lines?(width: number): string[];
   /** Whether to return the result even if the work was stopped, as for a count of the letters replayed so far. */
   keepsPartial?: boolean;

@@ -5,7 +5,6 @@ import type { DashboardOptions } from '../options.js';
 
 /** The connection to one target, which waits for a server that is down and reconnects by itself. */
 export class TargetConnection {
-  /** The reason that the connection is currently down. */
   problem: string | undefined;
   onReconnected: () => void = () => undefined;
   private readonly stopper = new AbortController();

@@ -20,7 +20,7 @@ export class Feed {
   /** The side effects of tailing this broker. A feed with side effects starts only on request. */
   sideEffects: string | undefined;
   error: unknown;
-  /** The pager for earlier events. Undefined if the broker keeps no log. */
+  /** Reads earlier events. Undefined if the broker keeps no log. */
   history: History | undefined;
   private readonly stopper = new AbortController();
   private lastNotice: { text: string; at: number } | undefined;
@@ -32,7 +32,7 @@ export class Feed {
     private readonly changed: () => void,
   ) {}
 
-  /** The latest recent notice, such as how many events the broker dropped. */
+  /** The broker's latest notice, such as how many events it dropped, until the notice expires. */
   get notice(): string | undefined {
     return this.lastNotice && Date.now() - this.lastNotice.at < NOTICE_MS ? this.lastNotice.text : undefined;
   }

@@ -19,10 +19,10 @@ export interface EventQuery {
 
 const MOST = { rows: 2000, bytes: 16 * 1024 * 1024 };
 export const ROWS_A_STEP = 200;
-/** A forward-only broker is read over these ever longer look-back periods, so that a busy log is not read whole. */
+/** How far back each attempt starts on a broker that cannot read backward, so that a busy log is not read whole. */
 const LOOK_BACKS_MS = [10_000, 600_000, 86_400_000];
 
-/** Returns undefined when every event passes. `matched` says that the broker has already applied the patterns. */
+/** Compiles the query to a test, or undefined if all events pass. `matched` means the broker applied the patterns. */
 function testOf({ patterns, where, search }: EventQuery, matched: boolean | undefined): EventTest | undefined {
   const selects = compileSelection({ patterns: matched ? [] : patterns, where });
   const text = search?.toLowerCase();
@@ -30,7 +30,7 @@ function testOf({ patterns, where, search }: EventQuery, matched: boolean | unde
   return (event) => selects?.(event) !== false && event.json.toLowerCase().includes(text);
 }
 
-/** Rows that a filter picks out of a page are copied, so that a few rows do not keep the whole page in memory. */
+/** Returns a page's matching rows. Filtered rows are copied, so that a few do not keep the whole page in memory. */
 export function rowsOf({ lines, meta, last, matched }: Page, query: EventQuery): Row[] {
   const rows = eventsOf(lines).map((event, index) => ({
     event,

@@ -15,7 +15,7 @@ const WAIT_FACTOR = { changing: 12, steady: 1000 };
 /** However costly a read is, the wait is at most this many polling periods. */
 const MAX_PERIODS = 15;
 const REFRESH_SOON_MS = 1000;
-/** A read may start this early, as frames come about once a second and a nearly due read must not wait for the next. */
+/** How early a read may start. Frames trigger reads about once a second, and a nearly due read should not miss one. */
 const SLACK_MS = 250;
 
 function processorMs(): number {
@@ -56,7 +56,7 @@ export class PolledValue<Value> {
     this.isExpired = true;
   }
 
-  /** Reads the value at once, for a key whose next press depends on the result. */
+  /** Reads the value at once, for when the operator's next key press depends on the result. */
   refreshNow(): Promise<void> {
     return this.read();
   }

@@ -2,7 +2,7 @@ import { EvtError } from '../../core/errors.js';
 import type { Feed } from './feed.js';
 import { bounded, ROWS_A_STEP, type Row } from './history.js';
 
-/** The operator's position in a feed. Holding freezes the feed's rows, and scrolling past either end loads more. */
+/** The operator's position in a feed. The rows can be held (frozen), and scrolling past either end loads more. */
 export class Scroller {
   isPaging = false;
   private held: { rows: Row[]; chosen: Row; arrived: number } | undefined;
@@ -24,12 +24,10 @@ export class Scroller {
     return this.held?.chosen ?? this.feed.rows.at(-1);
   }
 
-  /** The number of events that have arrived since the feed was held. */
   get newSinceHeld(): number {
     return this.held ? this.feed.arrived - this.held.arrived : 0;
   }
 
-  /** Returns the rows to draw, scrolled so that the chosen row is visible. */
   window(height: number): Row[] {
     const { rows, chosen } = this;
     const index = chosen ? rows.lastIndexOf(chosen) : 0;

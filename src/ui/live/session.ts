@@ -12,7 +12,7 @@ import type { EventQuery } from './history.js';
 import { PolledValue, type PollOptions } from './polled-value.js';
 import { Trends } from './trends.js';
 
-/** A foreign broker is polled less often, as it may charge for each request. */
+/** The polling periods. A foreign broker is polled less often than evt's own, as it may charge for each request. */
 const EVERY_MS = { own: 1000, foreign: 5000, groups: 20_000 };
 
 /** What the dashboard knows about one open broker. */
@@ -102,7 +102,7 @@ export class Session {
     return statusOf(infos);
   }
 
-  /** If the broker reports no counts or rates, the rate comes from the feed, provided that the feed is unfiltered. */
+  /** Lists event types and updates the event rate. If the broker has no counts, an unfiltered feed gives the rate. */
   private async readTypes(): Promise<TypeSummary[]> {
     const types = this.broker.reader?.types ? await listTypes(this.broker) : undefined;
     const { selection, state, arrived } = this.feed;

@@ -2,7 +2,7 @@ import type { TypeSummary } from '../../core/broker/log.js';
 import type { SubscriptionInfo } from '../../core/broker/subscriptions.js';
 
 const KEPT = 30;
-/** Rates and arrows look back this many samples. */
+/** The number of samples from which rates and trend arrows are computed. */
 const RECENT = 8;
 
 export class Series {
@@ -38,7 +38,7 @@ function total(numbers: (number | null)[]): number | null {
   return known.length === 0 && numbers.length > 0 ? null : known.reduce((sum, number) => sum + number, 0);
 }
 
-/** How the numbers have moved since the dashboard opened. */
+/** The history of the broker's rates and counts since the dashboard opened. */
 export class Trends {
   readonly rate = new Series();
   readonly pending = new Series();
@@ -59,7 +59,7 @@ export class Trends {
     );
   }
 
-  /** `count` is a running total of events. */
+  /** Updates the event rate from `count`, the running total of events. */
   noteArrivals(count: number | null, at = Date.now()): void {
     this.arrived.add(count, at);
     const rate = count === null ? undefined : this.arrived.slope(2);

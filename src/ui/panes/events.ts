@@ -21,14 +21,13 @@ import { eventDetail } from './event-detail.js';
 import { navigationActions } from './navigation.js';
 
 interface Cells {
-  /** The width and the reveal mode that the cells were formatted for. */
+  /** The width that the cells were formatted for, and whether masked values were revealed. */
   formatKey: string;
   type: string;
   subject: string;
   data: string;
 }
 
-/** Live events, newest last. */
 export class EventsPane implements View {
   private current: Scroller;
   private pageRows = 1;

@@ -18,7 +18,7 @@ import { factLines } from './facts.js';
 import { openLetters } from './letters.js';
 import { List } from './list.js';
 
-/** A pane's empty text is not wrapped, and the narrowest pane has room for this many cells. */
+/** The width at which the note about unlisted letters wraps, so that it fits the narrowest pane. */
 const OMISSIONS_WIDTH = 50;
 
 /** A dead-letter group, or a placeholder for all of a subscription's letters until they have been listed. */
@@ -88,7 +88,7 @@ export function groupsPane(dashboard: Dashboard, session: Session): List<GroupRo
     const read = grouping.value;
     if (read !== 'on-request') return read;
     if (status.last && unlisted?.of !== status.last) unlisted = { of: status.last, rows: groupRowsOf(status.last) };
-    // New failures keep the listing, so that it can be read during an incident. Moving letters invalidates it.
+    // New failures leave the listing on screen, so that it can be read during an incident. Moving letters discards it.
     const isUntouched = requested?.revision === session.revision && requested.grouping.total > 0;
     return isUntouched || requested?.counts === counts() ? requested?.grouping : undefined;
   };

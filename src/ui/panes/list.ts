@@ -22,7 +22,7 @@ export interface ListSpec<Item> {
   /** The item's identity, which is also the text that `y` copies. */
   keyOf(item: Item): string;
   columns: Column<Item>[];
-  /** `current` returns the most recently read version of the item. */
+  /** Describes the chosen item. `current` returns the item's most recently read version. */
   detail?(current: () => Item): Detail;
   /** These actions take precedence over the actions of the chosen row's detail. */
   actions?(chosen: Item | undefined, marked: Item[]): Actions;
@@ -64,7 +64,7 @@ export class List<Item> implements View {
     const { style } = dashboard;
     const chosen = this.chosen();
     const { items, index } = this;
-    // A key must act on the row that the operator sees, so the choice is pinned to this item instead of the first row.
+    // Pinning the choice to the drawn item makes a key act on the row that the operator sees, even after a reorder.
     if (focused && chosen) this.chosenKey = spec.keyOf(chosen);
     this.pageRows = height - 1;
     this.top = Math.max(0, index - height + 2, Math.min(this.top, index, items.length - height + 1));

@@ -1,6 +1,6 @@
 import type { Actions } from '../keys.js';
 
-/** Returns the movement actions for a view that can step by rows. Going to either end is an infinite step. */
+/** Returns a view's movement actions. Jumping to the first or last row calls `step` with an infinite distance. */
 export function navigationActions(step: (by: number) => unknown, pageRows: number): Actions {
   const page = Math.max(1, pageRows - 1);
   return {

@@ -45,11 +45,11 @@ export class OverviewPanes implements Overview {
   choose(pane: number): void {
     this.focus = pane;
     if (pane !== DETAIL) this.source = pane;
-    // The feed is held, as the operator cannot read an event while newer events keep replacing it.
+    // The event list is frozen, as the operator cannot read an event while newer events keep replacing it.
     else if (this.source === EVENTS) this.panes[EVENTS].scroller.hold();
   }
 
-  /** The counts never decrease, so that the panes keep their size as groups come and go. */
+  /** Returns the most rows that each of the first two panes has had, so that the panes do not resize as rows vanish. */
   rowCounts(): [number, number] {
     const { mostRows, panes } = this;
     for (const pane of [0, 1] as const) mostRows[pane] = Math.max(mostRows[pane], panes[pane].items.length);

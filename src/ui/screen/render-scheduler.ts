@@ -3,10 +3,10 @@ import type { Dashboard } from '../dashboard-state.js';
 import { composeFrame, type Frame } from './frame.js';
 
 const TICK_MS = 1000;
-/** A screen that has not changed for `afterMs` is recomposed less often. */
+/** A screen that has not changed for `afterMs` is checked for changes only every `tickMs`. */
 const QUIET = { afterMs: 3000, tickMs: 2000 };
 const LEAST_GAP_MS = 100;
-/** Frames for new data take at most one part in this many of the time, so keys stay responsive on any screen size. */
+/** Frames for new data are spaced by this multiple of the render time, so keys stay responsive on a large screen. */
 const SHARE = 8;
 
 /** Decides when to draw: at once after a key, at a limited rate for new data, and never when nothing has changed. */
@@ -65,7 +65,7 @@ export class RenderScheduler {
   }
 
   rendered(): void {
-    // The estimate rises gradually, as one slow frame, such as the first, says little about the next.
+    // The estimated render time rises only gradually, because one slow frame rarely predicts the next.
     this.costMs = Math.min(performance.now() - this.startedAt, this.costMs * 2 + 5);
   }
 

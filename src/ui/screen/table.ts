@@ -2,7 +2,6 @@ import type { Style } from '../../views/style.js';
 import { COLUMN_GAP, type Column, layOutTable } from '../../views/table.js';
 import { fit, unpainted } from '../../views/text-width.js';
 
-/** Returns the line of titles, and then one padded line for each row. */
 export function tableLines<Row>(all: Column<Row>[], rows: readonly Row[], width: number, style: Style): string[] {
   const { columns, widths, cells } = layOutTable(all, rows, width);
   const line = (texts: string[]) =>
