@@ -9,7 +9,7 @@ export const DEFAULT_PORT = 7433;
 export interface Address {
   /** The server's URL without the key, so it is safe to show. */
   url: string;
-  /** Called before each connection attempt, because a local server may have created its key since the last attempt. */
+  /** Returns the API key. Each connection attempt asks again, because a local server may have just created its key. */
   key(): string | undefined;
 }
 
@@ -17,7 +17,7 @@ export function isLoopback(host: string): boolean {
   return /^(?:localhost|127(?:\.\d{1,3}){3}|::1|\[::1\])$/i.test(host);
 }
 
-/** Each port has a key of its own, so that a client never offers one server's key to whatever listens elsewhere. */
+/** Returns a local server's key file. Each port has its own, so a key is never sent to a listener on another port. */
 export function localKeyPath(port: number): string {
   return join(folders().config, `serve-${port}.key`);
 }

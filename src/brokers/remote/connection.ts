@@ -32,7 +32,7 @@ export class Call {
     return undefined;
   }
 
-  /** Acknowledges an item only when the reader asks for the next, so a slow reader slows the server down. */
+  /** Yields the items. Each is acknowledged only when the next is requested, so a slow reader slows the server down. */
   async *items<Item>(): AsyncGenerator<Item> {
     try {
       for (let item = await this.next(); item; item = await this.next()) {
@@ -95,7 +95,6 @@ export class Connection {
     watchForSilence(webSocket, socket, hello.heartbeatMs, () => this.lose(unreachable(url, 'it has gone silent')));
   }
 
-  /** The call is cancelled when the signal aborts. */
   start({ method, args, lines }: CallRequest, signal?: AbortSignal): Call {
     if (this.lost) throw this.lost;
     const id = ++this.lastId;

@@ -5,7 +5,7 @@ import { Wakeup } from '../../core/time/waiting.js';
 import type { Connection } from './connection.js';
 import type { ReconnectingClient } from './reconnecting-client.js';
 
-/** How long a claim waits for the worker's other leases to be settled, so that a lost lease can be released. */
+/** After an interrupted claim, how long the next waits for open leases to be settled so that the worker can rejoin. */
 const SETTLING_MS = 1000;
 
 interface Holder {
@@ -63,7 +63,7 @@ export function guardLeases(client: ReconnectingClient, plain: Delivery): Delive
     }
   }
 
-  /** A worker retries a failed settle unchanged, so a settle that is too large for one message is split in halves. */
+  /** Splits a settle that is too large for one message in halves, because the worker would only retry it unchanged. */
   const settle: Delivery['settle'] = (token, outcomes, writes) =>
     plain.settle(token, outcomes, writes).catch(async (error: unknown) => {
       const isTooLong = isKind(error, 'invalid') && error.facts?.maxMessageBytes !== undefined;

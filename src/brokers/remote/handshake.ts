@@ -32,7 +32,7 @@ function failure(url: string, { code = '', message }: NodeJS.ErrnoException): Ev
   return unreachable(url, why, hint);
 }
 
-/** Only a refusal from evt itself is final. An error status from a proxy may be temporary. */
+/** Returns the error for a rejected handshake. Only evt's own refusal is final, as a proxy's may be temporary. */
 function refusal(url: string, status: number | undefined, body: string): EvtError {
   const { kind, error } = decode(Buffer.from(body)).head;
   if (kind === 'denied') {
@@ -48,7 +48,6 @@ function isHello({ type, traits, methods, heartbeatMs, maxMessageBytes }: Partia
   return type === 'hello' && Array.isArray(methods) && numbers.every((n) => typeof n === 'number' && n > 0);
 }
 
-/** Connects, and waits for the server's first message. */
 export function handshake(url: string, key: string | undefined, signal: AbortSignal): Promise<OpenSocket> {
   return new Promise((resolve, reject) => {
     const webSocket = new WebSocket(url, SUBPROTOCOL, {

@@ -17,7 +17,7 @@ const LACKS = {
   takeover: "Letters are taken into a local store: run evt dlq take on the server's machine.",
 };
 
-/** Wraps a port method as a call to the server. A signal is always the last parameter, and is not sent. */
+/** Wraps a broker method as a call to the server. A signal is always the last parameter, and is not sent. */
 function proxy(client: ReconnectingClient, method: Method): (...parameters: unknown[]) => unknown {
   return (...parameters) => {
     const signal = parameters.at(-1) instanceof AbortSignal ? (parameters.pop() as AbortSignal) : undefined;
@@ -29,7 +29,7 @@ function proxy(client: ReconnectingClient, method: Method): (...parameters: unkn
   };
 }
 
-/** Events have their ids already, so an append that was cut off can be sent again. */
+/** Returns a writer that resends an interrupted append, which is safe because duplicates are dropped by event id. */
 function remoteWriter(client: ReconnectingClient): Writer {
   return {
     append(events, expected) {
@@ -43,7 +43,7 @@ function remoteWriter(client: ReconnectingClient): Writer {
   };
 }
 
-/** An embedded broker reviews only taken letters, so the rest of a possibly huge selection is not sent. */
+/** Returns the refs to send for review. An embedded broker needs only `TAKEN_PREFIX` refs, and the rest may be huge. */
 function refsToReview({ refs }: IntendedMove, { embedded }: Traits): LetterRef[][] {
   return Array.from(refs, (page) => (embedded ? page.filter((ref) => ref.startsWith(TAKEN_PREFIX)) : page));
 }

@@ -14,7 +14,7 @@ type PartMethod = { [Name in keyof Parts]: `${Name}.${keyof Parts[Name] & string
 const LOCAL_ONLY = /^(?:maintenance\.backup$|takeover\.|taken\.)/;
 type LocalOnly = 'maintenance.backup' | `takeover.${string}` | `taken.${string}`;
 
-/** The protocol names this one method differently from the port. */
+/** The only method whose name on the wire differs from its name on `Broker`. */
 const OUTCOMES = { wire: 'deadLetters.outcomes', port: 'verification.outcomes' } as const;
 
 export type Method =
@@ -29,7 +29,7 @@ export const METHODS = new Map<string, Access>([
     .map(([method, access]) => [method === OUTCOMES.port ? OUTCOMES.wire : method, access] as const),
 ]) as ReadonlyMap<Method, Access>;
 
-/** Returns a method's part of the port and its name in that part. A method of the broker itself has only a name. */
+/** Returns a method's path on `Broker`, such as `['delivery', 'claim']`. A top-level method has only a name. */
 export function portPathOf(method: Method): [partOrName: string, name?: string] {
   return (method === OUTCOMES.wire ? OUTCOMES.port : method).split('.') as [string, string?];
 }
@@ -61,13 +61,13 @@ export type Response =
   | { type: 'end'; id: number }
   | { type: 'error'; id: number; error: Refusal };
 
-/** A message is one line of JSON. Events follow as JSON Lines, so they are never parsed in transit. */
+/** Encodes a message as one line of JSON. Events follow as JSON Lines, so they are never parsed in transit. */
 export function encode(message: Hello | Request | Response, lines?: Buffer): Buffer {
   const head = JSON.stringify(message);
   return lines ? Buffer.concat([Buffer.from(`${head}\n`), lines]) : Buffer.from(head);
 }
 
-/** `head` is empty unless the first line is a JSON object. */
+/** Splits a message into its first line and its events. `head` is empty unless that line is a JSON object. */
 export function decode(message: Buffer): { head: Record<string, unknown>; lines: Buffer | undefined } {
   const end = message.indexOf(NEWLINE);
   const lines = end === -1 ? undefined : message.subarray(end + 1);

@@ -12,7 +12,7 @@ interface Opened {
   connection: Connection;
 }
 
-/** An abort ends a read without an error, even while the server is down. */
+/** Retries `work` across reconnects. On abort it resolves to undefined, even while the server is down. */
 function persistUntilAbort<Result>(
   client: ReconnectingClient,
   work: (connection: Connection) => Promise<Result>,

@@ -31,7 +31,7 @@ export async function append(
   return results;
 }
 
-/** Splits events so that no run has two of one stream: each must name the sequence number of the one before it. */
+/** Splits events into runs with at most one per stream, as each event must name its predecessor's sequence number. */
 function* runsOf(events: PreparedEvent[]): Generator<PreparedEvent[]> {
   const streams = new Set<string>();
   let start = 0;

@@ -11,9 +11,9 @@ import { KEYED } from './layout.js';
 import type { SelectionRange } from './selection-ranges.js';
 import { EVERY_TYPE, hasKeyed, keyedFilter, typedFilters } from './subject-filters.js';
 
-/** The most that is read to count a backlog. Beyond this, a count that subjects cannot decide is an upper bound. */
+/** The most events read to count a backlog exactly. Beyond this, the count may be only an upper bound. */
 const MAX_READ = { count: 5000, bytes: 16 * 1024 * 1024 };
-/** Roughly the most events that the server may search to serve those reads, across all backlogs. */
+/** Roughly the most events that the server may search while backlogs are read for counting, across all backlogs. */
 const MAX_SEARCHED = 1_000_000;
 /** The server's worst-case cost, in events searched, of starting a read and of finding each event. */
 const SEARCH_COST = { start: 1000, each: 20_000 };
@@ -94,7 +94,7 @@ const toRead = (parts: Part[]) =>
 function worthReading(parts: Part[]): Part[][] {
   const groups = new Map<string, Part[]>();
   for (const part of parts) {
-    // A short range has no `first` yet, so its group has no cost and is always read.
+    // Only parts that the server has counted have `first`. The others are short ranges, which are always read.
     const key = `${part.filter} ${part.through} ${part.first === undefined}`;
     if (!groups.has(key)) groups.set(key, []);
     groups.get(key)?.push(part);
@@ -114,7 +114,7 @@ function worthReading(parts: Part[]): Part[][] {
     });
 }
 
-/** Refines the parts' counts, which arrive as upper bounds. All the parts must have the same filter and end. */
+/** Tightens the parts' upper-bound counts by reading their events. The parts must share a `filter` and `through`. */
 async function readAndCount(log: Stream, parts: Part[]): Promise<void> {
   const readings = parts.map((part) => ({ part, read: 0, count: 0, first: undefined as MessageCount['first'] }));
   let bytes = 0;

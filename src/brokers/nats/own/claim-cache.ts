@@ -15,7 +15,6 @@ import { type Announcements, WakeupSubject } from './wakeups.js';
 /** A range shorter than this is read unfiltered, once for all workers, which saves choosing a subject filter. */
 const WORTH_FILTERING = 2000;
 
-/** The readers that all workers of one connection share. */
 export interface SharedReaders {
   announcements: Announcements;
   /** The most recently read pages of the unfiltered log. */
@@ -91,7 +90,7 @@ export class ClaimCache {
     return known?.revision === revision && known.after <= cursor ? Math.max(cursor, known.through) : cursor;
   }
 
-  /** Returns the cursors advanced past empty ranges. The heartbeat stores them, because an empty claim does not. */
+  /** Returns the cursors moved past ranges with no work. Heartbeats store them, because empty claims do not. */
   advancedCursors({ cursors, revision }: StoredState): number[] {
     return cursors.map((cursor, level) =>
       Math.max(...[[level], PRIORITY_LEVELS].map((levels) => this.skipEmpty(String(levels), revision, cursor))),

@@ -20,7 +20,7 @@ export function declineMark({ accepts }: WorkerIdentity): string {
   return digest(accepts, 6);
 }
 
-/** A lease token includes its subscription's name, because `settle` is told only the token. */
+/** Returns the subscription named in a lease token. Tokens carry the name because `settle` is told only the token. */
 export function subscriptionOfToken(token: string): string {
   return token.slice(token.indexOf(' ') + 1);
 }
@@ -38,7 +38,7 @@ export async function claim(
   let offered: Lease | undefined;
   let endLongRead: (() => void) | undefined;
 
-  /** Returns a lease or the time to try again. Waiting here for a long-read permit would block heartbeats. */
+  /** Returns a lease, a time to retry, or a request for a `longReads` permit: waiting here would block heartbeats. */
   async function tryTaking(
     draft: StateChange,
     heads: { log: number; letters: number },

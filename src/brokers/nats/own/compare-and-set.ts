@@ -10,8 +10,8 @@ export function expectLastSequence(seq: number): string {
 }
 
 /**
- * A 2.9 cluster checks the expected sequence before ordering messages, so two simultaneous publishes both pass unless
- * they expect 0. Ids are checked after ordering, so an id naming the replaced message makes the second a duplicate.
+ * Returns headers that let only one publish replace message `seq`. A 2.9 cluster passes two simultaneous publishes
+ * that expect the same nonzero sequence, but checks ids after ordering, so a shared id makes the second a duplicate.
  */
 export function expectUnreplaced(seq: number): string {
   return expectLastSequence(seq) + (seq === 0 ? '' : headerLines({ 'Nats-Msg-Id': `evt after-${seq}` }));

@@ -15,7 +15,7 @@ export interface StoredHandling extends Handling {
   version?: number | undefined;
 }
 
-// The id header is written last, so headers that begin with the id contain no handling header.
+// Starts the id header. It is written last, so a message whose headers begin with it has no `HANDLING_HEADER`.
 const ID_PREFIX = 'Nats-Msg-Id: evt ';
 const HANDLING_HEADER = 'Evt-Beside';
 const PLAIN_START = Buffer.from(`NATS/1.0\r\n${ID_PREFIX}`);
@@ -42,7 +42,7 @@ export function handlingOf(message: Message): StoredHandling {
   return isPlain(message) ? {} : (JSON.parse(message.header(HANDLING_HEADER) ?? '{}') as StoredHandling);
 }
 
-/** Other programs may publish to evt's subjects. Their messages are unvalidated, so they are decoded as foreign. */
+/** Decodes a log message. A message that another program published is unvalidated, so it is decoded as foreign. */
 export function storedEvent(message: Message): StoredEvent {
   const { bytes, bodyStart, end } = message;
   const isOurs = isPlain(message) || message.headerText.includes(`\r\n${ID_PREFIX}`);

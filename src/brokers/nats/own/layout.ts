@@ -10,7 +10,7 @@ const HOUR_NS = 3600e9;
 
 /** The prefix of subjects that spell out an event's priority and type. */
 export const TYPED = 'evt.event';
-/** The prefix of subjects that name a target, or a stream (JetStream checks expected versions per subject). */
+/** The subject prefix of events with a target or an event-sourced stream. JetStream checks versions per subject. */
 export const KEYED = 'evt.keyed';
 
 export const STREAMS = {
@@ -93,7 +93,7 @@ export function categoryFilter(category: string | undefined): string {
 
 const MAX_SEGMENTS = 24;
 
-/** Returns undefined for a type that is too long, or has too many segments, to be spelt out in a subject. */
+/** Encodes an event type as subject tokens. Returns undefined if the type is too long or has too many segments. */
 function typeTokens(type: string): string | undefined {
   const tokens = type.split('.').map(tokenOf);
   const spelt = tokens.join('.');

@@ -118,7 +118,7 @@ function refOf(seq: number, { key, subscription }: StoredLetter): string {
   return `${seq} ${tokenOf(subscription)} ${key}`;
 }
 
-/** `retentionMs` is the subscription's current setting. Retention counts from when the message was stored. */
+/** Converts a stored letter to a `Letter`. A dead letter expires `retentionMs` after its message was stored. */
 export function letterOf(message: Message, stored: StoredLetter, retentionMs = stored.retentionMs): Letter {
   const { key, subscription, queue, error, attempts, failedAt, json, rounds } = stored;
   const state = stateOfLetter(message);

@@ -79,7 +79,7 @@ async function* scanLetters(
       .map((message) => ({ message, stored: readLetter(message) }))
       .filter(({ stored }) => name === undefined || stored.subscription === name || stored.queue === name);
     while (inScope.length > 0) {
-      // A letter without a copy of its event has a large event, so each page loads at most one such event.
+      // A letter omits its event only if the event is large, so a page ends at the first such letter to limit memory.
       const bare = inScope.findIndex(({ stored }) => detail !== 'summary' && stored.json === undefined);
       const page = inScope.splice(0, bare === -1 ? inScope.length : bare + 1);
       if (bare !== -1)
@@ -145,7 +145,7 @@ async function queueReplays(
   return results;
 }
 
-/** A replay's outcome is stored before its queued letter is deleted, so reading `queued` first misses no letter. */
+/** Returns each replay's state. Reads `queued` first, as an outcome is stored before its queued letter is deleted. */
 export async function replayOutcomes(store: Store, refs: LetterRef[]): Promise<LetterState[]> {
   const states: LetterState[] = [];
   for (let at = 0; at < refs.length; at += GETS_AT_ONCE) {
@@ -166,7 +166,7 @@ export async function replayOutcomes(store: Store, refs: LetterRef[]): Promise<L
   return states;
 }
 
-/** Importing the same failure twice stores it once. */
+/** Stores imported letters. A failure that is imported twice is stored once. */
 async function importLetters(store: Store, stateStores: StateStores, imported: ImportedLetter[]): Promise<number> {
   const letters = new Map<string, StoredLetter>();
   const settingsOf = new Map<string, ReturnType<typeof resolveSettings>>();

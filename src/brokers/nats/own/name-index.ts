@@ -23,7 +23,7 @@ export class NameIndex {
     private readonly nameOf: (message: Message) => string,
   ) {}
 
-  /** `itemOf` receives each subject's last message, and returns undefined to skip the subject. */
+  /** Returns a page of items. `itemOf` builds each from its subject's last message, or returns undefined to skip it. */
   async page<Item>(
     filter: string,
     { after, descending = false }: RecordQuery,

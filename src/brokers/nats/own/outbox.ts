@@ -12,7 +12,7 @@ import { keyOf, recordBody, recordOf, recordSubject, spaceFilter } from './recor
 import type { StateChange } from './state-store.js';
 import type { StoredState } from './subscription-state.js';
 
-/** Any earlier outbox must have been emptied. */
+/** Lists the writes in the subscription's state, for `emptyOutbox` to apply. The outbox must be empty beforehand. */
 export async function fillOutbox(
   store: Store,
   draft: StateChange,
@@ -30,7 +30,7 @@ export async function fillOutbox(
   (draft.subState as StoredState).outbox = { since: seqs.at(-1) ?? (await store.state.head()), writes: seqs, clear };
 }
 
-/** Safe to repeat or to run late: a record is written only if it has not changed since the outbox was filled. */
+/** Applies the outbox's writes. Records changed since it was filled are skipped, so a repeated or late call is safe. */
 export async function emptyOutbox(store: Store, draft: StateChange): Promise<void> {
   const outbox = draft.subState?.outbox;
   if (!draft.subState || !outbox) return;

@@ -28,7 +28,7 @@ export interface FinalOutcome {
   id?: string;
 }
 
-/** Call before committing the state. An event that fails again, after a replay or a seek, keeps its letter. */
+/** Stores each outcome as a letter, reusing the event's letter if it has one. Call before committing the state. */
 export async function recordLetters(
   store: Store,
   subscription: string,

@@ -20,7 +20,7 @@ import { dueItems, lastRetryDueAt, nextDue } from './waiting-items.js';
 const MAX_EXAMINED = 8000;
 /** A claim's time limit. The longer a claim takes, the likelier another process is to change the state first. */
 const MAX_MS = 50;
-/** A cursor that passes only unwanted events is stored once it has advanced this far. */
+/** How many unwanted events a cursor must skip before its new position is worth a write. */
 const WORTH_STORING = 2000;
 
 export interface ClaimContext {
@@ -71,7 +71,7 @@ export class LeaseSelection {
       return;
     }
     await this.takeWaiting(events);
-    // The cursors differ if the priority strategy was used earlier. The cursor furthest behind is read first.
+    // Each priority level has a cursor, and they differ after use of the priority strategy. The lowest is read first.
     for (let isCaughtUp = true; isCaughtUp; ) {
       const [behind, next] = levelsByCursor(subState.cursors);
       isCaughtUp =
@@ -171,7 +171,7 @@ export class LeaseSelection {
     let reached = cache.skipEmpty(String(levels), subState.revision, start);
     let found = false;
     if (settings.delayMs > 0 && reached < through) {
-      // While even the next event is delayed, the server need not search for a matching event.
+      // If the very next event is not due yet, no later event is, so the search for a match is skipped.
       const dueAt = ((await store.log.next(reached))?.time ?? 0) + settings.delayMs;
       if (dueAt > now) {
         this.wake(dueAt);
@@ -221,7 +221,7 @@ function noteOf(message: Message): DeliveryNote | undefined {
   return depth || wantsReply ? { depth, wantsReply } : undefined;
 }
 
-/** Makes a failure of a waiting event that the stream's limits removed, so that the loss is visible. */
+/** Returns a failed outcome for a waiting event that the stream's limits removed, so that the loss is visible. */
 function goneFromLog(item: DeliveryItem, failures: Failure[] = []): FinalOutcome {
   const failure = { at: Date.now(), error: 'The event was removed from the stream before it was handled' };
   return { item, failures: [...failures, failure], resolved: false };

@@ -8,7 +8,7 @@ import type { StoredState } from './subscription-state.js';
 const MAX_COMPILED = 2000;
 const compiled = new Map<string, EventTest | undefined>();
 
-/** A range of the log in which one selection applies, for events of some priority levels. */
+/** A range of the log over which the subscription's patterns and filter do not change, for the given `levels`. */
 export interface SelectionRange extends Range {
   selection: Selection;
   levels: readonly number[];

@@ -16,7 +16,7 @@ export function replySubject(position: number): string {
   return `evt.reply.${position}`;
 }
 
-/** Stores letters and replies after checking that the lease is still held, and commits the state last. */
+/** Records a lease's outcomes: checks that the lease is held, stores letters and replies, then commits the state. */
 export async function settle(
   stateStore: StateStore,
   token: string,
@@ -92,7 +92,7 @@ async function applyOutcomes(
         if (outcome.reply !== undefined) replies.push(replyMessage(item.position, outcome.reply, room));
     }
   }
-  // These outcomes are all repeats, so their record writes were committed the first time.
+  // A settle with no new outcome is a retry, whose record writes the first attempt has already committed.
   if (!isNew && outcomes.length > 0) return 'ok';
 
   const seqs = await draft.storeParts([...histories.values()]);
@@ -112,7 +112,7 @@ export async function failuresOf(draft: StateChange, { failures }: DeliveryItem)
   return failures ? ((await draft.fetchParts<Failure[]>([failures]))[0] as Failure[]) : [];
 }
 
-/** Only the first reply is stored. An oversized reply becomes an empty message, which the requester reports. */
+/** Builds a reply, stored only if it is the first. An oversized reply is sent empty, which the requester reports. */
 function replyMessage(position: number, reply: string, room: number): Outgoing {
   const body = Buffer.from(reply);
   return {

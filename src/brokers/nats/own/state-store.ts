@@ -10,7 +10,7 @@ import { bundleExcess } from './waiting-items.js';
 
 const STATE_SUBJECTS = 'evt.sub.*';
 const MAX_BACKOFF_MS = 100;
-/** A server that returns an older state for longer than this has a restored stream, not a lagging leader. */
+/** How long an outdated state is blamed on a lagging leader. After that, the stream is assumed to be restored. */
 const LAG_MS = 10_000;
 /** A lookup can find nothing while a subject's only message is being replaced, so it is retried after this delay. */
 const REPLACING_MS = 20;
@@ -53,7 +53,7 @@ export class StateChange {
     return found.map((message) => unpack((message as Message).body));
   }
 
-  /** Revisions come from the stream's sequence, so they grow even when a name is deleted and used again. */
+  /** Starts a new revision, numbered by the stream's sequence so that it grows even if a deleted name is reused. */
   revise(): void {
     (this.subState as StoredState).revision = this.seq + 1;
     this.change = 'definition';
@@ -93,7 +93,7 @@ export class StateStore {
     return this.changeLock.run(() => this.commit(edit));
   }
 
-  /** A read-only `change` that takes no lock. Tries `fresh`, a state that the caller has just read, first. */
+  /** Runs `read` on the state without locking or committing. Tries `fresh`, a state the caller has just read, first. */
   async inspect<Result>(read: (draft: StateChange) => Promise<Result>, fresh?: StateVersion): Promise<Result> {
     for (let outdatedAt = -1; ; ) {
       const isUsable = fresh && outdatedAt === -1 && fresh.seq >= (this.known?.seq ?? 0);

@@ -43,7 +43,7 @@ export async function filterFor(
 
 const withoutKeyed = new WeakMap<Stream, Range & Pick<Stream, 'created'>>();
 
-/** Remembers the range found to have no keyed event, because a failed search makes the server scan to the log's end. */
+/** Returns whether the range has an event under `evt.keyed`. Misses are cached, because each scans to the log's end. */
 export async function hasKeyed(log: Stream, { after, through }: Range): Promise<boolean> {
   const { created } = log;
   const last = withoutKeyed.get(log);

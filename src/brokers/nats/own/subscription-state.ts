@@ -6,7 +6,6 @@ import type { SubscriptionState } from '../../../core/broker/subscriptions.js';
 import { OPEN_OBJECT } from '../../../core/json/characters.js';
 import type { Cursors, Range } from '../../../core/subscriptions/cursors.js';
 
-/** One event that is being delivered to the subscription. */
 export interface DeliveryItem {
   position: number;
   level?: number | undefined;
@@ -22,7 +21,7 @@ export interface DeliveryItem {
   retrying?: boolean | undefined;
 }
 
-/** In a lease, a plain first delivery of normal priority is just its position, and a settled one is null. */
+/** One event of a lease: a bare position if there is nothing else to record, or null once the event is settled. */
 export type Slot = DeliveryItem | number | null;
 
 export interface StoredLease {
@@ -49,7 +48,7 @@ export interface Bundle {
 
 /** Record writes that are committed, but may not have been applied yet. */
 export interface Outbox {
-  /** A record with a later sequence number than this has already been written, and is left alone. */
+  /** The state stream's sequence number when the outbox was filled. Records written after it are not overwritten. */
   since: number;
   /** The sequence numbers of part messages that each hold a list of writes. */
   writes: number[];
@@ -77,7 +76,7 @@ export interface StoredState extends SubscriptionState, Cursors {
 
 const COMPRESS_OVER = 16 * 1024;
 
-/** Compresses only large values, so that small values stay readable with any NATS tool. */
+/** Encodes a value as JSON. Only large values are compressed, so small values stay readable with any NATS tool. */
 export function pack(value: object): Buffer {
   const json = Buffer.from(JSON.stringify({ value }));
   return json.length > COMPRESS_OVER ? Buffer.concat([Buffer.from('z'), deflateRawSync(json, { level: 1 })]) : json;

@@ -120,7 +120,7 @@ async function remove(stateStore: StateStore, shouldGo: (subState: StoredState) 
     const { subState } = draft;
     if (!subState || !shouldGo(subState)) return undefined;
     await emptyOutbox(store, draft);
-    // Unqueuing before the deletion too means that a crash cannot leave queued letters that no list shows.
+    // Queued replays are made dead before the deletion as well as after, so a crash cannot hide them from every list.
     await unqueue(store, stateStore.name);
     draft.subState = undefined;
     draft.change = 'definition';

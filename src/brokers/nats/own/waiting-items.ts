@@ -1,4 +1,4 @@
-// Retries, delayed events and released events. The soonest stay in the state message, and the rest go into bundles.
+// Holds retries, delayed and released events: the soonest in the state message, the rest in separate "bundle" messages.
 import { NORMAL_LEVEL } from '../../../core/events/priority.js';
 import type { Settings } from '../../../core/subscriptions/settings.js';
 import type { Bundle, DeliveryItem, StoredState } from './subscription-state.js';

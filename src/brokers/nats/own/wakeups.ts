@@ -21,7 +21,6 @@ export class Announcements {
 
   constructor(private readonly client: NatsClient) {}
 
-  /** Returns a function that removes the listener. */
   listen(onAppend: (types: string[] | undefined) => void): () => void {
     this.stop ??= this.client.listen(APPEND_SUBJECT, (message) => {
       const types = typesIn(message.string());
@@ -36,7 +35,7 @@ export class Announcements {
   }
 }
 
-/** Tolerates malformed text, because any program may publish to the subject. */
+/** Parses an announcement's event types. Returns undefined for empty or malformed text, which any program may send. */
 function typesIn(text: string): string[] | undefined {
   try {
     return text === '' ? undefined : (JSON.parse(text) as unknown[]).map(String);

@@ -20,7 +20,7 @@ export interface Address {
   options: NodeConnectionOptions;
 }
 
-/** A login is a user and password, or a token. The URL overrides the environment variables of the `nats` command. */
+/** Parses a NATS URL, whose login is `user:password` or a token. The URL overrides the `NATS_*` variables. */
 export function parseAddress(url: string, env = process.env): Address {
   const [, scheme = '', login, hosts = '', query] = SHAPE.exec(url) ?? [];
   const servers = hosts.split(',').map((server) => server.trim());
@@ -94,7 +94,7 @@ function loginFrom(env: NodeJS.ProcessEnv, file: (name: Parameter) => string | u
   return env.NATS_TOKEN ? { token: env.NATS_TOKEN } : {};
 }
 
-/** Tries the signer now. nats.js would notice a broken file only while connecting, and would retry forever. */
+/** Returns the signer after one test call. Given a broken credentials file, nats.js would retry connecting forever. */
 function checked<Signer extends (nonce?: string) => unknown>(name: Parameter, signer: Signer): Signer {
   try {
     signer('check');

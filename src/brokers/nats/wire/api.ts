@@ -2,7 +2,6 @@ import { EvtError } from '../../../core/errors.js';
 import type { ApiError, ApiResponse, NatsClient } from './client.js';
 import { NO_BODY, type Outgoing } from './message.js';
 
-/** JetStream's `err_code`s. */
 export const CODES = {
   noConsumer: 10_014,
   noMessage: 10_037,
@@ -18,10 +17,10 @@ export function apiRequest(client: NatsClient, path: string, request?: object): 
   return { subject: client.apiSubject(path), body: request ? Buffer.from(JSON.stringify(request)) : NO_BODY };
 }
 
-/** A cluster waits four seconds for each server's part of a list, and then answers with what it has. */
+/** The timeout for a list request. A cluster waits up to four seconds for its servers before it answers. */
 const GATHER_MS = 6000;
 
-/** `gathers` marks a request that a server answers only after asking every other server in the cluster. */
+/** Sends one JetStream API request. Set `gathers` if the server must ask the whole cluster before it answers. */
 export async function callApi<Fields>(
   client: NatsClient,
   path: string,
@@ -34,7 +33,6 @@ export async function callApi<Fields>(
   )[0] as ApiResponse<Fields>;
 }
 
-/** `action` completes "Cannot ...". */
 export function refusal(action: string, { description, err_code }: ApiError): EvtError {
   return new EvtError('failed', `Cannot ${action}: JetStream says "${description}"`, { facts: { code: err_code } });
 }

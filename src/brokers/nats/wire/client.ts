@@ -101,7 +101,6 @@ export class NatsClient {
     return `${this.inbox}.pull.${this.serial++}`;
   }
 
-  /** Returns a function that unsubscribes. */
   listen(subject: string, take: (message: Received) => void, onDenied?: (error: EvtError) => void): () => void {
     if (this.fatal) throw this.fatal;
     const subscription = this.connection.subscribe(subject, {
@@ -254,7 +253,7 @@ export class NatsClient {
   }
 }
 
-/** Returns undefined when the request should be retried. */
+/** Parses JetStream's reply. Returns undefined when the request should be retried. */
 function answerOf<Fields>(reply: Message): ApiResponse<Fields> | undefined {
   if (reply.status !== 0) return undefined;
   const answer = reply.json<ApiResponse<Fields & { duplicate?: boolean; seq?: number }>>();

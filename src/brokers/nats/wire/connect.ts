@@ -24,7 +24,7 @@ export function explainConnection({ servers }: Address, cause: unknown): EvtErro
   return new EvtError('unreachable', `Cannot reach ${servers}: ${problem}`, { hint, cause });
 }
 
-/** Once established, the connection reconnects by itself until it is closed. */
+/** Opens a connection that, once established, reconnects by itself until it is closed. */
 export function connectToNats(address: Address, options: OpenOptions): Promise<NatsConnectionImpl> {
   const settings = {
     ...address.options,

@@ -1,4 +1,3 @@
-// Counts a stream's messages for many subject filters at once.
 import type { StreamState } from '@nats-io/jetstream';
 import { type CountQuery, countOnServer, type MessageCount } from './count.js';
 import { FilterTree } from './filter-tree.js';
@@ -14,8 +13,8 @@ const MAX_MS_FOR_EXACTNESS = 600;
 export const keyOf = ({ filter, after, through }: CountQuery) => `${filter} ${after} ${through}`;
 
 /**
- * A server-side count takes from under a millisecond to a second, depending on the version and the number of subjects.
- * So the server answers the queries that start earliest, until one scan for the remaining queries looks quicker.
+ * Counts the messages for each query. The server counts the earliest-starting queries, until one scan for the rest
+ * looks quicker. A server count takes from under 1 ms to a second, depending on the version and number of subjects.
  */
 export async function countAll(stream: Stream, state: StreamState, queries: CountQuery[]): Promise<MessageCount[]> {
   const mayFind = queries.filter(({ after, through }) => after < through && state.messages > 0);

@@ -15,7 +15,6 @@ export interface CountQuery extends Range {
 export interface MessageCount {
   count: number;
   first?: { seq: number; time: number } | undefined;
-  /** Whether the count is only an upper bound. */
   isUpperBound?: boolean | undefined;
   /** Whether the server did the counting, so that the count may include messages that arrived meanwhile. */
   mayIncludeNewer?: boolean | undefined;

@@ -4,7 +4,7 @@ import type { Message } from './message.js';
 import { scan } from './scanner.js';
 import type { Stream } from './stream.js';
 
-/** Last arrival times are unknown above this many subjects, and rates are unknown above `MAX_RATED` new messages. */
+/** The most subjects whose last arrival time is looked up, and the most new messages scanned to compute rates. */
 const MAX_LOOKED_UP = 500;
 const MAX_RATED = 200_000;
 /** How many of the newest messages are read to find the types that subjects do not reveal. */

@@ -90,7 +90,7 @@ export class Message {
   }
 }
 
-/** Names and values must be printable ASCII. Headers with an undefined value are left out. */
+/** Formats header lines, leaving out undefined values. Names and values must be printable ASCII. */
 export function headerLines(headers: Record<string, string | number | undefined>): string {
   let lines = '';
   for (const [name, value] of Object.entries(headers)) if (value !== undefined) lines += `${name}: ${value}\r\n`;

@@ -3,7 +3,7 @@
 import { type NatsConnectionImpl, State } from '@nats-io/transport-node';
 import { Message } from './message.js';
 
-/** The reply subject is in `line`, from `start` to `end`. */
+/** Receives an intercepted message. Its reply subject is the bytes of `line` from `start` to `end`. */
 export type Sink = (message: Message, line: Uint8Array, start: number, end: number) => void;
 
 type Parser = NatsConnectionImpl['protocol']['parser'];

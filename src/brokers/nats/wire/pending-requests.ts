@@ -68,7 +68,7 @@ export class PendingRequests {
 
 const ANSWER_STARTS = ['"type":"io.nats.', '"stream":', '"error":{"code":'].map((text) => Buffer.from(text));
 
-/** Another subscriber to a stream's subject may reply too, and its reply must not count as an acknowledgement. */
+/** Whether a reply looks like JetStream's. Any other subscriber to the subject may reply too, and must be ignored. */
 function isFromJetStream({ bytes, bodyStart }: Message): boolean {
   return (
     bytes[bodyStart] === OPEN_OBJECT &&

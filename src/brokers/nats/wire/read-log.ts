@@ -39,7 +39,7 @@ export async function resolveStart(stream: Stream, start: Start, head: number): 
   return 'after' in start ? parsePosition(start.after, head) : Math.max(0, parsePosition(start.at, head) - 1);
 }
 
-/** Resolves the start before returning. The stream stores every later message, so the reader cannot miss any. */
+/** Opens a paged read. The start is fixed before this returns, so no message that is published afterwards is missed. */
 export async function openPages<Content>(
   view: LogView<Content>,
   query: ReadQuery,
@@ -114,7 +114,6 @@ async function* forward<Content>(
     }
   };
 
-  // The next page is prefetched while the caller handles the current page.
   let next = patientStep(after);
   try {
     for (let scanned = await unlessAborted(next, signal); scanned; scanned = await unlessAborted(next, signal)) {

@@ -6,9 +6,9 @@ import { type Pulled, pull, type ReadConsumer } from './pull.js';
 import { GETS_AT_ONCE, type Stream } from './stream.js';
 import { subjectMatches } from './subjects.js';
 
-/** Skipping this many unwanted messages is quicker than creating another consumer. */
+/** The most unwanted messages that a consumer reads past. For a longer jump, creating a new consumer is quicker. */
 const MAX_SKIPPED = 4000;
-/** Shorter ranges are fetched by lookups. A consumer costs more on a cluster, where every server must learn of it. */
+/** The longest range that is read by lookups, not through a consumer. A consumer costs more to create on a cluster. */
 const WORTH_A_CONSUMER = { server: 64, cluster: 1000 };
 const LAG_MS = 20;
 /** Milliseconds between checks for new messages when a stream is followed without a consumer. */
@@ -86,7 +86,7 @@ export class Scanner {
     this.prefetch = undefined;
   }
 
-  /** A 2.9 server that has miscounted a filter never answers a pull that finds nothing, so a lookup must come first. */
+  /** Whether the next pull may go unanswered, as an empty pull does on a 2.9 server that has miscounted the filter. */
   private get mayHang(): boolean {
     return this.options.filter !== undefined && this.reader?.isExhausted === true && !this.prefetch;
   }
@@ -137,7 +137,7 @@ export class Scanner {
     return messages.length > 0;
   }
 
-  /** Confirms that a range is empty, because a consumer's replica or a newly elected leader may lag. */
+  /** Rechecks by lookup a range that seemed empty, because a consumer's replica or a newly elected leader may lag. */
   private async nothingUpTo(after: number, through: number): Promise<Scanned> {
     const head = await this.stream.head();
     const next = await this.stream.next(after, this.options.filter);

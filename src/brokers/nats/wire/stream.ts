@@ -29,7 +29,7 @@ export function isConflict({ error }: Ack): boolean {
   return error?.err_code === CODES.wrongLastSequence || error?.err_code === CODES.writeUnderWay;
 }
 
-/** A resent message may be a duplicate of its own first attempt, so it counts as newly stored. */
+/** Converts an acknowledgement. A resent message may duplicate its own first attempt, so it counts as newly stored. */
 export function resultOf({ seq, duplicate = false, resent = false }: Ack): AppendResult {
   return { position: String(seq), duplicate: duplicate && !resent };
 }
@@ -56,7 +56,7 @@ export class Stream {
     return answer;
   }
 
-  /** Callers share a request that has yet to be sent, so the answer is never older than the call. */
+  /** Fetches the stream's info. Callers share only an unsent request, so the answer is never older than the call. */
   info(): Promise<StreamInfo> {
     this.unsentInfo ??= Promise.resolve().then(async () => {
       this.unsentInfo = undefined;
@@ -131,7 +131,7 @@ export class Stream {
     return low;
   }
 
-  /** Returns conflicts among the acknowledgements, and throws on any other refusal. */
+  /** Publishes messages and returns their acknowledgements. Throws on any refusal except a sequence conflict. */
   async publish(messages: readonly Outgoing[]): Promise<Ack[]> {
     const acks = await this.tryPublish(messages);
     const refused = acks.find((ack) => ack.error && !isConflict(ack))?.error;
@@ -139,12 +139,12 @@ export class Stream {
     return acks;
   }
 
-  /** Returns every refusal among the acknowledgements instead of throwing. */
+  /** Works like `publish`, but leaves every refusal in its acknowledgement instead of throwing. */
   tryPublish(messages: readonly Outgoing[]): Promise<Ack[]> {
     return this.client.request(messages, async () => void (await this.info()));
   }
 
-  /** Returns, for each message, whether it still existed. */
+  /** Deletes messages, and returns whether each still existed. */
   async delete(seqs: readonly number[]): Promise<boolean[]> {
     const deleted: boolean[] = [];
     for (let at = 0; at < seqs.length; at += DELETES_AT_ONCE) {
@@ -206,7 +206,7 @@ export class Stream {
     return answer;
   }
 
-  /** Does not wait for a reply, because the server eventually deletes an inactive consumer anyway. */
+  /** Deletes a read consumer without awaiting the reply, because the server deletes an inactive consumer anyway. */
   deleteReader(consumer: string): void {
     this.client.publish(this.client.apiSubject(`CONSUMER.DELETE.${this.name}.${consumer}`), '', this.client.newInbox());
   }

@@ -31,7 +31,7 @@ export interface PatternFilter {
   exact: boolean;
 }
 
-/** `spell` converts a pattern segment to a subject token. */
+/** Converts an event type pattern to a subject filter. `spell` encodes one segment as a subject token. */
 export function filterOf(pattern: string, spell: (segment: string) => string): PatternFilter {
   const segments = segmentsOf(pattern);
   const any = segments.indexOf(ANY);

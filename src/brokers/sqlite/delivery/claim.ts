@@ -37,7 +37,7 @@ export async function claim(
   return undefined;
 }
 
-/** Returns how long to wait before checking again. With an `interest`, only the changes it names bring work sooner. */
+/** Returns how long the worker may sleep. `interest`, if set, names the only store changes that should wake it. */
 function checkForWork(store: Store, worker: WorkerIdentity): { waitMs: number; interest?: WakeCondition } {
   const now = Date.now();
   const loaded = loadSubscription(store, worker.subscription);

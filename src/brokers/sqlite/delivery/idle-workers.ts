@@ -2,7 +2,7 @@ import { Wakeup } from '../../../core/time/waiting.js';
 import { allKinds, type Kind } from '../log/scope.js';
 import type { Store } from '../storage/store.js';
 
-/** A cursor that passes only unwanted events is stored once it can advance this far. */
+/** How many unwanted events a cursor must skip before its new position is worth a write. */
 export const CURSOR_STORE_DISTANCE = 10_000;
 
 /** The store's counters at one moment. `serial` changes with each subscription revision and each replay. */
@@ -35,7 +35,7 @@ export class IdleWorkers {
 
   constructor(private readonly store: Store) {}
 
-  /** Resolves once the serial has changed, or a wanted event has arrived. */
+  /** Waits until a subscription changes, a letter is replayed, a wanted event arrives, or `holdsForMs` passes. */
   async wait(interest: WakeCondition, signal: AbortSignal): Promise<void> {
     if (signal.aborted) return;
     const wakeup = new Wakeup();

@@ -9,7 +9,7 @@ import { holderOf, leasesOf, returnLease } from './leases.js';
 import { settle } from './settle.js';
 import { lastSeen, markSeen } from './workers.js';
 
-/** A remote worker's clock may be this far ahead without anything being wrong. */
+/** How far a remote worker's clock may run ahead before a future time is taken to mean a clock change. */
 const CLOCK_SLACK_MS = 5000;
 
 export function sqliteDelivery(store: Store): Delivery {

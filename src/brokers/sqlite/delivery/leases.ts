@@ -4,7 +4,6 @@ import { NORMAL_LEVEL } from '../../../core/events/priority.js';
 import { QUEUED, RUNNING } from '../letters/states.js';
 import type { Store } from '../storage/store.js';
 
-/** One event that is being delivered to one subscription. */
 export interface DeliveryItem {
   position: number;
   /** The seq of the letter being replayed. */
@@ -15,7 +14,7 @@ export interface DeliveryItem {
   declined?: string | undefined;
 }
 
-/** In a lease, a plain first delivery is just its position, and a settled one is null. */
+/** One event of a lease: a bare position if there is nothing else to record, or null once the event is settled. */
 export type Slot = DeliveryItem | number | null;
 
 export interface LeaseRow {
@@ -52,7 +51,7 @@ export function isAbandoned(lease: LeaseRow, now: number): boolean {
   return lease.expiresAt <= now || hasExited(holderOf(lease));
 }
 
-/** An item stored with `retrying` blocks an ordered subscription until the item is due. */
+/** Stores an item to deliver at `dueAt`. With `retrying`, the item blocks an ordered subscription until then. */
 export function putWaiting(store: Store, name: string, item: DeliveryItem, dueAt = 0, retrying = false): void {
   store.run(
     `INSERT OR REPLACE INTO waiting VALUES (@name, @position, @letter,

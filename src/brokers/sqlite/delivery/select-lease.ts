@@ -26,10 +26,10 @@ export class LeaseSelection {
   readonly notes: Record<number, DeliveryNote> = {};
   readonly replays: number[] = [];
   readonly taken: DeliveryItem[] = [];
-  /** Delayed events that the cursor passes. */
+  /** Delayed events that are not due yet, and must be stored as waiting because the cursor moves past them. */
   readonly deferred: { position: number; dueAt: number }[] = [];
   readonly cursors: number[];
-  /** Whether there is anything to store. */
+  /** Whether the selection took events or moved a cursor far enough to be worth a write. */
   changes = false;
   /** The time at which the next retry or delayed event is due. */
   wakeAt = Number.POSITIVE_INFINITY;
@@ -59,7 +59,7 @@ export class LeaseSelection {
     const through = this.lastDuePosition();
     if (settings.strategy === 'fifo') {
       takeWaiting(({ letter }) => letter === 0);
-      // The cursors differ if the priority strategy was used earlier. The cursor furthest behind is read first.
+      // Each priority level has a cursor, and they differ after use of the priority strategy. The lowest is read first.
       for (
         let [lane, next] = levelsByCursor(this.cursors);
         lane && this.takeLog(lane.levels, Math.min(through, next?.cursor ?? through)) && next && next.cursor <= through;
@@ -164,7 +164,7 @@ export class LeaseSelection {
     return reached >= through;
   }
 
-  /** Returns the position that reading reached. */
+  /** Takes up to `count` events from the range, and returns the position that the cursor can advance to. */
   private takePage(span: SelectionRange, count: number): number {
     const { store } = this;
     const { positions, rest } = scanLog(store, span.scope, span, { count, bytes: this.limit.bytes - this.bytes });

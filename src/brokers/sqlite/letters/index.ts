@@ -38,7 +38,7 @@ export function sqliteDeadLetters(store: Store): DeadLetters {
   };
 }
 
-/** Queues the batch with one update. Letters are read one by one only if some were not queued, or were edited. */
+/** Queues letters for replay in one update. Rows are read singly only to store edits or report unqueued letters. */
 function queueReplays(store: Store, { refs, edited, to }: Replay): LetterResults {
   const serial = store.nextSerial();
   const moved = store.run(

@@ -58,7 +58,7 @@ export function resolveLetter(store: Store, { letter, failures = [] }: DeliveryI
   store.run(`UPDATE letters SET state = ${RESOLVED} WHERE seq = ?`, letter);
 }
 
-/** An event that fails again, after a replay or a seek, keeps its letter, which moves to the end of the list. */
+/** Stores a dead letter. An event that fails again reuses its letter, which moves to the end of the list. */
 export function recordDeadLetter(
   store: Store,
   subscription: Subscription,
@@ -98,7 +98,7 @@ export function recordDeadLetter(
   insertDead(store, subscription, { seq, id: known?.id ?? seq, position, failedAt: at, since: at });
 }
 
-/** Importing the same failure twice stores it once. Retention counts from the import. */
+/** Stores an imported letter, or returns false if it was imported before. Retention counts from the import. */
 export function importLetter(
   store: Store,
   { subscription, json, error, attempts, failedAt, rounds }: ImportedLetter,

@@ -67,7 +67,7 @@ export function getLetter(store: Store, id: string): Letter | undefined {
   return row && letterOf(row);
 }
 
-/** Pages through the letters that exist at the start. `page` returns the last seq it read, or undefined at the end. */
+/** Pages through the letters that existed when the scan began. `page` returns `last: undefined` when none remain. */
 export async function* inPages<Page>(
   store: Store,
   signal: AbortSignal,

@@ -5,7 +5,6 @@ import type { Store } from '../storage/store.js';
 import { attributeHash } from './hash.js';
 import { findStored, idKey, rememberIds } from './ids.js';
 
-/** The count of a batch's events that are of one kind. */
 interface KindCount {
   sample: PreparedEvent;
   count: number;
@@ -88,7 +87,7 @@ export function append(store: Store, events: PreparedEvent[], expected: Expected
   return results;
 }
 
-/** Adds the events to their kinds' counts. Returns each event's kind, with the kind's last ordinal before the batch. */
+/** Adds the events to the counts in `kinds`. Returns each event's kind, whose `ordinal` is its count beforehand. */
 function countKinds(store: Store, events: PreparedEvent[], head: number, receivedAt: number): KindCount[] {
   const byType = new Map<string, KindCount[]>();
   const kinds = events.map((event, offset) => {

@@ -1,4 +1,4 @@
-/** A well-mixed unsigned 32-bit hash that is part of the storage format. Lookups check each match against the event. */
+/** Returns an unsigned 32-bit hash. Stored indexes depend on this algorithm, and lookups must allow for collisions. */
 export function hash32(text: string): number {
   let hash = 0x811c9dc5;
   for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x01000193);

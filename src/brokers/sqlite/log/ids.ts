@@ -1,4 +1,4 @@
-// Finds events by id. Keys are random, so writing each straight into one large index would dirty one page per event.
+// Finds events by a hash of their id. Hashes are random, so one large index would dirty one page per new event.
 // New keys go into the small `recent_ids` table instead, and move to `ids` one narrow range of keys at a time.
 import type { AppendResult } from '../../../core/broker/log.js';
 import type { PreparedEvent } from '../../../core/events/prepare.js';
@@ -11,7 +11,7 @@ const RANGES = 32;
 const RANGE_WIDTH = (2 ** 32 * SOURCES) / RANGES;
 const MOVE_EVERY = 2048;
 
-/** The id's hash forms the high bits of the key, so that an id can be found without its source. */
+/** Returns an event's index key. The id's hash forms the high bits, so an id can be found without its source. */
 export function idKey({ id, source }: { id: string; source: string }): number {
   return hash32(id) * SOURCES + (hash32(source) % SOURCES);
 }
@@ -40,7 +40,7 @@ export function findStored(store: Store, events: PreparedEvent[], keys: number[]
   return stored;
 }
 
-/** `keys` belong, in order, to the positions that follow `head`. */
+/** Indexes the id keys of newly appended events. The first key belongs to position `head + 1`. */
 export function rememberIds(store: Store, keys: number[], head: number): void {
   store.run('INSERT INTO recent_ids SELECT value, ? + key FROM json_each(?)', head + 1, JSON.stringify(keys));
   for (let move = Math.floor(head / MOVE_EVERY); move < Math.floor((head + keys.length) / MOVE_EVERY); move++) {

@@ -82,7 +82,7 @@ export function scanLog(store: Store, scope: Scope, range: Range, limit: Limit, 
   }
 }
 
-/** Runs an aggregate over the events at these ascending positions, in order. */
+/** Evaluates an SQL aggregate over the events at these positions, which must be in ascending order. */
 export function aggregateAt<Value>(store: Store, aggregate: string, positions: readonly number[]): Value {
   const first = positions[0] as number;
   const last = positions.at(-1) as number;

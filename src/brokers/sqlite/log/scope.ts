@@ -2,6 +2,7 @@ import type { Selection } from '../../../core/filters/selection.js';
 import { compilePatterns, prefixesOf, type TypeMatcher } from '../../../core/patterns/match.js';
 import type { Store } from '../storage/store.js';
 
+/** One combination of event type, priority level and target. The log is indexed by kind. */
 export interface Kind {
   id: number;
   type: string;
@@ -18,7 +19,7 @@ const WORTH_THE_INDEX = 500;
 
 const newKindList = (): Kind[] => [];
 
-/** A kind's identity never changes and kinds are never removed, so a process reads each once. Ids start at 1. */
+/** Returns every kind, in order of id from 1. Kinds are permanent, so a process reads each from the store once. */
 export function allKinds(store: Store): readonly Kind[] {
   const kinds = store.cached(newKindList);
   for (const kind of store.rows<Kind>(
@@ -30,7 +31,7 @@ export function allKinds(store: Store): readonly Kind[] {
 }
 
 export interface KindSet {
-  /** A JSON array of ids. */
+  /** The ids of the set's kinds, as a JSON array. */
   json: string;
   size: number;
   /** A JSON array of the ids outside the set, present only when the set holds most kinds. */
@@ -41,7 +42,7 @@ export interface KindSet {
   share: number;
 }
 
-/** The part of a selection that the log's indexes can answer. A scope picks up new kinds as they appear. */
+/** The criteria of a selection that the log's indexes can answer. Event types that appear later are matched too. */
 export class Scope {
   readonly stream: string | undefined;
   readonly category: string | undefined;
@@ -89,11 +90,11 @@ export class Scope {
     return this.set;
   }
 
-  /** Returns the kinds not yet examined. If they are many, the type index narrows them to the patterns' prefixes. */
+  /** Returns the kinds not yet tested against this scope. If there are many, only those with a pattern's prefix. */
   private candidates(store: Store, kinds: readonly Kind[]): readonly Kind[] {
     const prefixes = kinds.length - this.examined > WORTH_THE_INDEX ? prefixesOf(this.patterns) : [''];
     if (prefixes.includes('')) return kinds.slice(this.examined);
-    // "/" is the character after ".".
+    // "/" sorts right after ".", so this range covers the prefix and every type below it.
     const query = `SELECT id FROM kinds WHERE type >= @prefix AND type < @prefix || '/' AND +id > @examined`;
     const ids = prefixes.flatMap((prefix) => store.values<number>(query, { prefix, examined: this.examined }));
     return [...new Set(ids)].map((id) => kinds[id - 1] as Kind);

@@ -9,7 +9,7 @@ export function sqliteStreams(store: Store): Streams {
       store.read(() => {
         if (category === undefined)
           return store.rows<StreamSummary>(`${SUMMARIES} WHERE name > ? ORDER BY name LIMIT ?`, after, count);
-        // "." is the character after "-".
+        // "." sorts right after "-", so this range covers every name that starts with "CATEGORY-".
         const inCategory = `name > max(@after, @category) AND name < @category || '.' AND name >= @category || '-'`;
         return store.rows<StreamSummary>(
           `${SUMMARIES} WHERE name = @category AND name > @after UNION ALL ${SUMMARIES} WHERE ${inCategory} ORDER BY name LIMIT @count`,

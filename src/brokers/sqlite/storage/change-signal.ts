@@ -55,7 +55,7 @@ export class ChangeSignal {
     });
   }
 
-  /** The file only wakes waiters sooner, so a full disk or a lack of file watches must not fail an operation. */
+  /** Runs `use` on the watched file, and ignores errors such as a full disk, because polling still finds changes. */
   private tryFile(use: (file: number) => void): void {
     if (this.path === undefined) return;
     try {

@@ -18,7 +18,7 @@ function createPrivately(path: string): void {
   }
 }
 
-/** Refuses a file that is not evt's, or that a newer evt wrote, before anything is written to it. */
+/** Returns the file's schema version. Throws if the file is another program's, or a newer evt wrote it. */
 function versionOf(db: Database.Database, path: string): number {
   const [owner, version, objects] = db
     .prepare(
@@ -39,7 +39,7 @@ function versionOf(db: Database.Database, path: string): number {
   return version;
 }
 
-/** Never waits for a lock: the caller must retry after a busy error. */
+/** Opens the file and migrates its schema. Never waits for a lock, so the caller must retry after a busy error. */
 export function openDatabase(path: string): Database.Database {
   if (path !== IN_MEMORY) createPrivately(path);
   const db = new Database(path, { timeout: 0 });

@@ -7,7 +7,7 @@ import { isBusy, translate } from './errors.js';
 
 /** How long another process may hold the lock, with no commit, before evt stops waiting. */
 const STUCK_MS = 10_000;
-/** A transaction takes no more jobs after this long. A gap follows each commit, so other processes get the lock. */
+/** How long a transaction keeps taking queued writes, and the pause after it that lets other processes write. */
 const GROUP_MS = 10;
 const GAP_MS = 3;
 
@@ -61,7 +61,7 @@ export class Store {
     this.changeSignal = new ChangeSignal(path === IN_MEMORY ? undefined : `${path}-bell`, () => this.dataVersion());
   }
 
-  /** Caches statements by text. `pluck` and `raw` persist, so each text must always be read in the same mode. */
+  /** Returns a cached prepared statement. `pluck` and `raw` persist, so always read one SQL text in the same mode. */
   sql(text: string): Database.Statement {
     let statement = this.statements.get(text);
     if (!statement) {
@@ -108,7 +108,7 @@ export class Store {
     return this.caches.get(make) as Cache;
   }
 
-  /** Runs queries on one snapshot. */
+  /** Runs `query` in a read transaction, so that all its statements see the same data. */
   read<T>(query: () => T): Promise<T> {
     return retryWhileBusy(this.path, () => {
       this.assertOpen();
@@ -121,7 +121,7 @@ export class Store {
     });
   }
 
-  /** Resolves once the job's changes are on disk. A job may run twice, so it must change nothing outside the store. */
+  /** Commits `run` and resolves once it is on disk. `run` may be called twice, so it must change only the store. */
   write<T>(run: () => T, { quiet = false } = {}): Promise<T> {
     return new Promise((resolve, reject) => {
       this.assertOpen();

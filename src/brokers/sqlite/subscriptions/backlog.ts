@@ -10,7 +10,7 @@ import { type SelectionRange, type SubscriptionWithCursors, unreadRanges } from 
 
 /** The largest backlog that a content filter is run over. A larger backlog's count is an upper bound. */
 const MAX_FILTERED = { count: 5000, bytes: 8 * 1024 * 1024 };
-/** One listing filters about this many events in total, and after that filters only short backlogs. */
+/** About how many events one subscription listing may run content filters over. Short backlogs are exempt. */
 const MAX_FILTERED_PER_LIST = 50_000;
 const SHORT = 100;
 

@@ -50,7 +50,7 @@ export function replaceDefinition(store: Store, definition: Definition, revision
   return true;
 }
 
-/** Letters that were being replayed become dead again, because a deleted subscription cannot receive them. */
+/** Deletes a subscription. Letters that were being replayed to it become dead again. */
 export function removeSubscription(store: Store, name: string): void {
   const loaded = loadSubscription(store, name);
   if (!loaded) return;

@@ -8,7 +8,7 @@ import type { Range } from '../log/scan.js';
 import { Scope } from '../log/scope.js';
 import type { Store } from '../storage/store.js';
 
-/** A range of the log in which one selection applies. */
+/** A range of the log over which the subscription's patterns and filter do not change. */
 export interface SelectionRange extends Range {
   scope: Scope;
   content: EventTest | undefined;
@@ -29,7 +29,7 @@ export class Subscription {
     this.settings = resolveSettings(state.definition.layers);
   }
 
-  /** Splits a range where the selection changed, for events of these priority levels. */
+  /** Splits a range at each position where the subscription's patterns or filter changed. */
   spans(levels: readonly number[], range: Range, epochs = this.epochs): SelectionRange[] {
     return splitByEpoch(range, epochs, this.state.definition).map(({ after, through, selection }) => ({
       after,

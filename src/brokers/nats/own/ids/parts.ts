@@ -15,7 +15,7 @@ export async function extentOf({ log }: Store): Promise<Extent> {
   return { first: Math.max(1, first_seq), last: last_seq, since: Date.parse(first_ts) };
 }
 
-/** Ignores a part that is older than every event, because it indexes trimmed events or an earlier log. */
+/** Fetches leaves or buckets, ignoring any older than every event: they index trimmed events or an earlier log. */
 export async function storedParts(
   store: Store,
   subjects: string[],

@@ -62,7 +62,7 @@ export class IdSearch {
     }
   }
 
-  /** Returns undefined if the span is incomplete or a needed bucket is not stored. */
+  /** Returns possible matches from a span's buckets, or undefined if the span is incomplete or a bucket is missing. */
   private async inBuckets(span: number, { attribute, byBucket, extent }: Search): Promise<number[] | undefined> {
     if ((span + 1) * SPAN_EVENTS > extent.last) return undefined;
     const subjectOf = (bucket: number) => bucketSubject(span, bucket);
