@@ -18,7 +18,7 @@ export async function idle(session: Session, { timeout = 30_000 }: IdleOptions =
     poll(async () => {
       await publisher.settled();
       const { sent } = publisher;
-      const names = [...session.running].flatMap(({ activeSubscription: busyWith }) => busyWith ?? []);
+      const names = [...session.running].flatMap(({ activeSubscription }) => activeSubscription ?? []);
       const busy = (await listNamed(broker, names)).filter(({ pending }) => pending !== 0);
       // A handler may have sent an event without awaiting it, and then finished.
       if (busy.length === 0 && publisher.sent === sent && !publisher.busy) return true;

@@ -119,7 +119,7 @@ export class Session {
 
   /** Starts or stops the scheduler, which runs only while a subscription of this client keeps the connection open. */
   private reviewScheduler(): void {
-    if (![...this.running].some((running) => 'busyWith' in running)) return void this.stopScheduler();
+    if (![...this.running].some((running) => 'activeSubscription' in running)) return void this.stopScheduler();
     if (this.scheduler || !this.opened) return;
     this.scheduler = new AbortController();
     const { signal } = this.scheduler;

@@ -1,5 +1,5 @@
 import type { AmqpClient } from './client.js';
-import { isNamedDelay } from './queue-names.js';
+import { isNamedDelay, suggestsFailures } from './queue-names.js';
 import { type Queue, readQueues, readRoutes } from './resources.js';
 import { Topology } from './topology.js';
 
@@ -25,7 +25,12 @@ export async function discover(client: AmqpClient): Promise<Topology> {
   const draft = new Topology(queues, routes, address.namedDlqs);
   const delays = new Set<string>();
   for (const queue of queues.values()) if (await isDelay(client, draft, queue)) delays.add(queue.name);
-  return delays.size === 0 ? draft : new Topology(queues, routes, address.namedDlqs, delays);
+  // A queue with consumers is a work queue, unless its name or the URL says that it holds failures.
+  const atWork = new Set<string>();
+  for (const queue of draft.dlqsOf(undefined))
+    if (!draft.isNamedInUrl(queue) && !suggestsFailures(queue.name) && (await client.countsOf(queue)).consumers)
+      atWork.add(queue.name);
+  return delays.size + atWork.size === 0 ? draft : new Topology(queues, routes, address.namedDlqs, delays, atWork);
 }
 
 export function topologyOf(client: AmqpClient): () => Promise<Topology> {

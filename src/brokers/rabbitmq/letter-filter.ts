@@ -11,12 +11,13 @@ export class LetterFilter {
   constructor(
     private readonly topology: Topology,
     private readonly queue: Queue,
+    private readonly hasConsumers: boolean,
   ) {}
 
   lettersAmong(page: UnackedMessage[]): UnackedMessage[] {
     const { topology, queue } = this;
     if (topology.isNamedInUrl(queue)) return page;
-    const takesWeakSigns = topology.isDeclaredDead(queue);
+    const takesWeakSigns = topology.isDeclaredDead(queue) && !this.hasConsumers;
     const failed = page.filter(({ sign }) => sign === 'strong' || (sign === 'weak' && takesWeakSigns));
     this.withoutSign += page.length - failed.length;
     return failed.filter(({ subscription }) => !topology.destinationsOf(subscription).copies.includes(queue));

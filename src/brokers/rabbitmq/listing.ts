@@ -3,7 +3,8 @@ import type { Caution } from '../../core/broker/broker.js';
 import type { Omission } from '../../core/broker/dead-letters.js';
 import { shortList } from '../../core/short-list.js';
 import type { AmqpClient } from './client.js';
-import { isNamedDead, isNamedFailed } from './queue-names.js';
+import { whyUntraceable } from './dropped-letters.js';
+import { isNamedDead, suggestsFailures } from './queue-names.js';
 import type { Queue } from './resources.js';
 import type { Topology } from './topology.js';
 
@@ -21,12 +22,12 @@ export function whyAmbiguous(topology: Topology, queue: Queue, name: string | un
 }
 
 export function whyMixed(topology: Topology, name: string): string | undefined {
-  const isLikely = (queue: Queue) => Number(isNamedDead(queue.name) || isNamedFailed(queue.name));
+  const isLikely = (queue: Queue) => Number(suggestsFailures(queue.name));
   const [first, ...rest] = topology.destinationsOf(name).mixed.toSorted((a, b) => isLikely(b) - isLikely(a));
   if (!first) return undefined;
   if (rest.length === 0)
-    return `${name} dead-letters to ${first.name}, which also takes ordinary messages. If that is a dead-letter queue, ${nameInUrl(first)}`;
-  return `${name} dead-letters to ${shortList([first, ...rest].map((queue) => queue.name))}, which also take ordinary messages. If one of them holds only dead letters, add dlq=QUEUE to the URL`;
+    return `${name} dead-letters to ${first.name}, which may hold live messages. If that is a dead-letter queue, ${nameInUrl(first)}`;
+  return `${name} dead-letters to ${shortList([first, ...rest].map((queue) => queue.name))}, which may hold live messages. If one of them holds only dead letters, add dlq=QUEUE to the URL`;
 }
 
 /** Finds queues without consumers in which an application may have parked the failures of `name`, or of any queue. */
@@ -40,24 +41,6 @@ export async function parkedOf(client: AmqpClient, topology: Topology, name: str
     if (ready && !consumers) found.push({ why, count: ready, isNamedDead: isNamedDead(queue.name) });
   }
   return found;
-}
-
-/** Says why a queue's failures may be missing from every dead-letter queue that evt knows of. */
-export function whyUntraceable(topology: Topology, queue: Queue): string | undefined {
-  const exchange = queue.setting('dead-letter-exchange');
-  if (typeof exchange !== 'string')
-    return (
-      queue.unreadPolicy &&
-      `its policy ${queue.unreadPolicy} cannot be read yet, and may send its dead letters anywhere`
-    );
-  if (!topology.routes.exchanges.has(exchange))
-    return `its dead-letter exchange, ${exchange}, does not exist, so RabbitMQ drops what it rejects`;
-  if (queue.exclusive) return undefined;
-  if (topology.nextOf(queue).length === 0)
-    return 'no queue is bound for its dead letters, so RabbitMQ drops what it rejects';
-  const keys = topology.droppedKeysOf(queue);
-  if (keys.length === 0) return undefined;
-  return `no queue is bound for its dead letters with the key ${shortList(keys)}, so RabbitMQ drops those`;
 }
 
 function whyUnlistable({ name, type, exclusive }: Queue): string {
@@ -101,9 +84,9 @@ export async function listingOf(client: AmqpClient, topology: Topology, name: st
   }
   listing.omissions = [...reasons].map((why) => ({ why: `Left out: ${why}`, hidesLetters: true }));
   for (const source of name === undefined ? topology.queues.keys() : [name]) {
-    const why =
-      topology.destinationsOf(source).mixed.some(({ totals }) => totals.ready !== 0) && whyMixed(topology, source);
-    if (why) listing.omissions.push({ why: `Left out: ${why}.`, hidesLetters: false });
+    const filled = topology.destinationsOf(source).mixed.filter(({ totals }) => totals.ready !== 0);
+    const hidesLetters = filled.some((queue) => suggestsFailures(queue.name));
+    if (filled.length > 0) listing.omissions.push({ why: `Left out: ${whyMixed(topology, source)}.`, hidesLetters });
   }
   for (const parked of await parkedOf(client, topology, name))
     listing.omissions.push({ why: `Left out: ${parked.why}.`, hidesLetters: parked.isNamedDead });

@@ -10,3 +10,4 @@ export const isNamedDelay = hasWord('retry|retries|delay|delayed|wait|later|back
 export const isNamedCopy = hasWord('audit|copy|archive|log|logs|backup|trace');
 /** Work queues have such names too, so these words never justify removing a message without keeping a copy. */
 export const isNamedFailed = hasWord('errors?|failed|failures?');
+export const suggestsFailures = (name: string) => isNamedDead(name) || isNamedFailed(name);

@@ -1,6 +1,8 @@
 import type { SubscriptionInfo, Subscriptions } from '../../core/broker/subscriptions.js';
 import type { AmqpClient } from './client.js';
-import { parkedOf, whyMixed, whyUntraceable } from './listing.js';
+import { whyUntraceable } from './dropped-letters.js';
+import { parkedOf, whyMixed } from './listing.js';
+import { isNamedDead } from './queue-names.js';
 import type { Binding, Queue } from './resources.js';
 import type { Topology } from './topology.js';
 
@@ -48,7 +50,10 @@ async function deadOf(client: AmqpClient, topology: Topology, queue: Queue) {
     const mayHoldOthers = !topology.isDeclaredDead(dlq) || topology.originsOf(dlq).expiresOnward;
     if (!isExact || mayHoldOthers || topology.ambiguousWith(dlq).length > 0) found.deadExact = false;
   }
-  const suspected = topology.destinationsOf(name).mixed.reduce((sum, { totals }) => sum + (totals.ready ?? 0), 0);
+  const suspected = topology
+    .destinationsOf(name)
+    .mixed.filter((other) => !topology.atWork.has(other.name))
+    .reduce((sum, { totals }) => sum + (totals.ready ?? 0), 0);
   if (suspected > 0) found.uncounted ??= { why: whyMixed(topology, name) as string, suspected };
   const [parked] = await parkedOf(client, topology, name);
   if (parked) found.uncounted ??= { why: parked.why, suspected: parked.count };
@@ -63,6 +68,8 @@ async function infoOf(client: AmqpClient, topology: Topology, queue: Queue): Pro
   const { total, inFlight, consumers, isExact } = await countOf(client, queue);
   const isDlq = topology.sources.has(name);
   const patterns = [...new Set(topology.inboundOf(name).map((binding) => patternOf(binding, topology)))];
+  // MassTransit parks the failures of a queue in one whose name ends in `_error`.
+  const isParking = topology.parkingQueues.includes(queue) && (isNamedDead(name) || name.endsWith('_error'));
   const dlqNames = topology.dlqsOf(name).map((dlq) => dlq.name);
   return {
     name,
@@ -75,8 +82,8 @@ async function infoOf(client: AmqpClient, topology: Topology, queue: Queue): Pro
     expired: 0,
     handled: statistics.message_stats?.ack ?? null,
     oldestPendingAt: null,
-    // A delay queue is meant to have no consumer.
-    workers: topology.isDelay(queue) && !consumers ? null : consumers,
+    // Delay and parking queues are meant to have no consumer.
+    workers: (topology.isDelay(queue) || isParking) && !consumers ? null : consumers,
     details: {
       'Queue type': topology.isDelay(queue) ? `${type}, used as a delay queue` : type,
       ...(isDlq

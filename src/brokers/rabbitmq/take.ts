@@ -62,7 +62,10 @@ export function rabbitTakeover(
       const known = await topology();
       const queue = known.queues.get(name);
       if (!queue) throw new EvtError('not-found', `There is no queue ${quoted(name)}`);
-      const [dlq, letterFilter] = [dlqs.of(name), new LetterFilter(known, queue)];
+      const [dlq, letterFilter] = [
+        dlqs.of(name),
+        new LetterFilter(known, queue, (await client.counts(name)).consumers > 0),
+      ];
       for await (const page of dlq.drain(ownedQueue(known, queue), { limit: TAKE_PAGE, signal }, most)) {
         // A quorum queue may drop a requeued message, so evt keeps every message that it receives from such a queue.
         const letters = isListable(queue) ? letterFilter.lettersAmong(page) : page;

@@ -1,7 +1,7 @@
 // Decides which queues are dead-letter queues, and for which sources. In doubt, a queue is not a dead-letter queue.
 import { EvtError, quoted } from '../../core/errors.js';
 import { noSubscription } from '../../core/subscriptions/find.js';
-import { isNamedCopy, isNamedDead, isNamedDelay, isNamedFailed } from './queue-names.js';
+import { isNamedCopy, isNamedDead, isNamedDelay, suggestsFailures } from './queue-names.js';
 import type { Binding, Queue, Routes } from './resources.js';
 import { ANY_KEY, deadLetterPaths, keysOfBinding, literalKey, mayTakeBoth, type Path } from './routing.js';
 
@@ -45,6 +45,7 @@ export class Topology {
     readonly routes: Routes,
     private readonly named: string[],
     readonly delays = new Set<string>(),
+    readonly atWork = new Set<string>(),
   ) {
     for (const binding of [...routes.bindings.values()].flat())
       if (binding.destination_type === 'queue' && !this.inbound.get(binding.destination)?.push(binding))
@@ -63,7 +64,7 @@ export class Topology {
     }
     const explained = new Set([...this.destinations.values()].flatMap(({ copies, mixed }) => [...copies, ...mixed]));
     this.parkingQueues = [...queues.values()]
-      .filter(({ name }) => (isNamedDead(name) || isNamedFailed(name)) && !this.sources.has(name))
+      .filter(({ name }) => suggestsFailures(name) && !this.sources.has(name))
       .filter((queue) => !explained.has(queue) && !this.isDelay(queue));
   }
 
@@ -88,6 +89,7 @@ export class Topology {
 
   originsOf(dlq: Queue): LetterOrigins {
     const sources = this.sources.get(dlq.name) ?? [];
+    const copies = sources.flatMap((source) => this.destinationsOf(source).copies);
     const onlyOf = ([one, another]: string[]) => (one !== undefined && another === undefined ? one : dlq.name);
     const ownerAfter = (delay: Queue) => {
       const next = this.nextOf(delay).map(({ name }) => name);
@@ -96,7 +98,7 @@ export class Topology {
     return {
       owner: onlyOf(sources),
       ownersAfterDelay: new Map(this.queuesNamed([...this.delays]).map((delay) => [delay.name, ownerAfter(delay)])),
-      expiresOnward: this.nextOf(dlq).some(({ name }) => !this.sources.has(name)),
+      expiresOnward: this.nextOf(dlq).some((next) => !this.sources.has(next.name) && !copies.includes(next)),
     };
   }
 
@@ -195,7 +197,11 @@ export class Topology {
       const keeps = (queue: Queue) =>
         this.isEnd(queue) || (isNamedDead(queue.name) && !(hasTtl(queue) && this.nextOf(queue).includes(start)));
       const ends = reached.filter(keeps);
-      const isMixed = (queue: Queue) => !this.isNamedInUrl(queue) && this.takesTraffic(queue);
+      const isMixed = (queue: Queue) =>
+        !this.isNamedInUrl(queue) &&
+        (this.takesTraffic(queue) ||
+          this.atWork.has(queue.name) ||
+          (isNamedDelay(queue.name) && !suggestsFailures(queue.name)));
       const candidates = ends.filter((queue) => !isMixed(queue));
       if (candidates.length === 0 || ends.some((queue) => isMixed(queue) && isNamedDead(queue.name)))
         found.mixed.push(...ends.filter(isMixed));

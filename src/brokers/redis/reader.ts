@@ -9,11 +9,8 @@ import { findStreams, type StreamInfo, streamInfos, typeOfKey } from './keys.js'
 import { pageOf, type ReadContext, readHistory, StreamCursor } from './merge-streams.js';
 import { boundOf, idOfStart, ReadProgress } from './positions.js';
 
-function trimNotice(
-  { start }: ReadQuery,
-  { key, firstId, lastId, mayHaveRemovals: hasLost }: StreamInfo,
-): string | undefined {
-  if (typeof start === 'string' || 'at' in start || !hasLost) return undefined;
+function trimNotice({ start }: ReadQuery, { key, firstId, lastId, mayHaveRemovals }: StreamInfo): string | undefined {
+  if (typeof start === 'string' || 'at' in start || !mayHaveRemovals) return undefined;
   const isTrimmed = compareIds(idOfStart(start, key, lastId), firstId ?? lastId) < 0;
   return isTrimmed ? `${key} now starts at ${firstId ?? 'its end'}: earlier entries were trimmed.` : undefined;
 }

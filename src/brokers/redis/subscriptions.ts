@@ -123,8 +123,10 @@ export function redisSubscriptions(redis: Connection): Subscriptions {
       };
     },
     async seek(name, to) {
-      const { group, id } = await seekTarget(redis, name, to);
-      await redis.call('xgroup', 'SETID', group.key, group.group, id);
+      const { group, stream, id } = await seekTarget(redis, name, to);
+      // Without ENTRIESREAD, Redis forgets how many entries the group has read, and a later trim could not be noticed.
+      const read = id === stream.lastId && stream.added !== undefined ? ['ENTRIESREAD', stream.added] : [];
+      await redis.call('xgroup', 'SETID', group.key, group.group, id, read);
     },
   };
 }

@@ -177,6 +177,43 @@ export function topologyTests(fresh) {
     },
   );
 
+  it.each([
+    ['Order.*', 'Order.*'],
+    ['#', 'billing'],
+    [undefined, 'billing.dead'],
+  ])('warns when a queue bound with %s dead-letters to a direct exchange that routes only %s', async (key, deadKey) => {
+    const rabbit = await fresh();
+    await rabbit.channel.assertExchange('dlx', 'direct');
+    await rabbit.queue('billing.dead', {}, deadKey, 'dlx');
+    await rabbit.queue('billing', { 'x-dead-letter-exchange': 'dlx' }, key);
+    expect(await evt(rabbit.words('status --check'))).toMatchObject({
+      code: 1,
+      stdout: expect.stringContaining('RabbitMQ drops'),
+    });
+  });
+
+  it('gives no alarm for a delay queue that routes by queue name, or for one parked message', async () => {
+    const rabbit = await fresh();
+    await rabbit.queue('wait.5s', { 'x-dead-letter-exchange': '', 'x-message-ttl': 5000 }, '#');
+    await rabbit.queue('billing_error');
+    rabbit.channel.sendToQueue('billing_error', Buffer.from('{}'));
+    await rabbit.holds('billing_error', 1);
+    await ok(rabbit.words('status --check'));
+  });
+
+  it.each(['billing.retry', 'second'])('takes %s, which has its own worker, for a work queue', async (next) => {
+    const rabbit = await fresh();
+    await rabbit.queue(next);
+    await rabbit.queue('billing', to(next), 'Order.#');
+    await rabbit.send(60);
+    await rabbit.reject('billing', 60, next);
+    await rabbit.channel.prefetch(1);
+    await rabbit.channel.consume(next, () => undefined);
+    expect(await json(rabbit.words('dlq purge billing --yes'))).toMatchObject([{ selected: 0 }]);
+    expect(await json(rabbit.words('status'))).toMatchObject([{ pending: 60 }]);
+    await rabbit.holds(next, 59);
+  });
+
   it('points out the queue in which an application parks what its retries could not mend', async () => {
     const rabbit = await fresh();
     await rabbit.queue('billing', to('billing.retry'), 'Order.#');

@@ -55,6 +55,7 @@ describe.skipIf(!REDIS_SERVER)('stuck entries on Redis', () => {
     const redis = await stuck(2, 1);
     for (const verb of ['status', 'dlq list'])
       expect((await evt([...verb.split(' '), '--url', `${redis.url}?stream=typo`])).code).toBe(2);
+    await ok(redis.words('sub seek k/g --to end --yes'));
     await redis.add('k', 10, 3);
     await redis.client.xtrim('k', 'MAXLEN', 4);
     expect(await evt(redis.words('status k/g --check'))).toMatchObject({

@@ -71,20 +71,20 @@ export class AdvisoryStream {
   }
 
   async setUp({ dryRun, replicas }: { dryRun: boolean; replicas?: number | undefined }): Promise<string[]> {
-    const { source, letters: kept } = this;
+    const { source, letters } = this;
     const { config } = await source.info();
     if (this.named !== undefined) return this.letters.info().then(() => []);
     const subjects = Object.keys(REASONS).map((kind) => `${ADVISORIES}.${kind}.${source.name}.*`);
     for (const subject of subjects) {
       const { streams } = await callApi<{ streams?: string[] | null }>(source.client, 'STREAM.NAMES', { subject });
-      const other = streams?.find((name) => name !== kept.name);
+      const other = streams?.find((name) => name !== letters.name);
       if (other)
         throw invalid(
           `Stream ${other} already captures the advisories of ${source.name}`,
           `Use it by adding &dlq=${other} to the URL.`,
         );
     }
-    const plan = { name: kept.name, description: `evt: what the consumers of ${source.name} gave up on`, subjects };
+    const plan = { name: letters.name, description: `evt: what the consumers of ${source.name} gave up on`, subjects };
     return createStreams(source.client, [plan], { dryRun, replicas: replicas ?? config.num_replicas });
   }
 

@@ -63,8 +63,9 @@ function droppedOf(
   const takesAll = filtersOf(config).some(
     (filter) => filter === undefined || stream.subjects?.every((subject) => subjectMatches(filter, subject)),
   );
+  const overwrites = stream.max_msgs_per_subject > 0;
   const [first, last] = [delivered.stream_seq + 1, state.first_seq - 1];
-  return stream.retention === 'limits' && takesAll && first <= last
+  return stream.retention === 'limits' && !overwrites && takesAll && first <= last
     ? { first: String(first), last: String(last) }
     : undefined;
 }

@@ -19,7 +19,7 @@ export function notCaptured({ source }: AdvisoryStream): { why: string; hint: st
 }
 
 export function foreignDeadLetters(advisories: AdvisoryStream): NativeDeadLetters<FetchedReport> {
-  const { source, letters: kept } = advisories;
+  const { source, letters } = advisories;
   const messageOfReport = ({ message, subject }: FailureReport) => message && messageOf(message, source.name, subject);
   /** The list is cached for each batch, because a cluster with a node down takes seconds to list consumers. */
   let consumers: Promise<ConsumerList> | undefined;
@@ -30,7 +30,7 @@ export function foreignDeadLetters(advisories: AdvisoryStream): NativeDeadLetter
     const error = hasErrorText ? reason : reason + where;
     return {
       id: `dl-${seq}`,
-      location: kept.name,
+      location: letters.name,
       key: String(seq),
       subscription: consumer,
       error,
@@ -46,7 +46,7 @@ export function foreignDeadLetters(advisories: AdvisoryStream): NativeDeadLetter
     async *scan({ name, signal, omit }) {
       const info = await advisories.info();
       if (!info) throw new EvtError('unsupported', notCaptured(advisories).why, notCaptured(advisories));
-      const isMeant = (consumer: string) => name === undefined || consumer === name || name === kept.name;
+      const isMeant = (consumer: string) => name === undefined || consumer === name || name === letters.name;
       let leftOut = 0;
       for await (const all of advisories.reports(info, () => leftOut++)) {
         const reports = all.filter(({ consumer }) => isMeant(consumer));
@@ -57,7 +57,7 @@ export function foreignDeadLetters(advisories: AdvisoryStream): NativeDeadLetter
         }
         if (signal.aborted) return;
       }
-      const why = `Left out: ${leftOut} of the messages in ${kept.name}, which belong to other streams or show no sign of failure.`;
+      const why = `Left out: ${leftOut} of the messages in ${letters.name}, which belong to other streams or show no sign of failure.`;
       if (leftOut > 0) omit({ why, hidesLetters: false });
       const [sourceInfo, list] = await Promise.all([source.info(), listConsumers(source)]);
       for (const consumer of list.consumers.filter((one) => isMeant(one.name))) {
@@ -88,7 +88,7 @@ export function foreignDeadLetters(advisories: AdvisoryStream): NativeDeadLetter
       return republish(source, await consumers, sendings, destination);
     },
     async remove(reports, after) {
-      const deleted = await kept.delete(reports.map(({ seq }) => seq));
+      const deleted = await letters.delete(reports.map(({ seq }) => seq));
       const config = after === 'replay' ? (await source.info()).config : undefined;
       // A work queue keeps an exhausted message for good, and would give it to the next consumer that is created.
       if (config?.retention === 'workqueue' && !config.deny_delete)

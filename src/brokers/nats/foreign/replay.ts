@@ -75,12 +75,12 @@ function routeOf(
 
 /** Refuses a whole selection that cannot move, or that would push messages out of the stream. */
 export async function reviewMove(advisories: AdvisoryStream, move: NativeMove): Promise<MoveReview> {
-  const { source, letters: kept } = advisories;
+  const { source, letters } = advisories;
   const keeping = (await advisories.info())?.config;
   if (keeping?.deny_delete || keeping?.sealed)
-    throw new EvtError('unsupported', `Stream ${kept.name} does not allow deletes, so its letters cannot be moved`);
+    throw new EvtError('unsupported', `Stream ${letters.name} does not allow deletes, so its letters cannot be moved`);
   if (move.verb === 'purge')
-    return { notes: [`They are deleted from stream ${kept.name}; ${source.name} is left as it is.`] };
+    return { notes: [`They are deleted from stream ${letters.name}; ${source.name} is left as it is.`] };
   const [info, consumers, streams] = await Promise.all([
     source.info(),
     listConsumers(source),
