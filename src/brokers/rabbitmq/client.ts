@@ -1,5 +1,4 @@
-import type { Channel, ChannelModel, ConfirmChannel } from 'amqplib';
-import { connect } from 'amqplib';
+import { type Channel, type ChannelModel, type ConfirmChannel, connect } from 'amqplib';
 import { EvtError, isKind, messageOf } from '../../core/errors.js';
 import { Semaphore } from '../../core/time/semaphore.js';
 import { trustHint } from '../tls.js';

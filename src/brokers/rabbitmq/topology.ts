@@ -108,12 +108,6 @@ export class Topology {
     return this.delays.has(queue.name) || (hasTtl(queue) && isInLoop && isNamedDead(queue.name));
   }
 
-  droppedKeysOf(queue: Queue): string[] {
-    return this.inboundOf(queue.name)
-      .filter((binding) => deadLetterPaths(this.routes, queue, [keysOfBinding(binding, this.routes)]).length === 0)
-      .map((binding) => binding.routing_key);
-  }
-
   isNamedInUrl({ name }: Queue): boolean {
     return this.named.includes(name);
   }

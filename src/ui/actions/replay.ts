@@ -1,6 +1,5 @@
 import type { MoveTally } from '../../core/dead-letters/move.js';
-import type { LetterBatch, LetterEditor } from '../../core/dead-letters/plan.js';
-import { LetterPlan } from '../../core/dead-letters/plan.js';
+import { type LetterBatch, type LetterEditor, LetterPlan } from '../../core/dead-letters/plan.js';
 import { prepareReplay } from '../../core/dead-letters/prepare.js';
 import type { LetterSelector } from '../../core/dead-letters/select.js';
 import { isVerified } from '../../core/dead-letters/verify.js';
