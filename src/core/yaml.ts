@@ -10,7 +10,7 @@ export const MAX_YAML_BYTES = 1024 * 1024;
 type Yaml = typeof import('yaml');
 
 export interface YamlFile {
-  /** Plain data; null for an empty file. An integer whose digits a number would change is a bigint. */
+  /** The parsed data, or null for an empty file. Integers too large for a number are bigints. */
   value: unknown;
   /** Returns the line of the key or item at `path`, or else the line of its nearest ancestor. */
   lineOf(path: Path): number;
@@ -62,7 +62,7 @@ function textOf(bytes: Buffer, name: string): string {
   }
 }
 
-/** Checks for repeated keys and bad aliases. The library's own checks are quadratic for keys and omit alias lines. */
+/** Rejects repeated keys and bad aliases. The library's own checks are slow and give no line for an alias. */
 function checkNodes(yaml: Yaml, document: Document, at: (offset: number) => string): void {
   const anchors = new Map<string, unknown>();
   yaml.visit(document, {

@@ -14,10 +14,7 @@ export interface ApplyOptions {
   prune?: boolean | undefined;
 }
 
-/**
- * Compares the file with the broker, and changes nothing. The steps are in the order in which they must run: a
- * subscription exists before a schedule can publish to it.
- */
+/** Returns the steps that make the broker match the file, in the order they must run. Changes nothing. */
 export async function planApply(
   broker: Broker,
   manifest: Manifest,
@@ -58,7 +55,7 @@ function typeFacts({ description, public: isPublic, schema, rules = {}, messages
   };
 }
 
-/** Flattens a schema so that a deep change shows as one line. A key with a dot is quoted to keep paths distinct. */
+/** Flattens a schema into paths and values, so that a deep change shows as one line of the plan. */
 function leavesOf(path: string, value: unknown): [string, string | undefined][] {
   const members = typeof value === 'object' && value && !Array.isArray(value) ? Object.entries(value) : [];
   if (members.length === 0) return [[path, JSON.stringify(value)]];

@@ -37,7 +37,7 @@ async function typeOf(section: Section, readRelative: ReadRelativeFile): Promise
     public: keys.public?.value as boolean | undefined,
     schema: keys.schema && (await schemaOf(keys.schema, readRelative)),
     rules,
-    // Messages are checked against the short rules, unless a schema may add other fields and rules.
+    // Custom error messages must refer to the short rules, unless the type also has a schema.
     messages: keys.messages && messagesOf(keys.messages, keys.schema ? undefined : (rules ?? {})),
   };
 }

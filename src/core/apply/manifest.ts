@@ -15,7 +15,7 @@ import { readYaml } from '../yaml.js';
 import { type ReadRelativeFile, typesOf } from './manifest-types.js';
 import { Section } from './section.js';
 
-/** A declaration and its section of the file. Finding a line number is slow, so only errors look the number up. */
+/** Something declared in the file. Its `section` lets an error give the line number. */
 export interface Declared {
   section: Section;
 }

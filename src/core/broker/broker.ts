@@ -8,7 +8,7 @@ import type { Subscriptions } from './subscriptions.js';
 import type { TakenLetters, Takeover } from './taken.js';
 import type { Tracking } from './tracking.js';
 
-/** The capabilities that a broker may have. Core decides each outcome, and these parts store outcomes in batches. */
+/** The capabilities that a broker may have. They store what core decides, and decide no outcome themselves. */
 export interface Parts {
   reader: Reader;
   writer: Writer;
@@ -55,7 +55,7 @@ export interface Broker extends Partial<Parts> {
   readOnly?: boolean;
   /** Where operator changes are recorded, for a broker without `records`. */
   auditRecords?: Records;
-  /** The broker's URL in one fixed spelling, with no user, password or key. It is set along with `takeover`. */
+  /** The broker's canonical URL, without credentials. Only a broker with `takeover` has an origin. */
   origin?: string;
   /** Reviews a whole replay or purge before any dead letter moves, and throws to refuse the move. */
   reviewMove?(move: IntendedMove): Promise<MoveReview | undefined>;

@@ -5,7 +5,7 @@ import type { Position } from './log.js';
 
 export type LetterState = 'dead' | 'replaying' | 'resolved';
 
-/** Names a letter as it was when listed, and goes stale once the letter is replayed. A ref has no newline or tab. */
+/** A handle for moving a listed letter, valid until the letter is replayed. It has no newline or tab. */
 export type LetterRef = string;
 
 /** The first delivery, or one replay, with its failed attempts. */
@@ -77,10 +77,7 @@ export interface LetterResults {
   failed: { ref: LetterRef; reason: string; unconfirmed?: boolean | undefined }[];
 }
 
-/**
- * How one step of a move ended for one letter: undefined if the step is done, or `stale` if someone else has moved the
- * letter. Otherwise `reason` says why the step failed or, with `unconfirmed`, why its result is unknown.
- */
+/** One letter's result: undefined if done, `stale` if already moved, or why it failed or is `unconfirmed`. */
 export type MoveOutcome = undefined | 'stale' | { reason: string; unconfirmed?: boolean };
 
 /** How far a batch had got when its broker failed. The letters in none of these counts were not tried. */

@@ -38,7 +38,7 @@ export type Outcome = { index: number } & (
   | { kind: 'release' }
   /** This worker's code cannot handle the event, which stays pending for workers with a different `accepts`. */
   | { kind: 'decline' }
-  /** The event stays leased, and keeps these failures if the lease is lost. */
+  /** Stored before a risky attempt. The event stays leased, and `failures` count if the worker then dies. */
   | { kind: 'started'; failures: Failure[] }
   | { kind: 'retry'; afterMs: number; failures: Failure[] }
   /** The event becomes a dead letter, unless the subscription's `dlq` is off. */
@@ -47,7 +47,7 @@ export type Outcome = { index: number } & (
 
 export interface WorkerIdentity extends WorkerInfo {
   subscription: string;
-  /** A key for the events that this worker's code handles. A declined event goes to workers with another key. */
+  /** Identifies the events that this worker's code handles. An event it declines goes to workers with another value. */
   accepts: string;
 }
 
@@ -63,7 +63,7 @@ export interface Delivery {
   claim(worker: WorkerIdentity, limit: Limit, signal: AbortSignal): Promise<Lease | undefined>;
   /** Yields the subscription's state now and after each change, and undefined once the subscription is gone. */
   watch(name: string, signal: AbortSignal): AsyncIterable<SubscriptionState | undefined>;
-  /** Renews leases and records a heartbeat. Recreating the subscription at `position` would lose no event. */
+  /** Renews leases and records a heartbeat. `position` is a safe place to recreate an expired subscription. */
   renew(worker: WorkerIdentity, tokens: string[]): Promise<{ lost: string[]; position?: Position | undefined }>;
   /** Stores outcomes for some or all of a lease's events, atomically with `writes`. A repeat is harmless. */
   settle(token: string, outcomes: Outcome[], writes?: RecordWrite[]): Promise<'ok' | 'lost'>;

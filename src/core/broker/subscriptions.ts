@@ -44,7 +44,7 @@ export interface Uncounted {
   why: string;
   /** How many dead letters the broker shows signs of. If undefined, there may be any number. */
   suspected?: number | undefined;
-  /** The shared dead-letter queue whose own entry in the subscription list counts these failures. */
+  /** The shared dead-letter queue under which this subscription's dead letters are counted instead. */
   countedIn?: string | undefined;
 }
 
@@ -74,7 +74,7 @@ export interface SubscriptionInfo {
   workerList?: WorkerInfo[] | undefined;
   /** No event at or before this position is pending, except for replays. */
   position?: Position | undefined;
-  /** The positions that a limit or a purge removed before this subscription read them. A seek clears the range. */
+  /** The range of events that the broker deleted before this subscription read them. A seek resets this field. */
   dropped?: { first: Position; last: Position } | undefined;
   /** Broker-specific facts, which are shown unchanged. */
   details?: Record<string, string | number | boolean> | undefined;
@@ -107,7 +107,7 @@ export interface Subscriptions {
   /** Pauses the subscription, or resumes it if `pause` is undefined. */
   pause?(name: string, pause: Pause | undefined): Promise<void>;
   previewSeek?(name: string, to: Start): Promise<SeekPreview>;
-  /** Moves to `to`, dropping leases and retries but not dead letters. The record space `clear` is emptied too. */
+  /** Moves the subscription to `to` and drops its leases and retries. Also empties the record space `clear`. */
   seek?(name: string, to: Start, clear?: string): Promise<void>;
 }
 

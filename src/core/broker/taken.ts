@@ -22,7 +22,7 @@ export interface TakenLetter
     Pick<Letter, 'subscription' | 'error' | 'attempts' | 'failedAt' | 'rounds'> {
   queue: string;
   json: string;
-  /** The broker's own message id, if any. With an id, a letter that is taken again after a crash is stored once. */
+  /** The broker's own message id, if any. It prevents a duplicate when a take is repeated after a crash. */
   nativeId?: string | undefined;
 }
 
@@ -38,7 +38,7 @@ export interface TakenMessage extends StoredMessage {
 export interface Takeover {
   /** Lists the queues that `take` would empty for a subscription, a queue or everything. It touches no message. */
   takeable(name: string | undefined): Promise<Takeable[]>;
-  /** Takes up to `most` letters out of a queue, oldest first. A batch is removed only once `keep` has resolved. */
+  /** Passes up to `most` letters to `keep`, oldest first. A batch leaves the queue only after `keep` resolves. */
   take(
     from: { queue: string; most: number },
     keep: (letters: TakenLetter[]) => Promise<void>,
@@ -66,7 +66,7 @@ export interface TakenLetters {
   get(id: string, origin: string | undefined): Promise<Letter | undefined>;
   counts(origin: string): Promise<{ subscription: string; queue: string; count: number }[]>;
   origins(refs: LetterRef[]): Promise<string[]>;
-  /** Loads about a megabyte of messages at most, in order, skipping missing letters. `read` counts the refs used. */
+  /** Loads the messages of the first `read` refs, up to about a megabyte. Missing letters are skipped. */
   messages(refs: LetterRef[]): Promise<{ messages: TakenMessage[]; read: number }>;
   /** Deletes the letters, and returns the refs of any that were already gone. */
   forget(refs: LetterRef[]): Promise<LetterRef[]>;

@@ -14,7 +14,7 @@ const MAX_CACHED_CAUSES = 10_000;
 const STATUS = String.raw`[1-5]\d\d`;
 const WHOLE = String.raw`(?![\w-]|\.\d| (?:ms|[a-z]{2,}[^\Wsiu]s)\b)`;
 
-/** Text that matches these patterns is not masked: a status or exit code is the cause itself, and S3 is not an id. */
+/** Parts of an error that stay unmasked because they tell causes apart: status codes, exit codes, names like S3. */
 const KEPT = [
   String.raw`\b(?:HTTP(?:/[\d.]+)?|SMTP|status(?:[ _-]?code)?|(?<!(?:zip|post|postal|area|coupon|promo|product) ?)code|errno|sqlstate|exited with)["']?[ :=#(]{1,3}["']?-?\d(?:[\dA-Z]{4}|\d{0,4})(?:[ -]\d\.\d\.\d+)?(?![\w-]|\.\d)`,
   String.raw`\berror [(#]?\d{1,5}${WHOLE}`,
@@ -44,7 +44,7 @@ const MASKS: [string, string][] = [
 ];
 /** Matches the parts of an error to mask. The lookbehind prevents matches inside a word, which also saves time. */
 const VARIABLE = new RegExp(String.raw`(?<![a-z\d])(?:${MASKS.map(([, source]) => `(${source})`).join('|')})`, 'gi');
-/** Matches the number and id masks. They hash alike, so that an id that looks like a number stays in its group. */
+/** Matches `<id>` and `<n>`, which grouping treats as equal because an id can happen to be all digits. */
 const NUMBER_OR_ID = /<id>|<n>[a-zµ]*/gi;
 
 export function maskError(error: string): string {

@@ -15,7 +15,7 @@ export type Rewrite = (json: string, letter: Letter) => string | Buffer | Promis
 /** Checks a rewritten event, and gives it as compact JSON with its new id. */
 export type EditCheck = (letter: Letter, text: string | Buffer) => Promise<string>;
 
-/** Attributes that `--set` may add. Any other new name is more likely a data field that lacks its `data.`. */
+/** Attributes that `--set` may add. Any other new name is probably a data field typed without the `data.` prefix. */
 const ADDABLE = ['data', 'subject', 'time', 'datacontenttype', 'dataschema', 'correlationid', 'traceparent'];
 
 export function eventOfLetter({ id, json }: Letter): string {

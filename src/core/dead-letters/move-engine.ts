@@ -4,8 +4,8 @@ import { EvtError } from '../errors.js';
 
 export interface Fetching<Held> {
   /**
-   * Calls `use` with the letters that are still dead, some at a time, and hides them from other readers until that call
-   * ends. Letters that never reach `use` are stale, unless `fetch` resolves to another reason for their absence.
+   * Passes the letters to `use` in batches, hiding each batch from other readers until `use` ends.
+   * Letters not passed to `use` count as stale (no longer dead), or as failed if `fetch` returns a reason.
    */
   fetch(
     location: string,
@@ -41,7 +41,7 @@ export function refsByLocation(refs: LetterRef[]): { location: string; keys: str
   return [...groups.values()];
 }
 
-/** Sends the items that are objects, and returns an outcome for every item. A string item is a refusal's reason. */
+/** Returns an outcome for each item. Objects are sent, and a string is the reason why its letter was refused. */
 export async function sendAccepted<Item extends object>(
   items: (Item | string)[],
   send: (accepted: Item[]) => Promise<MoveOutcome[]>,

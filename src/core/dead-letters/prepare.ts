@@ -18,7 +18,7 @@ export interface Consent {
 
 export interface PreparedMove<Preview, Result> {
   preview: Preview;
-  /** What the operator has yet to agree to. `run` throws until the move is prepared again with those options. */
+  /** Confirmations that the operator has not given yet. `run` throws while any remain. */
   consents: Consent[];
   run(signal: AbortSignal, onProgress?: MoveOptions['onProgress']): Promise<Result>;
 }

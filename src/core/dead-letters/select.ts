@@ -8,7 +8,7 @@ import { findSubscription, outlineSubscriptions } from '../subscriptions/find.js
 import { resolveSettings } from '../subscriptions/settings.js';
 import { groupOf } from './cause.js';
 
-/** Pages are small so that the garbage collector frees each page early, before promoting it to the old generation. */
+/** Pages are small because the garbage collector frees short-lived pages much sooner. */
 const LETTERS_A_PAGE = { count: 500, bytes: 256 * 1024 };
 
 /** A letter is selected if it meets every condition that is given. */
@@ -42,7 +42,7 @@ export const nothingLeftOut = (): LeftOut => ({ expired: 0, omissions: [] });
 /** Whether some dead letters could not be seen, in which case no result may be presented as complete. */
 export const isIncomplete = ({ omissions }: LeftOut) => omissions.some(({ hidesLetters }) => hidesLetters);
 
-/** Yields the pages of a scan, and stores the omissions that `endScan` throws in `leftOut`. */
+/** Yields a scan's pages. If the scan ends by reporting omissions, they go into `leftOut` instead of being thrown. */
 export async function* notingOmissions<Page>(pages: AsyncIterable<Page>, leftOut: LeftOut): AsyncGenerator<Page> {
   try {
     yield* pages;

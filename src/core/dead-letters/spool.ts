@@ -5,7 +5,7 @@ import { EvtError, fileProblem } from '../errors.js';
 
 const IN_MEMORY_BYTES = 1024 * 1024;
 
-/** Keeps pages of text in order. Past a megabyte, pages go to an unlinked file, which cannot outlive the process. */
+/** A list of text pages that spills past one megabyte into a temporary file, which vanishes with the process. */
 export class Spool {
   private readonly pages: (string | { offset: number; length: number })[] = [];
   private bytes = 0;

@@ -4,7 +4,7 @@ import { runAudited } from '../operations/audit.js';
 
 export interface TakePlan {
   name: string | undefined;
-  /** The queues to take from. Each count is a cap, so that a queue which keeps filling cannot prolong the take. */
+  /** The queues to take from. At most each queue's planned count is taken, even if more letters arrive. */
   queues: Takeable[];
   limit: number | undefined;
 }

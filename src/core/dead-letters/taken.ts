@@ -42,7 +42,7 @@ export function withTakenLetters(broker: Broker, openOrigin?: (origin: string) =
     return verb === 'list-letters' && caution?.level === 'no' && (await holds(name)) ? undefined : caution;
   };
 
-  /** Ends a scan after the taken letters, with an omission, if the broker's own letters cannot be listed. */
+  /** Reports the scan as incomplete if only taken letters can be listed, and not those still on the broker. */
   const endIfUnlistable = async (name: string | undefined) => {
     const caution = (await holds(name)) ? await broker.check?.('list-letters', name) : undefined;
     if (caution?.level !== 'no') return;

@@ -9,7 +9,7 @@ import { type LeftOut, type LetterSelector, selectLetters } from './select.js';
 
 const LETTERS_A_COMMIT = 500;
 
-/** Yields export records. Each has its subscription's patterns and filter, so an import can create the subscription. */
+/** Yields export records. They include patterns and filters, so that an import can recreate the subscriptions. */
 export async function* exportLetters(
   broker: Broker,
   selector: LetterSelector,

@@ -54,7 +54,7 @@ export interface VerifyResult extends VerifyTally {
 }
 
 export interface VerifyOptions extends Omit<ReplayOptions, 'onProgress'> {
-  /** How long to wait without any outcome. The default is the time that all of a letter's attempts can take. */
+  /** How long to wait for the next outcome. The default allows for all of a letter's attempts. */
   timeoutMs?: number | undefined;
   onProgress?: ((tally: VerifyTally) => void) | undefined;
 }
@@ -63,7 +63,7 @@ function absenceOf({ pause, workers }: SubscriptionInfo): 'paused' | 'no-worker'
   return pause ? 'paused' : workers === 0 ? 'no-worker' : undefined;
 }
 
-/** Throws unless each receiver has a worker and is not paused. With no `plan` or `to`, checks only the broker. */
+/** Throws unless the broker can verify replays and each receiving subscription has a worker and is not paused. */
 export async function checkVerifiable(broker: Broker, plan?: LetterPlan, to?: string): Promise<void> {
   if (!broker.verification) {
     throw new EvtError('unsupported', `Cannot verify a replay on ${broker.traits.name}, which records no outcome`, {
@@ -114,7 +114,7 @@ class VerifiedReplay {
       const size = BATCH_SIZES[Math.min(round, BATCH_SIZES.length - 1)] as number;
       this.tried = 0;
       this.died = 0;
-      // Letters that someone else has moved prove nothing, so further letters replace them in the batch.
+      // A letter that someone else already moved does not count as tried, so the batch is topped up.
       while (this.tried < size && this.died <= size * TOLERATED_SHARE) {
         const batch = take(limiter.step(size - this.tried));
         more = batch !== undefined;

@@ -73,7 +73,7 @@ export class Attempt implements Cause {
     return failures.length >= maxAttempts ? { index, kind: 'dead', failures } : undefined;
   }
 
-  /** Returns the outcome to store before running an event that may crash the worker, so a crash costs an attempt. */
+  /** Returns a failure to store in advance, so that the attempt still counts if the handler crashes the worker. */
   crashOutcome(): Outcome {
     return { index: this.index, kind: 'started', failures: [...this.failures, { at: Date.now(), error: WORKER_DIED }] };
   }

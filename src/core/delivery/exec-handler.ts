@@ -27,7 +27,7 @@ export interface ExecOptions {
 export function execHandler(command: string, options: ExecOptions): Handler {
   return (attempt) =>
     new Promise((resolve, reject) => {
-      // The command gets its own process group, so that a timeout kills its children too and Ctrl-C does not reach it.
+      // A separate process group lets a timeout kill the command's children, and shields the command from Ctrl-C.
       const child = spawn(command, {
         shell: true,
         detached: true,

@@ -39,7 +39,7 @@ export function retryAfterMs(header: string | undefined, now = Date.now()): numb
 export function forwardHandler(url: URL, options: ForwardOptions): Handler {
   let downSince: number | undefined;
   let pausing: Promise<unknown> | undefined;
-  /** Builds the error that makes the worker wait. Waits match the outage so far, so they double up to a maximum. */
+  /** Builds the error that makes the worker wait for as long as the webhook has been down, within limits. */
   const hold = (problem: string, askedMs?: number) => {
     downSince ??= performance.now();
     const holdMs = Math.min(MAX_HOLD_MS, Math.max(LEAST_HOLD_MS, performance.now() - downSince));

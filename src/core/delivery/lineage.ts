@@ -45,7 +45,7 @@ export function lineageFromEnvironment(env: NodeJS.ProcessEnv = process.env): Li
   };
 }
 
-/** Fills in the draft's unset lineage. A delay resets the depth, as a handler that reschedules itself is not a loop. */
+/** Fills in the draft's unset lineage. A delayed event restarts the depth count that detects loops. */
 export function inherit(draft: Draft, lineage: Lineage): Draft {
   if (!lineage.correlationId && !lineage.causationId && !lineage.traceparent && !lineage.depth) return draft;
   const { extensions } = draft;

@@ -57,7 +57,7 @@ export class OpenLease {
     return this.settling;
   }
 
-  /** Marks the lease as lost, but only after any settle in flight, which may have closed the lease normally. */
+  /** Marks the lease as lost, unless the outcomes that are being stored right now close it normally. */
   confirmLoss(): void {
     void this.settling.then(() => this.lose());
   }

@@ -21,7 +21,7 @@ export interface RunnerOwner {
   onHold(hold: HoldError): void;
 }
 
-/** Runs claimed events through a handler, with concurrency, timeouts and order. Crash suspects run alone. */
+/** Runs claimed events through a handler. An event that may have crashed a worker runs alone. */
 export class Runner implements ScheduledWorker {
   /** Woken when a handler ends or events are released. */
   readonly progress = new Wakeup();
@@ -123,7 +123,7 @@ export class Runner implements ScheduledWorker {
         this.start(attempt, performance.now());
         this.watchDeadlines();
         while (this.active.size > 0) await this.progress.wait();
-        // The outcome is stored before other handlers run, or a crash that they cause would count against this event.
+        // Stores this outcome first, so that a crash in another handler is not blamed on this event.
         const following = this.queue[this.next];
         if (!following?.note?.suspect || following.lease !== attempt.lease) await attempt.lease.flush();
       }
@@ -186,7 +186,7 @@ export class Runner implements ScheduledWorker {
     if (outcome.kind === 'retry' && this.owner.settings().ordered) this.releaseQueued();
   }
 
-  /** One timer serves all handlers: `active` is in start order, so its first attempt has the nearest deadline. */
+  /** Sets one timer for the timeout of the oldest running attempt, which is always the first to expire. */
   private watchDeadlines(): void {
     if (this.timer || this.active.size === 0) return;
     const [oldest] = this.active;

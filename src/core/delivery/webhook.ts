@@ -7,7 +7,7 @@ const CONNECT_MS = 3000;
 export interface WebhookAnswer {
   status: number;
   headers: IncomingHttpHeaders;
-  /** The start of the body. The buffer exceeds `keptBytes` only when the target sent more than `keptBytes`. */
+  /** The start of the response body. A length over `keptBytes` means that the body may have been cut short. */
   body: Buffer;
 }
 

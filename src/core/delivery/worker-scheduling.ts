@@ -1,4 +1,4 @@
-// Decides which of a process's workers starts first, and isolates suspect events, whose last worker died.
+// Takes turns among the workers of a process. A "suspect" event may have crashed a worker, so it runs alone.
 import { poll } from '../time/waiting.js';
 
 export interface ScheduledWorker {
@@ -8,7 +8,7 @@ export interface ScheduledWorker {
   pump(): void;
 }
 
-/** Other workers pause for suspect events for at most this long, as one subscription must never block another. */
+/** The longest that other workers pause while a suspect event runs, so that it cannot block their subscriptions. */
 const GIVE_WAY_MS = 2000;
 
 const members = new Set<ScheduledWorker>();

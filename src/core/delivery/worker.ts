@@ -30,7 +30,7 @@ import { join, leave } from './worker-scheduling.js';
 
 const RETRY_MS = 1000;
 const REPEAT_PROBLEM_MS = 30_000;
-/** Events that have not started this long after their claim are released, so that a less busy worker can claim them. */
+/** A claimed event that waits this long to start is released, so that a less busy worker can claim it. */
 const MAX_QUEUED_MS = 1000;
 
 export interface WorkerOptions {
@@ -46,7 +46,7 @@ export interface WorkerOptions {
   recreate?: ((after: Position) => Promise<unknown>) | undefined;
   onState?: ((state: SubscriptionState) => void) | undefined;
   onFailure?: ((attempt: Attempt, outcome: Outcome & { failures: Failure[] }) => void) | undefined;
-  /** Called with each error of the broker or a handler's target that the worker retries. Repeats are suppressed. */
+  /** Called when the broker or a webhook fails and the worker will retry. Repeated errors are suppressed. */
   onProblem?: ((error: unknown) => void) | undefined;
 }
 
@@ -155,7 +155,7 @@ export class Worker {
     this.changed.wake();
   }
 
-  /** Finishes running handlers and releases queued events. `now` also aborts the handlers and releases their events. */
+  /** Stops the worker once its running handlers finish. With `now`, aborts them and releases their events. */
   stop({ now = false } = {}): Promise<void> {
     this.stopping.abort();
     this.interrupt();
@@ -259,7 +259,7 @@ export class Worker {
       else attempts.push(new Attempt(stored, lease, index, claimed.notes[index]));
     }
     this.runner.add(attempts);
-    // A lease from an older revision may be void or paused, and a lease from a newer revision needs the new settings.
+    // Releases the events if the subscription changed during the claim, as by a pause, a seek or new settings.
     if (interrupted || claimed.revision !== this.current.revision) this.runner.releaseQueued();
   }
 

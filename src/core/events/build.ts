@@ -80,7 +80,7 @@ function timeNow(): string {
   return clock.text;
 }
 
-/** Builds a valid event from a draft. An explicit id gets no default time, so a resend is an identical event. */
+/** Builds a valid event. A draft with its own id gets no default time, so resending it gives an identical event. */
 export function buildEvent(draft: Draft): PreparedEvent {
   const { payload, extensions, delayMs, depth, wantsReply } = draft;
   const defaultContent = payload && ('json' in payload ? 'application/json' : 'application/octet-stream');

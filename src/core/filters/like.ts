@@ -1,6 +1,6 @@
 const PIECE = /\\[%_]|[\s\S]/gu;
 
-/** Compiles a LIKE pattern. Each fixed-length run between `%` signs takes its leftmost match, with no backtracking. */
+/** Compiles a LIKE pattern. The parts between `%` signs are found left to right, so matching never backtracks. */
 export function compileLike(pattern: string): (text: string) => boolean {
   const runs: (string | null)[][] = [[]];
   for (const [piece] of pattern.matchAll(PIECE)) {

@@ -24,7 +24,7 @@ export type Numeric = bigint | number;
 
 export type Problem = 'missingAttribute' | 'math' | 'cast' | 'functionEvaluation';
 
-/** The event under evaluation and the first problem found. Problems are common, so they are recorded, not thrown. */
+/** The event being evaluated, and its first evaluation error. Such errors are too common to throw. */
 export interface Scope {
   bytes: Buffer;
   start: number;

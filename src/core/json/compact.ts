@@ -4,7 +4,7 @@ import { isSpace, NEWLINE, QUOTE } from './characters.js';
 import { skipString } from './navigate.js';
 import { JsonFault, type Scan, scanJson } from './scan.js';
 
-/** Valid JSON with no white space between tokens. Subtract `offset` from the scan's offsets to index `bytes`. */
+/** Valid JSON with no white space between tokens. Position `p` in `scan` is `bytes[p - offset]`. */
 export interface CompactJson {
   bytes: Buffer;
   scan: Scan;

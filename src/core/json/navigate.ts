@@ -55,7 +55,7 @@ export function textAt(bytes: Buffer, start: number): string {
   return bytes.toString('utf8', start, skipValue(bytes, start));
 }
 
-/** The offsets of the elements of the array, or of the member values of the object, at `start`. */
+/** Returns the offset of each value in the array or object that begins at `start`. */
 export function childrenAt(bytes: Buffer, start: number): number[] {
   const named = bytes[start] === OPEN_OBJECT;
   const offsets: number[] = [];
@@ -88,7 +88,7 @@ export function memberLocator(name: string, { unique = false, anyCase = false }:
       const nameEnd = skipString(bytes, nameStart);
       let same = 1;
       while (same < wanted.length && bytes[nameStart + same] === wanted[same]) same++;
-      // Escapes allow several spellings of one name, so names that first differ at an escape are decoded.
+      // A name may be spelt with escapes, so a mismatch at a backslash is rechecked on the decoded name.
       const respelt = bytes[nameStart + same] === BACKSLASH || wanted[same - 1] === BACKSLASH;
       if (same === wanted.length || (respelt && stringAt(bytes, nameStart, nameEnd) === name)) {
         found = nameEnd + 1;

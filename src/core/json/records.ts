@@ -83,7 +83,7 @@ class Splitter<T> {
       if (this.passPunctuation(first)) continue;
       const scan = scanJson(bytes, this.at);
       if (first !== OPEN_OBJECT && first !== OPEN_ARRAY) {
-        // A scalar is complete only once the next byte shows that it does not start a longer number or a CSV row.
+        // Waits for the byte after a scalar, because `12` may turn out to be `123` or the start of a CSV row.
         if (scan.end === bytes.length && !final) return;
         const ended = scan.end === bytes.length || isSpace(bytes[scan.end]) || this.state.startsWith('list');
         if (!ended) throw new JsonFault('more text follows the value', scan.end);

@@ -33,7 +33,7 @@ function keepExact(key: string, value: unknown): unknown {
 /** Works like `JSON.stringify`, but writes bigints, and rejects values that would silently become `null` or `{}`. */
 export function stringifyJson(value: unknown): string | undefined {
   try {
-    // A replacer is three times slower, and only output that contains `null` or `{}` can have lost a value.
+    // Tries without the slow replacer first. Only output that contains `null` or `{}` can have lost a value.
     const plain: string | undefined = JSON.stringify(value);
     if (!plain?.includes('null') && !plain?.includes('{}')) return plain;
   } catch {

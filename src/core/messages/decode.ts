@@ -10,7 +10,7 @@ import { type EventParts, type Pieces, piecesOf } from './event-json.js';
 import { bodyFieldOf, fieldsAsJson } from './fields.js';
 import type { Binding, Header, Message } from './message.js';
 
-/** Returns the CloudEvents attribute that each header carries. A Redis field that serves as the body carries none. */
+/** Returns, for each header, the name of the CloudEvents attribute that it carries, if any. */
 export function headerAttributes({ headers, body }: Message, binding: Binding): (string | undefined)[] {
   const bodyField = body ? undefined : bodyFieldOf(headers);
   if (bodyField === -1) return [];

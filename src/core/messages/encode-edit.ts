@@ -80,7 +80,7 @@ function withAttributes(message: Message, changes: Changes, binding: Binding): M
   return { ...message, headers, properties };
 }
 
-/** Returns the message that a consumer would read as the edited event, as far as the message can carry the changes. */
+/** Writes an edited event back into its message. Changes that the message cannot carry may be left out. */
 export function encodeEdit(message: Message, edited: StoredEvent, binding: Binding): Message {
   const changes = changesOf(eventOfMessage(message, binding), edited);
   const changesData = [...changes.keys()].some(isData);
@@ -105,7 +105,7 @@ export function encodeEdit(message: Message, edited: StoredEvent, binding: Bindi
   return withAttributes(changed, changes, binding);
 }
 
-/** Compares loosely, as a text-only broker returns the number 5 as "5", and text that is JSON comes back parsed. */
+/** Compares two JSON values, treating 5 and "5" as equal, because some brokers store every value as text. */
 function isSame(asked: string | undefined, got: string | undefined): boolean {
   if (asked === got || asked === undefined || got === undefined) return asked === got;
   const [left, right] = [asked, got].map((json) => jsonOrUndefined(textOfJson(json)) ?? json) as [string, string];
@@ -115,7 +115,7 @@ function isSame(asked: string | undefined, got: string | undefined): boolean {
   return ours.every(([name, value], index) => theirs[index]?.[0] === name && isSame(value, theirs[index]?.[1]));
 }
 
-/** evt sets these attributes on an edited event, so a message that cannot carry them does not fail the edit. */
+/** Attributes that evt itself sets on an edited event. An edit succeeds even if the message cannot carry them. */
 const IDENTITY = ['id', 'causationid', 'correlationid'];
 
 /** Returns the event that the consumer will get after an edit, or throws if that event differs from the edit. */

@@ -11,11 +11,11 @@ import { kindOfJson, validEvent } from './valid-event.js';
 
 export interface EventParts extends Pick<Message, 'id' | 'source' | 'type' | 'time' | 'contentType' | 'isBinary'> {
   body: Buffer;
-  /** The attributes that the message carries beside its body. They override the inherited fallback fields. */
+  /** CloudEvents attributes found outside the body, as in headers. They override the message's fallback values. */
   attributes: Map<string, AttributeValue> | undefined;
 }
 
-/** An event's JSON is `opening`, `json` and a closing brace, or `json` alone when `opening` is empty. */
+/** An event's JSON in two parts: the full text is `opening + json + '}'`, or just `json` if `opening` is empty. */
 export interface Pieces {
   opening: string;
   json: Buffer;
@@ -38,7 +38,7 @@ export function structuredEvent(body: Buffer): StoredEvent | undefined {
   return json && kindOfJson(json) !== 'no-event' ? new StoredEvent(json.bytes) : undefined;
 }
 
-/** Consecutive messages mostly differ only in id and millisecond, so the JSON of the other attributes is cached. */
+/** The previous message's attributes as JSON, cached because the next message usually shares most of them. */
 let last:
   | { message: Pick<EventParts, 'source' | 'type' | 'contentType'>; second: number | undefined; text: string }
   | undefined;

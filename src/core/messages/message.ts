@@ -43,7 +43,7 @@ export interface Binding {
   properties?: Record<string, string>;
   /** The attribute that shows the message's key. */
   keyAttribute?: string;
-  /** The header in which an edited message names its original, where the message is not a CloudEvent. */
+  /** The header that holds the original's id after an edit, in a message that is not a CloudEvent. */
   causeHeader?: string;
   /** Whether a body may be the envelope that EventBridge puts around an event. */
   envelopes?: boolean;

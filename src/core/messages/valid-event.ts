@@ -87,8 +87,8 @@ function isValid(json: CompactJson): boolean {
 }
 
 /**
- * Returns a valid event unchanged. Otherwise each invalid attribute becomes text, under its own name if that makes it
- * valid, and else under a name prefixed with `meta`. `required` supplies any required attribute that was renamed.
+ * Repairs an event by turning invalid attributes into text. Any that are still invalid get the prefix `meta`.
+ * `required` supplies a replacement when `id`, `source` or `type` is renamed that way.
  */
 export function validEvent(json: CompactJson, required: { id: string; source: string; type: string }): Buffer {
   if (isValid(json)) return json.bytes;

@@ -59,7 +59,7 @@ export async function beginEntry(broker: Broker, by: string, change: Change): Pr
   return record;
 }
 
-/** Runs a change and records its end. A failure to record is ignored, because the change's own result matters more. */
+/** Runs a change and audits its result. A failure to write the audit entry is ignored. */
 export async function finishEntry<Result>(
   end: EndEntry,
   run: () => Promise<Result>,
@@ -76,8 +76,8 @@ export async function finishEntry<Result>(
 }
 
 /**
- * Runs an operator's change, which is recorded before it starts so that a crash cannot hide it. Every operator change
- * goes through here. The change keeps `progress` up to date, and `progress` is recorded if the change fails partway.
+ * Runs an operator's change, auditing it before it starts so that a crash cannot hide it.
+ * If the change fails partway, the audit entry also records `progress`.
  */
 export async function runAudited<Result>(
   broker: Broker,

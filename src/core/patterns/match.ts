@@ -4,7 +4,7 @@ export type TypeMatcher = (type: string) => boolean;
 
 const REMEMBERED_TYPES = 20_000;
 
-/** Matches a type's segments. Only the latest ANY wildcard backtracks, so the time is O(pattern × names). */
+/** Matches a type's segments against a pattern. Only the latest ANY wildcard is retried, which bounds the time. */
 function matches(pattern: readonly Segment[], names: readonly string[]): boolean {
   let step = 0;
   let retryStep = -1;

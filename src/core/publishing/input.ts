@@ -10,7 +10,7 @@ export interface EventInput {
   chunks: AsyncIterable<Buffer> | Iterable<Buffer>;
 }
 
-/** How records become events. If the draft has a type, each record is an event's data, and otherwise a whole event. */
+/** How input records become events. With `draft.type`, a record is the data; without, it is the whole event. */
 export interface EventTemplate {
   draft: Omit<Draft, 'type'> & { type?: string | undefined };
   /** Changes to apply to each event's data. */

@@ -9,7 +9,7 @@ import { publish } from './publish.js';
 
 const REQUEST_TIMEOUT_MS = 30_000;
 
-/** Reading every subscription's progress costs more than reading the reply, so progress is read at most this often. */
+/** Milliseconds between checks of whether any subscription can still reply. That check is costly. */
 const PROGRESS_CHECK_MS = 20;
 
 const UNFINISHED: Handled['state'][] = ['pending', 'running', 'retrying', 'replaying'];
@@ -52,7 +52,7 @@ export async function awaitReply(
     if (started < checkAt) return tracking.reply(position);
     const journey = (await tracking.journeys([position]))[0] as Journey;
     checkAt = Math.min(deadline, performance.now() + Math.max(PROGRESS_CHECK_MS, 3 * (performance.now() - started)));
-    // The reply is read after the subscriptions' states, so any subscription seen as finished has stored its reply.
+    // Reading the reply after the states ensures that a subscription which just finished has its reply seen.
     const answer = await tracking.reply(position);
     if (answer !== undefined) return answer;
     const handled = journey.handled.filter(({ state }) => state !== 'skipped');

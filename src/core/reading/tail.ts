@@ -8,7 +8,7 @@ import { compileContent, compileSelection, type Selection } from '../filters/sel
 import { normalizePatterns } from '../patterns/pattern.js';
 
 export interface TailOptions extends Partial<Selection> {
-  /** Where to start. The default is the end, or the beginning with `follow: false`, `last` or a past `until`. */
+  /** Where to start. Defaults to the end, but to the beginning if the other options ask for past events. */
   start?: Start | undefined;
   through?: Position | undefined;
   until?: number | undefined;

@@ -84,7 +84,7 @@ class Flow {
     return node;
   }
 
-  /** Maps the ids of an event's edited replays, which are not in the log, to that event, which gets their effects. */
+  /** Records the ids of an event's edited replays, so that the events they caused appear under the original. */
   private async indexEdits(node: Node): Promise<void> {
     for (const { letterId, replayedAt } of node.handled) {
       if (letterId === undefined || replayedAt === undefined) continue;
@@ -156,7 +156,7 @@ function arrange({ nodes, byId }: Flow): TraceStep[] {
     }
   };
   roots.forEach(walk);
-  // A node that no root reaches descends from a cycle, and following its causes finds that cycle.
+  // A node that is still unplaced descends from a cycle. Following its causes upwards finds the cycle.
   for (let node of all) {
     if (steps.has(node)) continue;
     for (const passed = new Set<Node>(); !passed.has(node); node = byId.get(node.cause as string) as Node)

@@ -43,7 +43,7 @@ function differingKeys(a: Schedule, b: Schedule): (typeof DEFINING)[number][] {
   return DEFINING.filter((key) => a[key] !== b[key]);
 }
 
-/** Throws if a schedule that has a handler in code would replace a schedule that has none, or the reverse. */
+/** Throws if a schedule declared in code would replace one from a file or command, or the reverse. */
 export function checkReplacement(current: Schedule | undefined, { name, origin }: Schedule): void {
   if (!current || (current.origin === 'code') === (origin === 'code')) return;
   const owner = { code: 'every() in a program', file: 'evt.yaml', command: 'evt schedule add' }[current.origin];
@@ -54,7 +54,7 @@ function noteChange(records: Records): Promise<boolean> {
   return records.write({ ...CHANGE_RECORD, value: String(Date.now()) });
 }
 
-/** Creates or replaces a schedule. Unchanged timing keeps the next tick, so a missed tick still fires. */
+/** Creates or replaces a schedule. If its timing is unchanged, an overdue tick is kept and still fires. */
 export async function saveSchedule(broker: Broker, schedule: Schedule, now = Date.now()): Promise<ScheduleState> {
   const records = partOf(broker, 'records', 'keep schedules');
   for (;;) {

@@ -71,7 +71,7 @@ async function fire(broker: Broker, first: StoredSchedule, { now, onProblem }: F
   return Number.POSITIVE_INFINITY;
 }
 
-/** Saves a schedule's state. A consume key gets `denied` for schedules without a handler, which `evt serve` fires. */
+/** Saves a schedule's state. Returns `denied` if this client's key must leave the schedule to `evt serve`. */
 function advance(records: Records, state: ScheduleState, revision: number): Promise<boolean | 'denied'> {
   return writeSchedule(records, state, revision).catch((error: unknown) =>
     isKind(error, 'denied') && state.origin !== 'code' ? 'denied' : Promise.reject(error),

@@ -50,7 +50,7 @@ function intervalOf(text: string): Recurrence | undefined {
   return { cron: `0 ${hours.join(',')} * * *` };
 }
 
-/** Reads cron or a phrase, whose "every" may be left out. A cron pattern is checked when it is compiled. */
+/** Parses a cron pattern or a phrase such as "every 5 minutes". Cron syntax is validated later. */
 export function recurrenceOf(schedule: string): Recurrence {
   const text = schedule.trim().replace(/\s+/g, ' ');
   if (/^@\w+$|^[\d*?][\d*?,/-]*(?: [^ :]+){4,6}$/.test(text)) return { cron: text };

@@ -14,7 +14,7 @@ export interface Presence extends WorkerInfo {
   handles: string[];
 }
 
-/** Whether this process may fire the schedule. A code schedule needs its handler here, or ticks would pile up. */
+/** Whether this process may fire the schedule. One declared in code fires only where its handler runs. */
 export function mayFire({ name, origin }: Schedule, handles: readonly string[]): boolean {
   return origin !== 'code' || handles.includes(name);
 }

@@ -4,7 +4,7 @@ import type { PreparedEvent } from '../events/prepare.js';
 import { isoTime } from '../time/instants.js';
 
 export const SCHEDULE_SPACE = 'schedules';
-/** Written after each change of a schedule, so that an idle scheduler reads one record and not all of them. */
+/** A record rewritten whenever any schedule changes, so that an idle scheduler needs to poll only this record. */
 export const CHANGE_RECORD = { space: 'settings', key: 'schedules-changed' };
 export const TICK_TYPE = 'evt.schedule.tick';
 const TICK_SOURCE = '/evt/schedules';

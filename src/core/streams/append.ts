@@ -33,7 +33,7 @@ export async function appendToStream(
     return { version: actual ?? 'none', position: undefined, duplicates: 0 };
   }
   await admitAll(broker, events);
-  // A server guarantees an atomic append only with an expected version, so the stream's current version is used.
+  // Without an expected version, a server may store only some events, so the current version is passed as expected.
   const borrowsVersion = expected === undefined && events.length > 1 && !broker.traits.embedded;
   for (;;) {
     try {

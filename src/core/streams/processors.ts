@@ -4,7 +4,7 @@ import { invalid, quoted } from '../errors.js';
 import { type Declaration, declareSubscription } from '../subscriptions/define.js';
 import { applySeek, documentSpace, planSeek } from '../subscriptions/seek.js';
 
-/** The record space that marks projectors whose documents remain from a deleted projector and must be cleared. */
+/** The record space that lists projectors which must first clear the documents of a deleted namesake. */
 export const STALE_SPACE = 'stale-documents';
 
 /** Creates a reactor or a projector. If the processor already exists, `startFrom` seeks it to that position. */
@@ -13,7 +13,7 @@ export async function prepareProcessor(broker: Broker, declaration: Declaration,
   const get = methodOf(broker, 'subscriptions', 'get', `run a ${role}`);
   const records = partOf(broker, 'records', `run a ${role}`);
   const isProjector = role === 'projector';
-  // Documents are read first, so that a projector that another process is just creating does not look stale.
+  // Documents are read before the definition, or a projector being created elsewhere could look deleted.
   const hasDocuments = isProjector && (await records.list(documentSpace(name), {}, 1)).length > 0;
   const existing = (await get(name))?.definition;
   // A projector's position and its documents are only valid together, so a projector cannot change roles.
@@ -22,7 +22,7 @@ export async function prepareProcessor(broker: Broker, declaration: Declaration,
   }
   const from = startFrom ?? declaration.from ?? 'beginning';
 
-  // Stale documents would have their events applied a second time. The mark outlasts a crash before they are cleared.
+  // A deleted projector's documents must go, or events would apply twice. The mark ensures this after a crash.
   const mark = { space: STALE_SPACE, key: name };
   if (hasDocuments && !existing) await records.write({ ...mark, value: 'true' });
   await declareSubscription(broker, { ...declaration, from });

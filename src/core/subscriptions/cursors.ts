@@ -1,10 +1,10 @@
-// Tracks a subscription's cursors in a log with numeric positions, and which selection applies to which range.
+// Tracks how far a subscription has read a numbered log, and which patterns and filter apply to each range.
 import { PRIORITIES } from '../events/priority.js';
 import { type Selection, selectionKey, selectionOf } from '../filters/selection.js';
 
 export const PRIORITY_LEVELS = PRIORITIES.map((_, level) => level);
 
-/** The number of fully delivered epochs to keep. Few are kept, because only `trace` reads them. */
+/** How many old selections to keep after all their events are delivered. Only `trace` reads them. */
 const PAST_EPOCHS = 20;
 const REMEMBERED_SKIPS = 50;
 
@@ -64,7 +64,7 @@ export function epochsAfterChange(
   return all.filter(({ through }, index) => through > behind || index >= all.length - PAST_EPOCHS);
 }
 
-/** Returns the cursors after a seek. Redelivered events use the current selection, and pending events keep theirs. */
+/** Returns the cursors after a seek. Events that are delivered again use the current patterns and filter. */
 export function cursorsAfterSeek({ cursors, epochs, skipped }: Cursors, current: Selection, to: number): Cursors {
   const behind = Math.min(...cursors);
   const pending = epochs.filter(({ through }) => through > behind);

@@ -122,7 +122,7 @@ export function flagOf(name: string): string {
   return name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
 }
 
-/** Parses the settings in `options`, which is keyed by `SettingRule.name`. `label` spells a name for an error. */
+/** Parses settings from options named as in `SettingRule.name`. `label` formats an option's name for errors. */
 export function parseSettings(options: object, label = (name: string) => name): Partial<Settings> {
   const settings: Record<string, unknown> = {};
   for (const [key, rule] of SETTING_RULES) {

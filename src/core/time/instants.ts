@@ -17,10 +17,7 @@ function dayExists(text: string): boolean {
   return day <= 28 || new Date(text.slice(0, 10)).getUTCDate() === day;
 }
 
-/**
- * Whether `text` names one instant, as an event's `time` must. Beside RFC 3339, producers write other ISO 8601 times
- * with an offset, such as one without seconds.
- */
+/** Whether `text` is an ISO 8601 time with an offset. This is looser than RFC 3339, as producers may omit seconds. */
 export function isEventTime(text: string): boolean {
   return WITH_OFFSET.test(text) && dayExists(text);
 }

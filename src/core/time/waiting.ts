@@ -6,7 +6,7 @@ export function sleep(durationMs: number, signal?: AbortSignal): Promise<void> {
   return new Wakeup().wait(signal, durationMs);
 }
 
-/** A condition variable. A wake reaches only current waiters, so never `await` between a check and `wait`. */
+/** A condition variable. A wake with no waiter is lost, so never `await` between checking and calling `wait`. */
 export class Wakeup {
   private readonly waiters = new Set<() => void>();
 

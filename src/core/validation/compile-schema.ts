@@ -40,7 +40,7 @@ function compile(schema: JsonSchema, options: Options): ValidateFunction {
   return ajv.compile(schema);
 }
 
-/** Compiles a schema that has passed `checkSchema`. A second check would take most of a quick publish's time. */
+/** Compiles a schema without validating it, which is slow. The schema must already have passed `checkSchema`. */
 export function compileSchema(schema: JsonSchema, { allErrors = true } = {}): ValidateFunction {
   return compile(schema, { allErrors });
 }

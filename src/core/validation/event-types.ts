@@ -4,7 +4,7 @@ import { compilePatterns, type TypeMatcher } from '../patterns/match.js';
 
 export type JsonSchema = boolean | { [keyword: string]: unknown };
 
-/** Custom messages by field, or `*` for any field: either one message for all rules, or one message per rule. */
+/** Custom error messages, keyed by field (`*` for any). Each entry is one message, or a message for each rule. */
 export type Messages = Record<string, string | Record<string, string>>;
 
 /** What evt.yaml declares for the events of one type or pattern. */
@@ -23,7 +23,7 @@ export type EventTypes = Record<string, EventType>;
 /** All types share one record, so that a publish loads them in one read. */
 export const TYPES_RECORD = { space: 'settings', key: 'types' };
 
-/** Types from a server are cached for this long, as reading them before every append would double the round trips. */
+/** How long a server's event types are cached, to save a round trip before each append. */
 const SERVER_CACHE_MS = 1000;
 export const NO_TYPES: EventTypes = {};
 

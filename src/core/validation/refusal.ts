@@ -8,7 +8,7 @@ import type { FailedRule, Finding } from './failed-rules.js';
 const VALIDATION_FAILED = 'evt.validation_failed';
 const ID_PREFIX = 'refusal-';
 
-/** Unpublished `evt.validation_failed` events, keyed by the error's `failedRules`, which survive rewrapping. */
+/** The `evt.validation_failed` event still to publish for each error, keyed by the error's `failedRules`. */
 const unannounced = new WeakMap<object, () => PreparedEvent>();
 
 /** Builds the error for an event that broke rules. `rest` is appended to the summary if `findings` is incomplete. */
@@ -30,7 +30,7 @@ export function refusalOf(event: PreparedEvent, findings: Finding[], rest?: stri
       ...lineage,
     });
   };
-  // Failures caused by an `evt.validation_failed` event are not announced, or a handler could flood the log.
+  // A handler of `evt.validation_failed` that publishes an invalid event must not trigger itself in a loop.
   if (!causationId?.startsWith(ID_PREFIX)) unannounced.set(failedRules, announcement);
   return new EvtError('invalid', escapeTerminal(summaryOf(failedRules.map(({ message }) => message))), {
     facts: { failedRules },

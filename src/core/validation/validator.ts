@@ -18,7 +18,7 @@ interface Check {
   /** Lazily compiled validators: `all` finds every failure, and `first` stops at the first failure. */
   compiled: { all?: ValidateFunction; first?: ValidateFunction };
   messages: EventType['messages'];
-  /** The value to validate when data is missing. Short rules get an object, so that each required field is reported. */
+  /** The stand-in for missing data. Short rules use `{}`, so that each required field is reported as missing. */
   absent: unknown;
 }
 

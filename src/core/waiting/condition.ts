@@ -22,7 +22,7 @@ export interface Expected {
 }
 
 export interface Condition {
-  /** `any` needs one of the expected events, `all` needs a distinct event for each, and `sequence` also needs order. */
+  /** `any` needs one expected event, `all` needs every one, and `sequence` needs every one in order. */
   mode: 'any' | 'all' | 'sequence';
   expected: Expected[];
   /** With `any`, every match is yielded until this condition is met. */
@@ -35,7 +35,7 @@ export function expectedOfPattern(text: string): Expected {
   return { label: pattern, pattern, test: (event) => matches(event.type) };
 }
 
-/** Reads each path as an attribute, or else from the data. The number 17 and the text "17" correlate. */
+/** Builds a function that reads an event's correlation value. Each path names an attribute, or else a data field. */
 export function correlatorOf(paths: readonly Path[]): Correlator {
   const locators = paths.map((path) => [eventLocator(path), eventLocator(['data', ...path])]);
   return ({ bytes, start }) => {

@@ -30,14 +30,14 @@ function assignSlot<Held>(flow: Flow<Held>, offer: Offer<Held>, tried = new Set<
   return place !== undefined;
 }
 
-/** Takes events one at a time, and says when they meet a condition. It follows every correlation value at once. */
+/** Detects when a series of events meets a condition, tracking each correlation value separately. */
 export class Matcher<Held> {
   /** The number of partial matches that were dropped to stay within the memory limit. */
   forgotten = 0;
   private readonly flows = new Map<string, Flow<Held>>();
   /** The uncorrelated events, which count for every flow. Each new flow starts with a copy. */
   private readonly common: Flow<Held>;
-  /** The number of uncorrelated events offered to each slot. For `all`, more offers than slots can never help. */
+  /** How many uncorrelated events were offered to each slot. `all` never needs more than the number of slots. */
   private readonly offered: number[];
   private bytes = 0;
 

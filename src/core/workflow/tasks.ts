@@ -42,7 +42,7 @@ function* tasksIn(list: Block | undefined): Generator<Block> {
   }
 }
 
-/** Treats `schedule.on` as a listen block. The workflow's timeout limits its work, so does not apply to the wait. */
+/** Treats `schedule.on` as a listen block. The workflow's own timeout does not apply to this wait. */
 function scheduledOn({ json, source, path }: Block): FoundTask {
   const placeOf = ([, ...inside]: Path) => source.placeOf([...path, ...inside]);
   const block = new Block(Buffer.from(`{"to":${json}}`), { ...source, placeOf });
