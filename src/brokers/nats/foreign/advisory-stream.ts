@@ -114,7 +114,7 @@ export class AdvisoryStream {
     return counts;
   }
 
-  /** Yields the source's reports, oldest first. Calls `onLeftOut` for each copy that is live or another stream's. */
+  /** Yields the source stream's reports, oldest first. Calls `onLeftOut` for copies that are not its letters. */
   async *reports({ state, config }: StreamInfo, onLeftOut?: () => void): AsyncGenerator<FailureReport[]> {
     const source = (await this.source.info()).config;
     const streams = takesOnlyAdvisories(config) ? [] : await listStreams(this.source.client);
@@ -153,7 +153,7 @@ export class AdvisoryStream {
     const found = await this.source.getAll(pointing.map(({ original }) => ({ seq: original as number })));
     for (const [index, report] of pointing.entries()) {
       const message = found[index];
-      // A stream that was deleted and created again has a different message at that sequence number.
+      // A message newer than the failure is unrelated: the stream was recreated and reused the sequence number.
       if (message && message.time <= report.failedAt + CLOCKS_DIFFER_MS)
         Object.assign(report, { message, subject: message.subject });
     }
@@ -204,7 +204,7 @@ const COPY_HEADERS = {
 const headerOf = ({ headers }: Message, ending: RegExp) =>
   headers.find(([name]) => ending.test(name) && !/^ce-/i.test(name))?.[1] || undefined;
 
-/** A copy's subject is often the original's with a prefix, as in dlq.orders.created. The likeliest subject is first. */
+/** Guesses a copy's original subject, likeliest first. For example, dlq.orders.created suggests orders.created. */
 function originalSubjectsOf(copy: Message): string[] {
   const tokens = copy.subject.split('.');
   return [headerOf(copy, COPY_HEADERS.subject) ?? [], tokens.map((_, index) => tokens.slice(index).join('.'))].flat();

@@ -55,7 +55,7 @@ export function describeDeleted([name, dead]: [string, number]): SubscriptionInf
   return { name, patterns: [], ...counts, oldestPendingAt: null, details: { kind: 'deleted consumer' } };
 }
 
-/** Trimmed unread messages show only until the consumer reads again. A narrow filter may have matched none of them. */
+/** Returns the range trimmed before the consumer read it. The gap shows only until the consumer's next read. */
 function droppedOf(
   { config, delivered }: ConsumerInfo,
   { config: stream, state }: StreamInfo,

@@ -47,7 +47,7 @@ export async function openForeignStream(client: NatsClient, name: string): Promi
   const canPause = client.isAtLeast(2, 11);
   const noPause = `Pausing a consumer needs NATS 2.11, and this server is ${client.version}. The ways around that lose messages or use up deliveries, so stop the consumer's program instead.`;
 
-  /** A cluster never answers CONSUMER.INFO if the consumer's server is down, but CONSUMER.LIST names the consumer. */
+  /** Finds one or all consumers. A cluster is asked for its list, as CONSUMER.INFO hangs if a server is down. */
   async function consumersNamed(wanted: string | undefined): Promise<ConsumerList> {
     if (wanted !== undefined && !client.clustered)
       return { consumers: [(await findConsumer(stream, wanted)) ?? []].flat(), missing: [] };

@@ -90,7 +90,7 @@ export function foreignDeadLetters(advisories: AdvisoryStream): NativeDeadLetter
     async remove(reports, after) {
       const deleted = await letters.delete(reports.map(({ seq }) => seq));
       const config = after === 'replay' ? (await source.info()).config : undefined;
-      // A work queue keeps an exhausted message for good, and would give it to the next consumer that is created.
+      // The original is deleted too. Otherwise a work queue would keep it, and deliver it to the next new consumer.
       if (config?.retention === 'workqueue' && !config.deny_delete)
         await source.delete(reports.flatMap(({ original }) => original ?? []));
       return deleted.map((wasThere) => (wasThere ? undefined : 'stale'));

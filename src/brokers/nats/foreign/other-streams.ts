@@ -16,7 +16,7 @@ export function listStreams(client: NatsClient): Promise<StreamInfo[]> {
 export const isCapturedBy = ({ subjects = [] }: StreamConfig, subject: string) =>
   subjects.some((filter) => subjectMatches(filter, subject));
 
-/** Names everyone who gets a copy of a subject's messages, through any chain of mirrors, sources and republishing. */
+/** Lists where a subject's messages are copied to, following chains of mirrors, sources and republishing. */
 export function downstreamOf(
   streams: StreamInfo[],
   from: StreamConfig,

@@ -7,12 +7,12 @@ import { filterOf, subjectMatches, subjectsOverlap } from '../wire/subjects.js';
 import { messageOf } from './message.js';
 import { followQueue } from './queue-tap.js';
 
-/** What a work-queue or interest stream keeps depends on its consumers, so evt must not add a consumer. */
+/** Whether the stream deletes acknowledged messages. If so, evt must add no consumer, as that affects retention. */
 export function removesAcknowledged({ retention }: StreamConfig): boolean {
   return retention !== 'limits';
 }
 
-/** Says which patterns fit none of the stream's subjects. A stream that copies others may hold any subject. */
+/** Returns a notice naming the patterns that match none of the stream's subjects, if those subjects are known. */
 function patternNotice({ name, subjects = [], subject_transform, sources, mirror }: StreamConfig, patterns: string[]) {
   if (sources?.length || mirror) return undefined;
   const transformed = subject_transform?.dest.replace(/\{\{\s*(?:wildcard|partition)[^}]*\}\}|\$\d+/gi, '*');

@@ -23,7 +23,7 @@ interface Route {
   others: string[];
 }
 
-/** A consumer that was rewound or created again receives the original message without a replay. */
+/** Whether the consumer will receive the original message again without a replay, as after a rewind or recreation. */
 function isDueAgain({ original, failedAt }: FailureReport, consumer: ConsumerInfo | undefined): boolean {
   if (original === undefined || !consumer) return false;
   const mayBeInFlight = Date.parse(consumer.created) > failedAt && consumer.num_ack_pending > 0;
@@ -73,7 +73,7 @@ function routeOf(
   };
 }
 
-/** Refuses a whole selection that cannot move, or that would push messages out of the stream. */
+/** Checks a move before it starts. Throws if it is impossible, or would push older messages out of the stream. */
 export async function reviewMove(advisories: AdvisoryStream, move: NativeMove): Promise<MoveReview> {
   const { source, letters } = advisories;
   const keeping = (await advisories.info())?.config;
@@ -123,7 +123,7 @@ export async function reviewMove(advisories: AdvisoryStream, move: NativeMove): 
   };
 }
 
-/** Clients cannot see an account's subject mappings, so one message of each subject is looked up after publishing. */
+/** Returns each move's outcome. Reads back one message per subject, because an account may remap subjects unseen. */
 async function outcomesOf(source: Stream, routes: Route[], acks: Ack[]): Promise<MoveOutcome[]> {
   const samples = new Map(
     routes.flatMap(({ subject }, index) => (acks[index]?.seq ? [[subject, acks[index].seq]] : [])),

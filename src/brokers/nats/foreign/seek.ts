@@ -28,7 +28,7 @@ export async function checkSeek(stream: Stream, name: string): Promise<Caution |
   return undefined;
 }
 
-/** The server resets a consumer only to where its own deliver policy could have started it. */
+/** Whether the server can reset the consumer to `after`. A reset cannot go before the consumer's configured start. */
 async function canReset(stream: Stream, config: ConsumerConfig, after: number): Promise<boolean> {
   const { deliver_policy: policy, opt_start_seq: first = 0, opt_start_time: time = '' } = config;
   if (!stream.client.isAtLeast(2, 14)) return false;
@@ -51,7 +51,7 @@ export async function previewSeek(stream: Stream, name: string, start: Start): P
     return counts.reduce((sum, { count }) => sum + count, 0);
   };
   const taken = delivered.stream_seq;
-  // The server reports only that unacknowledged messages lie between the ack floor and the last delivered sequence.
+  // The server reports only the range that holds the unacknowledged messages, so `voided` may be an estimate.
   const isAmongThem = unacknowledged > 0 && to > ack_floor.stream_seq && to < taken;
   const voided =
     to >= taken ? unacknowledged : isAmongThem ? Math.min(unacknowledged, await between(ack_floor.stream_seq, to)) : 0;

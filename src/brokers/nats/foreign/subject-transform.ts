@@ -16,7 +16,7 @@ function destinationTokens(pattern: string): string[] {
   return pattern.split('.').map((token) => token.replace(WILDCARD, (_, long, short) => `$${long ?? short}`));
 }
 
-/** Returns undefined unless the subject matches `from` and determines every token of `to`. */
+/** Maps a subject from pattern `from` to pattern `to`. Returns undefined on a mismatch or if a token stays unknown. */
 function rewrite(subject: string, from: string[], to: string[]): string | undefined {
   const isVariable = (token: string) => token === '>' || /^\$\d+$/.test(token);
   const filter = from.map((token) => (token !== '>' && (isVariable(token) || PARTITION.test(token)) ? '*' : token));

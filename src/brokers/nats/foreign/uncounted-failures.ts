@@ -4,7 +4,7 @@ import type { Uncounted } from '../../../core/broker/subscriptions.js';
 import { isoTime } from '../../../core/time/instants.js';
 import { uncapturedKinds } from './advisory-stream.js';
 
-/** The server counts a message that has run out of deliveries as redelivered, for as long as the stream keeps it. */
+/** A lower bound on the messages that ran out of deliveries. The server still counts those messages as redelivered. */
 const exhaustedAtLeast = ({ num_redelivered, num_ack_pending }: ConsumerInfo) =>
   Math.max(0, num_redelivered - num_ack_pending);
 
@@ -27,7 +27,7 @@ export function uncountedFailures(
   };
 }
 
-/** Capture starts when the dead-letter stream is created, so older messages may have failed without a record. */
+/** Reports failures that may have gone unrecorded because they happened before the dead-letter stream was created. */
 function earlierFailures(consumer: ConsumerInfo, { state }: StreamInfo, advisories: StreamInfo): Uncounted | undefined {
   const since = Date.parse(advisories.created);
   const isOlder = (time: string) => Date.parse(time) <= since;

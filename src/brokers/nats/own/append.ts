@@ -31,7 +31,7 @@ export async function append(
   return results;
 }
 
-/** Splits events into runs with at most one per stream, as each event must name its predecessor's sequence number. */
+/** Splits events into batches with at most one event per stream, as each needs its predecessor's sequence number. */
 function* runsOf(events: PreparedEvent[]): Generator<PreparedEvent[]> {
   const streams = new Set<string>();
   let start = 0;
@@ -64,13 +64,13 @@ async function appendRun(
     try {
       checkVersion(streamOf(events), expected, versionOf(found[0]));
     } catch (conflict) {
-      // A retry of an append that was stored must succeed, although the stream's version has advanced since.
+      // The conflict may come from a retry of an append that was already stored. Such a retry must succeed.
       const original = await findInStream(store.log, events[0] as PreparedEvent, found[0]);
       if (!original) throw conflict;
       return [original];
     }
   }
-  // Clusters before 2.11 need the message id for `expectUnreplaced`, so evt finds duplicates by reading the stream.
+  // On clusters before 2.11 the message id is used for the version check, so evt must find duplicates itself.
   const isGuarded = streams.length > 0 && store.client.clustered && !store.client.isAtLeast(2, 11);
   const originals = new Map<PreparedEvent, AppendResult>();
   for (const event of isGuarded ? events : []) {

@@ -13,7 +13,7 @@ import { EVERY_TYPE, hasKeyed, keyedFilter, typedFilters } from './subject-filte
 
 /** The most events read to count a backlog exactly. Beyond this, the count may be only an upper bound. */
 const MAX_READ = { count: 5000, bytes: 16 * 1024 * 1024 };
-/** Roughly the most events that the server may search while backlogs are read for counting, across all backlogs. */
+/** Roughly the most events that the server may search to make backlog counts exact, summed over all backlogs. */
 const MAX_SEARCHED = 1_000_000;
 /** The server's worst-case cost, in events searched, of starting a read and of finding each event. */
 const SEARCH_COST = { start: 1000, each: 20_000 };
@@ -80,7 +80,7 @@ function filtersOf({ selection, levels }: SelectionRange, isMixed: boolean): Pic
   if (needsOneFilter) typed = [{ filter: coveringFilter(typed.map(({ filter }) => filter)), exact: false }];
   const readsContent = compileContent(selection) !== undefined;
   const filters = typed.map(({ filter, exact }) => ({
-    // The server tests a wildcard against each subject of each block, but answers an unfiltered count at once.
+    // The filter is dropped if it matches everything, because the server answers an unfiltered count much faster.
     filter: filter === EVERY_TYPE && !isMixed ? undefined : filter,
     exact: exact && !readsContent,
   }));

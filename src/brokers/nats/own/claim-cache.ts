@@ -12,7 +12,7 @@ import { filterFor } from './subject-filters.js';
 import type { StoredState } from './subscription-state.js';
 import { type Announcements, WakeupSubject } from './wakeups.js';
 
-/** A range shorter than this is read unfiltered, once for all workers, which saves choosing a subject filter. */
+/** Ranges with fewer events than this are read without a subject filter, so that all workers can share the read. */
 const WORTH_FILTERING = 2000;
 
 export interface SharedReaders {
@@ -68,7 +68,7 @@ export class ClaimCache {
     const key = selectionKey(selection);
     const { recent } = this.readers;
     let reader = this.levelReaders.get(String(levels));
-    // A subject filter is known to miss no events only in the range that it was chosen for.
+    // A subject filter is valid only for the range that it was chosen for. Elsewhere it could miss events.
     if (reader?.selection !== key || after < reader.after || after >= reader.through) {
       if (through - after < WORTH_FILTERING || recent.has(after)) return recent.read(span);
       const { log } = this.stateStore.store;
@@ -90,7 +90,7 @@ export class ClaimCache {
     return known?.revision === revision && known.after <= cursor ? Math.max(cursor, known.through) : cursor;
   }
 
-  /** Returns the cursors moved past ranges with no work. Heartbeats store them, because empty claims do not. */
+  /** Returns the cursors, advanced past ranges known to hold no work, for the next heartbeat to store. */
   advancedCursors({ cursors, revision }: StoredState): number[] {
     return cursors.map((cursor, level) =>
       Math.max(...[[level], PRIORITY_LEVELS].map((levels) => this.skipEmpty(String(levels), revision, cursor))),

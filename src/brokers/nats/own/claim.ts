@@ -38,7 +38,7 @@ export async function claim(
   let offered: Lease | undefined;
   let endLongRead: (() => void) | undefined;
 
-  /** Returns a lease, a time to retry, or a request for a `longReads` permit: waiting here would block heartbeats. */
+  /** Returns a lease or a time to retry. Never waits for a `longReads` permit, as that would block heartbeats. */
   async function tryTaking(
     draft: StateChange,
     heads: { log: number; letters: number },

@@ -10,16 +10,16 @@ export function expectLastSequence(seq: number): string {
 }
 
 /**
- * Returns headers that let only one publish replace message `seq`. A 2.9 cluster passes two simultaneous publishes
- * that expect the same nonzero sequence, but checks ids after ordering, so a shared id makes the second a duplicate.
+ * Returns headers that let only one publish replace message `seq`. On a 2.9 cluster, two simultaneous publishes can
+ * both pass the sequence check. They therefore share a message id, so that the second is dropped as a duplicate.
  */
 export function expectUnreplaced(seq: number): string {
   return expectLastSequence(seq) + (seq === 0 ? '' : headerLines({ 'Nats-Msg-Id': `evt after-${seq}` }));
 }
 
 /**
- * Replaces a subject's last message and returns the new sequence number. `unsure` means a conflict after an
- * unacknowledged attempt, whose message may have been stored and then replaced.
+ * Replaces a subject's last message if its sequence number is `expected`, and returns the new sequence number.
+ * `unsure` means that an acknowledgement was lost, and this write may have been stored and then overwritten.
  */
 export async function compareAndSet(
   stream: Stream,

@@ -26,7 +26,7 @@ export class SubscriptionDescriber {
     this.letterCounts = new LetterCounter(store.letters);
   }
 
-  /** Read `subStates` before calling: letters are read here, and an event that fails in between must not be missed. */
+  /** Read `subStates` just before this call. States must be read before letters, or a new failure could be missed. */
   async describe(subStates: StoredState[]): Promise<SubscriptionInfo[]> {
     const [log, letters] = await Promise.all([this.store.log.info(), this.store.letters.info()]);
     const backlogs = await this.backlogs(subStates, log.state);

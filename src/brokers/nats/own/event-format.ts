@@ -15,7 +15,7 @@ export interface StoredHandling extends Handling {
   version?: number | undefined;
 }
 
-// Starts the id header. It is written last, so a message whose headers begin with it has no `HANDLING_HEADER`.
+// The start of the id header. That header is written last, so if it comes first there is no `HANDLING_HEADER`.
 const ID_PREFIX = 'Nats-Msg-Id: evt ';
 const HANDLING_HEADER = 'Evt-Beside';
 const PLAIN_START = Buffer.from(`NATS/1.0\r\n${ID_PREFIX}`);

@@ -87,7 +87,7 @@ export function fitsInLetter({ client }: Store, json: string): boolean {
   return Buffer.byteLength(json) <= client.maxPayload * 0.9;
 }
 
-/** Encodes a letter. To fit `max_payload`, it drops first the copy of a logged event, then details of the history. */
+/** Encodes a letter. If it exceeds `max_payload`, omits the event (if the log has it), then shortens the history. */
 export function letterMessage({ client }: Store, status: LetterStatus, letter: StoredLetter, id?: string): Outgoing {
   const { json, ...rest } = letter;
   const kept = positionOf(letter) === 0 || letter.editedId !== undefined ? json : undefined;

@@ -13,8 +13,8 @@ export async function lettersWithKey({ letters }: Store, key: string): Promise<M
 }
 
 /**
- * Returns the letters of the events at these positions, oldest first, mapped by `read`. The server tests a wildcard
- * against every letter, so for more than a few positions one listing of all letters is cheaper.
+ * Returns the letters of the events at these positions, oldest first, mapped by `read`.
+ * For many positions it lists all letters once, because each separate lookup makes the server scan every letter.
  */
 export async function lettersAt<Item>(
   store: Store,
@@ -30,7 +30,7 @@ export async function lettersAt<Item>(
   let index = 0;
   for await (const message of store.letters.getEach(subjects.map((subject) => ({ last_by_subj: subject })))) {
     const position = positionIn(subjects[index++] as string);
-    // A letter that has disappeared since the listing may have changed status, and so subject.
+    // A letter missing since the listing may have changed status, which moves it to another subject.
     for (const letter of message ? [message] : await lettersWithKey(store, `${position}.*`))
       found.push({ position, seq: letter.seq, item: read(letter) });
   }

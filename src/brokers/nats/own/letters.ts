@@ -79,7 +79,7 @@ async function* scanLetters(
       .map((message) => ({ message, stored: readLetter(message) }))
       .filter(({ stored }) => name === undefined || stored.subscription === name || stored.queue === name);
     while (inScope.length > 0) {
-      // A letter omits its event only if the event is large, so a page ends at the first such letter to limit memory.
+      // To limit memory, a page ends at the first letter stored without its event, because that event is large.
       const bare = inScope.findIndex(({ stored }) => detail !== 'summary' && stored.json === undefined);
       const page = inScope.splice(0, bare === -1 ? inScope.length : bare + 1);
       if (bare !== -1)
@@ -145,7 +145,7 @@ async function queueReplays(
   return results;
 }
 
-/** Returns each replay's state. Reads `queued` first, as an outcome is stored before its queued letter is deleted. */
+/** Returns each replay's state. Queued letters are read first, so a replay that finishes meanwhile is not missed. */
 export async function replayOutcomes(store: Store, refs: LetterRef[]): Promise<LetterState[]> {
   const states: LetterState[] = [];
   for (let at = 0; at < refs.length; at += GETS_AT_ONCE) {

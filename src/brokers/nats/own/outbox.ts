@@ -1,5 +1,5 @@
-// JetStream cannot commit two messages atomically, so a subscription's state lists the record writes that go with it.
-// The same process applies the writes next, or another does after a crash. No work is leased until they are applied.
+// JetStream cannot commit two messages atomically, so record writes are first saved in the subscription's state.
+// This "outbox" is applied after the commit, by another process if this one crashes. No work is leased until then.
 import type { RecordWrite } from '../../../core/broker/records.js';
 import { invalid, quoted } from '../../../core/errors.js';
 import { batchLength } from '../../../core/publishing/publish.js';
@@ -30,7 +30,7 @@ export async function fillOutbox(
   (draft.subState as StoredState).outbox = { since: seqs.at(-1) ?? (await store.state.head()), writes: seqs, clear };
 }
 
-/** Applies the outbox's writes. Records changed since it was filled are skipped, so a repeated or late call is safe. */
+/** Applies the outbox's writes. Repeating the call is safe, because records newer than the outbox are skipped. */
 export async function emptyOutbox(store: Store, draft: StateChange): Promise<void> {
   const outbox = draft.subState?.outbox;
   if (!draft.subState || !outbox) return;

@@ -28,7 +28,7 @@ export interface FinalOutcome {
   id?: string;
 }
 
-/** Stores each outcome as a letter, reusing the event's letter if it has one. Call before committing the state. */
+/** Stores each outcome in its event's letter, new or existing. Call before committing the subscription's state. */
 export async function recordLetters(
   store: Store,
   subscription: string,
@@ -59,7 +59,7 @@ export async function recordLetters(
       const round: Round = { subscription, failures, ...replay, resolvedAt: resolved ? Date.now() : undefined };
       const { error, at: failedAt } = failures.at(-1) ?? { error: '', at: Date.now() };
       const deadFields = {
-        // After a seek, an event can fail while its replay is queued. A new key protects that possibly edited replay.
+        // If the event also has a queued replay (possible after a seek), a new key avoids overwriting that replay.
         key: known?.key ?? (besideReplay.has(outcome) ? keyFor(item.position, outcome.id ?? newId()) : keyOf(item)),
         subscription,
         queue: queueOf(settings),

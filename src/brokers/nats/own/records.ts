@@ -44,7 +44,7 @@ export function natsRecords({ state }: Store): Records {
 
   return {
     async get(space, key) {
-      // Before `evt init` the stream is missing, which means no settings. The next operation reports the error.
+      // Before `evt init` the stream is missing, so the record reads as unset. The next operation reports the error.
       const last = await state.last(recordSubject(space, key)).catch((error: unknown) => {
         if (!isKind(error, 'not-found')) throw error;
         return undefined;

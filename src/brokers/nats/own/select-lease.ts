@@ -18,7 +18,7 @@ import { dueItems, lastRetryDueAt, nextDue } from './waiting-items.js';
 
 /** The most log events that one claim examines, however few of them the subscription wants. */
 const MAX_EXAMINED = 8000;
-/** A claim's time limit. The longer a claim takes, the likelier another process is to change the state first. */
+/** A claim's time limit. A slow claim is likelier to conflict with another process's change to the state. */
 const MAX_MS = 50;
 /** How many unwanted events a cursor must skip before its new position is worth a write. */
 const WORTH_STORING = 2000;
@@ -71,7 +71,7 @@ export class LeaseSelection {
       return;
     }
     await this.takeWaiting(events);
-    // Each priority level has a cursor, and they differ after use of the priority strategy. The lowest is read first.
+    // Priority levels can have different cursors. The levels furthest behind are read first, until they catch up.
     for (let isCaughtUp = true; isCaughtUp; ) {
       const [behind, next] = levelsByCursor(subState.cursors);
       isCaughtUp =
@@ -121,7 +121,7 @@ export class LeaseSelection {
         const note = { failures: histories[failed.indexOf(item.failures ?? 0)], suspect: item.suspect };
         taken.add(item);
         this.changes = true;
-        // A missing queued letter was finished by a worker that died before it could update the state.
+        // If a replay's letter is missing, a worker finished that replay and died before updating the state.
         if (item.letter) message && (await this.addReplay(slot, message, note));
         else if (message) this.add(slot, storedEvent(message), { ...note, ...noteOf(message) });
         else gone.push(goneFromLog(slot, note.failures));
@@ -184,7 +184,7 @@ export class LeaseSelection {
         const page = await cache.readLog({ ...span, after: reached });
         for (const message of page.messages) {
           if (this.room === 0) break reading;
-          // A subscription's own delay stops its cursor, so the delayed events add nothing to the state.
+          // The cursor stops at the first event still within the subscription's delay, so such events need no storing.
           if (settings.delayMs > 0 && message.time + settings.delayMs > now) {
             this.wake(message.time + settings.delayMs);
             break reading;

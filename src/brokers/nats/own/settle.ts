@@ -92,7 +92,7 @@ async function applyOutcomes(
         if (outcome.reply !== undefined) replies.push(replyMessage(item.position, outcome.reply, room));
     }
   }
-  // A settle with no new outcome is a retry, whose record writes the first attempt has already committed.
+  // If every outcome is already recorded, this call is a retry, and its record writes are already committed too.
   if (!isNew && outcomes.length > 0) return 'ok';
 
   const seqs = await draft.storeParts([...histories.values()]);
@@ -112,7 +112,7 @@ export async function failuresOf(draft: StateChange, { failures }: DeliveryItem)
   return failures ? ((await draft.fetchParts<Failure[]>([failures]))[0] as Failure[]) : [];
 }
 
-/** Builds a reply, stored only if it is the first. An oversized reply is sent empty, which the requester reports. */
+/** Builds the message for a request's reply. An oversized reply is sent empty, so the requester can report it. */
 function replyMessage(position: number, reply: string, room: number): Outgoing {
   const body = Buffer.from(reply);
   return {

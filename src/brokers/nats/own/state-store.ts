@@ -10,9 +10,9 @@ import { bundleExcess } from './waiting-items.js';
 
 const STATE_SUBJECTS = 'evt.sub.*';
 const MAX_BACKOFF_MS = 100;
-/** How long an outdated state is blamed on a lagging leader. After that, the stream is assumed to be restored. */
+/** How long to ignore a stored state older than the cached one. After that, evt assumes a restore from backup. */
 const LAG_MS = 10_000;
-/** A lookup can find nothing while a subject's only message is being replaced, so it is retried after this delay. */
+/** The delay before retrying a lookup that found nothing, which can happen while the message is being replaced. */
 const REPLACING_MS = 20;
 
 /** The state that was read is out of date: a part message that it refers to has been deleted. */
@@ -53,7 +53,7 @@ export class StateChange {
     return found.map((message) => unpack((message as Message).body));
   }
 
-  /** Starts a new revision, numbered by the stream's sequence so that it grows even if a deleted name is reused. */
+  /** Starts a new revision. Its number follows the stream's sequence, so a recreated subscription never reuses one. */
   revise(): void {
     (this.subState as StoredState).revision = this.seq + 1;
     this.change = 'definition';
@@ -93,7 +93,7 @@ export class StateStore {
     return this.changeLock.run(() => this.commit(edit));
   }
 
-  /** Runs `read` on the state without locking or committing. Tries `fresh`, a state the caller has just read, first. */
+  /** Runs `read` on the state without locking or committing. Pass a just-read state as `fresh` to save a fetch. */
   async inspect<Result>(read: (draft: StateChange) => Promise<Result>, fresh?: StateVersion): Promise<Result> {
     for (let outdatedAt = -1; ; ) {
       const isUsable = fresh && outdatedAt === -1 && fresh.seq >= (this.known?.seq ?? 0);

@@ -16,7 +16,7 @@ interface KnownIds {
 
 const caches = new WeakMap<Stream, KnownIds>();
 
-/** Finds a stored duplicate of `event` in the event-sourced stream that ends with `last`. Reads only new messages. */
+/** Finds a stored duplicate of `event` in its event-sourced stream, whose latest message is `last`. */
 export async function findInStream(
   log: Stream,
   event: PreparedEvent,

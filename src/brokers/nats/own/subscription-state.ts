@@ -64,7 +64,7 @@ export interface StoredState extends SubscriptionState, Cursors {
   handled: number;
   /** The time at which a temporary subscription expires. */
   expiresAt?: number | undefined;
-  /** An unfinished event that a cursor has passed is in exactly one of `leases`, `waiting` and `bundles`. */
+  /** Each event behind a cursor that is still unfinished is in exactly one of `leases`, `waiting` and `bundles`. */
   leases: Record<string, StoredLease>;
   waiting: DeliveryItem[];
   bundles: Bundle[];
@@ -98,7 +98,7 @@ export function leasedItems({ leases }: StoredState): DeliveryItem[] {
   return Object.values(leases).flatMap(openItems);
 }
 
-/** Ends a lease and makes its unsettled events due, at no cost in attempts. A dead worker's events become suspect. */
+/** Ends a lease and requeues its unsettled events without counting an attempt. */
 export function returnLease(subState: StoredState, token: string, workerDied: boolean): void {
   for (const item of openItems(subState.leases[token] as StoredLease))
     subState.waiting.push(workerDied ? { ...item, suspect: true } : item);

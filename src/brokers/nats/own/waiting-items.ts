@@ -1,4 +1,4 @@
-// Holds retries, delayed and released events: the soonest in the state message, the rest in separate "bundle" messages.
+// Stores events that wait for delivery. Those due soonest stay in the state message, and the rest go into "bundles".
 import { NORMAL_LEVEL } from '../../../core/events/priority.js';
 import type { Settings } from '../../../core/subscriptions/settings.js';
 import type { Bundle, DeliveryItem, StoredState } from './subscription-state.js';
@@ -72,7 +72,7 @@ function boundOf({ replays, level, dueAt, first }: Bundle): DeliveryItem {
   return { letter: replays > 0 ? -1 : undefined, level, dueAt, position: first };
 }
 
-/** Returns a worker's first `count` due items, in order. Bundles that may hold any are moved back into `waiting`. */
+/** Returns the first `count` items due for a worker, unpacking into `waiting` any bundle that may hold some. */
 export async function dueItems(
   draft: PartStorage,
   subState: StoredState,

@@ -94,7 +94,7 @@ function loginFrom(env: NodeJS.ProcessEnv, file: (name: Parameter) => string | u
   return env.NATS_TOKEN ? { token: env.NATS_TOKEN } : {};
 }
 
-/** Returns the signer after one test call. Given a broken credentials file, nats.js would retry connecting forever. */
+/** Tests the signer once and returns it. Otherwise a broken credentials file would make nats.js reconnect forever. */
 function checked<Signer extends (nonce?: string) => unknown>(name: Parameter, signer: Signer): Signer {
   try {
     signer('check');

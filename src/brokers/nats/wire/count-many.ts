@@ -13,8 +13,8 @@ const MAX_MS_FOR_EXACTNESS = 600;
 export const keyOf = ({ filter, after, through }: CountQuery) => `${filter} ${after} ${through}`;
 
 /**
- * Counts the messages for each query. The server counts the earliest-starting queries, until one scan for the rest
- * looks quicker. A server count takes from under 1 ms to a second, depending on the version and number of subjects.
+ * Counts each query's messages. Asks the server one query at a time, until one scan for all the rest looks quicker.
+ * The server's counts are timed, because they take from under 1 ms to a second, depending on version and subjects.
  */
 export async function countAll(stream: Stream, state: StreamState, queries: CountQuery[]): Promise<MessageCount[]> {
   const mayFind = queries.filter(({ after, through }) => after < through && state.messages > 0);
@@ -40,7 +40,7 @@ export async function countAll(stream: Stream, state: StreamState, queries: Coun
   return queries.map((query) => counts.get(keyOf(query)) ?? { count: 0 });
 }
 
-/** A range boundary. When the scan passes it, it records the filter's count so far and the next matching message. */
+/** One end of a query's range. The scan records the number of matches before it, and the first match after it. */
 interface Boundary {
   seq: number;
   before?: number;

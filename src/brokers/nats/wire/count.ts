@@ -3,7 +3,7 @@ import type { StreamState } from '@nats-io/jetstream';
 import type { Range } from '../../../core/subscriptions/cursors.js';
 import type { Stream } from './stream.js';
 
-/** On a server that miscounts wildcards: the most subjects to list, and the most matches to count one by one. */
+/** Limits for working around a server that miscounts wildcards: subjects listed, and subjects counted one by one. */
 const MAX_LISTED = 100_000;
 const MAX_SINGLY = 64;
 const AT_ONCE = 8;
@@ -42,10 +42,7 @@ export async function countOnServer(stream: Stream, state: StreamState, query: C
   return { ...found, count: sum };
 }
 
-/**
- * Early 2.9 servers count a wildcard filter unpredictably high or low when the consumer starts between two messages of
- * one matching subject. They count a literal subject correctly.
- */
+/** Whether the server may miscount this filter. Early 2.9 servers miscount wildcards if a subject has many messages. */
 function miscounts({ client }: Stream, { num_subjects, messages }: StreamState, filter: string): boolean {
   const hasWildcard = filter.split('.').some((token) => token === '*' || token === '>');
   return hasWildcard && filter !== '>' && num_subjects !== messages && !client.isAtLeast(2, 10);

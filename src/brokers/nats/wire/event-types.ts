@@ -40,7 +40,7 @@ function typeSummaries(stream: Stream, source: TypeSource): () => Promise<TypeSu
   let hiddenThrough = 0;
   let hiddenTotals = new Map<string, { count: number; lastAt: number }>();
   let ratedThrough = 0;
-  /** Arrival counts by second, then by subject. The key of a hidden type is a space followed by the type. */
+  /** Arrival counts by second, then by subject. If the subject does not reveal the type, the key is `' ' + type`. */
   const seconds = new Map<number, Map<string, number>>();
   const noteArrival = (time: number, key: string) => {
     const second = Math.floor(time / 1000);

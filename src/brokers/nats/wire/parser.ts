@@ -1,5 +1,5 @@
-// The nats.js parser steps through each byte of a message's first line and allocates several objects, which is most of
-// the cost of a long read. This file splits frames first, keeps a pull's deliveries, and passes on the other frames.
+// Parses pulled messages directly from the connection's bytes, and passes all other frames on to nats.js.
+// The nats.js parser allocates several objects for each message, and would account for most of a long read's cost.
 import { type NatsConnectionImpl, State } from '@nats-io/transport-node';
 import { Message } from './message.js';
 

@@ -18,7 +18,7 @@ export class PendingRequests {
   private readonly open = new Set<Batch>();
   private serial = 0;
 
-  /** Passes the first request number to `send`, and returns the replies that arrive before `silenceMs` of silence. */
+  /** Calls `send` with the first request's number, and collects replies. Gives up after `silenceMs` with no reply. */
   async gather(
     messages: readonly Outgoing[],
     silenceMs: number,

@@ -28,14 +28,11 @@ export interface ScanOptions {
   lookupsOnly?: boolean;
 }
 
-/**
- * Reads a stream by ranges of sequence numbers without changing the stream. Short ranges are looked up. Long ranges
- * come through a consumer, whose latest batch is buffered for the next read. Reads must not overlap.
- */
+/** Reads a stream by ranges of sequence numbers, without changing it. Await each read before starting the next. */
 export class Scanner {
   private reader: ReadConsumer | undefined;
   private prefetch: Promise<Pulled> | undefined;
-  /** Every matching message after `bufferedAfter`, up to `bufferedThrough`, which is the consumer's position. */
+  /** The matching messages after `bufferedAfter` and up to `bufferedThrough`, fetched ahead for the next read. */
   private buffered: Message[] = [];
   private bufferedAfter = 0;
   private bufferedThrough = 0;
@@ -46,7 +43,7 @@ export class Scanner {
     private readonly options: ScanOptions = {},
   ) {}
 
-  /** Reads the next messages of a range that the stream has reached. `reached` may advance with no messages. */
+  /** Reads the next page of a range, which must not extend past the stream's end. The page may be empty. */
   async read({ after, through }: Range, limit: Limit = PAGE): Promise<Scanned> {
     if (after >= through) return { messages: [], reached: after };
     this.moveTo(after);
@@ -86,7 +83,7 @@ export class Scanner {
     this.prefetch = undefined;
   }
 
-  /** Whether the next pull may go unanswered, as an empty pull does on a 2.9 server that has miscounted the filter. */
+  /** Whether the next pull may hang. A 2.9 server may never answer a filtered pull that has no messages left. */
   private get mayHang(): boolean {
     return this.options.filter !== undefined && this.reader?.isExhausted === true && !this.prefetch;
   }

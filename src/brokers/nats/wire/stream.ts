@@ -29,14 +29,14 @@ export function isConflict({ error }: Ack): boolean {
   return error?.err_code === CODES.wrongLastSequence || error?.err_code === CODES.writeUnderWay;
 }
 
-/** Converts an acknowledgement. A resent message may duplicate its own first attempt, so it counts as newly stored. */
+/** Converts an acknowledgement. A resent message is not reported as a duplicate: it may match its own first attempt. */
 export function resultOf({ seq, duplicate = false, resent = false }: Ack): AppendResult {
   return { position: String(seq), duplicate: duplicate && !resent };
 }
 
 /** One JetStream stream. Lookups are answered by its leader. */
 export class Stream {
-  /** The creation time from the latest `info`. It changes when the stream is recreated and reuses sequence numbers. */
+  /** The stream's creation time at the latest `info` call. A change means that the stream was recreated. */
   created: string | undefined;
   private latestInfo: StreamInfo | undefined;
   private accountLimit: Promise<number> | undefined;
@@ -56,7 +56,7 @@ export class Stream {
     return answer;
   }
 
-  /** Fetches the stream's info. Callers share only an unsent request, so the answer is never older than the call. */
+  /** Fetches the stream's current info. Calls made at the same moment share one request. */
   info(): Promise<StreamInfo> {
     this.unsentInfo ??= Promise.resolve().then(async () => {
       this.unsentInfo = undefined;
@@ -168,7 +168,7 @@ export class Stream {
     if (through > 0) await this.call('delete from', `STREAM.PURGE.${this.name}`, { seq: through + 1 });
   }
 
-  /** Whether the stream and account consumer limits leave enough room that evt's reader cannot crowd out others. */
+  /** Whether evt can add a read consumer without coming near the stream's or the account's consumer limit. */
   async hasSpareConsumers(): Promise<boolean> {
     this.accountLimit ??= readConsumerLimit(this.client);
     this.accountLimit.catch(() => {

@@ -39,7 +39,7 @@ export function filterOf(pattern: string, spell: (segment: string) => string): P
     .slice(0, any === -1 ? undefined : any)
     .map((segment) => (segment === ONE ? '*' : spell(segment as string)));
   if (any === -1) return { filter: tokens.join('.'), exact: true };
-  // ">" needs at least one token, so it replaces the preceding token unless the pattern requires more segments.
+  // An evt wildcard can match no segments but ">" cannot, so ">" also replaces the token before it where needed.
   if (segments.slice(any).some((segment) => segment !== ANY))
     return { filter: [...tokens, '>'].join('.'), exact: false };
   return { filter: [...tokens.slice(0, -1), '>'].join('.'), exact: any === 0 || segments[any - 1] === ONE };

@@ -18,7 +18,7 @@ export function snapshotOf(store: Store): StoreSnapshot {
 export interface WakeCondition extends StoreSnapshot {
   /** Tests whether events of a kind should wake the worker. If unset, no event does. */
   wants?: ((kind: Kind) => boolean) | undefined;
-  /** Set if the worker holds a lease: the worker wakes after this long, or when this process releases or retries. */
+  /** The longest wait, set if the worker holds a lease. A release or retry in this process ends the wait early. */
   holdsForMs?: number | undefined;
 }
 

@@ -9,7 +9,7 @@ import { holderOf, leasesOf, returnLease } from './leases.js';
 import { settle } from './settle.js';
 import { lastSeen, markSeen } from './workers.js';
 
-/** How far a remote worker's clock may run ahead before a future time is taken to mean a clock change. */
+/** The clock skew allowed for remote workers. A time further in the future means that the clock was set back. */
 const CLOCK_SLACK_MS = 5000;
 
 export function sqliteDelivery(store: Store): Delivery {

@@ -69,7 +69,7 @@ export function putWaiting(store: Store, name: string, item: DeliveryItem, dueAt
   );
 }
 
-/** Ends a lease and makes its unsettled events due, at no cost in attempts. A dead worker's events become suspect. */
+/** Ends a lease and requeues its unsettled events without counting an attempt. */
 export function returnLease(store: Store, { token, subscription }: LeaseRow, workerDied: boolean): void {
   for (const item of openItems(store.value('DELETE FROM leases WHERE token = ? RETURNING items', token))) {
     putWaiting(store, subscription, workerDied ? { ...item, suspect: true } : item);

@@ -19,7 +19,7 @@ interface EventHandling {
   wantsReply?: boolean;
 }
 
-/** Chooses the next lease's events without writing, so it can also test whether a claim is worth the write lock. */
+/** Chooses the next lease's events. It only reads, so a worker can check for work before taking the write lock. */
 export class LeaseSelection {
   readonly slots: (DeliveryItem | number)[] = [];
   readonly chunks: Buffer[] = [];
@@ -59,7 +59,7 @@ export class LeaseSelection {
     const through = this.lastDuePosition();
     if (settings.strategy === 'fifo') {
       takeWaiting(({ letter }) => letter === 0);
-      // Each priority level has a cursor, and they differ after use of the priority strategy. The lowest is read first.
+      // Priority levels can have different cursors. The levels furthest behind are read first, until they catch up.
       for (
         let [lane, next] = levelsByCursor(this.cursors);
         lane && this.takeLog(lane.levels, Math.min(through, next?.cursor ?? through)) && next && next.cursor <= through;
@@ -135,7 +135,7 @@ export class LeaseSelection {
     return true;
   }
 
-  /** Returns the last position whose subscription delay has elapsed. The cursor stops there, so delays add no rows. */
+  /** Returns the position of the last event that has waited out the subscription's delay. */
   private lastDuePosition(): number {
     const { store, now } = this;
     const { delayMs } = this.loaded.subscription.settings;

@@ -38,7 +38,7 @@ export function sqliteDeadLetters(store: Store): DeadLetters {
   };
 }
 
-/** Queues letters for replay in one update. Rows are read singly only to store edits or report unqueued letters. */
+/** Queues letters for replay, and returns those that could not be queued. */
 function queueReplays(store: Store, { refs, edited, to }: Replay): LetterResults {
   const serial = store.nextSerial();
   const moved = store.run(

@@ -20,7 +20,7 @@ export function append(store: Store, events: PreparedEvent[], expected: Expected
   const versions = new Map<string, number>();
   const versionOf = (stream: string) =>
     versions.get(stream) ?? store.value<number | undefined>('SELECT version FROM streams WHERE name = ?', stream);
-  // A retry of an append that was stored must succeed, although the stream's version has advanced since.
+  // The version is not checked if every event is already stored, so that a retried append succeeds.
   if (expected !== undefined && stored.size < events.length) {
     const stream = streamOf(events);
     checkVersion(stream, expected, versionOf(stream));
@@ -87,7 +87,7 @@ export function append(store: Store, events: PreparedEvent[], expected: Expected
   return results;
 }
 
-/** Adds the events to the counts in `kinds`. Returns each event's kind, whose `ordinal` is its count beforehand. */
+/** Updates the counts in `kinds`, and returns each event's kind. `ordinal` is the kind's count before this append. */
 function countKinds(store: Store, events: PreparedEvent[], head: number, receivedAt: number): KindCount[] {
   const byType = new Map<string, KindCount[]>();
   const kinds = events.map((event, offset) => {

@@ -1,4 +1,4 @@
-/** Returns an unsigned 32-bit hash. Stored indexes depend on this algorithm, and lookups must allow for collisions. */
+/** Returns an unsigned 32-bit hash. The algorithm must never change, because stored indexes depend on it. */
 export function hash32(text: string): number {
   let hash = 0x811c9dc5;
   for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x01000193);

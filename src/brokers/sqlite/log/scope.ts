@@ -42,7 +42,7 @@ export interface KindSet {
   share: number;
 }
 
-/** The criteria of a selection that the log's indexes can answer. Event types that appear later are matched too. */
+/** The part of a selection that the log's indexes can answer, as opposed to filters on an event's content. */
 export class Scope {
   readonly stream: string | undefined;
   readonly category: string | undefined;
@@ -90,7 +90,7 @@ export class Scope {
     return this.set;
   }
 
-  /** Returns the kinds not yet tested against this scope. If there are many, only those with a pattern's prefix. */
+  /** Returns the kinds that this scope has yet to test. A long list is first narrowed by the patterns' prefixes. */
   private candidates(store: Store, kinds: readonly Kind[]): readonly Kind[] {
     const prefixes = kinds.length - this.examined > WORTH_THE_INDEX ? prefixesOf(this.patterns) : [''];
     if (prefixes.includes('')) return kinds.slice(this.examined);

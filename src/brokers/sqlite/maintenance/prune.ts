@@ -20,7 +20,7 @@ const IN_POSITIONS = 'position IN (SELECT value FROM json_each(?))';
 
 type Row = [position: number, kind: number, stream: string | null, bytes: number];
 
-/** Returns the positions that are leased, waiting, or have a letter that is unresolved or replayed since `before`. */
+/** Returns the positions that must be kept for a lease, a waiting item, an unresolved letter or a recent replay. */
 function heldIn(store: Store, range: Range, before: number, names: string[]): Set<number> {
   const inRange = 'position > @after AND position <= @through';
   const held = store.values<number>(

@@ -11,7 +11,7 @@ function createPrivately(path: string): void {
   if (existsSync(path)) return;
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
   try {
-    // The open is exclusive because closing a second descriptor of an open store would drop SQLite's locks.
+    // 'wx' never opens an existing store. Closing a second descriptor of a store would drop SQLite's locks on it.
     closeSync(openSync(path, 'wx', 0o600));
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code !== 'EEXIST') throw error;

@@ -1,10 +1,7 @@
 import Database from 'better-sqlite3';
 import { poll } from '../../../core/time/waiting.js';
 
-/**
- * Waits for a lock shared between processes, and returns a function that releases it. The lock is SQLite's own, on
- * an empty file, so the operating system releases the lock if the process dies.
- */
+/** Waits for a cross-process lock, and returns its release function. The lock is also freed if the process dies. */
 export async function lockFile(path: string): Promise<() => void> {
   const db = new Database(path, { timeout: 0 });
   try {

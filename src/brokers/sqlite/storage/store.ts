@@ -21,7 +21,7 @@ interface Job {
   alone?: boolean;
 }
 
-/** Retries without blocking the event loop while the store is locked, until `progress` stalls for `STUCK_MS`. */
+/** Retries `attempt` while the store is locked. Gives up once `progress` has not changed for `STUCK_MS`. */
 async function retryWhileBusy<T>(path: string, attempt: () => T, progress: () => unknown = () => 0): Promise<T> {
   let seen: unknown;
   for (let deadline = performance.now() + STUCK_MS; ; ) {
@@ -61,7 +61,7 @@ export class Store {
     this.changeSignal = new ChangeSignal(path === IN_MEMORY ? undefined : `${path}-bell`, () => this.dataVersion());
   }
 
-  /** Returns a cached prepared statement. `pluck` and `raw` persist, so always read one SQL text in the same mode. */
+  /** Returns a cached prepared statement. Callers with the same SQL share it, including its `pluck` or `raw` mode. */
   sql(text: string): Database.Statement {
     let statement = this.statements.get(text);
     if (!statement) {

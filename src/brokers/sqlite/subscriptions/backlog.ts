@@ -8,7 +8,7 @@ import { countLog, linesAt, scanLog } from '../log/scan.js';
 import type { Store } from '../storage/store.js';
 import { type SelectionRange, type SubscriptionWithCursors, unreadRanges } from './subscription.js';
 
-/** The largest backlog that a content filter is run over. A larger backlog's count is an upper bound. */
+/** The largest backlog counted exactly under a content filter. A larger backlog's count is an upper bound. */
 const MAX_FILTERED = { count: 5000, bytes: 8 * 1024 * 1024 };
 /** About how many events one subscription listing may run content filters over. Short backlogs are exempt. */
 const MAX_FILTERED_PER_LIST = 50_000;

@@ -15,10 +15,7 @@ import { completeLeaf, extentOf, fullLeaves } from './parts.js';
 
 const MAX_WAITING = 2 * SPAN_LEAVES;
 
-/**
- * The process that publishes the last event of a leaf or span stores that part of the index, after the append returns.
- * Failures are ignored, because a missing part slows a search down without changing its results.
- */
+/** Writes the id index in the background. Errors are ignored, because a gap in the index only slows searches down. */
 export class Indexer {
   /** The leaf that this process last published into, holding only this process's events. */
   private open: { leaf: number; bytes: Buffer } | undefined;

@@ -15,7 +15,7 @@ export async function extentOf({ log }: Store): Promise<Extent> {
   return { first: Math.max(1, first_seq), last: last_seq, since: Date.parse(first_ts) };
 }
 
-/** Fetches leaves or buckets, ignoring any older than every event: they index trimmed events or an earlier log. */
+/** Fetches index leaves or buckets. Any stored before the log's oldest event are out of date, and count as missing. */
 export async function storedParts(
   store: Store,
   subjects: string[],
