@@ -38,7 +38,7 @@ async function run({ flags }: Context, { shopOnly }: { shopOnly?: boolean }): Pr
   }
 }
 
-/** The shop process stops however the dashboard ends, because the shop's stdin then closes. */
+/** Runs the shop until stdin closes, which happens whenever the parent dashboard process exits. */
 async function runShop(context: Context): Promise<void> {
   const orphaned = new AbortController();
   process.stdin.on('close', () => orphaned.abort()).resume();

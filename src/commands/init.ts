@@ -47,7 +47,7 @@ export async function createOnServer(
   io.remark(preview);
   await context.confirm('Create?');
   const create = () => init({ dryRun: false, replicas });
-  // If the broker's record store is among the things to create, the audit entry can only be written afterwards.
+  // The audit is stored in `broker.records`, which may not exist yet. So create first, and audit afterwards.
   const early = broker.records && (await create());
   const created = await runAudited(broker, { action, details: { replicas } }, async () => early ?? create());
   await io.result({ created }, `Created ${created.map((what) => what.replace(/ on .*/, '')).join(', ')}`);

@@ -1,4 +1,4 @@
-// Tells a Serverless Workflow `emit` block from CloudEvents by the start of the input, so that a pipe still streams.
+// Detects whether input is a Serverless Workflow `emit` block or CloudEvents, reading only the input's start.
 import { lineageFromEnvironment } from '../core/delivery/lineage.js';
 import type { PreparedEvent } from '../core/events/prepare.js';
 import type { Context } from './runtime/context.js';
@@ -6,11 +6,11 @@ import type { Input } from './runtime/files.js';
 import type { WorkflowFlags } from './workflow-file.js';
 
 const HEAD_BYTES = 4096;
-/** Only `data` may be an object or a list in a CloudEvent, so no CloudEvent matches this pattern. */
+/** Matches the start of a workflow in JSON. No CloudEvent matches, as its attributes cannot be objects or lists. */
 const JSON_BLOCK = /^\{\s*"(?:document|do|emit|event)"\s*:\s*[{[]/;
 const YAML_BLOCK = /^(?:(?:#.*|---.*|\s*)[\r\n])*(?:- +\S+:|\{?\s*(?:document|do|emit|event):)/;
 
-/** Reads the start of an input, and returns it with an input that still yields every byte. */
+/** Returns the start of an input as `head`, and a replacement input that still reads from the first byte. */
 async function peek(input: Input): Promise<{ head: string; input: Input }> {
   const source = input.chunks()[Symbol.asyncIterator]();
   const read: Buffer[] = [];

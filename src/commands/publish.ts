@@ -27,7 +27,7 @@ interface PublishFlags extends EventFlags {
 
 type Batches = AsyncIterable<PreparedEvent[]> | Iterable<PreparedEvent[]>;
 
-/** The flags allowed without a type. Whole events from a file are stored as they are, so no other flag applies. */
+/** The flags allowed when no type is given. The file then holds complete events, which flags cannot alter. */
 const FLAGS_WITHOUT_TYPE = ['file', 'rate', 'delay', 'expectVersion', 'input', 'task'];
 const COPIES_A_BATCH_BYTES = 1024 * 1024;
 

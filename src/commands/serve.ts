@@ -53,7 +53,7 @@ function parseHeartbeat(text: string): number {
   throw invalid('It must be between 50ms and 1h');
 }
 
-/** No error repeats the variable part, in case someone has written the key itself there. */
+/** Parses `name:role:VARIABLE`. Errors never quote VARIABLE, in case the key itself was typed there. */
 function parseKey(text: string): Key {
   const [, name, role, variable] = /^([\w.@-]{1,64}):([^:]*):(.+)$/.exec(text) ?? [];
   const hint = 'Write it like shop:publish:SHOP_KEY, and put the key itself in the variable SHOP_KEY.';

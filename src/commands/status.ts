@@ -43,7 +43,7 @@ function pendingOf({ subscriptions }: Status): number | null {
   return counts.includes(null) ? null : (counts as number[]).reduce((sum, part) => sum + part, 0);
 }
 
-/** The subscriptions that share a dead-letter queue are counted by that queue's own row. */
+/** Totals the dead letters of all subscriptions, counting a shared dead-letter queue only once. */
 function deadOf({ subscriptions }: Status): DeadCount {
   const names = new Set(subscriptions.map(({ info }) => info.name));
   const all = subscriptions.map(({ info }) => info);

@@ -7,7 +7,7 @@ import { type Streaming, streaming } from './streams.js';
 import { type Subscribing, subscribing } from './subscribe.js';
 
 interface Lifecycle {
-  /** For tests: resolves once nothing is pending for this client's subscriptions, retries and delays included. */
+  /** For tests: resolves once this client's subscriptions have no pending events, even delayed or retrying ones. */
   idle(options?: IdleOptions): Promise<void>;
   /** Finishes the events in flight, releases the other leased events, and disconnects. */
   close(): Promise<void>;

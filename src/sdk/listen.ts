@@ -19,7 +19,7 @@ import type { Session } from './session.js';
 export type ListenFilter =
   | Named
   | {
-      /** Attributes must be equal, `type` may be a pattern, and `data` is a subset that may use `$gt`, `$in` etc. */
+      /** What an event must match. `type` may be a pattern, and `data` matches partially, with `$gt`, `$in` etc. */
       with: { type?: Named; data?: unknown; [attribute: string]: unknown };
       correlate?: Record<string, { from: string; expect?: AttributeValue }>;
     };
@@ -69,7 +69,7 @@ export interface EmitBlock {
 
 /** The events that met the condition, in the order that the condition lists them. */
 export interface ListenResult<Data> extends Promise<CloudEvent<Data>[]> {
-  /** Resolves once no event from another process can be missed. Events that this client sends are never missed. */
+  /** Resolves once listening has begun. Await it before another process sends; this client's sends wait anyway. */
   ready: Promise<void>;
 }
 
@@ -81,7 +81,7 @@ export interface Listening {
 const LISTEN_OPTIONS = ['input', 'timeout', 'from', 'where', 'correlationId', 'correlate', 'failOn', 'signal'];
 const MAX_GATHERED_BYTES = 64 * 1024 * 1024;
 
-/** Replaces each `$.Order.created`, which has no JSON form, with its name. `data` is not searched for names. */
+/** Replaces each `$.Order.created` with the string 'Order.created', at any depth except inside `data`. */
 function withPlainNames(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(withPlainNames);
   if (typeof value !== 'object' || value === null || value instanceof Date) return value;

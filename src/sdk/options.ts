@@ -13,7 +13,7 @@ export interface ClientOptions {
   apiUrl?: string | undefined;
   /** The default is EVT_API_KEY. */
   apiKey?: string | undefined;
-  /** Makes unnamed subscriptions durable, named by service and pattern. Sent events default to it as their source. */
+  /** The application's name: the default `source` of sent events. Setting it makes unnamed subscriptions durable. */
   service?: string | undefined;
   /** Receives notices of dead letters, overridden settings and lost connections. The default writes to stderr. */
   log?: ((message: string) => void) | undefined;

@@ -107,7 +107,7 @@ export class LiveProcessor implements Processor {
       });
     this.run = run;
     this.stopped = stopped;
-    // `ready` is a separate promise, so that a failed start that nobody awaits becomes an unhandled rejection.
+    // Nothing here catches `ready`, so a failed start that the caller ignores surfaces as an unhandled rejection.
     this.ready = started.catch((error: unknown) => (signal.aborted ? undefined : Promise.reject(error)));
     session.track({ stop: () => this.end(run, stopped) }, started, stopped);
   }

@@ -19,12 +19,12 @@ export interface EveryOptions
 }
 
 export interface Scheduling {
-  /** Runs the handler at each tick, in one of the processes that have made this same call. */
+  /** Runs the handler at each tick. If several processes make this call, only one of them handles each tick. */
   every(schedule: string, handler: EventHandler<Tick>, options?: EveryOptions): Subscription;
 }
 
 const MAX_LABEL_LENGTH = 100;
-/** Selects the ticks addressed to a handler. A schedule without a handler sends ticks of that type with no target. */
+/** A filter that keeps `every()` handlers from receiving the untargeted ticks of schedules that have no handler. */
 const ADDRESSED = 'EXISTS target';
 
 /** Hashes the program's name and the handler's code, so that only copies of one program share a schedule's ticks. */

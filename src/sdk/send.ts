@@ -40,7 +40,7 @@ interface CheckedSending {
 
 export type Sending = IfDeclared<CheckedSending, LooseSending>;
 
-/** The lineage is read once, as reading the environment is slow and the parent process's values do not change. */
+/** The correlation and cause that a parent process passed in the environment. Read once, as `process.env` is slow. */
 const PROCESS_LINEAGE = lineageFromEnvironment();
 
 /** Inside a handler, the draft takes its correlation, cause and trace from the event being handled. */
@@ -61,7 +61,7 @@ export function draftOf(session: Session, type: Named, data: unknown, options: S
     target: options.to,
     delayMs: delay === undefined ? undefined : parseDuration(delay),
     traceparent: traceId === undefined ? undefined : traceparentOf(traceId),
-    // These members are declared so that `inherit` only fills them in: adding members to a copy is many times slower.
+    // Placeholders for `inherit` to fill in. Adding new properties to a copied object would be many times slower.
     causationId: undefined,
     depth: undefined,
   };

@@ -13,7 +13,7 @@ const LINGER_MS = 500;
 
 /** A subscription, processor, schedule or listener, which runs until it is stopped. */
 export interface Running {
-  /** The name of the subscription that `idle()` waits for. Only a subscription that is not paused has a value. */
+  /** The subscription that `idle()` should wait for. Undefined if this is paused or is not a subscription. */
   readonly activeSubscription?: string | undefined;
   /** Returns the name of the schedule whose handler this process runs, unless the schedule's subscription is paused. */
   schedule?(): string | undefined;
@@ -74,7 +74,7 @@ export class Session {
     clearTimeout(this.linger);
     let broker: Broker | undefined;
     try {
-      // Yielding lets a configure() later in the same tick, such as one after an import, still take effect.
+      // Wait one microtask before connecting, so that a configure() call later in the same tick still applies.
       if (!this.opened) await undefined;
       this.opened ??= this.open();
       broker = await this.opened;
@@ -86,7 +86,7 @@ export class Session {
     }
   }
 
-  /** Registers `running`. Events sent from now on wait for `started`, so that `running` does not miss them. */
+  /** Adds to the running set. Later sends wait for `started`, so that the new subscriber receives them. */
   track(running: Running, started: Promise<unknown>, ended: Promise<unknown>): void {
     this.running.add(running);
     this.starting.add(started);
@@ -108,7 +108,7 @@ export class Session {
     const stopped = Promise.allSettled([...this.running].map((running) => running.stop())).then(() =>
       Promise.all([this.publisher.settled(), this.stopScheduler()]),
     );
-    // Work that waits for a server that has never answered would never stop, so it is aborted instead of awaited.
+    // Wait for a clean stop only if connecting has finished. With an unreachable server, that wait would never end.
     const connected = await unlessAborted(Promise.allSettled([this.opened]), AbortSignal.timeout(LINGER_MS));
     if (connected) await stopped;
     this.closing.abort();

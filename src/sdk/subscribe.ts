@@ -9,7 +9,7 @@ import { checkOptions, ON_OPTIONS, type OnOptions, settingsOf, startOf } from '.
 import type { Session } from './session.js';
 import { LiveSubscription, type Subscription } from './subscription.js';
 
-/** Returning is success, and a value other than undefined answers a `request`. Throwing leads to a retry. */
+/** Handles one event. Throwing causes a retry. A returned value is the reply if the event was sent by `request`. */
 export type EventHandler<Data = unknown, Type extends string = string> = (
   data: Data,
   context: HandlerContext<Data, Type>,
@@ -56,7 +56,7 @@ export type Subscribing = IfDeclared<CheckedSubscribing, LooseSubscribing>;
 const MAX_LABEL_LENGTH = 150;
 
 export function subscribing(session: Session): LooseSubscribing {
-  /** The numeric suffixes in use in the generated names of this client's subscriptions, by the name's pattern part. */
+  /** The numbers in use for each pattern in generated subscription names, such as the 2 in `shop:Order.*:2`. */
   const labelled = new Map<string, Set<number>>();
 
   function on(pattern: OneOrMore<Named>, handler: EventHandler<never>, options: OnOptions = {}): Subscription {
@@ -79,7 +79,7 @@ export function subscribing(session: Session): LooseSubscribing {
       layers: { code: settingsOf(options) },
     };
 
-    // Two handlers of one service for one pattern must each get every event, so they cannot share a name.
+    // A second handler for the same pattern gets a numbered name. Sharing a name would split the events between them.
     const label = patterns
       .join(',')
       .replace(/^-|[\s\p{C}]/gu, '_')

@@ -22,7 +22,7 @@ export interface SubscriptionMetadata {
 export interface Subscription {
   /** The name that operators see in `evt sub list`. */
   readonly name: string;
-  /** Resolves once events from other processes cannot be missed. This client's own sends wait for `ready`. */
+  /** Resolves once the subscription has started. Await it before another process sends; this client's sends wait. */
   readonly ready: Promise<void>;
   /** Stops starting handlers in this process at once. Resolves when the broker has paused all other workers too. */
   pause(): Promise<void>;
@@ -35,7 +35,7 @@ export interface Subscription {
 }
 
 export interface SubscriptionPlan {
-  /** Returns the name and settings. Called again on connecting, as `configure` may have set a service since. */
+  /** Returns the name and settings. Called again on connecting, in case `configure` has set `service` meanwhile. */
   declare(): Declaration;
   handlerFor(name: string, broker: Broker): Handler;
   rank?: number | undefined;
@@ -63,7 +63,7 @@ export class LiveSubscription implements Subscription {
     const life = session.hold((broker) => this.run(broker, () => running.wake()));
     this.started = Promise.race([running.wait(), life]);
     this.changes = this.started.catch(() => undefined);
-    // `ready` is a separate promise, so that a failed start that nobody awaits becomes an unhandled rejection.
+    // Nothing here catches `ready`, so a failed start that the caller ignores surfaces as an unhandled rejection.
     this.ready = this.started.catch((error: unknown) => (session.signal.aborted ? undefined : Promise.reject(error)));
     this.ended = life
       .catch((error: unknown) => this.live && session.log(`${this.name} has stopped: ${messageOf(error)}`))

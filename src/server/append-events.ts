@@ -16,7 +16,7 @@ function assertMayPublish(caller: Caller): void {
 /** Authorizes and publishes every event that clients send, over any protocol. */
 export class EventAppender {
   readonly counts = { published: 0, duplicates: 0 };
-  /** The name of the publish key that requested a reply, by the position of the request. */
+  /** Maps each request's position to the name of the publish key that sent the request. */
   private readonly askers = new BoundedMap<string | undefined>(REMEMBERED_REQUESTS);
 
   constructor(private readonly broker: Broker) {}

@@ -7,7 +7,7 @@ import { Wakeup } from '../core/time/waiting.js';
 const HELD_BYTES = 32 * 1024 * 1024;
 /** The memory that a held message uses in addition to its own bytes. */
 const OVERHEAD_BYTES = 1024;
-/** The most unsent bytes. Senders wait for a drain, so only a client that opens many calls and reads none hits this. */
+/** The limit on bytes queued for sending. Only a client that opens many calls and never reads can reach it. */
 const UNSENT_BYTES = 256 * 1024 * 1024;
 const CLOSE_MS = 1000;
 const MAX_REASON_BYTES = 123;

@@ -22,7 +22,7 @@ export interface ServerOptions extends Partial<Omit<Policy, 'localOnly'>> {
   host?: string | undefined;
   /** Port 0 chooses any free port. */
   port: number;
-  /** The accepted API keys. Without any, the server creates a key with the operate role in a file for local clients. */
+  /** The accepted API keys. If there are none, the server writes an operate key to a file for local clients. */
   keys?: Key[] | undefined;
   tls?: { cert: Buffer; key: Buffer } | undefined;
   /** Whether a proxy in front does TLS. */

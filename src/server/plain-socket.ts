@@ -13,7 +13,7 @@ import type { Service } from './service.js';
 
 export const PLAIN_SUBPROTOCOL = 'cloudevents.json';
 
-/** Starts reading events before the handshake ends, so a client misses none. A publish key gets no events. */
+/** Opens the client's tail before the WebSocket handshake ends, so that no event sent after connecting is missed. */
 export async function openPlainTail(
   service: Service,
   caller: Caller,
@@ -34,7 +34,7 @@ export async function openPlainTail(
 
 export function servePlain(service: Service, caller: Caller, client: BoundedSocket, pages?: AsyncIterable<Page>): void {
   const { webSocket, socket } = client;
-  // A slow reader answers a ping only after reading all earlier frames, so TCP rather than pongs detects a dead peer.
+  // Pongs are not checked, because a slow reader answers late. Pinging just lets TCP detect a dead peer.
   const pings = setInterval(() => socket.writableNeedDrain || webSocket.ping(), service.policy.heartbeatMs).unref();
   webSocket.on('close', () => clearInterval(pings));
   if (pages) service.track(sendPages(client, pages).catch((error) => closeWith(service, client, error)));
@@ -56,7 +56,7 @@ async function sendPages(client: BoundedSocket, pages: AsyncIterable<Page>): Pro
   client.close(CLOSE.done, 'there are no more events');
 }
 
-/** Stores a client's events, unacknowledged. An invalid event closes the socket, after earlier events are stored. */
+/** Stores the events that a client sends, in order and without replying. An invalid event closes the socket. */
 function receiveEvents(service: Service, caller: Caller, client: BoundedSocket): void {
   const { broker, appender } = service;
   const waiting: { message: Buffer; release(): void }[] = [];

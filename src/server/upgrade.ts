@@ -14,10 +14,7 @@ import type { Service } from './service.js';
 const WRITER_MESSAGE_BYTES = 72 * 1024 * 1024;
 const READER_MESSAGE_BYTES = 4 * 1024 * 1024;
 
-/**
- * Node takes a request that offers any upgrade away from the HTTP parser. Java's client offers HTTP/2 with every POST,
- * so this class treats only a WebSocket request as an upgrade.
- */
+/** Counts only WebSocket as an upgrade, or Node would not parse POSTs from Java's client, which offers HTTP/2. */
 export class WebSocketAwareRequest extends IncomingMessage {
   get upgrade(): boolean {
     const { upgrade = '', connection = '' } = this.headers;

@@ -80,7 +80,7 @@ export type Action = (typeof SECTIONS)[keyof typeof SECTIONS][number]['action'];
 /** The actions that are currently available. Each function receives the key that was pressed. */
 export type Actions = { [Name in Action]?: ((key: string) => unknown) | false | undefined };
 
-/** The one table behind dispatch, the footer, the help, the manual and read-only mode. */
+/** Every key binding. Key handling, the footer, the help, the manual and read-only mode all derive from it. */
 export const KEY_TABLE: Record<string, readonly Binding[]> = SECTIONS;
 
 const BINDINGS = Object.values(KEY_TABLE).flat();

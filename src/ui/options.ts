@@ -3,7 +3,7 @@ import type { OpenOptions } from '../brokers/options.js';
 import type { Broker } from '../core/broker/broker.js';
 import type { Mask } from '../views/mask.js';
 
-/** What the command passes to the dashboard. Brokers are opened by `open`, so the dashboard's bundle has no driver. */
+/** What the command passes to the dashboard. It supplies `open`, so the dashboard need not bundle broker drivers. */
 export interface DashboardOptions {
   target: Target;
   selection: { patterns: string[]; where?: string | undefined };

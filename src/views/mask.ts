@@ -1,6 +1,6 @@
 import { isSecretKey } from '../core/secrets.js';
 
-/** Whether to hide the value under these member names, outermost first. Arrays add no name. */
+/** Whether to hide the value at a path, such as `['data', 'card', 'number']`. Paths omit array indexes. */
 export type Mask = (names: readonly string[]) => boolean;
 
 export const REVEALED: Mask = () => false;

@@ -8,7 +8,7 @@ export interface Column<Row> {
   text(row: Row): string;
   paint?(row: Row): Paint | undefined;
   right?: boolean;
-  /** The width that the column may be cut down to. Ids and names get pasted, so their columns have none. */
+  /** The narrowest that the column may be cut to. Omit it to never cut, as for ids and names that users copy. */
   minWidth?: number;
   /** Whether the column takes the width that is left over. */
   grows?: boolean;
@@ -27,7 +27,7 @@ export function cellOf<Row>(column: Column<Row>, row: Row): string {
   return escapeTerminal(column.text(row).slice(0, MAX_CUT_WIDTH * 4));
 }
 
-/** Fits a table to `width`, and gives its cells cut and painted. The column with the most to spare is cut first. */
+/** Fits a table to `width`, and returns its clipped, coloured cells. Columns far above `minWidth` shrink first. */
 export function layOutTable<Row>(
   all: Column<Row>[],
   rows: readonly Row[],

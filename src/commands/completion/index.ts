@@ -13,7 +13,7 @@ export function define(program: Verb): void {
       'evt completion fish > ~/.config/fish/completions/evt.fish',
     )
     .run(run);
-  // This command is not in VERB_GROUPS, so running it loads every command, and `suggest` sees the whole tree.
+  // Keep this command out of VERB_GROUPS: an unlisted name loads every command, which `suggest` needs.
   (program.command(`${SUGGESTING_VERB} [words...]`, { hidden: true }) as Verb)
     .description('what the completion scripts call, with the words typed so far')
     .examples(`evt ${SUGGESTING_VERB} -- dlq replay bil`)

@@ -1,4 +1,4 @@
-// The live names that completion offers, read from the broker that the typed words name.
+// Reads names to complete, such as subscriptions, from the broker that the command line points to.
 import { existsSync } from 'node:fs';
 import { contextsOf, readConfig, resolveTarget } from '../../brokers/contexts.js';
 import { openBroker } from '../../brokers/open.js';
@@ -26,7 +26,7 @@ type Source = (broker: Broker, typed: Typed, signal: AbortSignal) => Promise<Can
 const TIMEOUT_MS = 2000;
 const MOST = 200;
 
-/** On a foreign broker, listing these kinds takes a long scan or hides messages, which a key press must not do. */
+/** Kinds of name not completed on a foreign broker, where listing them is slow or hides messages from consumers. */
 const OWN_BROKERS_ONLY = ['stream', 'group', 'letter'];
 
 const SOURCES = {

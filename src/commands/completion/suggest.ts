@@ -13,7 +13,7 @@ const KINDS: Record<string, NameKind> = {
   pattern: 'pattern',
 };
 
-/** The kind of name to offer for the placeholders `name` and `id`, keyed by the flag or else by the command. */
+/** What a `<name>` or `<id>` placeholder completes to, for each flag or command that has such a placeholder. */
 const KINDS_BY_PLACE: Record<string, NameKind> = {
   '--context': 'context',
   '--stream': 'stream',

@@ -15,7 +15,7 @@ interface AddFlags {
   replace?: boolean;
 }
 
-/** The error does not repeat the value, as a mistaken value is likely to be the secret itself. */
+/** Validates an environment variable's name. The error omits the text, which may be the secret itself. */
 function variable(env: string): SecretSource {
   if (/^[A-Z_][A-Z\d_]*$/.test(env)) return { env };
   throw invalid(

@@ -38,7 +38,7 @@ export async function editingOf(context: Context, selector: LetterSelector, flag
   if (!flags.set && !flags.edit) return { selector, differences: () => [] };
   const assign = assigning(flags.set ?? []);
   const letter = flags.edit ? await onlyLetter(context, selector) : undefined;
-  // No letter matched. Select nothing, because a letter that fails from now on has not been through the editor.
+  // No letter matched, so select none. Otherwise a letter that arrives now would be replayed without the edit.
   if (flags.edit && !letter) return { selector: { ...selector, ids: [] }, differences: () => [] };
   const rewrite = letter ? await rewriteInEditor(context, letter, assign(eventOfLetter(letter)), flags) : assign;
   const view = { ...context.view, style: PLAIN };
@@ -69,7 +69,7 @@ export async function editingOf(context: Context, selector: LetterSelector, flag
   };
 }
 
-/** Only the operator can change an existing correlation id, so the preview shows that change. */
+/** Returns a test for the id attributes that the preview omits. A change to an existing `correlationid` is shown. */
 function isIdentity(before: string): (name: string) => boolean {
   return (name) => name !== 'correlationid' || StoredEvent.of(before).text(name) === undefined;
 }
@@ -120,7 +120,7 @@ async function rewriteInEditor(context: Context, letter: Letter, start: string, 
 async function runEditor(path: string): Promise<void> {
   const editor = process.env.VISUAL || process.env.EDITOR || 'vi';
   const { spawn } = await import('node:child_process');
-  // The editor may have arguments, as in `code --wait`. It draws on stderr, because stdout is for the result.
+  // A shell runs the editor, which may have arguments (`code --wait`). Its output goes to stderr, not evt's stdout.
   const child = spawn('/bin/sh', ['-c', `${editor} "$1"`, 'sh', path], { stdio: ['inherit', 2, 2] });
   const [code, signal] = await once(child, 'exit');
   if (code !== 0) {

@@ -29,7 +29,7 @@ function create(path: string): number {
   }
 }
 
-/** Exports are not masked, so a file that the shell created for `>` is made owner-only before any event is written. */
+/** If stdout is redirected to a file, makes that file owner-only, because exports contain unmasked secrets. */
 function restrictStdoutToOwner({ io }: Context): void {
   if (!fstatSync(STDOUT).isFile()) return;
   try {

@@ -17,7 +17,7 @@ export interface Move {
   verb: 'replay' | 'purge';
   selector: LetterSelector;
   edit?: LetterEditor | undefined;
-  /** Returns the preview's lines below the counts, and the function that moves and reports. Throws to refuse. */
+  /** Returns extra lines for the preview, and `run`, which performs the replay or purge. Throws to refuse it. */
   prepare(plan: LetterPlan): Promise<{ lines: string[]; run(): Promise<void> }>;
 }
 
@@ -68,7 +68,7 @@ export async function moveLetters(context: Context, flags: MoveFlags, move: Move
   }
 }
 
-/** Prints the tally of a move that the broker cut short, and rethrows the error with the counts in its facts. */
+/** Prints how many letters were replayed or purged before the broker failed, then rethrows with those counts. */
 async function reportPartial(context: Context, verb: Move['verb'], error: unknown): Promise<never> {
   const tally = tallyOf(error);
   if (!tally || !(error instanceof EvtError)) throw error;

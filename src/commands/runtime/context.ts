@@ -114,7 +114,7 @@ export class Context {
     return this.io.confirm(question, this.signal);
   }
 
-  /** Refuses a verb that the broker rules out, and asks first if the verb has side effects. */
+  /** Checks with the broker before an operation: throws if it is not allowed, and prompts if it has side effects. */
   async approve(verb: Verb, resource?: string): Promise<void> {
     const broker = await this.broker();
     const caution = await cautionOf(broker, verb, resource);

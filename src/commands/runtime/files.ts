@@ -11,7 +11,7 @@ export interface Input {
   chunks(): AsyncIterable<Buffer>;
 }
 
-/** Opens a file, or stdin for `-`. Every pass over a regular file stops at the size that it had when opened. */
+/** Opens a file, or stdin for `-`. Bytes appended to a regular file after it was opened are never read. */
 export function openInput(path: string): Input {
   if (path === '-') return { name: 'stdin', isFile: false, chunks: () => process.stdin };
   let descriptor: number;

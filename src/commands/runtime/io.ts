@@ -15,7 +15,7 @@ const PROGRESS_EVERY_MS = { terminal: 100, log: 5000 };
 /** A write to a pipe is atomic up to this size (the POSIX minimum of PIPE_BUF). */
 const ATOMIC_WRITE_BYTES = 512;
 
-/** Node's standard streams take a tenth of a quick command's time to load, so these getters load them on first use. */
+/** Whether each standard stream is a terminal. The getters are lazy, as loading Node's streams slows start-up. */
 const terminal = {
   get in() {
     return process.getBuiltinModule('node:tty').isatty(0);
@@ -84,7 +84,7 @@ export class Io {
     return this.write(text);
   }
 
-  /** Writes JSON Lines unchanged, except that on a terminal control characters become JSON escapes. */
+  /** Writes JSON Lines. Control characters are escaped only if stdout is a terminal. */
   writeJson(lines: string | Buffer): Promise<void> {
     return this.write(this.terminal.out ? escapeTerminalLines(lines.toString()) : lines);
   }

@@ -29,7 +29,7 @@ export async function printList<Row>(
   return rows.length === 0 ? io.remark(empty) : io.writeLines(tableLines(io, columns, rows));
 }
 
-/** A table stops at the limit and says so. JSON is printed in batches as the rows are read, so memory stays flat. */
+/** Prints up to `limit` rows. JSON is printed as the rows arrive, so a long list is never held in memory. */
 export async function printLongList<Row>(
   io: Io,
   rows: AsyncIterable<Row>,

@@ -1,4 +1,4 @@
-/** bin/evt.js supplies this function, as a cached script cannot call `import()`. Relative paths start from `bin`. */
+/** Stands in for `import()`, which a cached script cannot call. bin/evt.js defines it, so paths start at `bin`. */
 declare const importModule: (specifier: string) => Promise<unknown>;
 
 export function loadModule(url: string): Promise<unknown> {

@@ -3,7 +3,7 @@ import { escapeTerminal } from '../../core/escape-terminal.js';
 import { COLUMN_GAP, type Column, layOutTable } from '../../views/table.js';
 import type { Io } from './io.js';
 
-/** cli-table3's layout takes quadratic time, so long tables are laid out in runs of rows with shared widths. */
+/** How many rows cli-table3 is given at once. Its layout time is quadratic in the number of rows. */
 const ROWS_A_RUN = 25;
 const BORDERS =
   'top top-mid top-left top-right bottom bottom-mid bottom-left bottom-right left left-mid mid mid-mid right right-mid';

@@ -40,7 +40,7 @@ export class Verb extends Command {
     return this.addHelpText('after', `\nExamples:\n${lines.map((line) => `  ${line}`).join('\n')}`);
   }
 
-  /** Adds a flag that `parse` converts. Errors name the flag. The flag may repeat if `parse` takes `previous`. */
+  /** Adds a flag whose text `parse` converts. The flag can be repeated only if `parse` declares `previous`. */
   flag<Value>(flags: string, about: string, parse: (text: string, previous: Value | undefined) => Value): this {
     const option = new Option(flags, about);
     return this.addOption(

@@ -9,7 +9,7 @@ import type { Context } from '../runtime/context.js';
 const VARIABLE = /\$(?:\$|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})/g;
 const SECRET_HEADER = /auth|key|token|secret|signature|cookie|password/;
 
-/** Fills in `$NAME` from the environment, which keeps a secret out of the process list. No error shows a value. */
+/** Parses headers, expanding `$NAME` from the environment to keep secrets out of `ps`. Errors omit header values. */
 function readHeaders(written: string[]): Pick<ForwardOptions, 'headers' | 'secrets'> {
   const headers: Record<string, string> = {};
   const secrets: string[] = [];

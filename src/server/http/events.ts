@@ -81,7 +81,7 @@ async function store(service: Service, caller: Caller, request: IncomingMessage,
   }
 }
 
-/** Reads the body. After a refusal the rest is discarded, not cut off, so that the sender still sees the response. */
+/** Reads the body. A refused body is still drained, because closing the socket could lose the error response. */
 function readBody(request: IncomingMessage, onBytes: (bytes: number) => void): Promise<Buffer> {
   const tooLarge = () => httpError(413, 'invalid', 'The body is over the limit of 32 MiB', 'An event may have 8 MiB.');
   const cutOff = () => invalid('The request was cut off');

@@ -26,7 +26,7 @@ export interface Asked {
   timeoutMs: number | undefined;
 }
 
-/** A reply of the form `{ status }` or `{ status, body }` sets the response. Any other reply is the body of a 200. */
+/** Turns a handler's reply into an HTTP response: a 200, unless the reply is `{ status }` or `{ status, body }`. */
 function answerOf(reply: string): HttpResponse {
   const { status, body: _, ...rest } = Object(reply.startsWith('{') ? JSON.parse(reply) : undefined);
   const chooses = Number.isInteger(status) && status >= 200 && status <= 599 && Object.keys(rest).length === 0;
@@ -56,7 +56,7 @@ export function answerWithReply(service: Service, asked: Asked, response: Server
   return outcomeOf(service, asked, waiting.signal);
 }
 
-/** Compares whole path segments of the parsed URL, so neither a look-alike host nor `..` leads out of a prefix. */
+/** Whether `url` is under `prefix`. Parsed URLs are compared, so a look-alike host or `..` cannot pass. */
 function isUnder(url: URL, prefix: URL): boolean {
   const isPlain = !url.username && !url.password && !/%2f|%5c|\.\.;/i.test(url.pathname);
   return isPlain && url.origin === prefix.origin && `${url.pathname}/`.startsWith(prefix.pathname.replace(/\/?$/, '/'));

@@ -92,7 +92,7 @@ export class AuthorizedPort {
   private async callAsPublisher(method: Method, parameters: unknown[], target: Callable): Promise<unknown> {
     const [first, second] = parameters;
     if (method === 'check' && first === 'publish') return target(...parameters);
-    // Type definitions are hidden from a publish key. The server validates the key's events itself.
+    // A publish key is told that no types are defined. The server still validates its events against them.
     if (method === 'records.get' && first === TYPES_RECORD.space && second === TYPES_RECORD.key) return undefined;
     if (method === 'tracking.reply') {
       this.service.appender.assertMayReadReply(this.caller, first as Position);

@@ -1,4 +1,4 @@
-// A broker trusts core to have validated what it stores. A client may be any program, so the server validates again.
+// Validates what clients ask to store. Brokers assume valid input, but a client may have skipped evt's checks.
 import type { Method } from '../../brokers/remote/protocol.js';
 import type { Edit, ImportedLetter, Replay } from '../../core/broker/dead-letters.js';
 import type { Outcome } from '../../core/broker/delivery.js';

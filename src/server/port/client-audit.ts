@@ -23,17 +23,14 @@ const ENTRY = object<AuditEntry>({
   error: optional(text),
 });
 
-/** Names an entry's author: the key, which the server verified, and the user, whom the client only claims. */
+/** Formats an audit entry's author: the verified key name, then the client's unverified user name in brackets. */
 export function signature({ name }: Caller, claimed?: string): string {
   return claimed ? `key ${name} (${claimed.slice(0, MAX_CLAIM_LENGTH)})` : `key ${name}`;
 }
 
-/**
- * Lets clients begin an audit entry and end it once. The server sets the entry's record key, time and author, so no
- * client can change, remove, backdate or forge another client's entry.
- */
+/** Writes audit entries for clients. The server sets each id, time and author, so no client can forge an entry. */
 export class ClientAudit {
-  /** The unfinished entries, by API key name and the client's own record key for the entry. */
+  /** Audit entries that have begun and not ended, keyed by API key name plus the client's id for the entry. */
   private readonly open = new BoundedMap<EndEntry>(MAX_OPEN);
 
   constructor(private readonly broker: Broker) {}

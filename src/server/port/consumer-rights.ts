@@ -40,7 +40,7 @@ const PRESENCE = object<Presence>({
 
 /** Limits a consume key, on one connection, to the changes that an application makes through the SDK. */
 export class ConsumerRights {
-  /** The record spaces where this connection may write documents: one per subscription that it ran a worker on. */
+  /** The record spaces that this connection may write documents to. Running a subscription's worker adds its space. */
   private readonly own = new BoundedMap<true>(MAX_SUBSCRIPTIONS);
 
   constructor(
@@ -66,7 +66,7 @@ export class ConsumerRights {
     'subscriptions.put': async (next: Definition, when: { revision?: number }) => {
       if (when.revision === undefined) return;
       const state = await this.broker.subscriptions?.get?.(next.name);
-      // The broker rejects an older revision itself, but a future revision could become current before the write.
+      // The broker will reject an outdated revision. A future one is refused here, as it could become current.
       if (state && state.revision > when.revision) return;
       const reserved = ({ temporary, layers }: Definition) =>
         JSON.stringify([temporary, { ...layers, code: undefined }]);

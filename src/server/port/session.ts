@@ -81,7 +81,7 @@ class Session {
       await client.drained();
       if (client.closed.aborted) return release();
       this.service.track(this.answer(call, args, lines, release));
-      // After a read, yield so that a large result fills the socket first. Writes do not yield, so they share a commit.
+      // Pause after a read, so its result counts in the next `drained()`. Writes skip the pause to share one commit.
       if (METHODS.get(call.method) === 'read') await new Promise(setImmediate);
     });
   }
@@ -120,7 +120,7 @@ class Session {
     this.client.send(encode({ type: 'end', id }));
   }
 
-  /** Sends a lease, and releases its events untried if the client cancels or disconnects before acknowledging. */
+  /** Sends a lease. If the client never confirms receipt, the lease is released without counting an attempt. */
   private async sendLease(call: OpenCall, lease: Lease): Promise<void> {
     call.unacknowledged = 1;
     this.send('result', call.id, call.signal.aborted ? undefined : lease);

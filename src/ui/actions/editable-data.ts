@@ -23,7 +23,7 @@ export function blanked(json: string): string {
   );
 }
 
-/** An event's data in a text field. A masked value shows as a numbered placeholder, which `json` swaps back. */
+/** An event's data as editable text. Secrets appear as numbered placeholders, and `json` restores their values. */
 export class EditableData {
   readonly input = new TextField('', true);
   private readonly hidden: string[] = [];

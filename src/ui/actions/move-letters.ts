@@ -49,7 +49,7 @@ export function planFacts({ bySubscription, leftOut }: LetterPlan, { errors }: L
   ];
 }
 
-/** Selects once, so that the move acts on exactly the previewed letters, however many more fail meanwhile. */
+/** Selects the letters once and passes them to `use`, so that a replay or purge affects only what was previewed. */
 export async function withPlan(
   dashboard: Dashboard,
   selector: LetterSelector,

@@ -17,7 +17,7 @@ import { MAX_EDITED, TextField } from '../dialogs/text-field.js';
 import { blanked, EditableData, masked } from './editable-data.js';
 import { escapedShortList } from './move-letters.js';
 
-/** Attributes that a republished event does not copy as extensions: each is dropped, or has its own draft field. */
+/** The attributes that republishing must not copy into the new event's extensions. */
 const NOT_EXTENSIONS =
   /^(?:specversion|id|source|type|subject|time|data|datacontenttype|causationid|trace(?:parent|state)|stream)$/;
 

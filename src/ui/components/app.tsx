@@ -12,7 +12,7 @@ function stopUntilContinued(): Promise<void> {
   return new Promise((resolve) => setTimeout(resolve, 50));
 }
 
-/** Draws the scheduler's frames. React sees only finished rows, never events, and only when a row has changed. */
+/** The root component. It draws the frames that RenderScheduler has formatted, so React never handles events. */
 export function App({ dashboard, scheduler }: { dashboard: Dashboard; scheduler: RenderScheduler }) {
   const { width, height, top, bottom, panes } = useSyncExternalStore(scheduler.subscribe, scheduler.current);
   const [keyboard] = useState(() => new Keyboard(dashboard));

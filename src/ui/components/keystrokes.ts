@@ -29,12 +29,12 @@ function nameOf(character: string): string {
   return SPELLED[character] ?? (code < 0x20 ? `ctrl+${String.fromCharCode(code + 0x60)}` : character);
 }
 
-/** Returns the keys in one piece of input, named as in the key table. Quick typing arrives as one string. */
+/** Splits terminal input into key names as in KEY_TABLE. Fast typing can deliver several keys in one string. */
 export function keystrokes(input: string, key: Key, isTyping: boolean): string[] {
   if (key.tab) return [key.shift ? 'shift+tab' : 'tab'];
   const named = NAMED.find(([flag]) => key[flag])?.[1];
   const keys = named ? [named] : key.ctrl ? [`ctrl+${input}`] : Array.from(input, nameOf);
   if (!key.meta || (named && named !== 'esc')) return keys;
-  // Esc and a quick next key look like Alt. In a text field Alt is likelier, and Esc would discard the text.
+  // Terminals send Alt+key as Esc, key. While typing, ignore the pair, because Esc would discard the text.
   return isTyping && !named ? [] : ['esc', ...keys];
 }

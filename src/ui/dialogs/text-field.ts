@@ -2,7 +2,7 @@ import { escapeTerminal } from '../../core/escape-terminal.js';
 import { clip, widthOf } from '../../views/text-width.js';
 import type { Actions } from '../keys.js';
 
-/** The longest text, in UTF-16 units. Every key checks the whole text again, so a longer text would make typing lag. */
+/** The maximum length of editable text. Each key press revalidates the whole text, so longer text would lag. */
 export const MAX_EDITED = 256 * 1024;
 
 const graphemes = new Intl.Segmenter();

@@ -19,10 +19,10 @@ export interface EventQuery {
 
 const MOST = { rows: 2000, bytes: 16 * 1024 * 1024 };
 export const ROWS_A_STEP = 200;
-/** How far back each attempt starts on a broker that cannot read backward, so that a busy log is not read whole. */
+/** The ever longer time windows to search when a broker cannot read backward. The whole log is the last resort. */
 const LOOK_BACKS_MS = [10_000, 600_000, 86_400_000];
 
-/** Compiles the query to a test, or undefined if all events pass. `matched` means the broker applied the patterns. */
+/** Returns a predicate for the query, if one is needed. `matched` means the broker already filtered by pattern. */
 function testOf({ patterns, where, search }: EventQuery, matched: boolean | undefined): EventTest | undefined {
   const selects = compileSelection({ patterns: matched ? [] : patterns, where });
   const text = search?.toLowerCase();
@@ -70,7 +70,7 @@ export class History {
     return [];
   }
 
-  /** Returns the last matching events up to and including `through`. `time` is when that position's event arrived. */
+  /** Returns the newest matching events at or before the position `through`, whose event arrived at `time`. */
   async through(through: Position, time: number): Promise<Row[]> {
     const backward = this.broker.traits.readsBackward;
     const starts = backward ? [] : LOOK_BACKS_MS.map((lookBackMs) => ({ time: time - lookBackMs }));

@@ -3,19 +3,19 @@ import { isDeepStrictEqual } from 'node:util';
 export interface PollOptions {
   /** The polling period. Without a period, the value is read once, and again only on request. */
   everyMs?: number | undefined;
-  /** Whether `refreshSoon` is called for nearly every change, so that polling can stay slow even after a change. */
+  /** Set if the owner calls `refreshSoon` on nearly every change, which lets regular polling stay slow. */
   isSignalled?: boolean;
   /** The delay before a due read starts. `isWanted` can still cancel the read after the delay. */
   afterMs?: number;
   isWanted?: () => boolean;
 }
 
-/** The wait after a read is its cost times this factor: short while the value changes, and long once it is steady. */
+/** The pause between reads, as a multiple of the time that the last read cost. */
 const WAIT_FACTOR = { changing: 12, steady: 1000 };
 /** However costly a read is, the wait is at most this many polling periods. */
 const MAX_PERIODS = 15;
 const REFRESH_SOON_MS = 1000;
-/** How early a read may start. Frames trigger reads about once a second, and a nearly due read should not miss one. */
+/** How early a read may start. Reads start only on a redraw, so a nearly due read would otherwise wait a second. */
 const SLACK_MS = 250;
 
 function processorMs(): number {

@@ -2,7 +2,7 @@ import { EvtError } from '../../core/errors.js';
 import type { Feed } from './feed.js';
 import { bounded, ROWS_A_STEP, type Row } from './history.js';
 
-/** The operator's position in a feed. The rows can be held (frozen), and scrolling past either end loads more. */
+/** The scroll position in the event feed. Holding freezes the rows on screen while new events arrive. */
 export class Scroller {
   isPaging = false;
   private held: { rows: Row[]; chosen: Row; arrived: number } | undefined;

@@ -88,7 +88,7 @@ export function groupsPane(dashboard: Dashboard, session: Session): List<GroupRo
     const read = grouping.value;
     if (read !== 'on-request') return read;
     if (status.last && unlisted?.of !== status.last) unlisted = { of: status.last, rows: groupRowsOf(status.last) };
-    // New failures leave the listing on screen, so that it can be read during an incident. Moving letters discards it.
+    // Keep the listing until a refresh, even if new letters arrive, so that it stays readable during an incident.
     const isUntouched = requested?.revision === session.revision && requested.grouping.total > 0;
     return isUntouched || requested?.counts === counts() ? requested?.grouping : undefined;
   };

@@ -98,7 +98,7 @@ function letterDetail(dashboard: Dashboard, name: string | undefined, listed: ()
 /** Opens a list of the oldest letters of a group or a subscription. Reaching the last row reads more. */
 export async function openLetters(dashboard: Dashboard, selector: LetterSelector, label: string): Promise<void> {
   const { session, style } = dashboard;
-  // The dialog captures keys meanwhile, so that a key meant for one letter cannot act on the whole group.
+  // Block keys while the list opens. Otherwise a key meant for one letter would act on the whole group.
   const isFree = await whileRunning(dashboard, 'Opening', async () =>
     (await confirmSideEffects(dashboard, 'list-letters', selector.name)) ? session.canPollLetters() : undefined,
   );

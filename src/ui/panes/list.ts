@@ -64,7 +64,7 @@ export class List<Item> implements View {
     const { style } = dashboard;
     const chosen = this.chosen();
     const { items, index } = this;
-    // Pinning the choice to the drawn item makes a key act on the row that the operator sees, even after a reorder.
+    // Remember the highlighted item by its key, so that the next action applies to it even if the rows reorder.
     if (focused && chosen) this.chosenKey = spec.keyOf(chosen);
     this.pageRows = height - 1;
     this.top = Math.max(0, index - height + 2, Math.min(this.top, index, items.length - height + 1));

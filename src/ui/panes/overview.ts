@@ -49,7 +49,7 @@ export class OverviewPanes implements Overview {
     else if (this.source === EVENTS) this.panes[EVENTS].scroller.hold();
   }
 
-  /** Returns the most rows that each of the first two panes has had, so that the panes do not resize as rows vanish. */
+  /** Returns the peak row counts of the subscription and dead-letter panes, so they do not shrink as rows vanish. */
   rowCounts(): [number, number] {
     const { mostRows, panes } = this;
     for (const pane of [0, 1] as const) mostRows[pane] = Math.max(mostRows[pane], panes[pane].items.length);

@@ -5,7 +5,7 @@ import { actionsOn } from '../dispatch.js';
 import { type Action, type Binding, offered } from '../keys.js';
 import { describeWorstProblem } from './worst-problem.js';
 
-/** Returns the actions that the broker lacks. The footer omits their keys, and pressing one explains why it fails. */
+/** Returns the actions that this broker does not support, so that the footer can omit their keys. */
 function lackedBy({ subscriptions, deadLetters, writer, tracking }: Broker): Action[] {
   const needs: [unknown, ...Action[]][] = [
     [subscriptions?.pause, 'pause', 'resume'],

@@ -5,7 +5,7 @@ const BARS = '▁▂▃▄▅▆▇';
 /** The smallest range that a sparkline spans, so that noise does not fill its height. */
 const LEAST_SPAN = 10;
 
-/** Draws the last `length` values. Only zero gets the lowest bar. `fromLowest` scales from the minimum, not zero. */
+/** Draws the last `length` values as bars, scaled from zero or, with `fromLowest`, from their minimum. */
 export function sparkline(values: readonly number[], length: number, fromLowest = false): string {
   const shown = values.slice(-length);
   const low = fromLowest ? Math.min(...shown) : 0;

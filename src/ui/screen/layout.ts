@@ -17,7 +17,7 @@ function between(least: number, value: number, most: number): number {
   return Math.max(least, Math.min(value, Math.floor(most)));
 }
 
-/** Places the four panes, given the row counts of the first two. A pane that has no room gets undefined. */
+/** Returns each pane's area, or undefined if it does not fit. The array holds the first two panes' row counts. */
 export function arrange(body: Area, focus: number, [subscriptions, groups]: [number, number]): (Area | undefined)[] {
   const { top, width, height } = body;
   if (height < 16 || width < 60) return [0, 1, 2, 3].map((pane) => (pane === focus ? body : undefined));

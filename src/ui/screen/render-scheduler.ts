@@ -6,7 +6,7 @@ const TICK_MS = 1000;
 /** A screen that has not changed for `afterMs` is checked for changes only every `tickMs`. */
 const QUIET = { afterMs: 3000, tickMs: 2000 };
 const LEAST_GAP_MS = 100;
-/** Frames for new data are spaced by this multiple of the render time, so keys stay responsive on a large screen. */
+/** The gap between redraws for new data, as a multiple of the render time. The gap keeps keys responsive. */
 const SHARE = 8;
 
 /** Decides when to draw: at once after a key, at a limited rate for new data, and never when nothing has changed. */
