@@ -27,7 +27,7 @@ function checkOwn(name: string): void {
   if (name === EMBEDDED_CONTEXT || name === DEMO_CONTEXT) throw invalid(`Context ${quoted(name)} is built in`);
 }
 
-/** Describes any possible secret in the URL. A parameter that names a file or is a boolean is not a secret. */
+/** Returns a phrase such as "a password or a token" if the URL may contain a secret. */
 function secretIn({ url, password }: NamedContext): string | undefined {
   const credentials = /:\/\/(.*)@/s.exec(url.split('?', 1)[0] as string)?.[1];
   if (credentials !== undefined && (credentials.includes(':') || !password)) return 'a password or a token';

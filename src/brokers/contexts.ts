@@ -102,7 +102,7 @@ function readSecret(source: SecretSource, what: string): string {
   return text;
 }
 
-/** Inserts the context's password into its URL. Without a user, the password becomes a token, except on Redis. */
+/** Returns the context's URL with its password. Without a user name, it is sent as a token, except on Redis. */
 export function urlOf({ url, password }: NamedContext): string {
   if (!password) return url;
   const secret = encodeURIComponent(readSecret(password, 'password'));

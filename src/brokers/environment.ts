@@ -1,4 +1,4 @@
-/** A read-only command sets EVT_READ_ONLY for its child processes, whether they run the CLI or use the SDK. */
+/** Whether EVT_READ_ONLY is on. A read-only command sets that variable for its child processes. */
 export function isReadOnlyEnvironment(): boolean {
   return !/^(0|false|)$/i.test(process.env.EVT_READ_ONLY ?? '');
 }

@@ -5,7 +5,7 @@ import type { TakenLetters } from '../core/broker/taken.js';
 import { withTakenLetters } from '../core/dead-letters/taken.js';
 import { embeddedUrl } from './home.js';
 
-/** If the broker cannot store records, keeps its audit and taken letters in the embedded store, opened on first use. */
+/** Uses the embedded store for the audit and taken letters of a broker that cannot store them itself. */
 export function withLocalStore(broker: Broker, openLocal: () => Promise<Broker>): Broker {
   let opened: Promise<Broker> | undefined;
   const local = () => {

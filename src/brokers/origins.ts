@@ -8,7 +8,7 @@ function serverOf(url: string): string | undefined {
   return protocol + hostname.toLowerCase();
 }
 
-/** Opens the broker that letters were taken from. `origin` has no password, so matching contexts are tried first. */
+/** Opens the broker that letters were taken from, preferring a saved context because `origin` has no password. */
 export async function openOrigin(origin: string, open: (url: string) => Promise<Broker>): Promise<Broker> {
   const candidates = Object.values(readConfig().contexts).filter(
     ({ url, readOnly }) => !readOnly && serverOf(url) === serverOf(origin),

@@ -36,7 +36,7 @@ export function parseAddress(text: string): Address {
   return address;
 }
 
-/** The last part of the ARN of a queue, a function, a rule or a topic, without a function's version or alias. */
+/** Returns the resource's name from an ARN, without a function's version or alias. */
 export function nameInArn(arn: string): string {
   const [, , service, , , ...resource] = arn.split(':');
   return (service === 'lambda' ? resource[1] : resource.at(-1)?.split('/').at(-1)) ?? arn;

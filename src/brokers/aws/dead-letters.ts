@@ -12,7 +12,7 @@ import type { Region } from './topology.js';
 
 /** How long letters stay hidden after a fetch, so that a replay's next fetch need not receive them again. */
 const LINGER_MS = 2000;
-/** The letters handled at a time, which bounds the bodies in memory and the duplicates that a crash can leave. */
+/** Letters handled per step. A small step limits memory use, and the duplicates left by a crash. */
 const LETTERS_A_STEP = 50;
 const QUEUES_AT_ONCE = 4;
 

@@ -39,10 +39,7 @@ export function translate(cause: unknown, action: string, resource: string | und
   return new EvtError('failed', `AWS refuses ${request}: ${said}`, { cause });
 }
 
-/**
- * Returns the error that ends a request that must not be repeated, if the request may have taken effect. The error has
- * no `cause`, because the SDK would find a reason to retry there.
- */
+/** Returns an error if the request may have taken effect. It omits `cause`, which would make the SDK retry. */
 export function unanswered(cause: unknown, action: string): EvtError | undefined {
   const { code = '', name, message, $metadata } = cause as AwsError;
   const status = $metadata?.httpStatusCode;

@@ -4,15 +4,15 @@ import { forEachItem } from './clients.js';
 import { pack, unpack } from './letter.js';
 import { MESSAGES_A_REQUEST, type Queue, type Received, type Refusal, totalOf } from './queue.js';
 
-/** The shortest visibility timeout, which is also how long a small queue's letters stay hidden after a crash. */
+/** The shortest visibility timeout that evt sets on the messages that it holds. */
 export const HOLD_SECONDS = 5;
 /** The most messages hidden at once. SQS allows 120,000 in-flight messages per queue. */
 export const MAX_HELD = 100_000;
-/** A cautious estimate of the receive rate, so that the first message stays hidden until the last is received. */
+/** A low estimate of the receive rate, used to set a visibility timeout that outlasts reading the whole queue. */
 const MESSAGES_A_SECOND = 100;
 const MAX_RECEIVERS = 8;
 const RENEW_MS = 1500;
-/** A search stops at twice SQS's count plus this many messages, so it ends even on a queue that keeps filling. */
+/** Bounds a search of a queue that keeps filling: it stops at twice SQS's count plus this many messages. */
 const UNCOUNTED_ALLOWANCE = 1000;
 
 interface Held {
@@ -23,16 +23,13 @@ interface Held {
   until: number;
 }
 
-/**
- * The messages of one queue that this process has received and keeps hidden. SQS delivers in no order and cannot fetch
- * by id, so finding one message means hiding every message received before it. Bodies are spooled to disk.
- */
+/** Keeps received messages hidden. SQS cannot fetch by id, so a search must hide each message to reach the next. */
 export class HiddenMessages {
   readonly held = new Map<string, Held>();
   private readonly spool = new Spool();
   /** Whether the last search either found what it wanted or saw as many messages as SQS counts. */
   sawAll = true;
-  /** A failed search has read the whole queue, so until this time a message that it did not find counts as absent. */
+  /** Until this time, messages that the last search missed count as absent, so the queue is not searched again. */
   private searchedUntil = 0;
 
   constructor(readonly queue: Queue) {}
@@ -41,7 +38,7 @@ export class HiddenMessages {
     return unpack(this.spool.at((this.held.get(id) as Held).page));
   }
 
-  /** Receives the wanted messages, or else all. SQS's count can lag, so only an empty poll proves that none remain. */
+  /** Receives and hides messages until all `wanted` ids are found or the queue has no more. */
   async gather(wanted: string[] | undefined, signal?: AbortSignal): Promise<void> {
     const seen = new Set(this.stillHidden());
     let expected = totalOf(await this.queue.measure());
@@ -51,7 +48,7 @@ export class HiddenMessages {
     this.sawAll = false;
     while (!signal?.aborted && !wanted?.every((id) => seen.has(id))) {
       if (seen.size >= most) return;
-      // Renewal keeps messages hidden however slowly SQS answers. A visible message would only be received again.
+      // Extends the visibility timeouts, so that a slow search does not receive the same messages again.
       await this.renew(this.stillHidden(), RENEW_MS * 1.5, hideSeconds);
       const before = seen.size;
       const missing = expected - before;
@@ -73,7 +70,7 @@ export class HiddenMessages {
     this.sawAll = true;
   }
 
-  /** Finds and hides the messages, and renews their visibility timeout while `work` runs on those that were found. */
+  /** Calls `work` with the ids that were found in the queue, and keeps their messages hidden while it runs. */
   async whileHidden<Result>(ids: string[], work: (secured: string[]) => Promise<Result>): Promise<Result> {
     const isSafe = (id: string) => this.isHidden(id);
     await this.renew(ids.filter(isSafe));
@@ -102,7 +99,7 @@ export class HiddenMessages {
     return ids.map((id) => (outcomes.has(id) ? outcomes.get(id) : 'another reader has it now'));
   }
 
-  /** Makes all messages visible, at worst when their timeout ends. The spooled copies stay readable. */
+  /** Makes the hidden messages visible again. If that fails, they reappear when their visibility timeout ends. */
   async release(): Promise<void> {
     const hidden = this.stillHidden();
     for (const held of this.held.values()) held.until = 0;

@@ -8,10 +8,7 @@ import type { Region } from './topology.js';
 
 export type InvocationType = 'RequestResponse' | 'Event';
 
-/**
- * Chooses a synchronous invocation, so that evt can keep a letter that fails again. Only asynchronous invocations reach
- * an on-success destination, so a function with one is invoked asynchronously, if Lambda would keep a second failure.
- */
+/** Prefers a synchronous invocation, whose failure evt can see. An on-success destination needs an asynchronous one. */
 export async function invocationTypeOf(region: Region, arn: string): Promise<InvocationType> {
   const lambda = await region.clients.lambda();
   const config = await unlessGone(lambda.getFunctionEventInvokeConfig({ FunctionName: arn }));

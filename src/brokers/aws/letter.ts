@@ -38,7 +38,7 @@ interface Failure extends Partial<Pick<Resendable, 'origin' | 'groupId'>> {
 
 const theOnly = <Item>(items: Item[]) => (items.length === 1 ? items[0] : undefined);
 
-/** Returns the version or alias ARN that all the consumer's rules target, or else the consumer's own ARN. */
+/** Returns the ARN to invoke: the version or alias that all the consumer's rules target, or else its plain ARN. */
 export function invokedArn({ arn, ruleTargets }: Consumer): string {
   return theOnly([...new Set(ruleTargets.map(({ targetArn }) => targetArn))]) ?? arn;
 }
@@ -94,7 +94,7 @@ function read({ Body, Attributes = {}, MessageAttributes = {} }: Received, queue
     };
   }
   if (other) return { owner: undefined, error: other, attempts: null };
-  // If the server omits DeadLetterQueueSourceArn, only the receive count shows that a redrive policy moved the message.
+  // Without DeadLetterQueueSourceArn, the source queue is inferred from redrive policies and the receive count.
   const owner = theOnly(owners.filter((candidate) => candidate.queue?.redrive?.arn === queue.arn));
   const wasRedriven = Number(Attributes.ApproximateReceiveCount) > (owner?.queue?.redrive?.receives ?? 0);
   return redriven(wasRedriven && !queue.namesSources ? owner : undefined);

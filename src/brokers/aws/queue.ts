@@ -13,7 +13,7 @@ import { forEachItem } from './clients.js';
 
 export const MESSAGES_A_REQUEST = 10;
 
-/** The request size that SQS and EventBridge have always accepted. A larger message is sent in a request by itself. */
+/** The limit for one batch request to SQS or EventBridge. A larger message is sent alone. */
 const REQUEST: Limit = { count: MESSAGES_A_REQUEST, bytes: 256 * 1024 };
 
 export type Received = Message & { MessageId: string; ReceiptHandle: string; Body: string };

@@ -68,7 +68,7 @@ export function busReader(
   bus: string,
   { readOnly, onConnection }: OpenOptions,
 ): { reader: MessageReader; close(): Promise<void> } {
-  /** The temporary rule and queue of each tail, even while being created, so that closing leaves none behind. */
+  /** Every tail's tap, including taps still being created, so that closing can remove them all. */
   const taps = new Set<Promise<Tap>>();
   const reader: MessageReader = {
     async open(query, _limit, signal) {

@@ -28,7 +28,7 @@ function outgoing({ messageId, body, attributes, groupId, traceHeader }: Resenda
       ? { AWSTraceHeader: { DataType: 'String', StringValue: traceHeader } }
       : undefined,
     MessageGroupId: groupId ?? (isFifo ? messageId : undefined),
-    // The id differs each time a message is dead-lettered, but stays stable when a replay is rerun after a crash.
+    // Rerunning a crashed replay sends the same id, so SQS drops the repeat. A letter that fails again gets a new id.
     MessageDeduplicationId: isFifo ? deduplicationId(messageId, body) : undefined,
   };
 }

@@ -38,7 +38,7 @@ export function awsTakeover(region: Region): NativeTakeover<HeldLetter> {
         if (messages.length === 0) {
           const { hidden, visible } = await queue.measure();
           if (hidden + visible === 0) return;
-          // A killed take leaves a batch hidden for a moment, which also blocks the rest of that batch's groups.
+          // Waits out the visibility timeout, in case a killed `evt dlq take` left messages hidden.
           if (performance.now() - lastAt < (HOLD_SECONDS + 2) * 1000) continue;
           throw new EvtError('failed', `Another reader hides the rest of ${name}, about ${hidden + visible} letters`, {
             hint: `${most - left} were taken. Run it again once that reader has let go.`,

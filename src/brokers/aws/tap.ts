@@ -94,7 +94,7 @@ export async function openTap(clients: Clients, bus: string, patterns: string[])
     if (failure) throw new EvtError('failed', `Bus ${bus} refuses the tail's queue: ${failure.ErrorMessage}`);
     return { queue, close };
   } catch (error) {
-    // A role that may not create the rule may be unable to delete rules too, and the queue must still be deleted.
+    // If `close` fails, as when the role may not delete rules, the queue is still deleted.
     await close().catch(() => sqs.deleteQueue({ QueueUrl }).catch(() => undefined));
     throw error;
   }

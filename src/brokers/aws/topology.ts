@@ -126,7 +126,7 @@ async function readTopology(clients: Clients, address: Address): Promise<Topolog
     Queue.named,
   );
   if (address.prefix !== undefined) {
-    // Queues outside the prefix that share a dead-letter queue are added, so that their letters are not misattributed.
+    // Finds every source of each dead-letter queue, even outside the prefix, so that letters get the right owner.
     const sources = await forEachItem([...queues.values()], ({ url }) =>
       allPages(async (NextToken) => {
         const page = await sqs.listDeadLetterSourceQueues({ QueueUrl: url, MaxResults: 1000, NextToken });
@@ -165,7 +165,7 @@ export class Region {
     this.latest = undefined;
   }
 
-  /** Returns, with fresh counts, a subscription's dead-letter queues, the named dead-letter queue, or all of them. */
+  /** Returns the dead-letter queues for `name` (a subscription or a dead-letter queue), or all, with fresh counts. */
   async deadLetterQueues(name: string | undefined): Promise<Queue[]> {
     const topology = await this.topology();
     const chosen = topology.consumers.filter((consumer) =>

@@ -82,7 +82,7 @@ export function awsWriter(region: Region): Writer {
     return answers.flat();
   }
 
-  /** Builds every message before returning the function that sends them, so one bad event stops the whole batch. */
+  /** Returns a function that sends the events. Messages are built first, so nothing is sent if an event is invalid. */
   async function prepare(name: string | undefined, events: PreparedEvent[]): Promise<() => Promise<Sent>> {
     if (name !== undefined) {
       const queue = queues.get(name) ?? (await Queue.named(clients.sqs, name));

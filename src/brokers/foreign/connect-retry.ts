@@ -2,7 +2,7 @@ import { isKind } from '../../core/errors.js';
 import { sleep } from '../../core/time/waiting.js';
 import type { OpenOptions } from '../options.js';
 
-/** With `retriesConnect`, reports an unreachable server once and retries until the signal aborts. Otherwise tries once. */
+/** Connects once or, with `retriesConnect`, keeps retrying an unreachable server until the signal aborts. */
 export async function connectWithRetry<Connection>(
   connect: () => Promise<Connection>,
   { retriesConnect, onConnection, signal }: OpenOptions,

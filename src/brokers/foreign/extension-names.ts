@@ -1,4 +1,4 @@
-/** Attribute names that CloudEvents or evt reserves. A sender's property with such a name means something else. */
+/** Attribute names that CloudEvents or evt reserves, which a sender's properties must not overwrite. */
 const RESERVED = /^(?:specversion|id|source|type|time|data|datacontenttype|dataschema|stream|target|priority|)$/;
 
 /** A legal attribute name for a message's own property: `tenantId` is `tenantid`, and `type` is `metatype`. */

@@ -7,7 +7,7 @@ import { sleep, Wakeup } from '../../core/time/waiting.js';
 const BACKLOG: Limit = { count: 500_000, bytes: 128 * 1024 * 1024 };
 /** The approximate memory that a message's objects use in addition to its bytes. */
 const MESSAGE_OVERHEAD_BYTES = 500;
-/** After a page, events gather for this long, so that a flood is not printed a few events at a time. */
+/** The pause between pages, which lets a busy source fill large pages rather than many tiny ones. */
 const GATHER_MS = 4;
 
 type LivePage = MessagePage & { messages: Message[] };

@@ -62,7 +62,7 @@ export class Connection {
     try {
       return await request(this.client).catch(async (error: Error) => {
         if (!(this.driver.api.convertToCommandError(error) instanceof this.driver.api.NotLeaderError)) throw error;
-        // A follower rejects the request without effect and names the leader, which the client uses for the retry.
+        // Retrying is safe: a follower node rejected the request, and told the client which node is the leader.
         await sleep(0);
         return request(this.client);
       });
@@ -72,7 +72,7 @@ export class Connection {
   }
 }
 
-/** Parses the URL and checks its options, because on an unknown option the driver prints the URL with its password. */
+/** Validates the URL before the driver sees it, because the driver prints the password on an unknown option. */
 function parseUrl(url: string): { text: string; stream: string | undefined } {
   const [, discover = '', credentials = '', hosts = '', query = ''] =
     /^[a-z]+(\+discover)?:\/\/([^:@?&]+:[^@?&:]+@)?([\w.:,-]+)\/?(?:\?(.*))?$/is.exec(url.trim()) ?? [];

@@ -1,5 +1,4 @@
-// The client's own read and append methods pass JSON through JSON.parse and JSON.stringify, which changes numbers.
-// These functions make the gRPC calls on the client's channel, with its discovery, TLS and credentials, and keep bytes.
+// Reads and appends raw bytes over gRPC. The client's own methods parse and rewrite JSON, which changes numbers.
 import type { StreamsClient } from '@kurrent/kurrentdb-client/generated/kurrentdb/protocols/v1/streams_grpc_pb.js';
 import type {
   AppendResp,

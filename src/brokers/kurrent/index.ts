@@ -39,7 +39,7 @@ const TRAITS: Traits = {
 export async function openKurrent(url: string, options: OpenOptions): Promise<Broker> {
   const connection = await connect(url);
   const reader = kurrentReader(connection, options);
-  // Without `retriesConnect`, an outage shows on first use. An access denial counts as proof that the server is up.
+  // Waits until the server answers. An "access denied" answer also proves that the server is up.
   if (options.retriesConnect)
     await connectWithRetry(async () => reader.head?.(), options).catch((error: unknown) => {
       if (!isKind(error, 'denied')) throw error;

@@ -53,7 +53,7 @@ export class Log {
 
   /** Reads newest first, starting with `from` itself. */
   async *backward(from: Mark): AsyncGenerator<Entry[]> {
-    // A backward read of `$all` excludes the given position, while a backward read of a stream includes its revision.
+    // A backward read of `$all` skips the entry at its start position, so that entry is fetched separately.
     if (this.scope.stream === undefined) {
       const entry = await firstEntry(this.connection, { from: from.place });
       if (entry && this.compare(entry.own, from) === 0) yield [entry];

@@ -21,7 +21,7 @@ const NATIVE_NAMES = new Map([
 ]);
 const OUTSIDE_METADATA = ['type', 'stream', 'data', 'data_base64'];
 
-/** Parses a metadata value. One that no attribute can hold, such as an object or a large number, stays JSON text. */
+/** Converts a metadata value to an attribute. Anything but a string, boolean or 32-bit integer stays JSON text. */
 function attributeOf(text: string): AttributeValue {
   const isPlain = /^(?:"|true|false)/.test(text) || String(Number(text) | 0) === text;
   return isPlain ? JSON.parse(text) : text;
@@ -72,7 +72,7 @@ export function messageOf(recorded: Recorded): Message {
   };
 }
 
-/** The server deduplicates by UUID alone, so any other source and id are hashed to a stable UUID. */
+/** Returns the UUID by which the server deduplicates: the event's own id if usable, else a hash of source and id. */
 function uuidOf({ id, source }: PreparedEvent): string {
   if (UUID.test(id) && (source === DEFAULT_SOURCE || source === SOURCE)) return id;
   const hex = createHash('sha256')

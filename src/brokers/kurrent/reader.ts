@@ -109,7 +109,7 @@ export function kurrentReader(connection: Connection, { onConnection }: OpenOpti
           try {
             const isBehind = through && (!cursor.mark || cursor.includes || log.compare(cursor.mark, through) < 0);
             if (isBehind) yield* advance(log.forward(cursor.mark), through);
-            // The cursor jumps to the head, so that the server does not filter the history again for the subscription.
+            // Subscribes from the head, so that the server does not scan the history that was just read.
             if (isBehind && Date.now() <= until) Object.assign(cursor, { mark: through, includes: false });
             if (isLive) yield* live();
             return;

@@ -1,4 +1,4 @@
-// The server replays a group's parked messages itself, from the oldest up to a number, to that group alone.
+// Asks the server to replay a group's parked messages. The server can only replay them from the oldest onwards.
 import { appendFileSync, mkdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { MoveOutcome, MoveReview } from '../../core/broker/dead-letters.js';
@@ -58,7 +58,7 @@ async function reviewReplay(connection: Connection, move: NativeMove, record: st
   return { notes, record };
 }
 
-/** Passes the wanted letters to `use`, from the group's oldest parked message up to the first unwanted message. */
+/** Passes the wanted parked messages to `use`, oldest first, and stops at the first unwanted message. */
 async function fetchOldest(
   connection: Connection,
   name: string,

@@ -12,7 +12,7 @@ export type Group = Awaited<ReturnType<KurrentDBClient['listAllPersistentSubscri
 
 export const ALL = '$all';
 
-/** Lists all groups, or the named group. Stream and group names may hold slashes, so a name is matched, never split. */
+/** Lists all groups, or the named one. `name` is compared whole, as both of its parts may contain slashes. */
 export async function listGroups(connection: Connection, name?: string): Promise<Group[]> {
   const groups = await connection.request('list persistent subscriptions', (client) =>
     client.listAllPersistentSubscriptions().catch((error: { type?: string }) => {
@@ -49,7 +49,7 @@ async function parkedOf(connection: Connection, group: Group): Promise<Pick<Subs
   }
 }
 
-/** Returns an upper bound on a group's backlog, as checkpoints lag. `$all` positions are byte offsets, so give null. */
+/** Returns an upper bound on a group's backlog, or null for `$all`, whose positions are byte offsets. */
 async function pendingOf(connection: Connection, group: Group): Promise<number | null> {
   if (group.eventSource === ALL) return null;
   const { stats, settings } = group as PersistentSubscriptionToStreamInfo;

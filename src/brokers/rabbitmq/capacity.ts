@@ -1,4 +1,4 @@
-// A full queue drops its oldest message or dead-letters the new one, so a replay must know beforehand what fits.
+// Works out how many letters fit in a queue, because replaying into a full queue drops or dead-letters messages.
 import { poll } from '../../core/time/waiting.js';
 import type { AmqpClient } from './client.js';
 import type { Queue } from './resources.js';
@@ -40,7 +40,7 @@ export class Capacity {
     return queue.exclusive ? (queue.totals.ready ?? 0) : (await this.client.counts(queue.name)).ready;
   }
 
-  /** Waits for statistics that match the live count. If none do, estimates the bytes from the average message size. */
+  /** Returns the queue's size in bytes. If the server's statistics stay out of date, the size is an estimate. */
   private async bytesIn({ name }: Queue, ready: number): Promise<number> {
     if (ready === 0) return 0;
     let sample = this.known.get(name);

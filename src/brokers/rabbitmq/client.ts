@@ -83,7 +83,7 @@ export class AmqpClient {
     });
   }
 
-  /** Returns live counts where possible. A queue with `expires` is not asked, because asking would keep it alive. */
+  /** Returns live counts where possible. A queue with `expires` is not queried, as that would reset its expiry. */
   async countsOf(queue: Queue): Promise<{ ready: number | null; consumers: number | null; isLive: boolean }> {
     try {
       if (!queue.exclusive && queue.limit('expires') === undefined)

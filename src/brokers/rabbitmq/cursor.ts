@@ -41,7 +41,7 @@ function unackedOf(message: Message, options: CursorOptions): UnackedMessage {
     failure: withFailures ? failureOf(message, death, subscription) : undefined,
     subscription,
     exchange,
-    // A message that was published straight to this queue has the queue's name as its key, which no consumer expects.
+    // A key that is just the dead-letter queue's name means nothing to a consumer, so the failed queue's is used.
     routingKey: exchange === '' && routingKey === queue ? subscription : routingKey,
     replays: replaysOf(message),
     properties,
@@ -100,7 +100,7 @@ export class Cursor {
     private readonly options: CursorOptions,
   ) {}
 
-  /** Receives a page and also spools it for `next`. The page is empty at the end of the pass. */
+  /** Receives a page and saves a copy on disk for `next`. The page is empty once the queue has been read. */
   async readAhead(): Promise<UnackedMessage[]> {
     const page = await this.receive();
     if (page.length > 0) this.spooled = this.spool.add(pack(page)) + 1;

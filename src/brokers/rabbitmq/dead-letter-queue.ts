@@ -19,7 +19,7 @@ export interface PassOptions {
   onHidden?(count: number): void;
 }
 
-/** Runs passes over one dead-letter queue one at a time, because concurrent passes hide messages from each other. */
+/** Reads one dead-letter queue. Reads take turns, because concurrent reads would hide messages from each other. */
 export class DeadLetterQueue {
   private readonly lock = new Semaphore();
   private cursor: Cursor | undefined;
@@ -27,7 +27,7 @@ export class DeadLetterQueue {
 
   constructor(private readonly client: AmqpClient) {}
 
-  /** Yields every message. If the caller is slow, the rest are spooled to disk so that all can be requeued in time. */
+  /** Yields every message. For a slow caller, messages are copied to disk so that they can be requeued in time. */
   async *list(owned: OwnedQueue, { limit, signal, onHidden }: PassOptions): AsyncGenerator<UnackedMessage[]> {
     const unlock = await this.lock.acquire();
     try {
@@ -81,7 +81,7 @@ export class DeadLetterQueue {
     }
   }
 
-  /** Finds a message for each fingerprint, resuming the last pass. Returns whether other readers may hold the rest. */
+  /** Passes the messages with these fingerprints to `use`. Returns true if another reader may hold missing ones. */
   fetch(owned: OwnedQueue, keys: string[], use: (found: UnackedMessage[]) => Promise<void>): Promise<boolean> {
     // Messages with equal fingerprints are identical in every byte, so they are interchangeable.
     const wanted = new Map<string, number>();

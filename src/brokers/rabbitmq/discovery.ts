@@ -5,14 +5,14 @@ import { Topology } from './topology.js';
 
 const FRESH_MS = 1000;
 
-/** Messages are meant to expire in a delay queue, so its dead-letter target is a work queue. */
+/** Whether `queue` is a delay queue, in which messages wait until they expire into a work queue. */
 async function isDelay(client: AmqpClient, topology: Topology, queue: Queue): Promise<boolean> {
   const next = topology.nextOf(queue).filter((other) => other !== queue);
   if (topology.isDeclaredDead(queue) || next.every((other) => topology.isDeclaredDead(other))) return false;
   const hasTtl = queue.limit('message-ttl') !== undefined;
   const isConsumed = async (one: Queue) => Boolean((await client.countsOf(one)).consumers);
   if (isNamedDelay(queue.name)) return !(await isConsumed(queue));
-  // A work queue whose worker is down may also have a TTL, and may dead-letter to a dead-letter or retry queue.
+  // A queue that feeds a dead-letter or delay queue is taken for a work queue, even with a TTL and no consumer.
   if (next.some((other) => topology.isDeclaredDead(other) || isNamedDelay(other.name))) return false;
   if (!hasTtl || (await isConsumed(queue))) return false;
   for (const other of next) if (topology.takesTraffic(other) || (await isConsumed(other))) return true;

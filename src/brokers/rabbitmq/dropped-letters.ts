@@ -6,13 +6,13 @@ import type { Topology } from './topology.js';
 
 const isLiteral = (key: KeyPattern) => key.every((word) => typeof word === 'string');
 
-/** Returns the keys by which messages reach a queue, and for which its dead-letter exchange has no route. */
+/** Returns the queue's binding keys for which its dead-letter exchange has no route. */
 function droppedKeysOf(topology: Topology, queue: Queue): string[] {
   const { routes } = topology;
   const bindings = topology.inboundOf(queue.name);
   const pathsOf = (key: KeyPattern) => deadLetterPaths(routes, queue, [key]);
   if (bindings.length === 0) return pathsOf(literalKey(queue.name)).length === 0 ? [queue.name] : [];
-  // Two common mistakes: a wildcard bound to a direct exchange, and a queue's name bound where the key is the publisher's.
+  // Detects two common binding mistakes: a wildcard on a direct exchange, and a queue's name used as the key.
   const isMistaken = (path: Path) =>
     path.keys.some(
       (key) =>
@@ -20,7 +20,7 @@ function droppedKeysOf(topology: Topology, queue: Queue): string[] {
     );
   const isDropped = (key: KeyPattern) => {
     if (isLiteral(key) || queue.setting('dead-letter-routing-key') !== undefined) return pathsOf(key).length === 0;
-    // The default exchange routes any key that names a queue, which the bindings cannot rule out.
+    // The default exchange routes by queue name without bindings, so evt cannot tell whether it drops a key.
     return queue.setting('dead-letter-exchange') !== '' && pathsOf(key).every(isMistaken);
   };
   return bindings.filter((binding) => isDropped(keysOfBinding(binding, routes))).map((one) => one.routing_key || '#');

@@ -3,7 +3,7 @@ import type { Letter } from '../../core/broker/dead-letters.js';
 import { type Route, timeOf } from './message.js';
 import { REPLAY_PREFIX } from './resources.js';
 
-/** evt's own headers on a replayed message. RabbitMQ 3 and 4 disagree on what `x-death` keeps through a replay. */
+/** Headers that evt adds on replay, because RabbitMQ 3 and 4 differ in what `x-death` keeps. */
 export const REPLAYS = 'x-evt-replays';
 export const FIRST_EXCHANGE = 'x-evt-exchange';
 export const FIRST_ROUTING_KEY = 'x-evt-routing-key';
@@ -27,7 +27,7 @@ function deathsOf({ properties }: Message): XDeath[] {
   return Array.isArray(deaths) ? deaths.filter((death) => typeof death?.queue === 'string') : [];
 }
 
-/** Skips expiries, because after a retry loop the newest `x-death` entry belongs to the delay queue. */
+/** Returns the `x-death` entry for the failure. Expiries are skipped, as they usually come from a delay queue. */
 export function failingDeathOf(message: Message): XDeath | undefined {
   const deaths = deathsOf(message);
   return deaths.find(({ reason }) => reason !== 'expired') ?? deaths.at(-1);
@@ -36,7 +36,7 @@ export function failingDeathOf(message: Message): XDeath | undefined {
 const errorHeaderOf = ({ properties: { headers = {} } }: Message) =>
   ERROR_HEADERS.map((name) => textOrUndefined(headers[name])).find(Boolean);
 
-/** A sign is `weak` for a message that expired or overflowed, because delays and fallback queues work that way too. */
+/** Rates the evidence that a message failed. Expiry and overflow are `weak`, as both are also used on purpose. */
 export function signOfFailure(message: Message): 'strong' | 'weak' | 'none' {
   const [newest] = deathsOf(message);
   if (!newest) return errorHeaderOf(message) === undefined ? 'none' : 'strong';

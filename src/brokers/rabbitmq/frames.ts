@@ -1,5 +1,4 @@
-// amqplib turns header values into JavaScript values, which rounds 64-bit integers and forgets every number's type.
-// So properties are read and written as the bytes on the wire. This is the only file that reaches into amqplib.
+// Reaches into amqplib to read and write properties as raw bytes, as it rounds 64-bit integers and loses number types.
 import type { Socket } from 'node:net';
 import type { Channel, ChannelModel, ConfirmChannel, Message } from 'amqplib';
 
@@ -37,7 +36,7 @@ const HEADER_START = 12;
 export function keepRawProperties(model: ChannelModel): void {
   const connection = model.connection as unknown as Internals;
   const receive = connection.recvFrame.bind(connection);
-  // `recvFrame` calls itself after each read, so only in the innermost call do the bytes start with the frame.
+  // `recvFrame` is recursive, and only its innermost call sees `bytes` begin at the returned frame.
   connection.recvFrame = () => {
     const { bytes } = connection.unparsed;
     const frame = receive();

@@ -4,7 +4,7 @@ import { nameInUrl } from './listing.js';
 import type { Queue } from './resources.js';
 import type { Topology } from './topology.js';
 
-/** Picks the dead letters out of one queue's messages. A message with no sign of failure counts only under `dlq=`. */
+/** Picks out a queue's dead letters: messages that show a failure, or all if the URL names the queue in `dlq=`. */
 export class LetterFilter {
   private withoutSign = 0;
 

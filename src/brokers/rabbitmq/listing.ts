@@ -8,7 +8,7 @@ import { isNamedDead, suggestsFailures } from './queue-names.js';
 import type { Queue } from './resources.js';
 import type { Topology } from './topology.js';
 
-/** Quorum queues count each read as a delivery. A policy may set a delivery limit, and RabbitMQ 4 has a default. */
+/** Whether a queue is safe to list. In a quorum queue, each read counts towards the delivery limit. */
 export const isListable = ({ type, exclusive }: Queue) => type === 'classic' && !exclusive;
 
 export const isTakeable = ({ type, exclusive }: Queue) => type !== 'stream' && !exclusive;
@@ -30,7 +30,7 @@ export function whyMixed(topology: Topology, name: string): string | undefined {
   return `${name} dead-letters to ${shortList([first, ...rest].map((queue) => queue.name))}, which may hold live messages. If one of them holds only dead letters, add dlq=QUEUE to the URL`;
 }
 
-/** Finds queues without consumers in which an application may have parked the failures of `name`, or of any queue. */
+/** Finds queues without consumers to which an application may have moved failed messages itself. */
 export async function parkedOf(client: AmqpClient, topology: Topology, name: string | undefined) {
   const found: { why: string; count: number; isNamedDead: boolean }[] = [];
   for (const queue of topology.parkingQueues) {

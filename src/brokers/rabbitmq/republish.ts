@@ -1,4 +1,4 @@
-// A replay keeps the routing key, so that the consumer and a second dead-lettering treat the message as before.
+// Republishes dead letters with their original routing keys, on which consumers and dead-letter routes depend.
 import type { Channel } from 'amqplib';
 import type { Caution } from '../../core/broker/broker.js';
 import type { MoveOutcome } from '../../core/broker/dead-letters.js';
@@ -32,7 +32,7 @@ export interface Republishable extends Route {
   body: Buffer;
 }
 
-/** A replay drops these headers, which would use up its attempts, misroute it or mark it as a duplicate. */
+/** Headers removed on replay, as they would use up the message's attempts, misroute it or mark it a duplicate. */
 const DROPPED_HEADER =
   /^(?:BCC|x-(?:death|(?:first|last)-death-.*|(?:delivery|acquired|retry)-count|retries|deduplication-header))$/;
 
@@ -50,8 +50,8 @@ function queuesAfterFailure(topology: Topology, start: Queue, keys: string[]): s
 }
 
 /**
- * The default exchange delivers to the queue that a BCC header names, and needs no configure permission. But the
- * routing key may name a queue too, and the server keeps the BCC as a second key through a later failure.
+ * Whether a replay can reach `target` by a BCC header, which needs no configure permission. It cannot if `key`
+ * names another queue, or if the BCC, which the server keeps as a second key, would reroute a later failure.
  */
 function isBlindCopySafe(topology: Topology, target: Queue, key: string): boolean {
   if (key === target.name) return true;
@@ -129,7 +129,7 @@ export class Republisher {
     for (const sending of sendings) {
       const { routingKey: key, properties } = sending.letter;
       if (!safeKeys.has(key)) safeKeys.set(key, isBlindCopySafe(topology, target, key));
-      // A fanout exchange ignores a CC header, so the header can stay and route a second failure like the first.
+      // A message with a CC header is sent through a fanout exchange, which ignores CC, so the header can be kept.
       const hasCopies = properties.includes('\x02CCA');
       const exchange = safeKeys.get(key) && !hasCopies ? '' : await this.exchangeFor(name);
       const canDoWithout = () => safeKeys.get(key) && queuesAfterFailure(topology, target, [key]).length > 0;

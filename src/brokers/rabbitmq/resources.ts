@@ -69,7 +69,7 @@ const LIVE_WITH_TOTALS = `${LIVE}&enable_queue_totals=true`;
 const STATISTICS =
   '?columns=name,policy,effective_policy_definition,messages_ready,message_bytes_ready,consumers,message_stats.ack';
 
-/** Older servers, and all exchanges, give only a policy's name, and not every user may read policies. */
+/** Fetches the policy definitions that the listing left out, if the user is allowed to read them. */
 async function policiesFor(address: Address, listed: Listed[]): Promise<Map<string | null | undefined, Settings>> {
   if (listed.every((one) => !one.policy || one.effective_policy_definition)) return new Map();
   try {

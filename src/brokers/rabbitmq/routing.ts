@@ -39,7 +39,7 @@ export interface Path {
   byAlternate: Record<string, boolean>;
 }
 
-/** Returns the paths of a message whose key matches one of `keys` or, with `atOnce`, that has them all (CC, BCC). */
+/** Returns the paths that a message may take. `keys` are alternatives or, with `atOnce`, all apply (as with CC). */
 export function pathsFrom(routes: Routes, exchange: string, keys: KeyPattern[], atOnce = false): Path[] {
   if (exchange === '')
     return keys

@@ -37,7 +37,7 @@ export class Sender {
 async function confirmAll(watched: WatchedChannel<ConfirmChannel>, messages: Outgoing[]): Promise<Refusal[]> {
   if (messages.length === 0) return [];
   const reasons: Refusal[] = new Array(messages.length).fill(undefined);
-  // The server also confirms an unroutable message. Only the return, which precedes the confirm, reveals the loss.
+  // The server confirms even an unroutable message, so evt also listens for the `return` that comes first.
   const returned = new Set<string>();
   const onReturn = ({ fields }: Message) => returned.add(`${fields.exchange}\n${fields.routingKey}`);
   watched.channel.on('return', onReturn);

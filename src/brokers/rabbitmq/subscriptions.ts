@@ -14,7 +14,7 @@ function patternOf({ routing_key: key, source }: Binding, { routes }: Topology):
   return key.split('.').map(wordOf).join('.');
 }
 
-/** A classic queue reports ready and unacknowledged counts together, so messages that a reader holds are counted. */
+/** Counts a queue's messages, both ready and unacknowledged. A classic queue reports the two counts together. */
 async function countOf(client: AmqpClient, queue: Queue) {
   const { ready, consumers, isLive } = await client.countsOf(queue);
   const { totals } = queue;

@@ -67,7 +67,7 @@ export function rabbitTakeover(
         new LetterFilter(known, queue, (await client.counts(name)).consumers > 0),
       ];
       for await (const page of dlq.drain(ownedQueue(known, queue), { limit: TAKE_PAGE, signal }, most)) {
-        // A quorum queue may drop a requeued message, so evt keeps every message that it receives from such a queue.
+        // Every message received from a quorum queue is taken, because requeuing one could drop it.
         const letters = isListable(queue) ? letterFilter.lettersAmong(page) : page;
         await keep(letters.map(takenOf));
         await dlq.remove(letters);

@@ -9,7 +9,7 @@ import { NAME_AN_EXCHANGE } from './writer.js';
 
 export type TapBinding = Pick<Binding, 'source' | 'routing_key' | 'arguments'>;
 
-/** Other exchange types divide messages among their bindings, so a tap would take messages from real queues. */
+/** Whether the exchange copies a message to every matching binding. If not, a tap would divert real messages. */
 function copiesToAll(exchange: Resource): boolean {
   const type = exchange.type === 'x-delayed-message' ? exchange.setting('delayed-type') : exchange.type;
   return ['direct', 'topic', 'fanout', 'headers'].includes(String(type));
@@ -62,10 +62,7 @@ function reachableFrom(start: string, routes: Routes): Set<string> {
   return reached;
 }
 
-/**
- * A message counts as routed only if it reaches a queue. So a binding is copied only if all its messages reach a
- * queue; otherwise the bindings of its destination exchange are considered instead.
- */
+/** Returns the bindings that a tap copies: those that always lead to a queue, so unroutable messages stay so. */
 export function tapBindings(
   { exchange: name = '', tapsAll }: Address,
   routes: Routes | undefined,
@@ -97,7 +94,7 @@ export function tapBindings(
   return bindings;
 }
 
-/** Returns the tapped exchange and those that feed it. A binding further downstream receives other traffic too. */
+/** Returns the tapped exchange and every exchange that routes messages to it. */
 export function feedersOf({ exchange: name = '' }: Address, routes: Routes): Set<string> {
   return new Set([...routes.exchanges.keys()].filter((other) => reachableFrom(other, routes).has(name)));
 }

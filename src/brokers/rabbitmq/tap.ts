@@ -31,7 +31,7 @@ class Tap {
       durable: false,
       arguments: { 'x-queue-type': 'classic', ...settings },
     });
-    // Both queues set a dead-letter exchange, or a catch-all policy would send their drops to a real dead-letter queue.
+    // Both queues set their own dead-letter exchange, so that no policy sends their overflow to a real queue.
     await channel.assertQueue(
       this.overflow,
       queue({ 'x-max-length': 1, 'x-dead-letter-exchange': `${this.name}.nowhere` }),

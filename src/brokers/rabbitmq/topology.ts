@@ -7,7 +7,7 @@ import { ANY_KEY, deadLetterPaths, keysOfBinding, literalKey, mayTakeBoth, type 
 
 export interface Destinations {
   dlqs: Queue[];
-  /** The members of `dlqs` that may receive the same letters, where nothing shows which holds the copies. */
+  /** The members of `dlqs` that may hold duplicates of each other's letters. */
   ambiguous: Queue[];
   /** Queues that get copies of letters that are also in a dead-letter queue. */
   copies: Queue[];
@@ -18,9 +18,9 @@ export interface Destinations {
 export interface LetterOrigins {
   /** The queue that a letter belongs to when its headers name none. */
   owner: string;
-  /** For each delay queue, the owner of a letter whose headers name only that delay queue. */
+  /** Maps a delay queue to the queue that owns a letter whose headers name only the delay queue. */
   ownersAfterDelay: Map<string, string>;
-  /** Whether a message that expires in the queue moves on to a queue that is not a dead-letter queue. */
+  /** Whether a message that expires in this dead-letter queue goes to an ordinary queue, as for a delayed retry. */
   expiresOnward: boolean;
 }
 
@@ -29,7 +29,7 @@ const hasTtl = (queue: Queue) => queue.limit('message-ttl') !== undefined;
 export class Topology {
   /** For each dead-letter queue, the queues whose failures it collects. */
   readonly sources = new Map<string, string[]>();
-  /** Queues whose names say that they hold failures, although evt found no dead-letter route that ends in them. */
+  /** Queues that are named like dead-letter queues, but to which evt found no dead-letter route. */
   readonly parkingQueues: Queue[];
   private readonly destinations = new Map<string, Destinations>();
   private readonly inbound = new Map<string, Binding[]>();
@@ -81,7 +81,7 @@ export class Topology {
     return this.destinations.get(name) ?? { dlqs: [], ambiguous: [], copies: [], mixed: [] };
   }
 
-  /** Returns the queues that may hold the same letters as `dlq`, including `dlq`, or none if there is no ambiguity. */
+  /** Returns `dlq` and the queues that may duplicate its letters, or an empty list if no queue does. */
   ambiguousWith(dlq: Queue): Queue[] {
     const sets = (this.sources.get(dlq.name) ?? []).map((source) => this.destinationsOf(source).ambiguous);
     return [...new Set(sets.filter((ambiguous) => ambiguous.includes(dlq)).flat())];
@@ -163,8 +163,8 @@ export class Topology {
   }
 
   /**
-   * Whether dead-lettering ends in the queue. A queue that dead-letters onwards is a retry or delay stage with live
-   * messages, unless it is bound to its own dead-letter exchange, as happens under a catch-all policy.
+   * Whether dead letters stay in `queue`, rather than pass through it as through a retry or delay queue.
+   * A queue that dead-letters to itself can qualify, because a catch-all policy causes such loops.
    */
   private isEnd(queue: Queue): boolean {
     const next = this.nextOf(queue);
@@ -172,7 +172,7 @@ export class Topology {
     return next.includes(queue) && !hasTtl(queue) && !isNamedDelay(queue.name) && this.feedsNoRetry(queue, next);
   }
 
-  /** A work queue may also be bound to its own dead-letter exchange, but then a retry queue is bound there too. */
+  /** Tells a dead-letter queue that routes to itself from a work queue that does: the latter feeds a retry queue. */
   private feedsNoRetry(queue: Queue, next: Queue[]): boolean {
     return isNamedDead(queue.name) || !next.some((other) => hasTtl(other) && !isNamedDead(other.name));
   }
@@ -204,7 +204,7 @@ export class Topology {
     return found;
   }
 
-  /** Where one failure may reach several queues, only one of them is its dead-letter queue. */
+  /** Of the queues that receive the same failure, picks the dead-letter queue by name and marks the rest as copies. */
   private classifyCopies(stage: Queue, candidates: Queue[], found: Destinations): void {
     const pathsTo = ({ name }: Queue) => this.pathsOf(stage).filter((path) => path.queue === name);
     const rank = (queue: Queue) =>

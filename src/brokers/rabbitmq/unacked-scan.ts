@@ -9,15 +9,12 @@ import { type Queue, readTotals } from './resources.js';
 /** After this long without a delivery, the scan checks whether the queue has more messages. */
 const QUIET_MS = 250;
 /**
- * A message stays unacknowledged for at most this long, or twice the time spent receiving if that is longer. Other
- * consumers cannot see it meanwhile, and the server closes a channel that exceeds its consumer_timeout.
+ * How long a message may stay unacknowledged, extended to twice the time spent receiving. The limit is short
+ * because other consumers cannot see the message, and the server enforces its consumer_timeout.
  */
 const HOLD_MS = 1500;
 
-/**
- * One pass over the messages that a queue held at the start. RabbitMQ has no peek, so messages are received and left
- * unacknowledged. The server requeues those not removed, in order, when the channel closes or evt dies.
- */
+/** Reads a queue once without acknowledging, since RabbitMQ has no peek. Closing the channel requeues the messages. */
 export class UnackedScan {
   private readonly size: PageSize;
   /** Every delivery tag up to this one is acknowledged. */
@@ -110,7 +107,7 @@ export class UnackedScan {
     }
   }
 
-  /** Uses one consumer per page. Its prefetch bounds the page, and cancelling it does not requeue the messages. */
+  /** Receives one page through a temporary consumer, whose prefetch count sets the page size. */
   private async consume(wanted: number): Promise<Message[]> {
     const { channel } = this.watched;
     const messages: Message[] = [];

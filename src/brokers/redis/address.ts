@@ -5,7 +5,7 @@ import { parseBrokerUrl } from '../foreign/broker-url.js';
 export interface Address {
   url: URL;
   database: number;
-  /** A pending entry that has been delivered this many times is a dead letter as soon as no handler is running. */
+  /** The number of deliveries after which a pending entry becomes a dead letter, once its handler has had time. */
   deadAfter: number;
   /** Any pending entry is a dead letter once it has been idle for this long. */
   stuckAfterMs: number;

@@ -67,7 +67,7 @@ export class Connection {
     return this.answer((await this.ready()).callBuffer(command, flat(words)));
   }
 
-  /** Escapes bytes in the reply that are not UTF-8, so that the names can be used in further commands. */
+  /** Runs a command whose reply holds names. Non-UTF-8 bytes are escaped, so the names work in later commands. */
   async callForNames<Reply>(command: string, ...words: (Argument | Argument[])[]): Promise<Reply> {
     return withNames(await this.callForBytes(command, ...words)) as Reply;
   }

@@ -5,7 +5,7 @@ import { timeOfId } from './ids.js';
 /** `fields` alternates names and values. */
 export type Entry = [id: Buffer, fields: Buffer[]];
 
-/** Fields become attributes, but may take these attribute names only if the entry is a CloudEvent. */
+/** Attribute names that an entry's fields may set only if the entry is a CloudEvent. */
 const RESERVED = /^(?:id|source|type|time|data|data_base64|datacontenttype|stream|target|priority|)$/;
 
 export const REDIS_BINDING: Binding = {

@@ -29,7 +29,7 @@ interface Followed {
   searchedThrough: string;
 }
 
-/** Keeps one cursor for each matching stream. A new stream is read from its first entry, so nothing is missed. */
+/** Scans repeatedly for matching streams, and gives each new stream a cursor at its first entry. */
 async function watchKeys(redis: Connection, followed: Followed, { query, retry, signal }: ReadContext): Promise<void> {
   const { cursors } = followed;
   for (let tookMs = 0; ; ) {
@@ -51,7 +51,7 @@ async function watchKeys(redis: Connection, followed: Followed, { query, retry, 
   }
 }
 
-/** Returns undefined if XREAD could not block: there is no stream yet, or a key is no longer a stream. */
+/** Waits for new entries. Returns undefined at once if there is no stream to read, or a key is not a stream. */
 async function readNew(
   redis: Connection,
   cursors: StreamCursor[],

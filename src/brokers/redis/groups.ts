@@ -45,7 +45,7 @@ export async function groupsOf(redis: Connection, key: string): Promise<Group[]>
   });
 }
 
-/** Returns all groups, or the named group. Keys and groups may contain slashes, so each slash is a possible split. */
+/** Returns all groups, or the named group. Any slash in `name` may be the one between KEY and GROUP. */
 export async function findGroups(redis: Connection, name?: string): Promise<Group[]> {
   const keys =
     name === undefined ? await findStreams(redis) : [...name.matchAll(/\//g)].map(({ index }) => name.slice(0, index));
@@ -65,7 +65,7 @@ export async function requireGroup(redis: Connection, name: string): Promise<Gro
   );
 }
 
-/** XPENDING does not count as a delivery. Entries past the last delivered id are omitted: a seek requeued them. */
+/** Yields the group's pending entries, except those that a backward seek has queued for delivery again. */
 export async function* pendingPages(
   redis: Connection,
   { key, group, deliveredId: last }: Group,

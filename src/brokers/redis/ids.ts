@@ -18,7 +18,7 @@ export function idBefore(id: string): string {
 
 const LATEST_TIME = 253_402_300_799_999;
 
-/** The result is capped, because an id that the producer chose may not be a timestamp. */
+/** Returns the time in an entry id. It is capped, because a producer may choose ids that are not timestamps. */
 export function timeOfId(id: string): number {
   return Math.min(Number.parseInt(id, 10), LATEST_TIME);
 }

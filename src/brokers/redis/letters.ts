@@ -30,7 +30,7 @@ async function* deadPages(redis: Connection, { name, signal, omit }: Scan): Asyn
   }
 }
 
-/** Yields pages of bounded size that pair each item with its entry's fields, or with undefined if the entry is gone. */
+/** Yields the items in pages, each item with its entry's fields (undefined if the entry is gone). */
 async function* withFields<Item>(
   redis: Connection,
   { key }: Group,

@@ -29,7 +29,7 @@ export class StreamCursor {
     return entries.map(([id, fields]) => ({ cursor: this, id: id.toString('latin1'), fields }));
   }
 
-  /** Trimming can overtake a reader that is behind. The sign is that the last entry read is gone too. */
+  /** Returns a notice if the last entry read has been trimmed, because unread entries may then be gone too. */
   async gapNotice(redis: Connection): Promise<string | undefined> {
     const { key, after, isBehind } = this;
     const kept = isBehind
@@ -124,7 +124,7 @@ export async function* readHistory(
   for (let fetching = refill(), isLast = false; !isLast && !signal.aborted; ) {
     const notices = await fetching;
     isLast = open.size === 0;
-    // Entries past the last one fetched from an unfinished stream must wait, as its next entry could precede them.
+    // The merge stops at `horizon`, because an entry that is not yet fetched could sort before any later entry.
     const horizon = [...open].map(({ waiting }) => waiting.at(-1) as StreamEntry).sort(order)[0];
     const items: StreamEntry[] = [];
     for (const cursor of cursors) {

@@ -5,9 +5,12 @@ import type { Position, ReadQuery, Start } from '../../core/broker/log.js';
 import { invalid, quoted } from '../../core/errors.js';
 import { BEFORE_ALL, compareIds, earliest, idBefore, LAST_SEQUENCE, lastIdAt, millisecondOf } from './ids.js';
 
-/** `ID@KEY~SINCE~ID:TAG…`: streams with a tag were read through that id, and all others up to the millisecond SINCE. */
+/**
+ * `ID@KEY~SINCE~ID:TAG…`. Each `ID:TAG` is the last id read from another stream, whose key hashes to TAG.
+ * Streams without a tag resume from the millisecond SINCE.
+ */
 const POSITION = /^(\d{1,20})(?:-(\d{1,20}))?(?:@(.*?)(?:~(\d{1,20})((?:~\d+-\d+:[0-9a-f]{12})*)~)?)?$/s;
-/** A position tags at most this many streams. A resumed read repeats some entries of the untagged streams. */
+/** The most other streams whose progress a position records. Any further streams may repeat entries on resume. */
 const MAX_TAGGED = 32;
 
 const tagOf = (key: string) => hash('sha256', key).slice(0, 12);
@@ -24,7 +27,7 @@ function parse(position: Position) {
   return { id: `${BigInt(time)}-${BigInt(sequence)}`, key, since, tags };
 }
 
-/** Returns a stream's last possible id at or before the position (strictly, with `before`), ordered by id then key. */
+/** Converts a position to an id in stream `key`: the last id at or before it, or strictly before with `before`. */
 function idAt(position: Position, key: string, before = false): string {
   const { id, key: own = key } = parse(position);
   return key > own || (before && key === own) ? idBefore(id) : id;
@@ -59,7 +62,7 @@ export class ReadProgress {
     this.given.set(key, id);
   }
 
-  /** Entries from the millisecond of `unsettled` onwards may not all have been yielded yet. */
+  /** Returns the position that resumes after this entry. `unsettled` is the earliest id that may still be unread. */
   positionAfter(id: string, key: string, unsettled = id): Position {
     const since = millisecondOf(compareIds(unsettled, id) < 0 ? unsettled : id);
     const others: string[] = [];

@@ -22,7 +22,7 @@ export function redisReader(redis: Connection, options: OpenOptions): MessageRea
       // A bad position is refused even when no stream matches.
       idOfStart(query.start, '', BEFORE_ALL);
       const streams = await all(query.patterns);
-      // The streams were inspected at different moments, so each is read through the newest id that any of them had.
+      // All streams are read up to one shared id, because their last ids were sampled at different moments.
       const newest =
         streams
           .map(({ lastId }) => lastId)

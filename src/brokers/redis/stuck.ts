@@ -5,7 +5,7 @@ import type { Pending } from './groups.js';
 /** After the last allowed delivery, a handler is given this long before its entry counts as dead. */
 export const HANDLER_MS = 30_000;
 
-/** A replay in place sets this idle time, which is longer than any worker waits before reclaiming an entry. */
+/** The idle time that a replay gives a pending entry, so long that any worker will reclaim the entry. */
 export const REPLAYED_IDLE_MS = 365 * 24 * 3600 * 1000;
 
 /** Whether the entry was replayed in place, and no worker has reclaimed it since. */
@@ -24,10 +24,7 @@ export function isDead(entry: Pending, { deadAfter, stuckAfterMs }: Address): bo
   return idleMsOf(entry) >= (isExhausted ? Math.min(HANDLER_MS, stuckAfterMs) : stuckAfterMs);
 }
 
-/**
- * Encodes a dead letter as it was listed: its id, delivery count and minimum idle time. A move checks both numbers
- * on the server, and skips an entry that a worker or another operator has touched since.
- */
+/** Encodes a letter's id, delivery count and idle time, so that a move can skip an entry touched since listing. */
 export function keyOfDead([id, , idleMs, deliveries]: Pending): string {
   // The idle time is rounded down to whole seconds, because the server's clock may be set back a little.
   return `${id} ${Math.min(deliveries, MAX_DELIVERIES)} ${idleMs < 0 ? -1 : idleMs - (idleMs % 1000)}`;
@@ -38,7 +35,7 @@ export const MAX_DELIVERIES = 1e9;
 
 export const idOfKey = (key: string) => key.slice(0, key.indexOf(' '));
 
-/** Only a group that has delivered an entry twice is known to reclaim pending entries. */
+/** Whether the letter was delivered more than once, which proves that its group reclaims pending entries. */
 export function wasReclaimed(key: string): boolean {
   const at = key.indexOf(' ') + 1;
   return key[at + 1] !== ' ' || (key[at] as string) > '1';

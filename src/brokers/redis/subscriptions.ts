@@ -14,7 +14,7 @@ const ALIVE_MS = 60_000;
 /** Only this many of a group's oldest pending entries are checked for being dead. */
 const MAX_CHECKED = 100_000;
 
-/** After a trim or a delete, the lag that Redis reports can stay too high for good, so it is only an upper bound. */
+/** Counts a group's undelivered entries. Redis's own `lag` can stay too high after a trim or a delete. */
 async function lagOf(redis: Connection, stream: StreamInfo, { lag, deliveredId }: Group) {
   if (lag !== null && lag >= 0 && lag <= stream.length && !stream.mayHaveRemovals) return { count: lag, exact: true };
   const { count, exact, atLeast } = await countBetween(redis, stream, deliveredId);
@@ -53,7 +53,7 @@ async function classifyPending(redis: Connection, group: Group) {
   return { dead, unfinished: (isWhole ? checked : group.pending) - dead, oldestLive, uncounted, isWhole };
 }
 
-/** Trimmed unread entries show only until the group reads again, because Redis then corrects `entries-read`. */
+/** Returns the range of ids trimmed before the group read them. It is detectable only until the next group read. */
 function droppedOf(
   { added, length, firstId, lastId }: StreamInfo,
   { read, deliveredId }: Group,

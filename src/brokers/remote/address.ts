@@ -17,7 +17,7 @@ export function isLoopback(host: string): boolean {
   return /^(?:localhost|127(?:\.\d{1,3}){3}|::1|\[::1\])$/i.test(host);
 }
 
-/** Returns a local server's key file. Each port has its own, so a key is never sent to a listener on another port. */
+/** Returns the path of a local server's key file. It is per port, so the key is never sent to another port. */
 export function localKeyPath(port: number): string {
   return join(folders().config, `serve-${port}.key`);
 }

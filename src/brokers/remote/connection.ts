@@ -32,7 +32,7 @@ export class Call {
     return undefined;
   }
 
-  /** Yields the items. Each is acknowledged only when the next is requested, so a slow reader slows the server down. */
+  /** Yields the items, acknowledging each once it is consumed, so that a slow reader slows the server down. */
   async *items<Item>(): AsyncGenerator<Item> {
     try {
       for (let item = await this.next(); item; item = await this.next()) {

@@ -5,27 +5,24 @@ import { Wakeup } from '../../core/time/waiting.js';
 import type { Connection } from './connection.js';
 import type { ReconnectingClient } from './reconnecting-client.js';
 
-/** After an interrupted claim, how long the next waits for open leases to be settled so that the worker can rejoin. */
+/** How long a claim waits for the worker's open leases to be settled, if the previous claim was cut off. */
 const SETTLING_MS = 1000;
 
 interface Holder {
   worker: WorkerIdentity;
-  /** The number of events without an outcome, by the token of each lease that the worker holds. */
+  /** Maps each held lease's token to the number of its events that have no outcome yet. */
   open: Map<string, number>;
   /** Whether a claim was cut off, so that the broker may have granted a lease that the worker never received. */
   inDoubt: boolean;
 }
 
-/**
- * Keeps leases from being stranded. The server releases a lease that the client does not acknowledge. If the server
- * died while answering a claim, the worker leaves and rejoins at a moment when it holds no other lease.
- */
+/** Frees a lease lost in a cut-off claim, by making the worker leave and rejoin once it holds no other lease. */
 export function guardLeases(client: ReconnectingClient, plain: Delivery): Delivery {
   const holders = new Map<string, Holder>();
   const settled = new Wakeup();
   const signOn = (connection: Connection, worker: WorkerIdentity) =>
     connection.request({ method: 'delivery.renew', args: [worker, []] });
-  // A key may pause only the subscriptions that its connection works on, so each new connection announces its workers.
+  // Announces the workers on each new connection, as the server lets a worker pause only its own subscription.
   client.onConnected = (connection) => {
     for (const { worker } of holders.values()) signOn(connection, worker).catch(() => undefined);
   };
@@ -63,7 +60,7 @@ export function guardLeases(client: ReconnectingClient, plain: Delivery): Delive
     }
   }
 
-  /** Splits a settle that is too large for one message in halves, because the worker would only retry it unchanged. */
+  /** Sends outcomes in two halves if the request is too large. Otherwise the worker would keep retrying it whole. */
   const settle: Delivery['settle'] = (token, outcomes, writes) =>
     plain.settle(token, outcomes, writes).catch(async (error: unknown) => {
       const isTooLong = isKind(error, 'invalid') && error.facts?.maxMessageBytes !== undefined;

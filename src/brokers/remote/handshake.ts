@@ -6,7 +6,7 @@ import { trustHint } from '../tls.js';
 import { decode, type Hello, SUBPROTOCOL } from './protocol.js';
 
 const CONNECT_MS = 5000;
-/** About the longest string that Node can hold, so that any event that a broker already stores can be read. */
+/** Close to Node's maximum string length, so that no stored event is too large to read. */
 const MAX_RESPONSE_BYTES = 512 * 1024 * 1024;
 const MAX_REFUSAL_LENGTH = 4096;
 

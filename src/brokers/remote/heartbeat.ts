@@ -4,8 +4,8 @@ import type { WebSocket } from 'ws';
 const SILENT_BEATS = 3;
 
 /**
- * Pings, and ends the connection after three heartbeats with no data. Any byte counts, so a long message on a slow
- * network is not silence. Counting heartbeats rather than time keeps a stall in this process from ending a connection.
+ * Pings, and ends the connection after three heartbeats in which no byte arrived.
+ * It counts heartbeats rather than time, so that a stall in this process does not look like silence.
  */
 export function watchForSilence(webSocket: WebSocket, socket: Socket, beatMs: number, onSilent?: () => void): void {
   let { bytesRead } = socket;

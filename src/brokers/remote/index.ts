@@ -43,7 +43,7 @@ function remoteWriter(client: ReconnectingClient): Writer {
   };
 }
 
-/** Returns the refs to send for review. An embedded broker needs only `TAKEN_PREFIX` refs, and the rest may be huge. */
+/** Returns the refs to send for review. For an embedded broker, only those of taken letters are needed. */
 function refsToReview({ refs }: IntendedMove, { embedded }: Traits): LetterRef[][] {
   return Array.from(refs, (page) => (embedded ? page.filter((ref) => ref.startsWith(TAKEN_PREFIX)) : page));
 }

@@ -5,7 +5,7 @@ import type { ErrorKind } from '../../core/errors.js';
 import { NEWLINE } from '../../core/json/characters.js';
 
 export const SUBPROTOCOL = 'evt.v1';
-/** The most items of one call that the server may send ahead of the client's acknowledgements. */
+/** The most unacknowledged items that the server may send for one call. */
 export const WINDOW = 8;
 
 type PartMethod = { [Name in keyof Parts]: `${Name}.${keyof Parts[Name] & string}` }[keyof Parts];
