@@ -1,4 +1,4 @@
-// Turns --set and --edit into an editor for the plan, and a difference for the preview.
+// Turns --set and --edit into a function that edits each selected letter, and a diff for the preview.
 import { once } from 'node:events';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';

@@ -1,5 +1,5 @@
 // Finds events by a hash of their id. Hashes are random, so one large index would dirty one page per new event.
-// New keys go into the small `recent_ids` table instead, and move to `ids` one narrow range of keys at a time.
+// New hashes go into the small `recent_ids` table instead, and move to `ids` one narrow range at a time.
 import type { AppendResult } from '../../../core/broker/log.js';
 import type { PreparedEvent } from '../../../core/events/prepare.js';
 import { StoredEvent } from '../../../core/events/stored-event.js';
