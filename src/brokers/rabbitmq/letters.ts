@@ -9,7 +9,6 @@ import { LetterFilter } from './letter-filter.js';
 import { isListable, listingOf, refusalOf } from './listing.js';
 import { messageOf } from './message.js';
 import { Republisher } from './republish.js';
-import type { Queue } from './resources.js';
 import type { Sender } from './sender.js';
 import { rabbitTakeover } from './take.js';
 import type { Topology } from './topology.js';
@@ -29,9 +28,11 @@ export function rabbitLetters(client: AmqpClient, sender: Sender, topology: () =
     const refusal = refusalOf(listing);
     if (refusal) throw new EvtError('unsupported', refusal);
     listing.omissions.forEach(omit);
+    const source = name === undefined ? undefined : known.queues.get(name);
+    const laterStages = source ? known.nextOf(source) : [];
     for (const queue of listing.queues) {
       const letterFilter = new LetterFilter(known, queue, listing.consumed.includes(queue));
-      const laterStages = new Set<string>();
+      const owners = new Set<string>();
       const onHidden = (count: number) => {
         const why = `Another reader holds ${count} of the messages in ${queue.name}, and those are hidden. Try again when it has finished.`;
         if (count > 0) omit({ why, hidesLetters: true });
@@ -40,14 +41,12 @@ export function rabbitLetters(client: AmqpClient, sender: Sender, topology: () =
         const letters = letterFilter.lettersAmong(page);
         const meant =
           name === undefined || name === queue.name ? letters : letters.filter((one) => one.subscription === name);
-        if (meant.length < letters.length)
-          for (const stage of known.nextOf(known.queues.get(name as string) as Queue))
-            if (letters.some((one) => one.subscription === stage.name)) laterStages.add(stage.name);
+        if (meant.length < letters.length) for (const { subscription } of letters) owners.add(subscription);
         if (meant.length > 0) yield meant;
       }
-      for (const stage of laterStages)
+      for (const stage of laterStages.filter((next) => owners.has(next.name)))
         omit({
-          why: `Left out: letters that failed again in ${stage}, which are listed under that name.`,
+          why: `Left out: letters that failed again in ${stage.name}, which are listed under that name.`,
           hidesLetters: false,
         });
       const { omission } = letterFilter;

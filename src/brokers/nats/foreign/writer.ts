@@ -10,13 +10,13 @@ import { idOf } from '../own/event-format.js';
 import { isNatsName } from '../wire/address.js';
 import { headerLines, type Outgoing } from '../wire/message.js';
 import { resultOf, type Stream } from '../wire/stream.js';
-import { subjectMatches } from '../wire/subjects.js';
+import { isCapturedBy } from './other-streams.js';
 
 const LONGEST_SUBJECT = 2000;
 
-export function acceptsSubject({ subjects = [] }: StreamConfig, subject: string): boolean {
+export function acceptsSubject(config: StreamConfig, subject: string): boolean {
   const isLiteral = Buffer.byteLength(subject) <= LONGEST_SUBJECT && subject.split('.').every(isNatsName);
-  return isLiteral && subjects.some((filter) => subjectMatches(filter, subject));
+  return isLiteral && isCapturedBy(config, subject);
 }
 
 export function subjectRefusal({ name, subjects = [] }: StreamConfig, subject: string): { why: string; hint: string } {
