@@ -38,7 +38,8 @@ it('moves with every moving key, and pages through history in both directions wi
     [['pageup'], 481],
   ];
   for (const [keys, n] of steps) await ui.after(keys, chosenEvent(n));
-  expect([...ui.screen.matchAll(/\{"n":"(\d+)"\}/g)].map(([, n]) => n)).toEqual(idsTo(501).slice(480));
+  // The terminal can receive a frame in several pieces, so the lower rows may arrive after the chosen row.
+  await expect.poll(() => [...ui.screen.matchAll(/\{"n":"(\d+)"\}/g)].map(([, n]) => n)).toEqual(idsTo(501).slice(480));
 });
 
 it('keeps the same event chosen while twice the buffer arrives, counts the new ones, and reads on from it', async () => {
