@@ -20,6 +20,7 @@ async function run(typed: string[]): Promise<number> {
     context ??= new Context(flags);
     // Commander throws after it has printed help, with a code that says whether help was asked for.
     exitCode = error instanceof CommanderError ? error.exitCode && 2 : report(error, context.io);
+    exitCode = context.failureExitCode ?? exitCode;
   }
   const { io } = context;
   await context.close().catch((error: unknown) => {

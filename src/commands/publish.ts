@@ -185,14 +185,14 @@ function printTally(
 ): Promise<void> {
   const streamVersion = latest?.result.streamVersion;
   const version = streamVersion === undefined ? '' : `; the stream is at version ${streamVersion}`;
+  const isUnknown = latest?.result.mayBeDuplicate;
+  const counts = { published, duplicates: isUnknown ? null : duplicates };
   if (!latest || published + duplicates > 1) {
-    const repeats = duplicates === 0 ? '' : `; ${counted(duplicates, 'duplicate')} left out`;
-    return io.result(
-      { published, duplicates, streamVersion },
-      `Published ${counted(published, 'event')}${repeats}${version}`,
-    );
+    const known = duplicates === 0 ? '' : `; ${counted(duplicates, 'duplicate')} left out`;
+    const repeats = isUnknown ? ', including any duplicates, which this broker drops without saying so' : known;
+    return io.result({ ...counts, streamVersion }, `Published ${counted(published, 'event')}${repeats}${version}`);
   }
   const name = type === undefined ? latest.id : `${type} ${latest.id}`;
   const sentence = published === 1 ? `Published ${name}${version}` : `Duplicate: ${name} is already stored`;
-  return io.result({ published, duplicates, id: latest.id, position: latest.result.position, streamVersion }, sentence);
+  return io.result({ ...counts, id: latest.id, position: latest.result.position, streamVersion }, sentence);
 }

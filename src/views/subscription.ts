@@ -23,7 +23,8 @@ export function describePause({ at, by, reason, until }: Pause): string {
 }
 
 export function describeDropped({ dropped }: SubscriptionInfo): string | undefined {
-  return dropped && `the log dropped positions ${dropped.first} to ${dropped.last} unread; a seek clears this`;
+  const doubt = dropped?.isUncertain ? ', and cannot say whether any was meant for it' : '';
+  return dropped && `the log dropped positions ${dropped.first} to ${dropped.last} unread${doubt}; a seek clears this`;
 }
 
 /** Returns labels and values, which the caller must escape for a terminal. */

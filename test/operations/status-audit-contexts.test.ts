@@ -51,6 +51,10 @@ describe('status', () => {
     expect(alerts.map((alert) => `${alert.level}: ${describeAlert(alert, NOW)}`)).toEqual(expected);
   });
 
+  it('does not exit as critical when --check names no subscription', async () => {
+    expect([(await evt('status typo --check')).code, (await evt('status typo')).code]).toEqual([3, 2]);
+  });
+
   it("exits by each subscription's own thresholds, with --check only", async () => {
     const broker = await open();
     await subscribe(broker, 'calm');

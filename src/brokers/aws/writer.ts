@@ -117,7 +117,13 @@ export function awsWriter(region: Region): Writer {
       const refused = events.filter((event) => outcomes.get(event)?.id === undefined);
       const [first] = refused;
       if (!first)
-        return events.map((event): AppendResult => ({ position: outcomes.get(event)?.id as string, duplicate: false }));
+        return events.map(
+          (event): AppendResult => ({
+            position: outcomes.get(event)?.id as string,
+            duplicate: false,
+            mayBeDuplicate: queueOf(event)?.endsWith('.fifo') === true,
+          }),
+        );
       const reason = outcomes.get(first)?.refusal ?? '';
       const others = events.length - refused.length;
       throw new EvtError(

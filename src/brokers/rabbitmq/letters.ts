@@ -1,3 +1,4 @@
+import type { Omission } from '../../core/broker/dead-letters.js';
 import { EvtError } from '../../core/errors.js';
 import type { NativeDeadLetters, NativeLetter, Scan } from '../../core/foreign/port.js';
 import { shortList } from '../../core/short-list.js';
@@ -27,7 +28,8 @@ export function rabbitLetters(client: AmqpClient, sender: Sender, topology: () =
     const listing = await listingOf(client, known, name);
     const refusal = refusalOf(listing);
     if (refusal) throw new EvtError('unsupported', refusal);
-    listing.omissions.forEach(omit);
+    const leaveOut = (omission: Omission) => omit({ ...omission, why: `Left out: ${omission.why}` });
+    listing.omissions.forEach(leaveOut);
     const source = name === undefined ? undefined : known.queues.get(name);
     const laterStages = source ? known.nextOf(source) : [];
     for (const queue of listing.queues) {
@@ -45,12 +47,12 @@ export function rabbitLetters(client: AmqpClient, sender: Sender, topology: () =
         if (meant.length > 0) yield meant;
       }
       for (const stage of laterStages.filter((next) => owners.has(next.name)))
-        omit({
-          why: `Left out: letters that failed again in ${stage.name}, which are listed under that name.`,
+        leaveOut({
+          why: `letters that failed again in ${stage.name}, which are listed under that name.`,
           hidesLetters: false,
         });
       const { omission } = letterFilter;
-      if (omission) omit({ ...omission, why: `Left out: ${omission.why}` });
+      if (omission) leaveOut(omission);
     }
   }
 

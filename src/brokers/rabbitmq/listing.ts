@@ -82,20 +82,20 @@ export async function listingOf(client: AmqpClient, topology: Topology, name: st
     else if (consumers) listing.consumed.push(queue);
     listing.hasMessages ||= why === undefined;
   }
-  listing.omissions = [...reasons].map((why) => ({ why: `Left out: ${why}`, hidesLetters: true }));
+  listing.omissions = [...reasons].map((why) => ({ why, hidesLetters: true }));
   for (const source of name === undefined ? topology.queues.keys() : [name]) {
     const filled = topology.destinationsOf(source).mixed.filter(({ totals }) => totals.ready !== 0);
     const hidesLetters = filled.some((queue) => suggestsFailures(queue.name));
-    if (filled.length > 0) listing.omissions.push({ why: `Left out: ${whyMixed(topology, source)}.`, hidesLetters });
+    if (filled.length > 0) listing.omissions.push({ why: `${whyMixed(topology, source)}.`, hidesLetters });
   }
   for (const parked of await parkedOf(client, topology, name))
-    listing.omissions.push({ why: `Left out: ${parked.why}.`, hidesLetters: parked.isNamedDead });
+    listing.omissions.push({ why: `${parked.why}.`, hidesLetters: parked.isNamedDead });
   return listing;
 }
 
 /** Returns a refusal if every queue that holds letters is left out of the listing. */
 export function refusalOf({ omissions, hasMessages }: Listing): string | undefined {
-  const reasons = omissions.filter(({ hidesLetters }) => hidesLetters).map(({ why }) => why.replace('Left out: ', ''));
+  const reasons = omissions.filter(({ hidesLetters }) => hidesLetters).map(({ why }) => why);
   return hasMessages || reasons.length === 0 ? undefined : `Cannot list: ${reasons.join(' ')}`;
 }
 

@@ -47,7 +47,7 @@ async function deadOf(client: AmqpClient, topology: Topology, queue: Queue) {
       };
     else if (ambiguous.includes(dlq)) mostOfAmbiguous = Math.max(mostOfAmbiguous, total);
     else found.dead = (found.dead ?? 0) + total;
-    const mayHoldOthers = !topology.isDeclaredDead(dlq) || topology.originsOf(dlq).expiresOnward;
+    const mayHoldOthers = !topology.isDeclaredDead(dlq) || topology.expiresOnward(dlq);
     if (!isExact || mayHoldOthers || topology.ambiguousWith(dlq).length > 0) found.deadExact = false;
   }
   const suspected = topology

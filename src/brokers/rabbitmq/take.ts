@@ -40,7 +40,7 @@ export function rabbitTakeover(
       for (const queue of name === undefined ? queues.filter((one) => !isListable(one)) : queues) {
         const { ready, consumers } = await client.counts(queue.name);
         const isNamedSo = known.isDeclaredDead(queue) || (isNamedFailed(queue.name) && consumers === 0);
-        const isSurelyDead = known.isNamedInUrl(queue) || (isNamedSo && !known.originsOf(queue).expiresOnward);
+        const isSurelyDead = known.isNamedInUrl(queue) || (isNamedSo && !known.expiresOnward(queue));
         const doubt =
           !isListable(queue) && !isSurelyDead
             ? `${queue.name} may hold live messages, and looking would count as a delivery. If it holds only dead letters, ${nameInUrl(queue)}.`

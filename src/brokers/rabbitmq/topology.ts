@@ -89,7 +89,6 @@ export class Topology {
 
   originsOf(dlq: Queue): LetterOrigins {
     const sources = this.sources.get(dlq.name) ?? [];
-    const copies = sources.flatMap((source) => this.destinationsOf(source).copies);
     const onlyOf = ([one, another]: string[]) => (one !== undefined && another === undefined ? one : dlq.name);
     const ownerAfter = (delay: Queue) => {
       const next = this.nextOf(delay).map(({ name }) => name);
@@ -98,8 +97,14 @@ export class Topology {
     return {
       owner: onlyOf(sources),
       ownersAfterDelay: new Map(this.queuesNamed([...this.delays]).map((delay) => [delay.name, ownerAfter(delay)])),
-      expiresOnward: this.nextOf(dlq).some((next) => !this.sources.has(next.name) && !copies.includes(next)),
+      expiresOnward: this.expiresOnward(dlq),
     };
+  }
+
+  /** Whether a dead-letter queue passes its expired messages on to a work queue. */
+  expiresOnward(dlq: Queue): boolean {
+    const copies = (this.sources.get(dlq.name) ?? []).flatMap((source) => this.destinationsOf(source).copies);
+    return this.nextOf(dlq).some((next) => !this.sources.has(next.name) && !copies.includes(next));
   }
 
   /** Whether messages are meant to wait in the queue until they expire, so that it needs no consumer. */

@@ -15,7 +15,7 @@ export function refusalCode(error: unknown): string | undefined {
   return name === 'ReplyError' ? message.split(' ', 1)[0] : undefined;
 }
 
-function translate(cause: unknown, { target }: Address): EvtError {
+function translate(cause: unknown, { target }: Pick<Address, 'target'>): EvtError {
   const code = refusalCode(cause);
   const text = messageOf(cause) || String((cause as NodeJS.ErrnoException).code);
   if (code === undefined || code === 'LOADING' || code === 'CLUSTERDOWN')
@@ -77,7 +77,10 @@ export class Connection {
     const client = await this.ready();
     for (const node of client instanceof Cluster ? client.nodes('master') : [client])
       for (let cursor: string | undefined; cursor !== '0'; ) {
-        const reply = await this.answer(node.callBuffer('scan', [cursor ?? '0', ...options]));
+        const name = this.isCluster
+          ? { target: `the cluster node ${node.options.host}:${node.options.port}` }
+          : undefined;
+        const reply = await this.answer(node.callBuffer('scan', [cursor ?? '0', ...options]), name);
         const [next, keys] = withNames(reply) as [string, string[]];
         cursor = next;
         yield keys;
@@ -107,8 +110,8 @@ export class Connection {
     if (this.client?.status !== 'end') this.client?.disconnect();
   }
 
-  private answer<Reply>(reply: Promise<unknown>): Promise<Reply> {
-    return (reply as Promise<Reply>).catch((error: unknown) => Promise.reject(translate(error, this.address)));
+  private answer<Reply>(reply: Promise<unknown>, server: Pick<Address, 'target'> = this.address): Promise<Reply> {
+    return (reply as Promise<Reply>).catch((error: unknown) => Promise.reject(translate(error, server)));
   }
 
   private async connect(): Promise<Redis | Cluster> {

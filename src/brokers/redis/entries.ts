@@ -18,7 +18,7 @@ export const REDIS_BINDING: Binding = {
 
 export function bytesOf(entries: Entry[]): number {
   let bytes = 0;
-  for (const [, fields] of entries) for (const field of fields) bytes += field.length;
+  for (const entry of entries) for (const field of entry[1]) bytes += field.length;
   return bytes;
 }
 

@@ -20,7 +20,10 @@ const LATEST_TIME = 253_402_300_799_999;
 
 /** Returns the time in an entry id. It is capped, because a producer may choose ids that are not timestamps. */
 export function timeOfId(id: string): number {
-  return Math.min(Number.parseInt(id, 10), LATEST_TIME);
+  // A tail calls this for every entry, and `parseInt` is several times slower for numbers of this size.
+  let time = 0;
+  for (let at = 0; at < id.length && id[at] !== '-'; at++) time = time * 10 + id.charCodeAt(at) - 48;
+  return Math.min(time, LATEST_TIME);
 }
 
 export const lastIdAt = (time: number) => (time < 0 ? BEFORE_ALL : `${Math.floor(time)}-${LAST_SEQUENCE}`);
@@ -30,3 +33,6 @@ export const millisecondOf = (id: string) => id.slice(0, id.indexOf('-'));
 export const earliest = (ids: (string | undefined)[]) => ids.filter((id) => id !== undefined).sort(compareIds)[0];
 
 export const idAfter = (id: string) => id.replace(/\d+$/, (sequence) => String(BigInt(sequence) + 1n));
+
+/** Whether an id is a timestamp, as Redis generates them, and not a number that a producer chose. */
+export const isFromClock = (id: string) => millisecondOf(id).length === 13;

@@ -26,7 +26,7 @@ export class StreamCursor {
   }
 
   itemsOf(entries: Entry[]): StreamEntry[] {
-    return entries.map(([id, fields]) => ({ cursor: this, id: id.toString('latin1'), fields }));
+    return entries.map((entry) => ({ cursor: this, id: entry[0].toString('latin1'), fields: entry[1] }));
   }
 
   /** Returns a notice if the last entry read has been trimmed, because unread entries may then be gone too. */

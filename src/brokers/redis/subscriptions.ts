@@ -4,8 +4,8 @@ import { noSubscription } from '../../core/subscriptions/find.js';
 import type { Connection } from './connection.js';
 import type { Entry } from './entries.js';
 import { consumersOf, findGroups, type Group, pendingPages, requireGroup } from './groups.js';
-import { compareIds, idAfter, idBefore, timeOfId } from './ids.js';
-import { countBetween, type StreamInfo, streamInfo, typeOfKey } from './keys.js';
+import { BEFORE_ALL, compareIds, idAfter, idBefore, isFromClock, timeOfId } from './ids.js';
+import { countBetween, type StreamInfo, streamInfo, typeOfKey, unlessGone } from './keys.js';
 import { idOfStart } from './positions.js';
 import { awaitsReclaim, isDead, isReleased } from './stuck.js';
 
@@ -21,8 +21,12 @@ async function lagOf(redis: Connection, stream: StreamInfo, { lag, deliveredId }
   return { count: !exact && lag !== null && lag >= atLeast ? Math.min(lag, count) : count, exact };
 }
 
-async function classifyPending(redis: Connection, group: Group) {
-  const counts = { checked: 0, dead: 0, retrying: 0, waiting: 0 };
+/** Sorts a group's pending entries into dead and live. `next` is the id of the group's first undelivered entry. */
+async function classifyPending(redis: Connection, group: Group, next: string | undefined) {
+  const counts = { checked: 0, dead: 0, retrying: 0, waiting: 0, old: 0 };
+  // A reclaim with JUSTID resets the idle time and counts no delivery, so only the entry's age shows that it is stuck.
+  const isOld = (id: string) => timeOfId(id) < Date.now() - redis.address.stuckAfterMs;
+  const isBehind = next !== undefined && isOld(next);
   let oldestLive: string | undefined;
   let isWhole = true;
   for await (const page of group.pending === 0 ? [] : pendingPages(redis, group)) {
@@ -37,9 +41,10 @@ async function classifyPending(redis: Connection, group: Group) {
       oldestLive ??= entry[0];
       if (entry[3] >= redis.address.deadAfter) counts.retrying++;
       else if (awaitsReclaim(entry) || isReleased(entry)) counts.waiting++;
+      else if (!isBehind && isOld(entry[0]) && isFromClock(entry[0])) counts.old++;
     }
   }
-  const { checked, dead, retrying, waiting } = counts;
+  const { checked, dead, retrying, waiting, old } = counts;
   let uncounted: Uncounted | undefined;
   if (!isWhole)
     uncounted = { why: `only the oldest ${checked} of its ${group.pending} unacknowledged entries were checked` };
@@ -48,35 +53,44 @@ async function classifyPending(redis: Connection, group: Group) {
       why: `${retrying} of its entries have been delivered ${redis.address.deadAfter} times or more, and are still being retried`,
       suspected: retrying,
     };
+  else if (old > 0)
+    uncounted = {
+      why: `${old} of its entries are older than stuckAfter and unacknowledged, but are still being claimed`,
+      suspected: old,
+    };
   else if (waiting > 0)
     uncounted = { why: `${waiting} of its entries wait for a worker to reclaim them`, suspected: 0 };
   return { dead, unfinished: (isWhole ? checked : group.pending) - dead, oldestLive, uncounted, isWhole };
 }
 
-/** Returns the range of ids trimmed before the group read them. It is detectable only until the next group read. */
+/** Returns the range of ids that was trimmed before the group reached it. The group's next read hides the gap. */
 function droppedOf(
   { added, length, firstId, lastId }: StreamInfo,
   { read, deliveredId }: Group,
+  hasWorkers: boolean,
 ): SubscriptionInfo['dropped'] {
-  const wasOvertaken = firstId === undefined ? deliveredId !== lastId : compareIds(deliveredId, firstId) < 0;
-  if (added === undefined || read === null || added - read <= length || !wasOvertaken) return undefined;
-  return { first: idAfter(deliveredId), last: firstId === undefined ? lastId : idBefore(firstId) };
+  if (compareIds(deliveredId, firstId ?? lastId) >= 0) return undefined;
+  const range = { first: idAfter(deliveredId), last: firstId === undefined ? lastId : idBefore(firstId) };
+  if (added !== undefined && read !== null) return added - read > length ? range : undefined;
+  // Without a count of the entries read, the gap may never have held an entry. An active group would have closed it.
+  const wasTrimmed = added === undefined ? deliveredId !== BEFORE_ALL : added > length;
+  if (!wasTrimmed || hasWorkers) return undefined;
+  return firstId === undefined && deliveredId !== BEFORE_ALL ? range : { ...range, isUncertain: true };
 }
 
 async function infoOf(redis: Connection, group: Group): Promise<SubscriptionInfo[]> {
   const { name, key, deliveredId, read } = group;
+  const [entry] =
+    (await unlessGone(redis.callForBytes<Entry[]>('xrange', key, `(${deliveredId}`, '+', 'COUNT', 1))) ?? [];
+  const next = entry?.[0].toString();
   const [stream, { dead, unfinished, oldestLive, uncounted, isWhole }, consumers] = await Promise.all([
     streamInfo(redis, key),
-    classifyPending(redis, group),
+    classifyPending(redis, group, next),
     consumersOf(redis, group),
   ]);
   if (!stream) return [];
   const lag = await lagOf(redis, stream, group);
-  const [next] =
-    oldestLive || lag.count === 0
-      ? []
-      : await redis.callForBytes<Entry[]>('xrange', key, `(${deliveredId}`, '+', 'COUNT', 1);
-  const oldest = oldestLive ?? next?.[0].toString();
+  const oldest = oldestLive ?? next;
   const alive = consumers.filter(({ idle }) => idle < ALIVE_MS).length;
   return [
     {
@@ -92,7 +106,7 @@ async function infoOf(redis: Connection, group: Group): Promise<SubscriptionInfo
       oldestPendingAt: oldest === undefined ? null : timeOfId(oldest),
       // A consumer that waits in a long blocking read looks as idle as one that is gone.
       workers: alive === 0 && consumers.length > 0 ? null : alive,
-      dropped: droppedOf(stream, group),
+      dropped: droppedOf(stream, group, alive > 0),
       details: { 'Last delivered': deliveredId, Unacknowledged: group.pending, 'Known consumers': consumers.length },
     },
   ];

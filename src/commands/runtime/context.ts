@@ -35,6 +35,8 @@ export class Context {
   readonly io: Io;
   /** A command sets this to print its result and still exit as failed. */
   exitCode = 0;
+  /** A command sets this to exit with one code for every kind of error. */
+  failureExitCode: number | undefined;
   private resolved: Target | undefined;
   private opened: Promise<Broker> | undefined;
   private caught: Interrupts | undefined;

@@ -74,6 +74,8 @@ export interface AppendResult {
   /** The event's position in the log or, for a duplicate, the position of the original event. */
   position: Position;
   duplicate: boolean;
+  /** Whether the broker drops a duplicate without saying so, in which case `duplicate` is always false. */
+  mayBeDuplicate?: boolean;
   streamVersion?: number | undefined;
 }
 

@@ -74,8 +74,11 @@ export interface SubscriptionInfo {
   workerList?: WorkerInfo[] | undefined;
   /** No event at or before this position is pending, except for replays. */
   position?: Position | undefined;
-  /** The range of events that the broker deleted before this subscription read them. A seek resets this field. */
-  dropped?: { first: Position; last: Position } | undefined;
+  /**
+   * The range of events that the broker deleted before this subscription read them. A seek resets this field.
+   * `isUncertain` means that the broker cannot say whether the range held any event for this subscription.
+   */
+  dropped?: { first: Position; last: Position; isUncertain?: boolean } | undefined;
   /** Broker-specific facts, which are shown unchanged. */
   details?: Record<string, string | number | boolean> | undefined;
 }

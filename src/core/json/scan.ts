@@ -99,9 +99,18 @@ function skipSpace(bytes: Buffer, start: number, scan: Scan): number {
   return at;
 }
 
+const isOrdinary = (bytes: Buffer, at: number) => ORDINARY[bytes[at] as number] as number;
+
 function scanString(bytes: Buffer, start: number, scan: Scan, depth: number): number {
   const { length } = bytes;
-  for (let at = start + 1; at < length; at++) {
+  let at = start + 1;
+  // Most of a string is ordinary characters, and checking four at a time saves branches.
+  while (
+    at + 4 < length &&
+    isOrdinary(bytes, at) & isOrdinary(bytes, at + 1) & isOrdinary(bytes, at + 2) & isOrdinary(bytes, at + 3)
+  )
+    at += 4;
+  for (; at < length; at++) {
     const byte = bytes[at] as number;
     if (ORDINARY[byte] === 1) continue;
     if (byte === QUOTE) return at + 1;

@@ -19,7 +19,7 @@ function hasAt(bytes: Buffer, at: number, text: string): boolean {
 /** The member names of an object. Consecutive events mostly have identical names, so the latest layout is cached. */
 interface Layout {
   /** Each name as it is written, with its quotes and its colon. */
-  names: Buffer[];
+  names: number[][];
   /** For each name, its index in NAMES or -1. */
   roles: number[];
   hasRepeats: boolean;
@@ -30,7 +30,7 @@ let layout: Layout = { names: [], roles: [], hasRepeats: false };
 function layoutOf({ bytes, scan: { members }, offset }: CompactJson): Layout {
   let isSame = members.length === 3 * layout.names.length;
   for (let index = 0; isSame && index < layout.names.length; index++) {
-    const [name, at] = [layout.names[index] as Buffer, (members[3 * index] as number) - offset];
+    const [name, at] = [layout.names[index] as number[], (members[3 * index] as number) - offset];
     for (let byte = 1; isSame && byte < name.length - 1; byte++) isSame = bytes[at + byte] === name[byte];
   }
   if (isSame) return layout;
@@ -40,7 +40,7 @@ function layoutOf({ bytes, scan: { members }, offset }: CompactJson): Layout {
       bytes.toString('latin1', (members[member] as number) - offset, (members[member + 1] as number) - offset),
     );
   layout = {
-    names: names.map((name) => Buffer.from(name, 'latin1')),
+    names: names.map((name) => [...Buffer.from(name, 'latin1')]),
     roles: names.map((name) => NAMES.indexOf(name)),
     hasRepeats: new Set(names).size < names.length,
   };

@@ -66,7 +66,10 @@ export function alertsOf(subscription: SubscriptionInfo, now = Date.now()): Aler
     const level = backlog === 'ok' && isOverdue ? 'warning' : backlog;
     alerts.push({ kind: 'no-worker', level, subscription, count: pending });
   }
-  if (dropped) alerts.push({ kind: 'dropped', level: 'warning', subscription, count: null });
+  if (dropped) {
+    const level = dropped.isUncertain && !pending ? 'ok' : 'warning';
+    alerts.push({ kind: 'dropped', level, subscription, count: null });
+  }
   if (expired) alerts.push({ kind: 'expired', level: 'warning', subscription, count: expired });
   if (pause) alerts.push({ kind: 'paused', level: 'ok', subscription, count: pending });
   return alerts.sort(worstFirst);

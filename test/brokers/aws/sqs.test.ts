@@ -293,6 +293,13 @@ describe.skipIf(!MOTO)('dead letters of a FIFO queue', () => {
     expect(await json(on('dlq list'))).toEqual([]);
   });
 
+  it('does not claim that a publish had no duplicates, since SQS drops them silently', async () => {
+    const aws = await fresh();
+    await aws.failed('orders.fifo', inGroups(1));
+    const publish = () => json(on('publish Order.created --id one --data {} --to orders.fifo'));
+    expect([await publish(), await publish()]).toMatchObject([[{ duplicates: null }], [{ duplicates: null }]]);
+  });
+
   it('does not take a misspelt name for an empty queue', async () => {
     const aws = await fresh();
     await aws.failed('orders.fifo', inGroups(1));

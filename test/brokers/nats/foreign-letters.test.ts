@@ -59,19 +59,48 @@ describe.skipIf(!NATS_SERVER)('the dead letters of a foreign stream', () => {
     expect(await status(at.url)).toMatchObject(warning('billing has 12 dead letters'));
   });
 
-  it('are not replayed while the original is due again, and reach their consumer once if it fails twice', async () => {
+  it('are removed by a seek that delivers their messages again, so that none is counted or sent twice', async () => {
+    const at = await orders();
+    await at.initAdvisories();
+    await at.fill(4);
+    await at.fail(4);
+    await at.manager.streams.deleteMessage('ORDERS', 4);
+    expect((await evt(at.words('sub seek billing --to 1 --yes'))).stderr).toContain('2 of its dead letters');
+    expect(await json(at.words('dlq list'))).toMatchObject([{ position: '1' }, { position: '4' }]);
+    await at.fail(2);
+    expect(await json(at.words('sub list'))).toMatchObject([{ dead: 4 }]);
+    await evt(at.words('dlq replay --yes'));
+    expect((await at.drain('billing')).map(({ body }) => JSON.parse(body).n)).toEqual([1, 2, 3]);
+  });
+
+  it('are not replayed to a recreated consumer that will receive, or has handled, the original', async () => {
     const at = await orders();
     await at.initAdvisories();
     await at.fill(2);
     await at.fail(2);
-    await ok(at.words('sub seek billing --to beginning --yes'));
-    expect(await evt(at.words('dlq replay --yes'))).toMatchObject({
-      code: 2,
-      stderr: expect.stringContaining('receiving the original again'),
-    });
-    await at.fail(2);
-    await ok(at.words('dlq replay --yes'));
-    expect([(await at.drain('billing')).length, await json(at.words('dlq list'))]).toEqual([2, []]);
+    await at.manager.consumers.delete('ORDERS', 'billing');
+    await at.consumer('billing');
+    const refusal = (text: string) => ({ code: 2, stderr: expect.stringContaining(text) });
+    expect(await evt(at.words('dlq replay --yes'))).toMatchObject(refusal('receiving the original again'));
+    expect(await at.drain('billing')).toHaveLength(2);
+    expect(await evt(at.words('dlq replay --yes'))).toMatchObject(refusal('has received the original since'));
+    expect(await at.drain('billing')).toEqual([]);
+    await ok(at.words('dlq replay --to billing --yes'));
+    expect(await at.drain('billing')).toHaveLength(2);
+  });
+
+  it('need consent if the user may not list the streams that could copy them', async () => {
+    const limited = '{ user: limited, password: pw, permissions: { publish: { deny: "$JS.API.STREAM.LIST" } } }';
+    const at = await orders(
+      {},
+      `authorization { users: [{ user: all, password: pw }, ${limited}] }\nno_auth_user: all`,
+    );
+    await at.initAdvisories();
+    await at.fill(1);
+    await at.fail(1);
+    const replay = ['dlq', 'replay', '--yes', '--url', at.url.replace('//', '//limited:pw@')];
+    expect(await evt(replay)).toMatchObject({ code: 2, stderr: expect.stringContaining('may not list streams') });
+    expect(await json([...replay, '--all-consumers'])).toMatchObject([{ replayed: 1 }]);
   });
 
   it('leave a job alone that a recreated consumer of a work queue is handling', async () => {
@@ -91,13 +120,13 @@ describe.skipIf(!NATS_SERVER)('the consumers of a foreign stream', () => {
   it('get a warning for messages that are retried without end', async () => {
     const at = await orders();
     await at.consumer('endless', { max_deliver: -1, max_ack_pending: 12 });
-    await at.initAdvisories();
     await at.fill(12);
     for (let delivery = 0; delivery < 24; delivery++) {
       const { reply } = await at.connection.request('$JS.API.CONSUMER.MSG.NEXT.ORDERS.endless', '1', { noMux: true });
       if (delivery % 2 === 0) await at.connection.request(reply, '-NAK');
     }
-    expect(await status(at.url)).toMatchObject(warning('never become dead letters'));
+    await at.initAdvisories();
+    expect(await status(at.url)).toMatchObject(warning('never become dead letters; dead letters are counted since'));
   });
 
   it('get a warning when a limit drops messages that they have not read, but not for starting late', async () => {
@@ -107,6 +136,27 @@ describe.skipIf(!NATS_SERVER)('the consumers of a foreign stream', () => {
     await at.consumer('late');
     const { records } = await evt(at.words('status -o json'));
     expect(records[0].alerts).toMatchObject([{ subscription: 'billing', kind: 'dropped' }]);
+  });
+
+  it.each(['workqueue', 'interest'])(
+    'get that warning under %s retention, but not for finished work',
+    async (retention) => {
+      const at = await orders({ max_msgs: 2, retention });
+      await at.initAdvisories();
+      await at.fill(2);
+      await at.drain('billing');
+      expect((await status(at.url)).code).toBe(0);
+      await at.fill(5);
+      expect(await status(at.url)).toMatchObject(warning('positions 3 to 5 unread;'));
+    },
+  );
+
+  it('get that warning, with its doubt, if they have a filter', async () => {
+    const at = await orders({ max_msgs: 2 });
+    await at.consumer('created', { filter_subject: 'orders.created' });
+    await at.initAdvisories();
+    await at.fill(5);
+    expect(await evt(at.words('status created --check'))).toMatchObject(warning('cannot say whether any was meant'));
   });
 
   it('are not rewound by a skip that they overtook while the operator was asked', async () => {

@@ -120,6 +120,21 @@ export function topologyTests(fresh) {
     expect([await rabbit.count('email'), await rabbit.count('billing.retry')]).toEqual([0, 0]);
   });
 
+  it('says under which name a letter is listed once it has failed again in a later queue', async () => {
+    const rabbit = await fresh();
+    await rabbit.queue('billing', to('billing.slow'), 'Order.#');
+    await rabbit.queue('billing.slow', to('billing.dead'));
+    await rabbit.queue('billing.dead');
+    await rabbit.send(1);
+    for (const queue of ['billing', 'billing.slow']) {
+      await rabbit.holds(queue, 1);
+      rabbit.channel.reject(await rabbit.channel.get(queue), false);
+    }
+    await rabbit.holds('billing.dead', 1);
+    expect(await json(rabbit.words('dlq list billing.slow'))).toHaveLength(1);
+    expect((await evt(rabbit.words('dlq list billing'))).stderr).toContain('billing.slow');
+  });
+
   it('leaves alone a retry that waits in a dead-letter queue with an expiration of its own', async () => {
     const rabbit = await fresh();
     await rabbit.billing({ dlq: { 'x-dead-letter-exchange': 'events' } });

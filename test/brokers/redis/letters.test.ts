@@ -64,6 +64,29 @@ describe.skipIf(!REDIS_SERVER)('stuck entries on Redis', () => {
     });
   });
 
+  it('give no all-clear for a trim past a group that has never read', async () => {
+    const redis = await stuck(2, 1);
+    await redis.add('k', 10, 3);
+    expect((await evt(redis.words('status k/other --check'))).stdout).not.toContain('missed');
+    await redis.client.xtrim('k', 'MAXLEN', 4);
+    expect(await evt(redis.words('status k/other --check'))).toMatchObject({
+      code: 1,
+      stdout: expect.stringContaining('may have missed events'),
+    });
+  });
+
+  it('give no all-clear while a JUSTID loop keeps claiming them', async () => {
+    const redis = await startRedis();
+    await redis.add('k', 12, Date.now() - 3_600_000);
+    await redis.group('k', 'g');
+    await redis.fail('k', 'g', 1);
+    await redis.client.xautoclaim('k', 'g', 'worker-2', 1000, '0', 'JUSTID');
+    expect(await evt(redis.words('status --check'))).toMatchObject({
+      code: 1,
+      stdout: expect.stringContaining('12 of its entries are older than stuckAfter'),
+    });
+  });
+
   it('are not dead while a handler may be running, though status says that they keep failing', async () => {
     const redis = await stuck(20, 2);
     const broker = await open(redis.url);

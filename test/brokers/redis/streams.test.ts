@@ -277,6 +277,8 @@ describe.skipIf(!REDIS_SERVER)('Redis Streams', () => {
     await ok(words('publish orders.new'));
     await running.ended;
     expect(new Set(running.records.map(({ type }) => type)).size).toBe(7);
+    await nodes[2].stop();
+    expect(await evt(words('status'))).toMatchObject({ code: 3, stderr: expect.stringContaining(`:${nodes[2].port}`) });
   });
 
   describe('connecting', () => {

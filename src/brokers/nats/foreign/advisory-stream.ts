@@ -5,7 +5,7 @@ import { callApi } from '../wire/api.js';
 import { createStreams } from '../wire/create-streams.js';
 import type { Message } from '../wire/message.js';
 import { scan } from '../wire/scanner.js';
-import { Stream } from '../wire/stream.js';
+import { GETS_AT_ONCE, Stream } from '../wire/stream.js';
 import { isCapturedBy, listStreams } from './other-streams.js';
 import { removesAcknowledged } from './reader.js';
 import { publishSubjectOf } from './subject-transform.js';
@@ -118,7 +118,7 @@ export class AdvisoryStream {
   async *reports({ state, config }: StreamInfo, onLeftOut?: () => void): AsyncGenerator<FailureReport[]> {
     const source = (await this.source.info()).config;
     const streams = takesOnlyAdvisories(config) ? [] : await listStreams(this.source.client);
-    const others = streams
+    const others = (streams ?? [])
       .map((other) => other.config)
       .filter(({ name }) => name !== source.name && name !== config.name);
     const isLetter = ({ message, subject, namesConsumer, hasErrorText, attempts }: FailureReport) => {
@@ -157,6 +157,22 @@ export class AdvisoryStream {
       if (message && message.time <= report.failedAt + CLOCKS_DIFFER_MS)
         Object.assign(report, { message, subject: message.subject });
     }
+  }
+
+  /** Lists the letters whose messages a consumer receives again if it is moved back to `position`. */
+  async redeliveredAfter(consumer: string, position: number): Promise<number[]> {
+    const info = await this.info();
+    if (!info || info.config.deny_delete || info.config.sealed) return [];
+    const seqs: number[] = [];
+    for await (const all of this.reports(info)) {
+      const reports = all.filter((report) => report.consumer === consumer && (report.original ?? 0) > position);
+      while (reports.length > 0) {
+        const page = reports.splice(0, GETS_AT_ONCE);
+        await this.attachMessages(page);
+        seqs.push(...page.filter(({ message }) => message).map(({ seq }) => seq));
+      }
+    }
+    return seqs;
   }
 
   private reportOf(message: Message, source: StreamConfig): FailureReport | undefined {

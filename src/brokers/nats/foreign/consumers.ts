@@ -55,19 +55,20 @@ export function describeDeleted([name, dead]: [string, number]): SubscriptionInf
   return { name, patterns: [], ...counts, oldestPendingAt: null, details: { kind: 'deleted consumer' } };
 }
 
-/** Returns the range trimmed before the consumer read it. The gap shows only until the consumer's next read. */
+/** Returns the range that the stream removed before the consumer reached it. The consumer's next read hides the gap. */
 function droppedOf(
-  { config, delivered }: ConsumerInfo,
+  { config, delivered, num_waiting, push_bound }: ConsumerInfo,
   { config: stream, state }: StreamInfo,
 ): SubscriptionInfo['dropped'] {
+  const [first, last] = [delivered.stream_seq + 1, state.first_seq - 1];
   const takesAll = filtersOf(config).some(
     (filter) => filter === undefined || stream.subjects?.every((subject) => subjectMatches(filter, subject)),
   );
-  const overwrites = stream.max_msgs_per_subject > 0;
-  const [first, last] = [delivered.stream_seq + 1, state.first_seq - 1];
-  return stream.retention === 'limits' && !overwrites && takesAll && first <= last
-    ? { first: String(first), last: String(last) }
-    : undefined;
+  // The removed messages may have had other subjects, or have been replaced by newer ones on the same subject.
+  const isUncertain = !takesAll || stream.max_msgs_per_subject > 0;
+  // A worker that is waiting for messages would have received any that matched.
+  if (first > last || (isUncertain && (num_waiting > 0 || push_bound))) return undefined;
+  return { first: String(first), last: String(last), ...(isUncertain && { isUncertain }) };
 }
 
 export async function findConsumer(stream: Stream, name: string): Promise<ConsumerInfo | undefined> {

@@ -84,8 +84,8 @@ export async function openForeignStream(client: NatsClient, name: string): Promi
       );
       return [...known, ...missing.map(describeMissing), ...deleted.map(describeDeleted)];
     },
-    previewSeek: (consumer, to) => previewSeek(stream, consumer, to),
-    seek: (consumer, to) => seek(stream, consumer, to),
+    previewSeek: (consumer, to) => previewSeek(advisories, consumer, to),
+    seek: (consumer, to) => seek(advisories, consumer, to),
     ...(canPause && { pause: (consumer, pause) => pauseConsumer(stream, consumer, pause) }),
   };
 

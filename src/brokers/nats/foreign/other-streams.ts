@@ -4,13 +4,13 @@ import { callApi, listAll } from '../wire/api.js';
 import type { NatsClient } from '../wire/client.js';
 import { subjectMatches, subjectsOverlap } from '../wire/subjects.js';
 
-/** Returns an empty list if the user may not list streams. */
-export function listStreams(client: NatsClient): Promise<StreamInfo[]> {
+/** Returns undefined if the user may not list streams. */
+export function listStreams(client: NatsClient): Promise<StreamInfo[] | undefined> {
   return listAll(
     (offset) =>
       callApi<{ streams?: StreamInfo[] | null; total?: number }>(client, 'STREAM.LIST', { offset }, { gathers: true }),
     (answer) => answer.streams,
-  ).catch((error: unknown) => (isKind(error, 'denied') ? [] : Promise.reject(error)));
+  ).catch((error: unknown) => (isKind(error, 'denied') ? undefined : Promise.reject(error)));
 }
 
 export const isCapturedBy = ({ subjects = [] }: StreamConfig, subject: string) =>

@@ -24,10 +24,16 @@ interface Route {
 }
 
 /** Whether the consumer will receive the original message again without a replay, as after a rewind or recreation. */
-function isDueAgain({ original, failedAt }: FailureReport, consumer: ConsumerInfo | undefined): boolean {
-  if (original === undefined || !consumer) return false;
+function isDueAgain({ original, failedAt }: FailureReport, consumer: ConsumerInfo): boolean {
   const mayBeInFlight = Date.parse(consumer.created) > failedAt && consumer.num_ack_pending > 0;
-  return original > (mayBeInFlight ? consumer.ack_floor : consumer.delivered).stream_seq;
+  return (original ?? 0) > (mayBeInFlight ? consumer.ack_floor : consumer.delivered).stream_seq;
+}
+
+/** Whether the consumer was created again after the failure, and started at or before the original message. */
+function wasRestartedBefore({ original, failedAt, message }: FailureReport, { created, config }: ConsumerInfo) {
+  const { deliver_policy: policy, opt_start_seq: first, opt_start_time: time = '' } = config;
+  if (original === undefined || Date.parse(created) <= failedAt) return false;
+  return policy === 'all' || original >= (first || Number.NaN) || (message?.time ?? 0) >= Date.parse(time);
 }
 
 function routeOf(
@@ -50,14 +56,11 @@ function routeOf(
     return meant === undefined
       ? 'no consumer receives its subject'
       : `no consumer ${meant} is known to receive its subject`;
-  if (
-    meant === report.consumer &&
-    isDueAgain(
-      report,
-      list.consumers.find(({ name }) => name === meant),
-    )
-  )
+  const failed = list.consumers.find(({ name }) => name === meant && name === report.consumer);
+  if (failed && isDueAgain(report, failed))
     return `${meant} is receiving the original again, so the letter can be purged`;
+  if (failed && to === undefined && wasRestartedBefore(report, failed))
+    return `${meant} was created again and has received the original since; purge the letter, or insist with --to ${meant}`;
   const { headers, body } = edited ?? messageOf(message, config.name);
   // The id lets the server drop a duplicate: a replay that is run again, or a second letter for the same message.
   const identity =
@@ -88,7 +91,7 @@ export async function reviewMove(advisories: AdvisoryStream, move: NativeMove): 
   ]);
   const { config } = info;
   const limits = new StreamLimits(source, info);
-  const others = new Set<string>();
+  const others = new Set(streams ? [] : [`any stream that copies ${source.name} (this user may not list streams)`]);
   const stuck = new Map<string, number>();
   let fitting = 0;
   for (const { keys } of move.pages)
@@ -97,7 +100,7 @@ export async function reviewMove(advisories: AdvisoryStream, move: NativeMove): 
         const route = report && routeOf(report, config, consumers, move.to);
         if (typeof route === 'string') stuck.set(route, (stuck.get(route) ?? 0) + 1);
         if (typeof route !== 'object') continue;
-        for (const name of [...route.others, ...downstreamOf(streams, config, route.subject)]) others.add(name);
+        for (const name of [...route.others, ...downstreamOf(streams ?? [], config, route.subject)]) others.add(name);
         const limit = await limits.reserve({ ...route.outgoing, subject: route.subject });
         if (limit) {
           const effect =
@@ -113,7 +116,7 @@ export async function reviewMove(advisories: AdvisoryStream, move: NativeMove): 
     throw new EvtError('unsupported', `None of these letters can be replayed: ${[...stuck.keys()].join('; ')}`);
   return {
     notes: [
-      `They are published to ${source.name} again, on their own subjects. A plain subscriber to those subjects sees them too.`,
+      `They are published to ${source.name} again, on their own subjects. Plain subscribers, and copying streams in other accounts or domains, receive them too.`,
       ...[...stuck].map(([why, count]) => `${count} will stay dead: ${why}.`),
     ],
     otherConsumers:

@@ -11,6 +11,7 @@ import { folders } from '../../home.js';
 import { countAll } from '../wire/count-many.js';
 import { resolveStart } from '../wire/read-log.js';
 import type { Stream } from '../wire/stream.js';
+import type { AdvisoryStream } from './advisory-stream.js';
 import { filtersOf, requireConsumer } from './consumers.js';
 import { removesAcknowledged } from './reader.js';
 
@@ -36,7 +37,8 @@ async function canReset(stream: Stream, config: ConsumerConfig, after: number): 
   return policy === 'all' || (policy === 'by_start_sequence' && after + 1 >= first);
 }
 
-export async function previewSeek(stream: Stream, name: string, start: Start): Promise<SeekPreview> {
+export async function previewSeek(advisories: AdvisoryStream, name: string, start: Start): Promise<SeekPreview> {
+  const stream = advisories.source;
   const { config, delivered, ack_floor, num_ack_pending: unacknowledged } = await requireConsumer(stream, name);
   const { state } = await stream.info();
   const to = await resolveStart(stream, start, state.last_seq);
@@ -55,32 +57,42 @@ export async function previewSeek(stream: Stream, name: string, start: Start): P
   const isAmongThem = unacknowledged > 0 && to > ack_floor.stream_seq && to < taken;
   const voided =
     to >= taken ? unacknowledged : isAmongThem ? Math.min(unacknowledged, await between(ack_floor.stream_seq, to)) : 0;
+  const letters = to < taken ? (await advisories.redeliveredAfter(name, to)).length : 0;
+  const method = (await canReset(stream, config, to))
+    ? `${name} keeps its settings, and its delivery counts start over.`
+    : `${name} is deleted and created again with the deliver policy by_start_sequence. A program that declares it with its old settings then fails to start (error 10012), and running clients may stall for a minute.`;
   return {
     to: { after: String(to) },
     skipped: (await between(taken, to)) + voided,
     replayed: await between(to, taken),
     exact: !isAmongThem && !isUpperBound,
-    sideEffects: (await canReset(stream, config, to))
-      ? `${name} keeps its settings, and its delivery counts start over.`
-      : `${name} is deleted and created again with the deliver policy by_start_sequence. A program that declares it with its old settings then fails to start (error 10012), and running clients may stall for a minute.`,
+    sideEffects: letters
+      ? `${method} ${letters} of its dead letters will be delivered again, and are removed.`
+      : method,
   };
 }
 
-export async function seek(stream: Stream, name: string, start: Start): Promise<void> {
+export async function seek(advisories: AdvisoryStream, name: string, start: Start): Promise<void> {
+  const stream = advisories.source;
   const refusal = await checkSeek(stream, name);
   if (refusal) throw new EvtError('unsupported', refusal.why, { hint: refusal.hint });
   const consumer = await requireConsumer(stream, name);
   const to = await resolveStart(stream, start, await stream.head());
-  if (await canReset(stream, consumer.config, to)) {
+  // The letters are listed before the move, so that a new failure of the same message keeps its letter.
+  const letters = to < consumer.delivered.stream_seq ? await advisories.redeliveredAfter(name, to) : [];
+  if (await canReset(stream, consumer.config, to))
     await stream.call('reset a consumer of', `CONSUMER.RESET.${stream.name}.${name}`, { seq: to + 1 });
-    return;
-  }
-  const saved = save(stream, startingAfter(consumer.config, to));
+  else await recreate(stream, consumer, to);
+  await advisories.letters.delete(letters);
+}
+
+async function recreate(stream: Stream, { name, config }: ConsumerInfo, to: number): Promise<void> {
+  const saved = save(stream, startingAfter(config, to));
   try {
     // Writing the current configuration back changes nothing, and proves that this user may create the consumer.
-    await create(stream, consumer.config);
+    await create(stream, config);
     await stream.call('delete a consumer of', `CONSUMER.DELETE.${stream.name}.${name}`);
-    await create(stream, startingAfter(consumer.config, to));
+    await create(stream, startingAfter(config, to));
   } catch (error) {
     throw new EvtError(error instanceof EvtError ? error.kind : 'failed', messageOf(error), {
       hint: `If ${name} is now missing, create it with: nats consumer add ${stream.name} --config ${saved}`,

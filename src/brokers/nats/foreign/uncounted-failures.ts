@@ -20,11 +20,10 @@ export function uncountedFailures(
       why: `${advisories.config.name} does not take its ${kinds.join(' or ')} advisories, so those failures are not kept`,
     };
   const retrying = (config.max_deliver ?? -1) > 0 ? 0 : Math.min(redelivered, inFlight);
-  if (retrying === 0) return earlierFailures(consumer, source, advisories);
-  return {
-    why: `${retrying} of its messages are being retried, and with no max_deliver they never become dead letters`,
-    suspected: retrying,
-  };
+  const earlier = earlierFailures(consumer, source, advisories);
+  if (retrying === 0) return earlier;
+  const why = `${retrying} of its messages are being retried, and with no max_deliver they never become dead letters`;
+  return { why: earlier ? `${why}; ${earlier.why}` : why, suspected: retrying + (earlier?.suspected ?? 0) };
 }
 
 /** Reports failures that may have gone unrecorded because they happened before the dead-letter stream was created. */
