@@ -1,5 +1,6 @@
 import { TimeoutError } from '@nats-io/transport-node';
 import { describe, expect } from 'vitest';
+import { subjectMatches } from '../../../src/brokers/nats/wire/subjects.js';
 import { open } from '../../support/broker.js';
 import { NATS_SERVER, natsClient, startNats } from '../../support/nats.js';
 import { USES_NEWEST } from '../../support/programs.js';
@@ -36,6 +37,20 @@ describe.skipIf(!NATS_SERVER)('on a NATS stream', () =>
     return {
       url,
       consumers: consumers.map(({ name }) => name),
+      // The server confirms a message first, and adds it to its consumers' counts up to some milliseconds later.
+      async settle() {
+        const { last_seq } = (await manager.streams.info('ORDERS')).state;
+        for (const { name } of consumers) {
+          const { delivered, config } = await manager.consumers.info('ORDERS', name);
+          let stored = 0;
+          for (let seq = delivered.stream_seq + 1; seq <= last_seq; seq++) {
+            const message = await manager.streams.getMessage('ORDERS', { seq });
+            if (message && subjectMatches(config.filter_subject, message.subject)) stored++;
+          }
+          const pending = async () => (await manager.consumers.info('ORDERS', name)).num_pending;
+          await expect.poll(pending, { interval: 2 }).toBeGreaterThanOrEqual(USES_NEWEST ? stored : 0);
+        }
+      },
       async publish(n) {
         const kind = random.oneOf(...kinds);
         await client.publish(`orders.${kind}`, `{"n":${n}}`, { msgID: `order-${n}` });

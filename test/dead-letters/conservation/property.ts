@@ -18,6 +18,8 @@ export interface Payload {
 
 /** A topology with its consumers, driven through the broker's native client. */
 export interface System {
+  /** Waits until the broker's own counters include every message that it has confirmed. */
+  settle?(): Promise<void>;
   url: string;
   consumers: string[];
   /** Whether the dead letters must be taken before they can be listed. */
@@ -99,6 +101,7 @@ async function check(system: System, random: Random) {
   }
 
   async function work(names: string[], failurePercent: number) {
+    await system.settle?.();
     const before = await withBroker((broker) => broker.subscriptions.list());
     for (const name of names) {
       const own = expected.get(name);
