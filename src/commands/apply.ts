@@ -50,9 +50,9 @@ async function run(context: Context, flags: ApplyFlags): Promise<void> {
   const removals = steps.filter(({ action }) => action === 'remove');
   const isAsked = removals.length > 0 && !dryRun;
   if (isAsked) {
-    io.remark(`Remove from ${await context.targetLabel()}`);
+    io.printNote(`Remove from ${await context.targetLabel()}`);
     for (const step of removals)
-      io.remark([titleOf(step), ...step.notes].map((line) => `  ${escapeTerminal(line)}`).join('\n  '));
+      io.printNote([titleOf(step), ...step.notes].map((line) => `  ${escapeTerminal(line)}`).join('\n  '));
     await context.confirm(`Apply ${name}, and remove these?`);
   }
   if (!dryRun) await runApply(broker, steps, name, flags.reason);
@@ -60,10 +60,13 @@ async function run(context: Context, flags: ApplyFlags): Promise<void> {
   if (io.json) await io.writeRecords(steps.map(({ run: _, ...step }) => ({ ...step, dryRun })));
   else await io.writeLines([...steps.flatMap((step) => stepLines(context, step)), summaryOf(steps, dryRun)]);
   for (const { action, notes } of steps)
-    if (action !== 'remove' || !isAsked) for (const note of notes) io.remark(escapeTerminal(note), 'yellow');
+    if (action !== 'remove' || !isAsked) for (const note of notes) io.printNote(escapeTerminal(note), 'yellow');
   const leftovers = steps.filter(({ action }) => action === 'leftover').map(titleOf);
   if (leftovers.length > 0)
-    io.remark(escapeTerminal(`Not in ${name}, and kept: ${leftovers.join(', ')}. Remove them with --prune.`), 'yellow');
+    io.printNote(
+      escapeTerminal(`Not in ${name}, and kept: ${leftovers.join(', ')}. Remove them with --prune.`),
+      'yellow',
+    );
 }
 
 function titleOf({ kind, name }: Step): string {

@@ -15,5 +15,5 @@ async function run(context: Context, file: string): Promise<void> {
   const { io } = context;
   const { bytes } = await methodOf(await context.broker(), 'maintenance', 'backup', 'make a backup')(file);
   await io.result({ file, bytes }, `Copied ${await context.targetLabel()} to ${file} (${formatBytes(bytes)})`);
-  if (!io.json) io.remark(`It is a store of its own: ${commandLine(['status', '--url', `sqlite:${file}`])}`);
+  if (!io.json) io.printNote(`It is a store of its own: ${commandLine(['status', '--url', `sqlite:${file}`])}`);
 }

@@ -95,7 +95,7 @@ async function inPlainText(context: Context): Promise<void> {
       { replayed: moved, dead },
       `The gateway is back. After a replay of ${moved}, billing has ${counted(dead, 'dead letter')} left.`,
     );
-    io.remark(
+    io.printNote(
       `Look at them: ${context.suggest('dlq', 'list')}\nIn a terminal, evt demo runs the shop under the dashboard.`,
     );
   } finally {

@@ -44,7 +44,7 @@ export async function createOnServer(
   if (missing.length === 0) return io.result({ created: [], dryRun }, `Nothing to create: ${where} is set up`);
   const preview = [`Create on ${where}`, ...missing.map((what) => `  ${what}`)].join('\n');
   if (dryRun) return io.result({ created: [], missing, dryRun }, preview);
-  io.remark(preview);
+  io.printNote(preview);
   await context.confirm('Create?');
   const create = () => init({ dryRun: false, replicas });
   // The audit is stored in `broker.records`, which may not exist yet. So create first, and audit afterwards.

@@ -56,7 +56,7 @@ async function run(context: Context, typed: string[], flags: PruneFlags): Promis
     .filter(Boolean)
     .join('\n  ');
   if (dryRun) return io.result(nothingYet, `${preview}\nDry run: nothing was changed.`);
-  io.remark(preview);
+  io.printNote(preview);
   await context.confirm(`Prune ${formatCount(plan.events)}?`);
   const onProgress = ({ events }: PruneResult) =>
     io.progress(() => `Pruned ${formatCount(events)} of ${formatCount(plan.events)}`);

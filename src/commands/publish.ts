@@ -5,8 +5,8 @@ import { EvtError, invalid, quoted } from '../core/errors.js';
 import { buildEvent, type Draft } from '../core/events/build.js';
 import type { PreparedEvent } from '../core/events/prepare.js';
 import { type EventTemplate, readEvents } from '../core/publishing/input.js';
-import { type Admission, admissionFor, publishAtomically, withRefusalEvents } from '../core/publishing/publish.js';
-import { countResults, type PublishTally, publishAll } from '../core/publishing/publish-all.js';
+import { type EventCheck, eventCheckFor, publishAtomically, withRefusalEvents } from '../core/publishing/publish.js';
+import { countResults, type PublishCounts, publishAll } from '../core/publishing/publish-all.js';
 import { checkTarget } from '../core/publishing/target.js';
 import { flagOf, parseCount } from '../core/subscriptions/settings.js';
 import { counted, formatCount } from '../views/format.js';
@@ -97,39 +97,44 @@ async function run(context: Context, type: string | undefined, flags: PublishFla
   const broker = await context.writableBroker();
   await context.approve('publish', (draft ?? emitted)?.type);
   if (draft?.target !== undefined) await checkTarget(broker, draft.target, draft.type);
-  const admit = await admissionFor(broker);
+  const checkEvent = await eventCheckFor(broker);
 
-  const tally: PublishTally = { published: 0, duplicates: 0 };
+  const counts: PublishCounts = { published: 0, duplicates: 0 };
   await withRefusalEvents(broker, async () => {
     if (emitted) {
-      admit(emitted);
-      await store(context, broker, [[emitted]], { ...flags, tally, total: 1 });
+      checkEvent(emitted);
+      await store(context, broker, [[emitted]], { ...flags, counts, total: 1 });
     } else if (input) {
       const template = {
         draft: draft ?? { delayMs: flags.delay, depth: flags.delay ? undefined : lineageFromEnvironment().depth },
         assignments: flags.set ?? [],
       };
-      const total = input.isFile ? await checkFile(context, input, template, admit) : undefined;
-      await store(context, broker, readEvents({ name: input.name, chunks: input.chunks() }, template, admit), {
+      const total = input.isFile ? await checkFile(context, input, template, checkEvent) : undefined;
+      await store(context, broker, readEvents({ name: input.name, chunks: input.chunks() }, template, checkEvent), {
         ...flags,
-        tally,
+        counts,
         total,
       });
     } else {
-      admit(sample as PreparedEvent);
+      checkEvent(sample as PreparedEvent);
       await store(context, broker, copies(draft as Draft, sample as PreparedEvent, flags), {
         ...flags,
-        tally,
+        counts,
         total: flags.count ?? 1,
       });
     }
   });
-  await printTally(context, tally, (draft ?? emitted)?.type);
+  await printCounts(context, counts, (draft ?? emitted)?.type);
 }
 
-async function checkFile({ io }: Context, input: Input, template: EventTemplate, admit: Admission): Promise<number> {
+async function checkFile(
+  { io }: Context,
+  input: Input,
+  template: EventTemplate,
+  checkEvent: EventCheck,
+): Promise<number> {
   let total = 0;
-  for await (const events of readEvents({ name: input.name, chunks: input.chunks() }, template, admit)) {
+  for await (const events of readEvents({ name: input.name, chunks: input.chunks() }, template, checkEvent)) {
     total += events.length;
     io.progress(() => `Checking ${input.name}: ${counted(total, 'event')}`);
   }
@@ -152,22 +157,22 @@ async function store(
   context: Context,
   broker: Broker,
   batches: Batches,
-  options: PublishFlags & { tally: PublishTally; total: number | undefined },
+  options: PublishFlags & { counts: PublishCounts; total: number | undefined },
 ): Promise<void> {
-  const { tally, total, rate, expectVersion } = options;
+  const { counts, total, rate, expectVersion } = options;
   if (expectVersion !== undefined || total === 1) {
     const { events, results } = await publishAtomically(broker, batches, expectVersion);
-    return countResults(tally, events, results);
+    return countResults(counts, events, results);
   }
   const { io, signal } = context;
   const soFar = () =>
-    `${formatCount(tally.published)}${total === undefined ? '' : ` of ${formatCount(total)}`} published, ${counted(tally.duplicates, 'duplicate')}`;
+    `${formatCount(counts.published)}${total === undefined ? '' : ` of ${formatCount(total)}`} published, ${counted(counts.duplicates, 'duplicate')}`;
   try {
-    await publishAll(broker, batches, { tally, rate, onProgress: () => io.progress(soFar) }, signal);
+    await publishAll(broker, batches, { counts, rate, onProgress: () => io.progress(soFar) }, signal);
     if (signal.aborted) throw new EvtError('failed', 'Interrupted');
   } catch (error) {
     if (!(error instanceof EvtError)) throw error;
-    const { published, duplicates, unconfirmed } = tally;
+    const { published, duplicates, unconfirmed } = counts;
     const doubt = unconfirmed && `Up to ${formatCount(unconfirmed)} more may have been stored.`;
     const hint = [`Before that: ${soFar()}.`, doubt, error.hint].filter(Boolean).join(' ');
     throw new EvtError(error.kind, error.message, {
@@ -178,21 +183,21 @@ async function store(
   }
 }
 
-function printTally(
+function printCounts(
   { io }: Context,
-  { published, duplicates, latest }: PublishTally,
+  { published, duplicates, latest }: PublishCounts,
   type: string | undefined,
 ): Promise<void> {
   const streamVersion = latest?.result.streamVersion;
   const version = streamVersion === undefined ? '' : `; the stream is at version ${streamVersion}`;
   const isUnknown = latest?.result.mayBeDuplicate;
-  const counts = { published, duplicates: isUnknown ? null : duplicates };
+  const reported = { published, duplicates: isUnknown ? null : duplicates };
   if (!latest || published + duplicates > 1) {
     const known = duplicates === 0 ? '' : `; ${counted(duplicates, 'duplicate')} left out`;
     const repeats = isUnknown ? ', including any duplicates, which this broker drops without saying so' : known;
-    return io.result({ ...counts, streamVersion }, `Published ${counted(published, 'event')}${repeats}${version}`);
+    return io.result({ ...reported, streamVersion }, `Published ${counted(published, 'event')}${repeats}${version}`);
   }
   const name = type === undefined ? latest.id : `${type} ${latest.id}`;
   const sentence = published === 1 ? `Published ${name}${version}` : `Duplicate: ${name} is already stored`;
-  return io.result({ ...counts, id: latest.id, position: latest.result.position, streamVersion }, sentence);
+  return io.result({ ...reported, id: latest.id, position: latest.result.position, streamVersion }, sentence);
 }

@@ -97,14 +97,14 @@ async function run(context: Context, { tlsCert: cert, tlsKey: key, ...flags }: S
     origins: flags.allowOrigin,
     callbackPrefixes: flags.allowCallback,
     heartbeatMs: flags.heartbeat,
-    onProblem: (error) => io.remark(messageOf(error), 'yellow'),
+    onProblem: (error) => io.printNote(messageOf(error), 'yellow'),
   });
   try {
     const { url, keyPath } = server;
     const [broker, events] = [await context.targetLabel(), `${url.replace(/^ws/, 'http')}/events`];
     await io.result({ url, events, broker, keyFile: keyPath ?? null }, `Serving ${broker} on ${url}`);
-    io.remark(`Events come in at POST ${events}`, 'dim');
-    if (keyPath) io.remark(`The key is in ${keyPath}, where your own clients of 127.0.0.1 find it`, 'dim');
+    io.printNote(`Events come in at POST ${events}`, 'dim');
+    if (keyPath) io.printNote(`The key is in ${keyPath}, where your own clients of 127.0.0.1 find it`, 'dim');
     await new Wakeup().wait(signal);
   } finally {
     await server.close();

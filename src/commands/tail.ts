@@ -62,10 +62,10 @@ async function run(context: Context, written: string[], { from, since, ...flags 
   await context.approve('tail');
   const start = since === undefined ? from : { time: since };
   const pages = await tail(broker, { ...flags, patterns, start, meta: printer.needsMeta }, signal);
-  io.remark(`Tailing ${patterns.join(' ')} on ${await context.targetLabel()}`, 'dim');
+  io.printNote(`Tailing ${patterns.join(' ')} on ${await context.targetLabel()}`, 'dim');
   await hintAtPatterns(broker, patterns, io);
   for await (const page of pages) {
-    if (page.notice) io.remark(page.notice, 'yellow');
+    if (page.notice) io.printNote(page.notice, 'yellow');
     if (page.count > 0) await unlessAborted(printer.print(page), signal);
   }
 }

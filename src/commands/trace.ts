@@ -40,5 +40,5 @@ async function run(context: Context, id: string): Promise<void> {
   const found = await trace(await context.broker(), id, new AbortController().signal);
   if (!io.json) return io.writeLines(traceLines(found, context.view));
   await io.writeRecords(found.steps.map(stepRecord));
-  if (found.truncated) io.remark(TRUNCATED);
+  if (found.truncated) io.printNote(TRUNCATED);
 }

@@ -125,10 +125,10 @@ async function run(context: Context, patterns: string[], flags: WaitFlags): Prom
     correlationId: flags.own ? correlationId : undefined,
     failOn: flags.failOn,
     timeoutMs,
-    onNotice: (notice: string) => io.remark(notice, 'yellow'),
+    onNotice: (notice: string) => io.printNote(notice, 'yellow'),
   };
   const batches = await wait(broker, condition, options, signal);
-  io.remark(
+  io.printNote(
     `Waiting up to ${formatDuration(timeoutMs)} for ${describeCondition(condition)} on ${await context.targetLabel()}`,
   );
   let trigger: Trigger | undefined;

@@ -22,6 +22,7 @@ export async function readTask(
 ): Promise<FoundTask> {
   const input = flags.input === undefined ? undefined : await readInput(flags.input);
   const found = await findTask(kind, { name: file.name, bytes: await readWhole(file), input, task: flags.task });
-  if (found.isPart) io.remark(`Of ${file.name}, evt runs only what it ${kind === 'listen' ? 'listens for' : 'emits'}.`);
+  if (found.isPart)
+    io.printNote(`Of ${file.name}, evt runs only what it ${kind === 'listen' ? 'listens for' : 'emits'}.`);
   return found;
 }

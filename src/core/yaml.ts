@@ -12,9 +12,7 @@ type Yaml = typeof import('yaml');
 export interface YamlFile {
   /** The parsed data, or null for an empty file. Integers too large for a number are bigints. */
   value: unknown;
-  /** Returns the line of the key or item at `path`, or else the line of its nearest ancestor. */
-  lineOf(path: Path): number;
-  /** Returns a location such as `evt.yaml, line 3`, for `EvtError.at`. */
+  /** Locates `path`, or else its nearest ancestor, in the form `evt.yaml, line 3`. */
   placeOf(path: Path): string;
   /** The value at `path` as JSON, with its numbers and key order as they were written. */
   jsonAt(path: Path): string | undefined;
@@ -39,7 +37,6 @@ export async function readYaml(bytes: Buffer, name: string): Promise<YamlFile> {
   let exact: unknown;
   return {
     value: plainValue(document, name),
-    lineOf,
     placeOf: (path) => `${name}, line ${lineOf(path)}`,
     jsonAt(path) {
       exact ??= exactValue(yaml, document);

@@ -1,10 +1,10 @@
 import { type IdleOptions, idle } from './idle.js';
 import { type Listening, listening } from './listen.js';
-import { type Scheduling, scheduling } from './schedules.js';
-import { type Sending, sending } from './send.js';
+import { type ScheduleMethods, scheduleMethods } from './schedules.js';
+import { type SendMethods, sendMethods } from './send.js';
 import type { Session } from './session.js';
-import { type Streaming, streaming } from './streams.js';
-import { type Subscribing, subscribing } from './subscribe.js';
+import { type StreamMethods, streamMethods } from './streams.js';
+import { type SubscribeMethods, subscribeMethods } from './subscribe.js';
 
 interface Lifecycle {
   /** For tests: resolves once this client's subscriptions have no pending events, even delayed or retrying ones. */
@@ -14,15 +14,15 @@ interface Lifecycle {
 }
 
 /** A client's functions do not use `this`, so they can be destructured. */
-export type Client = Subscribing & Sending & Listening & Streaming & Scheduling & Lifecycle;
+export type Client = SubscribeMethods & SendMethods & Listening & StreamMethods & ScheduleMethods & Lifecycle;
 
 export function clientOf(session: Session): Client {
   return {
-    ...subscribing(session),
-    ...sending(session),
+    ...subscribeMethods(session),
+    ...sendMethods(session),
     ...listening(session),
-    ...streaming(session),
-    ...scheduling(session),
+    ...streamMethods(session),
+    ...scheduleMethods(session),
     idle: (options) => idle(session, options),
     close: () => session.close(),
   };

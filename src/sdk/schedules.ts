@@ -18,7 +18,7 @@ export interface EveryOptions
   timeZone?: string;
 }
 
-export interface Scheduling {
+export interface ScheduleMethods {
   /** Runs the handler at each tick. If several processes make this call, only one of them handles each tick. */
   every(schedule: string, handler: EventHandler<Tick>, options?: EveryOptions): Subscription;
 }
@@ -38,7 +38,7 @@ function labelOf({ schedule, timeZone }: Schedule): string {
   return `${schedule}${zone}`.replaceAll(' ', '_').slice(0, MAX_LABEL_LENGTH);
 }
 
-export function scheduling(session: Session): Scheduling {
+export function scheduleMethods(session: Session): ScheduleMethods {
   /** The names that this client has generated, each with the schedule that owns it. */
   const taken = new Map<string, object>();
 

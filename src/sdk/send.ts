@@ -26,19 +26,19 @@ type DataAnd<Type extends EventType, Options> = undefined extends Events[Type]
   ? [data?: Events[Type], options?: Options]
   : [data: Events[Type], options?: Options];
 
-interface LooseSending {
+interface LooseSendMethods {
   send<Data = unknown>(type: Named, data?: Data, options?: SendOptions): Promise<Sent>;
   request<Reply = unknown>(type: Named, data?: unknown, options?: RequestOptions): Promise<Reply>;
 }
 
-interface CheckedSending {
+interface CheckedSendMethods {
   send<Type extends EventType>(type: Named<Type>, ...rest: DataAnd<NoInfer<Type>, SendOptions>): Promise<Sent>;
   request<Reply = unknown>(
     ...parameters: { [Type in EventType]: [type: Named<Type>, ...DataAnd<Type, RequestOptions>] }[EventType]
   ): Promise<Reply>;
 }
 
-export type Sending = IfDeclared<CheckedSending, LooseSending>;
+export type SendMethods = IfDeclared<CheckedSendMethods, LooseSendMethods>;
 
 /** The correlation and cause that a parent process passed in the environment. Read once, as `process.env` is slow. */
 const PROCESS_LINEAGE = lineageFromEnvironment();
@@ -68,7 +68,7 @@ export function draftOf(session: Session, type: Named, data: unknown, options: S
   return inherit(draft, cause ? lineageOf(cause) : PROCESS_LINEAGE);
 }
 
-export function sending(session: Session): LooseSending {
+export function sendMethods(session: Session): LooseSendMethods {
   const store = (event: PreparedEvent) => session.publisher.send(event);
   return {
     async send(type, data, options = {}) {

@@ -44,7 +44,7 @@ export interface AggregateOptions<State, Event = CloudEvent> extends VersionRang
   evolve(state: State, event: StreamEvent<Event>): State;
 }
 
-export interface Streaming extends Processing {
+export interface StreamMethods extends Processing {
   /** Stores all the events or none. Fails with an EvtError of kind `conflict` if the version is not as expected. */
   appendToStream(stream: string, events: NewEvent | readonly NewEvent[], options?: AppendOptions): Promise<Appended>;
   readStream<Event = CloudEvent>(
@@ -66,7 +66,7 @@ function expectedOf(options: AppendOptions): ExpectedVersion | undefined {
   return given === undefined || given === 'none' || given === 'exists' ? given : parseVersion(given);
 }
 
-export function streaming(session: Session): Streaming {
+export function streamMethods(session: Session): StreamMethods {
   function read(stream: string, range: VersionRange, take: (event: StreamEvent<never>) => void): Promise<StreamPlace> {
     checkStreamName(stream);
     const [from, to] = [range.from, range.to].map((end) => (end === undefined ? end : parseVersion(end)));

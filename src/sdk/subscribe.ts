@@ -51,11 +51,11 @@ interface CheckedSubscribing {
   ): Subscription;
 }
 
-export type Subscribing = IfDeclared<CheckedSubscribing, LooseSubscribing>;
+export type SubscribeMethods = IfDeclared<CheckedSubscribing, LooseSubscribing>;
 
 const MAX_LABEL_LENGTH = 150;
 
-export function subscribing(session: Session): LooseSubscribing {
+export function subscribeMethods(session: Session): LooseSubscribing {
   /** The numbers in use for each pattern in generated subscription names, such as the 2 in `shop:Order.*:2`. */
   const labelled = new Map<string, Set<number>>();
 

@@ -3,7 +3,7 @@ import type { Page } from '../core/broker/log.js';
 import { type PreparedEvent, prepareEvent } from '../core/events/prepare.js';
 import { eventsOf } from '../core/events/stored-event.js';
 import { compactJson } from '../core/json/compact.js';
-import { APPEND_LIMIT, admissionFor, batchLength, withRefusalEvents } from '../core/publishing/publish.js';
+import { APPEND_LIMIT, batchLength, eventCheckFor, withRefusalEvents } from '../core/publishing/publish.js';
 import { parseStart } from '../core/reading/start.js';
 import { tail } from '../core/reading/tail.js';
 import { type BoundedSocket, CLOSE } from './bounded-socket.js';
@@ -64,13 +64,13 @@ function receiveEvents(service: Service, caller: Caller, client: BoundedSocket):
   let state: 'idle' | 'storing' | 'failed' = 'idle';
 
   const store = async (messages: Buffer[]) => {
-    const [permit, admit] = [await appender.permissionOf(caller), await admissionFor(broker)];
+    const [permit, checkEvent] = [await appender.permissionOf(caller), await eventCheckFor(broker)];
     const events: PreparedEvent[] = [];
     try {
       for (const message of messages) {
         const event = prepareEvent(compactJson(message));
         permit(event);
-        admit(event);
+        checkEvent(event);
         events.push(event);
       }
     } finally {

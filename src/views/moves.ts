@@ -1,8 +1,8 @@
 // These sentences about a replay or a purge contain names and errors, so callers must escape them for a terminal.
-import type { MoveTally } from '../core/dead-letters/move.js';
+import type { MoveCounts } from '../core/dead-letters/move.js';
 import type { ReplayPreview } from '../core/dead-letters/prepare.js';
 import type { LeftOut } from '../core/dead-letters/select.js';
-import { type Stop, TOLERATED_SHARE, type VerifyTally } from '../core/dead-letters/verify.js';
+import { type Stop, TOLERATED_SHARE, type VerifyCounts } from '../core/dead-letters/verify.js';
 import { counted, formatCount } from './format.js';
 
 export const VERIFY_NOTE = `evt sends 1 letter, then 10, then more, and stops if over ${TOLERATED_SHARE * 100}% of a batch fail again.`;
@@ -17,25 +17,25 @@ export function describeNone({ omissions }: LeftOut, allClear: string): string {
   return omissions.length === 0 ? allClear : 'Found no dead letter among the messages that could be checked.';
 }
 
-export function notTriedOf({ selected, moved, failed, stale, unconfirmed }: MoveTally): number {
+export function notTriedOf({ selected, moved, failed, stale, unconfirmed }: MoveCounts): number {
   return selected - moved - failed - stale - unconfirmed;
 }
 
-function leftovers(tally: MoveTally): (string | false)[] {
+function leftovers(counts: MoveCounts): (string | false)[] {
   return [
-    tally.failed > 0 && `${formatCount(tally.failed)} could not be moved and stayed`,
-    tally.unconfirmed > 0 && `${formatCount(tally.unconfirmed)} with an unknown outcome`,
-    tally.stale > 0 && `${formatCount(tally.stale)} had been moved by someone else`,
+    counts.failed > 0 && `${formatCount(counts.failed)} could not be moved and stayed`,
+    counts.unconfirmed > 0 && `${formatCount(counts.unconfirmed)} with an unknown outcome`,
+    counts.stale > 0 && `${formatCount(counts.stale)} had been moved by someone else`,
   ];
 }
 
 /** `done` is the verb in the past tense, such as `Replayed`. */
-export function describeMoves(done: string, tally: MoveTally): string {
-  const { moved, selected } = tally;
-  const notTried = notTriedOf(tally);
+export function describeMoves(done: string, counts: MoveCounts): string {
+  const { moved, selected } = counts;
+  const notTried = notTriedOf(counts);
   return [
     `${done} ${moved === selected ? '' : `${formatCount(moved)} of `}${counted(selected, 'dead letter')}`,
-    ...leftovers(tally),
+    ...leftovers(counts),
     notTried > 0 && `${formatCount(notTried)} not tried; run it again to carry on`,
   ]
     .filter(Boolean)
@@ -43,13 +43,13 @@ export function describeMoves(done: string, tally: MoveTally): string {
 }
 
 /** The wording suits a replay that is still running as well as a finished replay. */
-export function describeVerified(tally: VerifyTally): string {
+export function describeVerified(counts: VerifyCounts): string {
   return [
-    `${formatCount(tally.succeeded)} succeeded`,
-    `${formatCount(tally.failedAgain)} failed again`,
-    tally.unknown > 0 && `${formatCount(tally.unknown)} with no outcome yet`,
-    ...leftovers(tally),
-    `${formatCount(notTriedOf(tally))} not tried`,
+    `${formatCount(counts.succeeded)} succeeded`,
+    `${formatCount(counts.failedAgain)} failed again`,
+    counts.unknown > 0 && `${formatCount(counts.unknown)} with no outcome yet`,
+    ...leftovers(counts),
+    `${formatCount(notTriedOf(counts))} not tried`,
   ]
     .filter(Boolean)
     .join(', ');

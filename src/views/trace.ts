@@ -1,4 +1,4 @@
-import type { Handled } from '../core/broker/tracking.js';
+import type { DeliveryStatus } from '../core/broker/tracking.js';
 import { escapeTerminal } from '../core/escape-terminal.js';
 import { MAX_TRACED, type Trace, type TraceStep } from '../core/reading/trace.js';
 import { formatDuration } from '../core/time/durations.js';
@@ -14,7 +14,7 @@ export const TRUNCATED = `There is more: a trace holds ${formatCount(MAX_TRACED)
 const DEEPEST_DRAWN = 20;
 const LONGEST_ERROR = 200;
 
-const PAINTS: Record<Handled['state'], keyof Style> = {
+const PAINTS: Record<DeliveryStatus['state'], keyof Style> = {
   pending: 'yellow',
   running: 'cyan',
   retrying: 'yellow',
@@ -29,14 +29,14 @@ function formatSpan(spanMs: number): string {
   return spanMs > 1000 && spanMs < 60_000 ? `${Math.round(spanMs) / 1000}s` : formatDuration(spanMs, 2);
 }
 
-export function describeHandled({ state, failures, dueAt, letterId }: Handled, now = Date.now()): string {
+export function describeHandled({ state, failures, dueAt, letterId }: DeliveryStatus, now = Date.now()): string {
   const due = dueAt !== undefined && dueAt > now ? `, due in ${formatDuration(dueAt - now, 1)}` : '';
   const words = { dead: 'dead letter', resolved: 'succeeded on replay of', replaying: 'replaying' }[state as string];
   const tries = failures.length === 0 ? '' : `, after ${counted(failures.length, 'failed attempt')}`;
   return `${words ? `${words} ${letterId ?? ''}`.trim() : state}${tries}${due}`;
 }
 
-function* handledLines(handled: Handled, since: (time: number) => string, style: Style): Generator<string> {
+function* handledLines(handled: DeliveryStatus, since: (time: number) => string, style: Style): Generator<string> {
   const { subscription, state, failures, replayedAt, resolvedAt } = handled;
   yield `${escapeTerminal(subscription)}: ${style[PAINTS[state]](escapeTerminal(describeHandled(handled)))}`;
   const moments = failures.map(({ at, error, durationMs }, index): [number, string] => {

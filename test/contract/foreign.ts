@@ -192,7 +192,7 @@ export function foreignContract(column: string, capabilities: Capability[], fres
       if (code === 0) expect(await at.gather(at.failing, 1)).toMatchObject([{ body: Buffer.from('<o n="43"/>') }]);
     });
 
-    it('gives the tally so far, in JSON and in the audit, when the broker goes away', async ({ skip }) => {
+    it('gives the counts so far, in JSON and in the audit, when the broker goes away', async ({ skip }) => {
       const at = await withLetters(numbered(40));
       // A taken letter's origin includes the broker's port, and this test connects through a proxy on another port.
       if (at.url.startsWith('amqp:') && at.needsTake) skip();

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { buildEvent } from '../../src/core/events/build.js';
-import { admissionFor, publish } from '../../src/core/publishing/publish.js';
+import { eventCheckFor, publish } from '../../src/core/publishing/publish.js';
 import { Publisher } from '../../src/core/publishing/publisher.js';
 import { checkSchema } from '../../src/core/validation/compile-schema.js';
 import { publicTypes, TYPES_RECORD } from '../../src/core/validation/event-types.js';
@@ -150,7 +150,7 @@ describe('evt.validation_failed', () => {
 
   it('is not published by a mere check, nor in answer to itself', async () => {
     const broker = await withTypes(types);
-    const admit = await admissionFor(broker);
+    const admit = await eventCheckFor(broker);
     expect(() => admit(bad(1))).toThrow('not valid');
     expect(await read(broker)).toEqual([]);
     await publish(broker, [bad(2)]).catch(() => undefined);

@@ -14,12 +14,16 @@ describe('readYaml', () => {
   it('follows aliases and merges', async () => {
     const file = await read('a: &base\n  x: 1.50\nb:\n  <<: *base\n  y: 2\nc: *base\n');
     expect(file.jsonAt(['b'])).toBe('{"x":1.50,"y":2}');
-    expect(file.lineOf(['c', 'x'])).toBe(2);
+    expect(file.placeOf(['c', 'x'])).toMatch(/line 2$/);
   });
 
   it('finds the line of a key or an item, or of the nearest one around it', async () => {
     const file = await read('\uFEFF# note\r\na:\r\n\r\n  list:\r\n    - x\r\n    - y: 1\r\n      z: 2');
-    expect([['a'], ['a', 'list', 1], ['a', 'list', 1, 'z'], ['a', 'list', 9]].map(file.lineOf)).toEqual([2, 6, 7, 4]);
+    expect(
+      [['a'], ['a', 'list', 1], ['a', 'list', 1, 'z'], ['a', 'list', 9]].map((path) =>
+        Number(file.placeOf(path).split(' ').at(-1)),
+      ),
+    ).toEqual([2, 6, 7, 4]);
   });
 
   it.each([

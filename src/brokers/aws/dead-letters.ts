@@ -74,7 +74,7 @@ export function awsDeadLetters(region: Region): { deadLetters: NativeDeadLetters
         }),
       ),
     messageOf: ({ message }) => message,
-    send: (sendings, { to }) => redelivery.send(sendings, to),
+    send: (outgoingLetters, { to }) => redelivery.send(outgoingLetters, to),
     async remove(letters) {
       const hidden = hiddenByQueue.get((letters[0] as HeldLetter).location) as HiddenMessages;
       const refusals = await hidden.delete(letters.map(({ key }) => key));

@@ -8,7 +8,7 @@ import type { OpenOptions } from '../options.js';
 import { forEachItem } from './clients.js';
 import { messageOf } from './message.js';
 import { MESSAGES_A_REQUEST, type Queue, type Received } from './queue.js';
-import { openTap, removeAbandonedTaps, type Tap } from './tap.js';
+import { createTailResources, removeAbandonedTailResources, type TailResources } from './tail-resources.js';
 import type { Region } from './topology.js';
 
 const MAX_RECEIVERS = 8;
@@ -68,8 +68,8 @@ export function busReader(
   bus: string,
   { readOnly, onConnection }: OpenOptions,
 ): { reader: MessageReader; close(): Promise<void> } {
-  /** Every tail's tap, including taps still being created, so that closing can remove them all. */
-  const taps = new Set<Promise<Tap>>();
+  /** Every tail's resources, including any still being created, so that closing can remove them all. */
+  const allResources = new Set<Promise<TailResources>>();
   const reader: MessageReader = {
     async open(query, _limit, signal) {
       if (query.start !== 'end' || !query.follow)
@@ -77,26 +77,26 @@ export function busReader(
           hint: 'Leave out --from, --since, --last and --no-follow to see new events.',
         });
       if (readOnly) throw new EvtError('denied', `Tailing bus ${bus} needs a temporary rule, and it is read-only here`);
-      const swept = await removeAbandonedTaps(clients);
-      const opening = openTap(clients, bus, query.patterns);
-      taps.add(opening);
-      const tap = await opening;
+      const swept = await removeAbandonedTailResources(clients);
+      const opening = createTailResources(clients, bus, query.patterns);
+      allResources.add(opening);
+      const resources = await opening;
       const notice = [
         'EventBridge can take a short while to start using a new rule, and events may come out of order.',
         swept > 0 && `Removed what ${swept === 1 ? 'an earlier tail' : `${swept} earlier tails`} left behind.`,
       ];
       return (async function* () {
         try {
-          yield { ...pageOf([], tap.queue, query), notice: notice.filter(Boolean).join(' ') };
-          yield* follow(tap.queue, query, onConnection, signal);
+          yield { ...pageOf([], resources.queue, query), notice: notice.filter(Boolean).join(' ') };
+          yield* follow(resources.queue, query, onConnection, signal);
         } finally {
-          await tap.close().finally(() => taps.delete(opening));
+          await resources.close().finally(() => allResources.delete(opening));
         }
       })();
     },
   };
   const close = async () => {
-    await forEachItem([...taps], async (opening) => (await opening.catch(() => undefined))?.close());
+    await forEachItem([...allResources], async (opening) => (await opening.catch(() => undefined))?.close());
   };
   return { reader, close };
 }

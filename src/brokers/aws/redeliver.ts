@@ -3,7 +3,7 @@ import { isUtf8 } from 'node:buffer';
 import { createHash } from 'node:crypto';
 import type { MoveOutcome } from '../../core/broker/dead-letters.js';
 import { isKind } from '../../core/errors.js';
-import type { Sending } from '../../core/foreign/port.js';
+import type { OutgoingLetter } from '../../core/foreign/port.js';
 import { serviceInArn } from './address.js';
 import { forEachItem } from './clients.js';
 import { type InvocationType, invocationTypeOf, invoke } from './invoke.js';
@@ -39,10 +39,13 @@ export class Redelivery {
 
   constructor(private readonly region: Region) {}
 
-  async send(sendings: Sending<{ resendable: Resendable }>[], to: string | undefined): Promise<MoveOutcome[]> {
+  async send(
+    outgoingLetters: OutgoingLetter<{ resendable: Resendable }>[],
+    to: string | undefined,
+  ): Promise<MoveOutcome[]> {
     const outcomes: MoveOutcome[] = [];
     const batches = new Map<string, { index: number; resendable: Resendable }[]>();
-    for (const [index, { letter, edited }] of sendings.entries()) {
+    for (const [index, { letter, edited }] of outgoingLetters.entries()) {
       const { resendable } = letter;
       const dest =
         to === undefined || (to === resendable.subscription && 'arn' in resendable.origin)

@@ -32,13 +32,13 @@ export interface Proposed {
 export interface Recorded extends Proposed {
   stream: string;
   revision: number;
-  place: LogPosition;
+  logPosition: LogPosition;
   createdAt: number;
 }
 
 export interface Entry {
   /** The record in the stream that was read: either the event or a link to the event. */
-  own: Recorded;
+  record: Recorded;
   /** Undefined for a link whose event is gone. */
   event: Recorded | undefined;
 }
@@ -69,7 +69,7 @@ function recordedOf(message: ReadResp.ReadEvent.RecordedEvent | undefined): Reco
     metadata: bufferOf(message.getCustomMetadata_asU8()),
     stream: bufferOf(message.getStreamIdentifier()?.getStreamName_asU8() ?? new Uint8Array()).toString(),
     revision: Number(message.getStreamRevision()),
-    place: { commit: BigInt(message.getCommitPosition()), prepare: BigInt(message.getPreparePosition()) },
+    logPosition: { commit: BigInt(message.getCommitPosition()), prepare: BigInt(message.getPreparePosition()) },
     createdAt: Math.floor(Number(system.get('created') ?? 0) / TICKS_A_MILLISECOND),
   };
 }
@@ -139,10 +139,10 @@ export async function* readEntries(
   call.on('data', (response: ReadResp) => {
     const resolved = response.getEvent();
     const event = recordedOf(resolved?.getEvent());
-    const own = recordedOf(resolved?.getLink()) ?? event;
-    if (!own) return;
+    const record = recordedOf(resolved?.getLink()) ?? event;
+    if (!record) return;
     bytes += event?.data.length ?? 0;
-    if (batch.push({ own, event }) >= limit.count || bytes >= limit.bytes) call.pause();
+    if (batch.push({ record, event }) >= limit.count || bytes >= limit.bytes) call.pause();
     // Waking on the next turn of the event loop lets entries from the same packets join the batch.
     if (batch.length === 1) setImmediate(() => wakeup.wake());
   });
@@ -171,7 +171,7 @@ export async function firstEntry(connection: Connection, read: Read): Promise<En
 }
 
 export type Appended =
-  { revision: number; place: LogPosition | undefined } | { conflict: { actual: number | undefined } };
+  { revision: number; logPosition: LogPosition | undefined } | { conflict: { actual: number | undefined } };
 
 /** Appends atomically: the server stores all of the events or none. */
 export async function appendEvents(
@@ -217,6 +217,9 @@ export async function appendEvents(
   const position = success.getPosition();
   return {
     revision: Number(success.getCurrentRevision()),
-    place: position && { commit: BigInt(position.getCommitPosition()), prepare: BigInt(position.getPreparePosition()) },
+    logPosition: position && {
+      commit: BigInt(position.getCommitPosition()),
+      prepare: BigInt(position.getPreparePosition()),
+    },
   };
 }

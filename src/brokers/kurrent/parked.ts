@@ -7,24 +7,24 @@ import { messageOf, metadataOf } from './message.js';
 import { formatPosition, NO_POSITION } from './position.js';
 import { type Group, listGroups, parkedStreamOf } from './subscriptions.js';
 
-export function letterOf(group: Group, { own, event }: Entry): NativeLetter {
+export function letterOf(group: Group, { record, event }: Entry): NativeLetter {
   const reason = String(
-    metadataOf(own).find(({ name }) => String(name) === 'reason')?.decoded || 'Parked without a reason',
+    metadataOf(record).find(({ name }) => String(name) === 'reason')?.decoded || 'Parked without a reason',
   );
   // The server puts one fixed line before the reason that the consumer gave.
   const error = reason.replace(/^Client explicitly NAK'ed message\.\s+(?=\S)/, '');
   const retries = /^Reached retry count of (\d+)/.exec(error)?.[1];
   return {
     // The id is derived from the linked event, so it does not change if the event is parked again.
-    id: `parked-${createHash('sha256').update(`${group.name}\n`).update(own.data).digest('hex').slice(0, 12)}`,
+    id: `parked-${createHash('sha256').update(`${group.name}\n`).update(record.data).digest('hex').slice(0, 12)}`,
     location: group.name,
     // Revisions in a parked stream keep rising after a replay, so the oldest is seldom 0.
-    key: String(own.revision),
+    key: String(record.revision),
     subscription: group.name,
     error,
     attempts: retries === undefined ? null : Number(retries) + 1,
-    failedAt: own.createdAt,
-    position: event && event.place.commit !== NO_POSITION ? formatPosition(event.place) : undefined,
+    failedAt: record.createdAt,
+    position: event && event.logPosition.commit !== NO_POSITION ? formatPosition(event.logPosition) : undefined,
     message: event && messageOf(event),
   };
 }
@@ -34,7 +34,7 @@ async function* lettersOf(log: Log, group: Group): AsyncGenerator<NativeLetter> 
   if (!last) return;
   for await (const entries of log.forward(undefined))
     for (const entry of entries) {
-      if (entry.own.revision > last.revision) return;
+      if (entry.record.revision > last.revision) return;
       yield letterOf(group, entry);
     }
 }

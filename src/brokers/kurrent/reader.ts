@@ -8,7 +8,7 @@ import { connectWithRetry } from '../foreign/connect-retry.js';
 import type { OpenOptions } from '../options.js';
 import type { Connection } from './connection.js';
 import type { Entry } from './grpc-calls.js';
-import { Log, type Mark } from './log.js';
+import { Log, type RecordLocation } from './log.js';
 import { messageOf } from './message.js';
 import { comparePositions, formatPosition, ORIGIN, parsePosition } from './position.js';
 import { ALL } from './subscriptions.js';
@@ -20,40 +20,48 @@ function pager({ stream, category, meta: wantsMeta }: ReadQuery): (entries: Entr
   return (entries) => {
     const messages: Message[] = [];
     const meta: Meta[] = [];
-    for (const { own, event } of entries) {
+    for (const { record, event } of entries) {
       if (!event || (stream === undefined && (event.type.startsWith('$') || event.stream.startsWith('$')))) continue;
       if (category !== undefined && categoryOf(event.stream) !== category) continue;
       messages.push(messageOf(event));
       if (wantsMeta)
-        meta.push({ position: formatPosition(own.place), receivedAt: own.createdAt, streamVersion: own.revision });
+        meta.push({
+          position: formatPosition(record.logPosition),
+          receivedAt: record.createdAt,
+          streamVersion: record.revision,
+        });
     }
-    const last = formatPosition(entries.at(-1)?.own.place ?? ORIGIN);
+    const last = formatPosition(entries.at(-1)?.record.logPosition ?? ORIGIN);
     return { messages, last, meta: wantsMeta ? meta : undefined, scoped: true };
   };
 }
 
 /** Where a read begins. Without a mark, the read begins at the first entry. */
 interface Cursor {
-  mark: Mark | undefined;
+  location: RecordLocation | undefined;
   /** Whether the entry at the mark is still to be read. */
   includes: boolean;
 }
 
-async function cursorAt(log: Log, start: Start, head: Mark | undefined): Promise<Cursor> {
-  if (start === 'beginning') return { mark: undefined, includes: false };
-  if (start === 'end') return { mark: head, includes: false };
-  if ('time' in start) return { mark: await log.lastWhere(({ createdAt }) => createdAt < start.time), includes: false };
+async function cursorAt(log: Log, start: Start, head: RecordLocation | undefined): Promise<Cursor> {
+  if (start === 'beginning') return { location: undefined, includes: false };
+  if (start === 'end') return { location: head, includes: false };
+  if ('time' in start)
+    return { location: await log.lastWhere(({ createdAt }) => createdAt < start.time), includes: false };
   const position = 'at' in start ? start.at : start.after;
-  const place = parsePosition(position);
-  const mark = await log.markAt(place);
-  if (mark && (!head || log.compare(mark, head) > 0))
+  const logPosition = parsePosition(position);
+  const location = await log.locationAt(logPosition);
+  if (location && (!head || log.compare(location, head) > 0))
     throw invalid(`Position ${position} is past the end of the log`, 'Is it from another server?');
-  return { mark, includes: 'at' in start && mark !== undefined && comparePositions(mark.place, place) === 0 };
+  return {
+    location,
+    includes: 'at' in start && location !== undefined && comparePositions(location.logPosition, logPosition) === 0,
+  };
 }
 
 export function kurrentReader(connection: Connection, { onConnection }: OpenOptions): MessageReader {
   return {
-    head: async () => formatPosition((await new Log(connection, {}).head())?.place ?? ORIGIN),
+    head: async () => formatPosition((await new Log(connection, {}).head())?.logPosition ?? ORIGIN),
 
     async open(asked, limit, signal) {
       const stream = asked.stream ?? (asked.category === undefined ? connection.stream : undefined);
@@ -63,12 +71,13 @@ export function kurrentReader(connection: Connection, { onConnection }: OpenOpti
       // The log's current end is recorded now, so that resubscribing after an outage misses nothing.
       const head = await log.head();
       const cursor = await cursorAt(log, query.start, head);
-      const through = query.through === undefined ? head : await log.markAt(parsePosition(query.through));
+      const through = query.through === undefined ? head : await log.locationAt(parsePosition(query.through));
       const pageOf = pager(query);
-      const isAhead = ({ own }: Entry) => !cursor.mark || log.compare(own, cursor.mark) >= (cursor.includes ? 0 : 1);
-      const isDue = ({ own }: Entry) => own.createdAt <= until;
+      const isAhead = ({ record }: Entry) =>
+        !cursor.location || log.compare(record, cursor.location) >= (cursor.includes ? 0 : 1);
+      const isDue = ({ record }: Entry) => record.createdAt <= until;
 
-      async function* backward(from: Mark): AsyncGenerator<MessagePage> {
+      async function* backward(from: RecordLocation): AsyncGenerator<MessagePage> {
         for await (const entries of log.backward(from)) {
           const ahead = entries.filter(isAhead);
           yield pageOf(ahead.filter(isDue).reverse());
@@ -77,12 +86,15 @@ export function kurrentReader(connection: Connection, { onConnection }: OpenOpti
       }
 
       /** Yields pages and moves the cursor. Returns true if it stopped at an entry past the end of the read. */
-      async function* advance(batches: AsyncIterable<Entry[]>, last?: Mark): AsyncGenerator<MessagePage, boolean> {
+      async function* advance(
+        batches: AsyncIterable<Entry[]>,
+        last?: RecordLocation,
+      ): AsyncGenerator<MessagePage, boolean> {
         for await (const entries of batches) {
-          const past = entries.findIndex((entry) => !isDue(entry) || (last && log.compare(entry.own, last) > 0));
+          const past = entries.findIndex((entry) => !isDue(entry) || (last && log.compare(entry.record, last) > 0));
           const wanted = (past === -1 ? entries : entries.slice(0, past)).filter(isAhead);
           if (wanted.length > 0) {
-            Object.assign(cursor, { mark: wanted.at(-1)?.own, includes: false });
+            Object.assign(cursor, { location: wanted.at(-1)?.record, includes: false });
             yield pageOf(wanted);
           }
           if (past !== -1) return true;
@@ -94,23 +106,24 @@ export function kurrentReader(connection: Connection, { onConnection }: OpenOpti
         const stop = new AbortController();
         void unlessAborted(sleep(until - Date.now(), stop.signal), signal).then(() => stop.abort());
         try {
-          if (yield* advance(new Log(connection, query, limit, stop.signal).subscribe(cursor.mark))) return;
+          if (yield* advance(new Log(connection, query, limit, stop.signal).subscribe(cursor.location))) return;
           if (!stop.signal.aborted) throw new EvtError('unreachable', `${connection.target} ended the subscription`);
         } finally {
           stop.abort();
         }
         // Events stored just before `until` may not have reached the subscription, so a final read collects them.
-        if (!signal.aborted) yield* advance(log.forward(cursor.mark));
+        if (!signal.aborted) yield* advance(log.forward(cursor.location));
       }
 
       async function* forward(): AsyncGenerator<MessagePage> {
         const isLive = follow && query.through === undefined;
         while (!signal.aborted) {
           try {
-            const isBehind = through && (!cursor.mark || cursor.includes || log.compare(cursor.mark, through) < 0);
-            if (isBehind) yield* advance(log.forward(cursor.mark), through);
+            const isBehind =
+              through && (!cursor.location || cursor.includes || log.compare(cursor.location, through) < 0);
+            if (isBehind) yield* advance(log.forward(cursor.location), through);
             // Subscribes from the head, so that the server does not scan the history that was just read.
-            if (isBehind && Date.now() <= until) Object.assign(cursor, { mark: through, includes: false });
+            if (isBehind && Date.now() <= until) Object.assign(cursor, { location: through, includes: false });
             if (isLive) yield* live();
             return;
           } catch (error) {

@@ -74,7 +74,7 @@ async function fetchOldest(
     const oldest = { stream: parkedStreamOf(group), from: await oldestParked(connection, group), count: wanted.size };
     reading: for await (const entries of Number.isFinite(oldest.from) ? readEntries(connection, oldest) : [])
       for (const entry of entries) {
-        const key = String(entry.own.revision);
+        const key = String(entry.record.revision);
         if (bytes > 16 * PAGE.bytes || !wanted.delete(key)) break reading;
         letters.push({ key, group, entry });
         bytes += entry.event?.data.length ?? 0;
@@ -90,7 +90,7 @@ async function replayThrough(connection: Connection, letters: Parked[]): Promise
   const { group, entry: last } = letters.at(-1) as Parked;
   const { eventSource, groupName, name } = group;
   // Despite the client's documentation, `stopAt` is not a count but the first revision that stays parked.
-  const stopAt = last.own.revision + 1;
+  const stopAt = last.record.revision + 1;
   await connection.request(`replay the parked messages of ${name}`, (client) =>
     eventSource === ALL
       ? client.replayParkedMessagesToAll(groupName, { stopAt })
@@ -123,10 +123,10 @@ export function parkedLetters(connection: Connection): NativeDeadLetters<Parked>
     fetch: (location, keys, use) => fetchOldest(connection, location, keys, use),
     messageOf: ({ entry: { event } }) => event && messageOf(event),
     record: { letterOf: ({ group, entry }) => letterOf(group, entry), append: (lines) => appendDurably(record, lines) },
-    send(sendings, { to }) {
-      const letters = sendings.map(({ letter }) => letter);
+    send(outgoingLetters, { to }) {
+      const letters = outgoingLetters.map(({ letter }) => letter);
       refuseChanges(
-        sendings.some(({ edited }) => edited),
+        outgoingLetters.some(({ edited }) => edited),
         to,
         (letters[0] as Parked).group.name,
       );

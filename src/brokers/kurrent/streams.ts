@@ -11,9 +11,9 @@ const READS_AT_ONCE = 32;
 async function readNames(connection: Connection, category: string | undefined): Promise<string[]> {
   const names = new Set<string>();
   for await (const entries of new Log(connection, { category }).forward(undefined)) {
-    for (const { own } of entries)
-      if (category === undefined ? !own.stream.startsWith('$') : categoryOf(own.stream) === category)
-        names.add(own.stream);
+    for (const { record } of entries)
+      if (category === undefined ? !record.stream.startsWith('$') : categoryOf(record.stream) === category)
+        names.add(record.stream);
     if (names.size > MAX_STREAMS)
       throw new EvtError('unsupported', 'There are more than the 1,000,000 streams that can be listed', {
         hint: 'List one category.',

@@ -33,7 +33,7 @@ export function parkedStreamOf({ eventSource, groupName }: Group): string {
 /** Returns the revision of a group's oldest parked message, or infinity if no message is parked. */
 export async function oldestParked(connection: Connection, group: Group): Promise<number> {
   const oldest = await firstEntry(connection, { stream: parkedStreamOf(group), from: 'start' });
-  return oldest?.own.revision ?? Number.POSITIVE_INFINITY;
+  return oldest?.record.revision ?? Number.POSITIVE_INFINITY;
 }
 
 /** Counts parked messages from the parked stream, because the server's own count can wrongly be 0 after a restart. */

@@ -25,7 +25,7 @@ export function kurrentWriter(connection: Connection): Writer {
       });
     }
     // The server reports only the last event's position, and does not say whether it deduplicated the append.
-    const position = formatPosition(answer.place ?? ORIGIN);
+    const position = formatPosition(answer.logPosition ?? ORIGIN);
     const first = answer.revision - events.length + 1;
     return events.map((_, index) => ({
       position,

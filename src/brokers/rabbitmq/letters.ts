@@ -98,7 +98,7 @@ export function rabbitLetters(client: AmqpClient, sender: Sender, topology: () =
       return mayBeHidden ? `another reader of ${name} holds it, or has moved it` : undefined;
     },
     messageOf: (held) => messageOf(held, held.properties, held.body, held.key),
-    send: (sendings, { to }) => republisher.send(sendings, to),
+    send: (outgoingLetters, { to }) => republisher.send(outgoingLetters, to),
     async remove(letters) {
       await dlqs.of((letters[0] as UnackedMessage).queue).remove(letters);
       return [];

@@ -4,7 +4,7 @@ import type { Caution } from '../../core/broker/broker.js';
 import type { MoveOutcome } from '../../core/broker/dead-letters.js';
 import { sendAccepted } from '../../core/dead-letters/move-engine.js';
 import { EvtError, isKind, quoted } from '../../core/errors.js';
-import type { Sending } from '../../core/foreign/port.js';
+import type { OutgoingLetter } from '../../core/foreign/port.js';
 import { Capacity } from './capacity.js';
 import { type AmqpClient, translate } from './client.js';
 import { FIRST_EXCHANGE, FIRST_ROUTING_KEY, REPLAYS } from './failure.js';
@@ -97,17 +97,18 @@ export class Republisher {
     this.login = bytesOf(client.address.username);
   }
 
-  async send(sendings: Sending<Republishable>[], to: string | undefined): Promise<MoveOutcome[]> {
+  async send(outgoingLetters: OutgoingLetter<Republishable>[], to: string | undefined): Promise<MoveOutcome[]> {
     const outcomes: MoveOutcome[] = [];
-    const targetOf = ({ letter }: Sending<Republishable>) => to ?? letter.subscription;
-    for (const name of new Set(sendings.map(targetOf))) {
+    const targetOf = ({ letter }: OutgoingLetter<Republishable>) => to ?? letter.subscription;
+    for (const name of new Set(outgoingLetters.map(targetOf))) {
       const share = (
         await this.sendTo(
           name,
-          sendings.filter((one) => targetOf(one) === name),
+          outgoingLetters.filter((one) => targetOf(one) === name),
         )
       ).values();
-      for (const [index, one] of sendings.entries()) if (targetOf(one) === name) outcomes[index] = share.next().value;
+      for (const [index, one] of outgoingLetters.entries())
+        if (targetOf(one) === name) outcomes[index] = share.next().value;
     }
     return outcomes;
   }
@@ -118,15 +119,15 @@ export class Republisher {
         await this.configure((channel) => channel.deleteExchange(exchange)).catch(() => {});
   }
 
-  private async sendTo(name: string, sendings: Sending<Republishable>[]): Promise<MoveOutcome[]> {
+  private async sendTo(name: string, outgoingLetters: OutgoingLetter<Republishable>[]): Promise<MoveOutcome[]> {
     const topology = await this.topology();
     const reason = whyNoTarget(topology, name);
-    if (reason) return sendings.map(() => ({ reason }));
+    if (reason) return outgoingLetters.map(() => ({ reason }));
     const target = topology.queues.get(name) as Queue;
     const hasRoom = await this.capacity.of(target);
     const safeKeys = new Map<string, boolean>();
     const messages: (Outgoing | string)[] = [];
-    for (const sending of sendings) {
+    for (const sending of outgoingLetters) {
       const { routingKey: key, properties } = sending.letter;
       if (!safeKeys.has(key)) safeKeys.set(key, isBlindCopySafe(topology, target, key));
       // A message with a CC header is sent through a fanout exchange, which ignores CC, so the header can be kept.
@@ -152,7 +153,7 @@ export class Republisher {
     );
   }
 
-  private outgoingOf({ letter, edited }: Sending<Republishable>, target: string, exchange: string): Outgoing {
+  private outgoingOf({ letter, edited }: OutgoingLetter<Republishable>, target: string, exchange: string): Outgoing {
     const original = splitProperties(letter.properties);
     const properties = edited ? editedProperties(original, edited) : original;
     const headers = splitHeaders(properties.headers);

@@ -109,7 +109,7 @@ export function redisLetters(redis: Connection): NativeDeadLetters<StuckEntry> {
       return undefined;
     },
     messageOf: ({ key, group, fields }) => fields && messageOfEntry(streamOf(group.key), idOfKey(key), fields),
-    send: (sendings, destination) => replay(redis, sendings, destination),
+    send: (outgoingLetters, destination) => replay(redis, outgoingLetters, destination),
     sendRemoves: true,
     remove: (letters) => acknowledge(redis, letters),
   };

@@ -1,6 +1,6 @@
 import type { MoveOutcome, MoveReview } from '../../core/broker/dead-letters.js';
 import { EvtError } from '../../core/errors.js';
-import type { Destination, NativeMove, Sending } from '../../core/foreign/port.js';
+import type { Destination, NativeMove, OutgoingLetter } from '../../core/foreign/port.js';
 import { poll } from '../../core/time/waiting.js';
 import type { Connection } from './connection.js';
 import type { Entry } from './entries.js';
@@ -32,13 +32,13 @@ type Words = (string | number | Buffer)[];
 async function runScript(
   redis: Connection,
   script: string,
-  sendings: Sending<StuckEntry>[],
-  wordsFor: (part: Sending<StuckEntry>[]) => Words = () => [],
+  outgoingLetters: OutgoingLetter<StuckEntry>[],
+  wordsFor: (part: OutgoingLetter<StuckEntry>[]) => Words = () => [],
 ): Promise<MoveOutcome[]> {
   const outcomes: MoveOutcome[] = [];
-  while (outcomes.length < sendings.length) {
-    const part = sendings.slice(outcomes.length, outcomes.length + LETTERS_PER_SCRIPT);
-    const { key, group } = (part[0] as Sending<StuckEntry>).letter.group;
+  while (outcomes.length < outgoingLetters.length) {
+    const part = outgoingLetters.slice(outcomes.length, outcomes.length + LETTERS_PER_SCRIPT);
+    const { key, group } = (part[0] as OutgoingLetter<StuckEntry>).letter.group;
     const keys = Buffer.from(part.map(({ letter }) => letter.key).join('\n'));
     let behind: string | undefined;
     const answers = await poll(async () => {
@@ -58,7 +58,7 @@ async function runScript(
     }, AbortSignal.timeout(CATCH_UP_MS));
     if (answers === undefined) {
       const reason = `${key}/${behind} has not read to the end of the stream, so it would receive the replay too`;
-      return sendings.map((_, index) => (index < outcomes.length ? outcomes[index] : { reason }));
+      return outgoingLetters.map((_, index) => (index < outcomes.length ? outcomes[index] : { reason }));
     }
     for (const answer of answers) outcomes.push(OUTCOMES[answer]);
   }
@@ -73,15 +73,21 @@ export function acknowledge(redis: Connection, letters: StuckEntry[]): Promise<M
   );
 }
 
-async function reset(redis: Connection, group: Group, sendings: Sending<StuckEntry>[]): Promise<MoveOutcome[]> {
+async function reset(
+  redis: Connection,
+  group: Group,
+  outgoingLetters: OutgoingLetter<StuckEntry>[],
+): Promise<MoveOutcome[]> {
   const { firstId, deletedId } = (await streamInfo(redis, group.key)) ?? {};
-  const oldest = idOfKey((sendings[0] as Sending<StuckEntry>).letter.key);
+  const oldest = idOfKey((outgoingLetters[0] as OutgoingLetter<StuckEntry>).letter.key);
   const areAllThere = firstId && deletedId && compareIds(oldest, firstId) >= 0 && compareIds(oldest, deletedId) > 0;
   // Resets need no order, so the server runs one script while the next is built.
   const parts: Promise<MoveOutcome[]>[] = [];
-  for (let at = 0; at < sendings.length; at += LETTERS_PER_SCRIPT)
+  for (let at = 0; at < outgoingLetters.length; at += LETTERS_PER_SCRIPT)
     parts.push(
-      runScript(redis, RESET, sendings.slice(at, at + LETTERS_PER_SCRIPT), () => [areAllThere ? 'trust' : 'check']),
+      runScript(redis, RESET, outgoingLetters.slice(at, at + LETTERS_PER_SCRIPT), () => [
+        areAllThere ? 'trust' : 'check',
+      ]),
     );
   return ([] as MoveOutcome[]).concat(...(await Promise.all(parts)));
 }
@@ -99,15 +105,18 @@ const staysInPlace = (key: string, group: Group, { to = group.name, allConsumers
 
 export async function replay(
   redis: Connection,
-  sendings: Sending<StuckEntry>[],
+  outgoingLetters: OutgoingLetter<StuckEntry>[],
   destination: Destination,
 ): Promise<MoveOutcome[]> {
-  const { group } = (sendings[0] as Sending<StuckEntry>).letter;
+  const { group } = (outgoingLetters[0] as OutgoingLetter<StuckEntry>).letter;
   const target = await targetOf(redis, group, destination.to);
-  const inPlace = sendings.map(({ letter, edited }) => !edited && staysInPlace(letter.key, group, destination));
-  if (!inPlace.includes(false)) return reset(redis, group, sendings);
-  const [resetting, adding] = [sendings.filter((_, at) => inPlace[at]), sendings.filter((_, at) => !inPlace[at])];
-  const wordsFor = (part: Sending<StuckEntry>[]): Words => [
+  const inPlace = outgoingLetters.map(({ letter, edited }) => !edited && staysInPlace(letter.key, group, destination));
+  if (!inPlace.includes(false)) return reset(redis, group, outgoingLetters);
+  const [resetting, adding] = [
+    outgoingLetters.filter((_, at) => inPlace[at]),
+    outgoingLetters.filter((_, at) => !inPlace[at]),
+  ];
+  const wordsFor = (part: OutgoingLetter<StuckEntry>[]): Words => [
     target.group,
     destination.allConsumers ? 'all' : 'one',
     ...part.flatMap(({ edited }) => {

@@ -1,5 +1,11 @@
 import type { Round } from '../../core/broker/dead-letters.js';
-import type { FoundEvent, Handled, IndexedAttribute, Journey, Tracking } from '../../core/broker/tracking.js';
+import type {
+  DeliveryStatus,
+  EventDeliveries,
+  FoundEvent,
+  IndexedAttribute,
+  Tracking,
+} from '../../core/broker/tracking.js';
 import { categoryOf } from '../../core/events/cloud-event.js';
 import { StoredEvent } from '../../core/events/stored-event.js';
 import { PRIORITY_LEVELS } from '../../core/subscriptions/cursors.js';
@@ -27,7 +33,7 @@ export function sqliteTracking(store: Store): Tracking {
             leased.set(name, new Map(leasedItems(store, name).map((item) => [item.position, item])));
           return leased.get(name) as Map<number, DeliveryItem>;
         };
-        return positions.map((position) => journey(store, Number(position), subscriptions, leasedTo));
+        return positions.map((position) => deliveries(store, Number(position), subscriptions, leasedTo));
       }),
   };
 }
@@ -67,12 +73,12 @@ function find(store: Store, attribute: IndexedAttribute, values: string[], count
   return found;
 }
 
-function journey(
+function deliveries(
   store: Store,
   position: number,
   subscriptions: SubscriptionWithCursors[],
   leasedTo: (name: string) => Map<number, DeliveryItem>,
-): Journey {
+): EventDeliveries {
   const row = store.row<{ kind: number; stream: string | null; body: Buffer }>(
     'SELECT kind, stream, CAST(body AS BLOB) AS body FROM events WHERE position = ?',
     position,
@@ -81,9 +87,9 @@ function journey(
   const kind = row && (allKinds(store)[row.kind - 1] as Kind);
   for (const { subscription, cursors } of subscriptions) {
     const { name } = subscription;
-    const [span] = subscription.spans(PRIORITY_LEVELS, { after: position - 1, through: position });
-    if (!row || !kind || !span?.scope.includes(kind) || handled.some((known) => known.subscription === name)) continue;
-    const { scope, content } = span;
+    const [range] = subscription.rangesByEpoch(PRIORITY_LEVELS, { after: position - 1, through: position });
+    if (!row || !kind || !range?.scope.includes(kind) || handled.some((known) => known.subscription === name)) continue;
+    const { scope, content } = range;
     if (scope.stream !== undefined && scope.stream !== row.stream) continue;
     if (scope.category !== undefined && scope.category !== categoryOf(row.stream ?? '')) continue;
     if (content && !content(new StoredEvent(row.body))) continue;
@@ -109,7 +115,7 @@ function unfinished(
   subscription: string,
   position: number,
   leased: Map<number, DeliveryItem>,
-): Handled | undefined {
+): DeliveryStatus | undefined {
   const running = leased.get(position);
   if (running) return { subscription, state: 'running', failures: running.failures ?? [] };
   const waiting = store.row<{ item: string; dueAt: number }>(
@@ -127,7 +133,7 @@ function unfinished(
   };
 }
 
-function lettersAt(store: Store, position: number): Handled[] {
+function lettersAt(store: Store, position: number): DeliveryStatus[] {
   const rows = store.rows<{
     id: number;
     state: number;

@@ -52,5 +52,5 @@ async function run(context: Context, name: string, typed: string | undefined, fl
   const apiKey = flags.apiKeyEnv ?? flags.apiKeyFile;
   const added = addContext(name, { url, readOnly: context.flags.readOnly, password, apiKey }, flags);
   await context.io.result(contextRecord(name, added), `Added ${added.readOnly ? 'read-only ' : ''}context ${name}`);
-  if (!context.io.json) context.io.remark(`Try it with: ${commandLine(['status', '--context', name])}`);
+  if (!context.io.json) context.io.printNote(`Try it with: ${commandLine(['status', '--context', name])}`);
 }

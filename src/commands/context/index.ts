@@ -2,7 +2,7 @@ import { removeContext, useContext } from '../../brokers/context-changes.js';
 import type { Context } from '../runtime/context.js';
 import type { Verb } from '../runtime/verb.js';
 import { defineAdd } from './add.js';
-import { contextRecord, defineList, remarkOnOverride, shownUrl } from './list.js';
+import { contextRecord, defineList, noteOverride, shownUrl } from './list.js';
 
 export function define(program: Verb): void {
   const contexts = program
@@ -27,7 +27,7 @@ async function use({ io }: Context, name: string): Promise<void> {
     { ...contextRecord(name, context), current: true },
     `Now using ${name} (${shownUrl(context)})${context.readOnly ? ', read-only' : ''}`,
   );
-  remarkOnOverride(io);
+  noteOverride(io);
 }
 
 async function remove({ io }: Context, name: string): Promise<void> {

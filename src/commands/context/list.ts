@@ -27,8 +27,8 @@ export function contextRecord(name: string, context: NamedContext): object {
   return { name, url: shownUrl(context), readOnly, password, apiKey };
 }
 
-export function remarkOnOverride(io: Io): void {
-  if (process.env.EVT_URL) io.remark('EVT_URL is set, and wins over the current context.', 'yellow');
+export function noteOverride(io: Io): void {
+  if (process.env.EVT_URL) io.printNote('EVT_URL is set, and wins over the current context.', 'yellow');
 }
 
 function secretsOf({ password, apiKey }: NamedContext): string {
@@ -51,5 +51,5 @@ async function run({ io }: Context): Promise<void> {
     record: ([name, context]) => ({ ...contextRecord(name, context), current: name === current }),
     empty: '',
   });
-  remarkOnOverride(io);
+  noteOverride(io);
 }

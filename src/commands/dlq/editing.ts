@@ -101,7 +101,7 @@ async function rewriteInEditor(context: Context, letter: Letter, start: string, 
         await check(letter, text);
       } catch (error) {
         if (!isKind(error, 'invalid') || !io.terminal.in || !io.terminal.err) throw error;
-        io.remark(error.message, 'red');
+        io.printNote(error.message, 'red');
         await (await import('../runtime/ask.js')).askYesOrNo('Edit it again?', signal);
         continue;
       }

@@ -6,7 +6,7 @@ import { stringifyRecord } from '../../core/json/values.js';
 import { counted } from '../../views/format.js';
 import type { Context } from '../runtime/context.js';
 import type { Verb } from '../runtime/verb.js';
-import { assertFinished, remarkLeftOut, type SelectorFlags, selectorOf, withSelectorFlags } from './selector-flags.js';
+import { assertFinished, noteLeftOut, type SelectorFlags, selectorOf, withSelectorFlags } from './selector-flags.js';
 
 const STDOUT = 1;
 const OWNER_ONLY = 0o600;
@@ -35,7 +35,7 @@ function restrictStdoutToOwner({ io }: Context): void {
   try {
     fchmodSync(STDOUT, OWNER_ONLY);
   } catch (error) {
-    io.remark(`Cannot make the output readable by its owner only: ${fileProblem(error)}`, 'yellow');
+    io.printNote(`Cannot make the output readable by its owner only: ${fileProblem(error)}`, 'yellow');
   }
 }
 
@@ -68,8 +68,8 @@ async function run(
   } finally {
     if (file !== undefined) closeSync(file);
   }
-  remarkLeftOut(context, leftOut);
+  noteLeftOut(context, leftOut);
   const sentence = `Exported ${counted(exported, 'dead letter')}`;
-  if (path === undefined) io.remark(sentence);
+  if (path === undefined) io.printNote(sentence);
   else await io.result({ exported, file: path }, `${sentence} to ${path}`);
 }

@@ -5,7 +5,7 @@ import { describeNone } from '../../views/moves.js';
 import type { Context } from '../runtime/context.js';
 import { printList } from '../runtime/listing.js';
 import type { Verb } from '../runtime/verb.js';
-import { assertFinished, remarkLeftOut, type SelectorFlags, selectorOf, withSelectorFlags } from './selector-flags.js';
+import { assertFinished, noteLeftOut, type SelectorFlags, selectorOf, withSelectorFlags } from './selector-flags.js';
 
 const TABLE_ROWS = 50;
 
@@ -41,8 +41,11 @@ async function run(context: Context, name: string | undefined, flags: SelectorFl
     empty: describeNone(leftOut, 'No dead letters.'),
   });
   if (groups.length > shown.length)
-    io.remark(`Showing the largest ${TABLE_ROWS} of ${formatCount(groups.length)} groups. Use -o json for all.`);
+    io.printNote(`Showing the largest ${TABLE_ROWS} of ${formatCount(groups.length)} groups. Use -o json for all.`);
   if (ungrouped > 0)
-    io.remark(`${counted(ungrouped, 'dead letter')} with still other causes left out; narrow the selection.`, 'yellow');
-  remarkLeftOut(context, leftOut);
+    io.printNote(
+      `${counted(ungrouped, 'dead letter')} with still other causes left out; narrow the selection.`,
+      'yellow',
+    );
+  noteLeftOut(context, leftOut);
 }

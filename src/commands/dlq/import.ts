@@ -1,6 +1,6 @@
 import { methodOf } from '../../core/broker/broker.js';
 import { readExport } from '../../core/dead-letters/read-export.js';
-import { type ImportTally, importLetters } from '../../core/dead-letters/transfer.js';
+import { type ImportCounts, importLetters } from '../../core/dead-letters/transfer.js';
 import { EvtError, invalid } from '../../core/errors.js';
 import { checkName } from '../../core/subscriptions/settings.js';
 import { counted, formatCount } from '../../views/format.js';
@@ -27,7 +27,7 @@ export function defineImport(dlq: Verb): void {
     .run(run);
 }
 
-function describe({ imported, duplicates, withoutEvent, created }: ImportTally, where = ''): string {
+function describe({ imported, duplicates, withoutEvent, created }: ImportCounts, where = ''): string {
   return [
     `Imported ${counted(imported, 'dead letter')}${where}`,
     duplicates > 0 && `${formatCount(duplicates)} already here`,
@@ -49,16 +49,16 @@ async function run(context: Context, named: string | undefined, { file, to, reas
   const read = () => readExport({ name: input.name, chunks: input.chunks() });
   if (input.isFile) for await (const _ of read()) io.progress(() => `Checking ${input.name}`);
   const { signal } = context;
-  const tally: ImportTally = { imported: 0, duplicates: 0, withoutEvent: 0, created: [] };
-  const onProgress = () => io.progress(() => describe(tally));
+  const counts: ImportCounts = { imported: 0, duplicates: 0, withoutEvent: 0, created: [] };
+  const onProgress = () => io.progress(() => describe(counts));
   try {
-    await importLetters(broker, read(), { tally, to, reason, onProgress }, signal);
+    await importLetters(broker, read(), { counts, to, reason, onProgress }, signal);
     if (signal.aborted) throw new EvtError('failed', 'Interrupted', { hint: 'Importing again stores only the rest.' });
   } catch (error) {
     if (!(error instanceof EvtError)) throw error;
-    const hint = [`Before that: ${describe(tally)}.`, error.hint].filter(Boolean).join(' ');
-    throw new EvtError(error.kind, error.message, { hint, facts: { ...tally }, cause: error });
+    const hint = [`Before that: ${describe(counts)}.`, error.hint].filter(Boolean).join(' ');
+    throw new EvtError(error.kind, error.message, { hint, facts: { ...counts }, cause: error });
   }
-  await io.result(tally, describe(tally, ` into ${await context.targetLabel()}`));
-  if (tally.withoutEvent > 0) context.exitCode = 1;
+  await io.result(counts, describe(counts, ` into ${await context.targetLabel()}`));
+  if (counts.withoutEvent > 0) context.exitCode = 1;
 }

@@ -9,7 +9,7 @@ import type { Context } from '../runtime/context.js';
 import { TABLE_ROWS } from '../runtime/listing.js';
 import { tableLines } from '../runtime/table.js';
 import type { Verb } from '../runtime/verb.js';
-import { assertFinished, remarkLeftOut, type SelectorFlags, selectorOf, withSelectorFlags } from './selector-flags.js';
+import { assertFinished, noteLeftOut, type SelectorFlags, selectorOf, withSelectorFlags } from './selector-flags.js';
 
 export function defineList(dlq: Verb): void {
   withSelectorFlags(dlq.verb('list [subscription]', 'list dead letters, oldest first').alias('ls'))
@@ -43,13 +43,13 @@ async function run(context: Context, name: string | undefined, flags: SelectorFl
       { title: 'ERROR', text: ({ error }) => error, paint: () => io.style.red, minWidth: 12 },
     ];
     if (total === 0) {
-      if (!signal.aborted) io.remark(describeNone(leftOut, 'No dead letters.'));
+      if (!signal.aborted) io.printNote(describeNone(leftOut, 'No dead letters.'));
     } else await io.writeLines(tableLines(io, columns, shown));
     if (total > shown.length)
-      io.remark(
+      io.printNote(
         `Showing the oldest ${shown.length} of ${formatCount(total)}. Use --limit for more, -o json for all, or dlq groups for their causes.`,
       );
   }
-  remarkLeftOut(context, leftOut);
+  noteLeftOut(context, leftOut);
   assertFinished(signal);
 }

@@ -1,4 +1,4 @@
-import { type MoveTally, tallyOf } from '../../core/dead-letters/move.js';
+import { countsOfFailure, type MoveCounts } from '../../core/dead-letters/move.js';
 import { type LetterEditor, type LetterPlan, planLetters } from '../../core/dead-letters/plan.js';
 import type { LetterSelector } from '../../core/dead-letters/select.js';
 import { EvtError } from '../../core/errors.js';
@@ -6,7 +6,7 @@ import { escapeTerminal } from '../../core/escape-terminal.js';
 import { counted, formatCount } from '../../views/format.js';
 import { describeMoves, describeNone, notTriedOf } from '../../views/moves.js';
 import type { Context } from '../runtime/context.js';
-import { remarkLeftOut, type SelectorFlags } from './selector-flags.js';
+import { noteLeftOut, type SelectorFlags } from './selector-flags.js';
 
 export interface MoveFlags extends SelectorFlags {
   dryRun?: boolean;
@@ -41,7 +41,7 @@ export async function moveLetters(context: Context, flags: MoveFlags, move: Move
   const plan = await planLetters(broker, selector, signal, move.edit);
   try {
     if (signal.aborted) throw new EvtError('failed', 'Interrupted. Nothing was changed.');
-    remarkLeftOut(context, plan.leftOut);
+    noteLeftOut(context, plan.leftOut);
     const nothingYet = { selected: plan.count, [key]: 0, failed: 0, dryRun: flags.dryRun };
     if (plan.count === 0) {
       if (flags.id && !flags.dryRun) context.exitCode = 1;
@@ -56,11 +56,11 @@ export async function moveLetters(context: Context, flags: MoveFlags, move: Move
       .map(escapeTerminal)
       .join('\n  ');
     if (flags.dryRun) {
-      if (io.json) io.remark(preview);
+      if (io.json) io.printNote(preview);
       const subscriptions = Object.fromEntries(plan.bySubscription);
       return await io.result({ ...nothingYet, subscriptions }, `${preview}\nDry run: nothing was changed.`);
     }
-    io.remark(preview);
+    io.printNote(preview);
     await context.confirm(`${ask} ${formatCount(plan.count)}?`);
     await run().catch((error: unknown) => reportPartial(context, verb, error));
   } finally {
@@ -70,37 +70,38 @@ export async function moveLetters(context: Context, flags: MoveFlags, move: Move
 
 /** Prints how many letters were replayed or purged before the broker failed, then rethrows with those counts. */
 async function reportPartial(context: Context, verb: Move['verb'], error: unknown): Promise<never> {
-  const tally = tallyOf(error);
-  if (!tally || !(error instanceof EvtError)) throw error;
-  await printMoves(context, verb, tally);
-  const facts = { ...error.facts, tally: undefined, ...moveRecord(verb, tally) };
+  const counts = countsOfFailure(error);
+  if (!counts || !(error instanceof EvtError)) throw error;
+  await printMoves(context, verb, counts);
+  const facts = { ...error.facts, counts: undefined, ...moveRecord(verb, counts) };
   throw new EvtError(error.kind, error.message, { hint: error.hint, facts, cause: error });
 }
 
-export function showProgress({ io }: Context, verb: Move['verb']): (tally: MoveTally) => void {
+export function showProgress({ io }: Context, verb: Move['verb']): (counts: MoveCounts) => void {
   return ({ moved, selected }) =>
     io.progress(() => `${WORDS[verb].done} ${formatCount(moved)} of ${formatCount(selected)}`);
 }
 
-export function remarkOnReasons({ io }: Context, { reasons, failed, unconfirmed }: MoveTally): void {
+export function noteReasons({ io }: Context, { reasons, failed, unconfirmed }: MoveCounts): void {
   const state = failed === 0 ? 'unknown' : unconfirmed === 0 ? 'failed' : 'failed or unknown';
-  for (const [reason, count] of Object.entries(reasons)) io.remark(`${formatCount(count)} ${state}: ${reason}`, 'red');
+  for (const [reason, count] of Object.entries(reasons))
+    io.printNote(`${formatCount(count)} ${state}: ${reason}`, 'red');
 }
 
-function moveRecord(verb: Move['verb'], tally: MoveTally): object {
-  const { selected, moved, failed, stale, unconfirmed } = tally;
+function moveRecord(verb: Move['verb'], counts: MoveCounts): object {
+  const { selected, moved, failed, stale, unconfirmed } = counts;
   return {
     selected,
     [WORDS[verb].key]: moved,
     failed,
     skipped: stale || undefined,
     unknown: unconfirmed || undefined,
-    notTried: notTriedOf(tally) || undefined,
+    notTried: notTriedOf(counts) || undefined,
   };
 }
 
-export async function printMoves(context: Context, verb: Move['verb'], tally: MoveTally): Promise<void> {
-  remarkOnReasons(context, tally);
-  await context.io.result(moveRecord(verb, tally), describeMoves(WORDS[verb].done, tally));
-  if (tally.moved + tally.stale < tally.selected) context.exitCode = 1;
+export async function printMoves(context: Context, verb: Move['verb'], counts: MoveCounts): Promise<void> {
+  noteReasons(context, counts);
+  await context.io.result(moveRecord(verb, counts), describeMoves(WORDS[verb].done, counts));
+  if (counts.moved + counts.stale < counts.selected) context.exitCode = 1;
 }

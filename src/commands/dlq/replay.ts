@@ -9,7 +9,7 @@ import { describeDestination, describeStop, describeVerified, notTriedOf, VERIFY
 import type { Context } from '../runtime/context.js';
 import { DRY_RUN_FLAG, parseRate, REASON_FLAG, type Verb } from '../runtime/verb.js';
 import { type EditFlags, editingOf } from './editing.js';
-import { type MoveFlags, moveLetters, printMoves, remarkOnReasons, showProgress } from './move-letters.js';
+import { type MoveFlags, moveLetters, noteReasons, printMoves, showProgress } from './move-letters.js';
 import { selectorOf, withSelectorFlags } from './selector-flags.js';
 
 interface ReplayFlags extends MoveFlags, EditFlags {
@@ -70,12 +70,12 @@ async function run(context: Context, name: string | undefined, flags: ReplayFlag
           ...preview.notes,
         ],
         async run() {
-          const tally = await prepared.run(signal, (soFar) =>
+          const counts = await prepared.run(signal, (soFar) =>
             isVerified(soFar) ? io.progress(() => describeVerified(soFar)) : showMoves(soFar),
           );
-          if ('causes' in tally) return printVerdict(context, tally);
-          await printMoves(context, 'replay', tally);
-          if (tally.moved > 0) await remarkOnReceivers(context, preview.receivers);
+          if ('causes' in counts) return printVerdict(context, counts);
+          await printMoves(context, 'replay', counts);
+          if (counts.moved > 0) await noteReceivers(context, preview.receivers);
         },
       };
     },
@@ -86,11 +86,11 @@ async function printVerdict(context: Context, verdict: VerifyResult): Promise<vo
   const { io } = context;
   const { selected, moved, failed, succeeded, failedAgain, unknown, stale, stopped, causes } = verdict;
   const notTried = notTriedOf(verdict);
-  if (stopped) io.remark(describeStop(stopped), 'red');
-  remarkOnReasons(context, verdict);
+  if (stopped) io.printNote(describeStop(stopped), 'red');
+  noteReasons(context, verdict);
   for (const { sampleError, sampleId } of causes)
-    io.remark(`Failing now: ${escapeTerminal(sampleError)}\n  See: ${context.suggest('dlq', 'show', sampleId)}`);
-  if (unknown > 0) io.remark('Those with no outcome yet stay queued, and are dead letters again if they fail.');
+    io.printNote(`Failing now: ${escapeTerminal(sampleError)}\n  See: ${context.suggest('dlq', 'show', sampleId)}`);
+  if (unknown > 0) io.printNote('Those with no outcome yet stay queued, and are dead letters again if they fail.');
   await io.result(
     {
       selected,
@@ -109,11 +109,14 @@ async function printVerdict(context: Context, verdict: VerifyResult): Promise<vo
 }
 
 /** Warns about paused or workerless subscriptions, because a replay that no worker handles looks like a success. */
-async function remarkOnReceivers(context: Context, names: string[]): Promise<void> {
+async function noteReceivers(context: Context, names: string[]): Promise<void> {
   const broker = await context.broker();
   for (const { name, pause, workers } of broker.subscriptions ? await listNamed(broker, names) : []) {
     if (pause)
-      context.io.remark(`${name} is paused, so they wait until: ${context.suggest('sub', 'resume', name)}`, 'yellow');
-    else if (workers === 0) context.io.remark(`${name} has no worker running, so they wait for one.`, 'yellow');
+      context.io.printNote(
+        `${name} is paused, so they wait until: ${context.suggest('sub', 'resume', name)}`,
+        'yellow',
+      );
+    else if (workers === 0) context.io.printNote(`${name} has no worker running, so they wait for one.`, 'yellow');
   }
 }

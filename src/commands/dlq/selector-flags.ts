@@ -49,10 +49,11 @@ export function assertFinished(signal: AbortSignal): void {
   if (signal.aborted) throw new EvtError('failed', 'Interrupted before all the dead letters were read');
 }
 
-export function remarkLeftOut(context: Context, leftOut: LeftOut): void {
+export function noteLeftOut(context: Context, leftOut: LeftOut): void {
   const { io } = context;
   const { expired, omissions } = leftOut;
-  if (expired > 0) io.remark(`${counted(expired, 'expired dead letter')} left out; --expired selects those.`, 'yellow');
-  for (const { why } of omissions) io.remark(why, 'yellow');
+  if (expired > 0)
+    io.printNote(`${counted(expired, 'expired dead letter')} left out; --expired selects those.`, 'yellow');
+  for (const { why } of omissions) io.printNote(why, 'yellow');
   if (isIncomplete(leftOut)) context.exitCode = 1;
 }

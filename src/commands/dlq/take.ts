@@ -35,7 +35,7 @@ async function run(context: Context, name: string | undefined, flags: TakeFlags)
     `They leave the broker, and the only copy is then on this machine, in ${embeddedUrl()}`,
   ].join('\n  ');
   if (flags.dryRun) return io.result(nothingYet, `${preview}\nDry run: nothing was changed.`);
-  io.remark(preview);
+  io.printNote(preview);
   await context.confirm('Take them?');
   let taken = 0;
   const onProgress = (count: number) => {
@@ -46,8 +46,9 @@ async function run(context: Context, name: string | undefined, flags: TakeFlags)
     io.result({ selected, taken }, `Took ${counted(taken, 'dead letter')}`),
   );
   if (signal.aborted) {
-    io.remark('Interrupted. The rest are still on the broker.', 'yellow');
+    io.printNote('Interrupted. The rest are still on the broker.', 'yellow');
     context.exitCode = 1;
   }
-  if (taken > 0) io.remark(`See them with: ${context.suggest('dlq', 'list', ...(name === undefined ? [] : [name]))}`);
+  if (taken > 0)
+    io.printNote(`See them with: ${context.suggest('dlq', 'list', ...(name === undefined ? [] : [name]))}`);
 }

@@ -87,7 +87,10 @@ export class Context {
   broker(options: Pick<OpenOptions, 'retriesConnect'> = {}): Promise<Broker> {
     const { url, apiKey, readOnly } = this.target;
     const onConnection = (connected: boolean, problem?: string) =>
-      this.io.remark(connected ? 'Connected again' : `${problem ?? 'The connection is lost'}; trying again`, 'yellow');
+      this.io.printNote(
+        connected ? 'Connected again' : `${problem ?? 'The connection is lost'}; trying again`,
+        'yellow',
+      );
     this.opened ??= openBroker({
       url,
       apiKey,
@@ -123,7 +126,7 @@ export class Context {
     if (!caution) return;
     const isSafe = caution.level === 'notice';
     if (!isSafe) assertWritable(broker);
-    this.io.remark([caution.why, caution.hint].filter(Boolean).join('\n'), 'yellow');
+    this.io.printNote([caution.why, caution.hint].filter(Boolean).join('\n'), 'yellow');
     if (!isSafe) await this.confirm('Go ahead?');
   }
 

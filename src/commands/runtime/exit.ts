@@ -27,10 +27,10 @@ export function report(error: unknown, io: Io): number {
   if (error instanceof PipeClosed) return 0;
   const { kind, message, hint, facts } = explained(error);
   if (io.json)
-    io.remark(JSON.stringify({ ...facts, error: redactUrlsIn(message), kind, hint: hint && redactUrlsIn(hint) }));
+    io.printNote(JSON.stringify({ ...facts, error: redactUrlsIn(message), kind, hint: hint && redactUrlsIn(hint) }));
   else {
-    io.remark(redactUrlsIn(`evt: ${message}`), 'red');
-    if (hint) io.remark(redactUrlsIn(hint));
+    io.printNote(redactUrlsIn(`evt: ${message}`), 'red');
+    if (hint) io.printNote(redactUrlsIn(hint));
   }
   if (process.env.EVT_DEBUG) console.error(error);
   return EXIT_CODES[kind];

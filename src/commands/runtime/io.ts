@@ -105,7 +105,7 @@ export class Io {
     }
   }
 
-  remark(text: string, paint: keyof Style | undefined = undefined): void {
+  printNote(text: string, paint: keyof Style | undefined = undefined): void {
     this.clearProgress();
     const safe = escapeTerminalLines(text);
     this.stream(process.stderr).write(`${paint ? this.errorStyle[paint](safe) : safe}\n`);

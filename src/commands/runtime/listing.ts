@@ -26,7 +26,7 @@ export async function printList<Row>(
   { columns, record, empty }: Listing<Row>,
 ): Promise<void> {
   if (io.json) return io.writeRecords(rows.map(record));
-  return rows.length === 0 ? io.remark(empty) : io.writeLines(tableLines(io, columns, rows));
+  return rows.length === 0 ? io.printNote(empty) : io.writeLines(tableLines(io, columns, rows));
 }
 
 /** Prints up to `limit` rows. JSON is printed as the rows arrive, so a long list is never held in memory. */
@@ -44,5 +44,5 @@ export async function printLongList<Row>(
   }
   await printList(io, held, listing);
   if (count > limit && !io.json)
-    io.remark(`Showing the ${listing.leading ?? 'first'} ${limit}. For more, use --limit or -o json.`);
+    io.printNote(`Showing the ${listing.leading ?? 'first'} ${limit}. For more, use --limit or -o json.`);
 }

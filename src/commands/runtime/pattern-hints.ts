@@ -19,5 +19,5 @@ export async function hintAtPatterns(broker: Broker, patterns: readonly string[]
       ? [`${pattern} is also a file here, so the shell may have expanded a *. Put patterns in quotes.`]
       : [];
   });
-  for (const hint of hints.slice(0, MAX_HINTS)) io.remark(hint, 'yellow');
+  for (const hint of hints.slice(0, MAX_HINTS)) io.printNote(hint, 'yellow');
 }

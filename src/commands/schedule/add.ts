@@ -42,5 +42,5 @@ async function run(context: Context, name: string, schedule: string, type: strin
     { ...scheduleRecord(info), created: outcome === 'created' },
     `${opening[outcome]}; the next ${info.type} is due ${nextAt === null ? 'never' : `at ${formatTick(nextAt, timeZone)} ${timeZone}`}`,
   );
-  if (!info.running) io.remark(idleWarning([info]), 'yellow');
+  if (!info.running) io.printNote(idleWarning([info]), 'yellow');
 }

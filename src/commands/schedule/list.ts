@@ -44,5 +44,5 @@ async function run(context: Context): Promise<void> {
     empty: `No schedules yet. Add one: ${context.suggest('schedule', 'add', 'report', 'every day at 09:00', 'Report.due')}`,
   });
   const idle = schedules.filter(({ running, nextAt }) => !running && nextAt !== null);
-  if (idle.length > 0) io.remark(idleWarning(idle), 'yellow');
+  if (idle.length > 0) io.printNote(idleWarning(idle), 'yellow');
 }

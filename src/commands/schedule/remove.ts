@@ -16,10 +16,10 @@ async function run(context: Context, name: string, flags: { reason?: string }): 
   const { schedule, timeZone, origin } = await removeSchedule(await context.writableBroker(), name, flags.reason);
   await io.result({ name, removed: true }, `Removed ${name} (${schedule}, ${timeZone})`);
   if (origin === 'file')
-    io.remark('It came from evt.yaml, and the next apply adds it again unless it is taken out there.');
+    io.printNote('It came from evt.yaml, and the next apply adds it again unless it is taken out there.');
   if (origin === 'code') {
     const command = context.suggest('sub', 'delete', name);
-    io.remark(
+    io.printNote(
       `Its program adds it again when it next starts. If that is gone, delete its subscription too: ${command}`,
     );
   }

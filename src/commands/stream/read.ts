@@ -30,5 +30,5 @@ async function run(context: Context, name: string, flags: VersionRange & { meta?
     left -= events.length;
     await unlessAborted(printer.print({ lines: linesOf(events), meta }), signal);
   }
-  if (left > 0) io.remark(`${left} of these versions are no longer in the log`, 'yellow');
+  if (left > 0) io.printNote(`${left} of these versions are no longer in the log`, 'yellow');
 }

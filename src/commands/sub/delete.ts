@@ -27,7 +27,7 @@ async function run(context: Context, name: string, flags: { dryRun?: boolean; re
     `  ${counted(workers, 'worker')} will stop, and ${counted(dead, 'dead letter')} will be kept`,
   ].join('\n');
   if (flags.dryRun) return io.result({ name, deleted: false, dryRun: true, pending, dead }, preview);
-  io.remark(preview);
+  io.printNote(preview);
   await context.confirm(`Delete ${name}?`);
   await deleteSubscription(broker, name, flags.reason);
   await io.result({ name, deleted: true, pending, dead }, `Deleted ${name}`);

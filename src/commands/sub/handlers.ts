@@ -45,7 +45,7 @@ export async function handlerOf(context: Context, name: string, flags: HandlerFl
   // An empty command exits 0, and so would acknowledge every event without handling it.
   if (!exec?.trim()) throw invalid('--exec is empty');
   const { execHandler } = await import('../../core/delivery/exec-handler.js');
-  return execHandler(exec, { reply, env: context.childEnvironment, onLog: (text) => context.io.remark(text) });
+  return execHandler(exec, { reply, env: context.childEnvironment, onLog: (text) => context.io.printNote(text) });
 }
 
 async function moduleHandler(context: Context, name: string, file: string): Promise<Handler> {

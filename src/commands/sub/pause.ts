@@ -26,7 +26,7 @@ async function brokerFor(context: Context, action: string, name: string) {
   const broker = await context.writableBroker();
   const warning = await pauseWarning(broker, name);
   if (warning === undefined) return broker;
-  context.io.remark(warning, 'yellow');
+  context.io.printNote(warning, 'yellow');
   await context.confirm(`${action} ${name} on ${await context.targetLabel()}?`);
   return broker;
 }

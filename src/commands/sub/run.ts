@@ -37,8 +37,8 @@ function reporting(io: Io): Pick<WorkerOptions, 'onState' | 'onFailure' | 'onPro
   return {
     onState(next) {
       const pause = activePause(next.pause);
-      if (pause) io.remark(`${next.definition.name} is ${describePause(pause)}`, 'yellow');
-      else if (activePause(state?.pause)) io.remark(`${next.definition.name} is resumed`);
+      if (pause) io.printNote(`${next.definition.name} is ${describePause(pause)}`, 'yellow');
+      else if (activePause(state?.pause)) io.printNote(`${next.definition.name} is resumed`);
       state = next;
     },
     onFailure({ stored }, outcome) {
@@ -46,9 +46,9 @@ function reporting(io: Io): Pick<WorkerOptions, 'onState' | 'onFailure' | 'onPro
       const fate =
         outcome.kind === 'retry' ? `retry in ${formatDuration(outcome.afterMs)}` : isDropped ? 'dropped' : 'dead';
       const text = `${stored.type} ${stored.id} failed (attempt ${outcome.failures.length}, ${fate}): ${outcome.failures.at(-1)?.error}`;
-      io.remark(escapeTerminal(text.slice(0, 500)), outcome.kind === 'retry' ? 'yellow' : 'red');
+      io.printNote(escapeTerminal(text.slice(0, 500)), outcome.kind === 'retry' ? 'yellow' : 'red');
     },
-    onProblem: (error) => io.remark(`${messageOf(error)}; trying again`, 'yellow'),
+    onProblem: (error) => io.printNote(`${messageOf(error)}; trying again`, 'yellow'),
   };
 }
 
@@ -62,10 +62,10 @@ async function run(context: Context, name: string, flags: RunFlags): Promise<voi
   }
   const { signal, forced } = context.interrupts;
   const worker = await Worker.start(broker, { name, handler, concurrency: flags.concurrency, ...reporting(io) });
-  io.remark(`Running ${name} (${patterns.join(' ')}) on ${await context.targetLabel()}`, 'dim');
+  io.printNote(`Running ${name} (${patterns.join(' ')}) on ${await context.targetLabel()}`, 'dim');
   const stop = (now: boolean) => void worker.stop({ now }).catch(() => undefined);
   signal.addEventListener('abort', () => {
-    if (!worker.idle) io.remark('Finishing what is in flight. Interrupt again to hand it back instead.');
+    if (!worker.idle) io.printNote('Finishing what is in flight. Interrupt again to hand it back instead.');
     stop(false);
   });
   forced.addEventListener('abort', () => stop(true));
@@ -81,7 +81,7 @@ async function run(context: Context, name: string, flags: RunFlags): Promise<voi
   const round = new Wakeup();
   // Draining waits for the scheduler's first round, because missed schedule ticks are part of the backlog.
   const caughtUp = round.wait();
-  const onProblem = (error: unknown) => io.remark(`Schedules: ${messageOf(error)}`, 'yellow');
+  const onProblem = (error: unknown) => io.printNote(`Schedules: ${messageOf(error)}`, 'yellow');
   const scheduler = runScheduler(broker, { onProblem, onRound: () => round.wake() }, ended.signal);
   if (flags.drain) {
     void Promise.race([caughtUp, scheduler])
@@ -97,6 +97,6 @@ async function run(context: Context, name: string, flags: RunFlags): Promise<voi
   const summary = `${name}: ${formatCount(succeeded)} succeeded, ${formatCount(dead)} dead`;
   // Stdout belongs to the handler, unless JSON was asked for.
   if (io.json) await io.writeRecords([{ subscription: name, succeeded, dead, retried }]);
-  else io.remark(summary);
+  else io.printNote(summary);
   if (flags.failOnDead && dead > 0) context.exitCode = 1;
 }

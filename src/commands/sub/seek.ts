@@ -33,7 +33,7 @@ async function run(
   const { replayed, skipped, exact } = plan;
   const preview = [`Seek ${name} on ${await context.targetLabel()}`, ...describeSeek(plan)].join('\n  ');
   if (flags.dryRun) return io.result({ name, replayed, skipped, exact, dryRun: true }, preview);
-  io.remark(preview);
+  io.printNote(preview);
   await context.confirm(`Move ${name}?`);
   await runSeek(broker, plan, flags.reason);
   await io.result(

@@ -9,7 +9,7 @@ export interface FoundEvent extends Meta {
  * What one subscription did with an event. A cursor keeps no record of each success, so `passed` says only that the
  * event was finished without a dead letter. `skipped` means that the subscription began later or was moved past it.
  */
-export interface Handled {
+export interface DeliveryStatus {
   subscription: string;
   state: 'pending' | 'running' | 'retrying' | 'passed' | 'skipped' | 'dead' | 'replaying' | 'resolved';
   failures: Failure[];
@@ -20,9 +20,9 @@ export interface Handled {
   resolvedAt?: number | undefined;
 }
 
-export interface Journey {
+export interface EventDeliveries {
   /** One entry for each subscription that the event belongs to. */
-  handled: Handled[];
+  handled: DeliveryStatus[];
 }
 
 export type IndexedAttribute = 'id' | 'correlationid' | 'causationid';
@@ -30,7 +30,7 @@ export type IndexedAttribute = 'id' | 'correlationid' | 'causationid';
 export interface Tracking {
   /** Finds the events whose attribute has one of the values, oldest first. */
   find(attribute: IndexedAttribute, values: string[], count: number): Promise<FoundEvent[]>;
-  journeys(positions: Position[]): Promise<Journey[]>;
+  journeys(positions: Position[]): Promise<EventDeliveries[]>;
   /** Returns, as JSON, the first value that a handler returned, if a reply was wanted. Replies last an hour. */
   reply(position: Position): Promise<string | undefined>;
 }

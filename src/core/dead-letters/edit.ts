@@ -5,7 +5,7 @@ import { newId, prepareEvent } from '../events/prepare.js';
 import { StoredEvent } from '../events/stored-event.js';
 import { compactJson } from '../json/compact.js';
 import { type Assignment, formatPath, setValue } from '../json/edit.js';
-import { admissionFor } from '../publishing/publish.js';
+import { eventCheckFor } from '../publishing/publish.js';
 import type { LetterEditor } from './plan.js';
 import { receiverCheck } from './receiver.js';
 
@@ -57,13 +57,13 @@ async function asDelivered(broker: Broker, letters: Letter[], events: string[]):
 }
 
 /** Returns a check that an edited event may be published and still matches the receiving subscription. */
-async function eventCheckFor(broker: Broker, to?: string): Promise<EditCheck> {
-  const admit = await admissionFor(broker);
+async function editedEventCheckFor(broker: Broker, to?: string): Promise<EditCheck> {
+  const checkEvent = await eventCheckFor(broker);
   const checks = new Map<string, ReturnType<typeof receiverCheck>>();
   return async (letter, text) => {
     const rewritten = prepareEvent(compactJson(text)).bytes.toString();
     const event = prepareEvent(compactJson(withNewIdentity(rewritten, letter)));
-    admit(event);
+    checkEvent(event);
     const receiver = to ?? letter.subscription;
     if (!checks.has(receiver)) checks.set(receiver, receiverCheck(broker, receiver));
     (await checks.get(receiver))?.(new StoredEvent(event.bytes));
@@ -73,7 +73,7 @@ async function eventCheckFor(broker: Broker, to?: string): Promise<EditCheck> {
 
 /** Checks one edit before it is planned, so that an interactive editor can let the operator correct it. */
 export async function editCheckFor(broker: Broker, to?: string): Promise<EditCheck> {
-  const check = await eventCheckFor(broker, to);
+  const check = await editedEventCheckFor(broker, to);
   return async (letter, text) => (await asDelivered(broker, [letter], [await check(letter, text)]))[0] as string;
 }
 
@@ -89,7 +89,7 @@ export async function letterEditor(
   rewrite: Rewrite,
   { to, onEdit }: EditOptions = {},
 ): Promise<LetterEditor> {
-  const check = await eventCheckFor(broker, to);
+  const check = await editedEventCheckFor(broker, to);
   return async (letters) => {
     const events: string[] = [];
     for (const letter of letters) {

@@ -13,7 +13,7 @@ const MAX_A_BATCH = 5000;
 const MAX_REASONS = 20;
 
 /** The running counts of a replay or purge. A selected letter that is in no other count was not tried. */
-export interface MoveTally {
+export interface MoveCounts {
   selected: number;
   moved: number;
   /** Letters that could not be moved, and are still dead. */
@@ -28,7 +28,7 @@ export interface MoveTally {
 
 export interface MoveOptions {
   reason?: string | undefined;
-  onProgress?: ((tally: MoveTally) => void) | undefined;
+  onProgress?: ((counts: MoveCounts) => void) | undefined;
 }
 
 export interface ReplayOptions extends MoveOptions {
@@ -40,68 +40,68 @@ export interface ReplayOptions extends MoveOptions {
   record?: string | undefined;
 }
 
-export function newTally({ count }: LetterPlan): MoveTally {
+export function newCounts({ count }: LetterPlan): MoveCounts {
   return { selected: count, moved: 0, failed: 0, stale: 0, unconfirmed: 0, reasons: {} };
 }
 
-function countMoves(tally: MoveTally, { refs }: LetterBatch, { stale, failed }: LetterResults): void {
-  tally.moved += refs.length - stale.length - failed.length;
-  tally.stale += stale.length;
+function countMoves(counts: MoveCounts, { refs }: LetterBatch, { stale, failed }: LetterResults): void {
+  counts.moved += refs.length - stale.length - failed.length;
+  counts.stale += stale.length;
   for (const { reason, unconfirmed } of failed) {
-    tally[unconfirmed ? 'unconfirmed' : 'failed']++;
+    counts[unconfirmed ? 'unconfirmed' : 'failed']++;
     const key =
-      Object.hasOwn(tally.reasons, reason) || Object.keys(tally.reasons).length < MAX_REASONS
+      Object.hasOwn(counts.reasons, reason) || Object.keys(counts.reasons).length < MAX_REASONS
         ? reason
         : 'other reasons';
-    tally.reasons[key] = (tally.reasons[key] ?? 0) + 1;
+    counts.reasons[key] = (counts.reasons[key] ?? 0) + 1;
   }
 }
 
-/** Moves one batch and adds it to the tally. If the broker fails partway, the progress until then is counted. */
+/** Moves one batch and adds it to the counts. If the broker fails partway, the progress until then is counted. */
 export async function moveCounted(
   broker: Broker,
-  tally: MoveTally,
+  counts: MoveCounts,
   batch: LetterBatch,
   move: (batch: LetterBatch) => Promise<LetterResults>,
 ): Promise<LetterResults> {
   try {
     const results = await move(batch);
-    countMoves(tally, batch, results);
+    countMoves(counts, batch, results);
     return results;
   } catch (error) {
-    const { batch: counts, ...facts } = (error instanceof EvtError && error.facts) || {};
+    const { batch: ofBatch, ...facts } = (error instanceof EvtError && error.facts) || {};
     // The embedded broker moves a batch in one transaction, so there a failure has moved nothing.
-    const reached = (counts as BatchCounts) ?? { unconfirmed: broker.traits.embedded ? 0 : batch.refs.length };
-    for (const name of ['moved', 'failed', 'stale', 'unconfirmed'] as const) tally[name] += reached[name] ?? 0;
+    const reached = (ofBatch as BatchCounts) ?? { unconfirmed: broker.traits.embedded ? 0 : batch.refs.length };
+    for (const name of ['moved', 'failed', 'stale', 'unconfirmed'] as const) counts[name] += reached[name] ?? 0;
     if (!(error instanceof EvtError)) throw error;
     throw new EvtError(error.kind, error.message, { hint: error.hint, facts, cause: error });
   }
 }
 
-/** Runs an audited move. If the move fails, the error's `facts.tally` holds the counts so far. */
-export async function runAuditedMove<Tally extends MoveTally>(
+/** Runs an audited move. If the move fails, the error's `facts.counts` holds the counts so far. */
+export async function runAuditedMove<Counts extends MoveCounts>(
   broker: Broker,
   change: Change,
-  tally: Tally,
+  counts: Counts,
   run: () => Promise<void>,
-): Promise<Tally> {
+): Promise<Counts> {
   const counting = () =>
     run().then(
-      () => tally,
+      () => counts,
       (error: unknown) => {
         if (!(error instanceof EvtError)) throw error;
         throw new EvtError(error.kind, error.message, {
           hint: error.hint,
-          facts: { ...error.facts, tally },
+          facts: { ...error.facts, counts },
           cause: error,
         });
       },
     );
-  return runAudited(broker, change, counting, tally);
+  return runAudited(broker, change, counting, counts);
 }
 
-export function tallyOf(error: unknown): MoveTally | undefined {
-  return error instanceof EvtError ? (error.facts?.tally as MoveTally | undefined) : undefined;
+export function countsOfFailure(error: unknown): MoveCounts | undefined {
+  return error instanceof EvtError ? (error.facts?.counts as MoveCounts | undefined) : undefined;
 }
 
 export function replayRate(
@@ -136,16 +136,16 @@ function moveAll(
   change: Change,
   move: (batch: LetterBatch) => Promise<LetterResults>,
   { rate, onProgress, signal }: ReplayOptions & { signal: AbortSignal },
-): Promise<MoveTally> {
-  const tally = newTally(plan);
-  return runAuditedMove(broker, change, tally, async () => {
+): Promise<MoveCounts> {
+  const counts = newCounts(plan);
+  return runAuditedMove(broker, change, counts, async () => {
     const limiter = new RateLimiter(rate);
     const take = plan.reader();
     for (let batch = take(limiter.step(MAX_A_BATCH)); batch; batch = take(limiter.step(MAX_A_BATCH))) {
       await limiter.admit(batch.refs.length, signal);
       if (signal.aborted) return;
-      await moveCounted(broker, tally, batch, move);
-      onProgress?.(tally);
+      await moveCounted(broker, counts, batch, move);
+      onProgress?.(counts);
     }
   });
 }
@@ -156,7 +156,7 @@ export function runReplay(
   plan: LetterPlan,
   options: ReplayOptions,
   signal: AbortSignal,
-): Promise<MoveTally> {
+): Promise<MoveCounts> {
   const deadLetters = partOf(broker, 'deadLetters', 'replay dead letters');
   const { to, reason, allConsumers, record } = options;
   const rate = replayRate(broker, options.rate);
@@ -170,7 +170,7 @@ export function runPurge(
   plan: LetterPlan,
   options: MoveOptions,
   signal: AbortSignal,
-): Promise<MoveTally> {
+): Promise<MoveCounts> {
   const remove = methodOf(broker, 'deadLetters', 'remove', 'purge dead letters');
   const change = changeOf('dlq purge', plan, options.reason);
   return moveAll(broker, plan, change, ({ refs }) => remove(refs), { ...options, signal });

@@ -3,7 +3,7 @@ import { type Broker, cautionOf } from '../broker/broker.js';
 import type { IntendedMove, LetterRef, MoveReview } from '../broker/dead-letters.js';
 import { EvtError, invalid } from '../errors.js';
 import { findSubscription } from '../subscriptions/find.js';
-import { type MoveOptions, type MoveTally, replayRate, runPurge, runReplay } from './move.js';
+import { type MoveCounts, type MoveOptions, replayRate, runPurge, runReplay } from './move.js';
 import type { LetterPlan } from './plan.js';
 import { checkReceiver } from './receiver.js';
 import { checkVerifiable, runVerifiedReplay, type VerifyResult } from './verify.js';
@@ -90,7 +90,7 @@ export async function prepareReplay(
   plan: LetterPlan,
   request: ReplayRequest,
   signal: AbortSignal,
-): Promise<PreparedMove<ReplayPreview, MoveTally | VerifyResult>> {
+): Promise<PreparedMove<ReplayPreview, MoveCounts | VerifyResult>> {
   const { to, allConsumers, reason, timeoutMs } = request;
   const unverifiable = request.verify === 'if-possible' ? await whyUnverifiable(broker, plan, to) : undefined;
   const verify = Boolean(request.verify) && unverifiable === undefined;
@@ -131,7 +131,7 @@ export async function preparePurge(
   broker: Broker,
   plan: LetterPlan,
   reason?: string,
-): Promise<PreparedMove<{ notes: string[] }, MoveTally>> {
+): Promise<PreparedMove<{ notes: string[] }, MoveCounts>> {
   const { notes } = await review(broker, plan, { verb: 'purge' });
   return {
     preview: { notes: ['They can never be replayed afterwards. To keep a copy, use dlq export first.', ...notes] },

@@ -33,18 +33,18 @@ export function runTake(
   signal: AbortSignal,
 ): Promise<{ taken: number }> {
   const take = methodOf(broker, 'takeover', 'take', 'take dead letters');
-  const tally = { taken: 0 };
+  const counts = { taken: 0 };
   const keep = async (letters: TakenLetter[]) => {
     await partOf(broker, 'taken', 'take dead letters').keep(broker.origin as string, letters);
-    tally.taken += letters.length;
-    onProgress?.(tally.taken);
+    counts.taken += letters.length;
+    onProgress?.(counts.taken);
   };
   const takeAll = async () => {
     for (const { queue, count } of queues) {
-      const most = Math.min(count ?? Number.POSITIVE_INFINITY, limit - tally.taken);
+      const most = Math.min(count ?? Number.POSITIVE_INFINITY, limit - counts.taken);
       if (most > 0 && !signal.aborted) await take({ queue, most }, keep, signal);
     }
-    return tally;
+    return counts;
   };
-  return runAudited(broker, { action: 'dlq take', resource: name, reason, details: { queues } }, takeAll, tally);
+  return runAudited(broker, { action: 'dlq take', resource: name, reason, details: { queues } }, takeAll, counts);
 }

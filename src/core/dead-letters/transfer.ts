@@ -26,7 +26,7 @@ export async function* exportLetters(
   }
 }
 
-export interface ImportTally {
+export interface ImportCounts {
   imported: number;
   /** Letters that were already on this broker. */
   duplicates: number;
@@ -37,7 +37,7 @@ export interface ImportTally {
 }
 
 export interface ImportOptions {
-  tally: ImportTally;
+  counts: ImportCounts;
   /** The subscription to store the letters under, instead of the subscription in each record. */
   to?: string | undefined;
   reason?: string | undefined;
@@ -48,7 +48,7 @@ export interface ImportOptions {
 export async function importLetters(
   broker: Broker,
   batches: AsyncIterable<ExportedLetter[]>,
-  { tally, to, reason, onProgress }: ImportOptions,
+  { counts, to, reason, onProgress }: ImportOptions,
   signal: AbortSignal,
 ): Promise<void> {
   const put = methodOf(broker, 'deadLetters', 'put', 'import dead letters');
@@ -58,7 +58,7 @@ export async function importLetters(
     known.add(name);
     if (await get(name)) return;
     await createSubscription(broker, { name, patterns, where }, 'to hold imported dead letters');
-    tally.created.push(name);
+    counts.created.push(name);
   };
   // A letter whose original is still on this broker is skipped, or a replay would deliver its event twice.
   const isOriginalHere = async ({ id, subscription }: ExportedLetter) =>
@@ -68,16 +68,16 @@ export async function importLetters(
     for (const record of batch) {
       const letter = { ...record, subscription: to ?? record.subscription };
       const { subscription, error, attempts, failedAt, rounds, json } = letter;
-      if (json === undefined) tally.withoutEvent++;
-      else if (letter.exportedFrom === broker.target && (await isOriginalHere(letter))) tally.duplicates++;
+      if (json === undefined) counts.withoutEvent++;
+      else if (letter.exportedFrom === broker.target && (await isOriginalHere(letter))) counts.duplicates++;
       else {
         if (!known.has(subscription)) await ensureSubscription(letter);
         letters.push({ subscription, error, attempts, failedAt, rounds, json });
       }
     }
     const imported = await put(letters);
-    tally.imported += imported;
-    tally.duplicates += letters.length - imported;
+    counts.imported += imported;
+    counts.duplicates += letters.length - imported;
     onProgress?.();
   };
   await runAudited(
@@ -86,9 +86,9 @@ export async function importLetters(
     async () => {
       for await (const batch of untilAborted(batches, signal))
         while (batch.length > 0 && !signal.aborted) await store(batch.splice(0, LETTERS_A_COMMIT));
-      return tally;
+      return counts;
     },
-    tally,
+    counts,
   );
 }
 

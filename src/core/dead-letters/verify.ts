@@ -14,9 +14,9 @@ import { poll } from '../time/waiting.js';
 import { groupLetters, type LetterGroup } from './groups.js';
 import {
   changeOf,
-  type MoveTally,
+  type MoveCounts,
   moveCounted,
-  newTally,
+  newCounts,
   type ReplayOptions,
   replayRate,
   runAuditedMove,
@@ -38,7 +38,7 @@ export interface Stop {
 }
 
 /** The counts of a verified replay. Each moved letter is in `succeeded`, `failedAgain` or `unknown`. */
-export interface VerifyTally extends MoveTally {
+export interface VerifyCounts extends MoveCounts {
   succeeded: number;
   failedAgain: number;
   /** Letters that were replayed and have no outcome yet. They are still delivered after the run has ended. */
@@ -46,9 +46,9 @@ export interface VerifyTally extends MoveTally {
   stopped?: Stop | undefined;
 }
 
-export const isVerified = (tally: MoveTally): tally is VerifyTally => 'succeeded' in tally;
+export const isVerified = (counts: MoveCounts): counts is VerifyCounts => 'succeeded' in counts;
 
-export interface VerifyResult extends VerifyTally {
+export interface VerifyResult extends VerifyCounts {
   /** The commonest causes of failure since the run began, if a letter failed again. */
   causes: LetterGroup[];
 }
@@ -56,7 +56,7 @@ export interface VerifyResult extends VerifyTally {
 export interface VerifyOptions extends Omit<ReplayOptions, 'onProgress'> {
   /** How long to wait for the next outcome. The default allows for all of a letter's attempts. */
   timeoutMs?: number | undefined;
-  onProgress?: ((tally: VerifyTally) => void) | undefined;
+  onProgress?: ((counts: VerifyCounts) => void) | undefined;
 }
 
 function absenceOf({ pause, workers }: SubscriptionInfo): 'paused' | 'no-worker' | undefined {
@@ -100,7 +100,7 @@ class VerifiedReplay {
   constructor(
     private readonly broker: Broker,
     private readonly receiver: string,
-    private readonly tally: VerifyTally,
+    private readonly counts: VerifyCounts,
     private readonly options: VerifyOptions,
     private readonly signal: AbortSignal,
   ) {
@@ -132,7 +132,7 @@ class VerifiedReplay {
 
   private async send(batch: LetterBatch): Promise<void> {
     const { to, allConsumers } = this.options;
-    const results = await moveCounted(this.broker, this.tally, batch, (all) =>
+    const results = await moveCounted(this.broker, this.counts, batch, (all) =>
       this.deadLetters.replay({ ...all, to, allConsumers }),
     );
     const stayed = new Set([...results.stale, ...results.failed.map(({ ref }) => ref)]);
@@ -144,15 +144,15 @@ class VerifiedReplay {
 
   /** Counts the outcomes of the letters in flight, and returns whether any outcome was new. */
   private async collect(): Promise<boolean> {
-    const { tally, open } = this;
+    const { counts, open } = this;
     const states = open.length === 0 ? [] : await this.outcomes(open);
     this.open = open.filter((_, index) => states[index] === 'replaying');
     const died = states.filter((state) => state === 'dead').length;
     this.died += died;
-    tally.failedAgain += died;
-    tally.succeeded += open.length - this.open.length - died;
-    tally.unknown = this.open.length;
-    this.options.onProgress?.(tally);
+    counts.failedAgain += died;
+    counts.succeeded += open.length - this.open.length - died;
+    counts.unknown = this.open.length;
+    this.options.onProgress?.(counts);
     return this.open.length < open.length;
   }
 
@@ -185,20 +185,20 @@ export async function runVerifiedReplay(
   await checkVerifiable(broker, plan, to);
   const rate = replayRate(broker, options.rate);
   const since = Date.now();
-  const tally: VerifyTally = { ...newTally(plan), succeeded: 0, failedAgain: 0, unknown: 0 };
+  const counts: VerifyCounts = { ...newCounts(plan), succeeded: 0, failedAgain: 0, unknown: 0 };
   const change = changeOf('dlq replay', plan, reason, { to, rate, allConsumers, verify: true });
-  await runAuditedMove(broker, change, tally, async () => {
+  await runAuditedMove(broker, change, counts, async () => {
     const limiter = new RateLimiter(rate);
     for (const name of plan.bySubscription.keys()) {
-      tally.stopped = await new VerifiedReplay(broker, to ?? name, tally, options, signal).run(
+      counts.stopped = await new VerifiedReplay(broker, to ?? name, counts, options, signal).run(
         plan.reader(name),
         limiter,
       );
-      if (tally.stopped) break;
+      if (counts.stopped) break;
     }
   });
-  if (tally.failedAgain === 0) return { ...tally, causes: [] };
+  if (counts.failedAgain === 0) return { ...counts, causes: [] };
   const { groups } = await groupLetters(broker, { name: to ?? plan.selector.name, since }, signal);
   const causes = groups.filter(({ subscription }) => to !== undefined || plan.bySubscription.has(subscription));
-  return { ...tally, causes: causes.slice(0, 3) };
+  return { ...counts, causes: causes.slice(0, 3) };
 }

@@ -17,7 +17,7 @@ import { stringifyRecord } from '../json/values.js';
 import { eventOfMessage } from '../messages/decode.js';
 import { encodeEdit, previewEdit } from '../messages/encode-edit.js';
 import { type Binding, type Message, packMessage, unpackMessage } from '../messages/message.js';
-import type { Destination, NativeDeadLetters, NativeLetter, NativeTakeover, Sending } from './port.js';
+import type { Destination, NativeDeadLetters, NativeLetter, NativeTakeover, OutgoingLetter } from './port.js';
 
 function letterOf(native: NativeLetter, binding: Binding, detail: LetterScope['detail']): Letter {
   const { location, key, message, ...letter } = native;
@@ -42,7 +42,7 @@ export function letterParts<Held extends { key: string }>(
   const { keys, get, remove, review, record, takeover } = native;
 
   async function send(letters: Held[], edits: (string | undefined)[], to: Destination): Promise<MoveOutcome[]> {
-    const sendings = letters.map((letter, index): Sending<Held> | string => {
+    const outgoingLetters = letters.map((letter, index): OutgoingLetter<Held> | string => {
       const json = edits[index];
       if (json === undefined) return { letter };
       try {
@@ -56,7 +56,7 @@ export function letterParts<Held extends { key: string }>(
       const records = letters.map((letter) => letterRecord(letterOf(record.letterOf(letter), binding, 'event')));
       record.append(records.map((one) => `${stringifyRecord({ ...one, exportedFrom: target })}\n`).join(''));
     }
-    return sendAccepted(sendings, (accepted) => native.send(accepted, to));
+    return sendAccepted(outgoingLetters, (accepted) => native.send(accepted, to));
   }
 
   const deadLetters: DeadLetters = {

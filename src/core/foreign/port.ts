@@ -46,7 +46,7 @@ export interface KeyPage {
   keys: string[];
 }
 
-export interface Sending<Held> {
+export interface OutgoingLetter<Held> {
   letter: Held;
   /** The message to send instead of the letter's own. */
   edited?: Message | undefined;
@@ -70,7 +70,7 @@ export interface NativeDeadLetters<Held extends { key: string }> extends Fetchin
   review?(move: NativeMove): Promise<MoveReview>;
   messageOf(letter: Held): Message | undefined;
   /** Sends each letter to one consumer, and resolves once the broker has confirmed or refused each. */
-  send(sendings: Sending<Held>[], destination: Destination): Promise<MoveOutcome[]>;
+  send(outgoingLetters: OutgoingLetter<Held>[], destination: Destination): Promise<MoveOutcome[]>;
   /** Whether the server removes a letter in the same step that sends it. */
   sendRemoves?: boolean;
   remove?(letters: Held[], after: 'replay' | 'purge'): Promise<MoveOutcome[]>;

@@ -6,7 +6,7 @@ import { StoredEvent } from '../events/stored-event.js';
 import { CLOSE_OBJECT } from '../json/characters.js';
 import { setValue } from '../json/edit.js';
 import { envelopeOf, partsOfEnvelope } from './envelope.js';
-import { type EventParts, type Pieces, piecesOf } from './event-json.js';
+import { type EventParts, type SplitJson, splitJsonOf } from './event-json.js';
 import { bodyFieldOf, fieldsAsJson } from './fields.js';
 import type { Binding, Header, Message } from './message.js';
 
@@ -58,14 +58,14 @@ export function partsOf(message: Message, binding: Binding): EventParts {
   return { id, source, type, time, contentType, isBinary, body, attributes: attributesOf(message, binding) };
 }
 
-export function piecesOfMessage(message: Message, binding: Binding): Pieces {
-  const pieces = piecesOf(partsOf(message, binding));
-  if (pieces.opening !== '' || !binding.keyAttribute) return pieces;
-  const json = setValue(pieces.json.toString(), [binding.keyAttribute], JSON.stringify(message.key ?? null));
+export function splitJsonOfMessage(message: Message, binding: Binding): SplitJson {
+  const split = splitJsonOf(partsOf(message, binding));
+  if (split.opening !== '' || !binding.keyAttribute) return split;
+  const json = setValue(split.json.toString(), [binding.keyAttribute], JSON.stringify(message.key ?? null));
   return { opening: '', json: Buffer.from(json) };
 }
 
 export function eventOfMessage(message: Message, binding: Binding): StoredEvent {
-  const { opening, json } = piecesOfMessage(message, binding);
+  const { opening, json } = splitJsonOfMessage(message, binding);
   return new StoredEvent(opening === '' ? json : Buffer.concat([Buffer.from(opening), json, Buffer.of(CLOSE_OBJECT)]));
 }

@@ -16,7 +16,7 @@ export interface EventParts extends Pick<Message, 'id' | 'source' | 'type' | 'ti
 }
 
 /** An event's JSON in two parts: the full text is `opening + json + '}'`, or just `json` if `opening` is empty. */
-export interface Pieces {
+export interface SplitJson {
   opening: string;
   json: Buffer;
 }
@@ -105,7 +105,7 @@ export function dataIsJson(parts: EventParts): boolean {
 const NOTHING = Buffer.alloc(0);
 
 /** Builds the event's JSON in pieces. A body that does not match its content type is kept as text or as bytes. */
-export function piecesOf(parts: EventParts): Pieces {
+export function splitJsonOf(parts: EventParts): SplitJson {
   const { body, attributes } = parts;
   const json = jsonOf(body);
   const kind = json && !attributes?.has('specversion') ? kindOfJson(json) : 'no-event';

@@ -1,5 +1,5 @@
 import { CLOSE_OBJECT, NEWLINE } from '../json/characters.js';
-import { piecesOfMessage } from './decode.js';
+import { splitJsonOfMessage } from './decode.js';
 import type { Binding, Message } from './message.js';
 
 /** Turns pages of messages into JSON Lines in one reused buffer, with no buffer for each event. */
@@ -12,7 +12,7 @@ export class EventLines {
     let length = 0;
     let count = 0;
     for (const message of messages) {
-      const { opening, json } = piecesOfMessage(message, this.binding);
+      const { opening, json } = splitJsonOfMessage(message, this.binding);
       const needed = length + 3 * opening.length + json.length + 2;
       if (needed > this.bytes.length) this.bytes = Buffer.concat([this.bytes.subarray(0, length)], 2 * needed);
       if (opening) length += this.bytes.write(opening, length);

@@ -3,7 +3,7 @@ import { type PreparedEvent, prepareEvent } from '../events/prepare.js';
 import type { CompactJson } from '../json/compact.js';
 import { type Assignment, setValue } from '../json/edit.js';
 import { readRecords } from '../json/records.js';
-import type { Admission } from './publish.js';
+import type { EventCheck } from './publish.js';
 
 export interface EventInput {
   name: string;
@@ -25,7 +25,7 @@ export function assignAll(json: string, assignments: readonly Assignment[]): str
 export function readEvents(
   input: EventInput,
   { draft, assignments }: EventTemplate,
-  admit: Admission,
+  checkEvent: EventCheck,
 ): AsyncGenerator<PreparedEvent[]> {
   const { type, delayMs, depth } = draft;
   const handling = delayMs || depth ? { delayMs, depth } : undefined;
@@ -35,7 +35,7 @@ export function readEvents(
       : buildEvent({ ...draft, type, payload: { json: assignAll(record.bytes.toString(), assignments) } });
   const convert = (record: CompactJson) => {
     const event = make(record);
-    admit(event);
+    checkEvent(event);
     return event;
   };
   return readRecords({ ...input, arrays: type !== undefined, convert });

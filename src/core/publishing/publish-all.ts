@@ -7,7 +7,7 @@ import { unlessAborted } from '../time/waiting.js';
 import { APPEND_LIMIT, batchLength } from './publish.js';
 
 /** Running counts, updated after each batch so that they also show how far an interrupted run got. */
-export interface PublishTally {
+export interface PublishCounts {
   published: number;
   duplicates: number;
   /** The number of events in a failed batch that the broker may nevertheless have stored. */
@@ -16,23 +16,23 @@ export interface PublishTally {
 }
 
 export interface PublishRun {
-  tally: PublishTally;
+  counts: PublishCounts;
   /** The maximum number of events per second. */
   rate?: number | undefined;
   onProgress?: (() => void) | undefined;
 }
 
-export function countResults(tally: PublishTally, events: PreparedEvent[], results: AppendResult[]): void {
-  for (const { duplicate } of results) tally[duplicate ? 'duplicates' : 'published']++;
+export function countResults(counts: PublishCounts, events: PreparedEvent[], results: AppendResult[]): void {
+  for (const { duplicate } of results) counts[duplicate ? 'duplicates' : 'published']++;
   const result = results.at(-1);
-  if (result) tally.latest = { id: (events.at(-1) as PreparedEvent).id, result };
+  if (result) counts.latest = { id: (events.at(-1) as PreparedEvent).id, result };
 }
 
 /** Stores already validated events in order, reading the next batch while the current batch is being stored. */
 export async function publishAll(
   broker: Broker,
   batches: AsyncIterable<PreparedEvent[]> | Iterable<PreparedEvent[]>,
-  { tally, rate, onProgress }: PublishRun,
+  { counts, rate, onProgress }: PublishRun,
   signal: AbortSignal,
 ): Promise<void> {
   const writer = partOf(broker, 'writer', 'publish');
@@ -45,10 +45,10 @@ export async function publishAll(
       published = 0,
       duplicates = 0,
       unconfirmed = storedNone ? 0 : events.length,
-    } = (facts?.batch ?? {}) as Partial<PublishTally>;
-    tally.published += published;
-    tally.duplicates += duplicates;
-    tally.unconfirmed = unconfirmed;
+    } = (facts?.batch ?? {}) as Partial<PublishCounts>;
+    counts.published += published;
+    counts.duplicates += duplicates;
+    counts.unconfirmed = unconfirmed;
     throw error;
   };
   const store = async (waiting: PreparedEvent[]) => {
@@ -59,7 +59,7 @@ export async function publishAll(
       );
       await limiter.admit(events.length, signal);
       if (signal.aborted) return;
-      countResults(tally, events, await writer.append(events).catch((error: unknown) => countFailure(error, events)));
+      countResults(counts, events, await writer.append(events).catch((error: unknown) => countFailure(error, events)));
       onProgress?.();
     }
   };

@@ -10,13 +10,13 @@ import { announceRefusals } from '../validation/refusal.js';
 export const APPEND_LIMIT: Limit = { count: 3000, bytes: 4 * 1024 * 1024 };
 
 /** Throws if the event may not be published. */
-export type Admission = (event: PreparedEvent) => void;
+export type EventCheck = (event: PreparedEvent) => void;
 
 /**
  * Returns the checks that every new event must pass on this broker. Checking publishes nothing, so forms and dry runs
  * also use these checks. A broken rule is an `invalid` error with `facts.failedRules`.
  */
-export async function admissionFor(broker: Broker): Promise<Admission> {
+export async function eventCheckFor(broker: Broker): Promise<EventCheck> {
   const { traits } = broker;
   const types = await readEventTypes(broker);
   const validate = types === NO_TYPES ? undefined : (await import('../validation/validator.js')).validatorOf(types);
@@ -41,8 +41,8 @@ export async function withRefusalEvents<Result>(broker: Broker, work: () => Resu
 
 /** Checks events that are about to be stored, and publishes `evt.validation_failed` if an event breaks a rule. */
 export async function admitAll(broker: Broker, events: PreparedEvent[]): Promise<void> {
-  const admit = await admissionFor(broker);
-  await withRefusalEvents(broker, () => events.forEach(admit));
+  const checkEvent = await eventCheckFor(broker);
+  await withRefusalEvents(broker, () => events.forEach(checkEvent));
 }
 
 export async function publish(

@@ -2,10 +2,10 @@ import { type Broker, partOf } from '../broker/broker.js';
 import type { AppendResult } from '../broker/log.js';
 import type { PreparedEvent } from '../events/prepare.js';
 import { announceRefusals } from '../validation/refusal.js';
-import { APPEND_LIMIT, admissionFor, batchLength } from './publish.js';
+import { APPEND_LIMIT, batchLength, eventCheckFor } from './publish.js';
 import { checkTarget } from './target.js';
 
-interface Sending {
+interface QueuedEvent {
   event: PreparedEvent;
   resolve(result: AppendResult): void;
   reject(error: unknown): void;
@@ -13,7 +13,7 @@ interface Sending {
 
 /** Batches concurrent sends into one append. Events are stored in order, and a refused event fails alone. */
 export class Publisher {
-  private readonly waiting: Sending[] = [];
+  private readonly waiting: QueuedEvent[] = [];
   private flushing: Promise<void> | undefined;
 
   sent = 0;
@@ -53,16 +53,16 @@ export class Publisher {
     this.flushing = undefined;
   }
 
-  private async store(broker: Broker, batch: Sending[]): Promise<void> {
+  private async store(broker: Broker, batch: QueuedEvent[]): Promise<void> {
     const writer = partOf(broker, 'writer', 'publish');
-    const admit = await admissionFor(broker);
+    const checkEvent = await eventCheckFor(broker);
     const targets = new Map<string, Promise<void>>();
-    const admitted: Sending[] = [];
-    const refused = new Map<Sending, unknown>();
+    const admitted: QueuedEvent[] = [];
+    const refused = new Map<QueuedEvent, unknown>();
     for (const sending of batch) {
       const { target, type } = sending.event;
       try {
-        admit(sending.event);
+        checkEvent(sending.event);
         if (target !== undefined) {
           const key = `${target}\n${type}`;
           if (!targets.has(key)) targets.set(key, checkTarget(broker, target, type));

@@ -1,6 +1,6 @@
 import { type Broker, partOf } from '../broker/broker.js';
 import type { AppendResult, Position } from '../broker/log.js';
-import type { Handled, Journey } from '../broker/tracking.js';
+import type { DeliveryStatus, EventDeliveries } from '../broker/tracking.js';
 import { EvtError } from '../errors.js';
 import { buildEvent, type Draft } from '../events/build.js';
 import { formatDuration } from '../time/durations.js';
@@ -12,7 +12,7 @@ const REQUEST_TIMEOUT_MS = 30_000;
 /** Milliseconds between checks of whether any subscription can still reply. That check is costly. */
 const PROGRESS_CHECK_MS = 20;
 
-const UNFINISHED: Handled['state'][] = ['pending', 'running', 'retrying', 'replaying'];
+const UNFINISHED: DeliveryStatus['state'][] = ['pending', 'running', 'retrying', 'replaying'];
 
 export interface RequestOptions {
   timeoutMs?: number | undefined;
@@ -50,12 +50,12 @@ export async function awaitReply(
   const reply = await poll(async () => {
     const started = performance.now();
     if (started < checkAt) return tracking.reply(position);
-    const journey = (await tracking.journeys([position]))[0] as Journey;
+    const deliveries = (await tracking.journeys([position]))[0] as EventDeliveries;
     checkAt = Math.min(deadline, performance.now() + Math.max(PROGRESS_CHECK_MS, 3 * (performance.now() - started)));
     // Reading the reply after the states ensures that a subscription which just finished has its reply seen.
     const answer = await tracking.reply(position);
     if (answer !== undefined) return answer;
-    const handled = journey.handled.filter(({ state }) => state !== 'skipped');
+    const handled = deliveries.handled.filter(({ state }) => state !== 'skipped');
     const waiting = handled.filter(({ state }) => UNFINISHED.includes(state));
     if (waiting.length === 0) throw unanswered(type, handled);
     if (performance.now() < deadline) return undefined;
@@ -76,7 +76,7 @@ export async function awaitReply(
   });
 }
 
-function unanswered(type: string, handled: Handled[]): EvtError {
+function unanswered(type: string, handled: DeliveryStatus[]): EvtError {
   if (handled.length === 0) {
     return new EvtError('failed', `No subscription matches ${type}, so nothing can reply`, {
       hint: 'See the subscriptions and their patterns: evt sub list',

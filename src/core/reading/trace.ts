@@ -1,6 +1,6 @@
 import type { Broker } from '../broker/broker.js';
 import type { Position } from '../broker/log.js';
-import type { FoundEvent, Handled, IndexedAttribute, Tracking } from '../broker/tracking.js';
+import type { DeliveryStatus, FoundEvent, IndexedAttribute, Tracking } from '../broker/tracking.js';
 import { EvtError, quoted } from '../errors.js';
 import { StoredEvent } from '../events/stored-event.js';
 
@@ -15,7 +15,7 @@ export interface TraceStep {
   event?: StoredEvent | undefined;
   position?: Position | undefined;
   receivedAt?: number | undefined;
-  handled: Handled[];
+  handled: DeliveryStatus[];
   /** Whether the event was caused by an edited replay of its parent step, rather than by the original event. */
   afterEdit?: boolean | undefined;
   /** Whether the step is shown as a root only because its causes form a cycle. */
@@ -61,7 +61,7 @@ class Flow {
   }
 
   /** Loads, in one query, what each subscription did with the newly found events. */
-  private async loadJourneys(): Promise<void> {
+  private async loadDeliveries(): Promise<void> {
     const added = [...this.nodes.values()].slice(this.followed);
     this.followed = this.nodes.size;
     const journeys = await this.tracking.journeys(added.map(({ position }) => position as Position));
@@ -101,7 +101,7 @@ class Flow {
       await this.followLinks(signal);
       if (this.followed === this.nodes.size) return;
       const known = this.byId.size;
-      await this.loadJourneys();
+      await this.loadDeliveries();
       if (this.byId.size === known) return;
     } while (!signal.aborted);
   }

@@ -3,7 +3,7 @@ import type { Records } from '../broker/records.js';
 import { EvtError, invalid, quoted } from '../errors.js';
 import { runAudited } from '../operations/audit.js';
 import { normalizeType } from '../patterns/pattern.js';
-import { admissionFor } from '../publishing/publish.js';
+import { eventCheckFor } from '../publishing/publish.js';
 import { shortList } from '../short-list.js';
 import { checkName } from '../subscriptions/settings.js';
 import {
@@ -88,7 +88,7 @@ export async function addSchedule(
   if (current && differingKeys(current, schedule).every((key) => key === 'origin')) return 'unchanged';
   if (current && !replace)
     throw invalid(`Schedule ${quoted(name)} exists, with another timing or event`, 'Add --replace to change it.');
-  (await admissionFor(broker))(tickEvent(schedule, Date.now()));
+  (await eventCheckFor(broker))(tickEvent(schedule, Date.now()));
   await runAudited(broker, { action: 'schedule add', resource: name, reason, details }, async () => {
     await saveSchedule(broker, schedule);
   });

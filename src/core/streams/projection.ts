@@ -20,7 +20,7 @@ function refusal(message: string): Error {
   return plainError(message, { permanent: true });
 }
 
-function keyOf(id: unknown): string {
+function documentKeyOf(id: unknown): string {
   const key = typeof id === 'string' ? id : typeof id === 'bigint' || Number.isFinite(id) ? String(id) : '';
   // Lone surrogates are refused, because storage turns them all into one character, which would merge documents.
   if (key !== '' && Buffer.byteLength(key) <= MAX_ID_BYTES && !/\p{Cs}/u.test(key)) return key;
@@ -49,7 +49,7 @@ export function projectionHandler(broker: Broker, name: string, projection: Proj
   return async (attempt) => {
     const id = projection.documentId(attempt);
     if (id === undefined) return;
-    const key = keyOf(id);
+    const key = documentKeyOf(id);
     const documents = held.get(attempt.lease) ?? new Map<string, string | null>();
     held.set(attempt.lease, documents);
     let before = documents.get(key);

@@ -5,7 +5,7 @@ import { EvtError, invalid } from '../../core/errors.js';
 import { type Handling, type PreparedEvent, prepareEvent } from '../../core/events/prepare.js';
 import type { CompactJson } from '../../core/json/compact.js';
 import { MAX_EVENT_BYTES } from '../../core/limits.js';
-import { admissionFor, withRefusalEvents } from '../../core/publishing/publish.js';
+import { eventCheckFor, withRefusalEvents } from '../../core/publishing/publish.js';
 import { checkTarget } from '../../core/publishing/target.js';
 import { parseDuration } from '../../core/time/durations.js';
 import type { Caller } from '../keys.js';
@@ -61,7 +61,7 @@ async function store(service: Service, caller: Caller, request: IncomingMessage,
       counts.bodyBytes += bytes;
       if (counts.bodyBytes > MAX_HELD_BYTES) throw new EvtError('unreachable', 'The server is busy');
     });
-    const admit = await admissionFor(broker);
+    const checkEvent = await eventCheckFor(broker);
     const { maxEventBytes } = broker.traits;
     const convert = (json: CompactJson) => {
       const { length } = json.bytes;
@@ -70,7 +70,7 @@ async function store(service: Service, caller: Caller, request: IncomingMessage,
       const event = prepareEvent(json, handling);
       permit(event);
       // Publishing validates the event too, but its error cannot say which event of a batch was refused.
-      if (mode === 'batch') admit(event);
+      if (mode === 'batch') checkEvent(event);
       return event;
     };
     const events = await withRefusalEvents(broker, () => readMessage(mode, request, body, convert));

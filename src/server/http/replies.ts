@@ -18,7 +18,7 @@ const CALLBACK_DELAYS_MS = [0, 1000, 5000, 30_000];
 const locateBody = memberLocator('body');
 
 /** A stored event whose sender is waiting for a reply. */
-export interface Asked {
+export interface PendingRequest {
   id: string;
   type: string;
   correlationId: string | undefined;
@@ -37,7 +37,7 @@ function answerOf(reply: string): HttpResponse {
 }
 
 /** Waits for the reply. An error response includes the event's id, because the event is stored regardless. */
-async function outcomeOf(service: Service, asked: Asked, signal: AbortSignal): Promise<HttpResponse> {
+async function outcomeOf(service: Service, asked: PendingRequest, signal: AbortSignal): Promise<HttpResponse> {
   try {
     return answerOf(await awaitReply(service.broker, asked, signal));
   } catch (error) {
@@ -47,7 +47,11 @@ async function outcomeOf(service: Service, asked: Asked, signal: AbortSignal): P
   }
 }
 
-export function answerWithReply(service: Service, asked: Asked, response: ServerResponse): Promise<HttpResponse> {
+export function answerWithReply(
+  service: Service,
+  asked: PendingRequest,
+  response: ServerResponse,
+): Promise<HttpResponse> {
   const waiting = new AbortController();
   const giveUp = () => waiting.abort();
   response.on('close', giveUp);
@@ -73,7 +77,7 @@ export function callbackUrl({ policy, counts }: Service, text: string): URL {
   return url;
 }
 
-export function postReplyLater(service: Service, asked: Asked, url: URL): void {
+export function postReplyLater(service: Service, asked: PendingRequest, url: URL): void {
   const { counts, stopping } = service;
   const post = async () => {
     const answer = await outcomeOf(service, { ...asked, timeoutMs: asked.timeoutMs ?? CALLBACK_WAIT_MS }, stopping);
@@ -99,7 +103,10 @@ export function postReplyLater(service: Service, asked: Asked, url: URL): void {
 }
 
 /** Builds the reply's binary-mode CloudEvent headers. `ce-status` is the status that `?wait` would have returned. */
-function replyHeaders({ id, correlationId = id }: Asked, { status, body }: HttpResponse): Record<string, string> {
+function replyHeaders(
+  { id, correlationId = id }: PendingRequest,
+  { status, body }: HttpResponse,
+): Record<string, string> {
   const contentType = body === undefined ? undefined : 'application/json';
   const reply = buildEvent({ type: 'evt.reply', contentType, correlationId, causationId: id, extensions: { status } });
   return headersOfEvent(new StoredEvent(reply.bytes));

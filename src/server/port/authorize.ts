@@ -4,7 +4,7 @@ import type { LetterScope } from '../../core/broker/dead-letters.js';
 import type { ExpectedVersion, Position } from '../../core/broker/log.js';
 import type { RecordWrite } from '../../core/broker/records.js';
 import type { Pause } from '../../core/broker/subscriptions.js';
-import type { Journey } from '../../core/broker/tracking.js';
+import type { EventDeliveries } from '../../core/broker/tracking.js';
 import { EvtError, quoted } from '../../core/errors.js';
 import type { Handling } from '../../core/events/prepare.js';
 import { AUDIT_SPACE } from '../../core/operations/audit.js';
@@ -103,7 +103,7 @@ export class AuthorizedPort {
       throw denial(this.caller, 'do anything but publish');
     }
     for (const position of first as Position[]) this.service.appender.assertMayReadReply(this.caller, position);
-    return ((await target(first)) as Journey[]).map(withoutStacks);
+    return ((await target(first)) as EventDeliveries[]).map(withoutStacks);
   }
 
   private async endsTemporary(method: Method, name: unknown): Promise<boolean> {
@@ -121,7 +121,7 @@ function spacesWritten(method: Method, [, , third]: unknown[]): unknown[] {
   return method === 'delivery.settle' ? ((third ?? []) as RecordWrite[]).map(({ space }) => space) : [];
 }
 
-function withoutStacks({ handled }: Journey): Journey {
+function withoutStacks({ handled }: EventDeliveries): EventDeliveries {
   return {
     handled: handled.map((one) => ({ ...one, failures: one.failures.map(({ at, error }) => ({ at, error })) })),
   };

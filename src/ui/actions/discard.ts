@@ -1,5 +1,5 @@
 import { methodOf } from '../../core/broker/broker.js';
-import type { MoveTally } from '../../core/dead-letters/move.js';
+import type { MoveCounts } from '../../core/dead-letters/move.js';
 import { preparePurge } from '../../core/dead-letters/prepare.js';
 import type { LetterSelector } from '../../core/dead-letters/select.js';
 import { escapeTerminal } from '../../core/escape-terminal.js';
@@ -24,9 +24,9 @@ export async function discard(dashboard: Dashboard, selector: LetterSelector, ab
       tone: 'red',
     });
     if (!agreed) return;
-    const describe = ({ moved }: MoveTally) => `${formatCount(moved)} discarded`;
-    const { tally, failure } = await withProgress(dashboard, `Discarding ${what}`, describe, run);
-    const summary = `${describeMoves('Discarded', tally)}. ${failure ?? reasonsOf(tally)}`.trim();
-    dashboard.message.say(summary, tally.moved === tally.selected ? 'green' : 'yellow', command);
+    const describe = ({ moved }: MoveCounts) => `${formatCount(moved)} discarded`;
+    const { counts, failure } = await withProgress(dashboard, `Discarding ${what}`, describe, run);
+    const summary = `${describeMoves('Discarded', counts)}. ${failure ?? reasonsOf(counts)}`.trim();
+    dashboard.message.say(summary, counts.moved === counts.selected ? 'green' : 'yellow', command);
   });
 }

@@ -1,4 +1,4 @@
-import { type MoveTally, tallyOf } from '../../core/dead-letters/move.js';
+import { countsOfFailure, type MoveCounts } from '../../core/dead-letters/move.js';
 import { type LetterEditor, type LetterPlan, planLetters } from '../../core/dead-letters/plan.js';
 import type { LeftOut, LetterSelector } from '../../core/dead-letters/select.js';
 import { escapeTerminal } from '../../core/escape-terminal.js';
@@ -76,16 +76,16 @@ export async function withPlan(
   }
 }
 
-/** Runs a move under a progress bar. Returns the tally even if the operator stops the move or the broker fails. */
-export async function withProgress<Tally extends MoveTally>(
+/** Runs a move under a progress bar. Returns the counts even if the operator stops the move or the broker fails. */
+export async function withProgress<Counts extends MoveCounts>(
   dashboard: Dashboard,
   title: string,
-  describe: (tally: MoveTally) => string,
-  run: (signal: AbortSignal, onProgress: (tally: MoveTally) => void) => Promise<Tally>,
-): Promise<{ tally: Tally | MoveTally; failure?: string }> {
-  let latest: MoveTally | undefined;
-  const onProgress = (tally: MoveTally) => {
-    latest = tally;
+  describe: (counts: MoveCounts) => string,
+  run: (signal: AbortSignal, onProgress: (counts: MoveCounts) => void) => Promise<Counts>,
+): Promise<{ counts: Counts | MoveCounts; failure?: string }> {
+  let latest: MoveCounts | undefined;
+  const onProgress = (counts: MoveCounts) => {
+    latest = counts;
     dashboard.requestFrame();
   };
   const lines = (width: number) => [
@@ -93,19 +93,19 @@ export async function withProgress<Tally extends MoveTally>(
     latest ? describe(latest) : 'Starting…',
   ];
   try {
-    const tally = await whileRunning(dashboard, title, (signal) => run(signal, onProgress), {
+    const counts = await whileRunning(dashboard, title, (signal) => run(signal, onProgress), {
       lines,
       keepsPartial: true,
     });
-    return { tally: tally as Tally };
+    return { counts: counts as Counts };
   } catch (error) {
-    const tally = tallyOf(error);
-    if (!tally) throw error;
-    return { tally, failure: explain(error) };
+    const counts = countsOfFailure(error);
+    if (!counts) throw error;
+    return { counts, failure: explain(error) };
   }
 }
 
-export function reasonsOf({ reasons }: MoveTally): string {
+export function reasonsOf({ reasons }: MoveCounts): string {
   return escapedShortList(
     Object.entries(reasons).map(([reason, count]) => `${formatCount(count)}: ${reason}`),
     '; ',

@@ -8,7 +8,7 @@ import { StoredEvent } from '../../core/events/stored-event.js';
 import { compileSelection } from '../../core/filters/selection.js';
 import { membersOf } from '../../core/json/members.js';
 import { normalizeType } from '../../core/patterns/pattern.js';
-import { admissionFor, publish } from '../../core/publishing/publish.js';
+import { eventCheckFor, publish } from '../../core/publishing/publish.js';
 import { tail } from '../../core/reading/tail.js';
 import { type Mask, REVEALED } from '../../views/mask.js';
 import type { Dashboard } from '../dashboard-state.js';
@@ -102,7 +102,7 @@ function publishForm(dashboard: Dashboard, title: string, start: Draft, data: Ed
         payload,
       };
       const sample = buildEvent(draft);
-      (await admissionFor(broker))(sample);
+      (await eventCheckFor(broker))(sample);
       const sideEffects = await sideEffectsOf(broker, 'publish', name);
       const command = dashboard.command(...commandWords(draft, dashboard.json.mask));
       // A retry after a failure reuses the event's id, so that the retry cannot publish a second event.

@@ -1,4 +1,4 @@
-import type { MoveTally } from '../../core/dead-letters/move.js';
+import type { MoveCounts } from '../../core/dead-letters/move.js';
 import { type LetterBatch, type LetterEditor, LetterPlan } from '../../core/dead-letters/plan.js';
 import { prepareReplay } from '../../core/dead-letters/prepare.js';
 import type { LetterSelector } from '../../core/dead-letters/select.js';
@@ -73,21 +73,21 @@ async function prepare(dashboard: Dashboard, plan: LetterPlan, allConsumers?: bo
 
 async function send(dashboard: Dashboard, plan: LetterPlan, { run }: Prepared): Promise<Outcome> {
   const title = `Replaying ${counted(plan.count, 'dead letter')} on ${dashboard.targetLabel}`;
-  const describe = (soFar: MoveTally) =>
+  const describe = (soFar: MoveCounts) =>
     isVerified(soFar) ? describeVerified(soFar) : `${formatCount(soFar.moved)} replayed`;
-  const { tally, failure } = await withProgress(dashboard, title, describe, run);
-  if (!('causes' in tally)) {
-    const isGood = tally.moved === tally.selected;
-    return { summary: `${describeMoves('Replayed', tally)}.`, isGood, causes: failure ?? reasonsOf(tally) };
+  const { counts, failure } = await withProgress(dashboard, title, describe, run);
+  if (!('causes' in counts)) {
+    const isGood = counts.moved === counts.selected;
+    return { summary: `${describeMoves('Replayed', counts)}.`, isGood, causes: failure ?? reasonsOf(counts) };
   }
   const causes = escapedShortList(
-    tally.causes.map(({ count, error }) => `${formatCount(count)}: ${error}`),
+    counts.causes.map(({ count, error }) => `${formatCount(count)}: ${error}`),
     '; ',
   );
   return {
-    summary: `${tally.stopped ? describeStop(tally.stopped) : 'Replayed:'} ${describeVerified(tally)}.`,
-    isGood: tally.succeeded === tally.selected,
-    causes: causes || reasonsOf(tally),
+    summary: `${counts.stopped ? describeStop(counts.stopped) : 'Replayed:'} ${describeVerified(counts)}.`,
+    isGood: counts.succeeded === counts.selected,
+    causes: causes || reasonsOf(counts),
   };
 }
 

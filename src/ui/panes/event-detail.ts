@@ -1,4 +1,4 @@
-import type { Handled } from '../../core/broker/tracking.js';
+import type { DeliveryStatus } from '../../core/broker/tracking.js';
 import { escapeTerminal } from '../../core/escape-terminal.js';
 import { membersOf } from '../../core/json/members.js';
 import { attributeText, dataSummary } from '../../views/event.js';
@@ -21,7 +21,7 @@ const LOOKUP_DELAY_MS = 150;
 const SHOWN_ABOVE = ['type', 'subject', 'data', 'data_base64'];
 const USUAL = ['specversion 1.0', 'datacontenttype application/json'];
 
-function handledLines(handled: Handled[], style: Style): string[] {
+function handledLines(handled: DeliveryStatus[], style: Style): string[] {
   if (handled.length === 0) return [style.dim('No subscription takes it')];
   const paints = new Map([
     ['dead', style.red],
@@ -42,7 +42,7 @@ function handledLines(handled: Handled[], style: Style): string[] {
 export function eventDetail(dashboard: Dashboard, { event, meta }: Row, isShown: () => boolean): Detail {
   const { style, session } = dashboard;
   const { tracking } = session.broker;
-  const journey = session.poll(async () => (await tracking?.journeys([meta.position]))?.[0], {
+  const deliveries = session.poll(async () => (await tracking?.journeys([meta.position]))?.[0], {
     everyMs: 1000,
     afterMs: LOOKUP_DELAY_MS,
     isWanted: isShown,
@@ -68,7 +68,7 @@ export function eventDetail(dashboard: Dashboard, { event, meta }: Row, isShown:
       ];
       yield* ['', ...factLines(facts, width, style)];
     },
-    foot: () => (tracking && journey.value ? handledLines(journey.value.handled, style) : []),
+    foot: () => (tracking && deliveries.value ? handledLines(deliveries.value.handled, style) : []),
     actions: () => ({
       republish: () => republish(dashboard, event),
       trace: () => dashboard.open(tracePage(dashboard, event.id)),

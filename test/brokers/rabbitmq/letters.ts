@@ -12,9 +12,9 @@ import { numbersOf } from '../../support/rabbitmq.js';
 export async function replay(url: string | undefined, selector = {}, options = {}) {
   const broker = await open(url);
   const plan = await planLetters(broker, selector, testSignal());
-  const tally = await runReplay(broker, plan, { rate: 1e9, ...options }, testSignal());
+  const counts = await runReplay(broker, plan, { rate: 1e9, ...options }, testSignal());
   await broker.close();
-  return tally;
+  return counts;
 }
 
 const listed = async (url: string, selector = {}) => letters(await open(url), selector);

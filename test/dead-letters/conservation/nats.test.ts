@@ -38,7 +38,7 @@ describe.skipIf(!NATS_SERVER)('on a NATS stream', () =>
       url,
       consumers: consumers.map(({ name }) => name),
       // The server confirms a message first, and adds it to its consumers' counts up to some milliseconds later.
-      async settle() {
+      async awaitCounters() {
         const { last_seq } = (await manager.streams.info('ORDERS')).state;
         for (const { name } of consumers) {
           const { delivered, config } = await manager.consumers.info('ORDERS', name);

@@ -19,7 +19,7 @@ export interface Payload {
 /** A topology with its consumers, driven through the broker's native client. */
 export interface System {
   /** Waits until the broker's own counters include every message that it has confirmed. */
-  settle?(): Promise<void>;
+  awaitCounters?(): Promise<void>;
   url: string;
   consumers: string[];
   /** Whether the dead letters must be taken before they can be listed. */
@@ -101,7 +101,7 @@ async function check(system: System, random: Random) {
   }
 
   async function work(names: string[], failurePercent: number) {
-    await system.settle?.();
+    await system.awaitCounters?.();
     const before = await withBroker((broker) => broker.subscriptions.list());
     for (const name of names) {
       const own = expected.get(name);
@@ -153,10 +153,10 @@ async function check(system: System, random: Random) {
       const first = await prepare(false);
       const needsConsent = first.consents.length > 0;
       if (needsConsent && !consents) return undefined;
-      return { needsConsent, tally: await (needsConsent ? await prepare(true) : first).run(testSignal()) };
+      return { needsConsent, counts: await (needsConsent ? await prepare(true) : first).run(testSignal()) };
     });
     if (!outcome) return;
-    const { selected, moved, reasons } = outcome.tally;
+    const { selected, moved, reasons } = outcome.counts;
     expect(selected).toBe(previewed.length);
     // On Redis, replaying one group's letters puts that group behind, which blocks the next group's letters.
     if (moved < selected) expect(Object.keys(reasons)).toEqual([expect.stringContaining('has not read to the end')]);
@@ -173,10 +173,10 @@ async function check(system: System, random: Random) {
   async function purge() {
     const selector = anySelector();
     const previewed = await list(selector);
-    const tally = await withBroker(async (broker) =>
+    const counts = await withBroker(async (broker) =>
       (await preparePurge(broker, await planLetters(broker, selector, testSignal()))).run(testSignal()),
     );
-    expect(tally).toMatchObject({ selected: previewed.length, moved: previewed.length });
+    expect(counts).toMatchObject({ selected: previewed.length, moved: previewed.length });
     for (const { subscription, n } of previewed) {
       expected.get(subscription).unfinished.delete(n);
       expected.get(subscription).dead--;

@@ -83,9 +83,9 @@ export function foreignDeadLetters(advisories: AdvisoryStream): NativeDeadLetter
       return undefined;
     },
     messageOf: messageOfReport,
-    async send(sendings, destination) {
+    async send(outgoingLetters, destination) {
       consumers ??= listConsumers(source);
-      return republish(source, await consumers, sendings, destination);
+      return republish(source, await consumers, outgoingLetters, destination);
     },
     async remove(reports, after) {
       const deleted = await letters.delete(reports.map(({ seq }) => seq));

@@ -3,7 +3,7 @@ import type { ConsumerInfo, StreamConfig } from '@nats-io/jetstream';
 import type { MoveOutcome, MoveReview } from '../../../core/broker/dead-letters.js';
 import { sendAccepted } from '../../../core/dead-letters/move-engine.js';
 import { EvtError, invalid } from '../../../core/errors.js';
-import type { Destination, NativeMove, Sending } from '../../../core/foreign/port.js';
+import type { Destination, NativeMove, OutgoingLetter } from '../../../core/foreign/port.js';
 import type { Message } from '../../../core/messages/message.js';
 import { tokenOf } from '../own/layout.js';
 import { headerLines, type Outgoing, payloadSize } from '../wire/message.js';
@@ -146,7 +146,7 @@ async function outcomesOf(source: Stream, routes: Route[], acks: Ack[]): Promise
 export async function republish(
   source: Stream,
   consumers: ConsumerList,
-  sendings: Sending<FailureReport>[],
+  outgoingLetters: OutgoingLetter<FailureReport>[],
   { to, allConsumers }: Destination,
 ): Promise<MoveOutcome[]> {
   // The limits are checked again, because the stream may have grown since the review.
@@ -159,7 +159,7 @@ export async function republish(
     return limit && `${source.name} is at its ${limit}`;
   };
   const routes: (Route | string)[] = [];
-  for (const { letter, edited } of sendings) {
+  for (const { letter, edited } of outgoingLetters) {
     const route = routeOf(letter, info.config, consumers, to, edited);
     routes.push(typeof route === 'string' ? route : ((await obstacleTo(route)) ?? route));
   }

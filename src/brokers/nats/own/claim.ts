@@ -9,7 +9,7 @@ import type { ClaimCache } from './claim-cache.js';
 import { digest } from './layout.js';
 import { emptyOutbox } from './outbox.js';
 import { LeaseSelection } from './select-lease.js';
-import type { StateChange, StateStore } from './state-store.js';
+import type { StateDraft, StateStore } from './state-store.js';
 import { itemOf, returnLease, trimmedOf } from './subscription-state.js';
 
 /** The most events leased at once. Leases are part of the subscription's state, which must fit in one message. */
@@ -40,10 +40,10 @@ export async function claim(
 
   /** Returns a lease or a time to retry. Never waits for a `longReads` permit, as that would block heartbeats. */
   async function tryTaking(
-    draft: StateChange,
+    draft: StateDraft,
     heads: { log: number; letters: number },
     first: number,
-  ): Promise<Lease | number | 'needs a turn'> {
+  ): Promise<Lease | number | 'needs a read slot'> {
     const { subState } = draft;
     if (!subState) return Number.POSITIVE_INFINITY;
     // The previous attempt stored the lease, and only the server's acknowledgement was lost.
@@ -65,7 +65,7 @@ export async function claim(
     if (leased >= (settings.ordered ? 1 : MAX_LEASED)) return Number.POSITIVE_INFINITY;
     if (cache.isFarBehind(subState, heads.log)) {
       endLongRead ??= longReads.tryAcquire();
-      if (!endLongRead) return 'needs a turn';
+      if (!endLongRead) return 'needs a read slot';
     }
     subState.trimmed = trimmedOf(subState, first);
     const leaseSelection = new LeaseSelection(
@@ -98,7 +98,7 @@ export async function claim(
   for (;;) {
     const { count: wakeupCount } = cache.wakeup;
     const taken = await attemptClaim();
-    if (taken === 'needs a turn') endLongRead = await longReads.acquire(signal);
+    if (taken === 'needs a read slot') endLongRead = await longReads.acquire(signal);
     else if (typeof taken === 'number') await cache.wakeup.after(wakeupCount, signal, taken - Date.now());
     else return taken;
   }

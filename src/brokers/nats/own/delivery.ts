@@ -8,7 +8,7 @@ import { ClaimCache, type SharedReaders } from './claim-cache.js';
 import type { Store } from './layout.js';
 import { PageCache } from './page-cache.js';
 import { settle } from './settle.js';
-import type { StateChange, StateStores } from './state-store.js';
+import type { StateDraft, StateStores } from './state-store.js';
 import { firstUnfinished, returnLease, stateOf } from './subscription-state.js';
 import { Announcements, WakeupSubject } from './wakeups.js';
 
@@ -82,7 +82,7 @@ export function natsDelivery(store: Store, stateStores: StateStores): Delivery {
   };
 }
 
-function renew(draft: StateChange, worker: WorkerIdentity, tokens: string[]): Awaited<ReturnType<Delivery['renew']>> {
+function renew(draft: StateDraft, worker: WorkerIdentity, tokens: string[]): Awaited<ReturnType<Delivery['renew']>> {
   const { subState } = draft;
   if (!subState) return { lost: tokens };
   const now = Date.now();

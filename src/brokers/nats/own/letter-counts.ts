@@ -1,7 +1,7 @@
 import type { StreamState } from '@nats-io/jetstream';
 import { resolveSettings } from '../../../core/subscriptions/settings.js';
 import type { CountQuery, MessageCount } from '../wire/count.js';
-import { countAll, keyOf } from '../wire/count-many.js';
+import { countAll, queryKeyOf } from '../wire/count-many.js';
 import type { Stream } from '../wire/stream.js';
 import { letterSubject } from './letter-format.js';
 import type { StoredState } from './subscription-state.js';
@@ -53,9 +53,9 @@ export class LetterCounter {
     if (this.known.stamp !== stamp || this.known.counts.size > MAX_REMEMBERED)
       this.known = { stamp, counts: new Map() };
     const { counts } = this.known;
-    const uncached = queries.filter((query) => !counts.has(keyOf(query)));
+    const uncached = queries.filter((query) => !counts.has(queryKeyOf(query)));
     for (const [index, counted] of (await countAll(this.letters, state, uncached)).entries())
-      counts.set(keyOf(uncached[index] as CountQuery), counted);
-    return queries.map((query) => counts.get(keyOf(query)) as MessageCount);
+      counts.set(queryKeyOf(uncached[index] as CountQuery), counted);
+    return queries.map((query) => counts.get(queryKeyOf(query)) as MessageCount);
   }
 }

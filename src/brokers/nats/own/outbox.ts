@@ -8,14 +8,14 @@ import { GETS_AT_ONCE } from '../wire/stream.js';
 import { expectUnreplaced } from './compare-and-set.js';
 import { RESERVED_HEADER_BYTES } from './event-format.js';
 import type { Store } from './layout.js';
-import { keyOf, recordBody, recordOf, recordSubject, spaceFilter } from './records.js';
-import type { StateChange } from './state-store.js';
+import { recordBody, recordKeyOf, recordOf, recordSubject, spaceFilter } from './records.js';
+import type { StateDraft } from './state-store.js';
 import type { StoredState } from './subscription-state.js';
 
 /** Lists the writes in the subscription's state, for `emptyOutbox` to apply. The outbox must be empty beforehand. */
 export async function fillOutbox(
   store: Store,
-  draft: StateChange,
+  draft: StateDraft,
   writes: RecordWrite[],
   clear?: string,
 ): Promise<void> {
@@ -31,7 +31,7 @@ export async function fillOutbox(
 }
 
 /** Applies the outbox's writes. Repeating the call is safe, because records newer than the outbox are skipped. */
-export async function emptyOutbox(store: Store, draft: StateChange): Promise<void> {
+export async function emptyOutbox(store: Store, draft: StateDraft): Promise<void> {
   const outbox = draft.subState?.outbox;
   if (!draft.subState || !outbox) return;
   const { state } = store;
@@ -52,7 +52,7 @@ export async function emptyOutbox(store: Store, draft: StateChange): Promise<voi
     outbox.clear === undefined ? [] : (await state.subjects(spaceFilter(outbox.clear))).map(([subject]) => subject);
   while (cleared.length > 0)
     await replace(cleared.splice(0, GETS_AT_ONCE), (last) =>
-      last && recordOf(last) ? recordBody(keyOf(last), null) : undefined,
+      last && recordOf(last) ? recordBody(recordKeyOf(last), null) : undefined,
     );
   for (const seq of outbox.writes) {
     const writes = (await draft.fetchParts<RecordWrite[]>([seq]))[0] as RecordWrite[];

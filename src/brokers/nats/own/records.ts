@@ -19,7 +19,7 @@ export function recordBody(key: string, value: string | null): Buffer {
   return Buffer.from(JSON.stringify(key) + (value === null ? '' : `\n${value}`));
 }
 
-export function keyOf({ body }: Message): string {
+export function recordKeyOf({ body }: Message): string {
   const end = body.indexOf(NEWLINE);
   return JSON.parse(body.toString('utf8', 0, end === -1 ? undefined : end)) as string;
 }
@@ -27,11 +27,11 @@ export function keyOf({ body }: Message): string {
 export function recordOf(message: Message | undefined): StoredRecord | undefined {
   const end = message?.body.indexOf(NEWLINE) ?? -1;
   if (!message || end === -1) return undefined;
-  return { key: keyOf(message), value: message.body.toString('utf8', end + 1), revision: message.seq };
+  return { key: recordKeyOf(message), value: message.body.toString('utf8', end + 1), revision: message.seq };
 }
 
 export function natsRecords({ state }: Store): Records {
-  const names = new NameIndex(state, keyOf);
+  const names = new NameIndex(state, recordKeyOf);
 
   async function write({ space, key, value, ifRevision }: RecordWrite): Promise<boolean> {
     const subject = recordSubject(space, key);

@@ -12,7 +12,7 @@ import type { Store } from './layout.js';
 import { positionOf, readLetter, withEvents } from './letter-format.js';
 import { type FinalOutcome, recordLetters } from './record-letters.js';
 import { levelOfEvent, selectionRangesOf } from './selection-ranges.js';
-import type { StateChange } from './state-store.js';
+import type { StateDraft } from './state-store.js';
 import type { DeliveryItem, StoredState } from './subscription-state.js';
 import { dueItems, lastRetryDueAt, nextDue } from './waiting-items.js';
 
@@ -50,7 +50,7 @@ export class LeaseSelection {
 
   constructor(
     private readonly context: ClaimContext,
-    private readonly draft: StateChange,
+    private readonly draft: StateDraft,
     private readonly subState: StoredState,
   ) {}
 

@@ -9,7 +9,7 @@ import type { Store } from './layout.js';
 import { shortenedFailures } from './letter-format.js';
 import { emptyOutbox, fillOutbox } from './outbox.js';
 import { type FinalOutcome, recordLetters } from './record-letters.js';
-import type { StateChange, StateStore } from './state-store.js';
+import type { StateDraft, StateStore } from './state-store.js';
 import { type DeliveryItem, itemOf, pack } from './subscription-state.js';
 
 export function replySubject(position: number): string {
@@ -31,7 +31,7 @@ export async function settle(
 
 async function applyOutcomes(
   store: Store,
-  draft: StateChange,
+  draft: StateDraft,
   token: string,
   outcomes: Outcome[],
   writes: RecordWrite[],
@@ -108,7 +108,7 @@ async function applyOutcomes(
   return 'ok';
 }
 
-export async function failuresOf(draft: StateChange, { failures }: DeliveryItem): Promise<Failure[]> {
+export async function failuresOf(draft: StateDraft, { failures }: DeliveryItem): Promise<Failure[]> {
   return failures ? ((await draft.fetchParts<Failure[]>([failures]))[0] as Failure[]) : [];
 }
 

@@ -19,7 +19,7 @@ const REPLACING_MS = 20;
 class OutdatedState extends Error {}
 
 /** One attempt to change a subscription's state. */
-export class StateChange {
+export class StateDraft {
   /** `quiet` wakes nobody, `work` wakes waiting workers, and `definition` wakes watchers too. */
   change: 'none' | 'quiet' | 'work' | 'definition' = 'none';
   /** Part messages to delete if this change commits. */
@@ -89,15 +89,15 @@ export class StateStore {
    * Runs `edit` on the current state, and retries until the change commits or `edit` changes nothing. Any side effect
    * of `edit` must therefore be safe to repeat.
    */
-  change<Result>(edit: (draft: StateChange) => Promise<Result> | Result): Promise<Result> {
+  change<Result>(edit: (draft: StateDraft) => Promise<Result> | Result): Promise<Result> {
     return this.changeLock.run(() => this.commit(edit));
   }
 
   /** Runs `read` on the state without locking or committing. Pass a just-read state as `fresh` to save a fetch. */
-  async inspect<Result>(read: (draft: StateChange) => Promise<Result>, fresh?: StateVersion): Promise<Result> {
+  async inspect<Result>(read: (draft: StateDraft) => Promise<Result>, fresh?: StateVersion): Promise<Result> {
     for (let outdatedAt = -1; ; ) {
       const isUsable = fresh && outdatedAt === -1 && fresh.seq >= (this.known?.seq ?? 0);
-      const draft = isUsable ? new StateChange(this, fresh.subState, fresh.seq) : await this.draft();
+      const draft = isUsable ? new StateDraft(this, fresh.subState, fresh.seq) : await this.draft();
       try {
         return await read(draft);
       } catch (error) {
@@ -107,17 +107,17 @@ export class StateStore {
     }
   }
 
-  private async draft(): Promise<StateChange> {
+  private async draft(): Promise<StateDraft> {
     let last = await this.store.state.last(this.subject);
     if (!last && this.known) last = await sleep(REPLACING_MS).then(() => this.store.state.last(this.subject));
     // A newly elected leader may return an older state than this process has already seen.
     if (!last || !this.known || last.seq >= this.known.seq || performance.now() - this.known.at > LAG_MS)
       this.known = last && { seq: last.seq, body: last.body, at: performance.now() };
     const { seq = 0, body } = this.known ?? {};
-    return new StateChange(this, body?.length ? unpack<StoredState>(body) : undefined, seq);
+    return new StateDraft(this, body?.length ? unpack<StoredState>(body) : undefined, seq);
   }
 
-  private async commit<Result>(edit: (draft: StateChange) => Promise<Result> | Result): Promise<Result> {
+  private async commit<Result>(edit: (draft: StateDraft) => Promise<Result> | Result): Promise<Result> {
     const { state, client } = this.store;
     for (let tries = 0, outdatedAt = -1; ; tries++) {
       if (tries > 1) await sleep(Math.random() * Math.min(MAX_BACKOFF_MS, 2 ** tries), client.closed);

@@ -14,7 +14,7 @@ import type { Store } from './layout.js';
 import { unqueue } from './letters.js';
 import { emptyOutbox, fillOutbox } from './outbox.js';
 import { selectionRangesOf, unreadRanges } from './selection-ranges.js';
-import { readAllStates, type StateChange, type StateStore, type StateStores } from './state-store.js';
+import { readAllStates, type StateDraft, type StateStore, type StateStores } from './state-store.js';
 import { isExpired, leasedItems, type StoredState, stateOf } from './subscription-state.js';
 import { waitingBetween } from './waiting-items.js';
 
@@ -65,7 +65,7 @@ export function natsSubscriptions(store: Store, stateStores: StateStores): Subsc
   };
 }
 
-function requireState({ subState }: StateChange, name: string): StoredState {
+function requireState({ subState }: StateDraft, name: string): StoredState {
   if (!subState) throw noSubscription(name);
   return subState;
 }
@@ -133,7 +133,7 @@ async function remove(stateStore: StateStore, shouldGo: (subState: StoredState) 
 
 async function previewSeek(
   { log }: Store,
-  draft: StateChange,
+  draft: StateDraft,
   subState: StoredState,
   start: Start,
 ): Promise<SeekPreview> {

@@ -1,4 +1,4 @@
-import type { Handled, Journey, Tracking } from '../../../core/broker/tracking.js';
+import type { DeliveryStatus, EventDeliveries, Tracking } from '../../../core/broker/tracking.js';
 import { EvtError } from '../../../core/errors.js';
 import { PRIORITY_LEVELS } from '../../../core/subscriptions/cursors.js';
 import type { Message } from '../wire/message.js';
@@ -9,7 +9,7 @@ import { letterId, readLetter, stateOfLetter } from './letter-format.js';
 import { lettersAt } from './letter-search.js';
 import { levelOfEvent, selectionRangesOf } from './selection-ranges.js';
 import { failuresOf, replySubject } from './settle.js';
-import { readStateVersions, type StateChange, type StateStores } from './state-store.js';
+import { readStateVersions, type StateDraft, type StateStores } from './state-store.js';
 import { isExpired, leasedItems } from './subscription-state.js';
 import { waitingBetween } from './waiting-items.js';
 
@@ -20,8 +20,8 @@ export function natsTracking(store: Store, stateStores: StateStores): Tracking {
     // A letter is stored before the subscription's state changes, so reading the states first misses no letter.
     async journeys(positions) {
       const messages = await store.log.getAll(positions.map((position) => ({ seq: Number(position) })));
-      const fromStates = messages.map((): Handled[] => []);
-      const handledBy = (draft: StateChange) =>
+      const fromStates = messages.map((): DeliveryStatus[] => []);
+      const handledBy = (draft: StateDraft) =>
         Promise.all(messages.map((message) => message && handledOn(draft, message)));
       for (const stored of await readStateVersions(store)) {
         if (isExpired(stored.subState)) continue;
@@ -29,7 +29,7 @@ export function natsTracking(store: Store, stateStores: StateStores): Tracking {
         for (const [index, handled] of states.entries()) if (handled) fromStates[index]?.push(handled);
       }
       const letters = await lettersAt(store, positions.map(Number), handledAsLetter);
-      return positions.map((position, index): Journey => {
+      return positions.map((position, index): EventDeliveries => {
         const all = [...(fromStates[index] ?? []), ...(letters.get(Number(position)) ?? [])];
         const byName = new Map(all.map((handled) => [handled.subscription, handled]));
         return { handled: [...byName.values()].sort((a, b) => (a.subscription < b.subscription ? -1 : 1)) };
@@ -44,7 +44,7 @@ export function natsTracking(store: Store, stateStores: StateStores): Tracking {
   };
 }
 
-async function handledOn(draft: StateChange, message: Message): Promise<Handled | undefined> {
+async function handledOn(draft: StateDraft, message: Message): Promise<DeliveryStatus | undefined> {
   const { subState } = draft;
   const { seq: position } = message;
   const event = storedEvent(message);
@@ -70,7 +70,7 @@ async function handledOn(draft: StateChange, message: Message): Promise<Handled 
   return { subscription, state: isSkipped ? 'skipped' : 'passed', failures: [] };
 }
 
-function handledAsLetter(message: Message): Handled {
+function handledAsLetter(message: Message): DeliveryStatus {
   const { key, subscription, rounds, replayedAt } = readLetter(message);
   return {
     subscription,

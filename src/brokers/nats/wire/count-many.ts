@@ -10,7 +10,7 @@ const PASS = { startMs: 3, messagesPerMs: 400, bytesPerMs: 1e6 };
 /** An upper bound from the server is accepted when the scan for an exact count would take longer than this. */
 const MAX_MS_FOR_EXACTNESS = 600;
 
-export const keyOf = ({ filter, after, through }: CountQuery) => `${filter} ${after} ${through}`;
+export const queryKeyOf = ({ filter, after, through }: CountQuery) => `${filter} ${after} ${through}`;
 
 /**
  * Counts each query's messages. Asks the server one query at a time, until one scan for all the rest looks quicker.
@@ -18,7 +18,7 @@ export const keyOf = ({ filter, after, through }: CountQuery) => `${filter} ${af
  */
 export async function countAll(stream: Stream, state: StreamState, queries: CountQuery[]): Promise<MessageCount[]> {
   const mayFind = queries.filter(({ after, through }) => after < through && state.messages > 0);
-  const open = [...new Map(mayFind.map((query) => [keyOf(query), query])).values()];
+  const open = [...new Map(mayFind.map((query) => [queryKeyOf(query), query])).values()];
   open.sort((a, b) => b.after - a.after);
   const counts = new Map<string, MessageCount>();
   const end = open.reduce((last, { through }) => Math.max(last, through), 0);
@@ -33,11 +33,11 @@ export async function countAll(stream: Stream, state: StreamState, queries: Coun
     const counted = await countOnServer(stream, state, query);
     if (counted.isUpperBound && passMs < MAX_MS_FOR_EXACTNESS) break;
     open.pop();
-    counts.set(keyOf(query), counted);
+    counts.set(queryKeyOf(query), counted);
   }
   for (const [index, counted] of (await countInOnePass(stream, open)).entries())
-    counts.set(keyOf(open[index] as CountQuery), counted);
-  return queries.map((query) => counts.get(keyOf(query)) ?? { count: 0 });
+    counts.set(queryKeyOf(open[index] as CountQuery), counted);
+  return queries.map((query) => counts.get(queryKeyOf(query)) ?? { count: 0 });
 }
 
 /** One end of a query's range. The scan records the number of matches before it, and the first match after it. */

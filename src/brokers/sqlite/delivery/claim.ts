@@ -47,15 +47,15 @@ function checkForWork(store: Store, worker: WorkerIdentity): { waitMs: number; i
   const { subscription } = loaded;
   const leases = leasesOf(store, worker.subscription);
   if (leases.some((lease) => isAbandoned(lease, now))) return { waitMs: 0 };
-  const holdsForMs = leases.length > 0 ? LIVENESS_MS : undefined;
-  if (holdsForMs && subscription.settings.ordered) return { waitMs: holdsForMs };
+  const maxWaitMs = leases.length > 0 ? LIVENESS_MS : undefined;
+  if (maxWaitMs && subscription.settings.ordered) return { waitMs: maxWaitMs };
   const { changes, wakeAt } = new LeaseSelection(store, loaded, declineMark(worker), { count: 1, bytes: 1 }, now);
   if (changes) return { waitMs: 0 };
-  const waitMs = Math.min(wakeAt - now, holdsForMs ?? Number.POSITIVE_INFINITY);
+  const waitMs = Math.min(wakeAt - now, maxWaitMs ?? Number.POSITIVE_INFINITY);
   if (Number.isFinite(wakeAt) || leases.some((lease) => holderOf(lease).id !== worker.id)) return { waitMs };
   const snapshot = snapshotOf(store);
-  const [next] = subscription.spans(PRIORITY_LEVELS, { after: snapshot.head, through: snapshot.head + 1 });
-  return { waitMs, interest: { ...snapshot, holdsForMs, wants: (kind) => next?.scope.includes(kind) === true } };
+  const [next] = subscription.rangesByEpoch(PRIORITY_LEVELS, { after: snapshot.head, through: snapshot.head + 1 });
+  return { waitMs, interest: { ...snapshot, maxWaitMs, wants: (kind) => next?.scope.includes(kind) === true } };
 }
 
 function takeLease(store: Store, worker: WorkerIdentity, limit: Limit): Lease | undefined {

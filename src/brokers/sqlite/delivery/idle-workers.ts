@@ -19,7 +19,7 @@ export interface WakeCondition extends StoreSnapshot {
   /** Tests whether events of a kind should wake the worker. If unset, no event does. */
   wants?: ((kind: Kind) => boolean) | undefined;
   /** The longest wait, set if the worker holds a lease. A release or retry in this process ends the wait early. */
-  holdsForMs?: number | undefined;
+  maxWaitMs?: number | undefined;
 }
 
 interface IdleWorker extends WakeCondition {
@@ -40,7 +40,7 @@ export class IdleWorkers {
     if (signal.aborted) return;
     const wakeup = new Wakeup();
     const idleWorker = { ...interest, checked: interest.head, wake: () => wakeup.wake() };
-    const woken = wakeup.wait(signal, interest.holdsForMs);
+    const woken = wakeup.wait(signal, interest.maxWaitMs);
     this.waiting.add(idleWorker);
     if (!this.watching) void this.watch();
     await woken;
@@ -51,7 +51,7 @@ export class IdleWorkers {
   }
 
   wakeLeaseHolders(): void {
-    for (const { holdsForMs, wake } of this.waiting) if (holdsForMs !== undefined) wake();
+    for (const { maxWaitMs, wake } of this.waiting) if (maxWaitMs !== undefined) wake();
   }
 
   private async watch(): Promise<void> {

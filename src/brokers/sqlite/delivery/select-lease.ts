@@ -153,11 +153,12 @@ export class LeaseSelection {
   private takeLog(levels: number[], through: number): boolean {
     const start = this.cursors[levels[0] as number] as number;
     let reached = start;
-    for (const span of this.loaded.subscription.spans(levels, { after: start, through })) {
-      for (let count = this.room; reached < span.through && this.room > 0 && this.examined < MAX_EXAMINED; count *= 4) {
-        reached = this.takePage({ ...span, after: reached }, Math.min(count, MAX_EXAMINED));
+    for (const range of this.loaded.subscription.rangesByEpoch(levels, { after: start, through })) {
+      const hasRoom = () => this.room > 0 && this.examined < MAX_EXAMINED;
+      for (let count = this.room; reached < range.through && hasRoom(); count *= 4) {
+        reached = this.takePage({ ...range, after: reached }, Math.min(count, MAX_EXAMINED));
       }
-      if (reached < span.through) break;
+      if (reached < range.through) break;
     }
     for (const level of levels) this.cursors[level] = reached;
     this.changes ||= reached - start >= CURSOR_STORE_DISTANCE;
@@ -165,9 +166,9 @@ export class LeaseSelection {
   }
 
   /** Takes up to `count` events from the range, and returns the position that the cursor can advance to. */
-  private takePage(span: SelectionRange, count: number): number {
+  private takePage(range: SelectionRange, count: number): number {
     const { store } = this;
-    const { positions, rest } = scanLog(store, span.scope, span, { count, bytes: this.limit.bytes - this.bytes });
+    const { positions, rest } = scanLog(store, range.scope, range, { count, bytes: this.limit.bytes - this.bytes });
     this.examined += positions.length === 0 && rest.after < rest.through ? 500 : positions.length;
     if (positions.length === 0) return rest.after;
     this.changes = true;
@@ -175,7 +176,7 @@ export class LeaseSelection {
     const handlings = JSON.parse(
       aggregateAt(store, 'json_group_object(position, json(handling)) FILTER (WHERE handling IS NOT NULL)', positions),
     ) as Record<number, EventHandling>;
-    const isPlain = !span.content && positions.length <= this.room && Object.keys(handlings).length === 0;
+    const isPlain = !range.content && positions.length <= this.room && Object.keys(handlings).length === 0;
     if (isPlain) {
       for (const position of positions) this.slots.push(position);
       this.keep(lines);
@@ -189,7 +190,7 @@ export class LeaseSelection {
         reached = position - 1;
         break;
       }
-      if (span.content && !span.content(event)) continue;
+      if (range.content && !range.content(event)) continue;
       const { dueAt = 0, ...note } = handlings[position] ?? {};
       if (dueAt > this.now) this.deferred.push({ position, dueAt });
       else {

@@ -30,13 +30,13 @@ export interface Backlog {
 
 export function countBacklog(store: Store, spans: SelectionRange[], budget = newFilterBudget()): Backlog {
   const total: Backlog = { count: 0, exact: true, first: Number.POSITIVE_INFINITY };
-  for (const span of spans) {
-    let { count, exact } = countLog(store, span.scope, span);
+  for (const range of spans) {
+    let { count, exact } = countLog(store, range.scope, range);
     if (count === 0) continue;
-    const { content, scope } = span;
+    const { content, scope } = range;
     const filters = content !== undefined && count <= Math.min(MAX_FILTERED.count, Math.max(SHORT, budget.left));
     if (filters) budget.left -= count;
-    let { positions, rest } = scanLog(store, scope, span, filters ? MAX_FILTERED : { ...MAX_FILTERED, count: 1 });
+    let { positions, rest } = scanLog(store, scope, range, filters ? MAX_FILTERED : { ...MAX_FILTERED, count: 1 });
     while (positions.length === 0 && rest.after < rest.through)
       ({ positions, rest } = scanLog(store, scope, rest, filters ? MAX_FILTERED : { ...MAX_FILTERED, count: 1 }));
     if (content) exact &&= filters && positions.length === count;

@@ -18,7 +18,7 @@ export function previewSeek(store: Store, name: string, start: Start): SeekPrevi
       to,
     ) + leasedPositions(store, name).filter((position) => position <= to).length;
   const history = levelsByCursor(loaded.cursors).flatMap(({ cursor, levels }) =>
-    loaded.subscription.spans(levels, { after: to, through: cursor }, []),
+    loaded.subscription.rangesByEpoch(levels, { after: to, through: cursor }, []),
   );
   const replayed = countBacklog(store, history);
   return {

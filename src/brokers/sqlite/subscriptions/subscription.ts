@@ -30,7 +30,7 @@ export class Subscription {
   }
 
   /** Splits a range at each position where the subscription's patterns or filter changed. */
-  spans(levels: readonly number[], range: Range, epochs = this.epochs): SelectionRange[] {
+  rangesByEpoch(levels: readonly number[], range: Range, epochs = this.epochs): SelectionRange[] {
     return splitByEpoch(range, epochs, this.state.definition).map(({ after, through, selection }) => ({
       after,
       through,
@@ -118,6 +118,6 @@ export function loadSubscriptions(store: Store): SubscriptionWithCursors[] {
 /** Returns the ranges of the log, up to `through`, that the subscription has not read yet. */
 export function unreadRanges({ subscription, cursors }: SubscriptionWithCursors, through: number): SelectionRange[] {
   return levelsByCursor(cursors).flatMap(({ cursor, levels }) =>
-    subscription.spans(levels, { after: cursor, through }),
+    subscription.rangesByEpoch(levels, { after: cursor, through }),
   );
 }

@@ -7,7 +7,7 @@ import { ruleForPatterns, TAP_PREFIX } from './rules.js';
 import { listQueueUrls } from './topology.js';
 
 const HEARTBEAT_MS = 60_000;
-/** A tap whose heartbeat is older than this is treated as abandoned. */
+/** A tail's rule and queue count as abandoned once their heartbeat is older than this. */
 const ABANDONED_MS = 15 * HEARTBEAT_MS;
 const RETENTION_SECONDS = 3600;
 const TARGET_ID = 'evt';
@@ -17,7 +17,7 @@ function spaceTag(processSpace = ''): string {
   return createHash('sha256').update(processSpace).digest('hex');
 }
 
-/** Deletes the rule before the queue, because `removeAbandonedTaps` finds a half-removed tap by its queue. */
+/** Deletes the rule before the queue, because a later cleanup finds leftovers by their queue. */
 async function removeTap(clients: Clients, url: string, EventBusName: string): Promise<void> {
   const events = await clients.events();
   const name = url.split('/').at(-1);
@@ -26,8 +26,8 @@ async function removeTap(clients: Clients, url: string, EventBusName: string): P
   await unlessGone(clients.sqs.deleteQueue({ QueueUrl: url }));
 }
 
-/** Removes the taps of crashed tails, and returns how many. A tap that this role may not remove is skipped. */
-export async function removeAbandonedTaps(clients: Clients): Promise<number> {
+/** Removes the rules and queues of crashed tails, as far as this role may, and returns the number of tails. */
+export async function removeAbandonedTailResources(clients: Clients): Promise<number> {
   const self = newWorkerInfo();
   const sweep = async (url: string) => {
     const { Tags = {} } = await clients.sqs.listQueueTags({ QueueUrl: url });
@@ -42,12 +42,12 @@ export async function removeAbandonedTaps(clients: Clients): Promise<number> {
 }
 
 /** A temporary rule that copies a bus's events to a temporary queue. */
-export interface Tap {
+export interface TailResources {
   queue: Queue;
   close(): Promise<void>;
 }
 
-export async function openTap(clients: Clients, bus: string, patterns: string[]): Promise<Tap> {
+export async function createTailResources(clients: Clients, bus: string, patterns: string[]): Promise<TailResources> {
   const { sqs } = clients;
   const events = await clients.events();
   await events.describeEventBus({ Name: bus });
