@@ -39,7 +39,7 @@ function secretIn({ url, password }: NamedContext): string | undefined {
   return /:\/\/[^@/]*:[^@/]*\?.*@/s.test(url) ? 'a password or a token' : undefined;
 }
 
-/** Adding the very same context again changes nothing, so that a set-up script can run twice. */
+/** Saves a context. Adding an identical context again succeeds, so that a set-up script can run twice. */
 export function addContext(name: string, given: NamedContext, { replace = false } = {}): NamedContext {
   checkOwn(checkName(name, 'context'));
   const context = { ...given, url: absoluteUrl(given.url) };

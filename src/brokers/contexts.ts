@@ -23,7 +23,6 @@ export interface Config {
   mask: string[];
 }
 
-/** The broker that a command acts on. */
 export interface Target {
   url: string;
   context?: string | undefined;
@@ -102,7 +101,7 @@ function readSecret(source: SecretSource, what: string): string {
   return text;
 }
 
-/** Returns the context's URL with its password. Without a user name, it is sent as a token, except on Redis. */
+/** Returns the context's URL with its password. A password without a user name becomes a token, except on Redis. */
 export function urlOf({ url, password }: NamedContext): string {
   if (!password) return url;
   const secret = encodeURIComponent(readSecret(password, 'password'));

@@ -5,7 +5,7 @@ import type { TakenLetters } from '../core/broker/taken.js';
 import { withTakenLetters } from '../core/dead-letters/taken.js';
 import { embeddedUrl } from './home.js';
 
-/** Uses the embedded store for the audit and taken letters of a broker that cannot store them itself. */
+/** Adds the audit and taken letters to a broker that cannot store them, by keeping them in the embedded store. */
 export function withLocalStore(broker: Broker, openLocal: () => Promise<Broker>): Broker {
   let opened: Promise<Broker> | undefined;
   const local = () => {

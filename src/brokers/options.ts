@@ -1,5 +1,5 @@
 export interface OpenOptions {
-  /** The default is the embedded store in the user's data folder. */
+  /** The broker's URL. The default is the embedded store in the user's data folder. */
   url?: string | undefined;
   apiKey?: string | undefined;
   readOnly?: boolean | undefined;

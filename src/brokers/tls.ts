@@ -5,7 +5,6 @@ export function serverNameOf(host: string): { servername?: string } {
   return isIP(host) ? {} : { servername: host };
 }
 
-/** Returns a hint if the connection failed because of a certificate. */
 export function trustHint(problem: string): string | undefined {
   return /certificate/i.test(problem) ? 'To trust a private authority, set NODE_EXTRA_CA_CERTS.' : undefined;
 }

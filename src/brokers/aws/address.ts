@@ -36,7 +36,6 @@ export function parseAddress(text: string): Address {
   return address;
 }
 
-/** Returns the resource's name from an ARN, without a function's version or alias. */
 export function nameInArn(arn: string): string {
   const [, , service, , , ...resource] = arn.split(':');
   return (service === 'lambda' ? resource[1] : resource.at(-1)?.split('/').at(-1)) ?? arn;

@@ -14,9 +14,9 @@ export interface Clients {
 
 const PACKAGES = ['@aws-sdk/client-sqs', '@aws-sdk/client-eventbridge', '@aws-sdk/client-lambda'];
 
-/** Longer than SQS's longest long poll. */
+/** The timeout must be longer than SQS's longest long poll. */
 const REQUEST_TIMEOUT_MS = 30_000;
-/** Longer than Lambda's longest function timeout. */
+/** The timeout must be longer than the longest that a Lambda function may run. */
 export const INVOKE_TIMEOUT_MS = 16 * 60_000;
 const REQUESTS_AT_ONCE = 16;
 const DELIVERING = ['lambda:Invoke', 'sqs:SendMessageBatch', 'events:PutEvents'];
@@ -31,7 +31,7 @@ export async function openClients(region: string): Promise<Clients> {
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
   const load = <Driver>(driver: () => Promise<Driver>) => loadOptionalDriver('AWS', PACKAGES, driver);
   const { SQS } = await load(() => import('@aws-sdk/client-sqs'));
-  // A queue's URL names a public host even behind a private endpoint, and the SDK would send requests there.
+  // By default the SDK sends to the host in a queue's URL, which is public and would bypass a private endpoint.
   const sqs = new SQS({ region, requestHandler, useQueueUrlAsEndpoint: false });
 
   const opened: { destroy(): void }[] = [];
@@ -93,7 +93,6 @@ export async function allPages<Item>(
   return all;
 }
 
-/** Makes a request for each item, a few at a time. The results are in the items' order. */
 export async function forEachItem<Item, Result>(
   items: readonly Item[],
   request: (item: Item) => Promise<Result>,

@@ -18,7 +18,6 @@ const QUEUES_AT_ONCE = 4;
 
 export function awsDeadLetters(region: Region): { deadLetters: NativeDeadLetters<HeldLetter>; close(): Promise<void> } {
   const redelivery = new Redelivery(region);
-  /** The messages that are currently hidden, by queue URL. */
   const hiddenByQueue = new Map<string, HiddenMessages>();
   let lingering: NodeJS.Timeout | undefined;
   const turns = new Semaphore();

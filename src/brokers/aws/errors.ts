@@ -8,7 +8,7 @@ interface AwsError extends NodeJS.ErrnoException {
   $metadata?: { httpStatusCode?: number };
 }
 
-/** `action` is the IAM name of the action, and `resource` is the queue, function, rule or bus in the request. */
+/** Converts an AWS error to an EvtError. `action` is the request's IAM action, such as `lambda:Invoke`. */
 export function translate(cause: unknown, action: string, resource: string | undefined, regionUrl: string): EvtError {
   if (cause instanceof EvtError) return cause;
   const { name, code, $metadata } = cause as AwsError;
@@ -21,7 +21,7 @@ export function translate(cause: unknown, action: string, resource: string | und
       cause,
     });
   if (DENIED.test(name) || status === 403) {
-    // On a bad signature AWS echoes the signed request, with its session token, after the first line.
+    // Only the first line is shown: after a bad signature, the rest echoes the request and its session token.
     return new EvtError('denied', `AWS denies ${request}: ${said.split('\n', 1)[0]}`, {
       hint: /^(lambda|events):List/.test(action)
         ? 'Allow it, or add only=sqs to the URL to work on queues alone.'
@@ -39,7 +39,7 @@ export function translate(cause: unknown, action: string, resource: string | und
   return new EvtError('failed', `AWS refuses ${request}: ${said}`, { cause });
 }
 
-/** Returns an error if the request may have taken effect. It omits `cause`, which would make the SDK retry. */
+/** Returns an error if a failed request may still have taken effect. It has no `cause`, so the SDK will not retry. */
 export function unanswered(cause: unknown, action: string): EvtError | undefined {
   const { code = '', name, message, $metadata } = cause as AwsError;
   const status = $metadata?.httpStatusCode;

@@ -12,7 +12,7 @@ export const MAX_HELD = 100_000;
 const MESSAGES_A_SECOND = 100;
 const MAX_RECEIVERS = 8;
 const RENEW_MS = 1500;
-/** Bounds a search of a queue that keeps filling: it stops at twice SQS's count plus this many messages. */
+/** A search of a queue that keeps filling stops after twice the count that SQS reported, plus this many messages. */
 const UNCOUNTED_ALLOWANCE = 1000;
 
 interface Held {
@@ -27,7 +27,7 @@ interface Held {
 export class HiddenMessages {
   readonly held = new Map<string, Held>();
   private readonly spool = new Spool();
-  /** Whether the last search either found what it wanted or saw as many messages as SQS counts. */
+  /** Whether the last search found all the wanted messages, or else saw as many messages as SQS reports. */
   sawAll = true;
   /** Until this time, messages that the last search missed count as absent, so the queue is not searched again. */
   private searchedUntil = 0;
@@ -119,7 +119,6 @@ export class HiddenMessages {
     this.held.set(MessageId, { page, handle: ReceiptHandle, sentAt: Number(Attributes?.SentTimestamp), until });
   }
 
-  /** Extends the visibility timeouts that end within `withinMs`. */
   private async renew(ids: string[], withinMs = 2.5 * RENEW_MS, seconds = HOLD_SECONDS): Promise<void> {
     const now = performance.now();
     const due = ids.filter((id) => (this.held.get(id)?.until ?? Number.POSITIVE_INFINITY) < now + withinMs);

@@ -90,7 +90,7 @@ export async function openAws(url: string, options: OpenOptions): Promise<Broker
   return foreignBroker({
     binding: SQS_BINDING,
     target: spell({ bus, queue, prefix, account }),
-    // The origin includes the account, so letters taken from staging never go to a production queue of the same name.
+    // The origin includes the account, so a staging letter is never replayed to a production queue of the same name.
     origin: spell({ account }),
     traits: TRAITS,
     reader: tailing?.reader,

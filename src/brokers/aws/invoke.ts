@@ -8,7 +8,7 @@ import type { Region } from './topology.js';
 
 export type InvocationType = 'RequestResponse' | 'Event';
 
-/** Prefers a synchronous invocation, whose failure evt can see. An on-success destination needs an asynchronous one. */
+/** Invokes synchronously where possible, so that evt sees failures. An on-success destination needs an async call. */
 export async function invocationTypeOf(region: Region, arn: string): Promise<InvocationType> {
   const lambda = await region.clients.lambda();
   const config = await unlessGone(lambda.getFunctionEventInvokeConfig({ FunctionName: arn }));

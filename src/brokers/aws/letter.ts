@@ -22,7 +22,6 @@ export interface Resendable {
 
 export interface HeldLetter {
   key: string;
-  /** The URL of the dead-letter queue. */
   location: string;
   message: Message;
   resendable: Resendable;
@@ -38,7 +37,7 @@ interface Failure extends Partial<Pick<Resendable, 'origin' | 'groupId'>> {
 
 const theOnly = <Item>(items: Item[]) => (items.length === 1 ? items[0] : undefined);
 
-/** Returns the ARN to invoke: the version or alias that all the consumer's rules target, or else its plain ARN. */
+/** Returns the function's ARN, with a version or alias if all of its rules target the same version or alias. */
 export function invokedArn({ arn, ruleTargets }: Consumer): string {
   return theOnly([...new Set(ruleTargets.map(({ targetArn }) => targetArn))]) ?? arn;
 }
@@ -66,7 +65,7 @@ function undelivered(text: (name: string) => string | undefined, owners: Consume
   };
 }
 
-/** Describes the body if it is a notification that SNS dead-lettered, or Lambda's report of a failed invocation. */
+/** Names the kind of body, if it is a dead-lettered SNS notification or Lambda's report of a failed invocation. */
 function otherSenderOf(body: string): string | undefined {
   if (body.includes('"requestContext"') && body.includes('"requestPayload"'))
     return "A Lambda function's report of a failed invocation";
@@ -84,7 +83,7 @@ function read({ Body, Attributes = {}, MessageAttributes = {} }: Received, queue
   const other = otherSenderOf(Body);
   if (text('RequestID') && (text('ErrorMessage') ?? text('ErrorCode'))) {
     const error = text('ErrorMessage') ?? `Status ${text('ErrorCode')}`;
-    // A body with `Records` is an SNS event that a function failed to handle, not a notification that SNS gave up on.
+    // An SNS body with `Records` was delivered to a function, so the failure is the function's and not SNS's.
     const isFunctions = other === undefined || Body.includes('"Records"');
     return {
       owner: isFunctions ? theOnly(topology.functionsFailingTo(queue)) : undefined,

@@ -18,7 +18,7 @@ export function whyUnlistable({ name, isFifo, redrive, depth }: Queue): string |
   return undefined;
 }
 
-/** Returns a refusal if every queue that has messages is one that cannot be listed. */
+/** Refuses the listing if none of the non-empty queues can be listed. */
 export function listingCaution(queues: Queue[], name: string | undefined): Caution | undefined {
   const filled = queues.filter(({ depth }) => totalOf(depth) > 0);
   if (!filled[0] || !filled.every(whyUnlistable)) return undefined;

@@ -1,4 +1,3 @@
-// Converts an SQS message to the shape that all foreign brokers share, and converts edited headers back to attributes.
 import type { MessageAttributeValue } from '@aws-sdk/client-sqs';
 import { HEADER_PREFIX } from '../../core/events/headers.js';
 import type { Binding, Header, Message } from '../../core/messages/message.js';

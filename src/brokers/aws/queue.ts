@@ -117,7 +117,7 @@ export class Queue {
     return this.depth;
   }
 
-  /** Each receive counts against the queue's redrive policy, however briefly it hides the message. */
+  /** Receives messages. Every receive counts towards the redrive policy's limit, even if the message is released. */
   async receive(
     options: { most?: number; hideSeconds: number; waitSeconds: number },
     abortSignal?: AbortSignal,
@@ -164,7 +164,7 @@ export class Queue {
       } catch (error) {
         if (!isKind(error, 'failed')) throw error;
         if (batch.length === 1) return [{ refusal: error.message }];
-        // One bad message can get a whole request refused, and must not hold back the others.
+        // One bad message can make SQS refuse the whole batch, so each message is sent again on its own.
         return (await forEachItem(batch, (message) => sendBatch([message]), 1)).flat();
       }
     };

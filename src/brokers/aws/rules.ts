@@ -32,7 +32,7 @@ export function patternsOfRule(eventPattern: string | undefined): string[] {
   return patterns.includes('*') ? ['*'] : patterns;
 }
 
-/** Builds a narrow event pattern that covers the patterns' types, so that AWS bills for few unwanted events. */
+/** Builds the narrowest EventBridge pattern that covers the evt patterns, because AWS bills for each matched event. */
 export function ruleForPatterns(patterns: string[]): string {
   const types = patterns.map((pattern) => {
     const segments = segmentsOf(pattern);

@@ -10,7 +10,7 @@ function kindOf({ arn, queue }: Consumer, isDeadLetterQueue: boolean): string {
   return serviceInArn(arn) === 'lambda' ? 'function' : 'target of a rule';
 }
 
-/** Counts a consumer's dead letters. A shared dead-letter queue is counted apart, as SQS cannot count by source. */
+/** Counts a consumer's dead letters. Those in a shared queue are `uncounted`, because SQS cannot count by source. */
 function deadOf(topology: Topology, consumer: Consumer): Pick<SubscriptionInfo, 'dead' | 'deadExact' | 'uncounted'> {
   if (consumer.queue && topology.isFinalDeadLetterQueue(consumer))
     return { dead: totalOf(consumer.queue.depth), deadExact: false };

@@ -12,7 +12,7 @@ const ABANDONED_MS = 15 * HEARTBEAT_MS;
 const RETENTION_SECONDS = 3600;
 const TARGET_ID = 'evt';
 
-/** Hashes the id of a PID namespace, because tags allow few characters and other users can read them. */
+/** Hashes a PID namespace's id for use as a tag, because tags allow only some characters and others can read them. */
 function spaceTag(processSpace = ''): string {
   return createHash('sha256').update(processSpace).digest('hex');
 }
@@ -26,7 +26,7 @@ async function removeTap(clients: Clients, url: string, EventBusName: string): P
   await unlessGone(clients.sqs.deleteQueue({ QueueUrl: url }));
 }
 
-/** Removes the rules and queues of crashed tails, as far as this role may, and returns the number of tails. */
+/** Removes the rules and queues that crashed tails left, where permitted. Returns how many tails were cleaned up. */
 export async function removeAbandonedTailResources(clients: Clients): Promise<number> {
   const self = newWorkerInfo();
   const sweep = async (url: string) => {
@@ -41,7 +41,6 @@ export async function removeAbandonedTailResources(clients: Clients): Promise<nu
   return swept.filter(Boolean).length;
 }
 
-/** A temporary rule that copies a bus's events to a temporary queue. */
 export interface TailResources {
   queue: Queue;
   close(): Promise<void>;

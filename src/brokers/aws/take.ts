@@ -20,7 +20,7 @@ export function awsTakeover(region: Region): NativeTakeover<HeldLetter> {
       const topology = await region.topology();
       if (name !== undefined && !topology.find(name))
         throw noSubscription(name, topology.consumers.map((consumer) => consumer.name).sort());
-      // SQS's count can be a minute old, so a queue that SQS reports as empty is still offered.
+      // A queue is included even if SQS reports it as empty, because that count can be a minute old.
       return (await region.deadLetterQueues(name)).map(({ name: queue, depth }) =>
         totalOf(depth) > 0
           ? { queue, count: totalOf(depth) }

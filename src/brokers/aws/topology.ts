@@ -3,7 +3,7 @@ import { allPages, type Clients, forEachItem } from './clients.js';
 import { Queue, unlessGone } from './queue.js';
 import { type RuleTarget, readRuleTargets, TAP_PREFIX } from './rules.js';
 
-/** A queue, a function, or another target of a rule. */
+/** Anything that receives messages: a queue, a function, or another target of a rule. */
 export interface Consumer {
   name: string;
   arn: string;
@@ -13,7 +13,6 @@ export interface Consumer {
   ruleTargets: RuleTarget[];
 }
 
-/** The region's queues, functions and rule targets, and the dead-letter queues that they use. */
 export class Topology {
   readonly consumers: Consumer[];
   readonly readAt = performance.now();
@@ -165,7 +164,7 @@ export class Region {
     this.latest = undefined;
   }
 
-  /** Returns the dead-letter queues for `name` (a subscription or a dead-letter queue), or all, with fresh counts. */
+  /** Returns a subscription's dead-letter queues, the dead-letter queue called `name`, or all. Counts are fresh. */
   async deadLetterQueues(name: string | undefined): Promise<Queue[]> {
     const topology = await this.topology();
     const chosen = topology.consumers.filter((consumer) =>

@@ -93,7 +93,7 @@ export function awsWriter(region: Region): Writer {
     if (address.bus === undefined)
       throw invalid('Nothing says where to publish', 'Add ?bus=NAME or ?queue=NAME to the URL, or give --to QUEUE.');
     const entries = events.map((event) => busEntry(event, whole));
-    // EventBridge confirms an event for a bus that does not exist, and drops it.
+    // The bus is checked first, because EventBridge reports success for an event sent to a bus that does not exist.
     if (!busExists) await (await clients.events()).describeEventBus({ Name: address.bus });
     busExists = true;
     return () => putEvents(entries);

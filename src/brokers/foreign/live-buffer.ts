@@ -3,7 +3,6 @@ import type { MessagePage } from '../../core/foreign/port.js';
 import type { Message } from '../../core/messages/message.js';
 import { sleep, Wakeup } from '../../core/time/waiting.js';
 
-/** The most messages and bytes that are buffered for a slow reader. */
 const BACKLOG: Limit = { count: 500_000, bytes: 128 * 1024 * 1024 };
 /** The approximate memory that a message's objects use in addition to its bytes. */
 const MESSAGE_OVERHEAD_BYTES = 500;
@@ -45,7 +44,6 @@ export class LiveBuffer {
     this.wakeup.wake();
   }
 
-  /** Makes `pages` throw this error after it has yielded the buffered events. */
   fail(error: unknown): void {
     this.failure = { error };
     this.wakeup.wake();

@@ -35,7 +35,7 @@ export class Connection {
     readonly driver: Driver,
     readonly client: KurrentDBClient,
     readonly target: string,
-    /** The stream to read and to append to when no other is named. */
+    /** The default stream for reads and appends. */
     readonly stream: string | undefined,
   ) {}
 

@@ -45,7 +45,7 @@ export interface Entry {
 
 export type Read = {
   backward?: boolean;
-  /** Without a count, the read is a subscription that starts after `from`. */
+  /** The most entries to read. If undefined, the read is a live subscription that starts after `from`. */
   count?: number | undefined;
 } & (
   | { stream: string; from: 'start' | 'end' | number }
@@ -143,7 +143,7 @@ export async function* readEntries(
     if (!record) return;
     bytes += event?.data.length ?? 0;
     if (batch.push({ record, event }) >= limit.count || bytes >= limit.bytes) call.pause();
-    // Waking on the next turn of the event loop lets entries from the same packets join the batch.
+    // The reader wakes on the next turn of the event loop, so that entries that arrived together share a batch.
     if (batch.length === 1) setImmediate(() => wakeup.wake());
   });
   try {

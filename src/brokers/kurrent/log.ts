@@ -26,7 +26,7 @@ export class Log {
       ?.record;
   }
 
-  /** Returns the mark of the last entry at or before a position. */
+  /** Returns the location of the last entry at or before a position. */
   async locationAt(logPosition: LogPosition): Promise<RecordLocation | undefined> {
     if (logPosition.commit < 0n) return undefined;
     if (this.scope.stream === undefined) return { logPosition, revision: 0 };

@@ -11,10 +11,9 @@ import { type Binding, type Header, type Message, textHeader } from '../../core/
 import { extensionName } from '../foreign/extension-names.js';
 import type { Proposed, Recorded } from './grpc-calls.js';
 
-/** The source of an event whose metadata has no source. */
 const SOURCE = '/kurrentdb';
 const UUID = /^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
-/** The metadata names under which the server's projections look for these attributes. */
+/** The metadata keys in which the server's projections expect the correlation and causation ids. */
 const NATIVE_NAMES = new Map([
   ['correlationid', '$correlationId'],
   ['causationid', '$causationId'],

@@ -11,14 +11,14 @@ export function letterOf(group: Group, { record, event }: Entry): NativeLetter {
   const reason = String(
     metadataOf(record).find(({ name }) => String(name) === 'reason')?.decoded || 'Parked without a reason',
   );
-  // The server puts one fixed line before the reason that the consumer gave.
+  // Strips the fixed line that the server puts before the consumer's own reason.
   const error = reason.replace(/^Client explicitly NAK'ed message\.\s+(?=\S)/, '');
   const retries = /^Reached retry count of (\d+)/.exec(error)?.[1];
   return {
     // The id is derived from the linked event, so it does not change if the event is parked again.
     id: `parked-${createHash('sha256').update(`${group.name}\n`).update(record.data).digest('hex').slice(0, 12)}`,
     location: group.name,
-    // Revisions in a parked stream keep rising after a replay, so the oldest is seldom 0.
+    // The key is the revision in the parked stream. Revisions do not restart from 0 after a replay.
     key: String(record.revision),
     subscription: group.name,
     error,

@@ -1,19 +1,17 @@
 import type { Position } from '../../core/broker/log.js';
 import { invalid, quoted } from '../../core/errors.js';
 
-/** A position in `$all`. */
 export interface LogPosition {
   commit: bigint;
   prepare: bigint;
 }
 
-/** The position that a server before 22.10 reports for an event that is read from its own stream. */
+/** Servers before 22.10 report this placeholder position for events that are read from a stream, not from `$all`. */
 export const NO_POSITION = 2n ** 64n - 1n;
 
 /** The position before every event, which is also the head of an empty log. */
 export const ORIGIN: LogPosition = { commit: -1n, prepare: -1n };
 
-/** Formats a position in KurrentDB's own notation. */
 export function formatPosition({ commit, prepare }: LogPosition): Position {
   return `C:${commit}/P:${prepare}`;
 }

@@ -36,10 +36,10 @@ function pager({ stream, category, meta: wantsMeta }: ReadQuery): (entries: Entr
   };
 }
 
-/** Where a read begins. Without a mark, the read begins at the first entry. */
+/** Where a read begins. Without a location, the read begins at the first entry. */
 interface Cursor {
   location: RecordLocation | undefined;
-  /** Whether the entry at the mark is still to be read. */
+  /** Whether the entry at `location` is still to be read. */
   includes: boolean;
 }
 
@@ -122,7 +122,7 @@ export function kurrentReader(connection: Connection, { onConnection }: OpenOpti
             const isBehind =
               through && (!cursor.location || cursor.includes || log.compare(cursor.location, through) < 0);
             if (isBehind) yield* advance(log.forward(cursor.location), through);
-            // Subscribes from the head, so that the server does not scan the history that was just read.
+            // Moves the cursor to the end of the history just read, so that the subscription does not scan it again.
             if (isBehind && Date.now() <= until) Object.assign(cursor, { location: through, includes: false });
             if (isLive) yield* live();
             return;

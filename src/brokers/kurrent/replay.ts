@@ -32,7 +32,7 @@ function refuseChanges(isEdited: boolean, to: string | undefined, name: string):
   );
 }
 
-/** Refuses a selection that skips an older parked message, because the server would replay that message too. */
+/** Refuses a replay that leaves out an older parked message, because the server would replay that message too. */
 async function reviewReplay(connection: Connection, move: NativeMove, record: string): Promise<MoveReview> {
   const groups = new Map((await listGroups(connection)).map((group) => [group.name, group]));
   const next = new Map<Group, number>();
@@ -96,7 +96,7 @@ async function replayThrough(connection: Connection, letters: Parked[]): Promise
       ? client.replayParkedMessagesToAll(groupName, { stopAt })
       : client.replayParkedMessagesToStream(eventSource, groupName, { stopAt }),
   );
-  // The server answers before the replay begins, and ignores the request while another replay runs.
+  // Polls for completion: the server answers before it replays, and ignores the request during another replay.
   const isDone = async () => (await oldestParked(connection, group)) >= stopAt || undefined;
   if (!(await poll(isDone, AbortSignal.timeout(CONFIRM_MS))))
     throw new EvtError('timeout', `The server accepted the replay of ${name}, but had not carried it out after 30s`);

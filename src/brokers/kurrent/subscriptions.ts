@@ -12,7 +12,7 @@ export type Group = Awaited<ReturnType<KurrentDBClient['listAllPersistentSubscri
 
 export const ALL = '$all';
 
-/** Lists all groups, or the named one. `name` is compared whole, as both of its parts may contain slashes. */
+/** Lists all groups, or the named group. `name` is not split, because STREAM and GROUP may both contain slashes. */
 export async function listGroups(connection: Connection, name?: string): Promise<Group[]> {
   const groups = await connection.request('list persistent subscriptions', (client) =>
     client.listAllPersistentSubscriptions().catch((error: { type?: string }) => {
@@ -56,7 +56,7 @@ async function pendingOf(connection: Connection, group: Group): Promise<number |
   const startFrom = settings.startFrom === 'start' ? 0n : settings.startFrom;
   const checkpoint = stats.lastCheckpointedEventRevision ?? -1n;
   const next = checkpoint >= 0n ? checkpoint + 1n : startFrom;
-  // The group's last known event shows only how far the group has read, so the stream's head is fetched.
+  // The stream's head is fetched, because the group's statistics show only how far the group has read.
   const head = await new Log(connection, { stream: group.eventSource }).head().catch(() => null);
   if (head === undefined) return stats.retryBufferCount;
   if (head === null || typeof next !== 'bigint') return null;

@@ -53,7 +53,7 @@ export function parseAddress(text: string): Address {
   const heartbeat = parameters.get('heartbeat') ?? '30';
   if (!/^\d{1,4}$/.test(heartbeat)) throw invalid('The parameter "heartbeat" must be a number of seconds');
 
-  // When the AMQP port is not the default, the default management port may belong to another broker.
+  // The management URL is guessed only for the default AMQP port. Otherwise the guess could reach another broker.
   const usual = port === PORTS[protocol] ? MANAGEMENT[protocol](url.hostname.toLowerCase()) : undefined;
   const given = parameters.get('management') ?? usual;
   const management = given === undefined ? undefined : parseManagement(given, login);

@@ -13,7 +13,7 @@ interface Contents {
 }
 
 export class Capacity {
-  /** The contents of each limited queue after the last batch. */
+  /** The contents of each queue that has a length limit, as of the last replayed batch. */
   private readonly known = new Map<string, Contents>();
 
   constructor(

@@ -83,7 +83,7 @@ export class AmqpClient {
     });
   }
 
-  /** Returns live counts where possible. A queue with `expires` is not queried, as that would reset its expiry. */
+  /** Returns live counts where possible. A queue with `expires` is not queried, as that would postpone its expiry. */
   async countsOf(queue: Queue): Promise<{ ready: number | null; consumers: number | null; isLive: boolean }> {
     try {
       if (!queue.exclusive && queue.limit('expires') === undefined)
@@ -116,7 +116,7 @@ export class AmqpClient {
     connection.on('error', failAll).on('close', () => {
       this.connecting = undefined;
     });
-    // The server has stopped reading this connection, so no request would be answered.
+    // Pending requests are failed, because the server stops reading from a blocked connection.
     connection.on('blocked', (reason: string) => {
       failAll(
         new EvtError('unreachable', `RabbitMQ at ${this.address.target} blocks publishers: ${reason}`, {

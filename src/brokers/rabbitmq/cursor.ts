@@ -41,7 +41,7 @@ function unackedOf(message: Message, options: CursorOptions): UnackedMessage {
     failure: withFailures ? failureOf(message, death, subscription) : undefined,
     subscription,
     exchange,
-    // A key that is just the dead-letter queue's name means nothing to a consumer, so the failed queue's is used.
+    // A routing key that only names the dead-letter queue is replaced with the name of the queue that failed.
     routingKey: exchange === '' && routingKey === queue ? subscription : routingKey,
     replays: replaysOf(message),
     properties,

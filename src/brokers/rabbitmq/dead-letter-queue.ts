@@ -27,7 +27,7 @@ export class DeadLetterQueue {
 
   constructor(private readonly client: AmqpClient) {}
 
-  /** Yields every message. For a slow caller, messages are copied to disk so that they can be requeued in time. */
+  /** Yields every message. If the caller is slow, the rest are copied to disk so that they can be requeued promptly. */
   async *list(owned: OwnedQueue, { limit, signal, onHidden }: PassOptions): AsyncGenerator<UnackedMessage[]> {
     const unlock = await this.lock.acquire();
     try {
@@ -81,7 +81,7 @@ export class DeadLetterQueue {
     }
   }
 
-  /** Passes the messages with these fingerprints to `use`. Returns true if another reader may hold missing ones. */
+  /** Passes the messages with these fingerprints to `use`. Returns true if another reader may hold any not found. */
   fetch(owned: OwnedQueue, keys: string[], use: (found: UnackedMessage[]) => Promise<void>): Promise<boolean> {
     // Messages with equal fingerprints are identical in every byte, so they are interchangeable.
     const wanted = new Map<string, number>();
@@ -120,7 +120,6 @@ export class DeadLetterQueue {
     });
   }
 
-  /** Acknowledges messages of the current pass. */
   async remove(letters: UnackedMessage[]): Promise<void> {
     await (this.cursor as Cursor).scan.remove(letters.map(({ tag }) => tag));
   }

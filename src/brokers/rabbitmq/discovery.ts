@@ -12,7 +12,7 @@ async function isDelay(client: AmqpClient, topology: Topology, queue: Queue): Pr
   const hasTtl = queue.limit('message-ttl') !== undefined;
   const isConsumed = async (one: Queue) => Boolean((await client.countsOf(one)).consumers);
   if (isNamedDelay(queue.name)) return !(await isConsumed(queue));
-  // A queue that feeds a dead-letter or delay queue is taken for a work queue, even with a TTL and no consumer.
+  // A queue that dead-letters into a dead-letter or delay queue counts as a work queue, even if it has a TTL.
   if (next.some((other) => topology.isDeclaredDead(other) || isNamedDelay(other.name))) return false;
   if (!hasTtl || (await isConsumed(queue))) return false;
   for (const other of next) if (topology.takesTraffic(other) || (await isConsumed(other))) return true;

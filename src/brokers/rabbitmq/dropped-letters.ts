@@ -6,7 +6,7 @@ import type { Topology } from './topology.js';
 
 const isLiteral = (key: KeyPattern) => key.every((word) => typeof word === 'string');
 
-/** Returns the keys that reach the queue and for which its dead-letter exchange has no route. */
+/** Returns the queue's binding keys for which its dead-letter exchange has no route. */
 function droppedKeysOf(topology: Topology, queue: Queue): string[] {
   const { routes } = topology;
   const bindings = topology.inboundOf(queue.name);

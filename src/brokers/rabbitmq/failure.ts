@@ -21,13 +21,13 @@ export type Failure = Pick<Letter, 'error' | 'attempts' | 'failedAt' | 'rounds'>
 
 const textOrUndefined = (value: unknown) => (typeof value === 'string' ? value : undefined);
 
-/** Returns the `x-death` entries, newest first. */
+/** Returns the entries of the `x-death` header, which RabbitMQ keeps newest first. */
 function deathsOf({ properties }: Message): XDeath[] {
   const deaths = properties.headers?.['x-death'];
   return Array.isArray(deaths) ? deaths.filter((death) => typeof death?.queue === 'string') : [];
 }
 
-/** Returns the `x-death` entry for the failure. Expiries are skipped, as they usually come from a delay queue. */
+/** Returns the `x-death` entry for the failure. It prefers one that is no expiry, as delay queues also add those. */
 export function failingDeathOf(message: Message): XDeath | undefined {
   const deaths = deathsOf(message);
   return deaths.find(({ reason }) => reason !== 'expired') ?? deaths.at(-1);

@@ -1,4 +1,4 @@
-// Reaches into amqplib to read and write properties as raw bytes, as it rounds 64-bit integers and loses number types.
+// Uses amqplib's internals to keep properties as raw bytes, because its parser rounds and retypes numbers.
 import type { Socket } from 'node:net';
 import type { Channel, ChannelModel, ConfirmChannel, Message } from 'amqplib';
 
@@ -30,13 +30,13 @@ const PUBLISH = 40;
 const MANDATORY = 1;
 const FRAME_START = 7;
 const FRAME_END = 0xce;
-/** The class, the weight and the body's size come before the properties. */
+/** The offset of the properties in a content header frame, after the class id, weight and body size. */
 const HEADER_START = 12;
 
 export function keepRawProperties(model: ChannelModel): void {
   const connection = model.connection as unknown as Internals;
   const receive = connection.recvFrame.bind(connection);
-  // `recvFrame` is recursive, and only its innermost call sees `bytes` begin at the returned frame.
+  // `recvFrame` calls itself, and `bytes` starts at the returned frame only in the innermost call.
   connection.recvFrame = () => {
     const { bytes } = connection.unparsed;
     const frame = receive();

@@ -93,7 +93,7 @@ export async function listingOf(client: AmqpClient, topology: Topology, name: st
   return listing;
 }
 
-/** Returns a refusal if every queue that holds letters is left out of the listing. */
+/** Returns why the listing is refused, if no queue that holds letters can be listed. */
 export function refusalOf({ omissions, hasMessages }: Listing): string | undefined {
   const reasons = omissions.filter(({ hidesLetters }) => hidesLetters).map(({ why }) => why);
   return hasMessages || reasons.length === 0 ? undefined : `Cannot list: ${reasons.join(' ')}`;

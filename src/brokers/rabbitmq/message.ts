@@ -1,4 +1,3 @@
-// Converts an AMQP message to the shape that all foreign brokers share, and converts an edited message back.
 import type { AttributeValue } from '../../core/events/cloud-event.js';
 import type { Binding, Header, Message } from '../../core/messages/message.js';
 import {
@@ -56,7 +55,7 @@ function decode(type: string, bytes: Buffer): AttributeValue | undefined {
   return BigInt.asIntN(32, integer) === integer ? Number(integer) : String(integer);
 }
 
-/** Values of these types start with their length. */
+/** The tags of the AMQP field types whose values start with a length prefix. */
 const SIZED_TYPES = 'SxAF';
 
 function headerOf([name, tagged]: [string, string]): Header {
@@ -65,7 +64,7 @@ function headerOf([name, tagged]: [string, string]): Header {
   return { name: Buffer.from(name, 'latin1'), value, type, decoded: decode(type, value) };
 }
 
-/** Returns a header's value in wire format. A header without a type was written by an edit. */
+/** Returns a header's value in wire format. An edited header has no type, so its type is inferred from the value. */
 function taggedValueOf({ value, type, decoded }: Header): string {
   const bytes = value.toString('latin1');
   if (type !== undefined) return SIZED_TYPES.includes(type) ? type + textHeader(bytes).slice(1) : type + bytes;

@@ -7,6 +7,6 @@ function hasWord(words: string): (name: string) => boolean {
 export const isNamedDead = hasWord('dead|deadletters?|deadlettered|dlq|dlx|parked|parking.?lot|poison');
 export const isNamedDelay = hasWord('retry|retries|delay|delayed|wait|later|backoff|scheduled|deferred');
 export const isNamedCopy = hasWord('audit|copy|archive|log|logs|backup|trace');
-/** A weak hint, as work queues have such names too. It never justifies removing a message without a copy. */
+/** Whether the name hints at failures. Work queues have such names too, so this alone never justifies a purge. */
 export const isNamedFailed = hasWord('errors?|failed|failures?');
 export const suggestsFailures = (name: string) => isNamedDead(name) || isNamedFailed(name);

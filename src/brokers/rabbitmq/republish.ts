@@ -32,7 +32,7 @@ export interface Republishable extends Route {
   body: Buffer;
 }
 
-/** Headers removed on replay, as they would use up the message's attempts, misroute it or mark it a duplicate. */
+/** Headers that a replay removes, because they would carry over old attempts, misroute or deduplicate the message. */
 const DROPPED_HEADER =
   /^(?:BCC|x-(?:death|(?:first|last)-death-.*|(?:delivery|acquired|retry)-count|retries|deduplication-header))$/;
 
@@ -50,8 +50,8 @@ function queuesAfterFailure(topology: Topology, start: Queue, keys: string[]): s
 }
 
 /**
- * Whether a replay can reach `target` by a BCC header, which needs no configure permission. It cannot if `key`
- * names another queue, or if the BCC, which the server keeps as a second key, would reroute a later failure.
+ * Whether a replay can be routed to `target` with a BCC header, which needs no configure permission.
+ * BCC is unsafe if `key` names another queue, or if the extra routing key would reroute a later failure.
  */
 function isBlindCopySafe(topology: Topology, target: Queue, key: string): boolean {
   if (key === target.name) return true;
@@ -130,7 +130,7 @@ export class Republisher {
     for (const sending of outgoingLetters) {
       const { routingKey: key, properties } = sending.letter;
       if (!safeKeys.has(key)) safeKeys.set(key, isBlindCopySafe(topology, target, key));
-      // A message with a CC header is sent through a fanout exchange, which ignores CC, so the header can be kept.
+      // A message with a CC header goes through a fanout exchange, which ignores CC, so no other queue gets a copy.
       const hasCopies = properties.includes('\x02CCA');
       const exchange = safeKeys.get(key) && !hasCopies ? '' : await this.exchangeFor(name);
       const canDoWithout = () => safeKeys.get(key) && queuesAfterFailure(topology, target, [key]).length > 0;

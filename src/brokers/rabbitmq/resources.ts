@@ -29,7 +29,7 @@ export interface Resource {
   type: string;
   /** Reads a setting from the arguments, or else from the policy. `name` has no `x-` prefix. */
   setting(name: string): unknown;
-  /** Returns the lowest value that the arguments or the policy give, because every one of them applies. */
+  /** Reads a limit from the arguments and the policy. If both set it, the lower value applies. */
   limit(name: string): number | undefined;
 }
 
@@ -124,7 +124,7 @@ const totalsOf = (listed: Listed | undefined): Totals => ({
   unacknowledged: listed?.messages_unacknowledged,
 });
 
-/** RabbitMQ 3 gives live totals only in the list of all queues. */
+/** Reads a queue's live totals from the list of all queues, the only place where RabbitMQ 3 reports them. */
 export async function readTotals(address: Address, queue: string): Promise<Totals> {
   const columns = '&columns=name,messages_ready,messages_unacknowledged';
   const listed = await getFromManagement<Listed[]>(address, 'queues', LIVE_WITH_TOTALS + columns);

@@ -28,7 +28,6 @@ function overlap(a: KeyPattern, b: KeyPattern): boolean {
   return from(0, 0);
 }
 
-/** One route from an exchange to a queue. */
 export interface Path {
   queue: string;
   /** The patterns that a message's routing key must all match. */
@@ -39,7 +38,7 @@ export interface Path {
   byAlternate: Record<string, boolean>;
 }
 
-/** Returns the paths that a message may take. `keys` are alternatives or, with `atOnce`, all apply (as with CC). */
+/** Returns the paths that a message may take. It has one of `keys` or, with `atOnce`, all of them (as with CC). */
 export function pathsFrom(routes: Routes, exchange: string, keys: KeyPattern[], atOnce = false): Path[] {
   if (exchange === '')
     return keys
@@ -88,7 +87,7 @@ export function mayTakeBoth(a: Path, b: Path): boolean {
   );
 }
 
-/** Dead letters keep their routing keys unless the queue has a dead-letter routing key. */
+/** Returns the paths of a queue's dead letters. They keep `keys` unless the queue sets a dead-letter routing key. */
 export function deadLetterPaths(routes: Routes, queue: Queue, keys: KeyPattern[], atOnce = false): Path[] {
   const [exchange, key] = [queue.setting('dead-letter-exchange'), queue.setting('dead-letter-routing-key')];
   if (typeof exchange !== 'string') return [];

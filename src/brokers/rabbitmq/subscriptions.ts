@@ -6,7 +6,7 @@ import { isNamedDead } from './queue-names.js';
 import type { Binding, Queue } from './resources.js';
 import type { Topology } from './topology.js';
 
-/** Returns the event pattern for a binding. A key that no pattern can express gives a wider pattern. */
+/** Converts a binding to an evt pattern, which matches more than the binding if no exact equivalent exists. */
 function patternOf({ routing_key: key, source }: Binding, { routes }: Topology): string {
   const type = routes.exchanges.get(source)?.type;
   if ((type !== 'topic' && type !== 'direct') || (type === 'topic' && key === '#')) return '*';
@@ -14,7 +14,7 @@ function patternOf({ routing_key: key, source }: Binding, { routes }: Topology):
   return key.split('.').map(wordOf).join('.');
 }
 
-/** Counts a queue's messages, both ready and unacknowledged. A classic queue reports the two counts together. */
+/** Counts a queue's ready and unacknowledged messages. Only a classic queue reports both from the same moment. */
 async function countOf(client: AmqpClient, queue: Queue) {
   const { ready, consumers, isLive } = await client.countsOf(queue);
   const { totals } = queue;
@@ -68,13 +68,13 @@ async function infoOf(client: AmqpClient, topology: Topology, queue: Queue): Pro
   const { total, inFlight, consumers, isExact } = await countOf(client, queue);
   const isDlq = topology.sources.has(name);
   const patterns = [...new Set(topology.inboundOf(name).map((binding) => patternOf(binding, topology)))];
-  // MassTransit parks the failures of a queue in one whose name ends in `_error`.
+  // MassTransit moves a queue's failed messages to a queue whose name ends in `_error`.
   const isParking = topology.parkingQueues.includes(queue) && (isNamedDead(name) || name.endsWith('_error'));
   const dlqNames = topology.dlqsOf(name).map((dlq) => dlq.name);
   return {
     name,
     patterns: patterns.length > 0 ? patterns : [name],
-    // A stream keeps messages after they are read, and each consumer has its own offset.
+    // A stream has no single pending count, because it keeps read messages and each consumer has its own offset.
     pending: isDlq ? 0 : type === 'stream' ? null : total,
     pendingExact: isDlq || isExact,
     inFlight,
@@ -82,7 +82,7 @@ async function infoOf(client: AmqpClient, topology: Topology, queue: Queue): Pro
     expired: 0,
     handled: statistics.message_stats?.ack ?? null,
     oldestPendingAt: null,
-    // Delay and parking queues are meant to have no consumer.
+    // Delay and parking queues are meant to have no consumer, so they do not report 0 workers.
     workers: (topology.isDelay(queue) || isParking) && !consumers ? null : consumers,
     details: {
       'Queue type': topology.isDelay(queue) ? `${type}, used as a delay queue` : type,

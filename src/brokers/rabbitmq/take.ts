@@ -1,4 +1,3 @@
-// Takes letters out of a queue for the embedded store, and restores them for a replay.
 import { PAGE } from '../../core/broker/limit.js';
 import type { Takeable } from '../../core/broker/taken.js';
 import { EvtError, quoted } from '../../core/errors.js';
@@ -13,7 +12,7 @@ import { messageOf } from './message.js';
 import { isNamedFailed } from './queue-names.js';
 import type { Topology } from './topology.js';
 
-/** A quorum queue counts each delivery, so small pages limit the harm of an interrupted take. */
+/** Pages are small, because an interrupted take adds a delivery to every message that it held from a quorum queue. */
 const TAKE_PAGE = { count: 500, bytes: PAGE.bytes };
 
 function takenOf(held: UnackedMessage) {
@@ -36,7 +35,7 @@ export function rabbitTakeover(
       const known = await topology();
       const queues = known.dlqsOf(name).filter(isTakeable);
       const takeable: Takeable[] = [];
-      // A listable queue is taken only when the user names it or its source.
+      // Without a name, only the queues that cannot be listed in place are taken.
       for (const queue of name === undefined ? queues.filter((one) => !isListable(one)) : queues) {
         const { ready, consumers } = await client.counts(queue.name);
         const isNamedSo = known.isDeclaredDead(queue) || (isNamedFailed(queue.name) && consumers === 0);

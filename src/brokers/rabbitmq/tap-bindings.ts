@@ -62,7 +62,7 @@ function reachableFrom(start: string, routes: Routes): Set<string> {
   return reached;
 }
 
-/** Returns the bindings that a tap copies: those that always lead to a queue, so unroutable messages stay so. */
+/** Returns the bindings for a tap to copy. Each already leads to a queue, so the tap makes no message routable. */
 export function tapBindings(
   { exchange: name = '', tapsAll }: Address,
   routes: Routes | undefined,

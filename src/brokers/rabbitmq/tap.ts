@@ -31,7 +31,7 @@ class Tap {
       durable: false,
       arguments: { 'x-queue-type': 'classic', ...settings },
     });
-    // Both queues set their own dead-letter exchange, so that no policy sends their overflow to a real queue.
+    // The tap and its overflow queue set their own dead-letter exchanges, so no policy can route to a real queue.
     await channel.assertQueue(
       this.overflow,
       queue({ 'x-max-length': 1, 'x-dead-letter-exchange': `${this.name}.nowhere` }),

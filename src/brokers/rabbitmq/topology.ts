@@ -1,4 +1,4 @@
-// Decides which queues are dead-letter queues, and for which sources. In doubt, a queue is not a dead-letter queue.
+// Decides which queues are dead-letter queues, and for which sources. A doubtful queue is not treated as one.
 import { EvtError, quoted } from '../../core/errors.js';
 import { noSubscription } from '../../core/subscriptions/find.js';
 import { isNamedCopy, isNamedDead, isNamedDelay, suggestsFailures } from './queue-names.js';
@@ -11,14 +11,14 @@ export interface Destinations {
   ambiguous: Queue[];
   /** Queues that get copies of letters that are also in a dead-letter queue. */
   copies: Queue[];
-  /** Queues that receive both the failures and ordinary messages. */
+  /** Queues that receive ordinary messages as well as failed messages. */
   mixed: Queue[];
 }
 
 export interface LetterOrigins {
   /** The queue that a letter belongs to when its headers name none. */
   owner: string;
-  /** Maps a delay queue to the queue that owns a letter whose headers name only the delay queue. */
+  /** For each delay queue, the work queue that a letter belongs to if its headers name only that delay queue. */
   ownersAfterDelay: Map<string, string>;
   /** Whether a message that expires in this dead-letter queue goes to an ordinary queue, as for a delayed retry. */
   expiresOnward: boolean;
@@ -39,7 +39,7 @@ export class Topology {
   /** The exchanges that feed a work queue, even if they carry dead letters too. */
   private readonly workExchanges = new Set<string>();
 
-  /** `named` are the URL's dead-letter queues, and `delays` the queues in which messages are meant to expire. */
+  /** `named` lists the queues in the URL's `dlq=`. `delays` lists the queues in which messages wait to expire. */
   constructor(
     readonly queues: Map<string, Queue>,
     readonly routes: Routes,
@@ -133,7 +133,6 @@ export class Topology {
     );
   }
 
-  /** Returns the queues that a queue dead-letters to directly. */
   nextOf(queue: Queue): Queue[] {
     return this.queuesNamed([...new Set(this.pathsOf(queue).map((path) => path.queue))]);
   }
@@ -167,17 +166,14 @@ export class Topology {
         if (binding.destination_type === 'exchange') failure.add(binding.destination);
   }
 
-  /**
-   * Whether dead letters stay in `queue`, rather than pass through it as through a retry or delay queue.
-   * A queue that dead-letters to itself can qualify, because a catch-all policy causes such loops.
-   */
+  /** Whether dead letters stay in `queue`. A catch-all policy can make such a queue dead-letter to itself. */
   private isEnd(queue: Queue): boolean {
     const next = this.nextOf(queue);
     if (this.isNamedInUrl(queue) || next.every((other) => other === queue)) return true;
     return next.includes(queue) && !hasTtl(queue) && !isNamedDelay(queue.name) && this.feedsNoRetry(queue, next);
   }
 
-  /** Tells a dead-letter queue that routes to itself from a work queue that does: the latter feeds a retry queue. */
+  /** Whether a queue that dead-letters to itself feeds no retry queue. If it feeds one, it is a work queue. */
   private feedsNoRetry(queue: Queue, next: Queue[]): boolean {
     return isNamedDead(queue.name) || !next.some((other) => hasTtl(other) && !isNamedDead(other.name));
   }
@@ -189,7 +185,7 @@ export class Topology {
     for (const stage of seen) {
       if (stage !== start && this.isEnd(stage)) continue;
       const next = this.nextOf(stage);
-      // A retry goes back through an exchange that other work queues are bound to as well.
+      // A retry queue's exchange may also feed other work queues, so only its declared dead-letter queues are followed.
       const isRetry = stage !== start && next.includes(start);
       const reached = next.filter((queue) => !seen.has(queue) && (!isRetry || this.isDeclaredDead(queue)));
       for (const queue of reached) seen.add(queue);

@@ -8,10 +8,7 @@ import { type Queue, readTotals } from './resources.js';
 
 /** After this long without a delivery, the scan checks whether the queue has more messages. */
 const QUIET_MS = 250;
-/**
- * How long a message may stay unacknowledged, extended to twice the time spent receiving. The limit is short
- * because other consumers cannot see the message, and the server enforces its consumer_timeout.
- */
+/** The base time to hold a message unacknowledged. Holding hides it from others, and risks `consumer_timeout`. */
 const HOLD_MS = 1500;
 
 /** Reads a queue once without acknowledging, since RabbitMQ has no peek. Closing the channel requeues the messages. */
@@ -32,7 +29,7 @@ export class UnackedScan {
   static async open(client: AmqpClient, queue: Queue, limit: Limit, most: number): Promise<UnackedScan> {
     const { unacknowledged = 0 } = await readTotals(client.address, queue.name);
     const { ready, consumers } = await client.counts(queue.name);
-    // Consuming is unsafe if cancelling would auto-delete the queue, or if another consumer may be exclusive.
+    // The scan avoids a consumer if cancelling it would auto-delete the queue, or if another may be exclusive.
     const consumes = !queue.autoDelete && consumers === 0;
     const counts = { wanted: Math.min(ready, most), unacknowledged };
     return new UnackedScan(client, await client.openChannel(), queue, counts, consumes, limit);
@@ -80,7 +77,7 @@ export class UnackedScan {
     return messages;
   }
 
-  /** `tags` must be in ascending order. Resolves once the server has read the acknowledgements. */
+  /** Acknowledges `tags`, which must be ascending. Resolves once the server has read the acknowledgements. */
   remove(tags: number[]): Promise<void> {
     const { channel } = this.watched;
     const ack = (deliveryTag: number, allUpTo: boolean) => channel.ack({ fields: { deliveryTag } } as Message, allUpTo);

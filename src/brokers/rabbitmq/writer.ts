@@ -16,7 +16,6 @@ function describeRefusal(refusal: Refusal, { target, type }: PreparedEvent, exch
   return `no queue is bound to ${quoted(exchange)} for ${quoted(type)}`;
 }
 
-/** Publishes each event as one persistent, structured CloudEvent, with its type as the routing key. */
 export function rabbitWriter({ exchange }: Address, sender: Sender): Writer {
   let published = 0;
   return {

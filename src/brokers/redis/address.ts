@@ -5,7 +5,7 @@ import { parseBrokerUrl } from '../foreign/broker-url.js';
 export interface Address {
   url: URL;
   database: number;
-  /** The number of deliveries after which a pending entry becomes a dead letter, once its handler has had time. */
+  /** The number of deliveries after which a pending entry that stays unacknowledged becomes a dead letter. */
   deadAfter: number;
   /** Any pending entry is a dead letter once it has been idle for this long. */
   stuckAfterMs: number;

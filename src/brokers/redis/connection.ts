@@ -27,7 +27,7 @@ function translate(cause: unknown, { target }: Pick<Address, 'target'>): EvtErro
     return new EvtError('denied', `Redis at ${target} refused the login`, {
       hint: 'Give the password in the URL, or in REDISCLI_AUTH.',
     });
-  // The error for an unknown command repeats the arguments, which may include a password.
+  // The arguments are cut from the error for an unknown command, because they may include a password.
   const detail = text.replace(/, with args beginning with:.*/s, '');
   return new EvtError(
     code === 'NOPERM' || code === 'READONLY' || /can't run this command|ACL failure/.test(detail) ? 'denied' : 'failed',
@@ -38,7 +38,7 @@ function translate(cause: unknown, { target }: Pick<Address, 'target'>): EvtErro
 
 type Argument = string | number | Buffer;
 
-/** Text arguments are names, which may have escapes for bytes that are not UTF-8. */
+/** Flattens a command's arguments, and restores the non-UTF-8 bytes that were escaped in key and group names. */
 function flat(words: (Argument | Argument[])[]): Argument[] {
   return ([] as Argument[])
     .concat(...words)
@@ -72,7 +72,6 @@ export class Connection {
     return withNames(await this.callForBytes(command, ...words)) as Reply;
   }
 
-  /** Yields the keys that SCAN finds, in batches, from every primary of a cluster. */
   async *scan(options: Argument[]): AsyncGenerator<string[]> {
     const client = await this.ready();
     for (const node of client instanceof Cluster ? client.nodes('master') : [client])
@@ -90,7 +89,7 @@ export class Connection {
   /** Returns each command's reply or error. */
   async pipeline(commands: [string, ...Argument[]][]): Promise<unknown[]> {
     const client = await this.ready();
-    // A cluster's pipeline must stay on one node.
+    // A cluster gets separate commands, because a pipeline cannot span nodes.
     if (client instanceof Cluster)
       return Promise.all(commands.map(([command, ...words]) => this.call(command, words).catch((error) => error)));
     const pipeline = client.pipeline();
@@ -130,11 +129,11 @@ export class Connection {
     } satisfies RedisOptions;
     const single = new Redis({ ...node, ...redisOptions, lazyConnect: true, retryStrategy: null });
     await this.start(single, async () => {
-      // ioredis carries on in database 0 when its own SELECT is refused.
+      // SELECT is repeated here, because ioredis silently stays in database 0 if its own SELECT is refused.
       if (database !== 0) await single.select(database);
-      // Every user may run HELLO, while INFO and CLUSTER INFO can be denied.
+      // HELLO is used to detect a cluster, because every user may run it, unlike INFO and CLUSTER INFO.
       const hello = (await single.call('hello', '2').catch((error: unknown) => {
-        // A proxy in front of one server may not know the command.
+        // A proxy may not know HELLO, and is then treated as a single server.
         return refusalCode(error) === 'ERR' ? [] : Promise.reject(error);
       })) as unknown[];
       this.isCluster = hello[hello.indexOf('mode') + 1] === 'cluster';

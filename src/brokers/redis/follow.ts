@@ -1,4 +1,3 @@
-// Follows the streams that match a query, including streams that are created later.
 import { escapeBytes } from '../../core/escaped-bytes.js';
 import type { MessagePage } from '../../core/foreign/port.js';
 import { sleep, Wakeup } from '../../core/time/waiting.js';
@@ -25,7 +24,7 @@ interface Followed {
   cursors: Map<string, StreamCursor>;
   changed: Wakeup;
   newest: string;
-  /** A stream without a cursor has no entry from before this id's millisecond. */
+  /** The newest id seen before the last scan for streams. Streams not yet found have no entries older than this. */
   searchedThrough: string;
 }
 
@@ -70,7 +69,7 @@ async function readNew(
   return reply;
 }
 
-/** `newest` is the newest id in the history that was read before following began. */
+/** Yields new entries as they arrive. `newest` is the newest id in the history that has already been read. */
 export async function* follow(
   redis: Connection,
   known: StreamCursor[],

@@ -4,7 +4,7 @@ import type { Connection } from './connection.js';
 import { findStreams, recordOf, unlessGone } from './keys.js';
 
 export interface Group {
-  /** `KEY/GROUP` */
+  /** The subscription's name, as `KEY/GROUP`. */
   name: string;
   key: string;
   group: string;

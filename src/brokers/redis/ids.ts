@@ -2,7 +2,7 @@
 export const BEFORE_ALL = '0-0';
 export const LAST_SEQUENCE = 2n ** 64n - 1n;
 
-/** Compares digits, because either half of an id may be too large for a number. */
+/** Compares ids as text, because either half of an id may be too large for a JavaScript number. */
 export function compareIds(a: string, b: string): number {
   const [dashA, dashB] = [a.indexOf('-'), b.indexOf('-')];
   if (dashA !== dashB) return dashA - dashB;

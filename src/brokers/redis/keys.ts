@@ -91,7 +91,7 @@ export async function streamInfos(redis: Connection, keys: string[]): Promise<St
   return (await Promise.all(keys.map((key) => streamInfo(redis, key)))).filter((info) => info !== undefined);
 }
 
-/** Counting fetches the entries, so a count stops at about this many. */
+/** A count stops at about this many entries, because counting has to fetch them. */
 const MAX_COUNTED = 10_000;
 
 /** Counts the entries after `after`, up to and including `through`. An inexact count is an upper bound. */

@@ -99,7 +99,7 @@ export function redisLetters(redis: Connection): NativeDeadLetters<StuckEntry> {
         yield { subscription: name, location: name, keys: dead.map(keyOfDead) };
     },
     review: (move) => reviewMove(redis, move),
-    // The scripts detect stale letters, so entries are read only for an edit.
+    // Entries are read only for an edit. Otherwise the Lua scripts check by themselves whether a letter is stale.
     async fetch(location, keys, use, { withMessages }) {
       const [group] = await findGroups(redis, location);
       if (group && !withMessages) await use(keys.map((key) => ({ key, group })));

@@ -1,4 +1,3 @@
-// Reads many streams as one log, in the order of their ids.
 import type { Limit } from '../../core/broker/limit.js';
 import type { Meta, ReadQuery } from '../../core/broker/log.js';
 import type { MessagePage } from '../../core/foreign/port.js';
@@ -54,7 +53,7 @@ function* messagesOf(items: StreamEntry[]): Generator<Message> {
   for (const { cursor, id, fields } of items) yield messageOfEntry(cursor.stream, id, fields);
 }
 
-/** `items` must be oldest first. `ReadProgress.positionAfter` explains `unsettled`. */
+/** Builds a page from `items`, which must be oldest first. `unsettled` is the earliest id that may still be unread. */
 export function pageOf(
   items: StreamEntry[],
   reading: ReadContext,
@@ -86,7 +85,7 @@ export interface ReadContext {
   limit: Limit;
   retry: Retry;
   signal: AbortSignal;
-  /** Undefined for a backward read, and when the URL names one stream. */
+  /** How far each stream has been read. Undefined for a backward read, and when the URL names one stream. */
   progress: ReadProgress | undefined;
 }
 
@@ -124,7 +123,7 @@ export async function* readHistory(
   for (let fetching = refill(), isLast = false; !isLast && !signal.aborted; ) {
     const notices = await fetching;
     isLast = open.size === 0;
-    // The merge stops at `horizon`, because an entry that is not yet fetched could sort before any later entry.
+    // Only entries up to `horizon` are merged, because an entry that is not yet fetched could precede later ones.
     const horizon = [...open].map(({ waiting }) => waiting.at(-1) as StreamEntry).sort(order)[0];
     const items: StreamEntry[] = [];
     for (const cursor of cursors) {

@@ -27,13 +27,12 @@ function parse(position: Position) {
   return { id: `${BigInt(time)}-${BigInt(sequence)}`, key, since, tags };
 }
 
-/** Converts a position to an id in stream `key`: the last id at or before it, or strictly before with `before`. */
+/** Returns the last id in stream `key` that is at or before the position, or strictly before it with `before`. */
 function idAt(position: Position, key: string, before = false): string {
   const { id, key: own = key } = parse(position);
   return key > own || (before && key === own) ? idBefore(id) : id;
 }
 
-/** Returns the last id of a stream that the query allows, or undefined if the query has no end. */
 export function boundOf({ through, until }: ReadQuery, key: string): string | undefined {
   return earliest([through && idAt(through, key), until === undefined ? undefined : lastIdAt(until)]);
 }

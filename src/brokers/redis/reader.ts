@@ -19,10 +19,10 @@ export function redisReader(redis: Connection, options: OpenOptions): MessageRea
   const all = async (patterns?: string[]) => streamInfos(redis, await findStreams(redis, patterns));
   return {
     async open(query, limit, signal) {
-      // A bad position is refused even when no stream matches.
+      // This call only validates the start position, so that a bad one is refused even when no stream matches.
       idOfStart(query.start, '', BEFORE_ALL);
       const streams = await all(query.patterns);
-      // All streams are read up to one shared id, because their last ids were sampled at different moments.
+      // Every stream is read up to the newest id of them all, because their last ids were fetched at different moments.
       const newest =
         streams
           .map(({ lastId }) => lastId)

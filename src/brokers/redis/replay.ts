@@ -81,7 +81,7 @@ async function reset(
   const { firstId, deletedId } = (await streamInfo(redis, group.key)) ?? {};
   const oldest = idOfKey((outgoingLetters[0] as OutgoingLetter<StuckEntry>).letter.key);
   const areAllThere = firstId && deletedId && compareIds(oldest, firstId) >= 0 && compareIds(oldest, deletedId) > 0;
-  // Resets need no order, so the server runs one script while the next is built.
+  // The scripts may run in any order, so each is sent without waiting for the previous reply.
   const parts: Promise<MoveOutcome[]>[] = [];
   for (let at = 0; at < outgoingLetters.length; at += LETTERS_PER_SCRIPT)
     parts.push(

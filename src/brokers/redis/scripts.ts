@@ -1,4 +1,4 @@
-// A move checks and changes an entry in one script, so that no worker or other operator can intervene.
+// Lua scripts for replays and purges. Each checks and changes an entry atomically, so no worker can intervene.
 import { MAX_DELIVERIES, REPLAYED_IDLE_MS } from './stuck.js';
 
 /** A script answers with one character for each letter, or with fewer characters if it stops early. */
@@ -7,7 +7,7 @@ export const ANSWERS = { done: '.', stale: 's', gone: 'g' } as const;
 /** A script stops once it has copied this many bytes, so that it never blocks the server for long. */
 const MAX_BYTES = 4 * 1024 * 1024;
 
-/** KEYS[1] is the stream, ARGV[1] the group, ARGV[2] the letters' keys, one a line, and ARGV[3] their number. */
+/** The scripts' prelude. KEYS[1] is the stream. ARGV starts with the group, the letters' keys and their count. */
 const START = `
 local stream, group = KEYS[1], ARGV[1]
 local answers, bytes, min = {}, 0, math.min

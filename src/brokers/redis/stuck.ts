@@ -11,7 +11,7 @@ export const REPLAYED_IDLE_MS = 365 * 24 * 3600 * 1000;
 /** Whether the entry was replayed in place, and no worker has reclaimed it since. */
 export const awaitsReclaim = ([, , idleMs, deliveries]: Pending) => deliveries === 0 && idleMs >= REPLAYED_IDLE_MS;
 
-/** XNACK releases an entry, leaving it with no owner and no delivery time. */
+/** Whether the entry was released by XNACK, which leaves it with no owner and a negative idle time. */
 export const isReleased = ([, , idleMs]: Pending) => idleMs < 0;
 
 export function idleMsOf(entry: Pending): number {
@@ -24,7 +24,7 @@ export function isDead(entry: Pending, { deadAfter, stuckAfterMs }: Address): bo
   return idleMsOf(entry) >= (isExhausted ? Math.min(HANDLER_MS, stuckAfterMs) : stuckAfterMs);
 }
 
-/** Encodes a letter's id, delivery count and idle time, so that a move can skip an entry touched since listing. */
+/** Builds a letter's key from its id, deliveries and idle time, so a move can skip an entry that has since changed. */
 export function keyOfDead([id, , idleMs, deliveries]: Pending): string {
   // The idle time is rounded down to whole seconds, because the server's clock may be set back a little.
   return `${id} ${Math.min(deliveries, MAX_DELIVERIES)} ${idleMs < 0 ? -1 : idleMs - (idleMs % 1000)}`;

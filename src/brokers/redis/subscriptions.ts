@@ -63,7 +63,7 @@ async function classifyPending(redis: Connection, group: Group, next: string | u
   return { dead, unfinished: (isWhole ? checked : group.pending) - dead, oldestLive, uncounted, isWhole };
 }
 
-/** Returns the range of ids that was trimmed before the group reached it. The group's next read hides the gap. */
+/** Returns the range of ids that was trimmed before the group read it. Detectable only until the group's next read. */
 function droppedOf(
   { added, length, firstId, lastId }: StreamInfo,
   { read, deliveredId }: Group,
@@ -72,7 +72,7 @@ function droppedOf(
   if (compareIds(deliveredId, firstId ?? lastId) >= 0) return undefined;
   const range = { first: idAfter(deliveredId), last: firstId === undefined ? lastId : idBefore(firstId) };
   if (added !== undefined && read !== null) return added - read > length ? range : undefined;
-  // Without a count of the entries read, the gap may never have held an entry. An active group would have closed it.
+  // Without Redis's count of entries read, a loss is only a guess, so it is reported only for a group with no workers.
   const wasTrimmed = added === undefined ? deliveredId !== BEFORE_ALL : added > length;
   if (!wasTrimmed || hasWorkers) return undefined;
   return firstId === undefined && deliveredId !== BEFORE_ALL ? range : { ...range, isUncertain: true };
@@ -104,7 +104,7 @@ async function infoOf(redis: Connection, group: Group): Promise<SubscriptionInfo
       expired: 0,
       handled: read === null ? null : Math.max(0, read - group.pending),
       oldestPendingAt: oldest === undefined ? null : timeOfId(oldest),
-      // A consumer that waits in a long blocking read looks as idle as one that is gone.
+      // If every consumer is idle the count is unknown, because a long blocking read looks like a dead consumer.
       workers: alive === 0 && consumers.length > 0 ? null : alive,
       dropped: droppedOf(stream, group, alive > 0),
       details: { 'Last delivered': deliveredId, Unacknowledged: group.pending, 'Known consumers': consumers.length },
@@ -117,7 +117,7 @@ async function seekTarget(redis: Connection, name: string, to: Start) {
   const stream = await streamInfo(redis, group.key);
   if (!stream) throw noSubscription(name);
   const wanted = idOfStart(to, group.key, stream.lastId);
-  // A group that is set past the end would skip entries that are not yet written.
+  // The id is capped at the stream's end, because a group set past the end would skip future entries.
   return { group, stream, id: compareIds(wanted, stream.lastId) > 0 ? stream.lastId : wanted };
 }
 

@@ -5,7 +5,7 @@ import type { Connection } from './connection.js';
 import { positionOf } from './positions.js';
 
 const REMEMBERED_TYPES = 10_000;
-/** Up to this many separators, every mix of `.` and `:` is tried. */
+/** For a type with at most this many dots, every mix of `.` and `:` is tried as the stream key. */
 const MAX_MIXED = 6;
 
 /** Returns the stream keys that map to a type, with the all-colon key first. */

@@ -17,7 +17,7 @@ export function isLoopback(host: string): boolean {
   return /^(?:localhost|127(?:\.\d{1,3}){3}|::1|\[::1\])$/i.test(host);
 }
 
-/** Returns the path of a local server's key file. It is per port, so the key is never sent to another port. */
+/** Returns the path of a local server's key file. Each port has its own, so a key never goes to another server. */
 export function localKeyPath(port: number): string {
   return join(folders().config, `serve-${port}.key`);
 }

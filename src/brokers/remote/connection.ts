@@ -24,7 +24,6 @@ export class Call {
     private readonly forget: () => void,
   ) {}
 
-  /** Returns the next response, or undefined once the call has ended or is cancelled. */
   async next(): Promise<{ value: unknown } | undefined> {
     while (this.values.length === 0 && !this.ending) await this.arrived.wait();
     if (this.values.length > 0) return { value: this.values.shift() };
@@ -44,7 +43,6 @@ export class Call {
     }
   }
 
-  /** Tells the server that the result has arrived, and ends the call. */
   acknowledge(): void {
     this.tell('ack');
     this.end();
@@ -119,7 +117,7 @@ export class Connection {
     return call;
   }
 
-  /** Makes a call that has one result. An abort asks the server to stop, and the result reports partial progress. */
+  /** Makes a call that has one result. On abort, the server stops early and still returns what it has done. */
   async request(request: CallRequest, signal?: AbortSignal): Promise<unknown> {
     const call = this.start(request);
     const stop = () => call.tell('cancel');

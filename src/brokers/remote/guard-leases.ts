@@ -5,24 +5,24 @@ import { Wakeup } from '../../core/time/waiting.js';
 import type { Connection } from './connection.js';
 import type { ReconnectingClient } from './reconnecting-client.js';
 
-/** How long a claim waits for the worker's open leases to be settled, if the previous claim was cut off. */
+/** After an interrupted claim, how long the next claim waits for the worker's other leases to be settled. */
 const SETTLING_MS = 1000;
 
 interface Holder {
   worker: WorkerIdentity;
   /** Maps each held lease's token to the number of its events that have no outcome yet. */
   open: Map<string, number>;
-  /** Whether a claim was cut off, so that the broker may have granted a lease that the worker never received. */
+  /** Whether a claim was interrupted, so that the broker may have granted a lease that the worker never received. */
   inDoubt: boolean;
 }
 
-/** Frees a lease lost in a cut-off claim, by making the worker leave and rejoin once it holds no other lease. */
+/** Frees leases that a worker never received: after an interrupted claim, the worker leaves and rejoins when idle. */
 export function guardLeases(client: ReconnectingClient, plain: Delivery): Delivery {
   const holders = new Map<string, Holder>();
   const settled = new Wakeup();
   const signOn = (connection: Connection, worker: WorkerIdentity) =>
     connection.request({ method: 'delivery.renew', args: [worker, []] });
-  // Announces the workers on each new connection, as the server lets a worker pause only its own subscription.
+  // Workers register again on each new connection, because only a registered worker may pause its subscription.
   client.onConnected = (connection) => {
     for (const { worker } of holders.values()) signOn(connection, worker).catch(() => undefined);
   };

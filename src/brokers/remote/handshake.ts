@@ -32,7 +32,7 @@ function failure(url: string, { code = '', message }: NodeJS.ErrnoException): Ev
   return unreachable(url, why, hint);
 }
 
-/** Returns the error for a rejected handshake. Only evt's own refusal is final, as a proxy's may be temporary. */
+/** Returns the error for a rejected handshake. A proxy's refusal may be temporary, so only evt's own is not retried. */
 function refusal(url: string, status: number | undefined, body: string): EvtError {
   const { kind, error } = decode(Buffer.from(body)).head;
   if (kind === 'denied') {

@@ -3,10 +3,7 @@ import type { WebSocket } from 'ws';
 
 const SILENT_BEATS = 3;
 
-/**
- * Pings, and ends the connection after three heartbeats in which no byte arrived.
- * It counts heartbeats rather than time, so that a stall in this process does not look like silence.
- */
+/** Pings, and drops the connection after three silent heartbeats. Counting beats, not time, tolerates local stalls. */
 export function watchForSilence(webSocket: WebSocket, socket: Socket, beatMs: number, onSilent?: () => void): void {
   let { bytesRead } = socket;
   let silentBeats = 0;

@@ -43,12 +43,11 @@ function remoteWriter(client: ReconnectingClient): Writer {
   };
 }
 
-/** Returns the refs to send for review. For an embedded broker, only those of taken letters are needed. */
+/** Returns the refs that the server needs to review a move. An embedded broker needs only those of taken letters. */
 function refsToReview({ refs }: IntendedMove, { embedded }: Traits): LetterRef[][] {
   return Array.from(refs, (page) => (embedded ? page.filter((ref) => ref.startsWith(TAKEN_PREFIX)) : page));
 }
 
-/** Opens the broker behind an `evt serve`, with the parts and methods that the server offers. */
 export async function openRemote(url: string, options: OpenOptions): Promise<Broker> {
   const address = addressOf(url, options.apiKey);
   const client = new ReconnectingClient(address, options);

@@ -16,12 +16,7 @@ export function reconnectDelayMs(failures: number, random = Math.random()): numb
   return Math.min(MAX_DELAY_MS, FIRST_DELAY_MS * 1.5 ** failures) * (0.75 + random / 2);
 }
 
-/**
- * A client of one server, which replaces its connection whenever the connection is lost.
- *
- *   retriesConnect:  connected -> lost -> dialling, until it is connected, refused or closed
- *   otherwise:       connected -> lost -> one try, when a call next needs it
- */
+/** A client that reconnects after a loss: continually with `retriesConnect`, or else once when a call needs it. */
 export class ReconnectingClient {
   /** Runs on each new connection, before any other call. */
   onConnected: ((connection: Connection) => void) | undefined;
@@ -99,7 +94,7 @@ export class ReconnectingClient {
         return this.adopt(new Connection(this.address.url, socket, (problem) => this.lose(problem)));
       } catch (error) {
         this.problem = error as EvtError;
-        // A local server that has just started may have created its key after this attempt looked for the key.
+        // Retries at once if the key has changed: a local server that is starting may have only just written its key.
         if (key !== this.address.key()) continue;
         if (signal.aborted || !this.options.retriesConnect || !isKind(error, 'unreachable')) return;
         this.report();

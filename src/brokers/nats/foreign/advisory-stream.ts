@@ -16,10 +16,9 @@ const ADVISORY_TYPES: Record<string, string> = {
   'io.nats.jetstream.advisory.v1.max_deliver': 'MAX_DELIVERIES',
   'io.nats.jetstream.advisory.v1.terminated': 'MSG_TERMINATED',
 };
-/** Copies are counted by reading them, up to this many. */
+/** The most copies of failed messages that are counted, because counting them means reading each copy. */
 const MAX_COUNTED = 50_000;
 
-/** The contents of one message in the dead-letter stream. */
 export interface FailureReport {
   /** The report's own sequence number in the dead-letter stream. */
   seq: number;
@@ -28,7 +27,7 @@ export interface FailureReport {
   consumer: string;
   namesConsumer: boolean;
   attempts: number | null;
-  /** The error text if there is any, or else how the message became a dead letter. */
+  /** The error text or, without one, how the message became a dead letter. */
   reason: string;
   hasErrorText: boolean;
   /** For an advisory, the failed message's sequence number in the source stream. */
@@ -114,7 +113,7 @@ export class AdvisoryStream {
     return counts;
   }
 
-  /** Yields the source stream's reports, oldest first. Calls `onLeftOut` for copies that are not its letters. */
+  /** Yields the source stream's failure reports, oldest first. Calls `onLeftOut` for each unrelated message. */
   async *reports({ state, config }: StreamInfo, onLeftOut?: () => void): AsyncGenerator<FailureReport[]> {
     const source = (await this.source.info()).config;
     const streams = takesOnlyAdvisories(config) ? [] : await listStreams(this.source.client);
@@ -209,7 +208,7 @@ export class AdvisoryStream {
 
 const CLOCKS_DIFFER_MS = 100;
 
-/** Copies follow no standard, so a header is recognised by the end of its name. */
+/** The headers of a failed message's copy. Applications name them freely, so only a name's ending is matched. */
 const COPY_HEADERS = {
   consumer: /consumer(?:[-_]?name)?$/i,
   error: /(?:error|exception|reason)(?:[-_]?(?:message|msg))?$/i,
@@ -228,7 +227,7 @@ function originalSubjectsOf(copy: Message): string[] {
 
 const takesOnlyAdvisories = ({ subjects }: StreamConfig) => subjects?.every((one) => one.startsWith('$JS.EVENT.'));
 
-/** Names the kinds of a consumer's advisories that an advisory stream does not capture. */
+/** Returns the kinds of advisory about this consumer that the dead-letter stream does not capture. */
 export function uncapturedKinds(config: StreamConfig, { stream_name, name }: ConsumerInfo): string[] {
   if (!takesOnlyAdvisories(config)) return [];
   return Object.keys(REASONS).filter((kind) => !isCapturedBy(config, `${ADVISORIES}.${kind}.${stream_name}.${name}`));

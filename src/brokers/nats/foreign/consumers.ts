@@ -32,7 +32,7 @@ export async function listConsumers(stream: Stream): Promise<ConsumerList> {
       { gathers: true },
     );
     if (answer.error) throw await stream.problem('read', answer.error);
-    // A 2.9 cluster leaves an empty entry for each consumer that is missing.
+    // A NATS 2.9 cluster lists an empty entry for each consumer whose server did not answer.
     list.consumers.push(
       ...(answer.consumers ?? []).filter((one) => one?.name && one.config.description !== READER_DESCRIPTION),
     );
@@ -49,13 +49,13 @@ export function describeMissing(name: string): SubscriptionInfo {
   return { name, patterns: [], ...unknown, pendingExact: false, oldestPendingAt: null, uncounted };
 }
 
-/** A consumer that has been deleted is listed for as long as it has dead letters. */
+/** Describes a deleted consumer, which stays in the list for as long as it has dead letters. */
 export function describeDeleted([name, dead]: [string, number]): SubscriptionInfo {
   const counts = { pending: 0, pendingExact: true, inFlight: 0, dead, expired: 0, handled: null, workers: 0 };
   return { name, patterns: [], ...counts, oldestPendingAt: null, details: { kind: 'deleted consumer' } };
 }
 
-/** Returns the range that the stream removed before the consumer reached it. The consumer's next read hides the gap. */
+/** Returns the range that the stream removed before the consumer read it. Detectable only until its next read. */
 function droppedOf(
   { config, delivered, num_waiting, push_bound }: ConsumerInfo,
   { config: stream, state }: StreamInfo,
@@ -64,9 +64,9 @@ function droppedOf(
   const takesAll = filtersOf(config).some(
     (filter) => filter === undefined || stream.subjects?.every((subject) => subjectMatches(filter, subject)),
   );
-  // The removed messages may have had other subjects, or have been replaced by newer ones on the same subject.
+  // The consumer may have lost nothing, if the removed messages had other subjects or were replaced by newer ones.
   const isUncertain = !takesAll || stream.max_msgs_per_subject > 0;
-  // A worker that is waiting for messages would have received any that matched.
+  // An uncertain loss is not reported while a worker is waiting, as it would have received any matching message.
   if (first > last || (isUncertain && (num_waiting > 0 || push_bound))) return undefined;
   return { first: String(first), last: String(last), ...(isUncertain && { isUncertain }) };
 }
@@ -85,7 +85,7 @@ export async function requireConsumer(stream: Stream, name: string): Promise<Con
   return consumer;
 }
 
-/** An undefined filter stands for the whole stream. */
+/** Returns the consumer's subject filters, or `[undefined]` if the consumer reads the whole stream. */
 export function filtersOf({ filter_subject, filter_subjects }: ConsumerConfig): (string | undefined)[] {
   return filter_subjects?.length ? filter_subjects : [filter_subject || undefined];
 }
@@ -94,7 +94,7 @@ export function receives({ config }: ConsumerInfo, subject: string): boolean {
   return filtersOf(config).some((filter) => filter === undefined || subjectMatches(filter, subject));
 }
 
-/** A trailing `*` in a subject matches one token, which an evt pattern writes as `+`. */
+/** Converts a subject filter to an evt pattern. A trailing `*` matches one token in NATS, so it becomes `+`. */
 function patternOf(filter: string | undefined): string {
   return filter?.replace(/(^|\.)\*$/, '$1+') ?? '*';
 }
@@ -119,7 +119,7 @@ export async function describeConsumer(
   const { name, config, num_pending, num_ack_pending, num_redelivered, num_waiting, ack_floor, delivered, push_bound } =
     consumer;
   const isAtEnd = delivered.stream_seq >= source.state.last_seq;
-  // Early 2.9 servers count a wildcard too high or too low.
+  // Early NATS 2.9 servers report a wrong `num_pending` for a consumer with a wildcard filter.
   const mayMiscount =
     !stream.client.isAtLeast(2, 10) && filtersOf(config).some((filter) => /(?:^|\.)[*>](?:\.|$)/.test(filter ?? ''));
   const pending = (isAtEnd && mayMiscount ? 0 : num_pending) + num_ack_pending;
@@ -154,7 +154,7 @@ export async function describeConsumer(
   };
 }
 
-/** Pausing needs NATS 2.11. */
+/** Pauses the consumer, or resumes it if `pause` is undefined. Pausing needs NATS 2.11. */
 export async function pauseConsumer(stream: Stream, name: string, pause: Pause | undefined): Promise<void> {
   await requireConsumer(stream, name);
   const request = pause ? { pause_until: new Date(pause.until ?? pause.at + INDEFINITELY_MS).toISOString() } : {};

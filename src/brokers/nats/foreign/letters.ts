@@ -21,7 +21,7 @@ export function notCaptured({ source }: AdvisoryStream): { why: string; hint: st
 export function foreignDeadLetters(advisories: AdvisoryStream): NativeDeadLetters<FetchedReport> {
   const { source, letters } = advisories;
   const messageOfReport = ({ message, subject }: FailureReport) => message && messageOf(message, source.name, subject);
-  /** The list is cached for each batch, because a cluster with a node down takes seconds to list consumers. */
+  /** The consumers, cached for one batch of letters, because listing takes seconds when a cluster node is down. */
   let consumers: Promise<ConsumerList> | undefined;
 
   function letterOf(report: FailureReport): NativeLetter {
@@ -90,7 +90,7 @@ export function foreignDeadLetters(advisories: AdvisoryStream): NativeDeadLetter
     async remove(reports, after) {
       const deleted = await letters.delete(reports.map(({ seq }) => seq));
       const config = after === 'replay' ? (await source.info()).config : undefined;
-      // The original is deleted too. Otherwise a work queue would keep it, and deliver it to the next new consumer.
+      // A work queue's original message is deleted too, or else the next new consumer would receive it.
       if (config?.retention === 'workqueue' && !config.deny_delete)
         await source.delete(reports.flatMap(({ original }) => original ?? []));
       return deleted.map((wasThere) => (wasThere ? undefined : 'stale'));

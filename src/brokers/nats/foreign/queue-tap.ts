@@ -11,7 +11,7 @@ import { scan } from '../wire/scanner.js';
 import { messageOf } from './message.js';
 import { storedSubjectOf } from './subject-transform.js';
 
-/** Hashes only the body, because a stream may change a message's subject and headers. */
+/** Identifies a message by its body alone, because a stream may change the subject and headers. */
 function fingerprint({ body }: Message): string {
   return createHash('sha1').update(body).digest('base64');
 }
@@ -87,7 +87,7 @@ export async function followQueue(
     early = undefined;
     return (async function* () {
       try {
-        // Acknowledged messages always leave gaps, so gap notices are dropped.
+        // Gap notices are dropped, because gaps are normal in a stream that deletes acknowledged messages.
         for await (const page of history) yield { ...page, notice: undefined };
         yield* buffer.pages(signal);
       } finally {

@@ -62,7 +62,7 @@ function routeOf(
   if (failed && to === undefined && wasRestartedBefore(report, failed))
     return `${meant} was created again and has received the original since; purge the letter, or insist with --to ${meant}`;
   const { headers, body } = edited ?? messageOf(message, config.name);
-  // The id lets the server drop a duplicate: a replay that is run again, or a second letter for the same message.
+  // The message id lets the server drop duplicates, from a repeated replay or from two letters for one message.
   const identity =
     edited || report.original === undefined
       ? `${seq}-${failedAt}`
@@ -126,7 +126,7 @@ export async function reviewMove(advisories: AdvisoryStream, move: NativeMove): 
   };
 }
 
-/** Returns each move's outcome. Reads back one message per subject, because an account may remap subjects unseen. */
+/** Returns each letter's outcome. One message per subject is read back, in case the account remapped the subject. */
 async function outcomesOf(source: Stream, routes: Route[], acks: Ack[]): Promise<MoveOutcome[]> {
   const samples = new Map(
     routes.flatMap(({ subject }, index) => (acks[index]?.seq ? [[subject, acks[index].seq]] : [])),

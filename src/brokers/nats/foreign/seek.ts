@@ -53,7 +53,7 @@ export async function previewSeek(advisories: AdvisoryStream, name: string, star
     return counts.reduce((sum, { count }) => sum + count, 0);
   };
   const taken = delivered.stream_seq;
-  // The server reports only the range that holds the unacknowledged messages, so `voided` may be an estimate.
+  // `voided` counts the unacknowledged messages that the seek skips. It may be an estimate: only their range is known.
   const isAmongThem = unacknowledged > 0 && to > ack_floor.stream_seq && to < taken;
   const voided =
     to >= taken ? unacknowledged : isAmongThem ? Math.min(unacknowledged, await between(ack_floor.stream_seq, to)) : 0;
@@ -78,7 +78,7 @@ export async function seek(advisories: AdvisoryStream, name: string, start: Star
   if (refusal) throw new EvtError('unsupported', refusal.why, { hint: refusal.hint });
   const consumer = await requireConsumer(stream, name);
   const to = await resolveStart(stream, start, await stream.head());
-  // The letters are listed before the move, so that a new failure of the same message keeps its letter.
+  // The letters are listed before the seek, so that a letter from a failure after the seek is not removed.
   const letters = to < consumer.delivered.stream_seq ? await advisories.redeliveredAfter(name, to) : [];
   if (await canReset(stream, consumer.config, to))
     await stream.call('reset a consumer of', `CONSUMER.RESET.${stream.name}.${name}`, { seq: to + 1 });

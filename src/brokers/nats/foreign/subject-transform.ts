@@ -6,7 +6,6 @@ import { acceptsSubject } from './writer.js';
 const WILDCARD = /^(?:\{\{\s*wildcard\s*\(\s*(\d+)\s*\)\s*\}\}|\$(\d+))$/i;
 const PARTITION = /^\{\{\s*partition\s*\(.*\)\s*\}\}$/i;
 
-/** Returns a pattern's tokens, with the `*` wildcards written as `$1`, `$2` and so on. */
 function sourceTokens(pattern: string): string[] {
   let count = 0;
   return pattern.split('.').map((token) => (token === '*' ? `$${++count}` : token));
@@ -16,7 +15,7 @@ function destinationTokens(pattern: string): string[] {
   return pattern.split('.').map((token) => token.replace(WILDCARD, (_, long, short) => `$${long ?? short}`));
 }
 
-/** Maps a subject from pattern `from` to pattern `to`. Returns undefined on a mismatch or if a token stays unknown. */
+/** Maps a subject from pattern `from` to pattern `to`. Returns undefined if it does not match or cannot be mapped. */
 function rewrite(subject: string, from: string[], to: string[]): string | undefined {
   const isVariable = (token: string) => token === '>' || /^\$\d+$/.test(token);
   const filter = from.map((token) => (token !== '>' && (isVariable(token) || PARTITION.test(token)) ? '*' : token));

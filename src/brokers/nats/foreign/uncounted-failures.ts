@@ -1,10 +1,9 @@
-// Finds the failures of a consumer that the dead-letter stream does not show.
 import type { ConsumerInfo, StreamInfo } from '@nats-io/jetstream';
 import type { Uncounted } from '../../../core/broker/subscriptions.js';
 import { isoTime } from '../../../core/time/instants.js';
 import { uncapturedKinds } from './advisory-stream.js';
 
-/** A lower bound on the messages that ran out of deliveries. The server still counts those messages as redelivered. */
+/** The least number of messages that ran out of deliveries: they count as redelivered, but no longer await an ack. */
 const exhaustedAtLeast = ({ num_redelivered, num_ack_pending }: ConsumerInfo) =>
   Math.max(0, num_redelivered - num_ack_pending);
 

@@ -51,7 +51,7 @@ export function foreignWriter(stream: Stream, isBinary: boolean): Writer {
   return {
     async append(events, expected) {
       assertPlainEvents(events, expected, { name: `stream ${stream.name}`, hasTargets: false });
-      // The subject is checked first, because a message outside the stream would still reach plain subscribers.
+      // Subjects are checked before publishing, as core NATS subscribers would get a message that the stream ignores.
       const { config } = await stream.info();
       const stray = [...new Set(events.map(({ type }) => type))].find((type) => !acceptsSubject(config, type));
       if (stray !== undefined) {
