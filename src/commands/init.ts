@@ -30,7 +30,6 @@ async function run(context: Context, flags: CreateFlags): Promise<void> {
   await createOnServer(context, 'init', flags);
 }
 
-/** Shows what the broker would create, asks, and creates it. */
 export async function createOnServer(
   context: Context,
   action: string,

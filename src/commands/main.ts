@@ -3,7 +3,6 @@ import { buildProgram, version } from './program.js';
 import { Context, type GlobalFlags } from './runtime/context.js';
 import { report } from './runtime/exit.js';
 
-/** Runs one command and returns its exit code. */
 async function run(typed: string[]): Promise<number> {
   let context: Context | undefined;
   let flags: GlobalFlags & { version?: boolean } = {};

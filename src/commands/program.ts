@@ -5,7 +5,6 @@ import { VERB_GROUPS } from './verbs.js';
 
 declare const EVT_VERSION: string;
 
-/** The command that `evt` runs when none is named. */
 const BARE_VERB = 'dashboard';
 
 /** Builds the command tree with only the command that `argv` names, or with every command if that name is unknown. */

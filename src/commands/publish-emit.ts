@@ -36,7 +36,6 @@ async function peek(input: Input): Promise<{ head: string; input: Input }> {
   return { head: head.trimStart(), input: input.isFile ? input : { ...input, chunks } };
 }
 
-/** Returns the event of an emit block, or else the input to read events from. */
 export async function readEmitOrEvents(
   context: Context,
   opened: Input,

@@ -141,7 +141,7 @@ async function checkFile(
   return total;
 }
 
-/** Each copy is built just before it is sent, so that it has its own id and an accurate time. */
+/** Yields copies of the event, each built just before it is sent so that it has its own id and an accurate time. */
 function* copies(
   draft: Draft,
   first: PreparedEvent,

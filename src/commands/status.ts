@@ -168,7 +168,7 @@ function targetsOf({ repeatedTargets, flags }: Context, { allContexts }: StatusF
 
 async function run(context: Context, name: string | undefined, flags: StatusFlags): Promise<void> {
   const { io } = context;
-  // A monitor reads exit codes 1 and 2 as verdicts, so a check that fails for any reason exits 3.
+  // Monitoring tools read exit 1 as warning and 2 as critical, so a check that cannot run exits 3.
   if (flags.check) context.failureExitCode = EXIT_CODES.unreachable;
   const { url: _, context: __, ...shared } = context.flags;
   const reports = targetsOf(context, flags)?.map((target) =>

@@ -36,7 +36,7 @@ function stepRecord({ id, depth, event, position, receivedAt, handled, afterEdit
 
 async function run(context: Context, id: string): Promise<void> {
   const { io } = context;
-  // Ctrl-C simply ends the process, so that half a tree is never printed.
+  // Pass a signal that never aborts. Ctrl-C then ends the process, and a partial tree is never printed.
   const found = await trace(await context.broker(), id, new AbortController().signal);
   if (!io.json) return io.writeLines(traceLines(found, context.view));
   await io.writeRecords(found.steps.map(stepRecord));

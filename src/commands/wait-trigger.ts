@@ -22,7 +22,7 @@ export interface TriggerOptions {
   failed: AbortController;
 }
 
-/** The command's output goes to stderr, as stdout is reserved for the events. */
+/** Starts the `--run` command. Its output goes to stderr, because stdout is reserved for the events. */
 export function startTrigger(context: Context, command: string, options: TriggerOptions): Trigger {
   const { correlationId, timeoutMs, failed } = options;
   const deadline = performance.now() + timeoutMs;

@@ -14,7 +14,7 @@ export interface RunningShop {
   trade(signal: AbortSignal): Promise<void>;
 }
 
-/** Starts the shop's workers on a store, and places the opening orders, of which two in five fail at the gateway. */
+/** Starts the shop's workers and places the first orders, of which two in five fail at the payment gateway. */
 export async function startShop(url: string, broker: Broker): Promise<RunningShop> {
   const client = connect({ url, log: () => undefined });
   const workers = Object.values(openShop(client));

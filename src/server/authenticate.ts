@@ -18,7 +18,7 @@ export function urlOf({ url = '/' }: IncomingMessage): URL {
 export function checkOrigin({ origins }: Policy, { headers }: IncomingMessage): string | undefined {
   const { origin, host, authorization } = headers;
   if (origin === undefined || origins.includes(origin)) return origin;
-  // The WebSocket libraries of some languages name the server itself as their origin.
+  // Some non-browser WebSocket clients send the server's own address as their Origin.
   if (authorization !== undefined && host !== undefined && parsedUrl(origin)?.host === host) return undefined;
   throw new EvtError('denied', `Pages from ${quoted(origin)} may not call this server`, {
     hint: 'List the origin with --allow-origin.',
@@ -27,7 +27,7 @@ export function checkOrigin({ origins }: Policy, { headers }: IncomingMessage): 
 
 export function callerOf({ keys, policy }: Service, { headers }: IncomingMessage): Caller {
   const { authorization, host } = headers;
-  // With DNS rebinding, a web page points its own host name at 127.0.0.1, and the browser then sends no Origin.
+  // Check Host too: a page that rebinds its DNS name to 127.0.0.1 can reach this server without sending Origin.
   const isRebound = policy.localOnly && !isLoopback(parsedUrl(`http://${host}`)?.hostname ?? '');
   if (authorization === undefined && policy.anonymousRead && !isRebound) return ANONYMOUS;
   const secret = /^Bearer +(\S+)$/i.exec(authorization ?? '')?.[1];

@@ -1,4 +1,3 @@
-/** A map that drops its oldest entries once it holds more than `most`. */
 export class BoundedMap<Value> extends Map<string, Value> {
   constructor(private readonly most: number) {
     super();

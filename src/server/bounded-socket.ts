@@ -5,7 +5,7 @@ import { Wakeup } from '../core/time/waiting.js';
 
 /** Reading pauses while more than this many bytes have been received and not yet handled. */
 const HELD_BYTES = 32 * 1024 * 1024;
-/** The memory that a held message uses in addition to its own bytes. */
+/** The estimated memory overhead of each received message that is waiting to be handled. */
 const OVERHEAD_BYTES = 1024;
 /** The limit on bytes queued for sending. Only a client that opens many calls and never reads can reach it. */
 const UNSENT_BYTES = 256 * 1024 * 1024;
@@ -37,7 +37,7 @@ export class BoundedSocket {
     setMaxListeners(0, this.closed);
     socket.on('drain', () => this.drain.wake());
     webSocket
-      // The library has already begun to close the connection, with a code that says what was wrong with the frame.
+      // On a bad frame, the WebSocket library has already begun to close the connection with a suitable code.
       .on('error', () => this.finish())
       .on('close', () => this.closer.abort())
       .on('ping', (data) => socket.writableNeedDrain || webSocket.pong(data));

@@ -14,7 +14,7 @@ import { upgrade, WebSocketAwareRequest } from './upgrade.js';
 const HEARTBEAT_MS = 5000;
 /** The idle timeout. It exceeds a load balancer's usual 60 s, so that the balancer closes idle connections first. */
 const KEEP_ALIVE_MS = 65_000;
-/** How long requests that have begun get to finish when the server stops. */
+/** How long in-progress requests get to finish when the server stops. */
 const LAST_REQUESTS_MS = 2000;
 const LEAST_PUBLIC_KEY_LENGTH = 16;
 
@@ -25,16 +25,16 @@ export interface ServerOptions extends Partial<Omit<Policy, 'localOnly'>> {
   /** The accepted API keys. If there are none, the server writes an operate key to a file for local clients. */
   keys?: Key[] | undefined;
   tls?: { cert: Buffer; key: Buffer } | undefined;
-  /** Whether a proxy in front does TLS. */
+  /** Whether a reverse proxy terminates TLS for this server. */
   behindProxy?: boolean | undefined;
 }
 
 export interface RunningServer {
   url: string;
   port: number;
-  /** The file of the key that the server created, if it was given no keys. */
+  /** The path of the generated key's file, if the server was given no keys. */
   keyPath: string | undefined;
-  /** Resolves once nothing uses the broker any more. The broker stays open. */
+  /** Stops the server, and resolves once it no longer uses the broker. The caller must close the broker. */
   close(): Promise<void>;
 }
 

@@ -6,11 +6,9 @@ import { Keyring } from './keys.js';
 import { ClientAudit } from './port/client-audit.js';
 
 export interface Policy {
-  /** Whether callers without a key may read. */
   anonymousRead: boolean;
   /** Whether the server is reached only by loopback, so that any other Host header suggests DNS rebinding. */
   localOnly: boolean;
-  /** The origins of the web pages that may call the server. */
   origins: string[];
   /** The URL prefixes to which replies may be posted. */
   callbackPrefixes: URL[];

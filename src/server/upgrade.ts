@@ -14,7 +14,7 @@ import type { Service } from './service.js';
 const WRITER_MESSAGE_BYTES = 72 * 1024 * 1024;
 const READER_MESSAGE_BYTES = 4 * 1024 * 1024;
 
-/** Counts only WebSocket as an upgrade, or Node would not parse POSTs from Java's client, which offers HTTP/2. */
+/** Ignores upgrades other than WebSocket. Java's client offers HTTP/2, and Node would then not parse its POST body. */
 export class WebSocketAwareRequest extends IncomingMessage {
   get upgrade(): boolean {
     const { upgrade = '', connection = '' } = this.headers;

@@ -27,7 +27,6 @@ export class Dashboard {
   /** What has been typed at each kind of prompt, oldest first. */
   readonly histories = new Map<string, string[]>();
   readonly ended: Promise<void>;
-  /** Undefined until a broker is open. */
   overview: Overview | undefined;
   dialog: Dialog | undefined;
   revealed: boolean;
@@ -54,7 +53,7 @@ export class Dashboard {
     options.signal.addEventListener('abort', () => this.end());
   }
 
-  /** The open broker's session. Only actions that are offered once a broker is open may read this. */
+  /** The open broker's session. Reading this before a broker is open throws. */
   get session(): Session {
     return (this.overview as Overview).session;
   }
@@ -68,7 +67,6 @@ export class Dashboard {
     return this.connection.target;
   }
 
-  /** The context's name, or else the broker's address. */
   get targetLabel(): string {
     return escapeTerminal(this.target.context ?? this.overview?.session.broker.target ?? redactUrl(this.target.url));
   }
@@ -83,7 +81,6 @@ export class Dashboard {
     );
   }
 
-  /** Returns a command line that runs `words` against this target. */
   command(...words: string[]): string {
     return commandLine([...words, ...this.target.flags]);
   }

@@ -11,7 +11,7 @@ export function actionsOn(dashboard: Dashboard): Actions {
   const { command } = dashboard.message;
   const always: Actions = {
     suspend: () => dashboard.suspend(),
-    // In a dialog a stray q must not end a replay halfway.
+    // Ignore q while a dialog is open, so that a stray key press cannot end a replay halfway.
     quit: (key) => (dialog && key === 'q') || dashboard.end(),
     copyCommand: command !== undefined && !dialog?.insert && (() => copy(dashboard, 'the command', command)),
   };

@@ -5,7 +5,6 @@ export interface Binding<Name extends string = Action> {
   does: string;
   /** The label in the footer. A binding without a hint is left out of the footer. */
   hint?: string;
-  /** Whether read-only mode refuses the action. */
   writes?: boolean;
 }
 
@@ -85,7 +84,7 @@ export const KEY_TABLE: Record<string, readonly Binding[]> = SECTIONS;
 
 const BINDINGS = Object.values(KEY_TABLE).flat();
 
-/** When two available actions share a key, the action that comes first in the table wins. */
+/** Finds the binding for a key. If two available actions share the key, the first in KEY_TABLE wins. */
 export function bindingOf(key: string, actions: Actions): Binding | undefined {
   return BINDINGS.find(({ action, keys }) => actions[action] && keys.includes(key));
 }

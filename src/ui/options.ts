@@ -3,7 +3,7 @@ import type { OpenOptions } from '../brokers/options.js';
 import type { Broker } from '../core/broker/broker.js';
 import type { Mask } from '../views/mask.js';
 
-/** What the command passes to the dashboard. It supplies `open`, so the dashboard need not bundle broker drivers. */
+/** The dashboard's options. The command supplies `open`, so that the dashboard's bundle needs no broker drivers. */
 export interface DashboardOptions {
   target: Target;
   selection: { patterns: string[]; where?: string | undefined };

@@ -15,10 +15,10 @@ export interface Drawing {
 
 /** The full description of one item, such as an event or a subscription. */
 export interface Detail {
-  /** Identifies the item. The page keeps its scroll position for as long as the key is unchanged. */
+  /** Identifies the item. The scroll position is reset when this value changes. */
   key: string;
   title: string;
-  /** Yields the detail's lines, of which only as many are read as fit the screen. */
+  /** Yields the lines lazily, so that lines below the screen are never formatted. */
   lines(width: number): Iterable<string>;
   /** Lines that stay visible below the scrolling lines. */
   foot?(): string[];
@@ -37,7 +37,7 @@ export interface Dialog extends View {
   /** A hidden dialog captures keys but is not drawn, so that brief work does not flash on the screen. */
   isHidden?: boolean;
   tone?: 'red' | 'yellow' | undefined;
-  /** A dialog that takes text receives typed and pasted characters here, and they never trigger key bindings. */
+  /** Receives typed and pasted text. If a dialog has this method, characters never trigger key bindings. */
   insert?(text: string): void;
 }
 
@@ -48,6 +48,6 @@ export interface Overview {
   focus: number;
   focused: View;
   choose(pane: number): void;
-  /** The rows that the Subscriptions and Dead letters panes need. */
+  /** The numbers of rows that the Subscriptions and Dead letters panes need. */
   rowCounts(): [number, number];
 }

@@ -17,7 +17,7 @@ function* pairsOf(facts: unknown): Generator<string> {
   }
 }
 
-/** Describes the request and its result, without zero or empty values. The caller must escape the text. */
+/** Describes an audited change and its result, omitting zero and empty values. The caller must escape the text. */
 export function describeChange({ details, outcome, result, error }: AuditEntry): string {
   const endings = {
     started: 'still running, or cut off',

@@ -28,10 +28,7 @@ function* changesIn(change: Change, view: JsonView): Generator<Change> {
     yield* changesIn({ path: [...path, step], before: old.get(step), after: fresh.get(step) }, view);
 }
 
-/**
- * Compares two events in compact JSON, and returns a `-` line and a `+` line for each changed value. The lines are safe
- * for a terminal. `ignored` names attributes to leave out.
- */
+/** Returns terminal-safe `-` and `+` lines for the values that differ in two events, except `ignored` attributes. */
 export function differenceLines(
   before: string,
   after: string,

@@ -8,7 +8,7 @@ export interface JsonToken {
   kind: 'name' | 'string' | 'number' | 'word' | 'masked' | 'open' | 'close' | 'comma' | 'colon';
   /** The token's source text, escaped for a terminal. */
   text: string;
-  /** The bytes that a masked token hides. */
+  /** The original bytes, if this token is masked. */
   hidden?: Buffer;
 }
 

@@ -12,7 +12,7 @@ export function describeDestination({ to, receivers, allConsumers, rate }: Repla
   return `${receiver}${allConsumers ? '' : ' only'}, oldest first${rate === undefined ? '' : `, at ${rate} a second`}`;
 }
 
-/** Returns `allClear` only if the scan omitted nothing. */
+/** Describes an empty result. The `allClear` text is used only if the scan could check every message. */
 export function describeNone({ omissions }: LeftOut, allClear: string): string {
   return omissions.length === 0 ? allClear : 'Found no dead letter among the messages that could be checked.';
 }
@@ -42,7 +42,7 @@ export function describeMoves(done: string, counts: MoveCounts): string {
     .join('; ');
 }
 
-/** The wording suits a replay that is still running as well as a finished replay. */
+/** Describes a verified replay's counts, in words that suit both a running and a finished replay. */
 export function describeVerified(counts: VerifyCounts): string {
   return [
     `${formatCount(counts.succeeded)} succeeded`,

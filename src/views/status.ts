@@ -6,7 +6,7 @@ import { describeDropped, describePause, formatPending } from './subscription.js
 
 export const LEVEL_PAINTS = { ok: 'green', warning: 'yellow', critical: 'red' } satisfies Record<Level, keyof Style>;
 
-/** Returns one sentence, which the caller must escape for a terminal. */
+/** Describes an alert in one sentence, which the caller must escape for a terminal. */
 export function describeAlert({ kind, level, subscription, count, threshold }: Alert, now = Date.now()): string {
   const { name, oldestPendingAt, pause } = subscription;
   const limit = threshold === undefined ? '' : ` (${level} from ${formatCount(threshold)})`;

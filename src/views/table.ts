@@ -8,18 +8,18 @@ export interface Column<Row> {
   text(row: Row): string;
   paint?(row: Row): Paint | undefined;
   right?: boolean;
-  /** The narrowest that the column may be cut to. Omit it to never cut, as for ids and names that users copy. */
+  /** The width below which the column is never truncated. If omitted, cells stay whole, as ids must for copying. */
   minWidth?: number;
   /** Whether the column takes the width that is left over. */
   grows?: boolean;
-  /** Whether the column is left out when the table does not fit otherwise. The rightmost such column goes first. */
+  /** Whether the column may be dropped to make the table fit. The rightmost optional column is dropped first. */
   optional?: boolean;
   /** The column is left out of a table that is narrower than this. */
   minTableWidth?: number;
 }
 
 export const COLUMN_GAP = '  ';
-/** A column grows by no more than this, because the eye loses the row across a wider gap. */
+/** The most cells of padding that a column gains, because a row is hard to follow across a wider gap. */
 const MAX_GROWTH = 30;
 const MAX_CUT_WIDTH = 300;
 
@@ -27,7 +27,7 @@ export function cellOf<Row>(column: Column<Row>, row: Row): string {
   return escapeTerminal(column.text(row).slice(0, MAX_CUT_WIDTH * 4));
 }
 
-/** Fits a table to `width`, and returns its clipped, coloured cells. Columns far above `minWidth` shrink first. */
+/** Fits a table to `width`, and returns its clipped, coloured cells. The column with the most slack shrinks first. */
 export function layOutTable<Row>(
   all: Column<Row>[],
   rows: readonly Row[],

@@ -78,7 +78,7 @@ export function* wrap(text: string, width: number, hang = 0): Generator<string> 
     const wordEnd = widthOf(plain.slice(0, plain.lastIndexOf(' ') + 1));
     const isOrphan = rest.length < 200 && unpainted(rest).length <= 2;
     if (wordEnd > indent.length + (isOrphan ? 0 : width / 3)) ({ head, rest } = splitAt(line, wordEnd));
-    // Only a very long run of combining marks fits on no line.
+    // Give up if nothing fits on the line, which happens only with a very long run of combining marks.
     else if (plain.trim() === '' && plain.length <= indent.length) return yield `${head}…`;
     yield head;
     line = indent + rest;

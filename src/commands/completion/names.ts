@@ -26,7 +26,7 @@ type Source = (broker: Broker, typed: Typed, signal: AbortSignal) => Promise<Can
 const TIMEOUT_MS = 2000;
 const MOST = 200;
 
-/** Kinds of name not completed on a foreign broker, where listing them is slow or hides messages from consumers. */
+/** The kinds of name to skip on a foreign broker, where listing them is slow or hides messages from consumers. */
 const OWN_BROKERS_ONLY = ['stream', 'group', 'letter'];
 
 const SOURCES = {

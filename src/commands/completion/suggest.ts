@@ -13,7 +13,7 @@ const KINDS: Record<string, NameKind> = {
   pattern: 'pattern',
 };
 
-/** What a `<name>` or `<id>` placeholder completes to, for each flag or command that has such a placeholder. */
+/** The kind of name to offer for a generic placeholder such as `<name>` or `<id>`, keyed by flag or command. */
 const KINDS_BY_PLACE: Record<string, NameKind> = {
   '--context': 'context',
   '--stream': 'stream',

@@ -69,7 +69,7 @@ export async function editingOf(context: Context, selector: LetterSelector, flag
   };
 }
 
-/** Returns a test for the id attributes that the preview omits. A change to an existing `correlationid` is shown. */
+/** Returns a test for the id attributes to omit from the diff: all but a `correlationid` that the event already had. */
 function isIdentity(before: string): (name: string) => boolean {
   return (name) => name !== 'correlationid' || StoredEvent.of(before).text(name) === undefined;
 }

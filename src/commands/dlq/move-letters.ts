@@ -17,7 +17,7 @@ export interface Move {
   verb: 'replay' | 'purge';
   selector: LetterSelector;
   edit?: LetterEditor | undefined;
-  /** Returns extra lines for the preview, and `run`, which performs the replay or purge. Throws to refuse it. */
+  /** Returns extra preview lines and a `run` function that performs the move. Throws if the move is not allowed. */
   prepare(plan: LetterPlan): Promise<{ lines: string[]; run(): Promise<void> }>;
 }
 

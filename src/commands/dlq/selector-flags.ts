@@ -19,7 +19,7 @@ export interface SelectorFlags {
   expired?: boolean;
 }
 
-/** An unset shell variable must not widen a selection to everything. */
+/** Rejects an empty value, so that an unset shell variable cannot select every letter. */
 function nonEmpty(text: string): string {
   if (text === '') throw invalid('It is empty');
   return text;

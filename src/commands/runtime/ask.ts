@@ -1,7 +1,7 @@
 import { createInterface } from 'node:readline';
 import { EvtError } from '../../core/errors.js';
 
-/** Any answer but yes cancels the command, as do Ctrl-C and Ctrl-D. */
+/** Asks a question, and cancels the command on Ctrl-C, Ctrl-D or any answer but yes. */
 export async function askYesOrNo(question: string, signal: AbortSignal): Promise<void> {
   const prompt = createInterface({ input: process.stdin, output: process.stderr, signal });
   const answer = await new Promise<string | undefined>((resolve) => {

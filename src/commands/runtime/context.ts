@@ -14,7 +14,7 @@ import { type Format, Io } from './io.js';
 export interface GlobalFlags {
   url?: string;
   context?: string;
-  /** Every value of --url, and of --context. */
+  /** All the values given for --url and for --context, which may be repeated. */
   urls?: string[];
   contexts?: string[];
   readOnly?: boolean;
@@ -57,7 +57,7 @@ export class Context {
     return this.resolved;
   }
 
-  /** Until a command first reads this property, Ctrl-C simply ends the process. */
+  /** Installs the signal handlers on first use. Until then, Ctrl-C ends the process at once. */
   get interrupts(): Interrupts {
     this.caught ??= catchInterrupts();
     return this.caught;
@@ -109,7 +109,6 @@ export class Context {
     return broker;
   }
 
-  /** Describes the target for previews. */
   async targetLabel(): Promise<string> {
     const { target } = await this.broker();
     return this.target.context === undefined ? target : `${this.target.context} (${target})`;

@@ -9,7 +9,6 @@ import { parseDuration } from '../../core/time/durations.js';
 import { openInput, readWhole } from './files.js';
 import type { Verb } from './verb.js';
 
-/** The flags that describe a new event, for `publish` and `request`. */
 export interface EventFlags {
   data?: string;
   set?: Assignment[];
@@ -64,7 +63,7 @@ async function readPayload({ data, set = [], contentType }: EventFlags): Promise
   return { json: assignAll(payload?.json ?? 'null', set) };
 }
 
-/** Inside a handler or `evt wait --run`, the draft takes its correlation and cause from the environment. */
+/** Builds an event from the flags. Its correlation and cause come from the environment in a handler or `wait --run`. */
 export async function draftOf(type: string, flags: EventFlags): Promise<Draft> {
   const { id, source, subject, contentType, correlationId, priority, delay: delayMs, to: target, ext } = flags;
   const extensions = ext && Object.fromEntries(ext.map(({ name, value }) => [name, value]));

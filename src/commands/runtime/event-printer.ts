@@ -6,7 +6,6 @@ import { eventLineFormatter } from '../../views/event.js';
 import type { Context } from './context.js';
 
 export interface EventPrinter {
-  /** Whether the pages passed to `print` must include `meta`. */
   needsMeta: boolean;
   print(page: Pick<Page, 'lines' | 'meta'>): Promise<void>;
 }

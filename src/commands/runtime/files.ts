@@ -53,7 +53,7 @@ export async function readStart(input: Input, most: number): Promise<Buffer> {
   return Buffer.concat(chunks);
 }
 
-/** Reads all of a small input. The limit is above the event limit, as indentation is not part of the stored event. */
+/** Reads a whole input. It may exceed the event size limit, because indentation is removed before storing. */
 export async function readWhole(input: Input): Promise<Buffer> {
   const most = 4 * MAX_EVENT_BYTES;
   const bytes = await readStart(input, most);

@@ -6,7 +6,7 @@ import { type Style, styleOf, wantsColour } from '../../views/style.js';
 
 export type Format = 'pretty' | 'json' | 'data';
 
-/** The reader has closed stdout. This error ends a command quietly. */
+/** Thrown when the program reading stdout has closed it, as `head` does. The command then ends quietly. */
 export class PipeClosed extends Error {}
 
 const PROGRESS_AFTER_MS = 500;
@@ -36,7 +36,6 @@ export class Io {
   private showsProgress = false;
   private readonly guarded = new Set<NodeJS.WriteStream>();
 
-  /** `format` is undefined unless the user chose one. */
   constructor(
     readonly format: Format | undefined,
     private readonly yes: boolean,

@@ -19,7 +19,6 @@ export interface Listing<Row> {
   leading?: string;
 }
 
-/** Prints a table for people, or JSON Lines. */
 export async function printList<Row>(
   io: Io,
   rows: readonly Row[],

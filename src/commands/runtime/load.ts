@@ -1,4 +1,4 @@
-/** Stands in for `import()`, which a cached script cannot call. bin/evt.js defines it, so paths start at `bin`. */
+/** Replaces `import()`, which a bytecode-cached script cannot call. bin/evt.js defines it, so paths start there. */
 declare const importModule: (specifier: string) => Promise<unknown>;
 
 export function loadModule(url: string): Promise<unknown> {

@@ -30,7 +30,7 @@ export class Verb extends Command {
     return super.addOption(option);
   }
 
-  /** `usage` has Commander's syntax, such as `show <name>`. */
+  /** Adds a subcommand. `usage` has Commander's syntax, such as `show <name>`. */
   verb(usage: string, about: string): Verb {
     return (this.command(usage) as Verb).description(about);
   }
@@ -40,7 +40,7 @@ export class Verb extends Command {
     return this.addHelpText('after', `\nExamples:\n${lines.map((line) => `  ${line}`).join('\n')}`);
   }
 
-  /** Adds a flag whose text `parse` converts. The flag can be repeated only if `parse` declares `previous`. */
+  /** Adds a flag with a parsed value. The flag can be repeated only if `parse` takes a second parameter. */
   flag<Value>(flags: string, about: string, parse: (text: string, previous: Value | undefined) => Value): this {
     const option = new Option(flags, about);
     return this.addOption(
@@ -55,7 +55,6 @@ export class Verb extends Command {
     );
   }
 
-  /** Adds a flag that may be given many times, and collects its values. */
   repeated<Value>(flags: string, about: string, parse: (text: string) => Value | Value[]): this {
     return this.flag<Value[]>(flags, `${about} (repeatable)`, (text, previous) => (previous ?? []).concat(parse(text)));
   }

@@ -12,7 +12,6 @@ export function scheduleRecord({ data, nextAt, lastAt, ...rest }: ScheduleInfo):
   };
 }
 
-/** Formats a tick in the schedule's own time zone, which is the zone that the schedule was written for. */
 export function formatTick(time: number, timeZone: string): string {
   const text = new Date(time).toLocaleString('sv', { timeZone });
   return text.replace(/:00$/, '');

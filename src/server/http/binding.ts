@@ -29,7 +29,6 @@ export function modeOf({ headers }: IncomingMessage): Mode {
   return batch ? 'batch' : 'structured';
 }
 
-/** Reads a request's events, and passes each event's JSON to `convert`. */
 export async function readMessage<Event>(
   mode: Mode,
   request: IncomingMessage,

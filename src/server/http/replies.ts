@@ -26,7 +26,7 @@ export interface PendingRequest {
   timeoutMs: number | undefined;
 }
 
-/** Turns a handler's reply into an HTTP response: a 200, unless the reply is `{ status }` or `{ status, body }`. */
+/** Turns a handler's reply into a 200 response. A reply of `{ status }` or `{ status, body }` sets its own status. */
 function answerOf(reply: string): HttpResponse {
   const { status, body: _, ...rest } = Object(reply.startsWith('{') ? JSON.parse(reply) : undefined);
   const chooses = Number.isInteger(status) && status >= 200 && status <= 599 && Object.keys(rest).length === 0;

@@ -22,7 +22,7 @@ const HEADERS: Record<number, Record<string, string>> = {
   503: { 'retry-after': '1' },
 };
 
-/** Creates an error with an HTTP status that is more exact than the default status of its kind. */
+/** Creates an error that overrides the default HTTP status for its `kind`. */
 export function httpError(status: number, kind: ErrorKind, message: string, hint?: string): EvtError {
   return new EvtError(kind, message, { hint, facts: { status } });
 }
@@ -31,7 +31,7 @@ export function jsonResponse(status: number, json: string): HttpResponse {
   return { status, headers: { 'content-type': 'application/json', ...HEADERS[status] }, body: `${json}\n` };
 }
 
-/** The response body is the JSON that a command prints for a failure with `-o json`. */
+/** Turns an error into a response, whose body is the JSON that the CLI prints for that error with `-o json`. */
 export function refusalOf({ kind, message, hint, facts }: EvtError): HttpResponse {
   const { status = facts?.failedRules ? 422 : STATUSES[kind], ...rest } = facts ?? {};
   return jsonResponse(status as number, JSON.stringify({ ...rest, error: message, kind, hint }));

@@ -35,7 +35,7 @@ export class ClientAudit {
 
   constructor(private readonly broker: Broker) {}
 
-  /** Applies an audit record that `runAudited` wrote in a client, and returns the entry's outcome. */
+  /** Begins or ends the audit entry that a client's `runAudited` sent, and returns the entry's outcome. */
   async write(caller: Caller, { key, value }: RecordWrite): Promise<AuditEntry['outcome']> {
     if (value === null) throw denial(caller, 'remove an audit entry');
     const { by, action, resource, reason, details, outcome, result, error } = parseChecked<AuditEntry>(
@@ -56,7 +56,7 @@ export class ClientAudit {
     return outcome;
   }
 
-  /** Audits a change that a client makes without having begun an entry. */
+  /** Runs and audits a change for a client that did not begin an audit entry itself. */
   async record<Result>(caller: Caller, change: Change, run: () => Promise<Result>): Promise<Result> {
     return finishEntry(await beginEntry(this.broker, signature(caller), change), run, { keepResult: false });
   }

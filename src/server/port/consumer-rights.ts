@@ -40,7 +40,7 @@ const PRESENCE = object<Presence>({
 
 /** Limits a consume key, on one connection, to the changes that an application makes through the SDK. */
 export class ConsumerRights {
-  /** The record spaces that this connection may write documents to. Running a subscription's worker adds its space. */
+  /** The document spaces of the subscriptions whose workers this connection runs. It may write to these spaces. */
   private readonly own = new BoundedMap<true>(MAX_SUBSCRIPTIONS);
 
   constructor(
@@ -66,7 +66,7 @@ export class ConsumerRights {
     'subscriptions.put': async (next: Definition, when: { revision?: number }) => {
       if (when.revision === undefined) return;
       const state = await this.broker.subscriptions?.get?.(next.name);
-      // The broker will reject an outdated revision. A future one is refused here, as it could become current.
+      // Leave an outdated revision for the broker to reject. Refuse a future revision, which could become current.
       if (state && state.revision > when.revision) return;
       const reserved = ({ temporary, layers }: Definition) =>
         JSON.stringify([temporary, { ...layers, code: undefined }]);
@@ -80,7 +80,7 @@ export class ConsumerRights {
       const state = await this.broker.subscriptions?.get?.(name);
       if (state && !state.definition.temporary) throw this.refusal(`delete ${quoted(name)}, which is durable`);
     },
-    // The code of a reactor or a projector may set its start position, which needs a seek.
+    // Reactors and projectors may seek, because their code can set a start position.
     'subscriptions.seek': async (name: string, _to: Start, clear = documentSpace(name)) => {
       const role = (await this.broker.subscriptions?.get?.(name))?.definition.role ?? 'subscription';
       if (role === 'subscription') throw this.refusal(`seek ${quoted(name)}`);

@@ -1,4 +1,4 @@
-// The schemas of each method's arguments on the wire. Abort signals are not sent, and events follow the arguments.
+// The schemas of each method's arguments. Abort signals are never sent, and events are sent after the arguments.
 import type { Method } from '../../brokers/remote/protocol.js';
 import type { Edit, ImportedLetter, IntendedMove, LetterScope, Replay, Round } from '../../core/broker/dead-letters.js';
 import type { Failure, WorkerIdentity } from '../../core/broker/delivery.js';
@@ -115,7 +115,7 @@ const outcome = {
 };
 const write = object<RecordWrite>({ space: text, key: text, value: orNull(text), ifRevision: optional(whole()) });
 
-/** A new method of the port does not compile until it is listed here or in the protocol's `LocalOnly`. */
+/** Each method's argument schemas. A new broker method fails to compile until it is listed here or in `LocalOnly`. */
 export const PARAMETERS: Record<Method, Field[]> = {
   check: [oneOf('tail', 'publish', 'list-letters', 'replay', 'purge', 'pause', 'seek'), maybeText],
   reviewMove: [move],
@@ -172,5 +172,5 @@ export const PARAMETERS: Record<Method, Field[]> = {
   'maintenance.init': [object({ dryRun: flag, replicas: optional(whole(1)) })],
 };
 
-/** The schema of a batch limit. `checkArguments` recognizes this schema by identity and caps the value. */
+/** The schema of a batch limit. `checkArguments` caps the value of any parameter that uses this exact object. */
 export const LIMIT = limit;

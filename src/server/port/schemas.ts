@@ -37,7 +37,6 @@ export function check(field: Field, value: unknown, what: string): void {
   throw invalid(`${what}${instancePath && `, at ${instancePath},`} ${message?.toLowerCase()}${extra}`.slice(0, 500));
 }
 
-/** Parses and validates a record's value, which is JSON text. */
 export function parseChecked<Shape>(schema: SchemaObject, json: string, what: string): Shape {
   const value: unknown = JSON.parse(jsonOrUndefined(json) ?? 'null');
   check(schema, value, what);

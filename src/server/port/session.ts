@@ -34,7 +34,7 @@ class OpenCall {
   }
 }
 
-/** Speaks evt's own protocol on one connection, until it closes. */
+/** Serves evt's WebSocket protocol on one connection, until the connection closes. */
 export function servePort(service: Service, caller: Caller, client: BoundedSocket, maxMessageBytes: number): void {
   const { broker, policy } = service;
   const { heartbeatMs } = policy;
@@ -81,7 +81,7 @@ class Session {
       await client.drained();
       if (client.closed.aborted) return release();
       this.service.track(this.answer(call, args, lines, release));
-      // Pause after a read, so its result counts in the next `drained()`. Writes skip the pause to share one commit.
+      // Yield after a read, so that `drained()` sees its response. Writes do not yield, so they can share a commit.
       if (METHODS.get(call.method) === 'read') await new Promise(setImmediate);
     });
   }

@@ -53,7 +53,7 @@ export class EditableData {
   }
 }
 
-/** Masks the secrets in compact JSON for a command shown on screen. `names` is the JSON's path in the event. */
+/** Returns compact JSON with its secrets masked. `names` is the JSON's path in the event, such as `['data']`. */
 export function masked(json: string, names: string[], mask: Mask): string {
   return Array.from(jsonTokens({ bytes: Buffer.from(json), start: 0, names }, mask), ({ text, hidden }) =>
     hidden?.toString() === '""' ? '""' : text,

@@ -29,7 +29,6 @@ export function splitFilter(text: string, types: readonly string[]): { words: st
 
 const quote = (pattern: string) => (/[\s,]/.test(pattern) ? `"${pattern}"` : pattern);
 
-/** Formats a selection as a filter line, which is empty if the selection matches everything. */
 export function filterText({ patterns, where }: EventQuery): string {
   return [...(matchesEverything(patterns) ? [] : patterns.map(quote)), ...(where ? ['where', where] : [])].join(' ');
 }

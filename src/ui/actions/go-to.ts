@@ -9,7 +9,7 @@ import { TargetConnection } from '../live/connection.js';
 import { LIST_PANES } from '../panes/list-panes.js';
 import { explain } from '../status-message.js';
 
-/** The name under which the initial target is listed, if that target is not a named context. */
+/** The name shown in the context list for the broker that evt started on, if that broker has no context. */
 const START = 'start';
 
 async function switchTo(dashboard: Dashboard, name: string, target: Target): Promise<void> {

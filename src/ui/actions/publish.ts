@@ -17,7 +17,6 @@ import { MAX_EDITED, TextField } from '../dialogs/text-field.js';
 import { blanked, EditableData, masked } from './editable-data.js';
 import { escapedShortList } from './move-letters.js';
 
-/** The attributes that republishing must not copy into the new event's extensions. */
 const NOT_EXTENSIONS =
   /^(?:specversion|id|source|type|subject|time|data|datacontenttype|causationid|trace(?:parent|state)|stream)$/;
 
@@ -128,7 +127,7 @@ export function publishNew(dashboard: Dashboard): Promise<void> {
   return publishForm(dashboard, 'Publish an event', { type: '' }, new EditableData());
 }
 
-/** The new event gets a new id and time, belongs to no stream, and has no `causationid`. */
+/** Opens the publish form on a copy of the event, without its id, time, stream or `causationid`. */
 export function republish(dashboard: Dashboard, event: StoredEvent): Promise<void> {
   const extensions: Record<string, AttributeValue> = {};
   for (const name of membersOf(event.bytes.subarray(event.start, event.end))?.keys() ?? []) {

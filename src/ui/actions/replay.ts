@@ -53,7 +53,7 @@ function split(plan: LetterPlan): [LetterPlan, LetterPlan] {
 
 type Prepared = Awaited<ReturnType<typeof prepareReplay>>;
 
-/** Returns undefined if the operator cancels the check or withholds a consent. */
+/** Checks the replay, and asks first if it would reach other consumers. Returns undefined if the operator declines. */
 async function prepare(dashboard: Dashboard, plan: LetterPlan, allConsumers?: boolean): Promise<Prepared | undefined> {
   const prepared = await whileRunning(dashboard, 'Checking the replay', (signal) =>
     prepareReplay(dashboard.session.broker, plan, { verify: 'if-possible', allConsumers }, signal),
@@ -158,7 +158,7 @@ async function offer(
   }
 }
 
-/** Verifies the replay whenever the broker records outcomes and a worker is running. */
+/** Replays the selected letters, as a verified replay if the broker records outcomes and a worker is running. */
 export function replay(
   dashboard: Dashboard,
   selector: LetterSelector,

@@ -35,6 +35,6 @@ export function keystrokes(input: string, key: Key, isTyping: boolean): string[]
   const named = NAMED.find(([flag]) => key[flag])?.[1];
   const keys = named ? [named] : key.ctrl ? [`ctrl+${input}`] : Array.from(input, nameOf);
   if (!key.meta || (named && named !== 'esc')) return keys;
-  // Terminals send Alt+key as Esc, key. While typing, ignore the pair, because Esc would discard the text.
+  // Terminals send Alt+key as Esc and then the key. Ignore both in a text field, where Esc would discard the text.
   return isTyping && !named ? [] : ['esc', ...keys];
 }

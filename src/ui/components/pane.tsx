@@ -1,7 +1,7 @@
 import { Box, Text } from 'ink';
 import type { PlacedPane } from '../screen/frame.js';
 
-/** Each row is one Text, as a Box for each cell would take nearly twice as long to draw. */
+/** Draws each row as one Ink `Text`, because a `Box` for each cell takes nearly twice as long. */
 export function Lines({ lines }: { lines: string[] }) {
   return lines.map((line, row) => (
     <Text key={row} wrap="truncate">

@@ -6,7 +6,7 @@ import type { Dialog } from '../view.js';
 export interface ChoiceSpec<Value> {
   title: string;
   facts: Fact[];
-  /** The equivalent command line. `exactCommand` is that command line with nothing masked. */
+  /** The evt command that does what this dialog does. `command` is masked for display, and `exactCommand` is not. */
   command?: string | undefined;
   exactCommand?: string | undefined;
   buttons: [label: string, value: Value][];

@@ -17,16 +17,16 @@ export interface Field {
 
 export interface Checked {
   facts: Fact[];
-  /** If `send` throws, the form stays open with everything that was typed. */
+  /** Submits the form. If this throws, the form stays open with everything that was typed. */
   send(): Promise<void> | void;
 }
 
 export interface FormSpec {
   title: string;
   button: string;
-  /** The last field is the multi-line field. */
+  /** The form's fields, of which the last takes several lines. */
   fields: Field[];
-  /** Runs after every change, and throws to say what is wrong. */
+  /** Validates the form after every change. A thrown error is shown to the operator. */
   check(): Promise<Checked>;
 }
 

@@ -8,12 +8,11 @@ const MAX_HISTORY = 50;
 
 export interface PromptSpec<Value> {
   title: string;
-  /** Prompts of one kind share a history. */
+  /** Names the input history that this prompt uses. */
   kind: string;
   text?: string;
-  /** Parses the text after every key press, and throws to say what is wrong. */
+  /** Parses the text after every key press. A thrown error is shown to the operator. */
   read(text: string): Value;
-  /** The facts that the prompt shows below the input line. */
   facts?(value: Value): Fact[];
   /** The word that is being typed, and the values that completion offers for it. */
   words?(text: string): { word: string; known: readonly string[] };

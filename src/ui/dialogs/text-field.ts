@@ -6,7 +6,7 @@ import type { Actions } from '../keys.js';
 export const MAX_EDITED = 256 * 1024;
 
 const graphemes = new Intl.Segmenter();
-/** Reverse video is not a colour, so the cursor shows under NO_COLOR too. */
+/** Draws the cursor in reverse video, which is not a colour and so is used even under NO_COLOR. */
 const asCursor = (text: string) => `\x1b[7m${text}\x1b[27m`;
 
 export class TextField {
@@ -40,7 +40,7 @@ export class TextField {
     this.insert(`\n${/^ */.exec(this.text.slice(this.lineStart(this.cursor), this.cursor))?.[0]}`);
   }
 
-  /** Returns false if there is no line in that direction. */
+  /** Moves the cursor up or down a line. Returns false if there is no line in that direction. */
   moveLine(by: 1 | -1): boolean {
     const start = this.lineStart(this.cursor);
     const other = by === 1 ? this.lineEnd(start) + 1 : start - 1;

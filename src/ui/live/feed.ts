@@ -86,7 +86,7 @@ export class Feed {
     }
   }
 
-  /** Loads earlier events while new events keep arriving, as the search can take long for a rarely matching filter. */
+  /** Loads earlier events in the background, because the search is slow if the filter rarely matches. */
   private async loadEarlier(head: Position, signal: AbortSignal): Promise<void> {
     this.history = new History(this.broker, this.selection, signal);
     this.state = 'searching';

@@ -13,13 +13,13 @@ export interface Row {
 export interface EventQuery {
   patterns: string[];
   where?: string | undefined;
-  /** Text anywhere in the event's JSON, in any letter case. */
+  /** Text to look for anywhere in the event's JSON, ignoring case. */
   search?: string | undefined;
 }
 
 const MOST = { rows: 2000, bytes: 16 * 1024 * 1024 };
 export const ROWS_A_STEP = 200;
-/** The ever longer time windows to search when a broker cannot read backward. The whole log is the last resort. */
+/** How far back each successive search starts on a broker that cannot read backward, before trying the whole log. */
 const LOOK_BACKS_MS = [10_000, 600_000, 86_400_000];
 
 /** Returns a predicate for the query, if one is needed. `matched` means the broker already filtered by pattern. */
@@ -43,7 +43,6 @@ export function rowsOf({ lines, meta, last, matched }: Page, query: EventQuery):
 
 const bytesOf = (rows: Row[]) => rows.reduce((bytes, { event }) => bytes + event.end - event.start, 0);
 
-/** Returns the oldest or newest rows that fit the limits on count and bytes. */
 export function bounded(rows: Row[], keep: 'oldest' | 'newest'): Row[] {
   let count = 0;
   for (let bytes = 0; count < Math.min(rows.length, MOST.rows) && bytes < MOST.bytes; count++) {
@@ -61,7 +60,6 @@ export class History {
     private readonly signal: AbortSignal,
   ) {}
 
-  /** Returns the first matching events from `start` onwards. */
   async from(start: Start): Promise<Row[]> {
     for await (const page of await this.read({ start })) {
       const rows = rowsOf(page, this.query);
@@ -70,7 +68,7 @@ export class History {
     return [];
   }
 
-  /** Returns the newest matching events at or before the position `through`, whose event arrived at `time`. */
+  /** Returns the newest matching events up to and including `through`. `time` is when that position was written. */
   async through(through: Position, time: number): Promise<Row[]> {
     const backward = this.broker.traits.readsBackward;
     const starts = backward ? [] : LOOK_BACKS_MS.map((lookBackMs) => ({ time: time - lookBackMs }));

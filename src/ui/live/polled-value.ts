@@ -3,19 +3,19 @@ import { isDeepStrictEqual } from 'node:util';
 export interface PollOptions {
   /** The polling period. Without a period, the value is read once, and again only on request. */
   everyMs?: number | undefined;
-  /** Set if the owner calls `refreshSoon` on nearly every change, which lets regular polling stay slow. */
+  /** Whether the caller reports most changes through `refreshSoon`, so that regular polling can stay slow. */
   isSignalled?: boolean;
-  /** The delay before a due read starts. `isWanted` can still cancel the read after the delay. */
+  /** The delay before each read. The read is skipped if `isWanted` returns false after the delay. */
   afterMs?: number;
   isWanted?: () => boolean;
 }
 
-/** The pause between reads, as a multiple of the time that the last read cost. */
+/** The pause between reads, as a multiple of the last read's cost. An unchanging value is read far less often. */
 const WAIT_FACTOR = { changing: 12, steady: 1000 };
 /** However costly a read is, the wait is at most this many polling periods. */
 const MAX_PERIODS = 15;
 const REFRESH_SOON_MS = 1000;
-/** How early a read may start. Reads start only on a redraw, so a nearly due read would otherwise wait a second. */
+/** A read may start this much early, so that a nearly due read does not have to wait for the next redraw. */
 const SLACK_MS = 250;
 
 function processorMs(): number {

@@ -2,7 +2,7 @@ import { EvtError } from '../../core/errors.js';
 import type { Feed } from './feed.js';
 import { bounded, ROWS_A_STEP, type Row } from './history.js';
 
-/** The scroll position in the event feed. Holding freezes the rows on screen while new events arrive. */
+/** The scroll position in the event feed. `hold` freezes the rows on screen while new events arrive. */
 export class Scroller {
   isPaging = false;
   private held: { rows: Row[]; chosen: Row; arrived: number } | undefined;

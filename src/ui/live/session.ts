@@ -15,7 +15,6 @@ import { Trends } from './trends.js';
 /** The polling periods. A foreign broker is polled less often than evt's own, as it may charge for each request. */
 const EVERY_MS = { own: 1000, foreign: 5000, groups: 20_000 };
 
-/** What the dashboard knows about one open broker. */
 export class Session {
   readonly trends = new Trends();
   readonly status: PolledValue<Status>;
@@ -25,7 +24,7 @@ export class Session {
   feed: Feed;
   /** Increases on each refresh, so that views can reload data that is not polled. */
   revision = 0;
-  /** A fingerprint that changes whenever any subscription's dead-letter count does. */
+  /** A summary of all dead-letter counts, compared to detect that any count has changed. */
   deadCounts: string | undefined;
 
   constructor(

@@ -9,7 +9,6 @@ export class Series {
   readonly values: number[] = [];
   private readonly times: number[] = [];
 
-  /** An unknown (null) value leaves the series unchanged. */
   add(value: number | null, at: number): void {
     if (value === null) return;
     this.times.push(at);
@@ -32,7 +31,7 @@ export class Series {
   }
 }
 
-/** Sums the known numbers. Returns null if there are numbers and all are unknown. */
+/** Sums the values that are not null. Returns null if all are null, and 0 for an empty list. */
 function total(numbers: (number | null)[]): number | null {
   const known = numbers.filter((number) => number !== null);
   return known.length === 0 && numbers.length > 0 ? null : known.reduce((sum, number) => sum + number, 0);

@@ -11,7 +11,6 @@ import { navigationActions } from './navigation.js';
 const MAX_LINES = 10_000;
 const UNWRAPPED = 100_000;
 
-/** A scrollable view of one Detail. */
 export class DetailPage implements View {
   private key: string | undefined;
   private top = 0;
@@ -86,7 +85,7 @@ export class DetailPage implements View {
     return lines;
   }
 
-  /** Searching for the same text again moves to the next matching line. */
+  /** Asks for text and scrolls to it. Repeating a search moves to the next matching line. */
   private async find(detail: Detail): Promise<void> {
     this.search = (await askSearch(this.dashboard, this.search)) ?? '';
     const text = this.search.toLowerCase();

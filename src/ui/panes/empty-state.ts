@@ -7,7 +7,6 @@ export function emptyStateLines(sentences: string[], width: number): string[] {
   return sentences.flatMap((sentence) => [...wrap(sentence, width - 4)].map((line) => `  ${line}`));
 }
 
-/** Formats an error in red, or dimmed if it only says that the broker lacks a feature. */
 export function failureLine(error: unknown, style: Style): string {
   return style[isKind(error, 'unsupported') ? 'dim' : 'red'](explain(error));
 }

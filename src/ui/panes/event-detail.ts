@@ -38,7 +38,6 @@ function handledLines(handled: DeliveryStatus[], style: Style): string[] {
   });
 }
 
-/** Shows an event's data, then its attributes, and below them what each subscription did with the event. */
 export function eventDetail(dashboard: Dashboard, { event, meta }: Row, isShown: () => boolean): Detail {
   const { style, session } = dashboard;
   const { tracking } = session.broker;

@@ -18,7 +18,7 @@ import { factLines } from './facts.js';
 import { openLetters } from './letters.js';
 import { List } from './list.js';
 
-/** The width at which the note about unlisted letters wraps, so that it fits the narrowest pane. */
+/** The wrap width for the note about letters that a scan left out. It fits the narrowest pane. */
 const OMISSIONS_WIDTH = 50;
 
 /** A dead-letter group, or a placeholder for all of a subscription's letters until they have been listed. */

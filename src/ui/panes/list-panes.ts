@@ -112,7 +112,7 @@ function auditView(dashboard: Dashboard): View {
   });
 }
 
-/** The lists that `:` can open, each with the words of the equivalent command. */
+/** The lists that the `:` key can open. `words` is the evt command that prints the same list. */
 export const LIST_PANES = new Map([
   ['types', { view: typesView, words: ['types'] }],
   ['schedules', { view: schedulesView, words: ['schedule', 'list'] }],

@@ -22,9 +22,9 @@ export interface ListSpec<Item> {
   /** The item's identity, which is also the text that `y` copies. */
   keyOf(item: Item): string;
   columns: Column<Item>[];
-  /** Describes the chosen item. `current` returns the item's most recently read version. */
+  /** Builds the detail view of the chosen item. `current` returns that item's latest data. */
   detail?(current: () => Item): Detail;
-  /** These actions take precedence over the actions of the chosen row's detail. */
+  /** The list's key actions, which override those of the chosen item's detail view. */
   actions?(chosen: Item | undefined, marked: Item[]): Actions;
   canMark?(item: Item): boolean;
   onEnd?(): void;
@@ -32,7 +32,7 @@ export interface ListSpec<Item> {
 
 const NONE: readonly never[] = [];
 
-/** A table with a chosen row. The choice follows its item when the order changes. */
+/** A table with one highlighted row. The highlight stays on the same item when the rows reorder. */
 export class List<Item> implements View {
   private readonly marks = new Set<string>();
   private chosenKey: string | undefined;
@@ -132,7 +132,7 @@ export class List<Item> implements View {
     return items[this.index];
   }
 
-  /** Marks on rows that a search hides do not count, so that no action affects a hidden row. */
+  /** Returns the marked items, except those hidden by a search, so that no action affects a hidden row. */
   private marked(): Item[] {
     return this.marks.size === 0 ? [] : this.items.filter((item) => this.marks.has(this.spec.keyOf(item)));
   }

@@ -45,7 +45,7 @@ export class OverviewPanes implements Overview {
   choose(pane: number): void {
     this.focus = pane;
     if (pane !== DETAIL) this.source = pane;
-    // The event list is frozen, as the operator cannot read an event while newer events keep replacing it.
+    // Freeze the event list, or new events would keep replacing the event that the operator is reading.
     else if (this.source === EVENTS) this.panes[EVENTS].scroller.hold();
   }
 

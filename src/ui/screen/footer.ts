@@ -39,7 +39,6 @@ function keyLine(dashboard: Dashboard, width: number): string {
   return fit(line, room) + pinned;
 }
 
-/** Returns the last action's message, or else the worst problem, followed by the line of keys. */
 export function footerLines(dashboard: Dashboard, width: number, mostLines: number): string[] {
   const lines = dashboard.message.lines(dashboard.style, width - 2) ?? [describeWorstProblem(dashboard)];
   const shown = lines.map((line, row) => (row === mostLines - 1 && row < lines.length - 1 ? `${line}…` : line));

@@ -7,7 +7,7 @@ import { type Area, arrange } from './layout.js';
 
 export interface PlacedPane extends Area {
   name: string;
-  /** The top edge, with the title in it. */
+  /** The pane's top border, including its title. */
   edge: string;
   lines: string[];
   focused: boolean;
@@ -15,7 +15,7 @@ export interface PlacedPane extends Area {
   dim: boolean;
 }
 
-/** Everything on the screen, as plain data. Later panes lie over earlier ones. */
+/** Everything on the screen, as plain data. Panes are drawn in order, so a later pane covers an earlier pane. */
 export interface Frame extends Size {
   top: string[];
   bottom: string[];

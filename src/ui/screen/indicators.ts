@@ -16,7 +16,7 @@ export function sparkline(values: readonly number[], length: number, fromLowest 
   return bars.padStart(length, bars[0] ?? ' ');
 }
 
-/** Rounds an age down to a second, then ten seconds, then a minute, so that a quiet screen is seldom redrawn. */
+/** Returns the age in steps of 1 s, 10 s or 1 min (coarser when older), so that an idle screen seldom redraws. */
 export function roundedAgeMs(time: number): number {
   const ageMs = Math.max(0, Date.now() - time);
   return ageMs - (ageMs % (ageMs < 10_000 ? 1000 : ageMs < 60_000 ? 10_000 : 60_000));

@@ -10,14 +10,14 @@ const DEAD_LETTERS = 1;
 export const EVENTS = 2;
 export const DETAIL = 3;
 
-/** The rows that a box's two edges and its column titles take. */
+/** The number of rows taken by a pane's top border, bottom border and column titles. */
 const CHROME = 3;
 
 function between(least: number, value: number, most: number): number {
   return Math.max(least, Math.min(value, Math.floor(most)));
 }
 
-/** Returns each pane's area, or undefined if it does not fit. The array holds the first two panes' row counts. */
+/** Returns each pane's area, or undefined for a pane that does not fit. `subscriptions` and `groups` count rows. */
 export function arrange(body: Area, focus: number, [subscriptions, groups]: [number, number]): (Area | undefined)[] {
   const { top, width, height } = body;
   if (height < 16 || width < 60) return [0, 1, 2, 3].map((pane) => (pane === focus ? body : undefined));

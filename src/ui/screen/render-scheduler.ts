@@ -6,7 +6,7 @@ const TICK_MS = 1000;
 /** A screen that has not changed for `afterMs` is checked for changes only every `tickMs`. */
 const QUIET = { afterMs: 3000, tickMs: 2000 };
 const LEAST_GAP_MS = 100;
-/** The gap between redraws for new data, as a multiple of the render time. The gap keeps keys responsive. */
+/** New data waits this many times the render time between redraws, which leaves time to handle keys. */
 const SHARE = 8;
 
 /** Decides when to draw: at once after a key, at a limited rate for new data, and never when nothing has changed. */
@@ -56,7 +56,7 @@ export class RenderScheduler {
     this.listener?.();
   };
 
-  /** Draws after a key, as soon as the callbacks that the key queued have run. */
+  /** Draws after a key press, once the callbacks that its handler queued have run. */
   soon(): void {
     this.immediate ??= setImmediate(() => {
       this.immediate = undefined;
