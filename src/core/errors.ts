@@ -23,7 +23,7 @@ export class EvtError extends Error {
     this.facts = facts;
   }
 
-  /** Compares by name, because the CLI, the dashboard and the SDK are separate bundles that can share one process. */
+  /** Makes `instanceof` compare by name, as the CLI, dashboard and SDK bundles each have a copy of this class. */
   static override [Symbol.hasInstance](value: unknown): value is EvtError {
     return value instanceof Error && value.name === 'EvtError';
   }

@@ -6,7 +6,7 @@ function escapeCharacter(character: string): string {
   return SHORT[character] ?? `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
 }
 
-/** Turns untrusted text into one line that cannot control a terminal. JSON keeps its meaning under these escapes. */
+/** Escapes untrusted text into one line that cannot control a terminal. The escapes are valid in JSON strings. */
 export function escapeTerminal(text: string): string {
   return text.replace(UNSAFE, escapeCharacter);
 }

@@ -20,7 +20,7 @@ export async function idle(session: Session, { timeout = 30_000 }: IdleOptions =
       const { sent } = publisher;
       const names = [...session.running].flatMap(({ activeSubscription }) => activeSubscription ?? []);
       const busy = (await listNamed(broker, names)).filter(({ pending }) => pending !== 0);
-      // A handler may have sent an event without awaiting it, and then finished.
+      // The publisher is checked too, because a finished handler may have sent an event without awaiting the send.
       if (busy.length === 0 && publisher.sent === sent && !publisher.busy) return true;
       if (performance.now() < deadline) return undefined;
       const backlogs = busy.map(({ name, pending }) => `${name} has ${pending} pending`).join(', ');

@@ -69,7 +69,7 @@ export interface EmitBlock {
 
 /** The events that met the condition, in the order that the condition lists them. */
 export interface ListenResult<Data> extends Promise<CloudEvent<Data>[]> {
-  /** Resolves once listening has begun. Await it before another process sends; this client's sends wait anyway. */
+  /** Resolves once listening begins. Await it before another process sends. This client's own sends wait for it. */
   ready: Promise<void>;
 }
 

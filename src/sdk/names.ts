@@ -10,7 +10,7 @@ export interface Events {}
 
 export type EventType = keyof Events & string;
 
-/** `Checked` once `Events` is declared, and `Loose` until then. */
+/** Resolves to `Checked` if the application has declared its `Events`, and otherwise to `Loose`. */
 export type IfDeclared<Checked, Loose> = [EventType] extends [never] ? Loose : Checked;
 
 declare const NAME: unique symbol;
@@ -49,7 +49,7 @@ type Glob<Pattern> = Pattern extends `${infer First}.${infer Rest}`
 /** The declared types that a pattern may match. */
 export type TypesOf<Pattern> = Extract<EventType, Glob<Pattern extends `$.${infer Plain}` ? Plain : Pattern>>;
 
-/** Rules out a pattern that matches no declared type. */
+/** Makes a pattern that matches no declared type a compile error. */
 export type Matching<Pattern> = Pattern extends unknown
   ? [TypesOf<Pattern>] extends [never]
     ? never

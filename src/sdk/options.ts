@@ -7,7 +7,7 @@ import { parseSettings, SETTING_RULES, type Settings } from '../core/subscriptio
 import type { Duration } from '../core/time/durations.js';
 
 export interface ClientOptions {
-  /** The default is EVT_URL, and then the command's embedded store. */
+  /** The broker's URL. The default is EVT_URL, or else the embedded store that the `evt` command uses. */
   url?: string | undefined;
   /** An alias of `url`. */
   apiUrl?: string | undefined;
@@ -59,7 +59,7 @@ export interface SendOptions {
   priority?: Priority;
   source?: string;
   subject?: string;
-  /** Sending the same source and id again stores nothing. */
+  /** The event's id. An event with the same source and id as an earlier event is not stored again. */
   id?: string;
   /** A W3C trace id or a whole `traceparent`. Other text is hashed into a trace id. */
   traceId?: string;

@@ -52,7 +52,6 @@ export interface DocumentQuery {
 
 export interface Projector<State> extends Processor {
   get(id: string | number | bigint): Promise<State | undefined>;
-  /** Lists the documents in id order. */
   list(query?: DocumentQuery): Promise<{ id: string; document: State }[]>;
 }
 

@@ -14,7 +14,7 @@ export type { Tick };
 
 export interface EveryOptions
   extends Omit<OnOptions, 'where' | 'source' | 'traceId' | 'correlationId' | 'from' | 'priority'> {
-  /** Such as `Europe/Paris`. The default is UTC. */
+  /** The schedule's time zone, such as `Europe/Paris`. The default is UTC. */
   timeZone?: string;
 }
 
@@ -24,7 +24,7 @@ export interface ScheduleMethods {
 }
 
 const MAX_LABEL_LENGTH = 100;
-/** A filter that keeps `every()` handlers from receiving the untargeted ticks of schedules that have no handler. */
+/** A filter for targeted ticks. Without it, `every()` handlers would also get the ticks of handlerless schedules. */
 const ADDRESSED = 'EXISTS target';
 
 /** Hashes the program's name and the handler's code, so that only copies of one program share a schedule's ticks. */

@@ -13,7 +13,7 @@ const LINGER_MS = 500;
 
 /** A subscription, processor, schedule or listener, which runs until it is stopped. */
 export interface Running {
-  /** The subscription that `idle()` should wait for. Undefined if this is paused or is not a subscription. */
+  /** The name of the subscription for `idle()` to wait for. Undefined while paused, and for a non-subscription. */
   readonly activeSubscription?: string | undefined;
   /** Returns the name of the schedule whose handler this process runs, unless the schedule's subscription is paused. */
   schedule?(): string | undefined;
@@ -86,7 +86,7 @@ export class Session {
     }
   }
 
-  /** Adds to the running set. Later sends wait for `started`, so that the new subscriber receives them. */
+  /** Registers something that runs until `ended`. Later sends wait for `started`, so that it misses none of them. */
   track(running: Running, started: Promise<unknown>, ended: Promise<unknown>): void {
     this.running.add(running);
     this.starting.add(started);

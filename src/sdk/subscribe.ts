@@ -56,7 +56,7 @@ export type SubscribeMethods = IfDeclared<CheckedSubscribing, LooseSubscribing>;
 const MAX_LABEL_LENGTH = 150;
 
 export function subscribeMethods(session: Session): LooseSubscribing {
-  /** The numbers in use for each pattern in generated subscription names, such as the 2 in `shop:Order.*:2`. */
+  /** For each pattern, the numbers already used in generated subscription names, such as the 2 in `shop:Order.*:2`. */
   const labelled = new Map<string, Set<number>>();
 
   function on(pattern: OneOrMore<Named>, handler: EventHandler<never>, options: OnOptions = {}): Subscription {

@@ -22,7 +22,7 @@ export interface SubscriptionMetadata {
 export interface Subscription {
   /** The name that operators see in `evt sub list`. */
   readonly name: string;
-  /** Resolves once the subscription has started. Await it before another process sends; this client's sends wait. */
+  /** Resolves once started. Await it before another process sends. This client's own sends wait for it. */
   readonly ready: Promise<void>;
   /** Stops starting handlers in this process at once. Resolves when the broker has paused all other workers too. */
   pause(): Promise<void>;
@@ -41,10 +41,8 @@ export interface SubscriptionPlan {
   rank?: number | undefined;
 }
 
-/** A subscription and its worker in this process. */
 export class LiveSubscription implements Subscription {
   readonly ready: Promise<void>;
-  /** Resolves once the subscription has stopped, for whatever reason. */
   readonly ended: Promise<void>;
   private definition: Definition;
   private live: { broker: Broker; worker: Worker } | undefined;
@@ -164,7 +162,7 @@ export class LiveSubscription implements Subscription {
       await (paused ? pauseSubscription(broker, this.name) : resumeSubscription(broker, this.name));
       await worker.refresh();
       if (this.intent !== intent) return;
-      // The broker's pause now replaces the local suspension, so that an operator can resume the subscription.
+      // The broker has confirmed the change. Lifting the local suspension lets an operator resume the worker.
       this.intent = undefined;
       worker.suspend(false);
     });

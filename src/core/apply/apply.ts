@@ -66,7 +66,7 @@ function leavesOf(path: string, value: unknown): [string, string | undefined][] 
 
 function planTypes(broker: Broker, declared: EventTypes, stored: EventTypes, prune: boolean): Step[] {
   const changes = new Map<string, EventType | undefined>();
-  // All types share one record, so the first type step to run stores every change.
+  // All event types are stored in one record, so whichever of their steps runs first stores every change.
   let storing: Promise<void> | undefined;
   const run = () => {
     storing ??= changeEventTypes(broker, changes);

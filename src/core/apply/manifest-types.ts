@@ -37,7 +37,7 @@ async function typeOf(section: Section, readRelative: ReadRelativeFile): Promise
     public: keys.public?.value as boolean | undefined,
     schema: keys.schema && (await schemaOf(keys.schema, readRelative)),
     rules,
-    // Custom error messages must refer to the short rules, unless the type also has a schema.
+    // Without a schema, each custom message must name a rule that the type declares under `rules`.
     messages: keys.messages && messagesOf(keys.messages, keys.schema ? undefined : (rules ?? {})),
   };
 }
@@ -67,7 +67,7 @@ async function schemaOf(section: Section, readRelative: ReadRelativeFile): Promi
   }
   if (typeof value !== 'boolean' && (typeof value !== 'object' || value === null || Array.isArray(value)))
     throw section.refusal('schema must be a JSON Schema, or the path of a file that holds one');
-  // The validator compares numbers as doubles.
+  // Bigints become numbers, because the schema validator compares all numbers as doubles.
   const text = JSON.stringify(value, (_, member: unknown) => (typeof member === 'bigint' ? Number(member) : member));
   const schema = JSON.parse(text) as JsonSchema;
   try {

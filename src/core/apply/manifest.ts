@@ -22,7 +22,7 @@ export interface Declared {
 
 export interface DeclaredSubscription extends Declared {
   name: string;
-  /** Undefined when the file only gives settings to a subscription that exists. */
+  /** Undefined when the file only changes the settings of an existing subscription. */
   selection: Selection | undefined;
   from: Start | undefined;
   settings: Partial<Settings>;

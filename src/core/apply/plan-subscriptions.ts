@@ -61,7 +61,7 @@ async function planDefaults(broker: Broker, manifest: Manifest, all: Definition[
   };
   const thing = { kind: 'defaults', name: 'defaults', run } as const;
   if (!defaults) return stored ? [leftoverOf(thing, prune)] : [];
-  // An apply that was cut off may have reached only some of the subscriptions.
+  // An interrupted apply may have stored the new defaults but left some subscriptions with the old defaults.
   const old = stored?.value === text ? all.find(hasOldDefaults) : undefined;
   const before = stored && settingFacts(old ? old.layers.defaults : JSON.parse(stored.value));
   const declared = new Map(manifest.subscriptions.map(({ name, settings }) => [name, settings]));

@@ -12,9 +12,9 @@ export interface Step {
   /** A `leftover` was declared by an earlier file but not by this file, and is kept. */
   action: 'create' | 'update' | 'remove' | 'unchanged' | 'leftover';
   differences: Difference[];
-  /** Warnings about values of the file that are overridden, and about the consequences of a removal. */
+  /** Warnings for the plan, such as a setting that an operator has overridden, or what a removal will cause. */
   notes: string[];
-  /** Makes the change. Undefined when there is nothing to do. */
+  /** Makes the change. Undefined when the step changes nothing. */
   run?: (() => Promise<unknown>) | undefined;
 }
 

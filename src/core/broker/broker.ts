@@ -8,7 +8,7 @@ import type { Subscriptions } from './subscriptions.js';
 import type { TakenLetters, Takeover } from './taken.js';
 import type { Tracking } from './tracking.js';
 
-/** The capabilities that a broker may have. They store what core decides, and decide no outcome themselves. */
+/** The optional capabilities of a broker. Core decides every outcome, and these parts only store it. */
 export interface Parts {
   reader: Reader;
   writer: Writer;
@@ -25,7 +25,7 @@ export interface Parts {
 }
 
 export interface Traits {
-  /** The name in messages, such as `the embedded broker` or `Redis Streams`. */
+  /** The broker's name in text for users, such as `the embedded broker` or `Redis Streams`. */
   name: string;
   /** Whether the broker's queues and consumers belong to another system, so that changing them takes more care. */
   foreign: boolean;
@@ -55,7 +55,7 @@ export interface Broker extends Partial<Parts> {
   readOnly?: boolean;
   /** Where operator changes are recorded, for a broker without `records`. */
   auditRecords?: Records;
-  /** The broker's canonical URL, without credentials. Only a broker with `takeover` has an origin. */
+  /** The canonical URL, without credentials, that marks letters taken from this broker. Set only with `takeover`. */
   origin?: string;
   /** Reviews a whole replay or purge before any dead letter moves, and throws to refuse the move. */
   reviewMove?(move: IntendedMove): Promise<MoveReview | undefined>;
@@ -89,14 +89,14 @@ export function methodOf<Name extends keyof Parts, Method extends keyof Parts[Na
   return found.bind(part);
 }
 
-/** Throws if the broker rules the verb out, and otherwise returns any caution about the verb. */
+/** Throws if the broker refuses the operation, and otherwise returns the broker's warning about it, if any. */
 export async function cautionOf(broker: Broker, verb: Verb, resource?: string): Promise<Caution | undefined> {
   const caution = await broker.check?.(verb, resource);
   if (caution?.level === 'no') throw new EvtError('unsupported', caution.why, { hint: caution.hint });
   return caution;
 }
 
-/** Throws if the broker rules the verb out, and otherwise returns any side effects for the operator to confirm. */
+/** Throws if the broker refuses the operation, and otherwise returns any side effects for the operator to confirm. */
 export async function sideEffectsOf(broker: Broker, verb: Verb, resource?: string): Promise<string | undefined> {
   const caution = await cautionOf(broker, verb, resource);
   return caution?.level === 'notice' ? undefined : caution?.why;

@@ -5,10 +5,10 @@ import type { Position } from './log.js';
 
 export type LetterState = 'dead' | 'replaying' | 'resolved';
 
-/** A handle for moving a listed letter, valid until the letter is replayed. It has no newline or tab. */
+/** A handle for moving a listed letter, valid until the letter is replayed. A ref contains no newline or tab. */
 export type LetterRef = string;
 
-/** The first delivery, or one replay, with its failed attempts. */
+/** One run of delivery attempts: either the original delivery or one replay. */
 export interface Round {
   subscription: string;
   failures: Failure[];
@@ -55,7 +55,6 @@ export interface LetterScope {
 export interface RefPage {
   subscription: string;
   refs: LetterRef[];
-  /** The number of expired letters that were left out. */
   expired: number;
 }
 
@@ -80,7 +79,7 @@ export interface LetterResults {
 /** One letter's result: undefined if done, `stale` if already moved, or why it failed or is `unconfirmed`. */
 export type MoveOutcome = undefined | 'stale' | { reason: string; unconfirmed?: boolean };
 
-/** How far a batch had got when its broker failed. The letters in none of these counts were not tried. */
+/** The progress of a batch at the moment its broker failed. A letter in none of these counts was not tried. */
 export type BatchCounts = Record<'moved' | 'failed' | 'stale' | 'unconfirmed', number>;
 
 /** Something that a scan could not see or chose to leave out. */
@@ -108,9 +107,9 @@ export type ImportedLetter = Pick<Letter, 'subscription' | 'error' | 'attempts' 
 };
 
 export interface DeadLetters {
-  /** Yields the letters that were dead when the scan began, expired or not, oldest first. See `endScan` for gaps. */
+  /** Yields the letters that were dead when the scan began, even expired ones, oldest first. Ends with `endScan`. */
   scan(scope: LetterScope, limit: Limit, signal: AbortSignal): AsyncIterable<Letter[]>;
-  /** Yields only the refs of unexpired letters, which is quicker, oldest first within each subscription. */
+  /** A quicker `scan` that yields only the refs of unexpired letters, oldest first within each subscription. */
   refs?(name: string | undefined, limit: Limit, signal: AbortSignal): AsyncIterable<RefPage>;
   /** Returns a letter in any state, with its event and history. */
   get?(id: string): Promise<Letter | undefined>;
@@ -141,11 +140,10 @@ export interface IntendedMove {
 }
 
 export interface MoveReview {
-  /** Sentences to show in the preview. */
   notes: string[];
   /** Whether letters go to another system's consumers, in which case the replay is rate-limited by default. */
   foreign?: boolean | undefined;
-  /** A sentence, without its full stop, naming consumers that did not fail the letters but would receive them. */
+  /** A warning, without a full stop, that names other consumers which would also receive the replayed letters. */
   otherConsumers?: string | undefined;
   /** The file in which the replayed letters are recorded, on a broker that can lose a replay. */
   record?: string | undefined;

@@ -36,9 +36,9 @@ export type Outcome = { index: number } & (
   | { kind: 'done'; reply?: string | undefined }
   /** The worker returns the event without an attempt. */
   | { kind: 'release' }
-  /** This worker's code cannot handle the event, which stays pending for workers with a different `accepts`. */
+  /** The worker's handler does not accept the event, which stays pending for workers with a different `accepts`. */
   | { kind: 'decline' }
-  /** Stored before a risky attempt. The event stays leased, and `failures` count if the worker then dies. */
+  /** Stored before a suspect event runs, so that `failures` count if the worker dies. The event stays leased. */
   | { kind: 'started'; failures: Failure[] }
   | { kind: 'retry'; afterMs: number; failures: Failure[] }
   /** The event becomes a dead letter, unless the subscription's `dlq` is off. */
@@ -47,23 +47,23 @@ export type Outcome = { index: number } & (
 
 export interface WorkerIdentity extends WorkerInfo {
   subscription: string;
-  /** Identifies the events that this worker's code handles. An event it declines goes to workers with another value. */
+  /** A key for the selection that this worker handles. Events that it declines go to workers with a different key. */
   accepts: string;
 }
 
 export const HEARTBEAT_MS = 2000;
-/** A lease lasts the subscription's timeout and this much more after its last renewal. */
+/** A lease expires when the subscription's timeout plus this grace period has passed since its last renewal. */
 export const LEASE_GRACE_MS = 3500;
 
 export interface Delivery {
   /**
-   * Waits for due work: replays first, then retries, then the log. Gives nothing while the subscription is paused, nor,
-   * if it is ordered, while a lease is open or a retry waits. Resolves to undefined on abort.
+   * Waits for a lease of due events: replays first, then retries, then new events. Resolves to undefined on abort.
+   * A paused subscription gives no lease. An ordered one gives none while another lease is open or a retry waits.
    */
   claim(worker: WorkerIdentity, limit: Limit, signal: AbortSignal): Promise<Lease | undefined>;
   /** Yields the subscription's state now and after each change, and undefined once the subscription is gone. */
   watch(name: string, signal: AbortSignal): AsyncIterable<SubscriptionState | undefined>;
-  /** Renews leases and records a heartbeat. `position` is a safe place to recreate an expired subscription. */
+  /** Renews leases and records a heartbeat. If the subscription expires, it can safely be recreated at `position`. */
   renew(worker: WorkerIdentity, tokens: string[]): Promise<{ lost: string[]; position?: Position | undefined }>;
   /** Stores outcomes for some or all of a lease's events, atomically with `writes`. A repeat is harmless. */
   settle(token: string, outcomes: Outcome[], writes?: RecordWrite[]): Promise<'ok' | 'lost'>;

@@ -21,9 +21,9 @@ export interface Page {
   last: Position;
   /** One entry for each line, if the query sets `meta`. */
   meta?: Meta[] | undefined;
-  /** Set when every line is known to fit the query's patterns, stream and category. Otherwise core checks. */
+  /** Whether the broker has already applied the query's patterns, stream and category, so that core need not. */
   matched?: boolean | undefined;
-  /** Set when every line is known to fit the query's stream and category, as in a stream of link events. */
+  /** Whether the broker has already applied the query's stream and category, as when it reads a stream of links. */
   scoped?: boolean | undefined;
   /** A warning for the user, such as a gap or a number of dropped events. */
   notice?: string | undefined;
@@ -67,7 +67,7 @@ export interface Reader {
   rate?(): Promise<number>;
 }
 
-/** The version of a stream's last event, `none` for a stream that must be new, or `exists`. */
+/** The state that an append requires of its stream: this last version, `none` (a new stream) or `exists`. */
 export type ExpectedVersion = number | 'none' | 'exists';
 
 export interface AppendResult {
@@ -81,9 +81,9 @@ export interface AppendResult {
 
 export interface Writer {
   /**
-   * Resolves once every event is stored. `expected` is for events of one stream, which are then stored atomically, or
-   * refused with a `conflict` error whose facts hold `actualVersion`. Without `expected`, if some events were stored
-   * before an error, the error's `facts.batch` is `{ published, duplicates, unconfirmed }`.
+   * Stores the events. With `expected`, they must share a stream and are stored atomically, and a wrong version throws
+   * a `conflict` error with `facts.actualVersion`. Without `expected`, an append can fail partway, in which case the
+   * error's `facts.batch` is `{ published, duplicates, unconfirmed }`.
    */
   append(events: PreparedEvent[], expected?: ExpectedVersion): Promise<AppendResult[]>;
 }

@@ -19,7 +19,7 @@ export interface RecordQuery {
   descending?: boolean | undefined;
 }
 
-/** Small named values, in spaces: defaults, event types, schedules, the audit and projected documents. */
+/** A key-value store for defaults, event types, schedules, the audit and projected documents, grouped in spaces. */
 export interface Records {
   get(space: string, key: string): Promise<StoredRecord | undefined>;
   /** Lists records in key order. */

@@ -6,7 +6,6 @@ export interface Pause {
   at: number;
   by: string;
   reason?: string | undefined;
-  /** The time at which the pause ends by itself. */
   until?: number | undefined;
 }
 
@@ -44,7 +43,7 @@ export interface Uncounted {
   why: string;
   /** How many dead letters the broker shows signs of. If undefined, there may be any number. */
   suspected?: number | undefined;
-  /** The shared dead-letter queue under which this subscription's dead letters are counted instead. */
+  /** The shared dead-letter queue whose count includes this subscription's dead letters. */
   countedIn?: string | undefined;
 }
 
@@ -91,7 +90,7 @@ export interface SeekPreview {
   /** Events that would be delivered again, or for the first time. */
   replayed: number | null;
   exact: boolean;
-  /** What this seek does besides moving the subscription, where that depends on the target position. */
+  /** A warning about side effects that arise only from seeking to this particular position. */
   sideEffects?: string | undefined;
 }
 
@@ -102,7 +101,7 @@ export interface Subscriptions {
   get?(name: string): Promise<SubscriptionState | undefined>;
   /**
    * Creates the subscription at `from`, or replaces its definition at `revision`. Returns false if someone else created
-   * or changed the subscription first. A changed selection takes effect from the log's end.
+   * or changed the subscription first. A changed selection applies only to events that arrive afterwards.
    */
   put?(definition: Definition, when: { from: Start } | { revision: number }): Promise<boolean>;
   /** Removes the subscription, but keeps its dead letters. */
@@ -110,7 +109,7 @@ export interface Subscriptions {
   /** Pauses the subscription, or resumes it if `pause` is undefined. */
   pause?(name: string, pause: Pause | undefined): Promise<void>;
   previewSeek?(name: string, to: Start): Promise<SeekPreview>;
-  /** Moves the subscription to `to` and drops its leases and retries. Also empties the record space `clear`. */
+  /** Moves the subscription to `to` and drops its leases and retries. `clear` names a record space to empty as well. */
   seek?(name: string, to: Start, clear?: string): Promise<void>;
 }
 

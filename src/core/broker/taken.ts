@@ -6,11 +6,9 @@ import type { Limit } from './limit.js';
 export interface Takeable {
   queue: string;
   count: number | null;
-  /** Text that the preview shows after the queue's name. */
   note?: string | undefined;
 }
 
-/** A message as the embedded store keeps it. */
 export interface StoredMessage {
   body: Buffer;
   /** The headers and whatever else a resend needs, in the adapter's own format. It never holds a password. */
@@ -44,7 +42,7 @@ export interface Takeover {
     keep: (letters: TakenLetter[]) => Promise<void>,
     signal: AbortSignal,
   ): Promise<void>;
-  /** Gives each taken letter's message in the form of `Letter.message`. */
+  /** Returns each taken letter's native message, serialized as in `Letter.message`. */
   messagesOf(letters: TakenMessage[]): Promise<string[]>;
   /** Sends each taken letter, or its edited event, to the subscription that failed, or to `to` if that is given. */
   sendBack(letters: (TakenMessage & { edited?: string | undefined })[], to: string | undefined): Promise<MoveOutcome[]>;
@@ -66,7 +64,7 @@ export interface TakenLetters {
   get(id: string, origin: string | undefined): Promise<Letter | undefined>;
   counts(origin: string): Promise<{ subscription: string; queue: string; count: number }[]>;
   origins(refs: LetterRef[]): Promise<string[]>;
-  /** Loads the messages of the first `read` refs, up to about a megabyte. Missing letters are skipped. */
+  /** Loads about a megabyte of messages, skipping missing letters. `read` is how many of the refs were covered. */
   messages(refs: LetterRef[]): Promise<{ messages: TakenMessage[]; read: number }>;
   /** Deletes the letters, and returns the refs of any that were already gone. */
   forget(refs: LetterRef[]): Promise<LetterRef[]>;

@@ -6,8 +6,8 @@ export interface FoundEvent extends Meta {
 }
 
 /**
- * What one subscription did with an event. A cursor keeps no record of each success, so `passed` says only that the
- * event was finished without a dead letter. `skipped` means that the subscription began later or was moved past it.
+ * What one subscription did with an event. `passed` means finished without a dead letter, as successes are not
+ * recorded individually. `skipped` means that the subscription began after the event or was moved past it.
  */
 export interface DeliveryStatus {
   subscription: string;
@@ -21,7 +21,7 @@ export interface DeliveryStatus {
 }
 
 export interface EventDeliveries {
-  /** One entry for each subscription that the event belongs to. */
+  /** One entry for each subscription that matches the event. */
   handled: DeliveryStatus[];
 }
 
@@ -31,6 +31,6 @@ export interface Tracking {
   /** Finds the events whose attribute has one of the values, oldest first. */
   find(attribute: IndexedAttribute, values: string[], count: number): Promise<FoundEvent[]>;
   journeys(positions: Position[]): Promise<EventDeliveries[]>;
-  /** Returns, as JSON, the first value that a handler returned, if a reply was wanted. Replies last an hour. */
+  /** Returns the JSON reply to a request, which is the first value that a handler returned. Replies last an hour. */
   reply(position: Position): Promise<string | undefined>;
 }

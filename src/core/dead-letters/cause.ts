@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import type { Letter } from '../broker/dead-letters.js';
 
 export interface Cause {
-  /** A hash of the subscription and the cause, which is stable across machines and over time. */
+  /** A hash of the subscription and the masked error. The hash is stable across machines and over time. */
   id: string;
   /** The error with its numbers, ids and addresses masked. */
   error: string;

@@ -12,7 +12,7 @@ import { receiverCheck } from './receiver.js';
 /** Returns the whole event to deliver in place of `json`, as JSON text in any layout. */
 export type Rewrite = (json: string, letter: Letter) => string | Buffer | Promise<string | Buffer>;
 
-/** Checks a rewritten event, and gives it as compact JSON with its new id. */
+/** Validates an edited event, gives it a new id, and returns it as compact JSON. */
 export type EditCheck = (letter: Letter, text: string | Buffer) => Promise<string>;
 
 /** Attributes that `--set` may add. Any other new name is probably a data field typed without the `data.` prefix. */
@@ -36,7 +36,7 @@ export function assigning(assignments: readonly Assignment[]): (json: string) =>
     }, json);
 }
 
-/** Gives an edited event a new id. `causationid`, and by default `correlationid`, name the unedited original. */
+/** Gives an edited event a new id, and sets `causationid` and any missing `correlationid` to the original's id. */
 function withNewIdentity(edited: string, letter: Letter): string {
   const before = StoredEvent.of(eventOfLetter(letter));
   const wasEdited = letter.rounds?.some(({ editedId }) => editedId === before.id);
@@ -71,7 +71,7 @@ async function editedEventCheckFor(broker: Broker, to?: string): Promise<EditChe
   };
 }
 
-/** Checks one edit before it is planned, so that an interactive editor can let the operator correct it. */
+/** Returns a check for a single edit, so that an interactive editor can let the operator correct a mistake. */
 export async function editCheckFor(broker: Broker, to?: string): Promise<EditCheck> {
   const check = await editedEventCheckFor(broker, to);
   return async (letter, text) => (await asDelivered(broker, [letter], [await check(letter, text)]))[0] as string;

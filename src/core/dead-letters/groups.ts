@@ -22,7 +22,7 @@ export interface LetterGroup {
 export interface Grouping {
   groups: LetterGroup[];
   total: number;
-  /** Letters whose cause first appeared after there were already MAX_GROUPS groups. */
+  /** The number of letters left out of every group because MAX_GROUPS had been reached. */
   ungrouped: number;
   leftOut: LeftOut;
 }

@@ -22,10 +22,10 @@ interface Steps<Held> extends Fetching<Held> {
   remove: ((letters: Held[]) => Promise<MoveOutcome[]>) | undefined;
 }
 
-/** Returns the prefix of the refs in a location. The `@` keeps a queue named `taken-x` apart from taken letters. */
+/** Returns the prefix of every ref in a queue or stream. The `@` stops a ref from starting with TAKEN_PREFIX. */
 export const refStartOf = (location: string) => `@${encodeURIComponent(location)} `;
 
-/** Groups references by location. A reference that names no location is its own key. */
+/** Splits each ref into its location (a queue, stream or group) and its key, and groups the keys by location. */
 export function refsByLocation(refs: LetterRef[]): { location: string; keys: string[]; indexes: number[] }[] {
   const groups = new Map<string, { location: string; keys: string[]; indexes: number[] }>();
   for (let index = 0; index < refs.length; ) {
@@ -41,7 +41,7 @@ export function refsByLocation(refs: LetterRef[]): { location: string; keys: str
   return [...groups.values()];
 }
 
-/** Returns an outcome for each item. Objects are sent, and a string is the reason why its letter was refused. */
+/** Sends the items that are objects, and returns an outcome for every item. A string item is a reason for refusal. */
 export async function sendAccepted<Item extends object>(
   items: (Item | string)[],
   send: (accepted: Item[]) => Promise<MoveOutcome[]>,

@@ -22,7 +22,7 @@ export interface MoveCounts {
   stale: number;
   /** Letters for which the broker's answer never came, so that they may or may not have moved. */
   unconfirmed: number;
-  /** Why letters failed, and how many for each reason. */
+  /** The number of failed letters for each reason. */
   reasons: Record<string, number>;
 }
 
@@ -70,7 +70,7 @@ export async function moveCounted(
     return results;
   } catch (error) {
     const { batch: ofBatch, ...facts } = (error instanceof EvtError && error.facts) || {};
-    // The embedded broker moves a batch in one transaction, so there a failure has moved nothing.
+    // The embedded broker moves a batch in one transaction, so a failed batch leaves no letter unconfirmed.
     const reached = (ofBatch as BatchCounts) ?? { unconfirmed: broker.traits.embedded ? 0 : batch.refs.length };
     for (const name of ['moved', 'failed', 'stale', 'unconfirmed'] as const) counts[name] += reached[name] ?? 0;
     if (!(error instanceof EvtError)) throw error;

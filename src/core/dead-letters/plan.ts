@@ -30,10 +30,7 @@ export class LetterPlan {
     this.spool.add([refs.join('\t'), ...(edited ?? [])].join('\n'));
   }
 
-  /**
-   * Returns a function that takes up to `most` letters, of one subscription if that is given, or returns undefined when
-   * no letter is left. Each subscription's letters come oldest first.
-   */
+  /** Returns a function that gives the next `most` letters, oldest first per subscription, or undefined at the end. */
   reader(subscription?: string): (most: number) => LetterBatch | undefined {
     const pages = this.spool.read((index) => subscription === undefined || this.owners[index] === subscription);
     let refs: LetterRef[] = [];

@@ -1,4 +1,4 @@
-// Prepares a replay or a purge. The command and the dashboard show its preview, ask, and run it.
+// Prepares a replay or a purge, which the CLI or the dashboard then previews, confirms and runs.
 import { type Broker, cautionOf } from '../broker/broker.js';
 import type { IntendedMove, LetterRef, MoveReview } from '../broker/dead-letters.js';
 import { EvtError, invalid } from '../errors.js';
@@ -36,7 +36,7 @@ export interface ReplayRequest {
 }
 
 export interface ReplayPreview {
-  /** This broker's subscriptions that receive the letters. It is empty if taken letters go back to another broker. */
+  /** The local subscriptions that will receive the letters. Empty if taken letters go back to another broker. */
   receivers: string[];
   to: string | undefined;
   allConsumers: boolean;

@@ -5,8 +5,8 @@ import { compileSelection } from '../filters/selection.js';
 import { type LetterSelector, selectLetters } from './select.js';
 
 /**
- * Returns a check that throws for an event that does not match the patterns in a worker's code. The worker would never
- * acknowledge such an event, so a replay would remove the dead letter and leave the event pending for ever.
+ * Returns a check that throws for an event outside the selection that the subscription declares in code. No worker
+ * would acknowledge such an event, so a replay would remove the dead letter and leave the event pending for ever.
  */
 export async function receiverCheck(broker: Broker, name: string): Promise<((event: StoredEvent) => void) | undefined> {
   const definition = (await broker.subscriptions?.get?.(name))?.definition;
@@ -22,7 +22,7 @@ export async function receiverCheck(broker: Broker, name: string): Promise<((eve
   };
 }
 
-/** Checks every selected letter before a replay to a different subscription from the one that failed. */
+/** Before a replay to another subscription, checks that its workers would accept every selected letter. */
 export async function checkReceiver(
   broker: Broker,
   selector: LetterSelector,

@@ -8,7 +8,7 @@ import { findSubscription, outlineSubscriptions } from '../subscriptions/find.js
 import { resolveSettings } from '../subscriptions/settings.js';
 import { groupOf } from './cause.js';
 
-/** Pages are small because the garbage collector frees short-lived pages much sooner. */
+/** Pages are kept small so that each is short-lived, which lets the garbage collector free it much sooner. */
 const LETTERS_A_PAGE = { count: 500, bytes: 256 * 1024 };
 
 /** A letter is selected if it meets every condition that is given. */

@@ -11,7 +11,6 @@ export class Spool {
   private bytes = 0;
   private file: number | undefined;
 
-  /** Appends a page and returns its index. */
   add(page: string): number {
     if (this.bytes + page.length <= IN_MEMORY_BYTES) {
       this.bytes += page.length;

@@ -19,8 +19,8 @@ const noOutcomes = () =>
   });
 
 /**
- * Adds taken letters to a broker's dead letters. A broker with an `origin` gets those that were taken from it. The
- * embedded broker gets all taken letters, and reaches their brokers through `openOrigin`.
+ * Adds taken letters to a broker's dead letters. A foreign broker gets only the letters that were taken from it.
+ * The embedded broker gets all taken letters, and connects to their original brokers through `openOrigin`.
  */
 export function withTakenLetters(broker: Broker, openOrigin?: (origin: string) => Promise<Broker>): Broker {
   const { taken, deadLetters: own, origin, subscriptions, verification } = broker;
@@ -36,13 +36,13 @@ export function withTakenLetters(broker: Broker, openOrigin?: (origin: string) =
     origin !== undefined &&
     (await taken.counts(origin)).some(({ subscription, queue }) => [undefined, subscription, queue].includes(name));
 
-  /** Works like `broker.check`, but allows listing a queue that has taken letters even if the broker cannot. */
+  /** Works like `broker.check`, but never refuses to list a queue from which letters have been taken. */
   const check = async (verb: Verb, name?: string): Promise<Caution | undefined> => {
     const caution = await broker.check?.(verb, name);
     return verb === 'list-letters' && caution?.level === 'no' && (await holds(name)) ? undefined : caution;
   };
 
-  /** Reports the scan as incomplete if only taken letters can be listed, and not those still on the broker. */
+  /** Reports the scan as incomplete if the queue has taken letters but its remaining letters cannot be listed. */
   const endIfUnlistable = async (name: string | undefined) => {
     const caution = (await holds(name)) ? await broker.check?.('list-letters', name) : undefined;
     if (caution?.level !== 'no') return;
@@ -130,7 +130,7 @@ function* ownPages(pages: Iterable<LetterRef[]>): Generator<LetterRef[]> {
   for (const refs of pages) yield refs.filter((ref) => !isTaken(ref));
 }
 
-/** Counts each taken letter as a dead letter of its subscription, or else of the queue that held the letter. */
+/** Adds each taken letter to its subscription's dead count or, if that count is unknown, to its queue's count. */
 function countingTaken(subscriptions: Subscriptions, taken: TakenLetters, origin: string): Subscriptions {
   return {
     ...subscriptions,

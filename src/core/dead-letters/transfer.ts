@@ -32,7 +32,6 @@ export interface ImportCounts {
   duplicates: number;
   /** Letters that were exported after the broker had lost their event, and so cannot be replayed. */
   withoutEvent: number;
-  /** The subscriptions that the import had to create. */
   created: string[];
 }
 
@@ -60,7 +59,7 @@ export async function importLetters(
     await createSubscription(broker, { name, patterns, where }, 'to hold imported dead letters');
     counts.created.push(name);
   };
-  // A letter whose original is still on this broker is skipped, or a replay would deliver its event twice.
+  // A letter is not imported if this broker still has the original, as a replay would deliver the event twice.
   const isOriginalHere = async ({ id, subscription }: ExportedLetter) =>
     (await broker.deadLetters?.get?.(id ?? ''))?.subscription === subscription;
   const store = async (batch: ExportedLetter[]) => {

@@ -30,7 +30,6 @@ const CHECK_RECEIVER_MS = 1000;
 
 export interface Stop {
   why: 'failures' | 'timeout' | 'paused' | 'no-worker' | 'interrupted';
-  /** The subscription that the letters were going to. */
   subscription: string;
   /** How many letters of the last batch were tried. `died` is how many of them are still dead letters. */
   tried: number;
@@ -89,7 +88,6 @@ function defaultTimeoutMs({ definition }: SubscriptionInfo): number {
   return totalMs;
 }
 
-/** Replays one subscription's letters in growing batches. */
 class VerifiedReplay {
   private readonly deadLetters: DeadLetters;
   private readonly outcomes: (refs: LetterRef[]) => Promise<LetterState[]>;
@@ -167,7 +165,7 @@ class VerifiedReplay {
       if (performance.now() - Math.max(lastOutcomeAt, checkedAt) < CHECK_RECEIVER_MS) return undefined;
       checkedAt = performance.now();
       const info = await findSubscription(this.broker, this.receiver);
-      // A handler that began before the pause still produces an outcome.
+      // A paused subscription is not given up on yet if handlers are running, as they still produce outcomes.
       return info.pause && info.inFlight ? undefined : absenceOf(info);
     }, this.signal);
     return ending === 'settled' ? undefined : (ending ?? 'interrupted');

@@ -38,7 +38,6 @@ export class Attempt implements Cause {
     return this.note?.failures ?? NO_FAILURES;
   }
 
-  /** The attempt number, counted from 1. */
   get number(): number {
     return this.failures.length + 1;
   }

@@ -7,7 +7,6 @@ const MAX_CLAIM: Limit = { count: 4000, bytes: 4 * 1024 * 1024 };
 interface Load {
   running: number;
   queued: number;
-  /** The number of attempts that have finished since the worker started. */
   finished: number;
 }
 

@@ -50,7 +50,7 @@ export function execHandler(command: string, options: ExecOptions): Handler {
       // Write errors are ignored, because a command need not read its input.
       child.stdin?.on('error', () => undefined).end(`${attempt.stored.json}\n`);
       child.on('exit', () => {
-        // setImmediate lets output that is already in the pipes be read first.
+        // The pipes are closed through setImmediate, so that output which is already in them is read first.
         const cutOff = setTimeout(setImmediate, PIPE_GRACE_MS, () => {
           child.stdout?.destroy();
           child.stderr?.destroy();
@@ -74,7 +74,7 @@ function variablesOf(attempt: Attempt): NodeJS.ProcessEnv {
     EVT_ATTEMPT: String(attempt.number),
     ...lineageVariables(lineageOf(attempt)),
   };
-  // The system refuses to start a program with a NUL or a huge value in its environment.
+  // Values are cleaned and cut, because a program cannot start with a NUL or a huge value in its environment.
   return Object.fromEntries(
     Object.entries(variables).map(([name, value]) => [
       name,

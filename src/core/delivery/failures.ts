@@ -10,7 +10,7 @@ export class PermanentError extends Error {
   readonly permanent = true;
 }
 
-/** Thrown by a handler whose target is down. The event is released without using an attempt, and the worker waits. */
+/** Thrown by a handler whose webhook is down. The event is released without using an attempt, and the worker waits. */
 export class HoldError extends Error {
   constructor(
     message: string,

@@ -19,9 +19,9 @@ const MAX_RETRY_AFTER_MS = 86_400_000;
 export interface ForwardOptions {
   /** Extra request headers, by lower-case name. */
   headers: Record<string, string>;
-  /** Values that are masked in error messages, in case the target repeats them in its response. */
+  /** Values that are masked in error messages, in case the webhook repeats them in its response. */
   secrets: string[];
-  /** Whether the data is the body, and the attributes are headers. */
+  /** Whether to use CloudEvents binary mode, which sends the data as the body and the attributes as headers. */
   binary?: boolean | undefined;
   /** Whether the response body is the reply. */
   reply?: boolean | undefined;
@@ -35,11 +35,11 @@ export function retryAfterMs(header: string | undefined, now = Date.now()): numb
   return Number.isNaN(waitMs) ? undefined : Math.min(MAX_RETRY_AFTER_MS, Math.max(LEAST_HOLD_MS, waitMs));
 }
 
-/** Posts each event to a webhook. While the target is down, events wait and spend no attempt. */
+/** Posts each event to a webhook. While the webhook is down, events wait without using up their attempts. */
 export function forwardHandler(url: URL, options: ForwardOptions): Handler {
   let downSince: number | undefined;
   let pausing: Promise<unknown> | undefined;
-  /** Builds the error that makes the worker wait for as long as the webhook has been down, within limits. */
+  /** Builds a HoldError. The longer the webhook has been down, the longer the worker waits, up to MAX_HOLD_MS. */
   const hold = (problem: string, askedMs?: number) => {
     downSince ??= performance.now();
     const holdMs = Math.min(MAX_HOLD_MS, Math.max(LEAST_HOLD_MS, performance.now() - downSince));

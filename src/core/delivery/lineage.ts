@@ -45,7 +45,7 @@ export function lineageFromEnvironment(env: NodeJS.ProcessEnv = process.env): Li
   };
 }
 
-/** Fills in the draft's unset lineage. A delayed event restarts the depth count that detects loops. */
+/** Copies the lineage into the draft's unset fields. A delayed event restarts `depth`, which detects event loops. */
 export function inherit(draft: Draft, lineage: Lineage): Draft {
   if (!lineage.correlationId && !lineage.causationId && !lineage.traceparent && !lineage.depth) return draft;
   const { extensions } = draft;

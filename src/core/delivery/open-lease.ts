@@ -57,7 +57,7 @@ export class OpenLease {
     return this.settling;
   }
 
-  /** Marks the lease as lost, unless the outcomes that are being stored right now close it normally. */
+  /** Marks the lease as lost once any settle in progress has ended, as that settle may close the lease normally. */
   confirmLoss(): void {
     void this.settling.then(() => this.lose());
   }

@@ -123,7 +123,7 @@ export class Runner implements ScheduledWorker {
         this.start(attempt, performance.now());
         this.watchDeadlines();
         while (this.active.size > 0) await this.progress.wait();
-        // Stores this outcome first, so that a crash in another handler is not blamed on this event.
+        // The outcome is stored before other handlers resume, so that their crash is not blamed on this event.
         const following = this.queue[this.next];
         if (!following?.note?.suspect || following.lease !== attempt.lease) await attempt.lease.flush();
       }

@@ -23,10 +23,7 @@ export function webhookUrl(text: string): URL {
   throw invalid('That is not an http:// or https:// URL', 'Write it like https://example.com/events');
 }
 
-/**
- * Posts once, and never follows a redirect. The error is `unreachable` only when no connection was made, in which case
- * the target cannot have seen the request.
- */
+/** Posts without following redirects. An `unreachable` error guarantees that the webhook never saw the request. */
 export function postWebhook(
   url: URL,
   headers: Record<string, string>,
@@ -55,7 +52,7 @@ export function postWebhook(
         const why = code === 'ECONNREFUSED' ? 'nothing is listening there' : message || code;
         if (stage === 'answered') return;
         if (stage === 'connecting') reject(new EvtError('unreachable', `Cannot reach ${url.origin}: ${why}`));
-        // The target closed an idle keep-alive connection just as the request reused it.
+        // The request is sent again if the server closed an idle keep-alive connection just as it was reused.
         else if (request.reusedSocket && (code === 'ECONNRESET' || code === 'EPIPE'))
           resolve(postWebhook(url, headers, body, { signal, keptBytes }));
         else reject(new EvtError('failed', `${url.origin} gave no answer: ${why}`));

@@ -1,4 +1,4 @@
-// Takes turns among the workers of a process. A "suspect" event may have crashed a worker, so it runs alone.
+// Schedules the workers of one process. A "suspect" event may have crashed a worker, so that event runs alone.
 import { poll } from '../time/waiting.js';
 
 export interface ScheduledWorker {
@@ -8,7 +8,7 @@ export interface ScheduledWorker {
   pump(): void;
 }
 
-/** The longest that other workers pause while a suspect event runs, so that it cannot block their subscriptions. */
+/** The longest time that other workers pause for a suspect event, so that a slow handler cannot block them. */
 const GIVE_WAY_MS = 2000;
 
 const members = new Set<ScheduledWorker>();

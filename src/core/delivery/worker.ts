@@ -259,7 +259,7 @@ export class Worker {
       else attempts.push(new Attempt(stored, lease, index, claimed.notes[index]));
     }
     this.runner.add(attempts);
-    // Releases the events if the subscription changed during the claim, as by a pause, a seek or new settings.
+    // The events are released if the subscription was paused, moved or reconfigured during the claim.
     if (interrupted || claimed.revision !== this.current.revision) this.runner.releaseQueued();
   }
 

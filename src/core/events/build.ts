@@ -9,7 +9,6 @@ import { parsePriority } from './priority.js';
 
 export type Payload = { json: string } | { bytes: Uint8Array };
 
-/** A new event, as a command or a program describes it. */
 export interface Draft extends Handling {
   type: string;
   payload?: Payload | undefined;

@@ -12,7 +12,7 @@ export const DEFAULT_SOURCE = '/evt';
 /** Delivery options that a broker stores beside an event, outside the event's JSON. */
 export interface Handling {
   delayMs?: number | undefined;
-  /** The length of the chain of undelayed causes that led to the event. */
+  /** How many events led to this one in an unbroken chain of causes. A delay restarts the count. */
   depth?: number | undefined;
   /** Whether someone waits for a handler's return value. */
   wantsReply?: boolean | undefined;
@@ -92,7 +92,7 @@ export function prepareEvent(json: CompactJson, handling?: Handling): PreparedEv
   return prepareEvent(compactJson(text), handling);
 }
 
-/** Validates each attribute and copies the indexed ones to `event`. Returns a bit mask of the SPEC_ATTRIBUTES set. */
+/** Validates the attributes and copies the indexed ones to `event`. Result bit i means SPEC_ATTRIBUTES[i] is set. */
 function readAttributes({ bytes, scan, offset }: CompactJson, event: PreparedEvent): number {
   const { members } = scan;
   // Attributes are usually plain ASCII, so decoding once and slicing is cheaper than decoding each attribute.

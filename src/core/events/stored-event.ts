@@ -44,7 +44,7 @@ export class StoredEvent {
     return at === ABSENT ? undefined : textAt(this.bytes, at);
   }
 
-  /** What a handler gets: the parsed `data`, or the bytes of `data_base64`. */
+  /** The payload that a handler receives: the parsed `data`, or the bytes of `data_base64`. */
   get data(): unknown {
     const json = this.dataJson;
     if (json !== undefined) return parseJson(json);
@@ -76,7 +76,6 @@ export class StoredEvent {
   }
 }
 
-/** Splits JSON Lines, each ending in a newline. */
 export function eventsOf(lines: Buffer): StoredEvent[] {
   const events: StoredEvent[] = [];
   for (let start = 0, end = lines.indexOf(NEWLINE); end !== -1; end = lines.indexOf(NEWLINE, start)) {

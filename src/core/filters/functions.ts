@@ -1,7 +1,7 @@
 import { fail, type Known, type Scope, Structure, toBoolean, toInteger, toNumeric } from './values.js';
 
 interface FilterFunction {
-  /** The minimum and maximum number of arguments. */
+  /** The function's minimum and maximum number of arguments. */
   takes: [number, number];
   /** The result when an argument raised an error. */
   zero: Known;

@@ -15,7 +15,7 @@ export function compileLike(pattern: string): (text: string) => boolean {
       (text, run, at) => text.startsWith(run, at),
     );
 
-  // `_` stands for a whole code point, so these runs are matched against an array of the text's code points.
+  // `_` matches one whole code point, so the text is compared as an array of code points.
   const fits = (text: (string | null)[], run: (string | null)[], at: number) =>
     run.every((piece, i) => piece === null || piece === text[at + i]);
   const find = (text: (string | null)[], run: (string | null)[], from: number) => {

@@ -13,7 +13,7 @@ export interface Selection {
   category?: string | undefined;
 }
 
-/** Compiles the conditions that no index covers. Returns undefined when the selection has no such condition. */
+/** Compiles the conditions that no index covers (filter, source, correlation, trace). Undefined if none is set. */
 export function compileContent({ where, source, correlationId, traceId }: Partial<Selection>): EventTest | undefined {
   return every([
     source !== undefined && ((event) => event.text('source') === source),

@@ -24,7 +24,7 @@ export type Numeric = bigint | number;
 
 export type Problem = 'missingAttribute' | 'math' | 'cast' | 'functionEvaluation';
 
-/** The event being evaluated, and its first evaluation error. Such errors are too common to throw. */
+/** The event being evaluated, and the first evaluation error. Errors are recorded, as they are too common to throw. */
 export interface Scope {
   bytes: Buffer;
   start: number;

@@ -1,4 +1,4 @@
-// Wraps an adapter's native dead letters as `DeadLetters`, adding events, refs, edits and the move engine.
+// Builds the `DeadLetters` part of a broker from an adapter that deals only in native messages.
 import type { Broker } from '../broker/broker.js';
 import {
   type DeadLetters,

@@ -61,9 +61,9 @@ export interface NativeMove extends Omit<IntendedMove, 'refs'> {
 
 /** An adapter's dead letters. `Held` is whatever the adapter needs to send or remove a letter that it has fetched. */
 export interface NativeDeadLetters<Held extends { key: string }> extends Fetching<Held> {
-  /** Yields the letters oldest first. */
+  /** Yields the dead letters in pages, oldest first. */
   scan(scan: Scan): AsyncIterable<NativeLetter[]>;
-  /** Yields only keys, which is quicker than `scan`, for a move of all the letters. */
+  /** A quicker `scan` that yields only keys. Core uses it when every letter is to be moved. */
   keys?(scan: Scan): AsyncIterable<KeyPage & { subscription: string }>;
   get?(id: string): Promise<NativeLetter | undefined>;
   /** Reviews a whole replay or purge before any letter moves, and throws to refuse the move. */
@@ -74,7 +74,7 @@ export interface NativeDeadLetters<Held extends { key: string }> extends Fetchin
   /** Whether the server removes a letter in the same step that sends it. */
   sendRemoves?: boolean;
   remove?(letters: Held[], after: 'replay' | 'purge'): Promise<MoveOutcome[]>;
-  /** On a broker that can lose a replay, `append` stores the letters as export lines before they are sent. */
+  /** Set on a broker that can lose a replay. Before letters are sent, `append` saves them in the export format. */
   record?: { letterOf(letter: Held): NativeLetter; append(lines: string): void };
   takeover?: NativeTakeover<Held>;
 }
@@ -87,7 +87,7 @@ export interface NativeTakeover<Held> {
     keep: (letters: (NativeLetter & StoredMessage & { nativeId?: string })[]) => Promise<void>,
     signal: AbortSignal,
   ): Promise<void>;
-  /** Makes a taken letter ready for `send`. */
+  /** Converts a stored taken letter back into the form that `send` accepts. */
   restore(stored: TakenMessage): Held;
 }
 

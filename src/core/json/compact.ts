@@ -11,7 +11,7 @@ export interface CompactJson {
   offset: number;
 }
 
-/** Takes the value that `scan` covers out of `source`, copying it only to drop white space. */
+/** Extracts the scanned JSON value from `source`. The bytes are copied only if white space must be removed. */
 export function takeCompact(source: Buffer, start: number, scan: Scan): CompactJson {
   const bytes = start === 0 && scan.end === source.length ? source : source.subarray(start, scan.end);
   if (!isUtf8(bytes)) throw new JsonFault('the text is not UTF-8', start);

@@ -70,7 +70,7 @@ export function childrenAt(bytes: Buffer, start: number): number[] {
 }
 
 interface NameRule {
-  /** Stops at the first match. Otherwise a repeated name gives its last value, as `JSON.parse` does. */
+  /** Whether to stop at the first match. Otherwise a repeated name gives its last value, as in `JSON.parse`. */
   unique?: boolean;
   /** Also accepts a name that differs only in letter case. */
   anyCase?: boolean;

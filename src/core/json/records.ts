@@ -11,13 +11,13 @@ const PIPE_BUFFER_BYTES = 65_536;
 export interface RecordSource<T> {
   name: string;
   chunks: AsyncIterable<Buffer> | Iterable<Buffer>;
-  /** Whether a record may itself be an array. If so, only an array that is the whole input is a list of records. */
+  /** Whether a record may itself be an array. If so, an array is split into records only when it is the whole input. */
   arrays?: boolean;
   convert(record: CompactJson): T;
 }
 
 /**
- * Reads one value, an array of values, JSON Lines or values one after another, in batches as the input arrives.
+ * Yields batches of records as the input arrives. The input is one JSON value, an array, or a series of values.
  * At a bad record, the generator yields the good records before it, then throws an error that names the line.
  */
 export async function* readRecords<T>(source: RecordSource<T>): AsyncGenerator<T[]> {
@@ -27,7 +27,7 @@ export async function* readRecords<T>(source: RecordSource<T>): AsyncGenerator<T
   for await (const chunk of source.chunks) {
     waiting.push(chunk);
     waitingBytes += chunk.length;
-    // Scanning a huge record again after every full chunk would be quadratic.
+    // Chunks are gathered until the record may have ended, as rescanning it after each chunk would be quadratic.
     const last = chunk.at(-1);
     const mayEnd = chunk.length < PIPE_BUFFER_BYTES || last === NEWLINE || last === CLOSE_OBJECT;
     if (!mayEnd && waitingBytes < splitter.heldBytes) continue;

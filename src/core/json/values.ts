@@ -52,7 +52,7 @@ export class RawJson {
   constructor(readonly text: string) {}
 }
 
-/** One line of JSON for a result whose own members may be RawJson. */
+/** Works like `JSON.stringify` on an object, but writes each top-level RawJson member unchanged. */
 export function stringifyRecord(record: object): string {
   let members = '';
   for (const [key, value] of Object.entries(record)) {

@@ -51,7 +51,7 @@ function editedHeader(name: Buffer, json: string, binding: Binding, original?: H
   return { name, value, decoded: keepsType ? (JSON.parse(json) as AttributeValue) : undefined };
 }
 
-/** Writes each attribute to the header or property that carries it. An attribute that has neither is not written. */
+/** Writes each changed attribute to its header or property. An attribute with no place in the message is skipped. */
 function withAttributes(message: Message, changes: Changes, binding: Binding): Message {
   const carried = headerAttributes(message, binding);
   const isEvent = carried.includes('specversion');

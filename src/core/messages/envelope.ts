@@ -7,7 +7,7 @@ import { type EventParts, structuredEvent } from './event-json.js';
 /** These members of the envelope are shown as extensions. EventBridge fills them in itself. */
 export const ENVELOPE_EXTENSIONS = ['account', 'region', 'resources'];
 
-/** The member of the envelope that carries each attribute that an edit can change. */
+/** Maps each editable attribute to the envelope member that carries it. */
 export const ENVELOPE_MEMBERS = new Map([
   ['id', 'id'],
   ['source', 'source'],
@@ -18,7 +18,7 @@ export const ENVELOPE_MEMBERS = new Map([
 export interface Envelope {
   members: StoredEvent;
   detail: Buffer;
-  /** Whether the detail is a whole CloudEvent. */
+  /** Whether the envelope's `detail` is itself a whole CloudEvent. */
   holdsEvent: boolean;
 }
 

@@ -92,7 +92,7 @@ function mayBeJson(parts: EventParts): boolean {
   return !parts.isBinary && (contentType === undefined || isJsonContent(contentType));
 }
 
-/** Whether the body is a whole CloudEvent. A binary-mode event may have one as its data. */
+/** Whether the body is the whole CloudEvent. In binary mode the body is only data, even if it looks like an event. */
 export function isStructured({ body, attributes }: EventParts): boolean {
   return !attributes?.has('specversion') && structuredEvent(body) !== undefined;
 }

@@ -2,7 +2,7 @@ import { CLOSE_OBJECT, NEWLINE } from '../json/characters.js';
 import { splitJsonOfMessage } from './decode.js';
 import type { Binding, Message } from './message.js';
 
-/** Turns pages of messages into JSON Lines in one reused buffer, with no buffer for each event. */
+/** Turns pages of messages into JSON Lines. One buffer is reused, which avoids an allocation for each event. */
 export class EventLines {
   private bytes = Buffer.allocUnsafe(4096);
 

@@ -1,4 +1,4 @@
-// An entry of a Redis stream is a list of fields with no body as such. This file decides what its body is.
+// A Redis stream entry has fields but no body. This file decides which fields count as the event's data.
 import { isUtf8 } from 'node:buffer';
 import { invalid } from '../errors.js';
 import { escapeBytes, unescapeBytes } from '../escaped-bytes.js';
@@ -26,7 +26,7 @@ export function fieldsAsJson(fields: readonly Header[]): Buffer {
   return Buffer.from(objectOf(fields.map(memberOf)));
 }
 
-/** Gives the fields for edited data. A field that the edit leaves alone keeps its bytes. */
+/** Converts edited data back into an entry's fields. An unchanged field keeps its original bytes. */
 export function fieldsOfJson(json: string | undefined, original: readonly Header[]): Header[] {
   const members = memberList(Buffer.from(json ?? ''));
   if (!members?.length) throw invalid("The data must be an object of the entry's fields");

@@ -41,9 +41,9 @@ export interface Binding {
   percentEncoded?: boolean;
   /** The property that carries each attribute when no header does. */
   properties?: Record<string, string>;
-  /** The attribute that shows the message's key. */
+  /** The event attribute under which `Message.key` is shown. */
   keyAttribute?: string;
-  /** The header that holds the original's id after an edit, in a message that is not a CloudEvent. */
+  /** The header in which an edited message keeps the original event's id, if the message is not a CloudEvent. */
   causeHeader?: string;
   /** Whether a body may be the envelope that EventBridge puts around an event. */
   envelopes?: boolean;

@@ -16,7 +16,7 @@ function hasAt(bytes: Buffer, at: number, text: string): boolean {
   return same === text.length;
 }
 
-/** The member names of an object. Consecutive events mostly have identical names, so the latest layout is cached. */
+/** The member names of a JSON object. The latest layout is cached, as consecutive events mostly share their names. */
 interface Layout {
   /** Each name as it is written, with its quotes and its colon. */
   names: number[][];
@@ -47,10 +47,7 @@ function layoutOf({ bytes, scan: { members }, offset }: CompactJson): Layout {
   return layout;
 }
 
-/**
- * Tells from the bytes whether JSON is a CloudEvent. An `ordinary` event has only text attributes and is certainly
- * valid. An `unusual` one needs the full check of `validEvent`.
- */
+/** Classifies JSON: `ordinary` is certainly a valid CloudEvent, and `unusual` must still go through `validEvent`. */
 export function kindOfJson(json: CompactJson): 'ordinary' | 'unusual' | 'no-event' {
   const { bytes, scan, offset } = json;
   const { members } = scan;
@@ -79,7 +76,7 @@ function hasSpecVersion({ bytes, scan: { members }, offset }: CompactJson): bool
 
 function isValid(json: CompactJson): boolean {
   try {
-    // An event that lacks a required attribute comes back as a completed copy.
+    // `prepareEvent` returns different bytes if it had to fill in a missing attribute.
     return prepareEvent(json).bytes === json.bytes;
   } catch {
     return false;
@@ -87,8 +84,8 @@ function isValid(json: CompactJson): boolean {
 }
 
 /**
- * Repairs an event by turning invalid attributes into text. Any that are still invalid get the prefix `meta`.
- * `required` supplies a replacement when `id`, `source` or `type` is renamed that way.
+ * Repairs an event. An invalid attribute is turned into text or, if that does not help, renamed with the prefix `meta`.
+ * `required` supplies the `id`, `source` and `type` to use if the event is left without them.
  */
 export function validEvent(json: CompactJson, required: { id: string; source: string; type: string }): Buffer {
   if (isValid(json)) return json.bytes;

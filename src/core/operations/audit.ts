@@ -30,7 +30,7 @@ export function currentOperator(): string {
   try {
     return `${userInfo().username}@${hostname()}`;
   } catch {
-    // A container's user often has no name.
+    // The numeric user id is the fallback, because a container's user often has no name.
     return `${process.getuid?.()}@${hostname()}`;
   }
 }
@@ -75,10 +75,7 @@ export async function finishEntry<Result>(
   }
 }
 
-/**
- * Runs an operator's change, auditing it before it starts so that a crash cannot hide it.
- * If the change fails partway, the audit entry also records `progress`.
- */
+/** Audits a change before running it, so that a crash cannot hide it. On failure, `progress` is recorded too. */
 export async function runAudited<Result>(
   broker: Broker,
   change: Change,

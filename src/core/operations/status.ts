@@ -28,7 +28,6 @@ export interface Status {
   perSecond: number | null;
   /** The subscriptions, worst first and then by name. */
   subscriptions: { info: SubscriptionInfo; level: Level }[];
-  /** The alerts, worst first. */
   alerts: Alert[];
 }
 

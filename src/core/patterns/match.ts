@@ -4,7 +4,7 @@ export type TypeMatcher = (type: string) => boolean;
 
 const REMEMBERED_TYPES = 20_000;
 
-/** Matches a type's segments against a pattern. Only the latest ANY wildcard is retried, which bounds the time. */
+/** Matches a type against a pattern. Backtracking returns only to the latest ANY wildcard, so it stays fast. */
 function matches(pattern: readonly Segment[], names: readonly string[]): boolean {
   let step = 0;
   let retryStep = -1;

@@ -10,10 +10,9 @@ export interface EventInput {
   chunks: AsyncIterable<Buffer> | Iterable<Buffer>;
 }
 
-/** How input records become events. With `draft.type`, a record is the data; without, it is the whole event. */
+/** How input records become events. A record is the event's data if `draft.type` is set, and else the whole event. */
 export interface EventTemplate {
   draft: Omit<Draft, 'type'> & { type?: string | undefined };
-  /** Changes to apply to each event's data. */
   assignments: Assignment[];
 }
 

@@ -12,10 +12,7 @@ export const APPEND_LIMIT: Limit = { count: 3000, bytes: 4 * 1024 * 1024 };
 /** Throws if the event may not be published. */
 export type EventCheck = (event: PreparedEvent) => void;
 
-/**
- * Returns the checks that every new event must pass on this broker. Checking publishes nothing, so forms and dry runs
- * also use these checks. A broken rule is an `invalid` error with `facts.failedRules`.
- */
+/** Returns the check for new events, which publishes nothing. A broken rule throws with `facts.failedRules`. */
 export async function eventCheckFor(broker: Broker): Promise<EventCheck> {
   const { traits } = broker;
   const types = await readEventTypes(broker);

@@ -32,8 +32,8 @@ export async function request(
 }
 
 /**
- * Returns the first value other than undefined that a handler returns for an event stored with `wantsReply`. Fails when
- * every matching subscription has finished without a reply, and at once when no subscription matches.
+ * Waits for the first value other than undefined that a handler returns for an event stored with `wantsReply`.
+ * Throws if no subscription matches the event, or once every matching subscription has finished without a reply.
  */
 export async function awaitReply(
   broker: Broker,
@@ -52,7 +52,7 @@ export async function awaitReply(
     if (started < checkAt) return tracking.reply(position);
     const deliveries = (await tracking.journeys([position]))[0] as EventDeliveries;
     checkAt = Math.min(deadline, performance.now() + Math.max(PROGRESS_CHECK_MS, 3 * (performance.now() - started)));
-    // Reading the reply after the states ensures that a subscription which just finished has its reply seen.
+    // The reply is read after the delivery states, or a subscription finishing in between would seem not to reply.
     const answer = await tracking.reply(position);
     if (answer !== undefined) return answer;
     const handled = deliveries.handled.filter(({ state }) => state !== 'skipped');

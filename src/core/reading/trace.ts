@@ -23,7 +23,7 @@ export interface TraceStep {
 }
 
 export interface Trace {
-  /** Depth first, with each event's effects in order of arrival. */
+  /** The steps in depth-first order. Events with the same cause are in order of arrival. */
   steps: TraceStep[];
   /** Whether events were left out because the trace reached its size limit. */
   truncated: boolean;
@@ -34,14 +34,13 @@ interface Node extends TraceStep {
   effects: Node[];
 }
 
-/** The events found so far. */
 class Flow {
   readonly nodes = new Map<Position, Node>();
   /** The nodes by event id, and by the id of each edited replay. */
   readonly byId = new Map<string, Node>();
   truncated = false;
   private bytes = 0;
-  /** The number of nodes whose delivery outcomes (journeys) have been loaded. */
+  /** The number of nodes that `loadDeliveries` has already processed. */
   private followed = 0;
   private readonly asked = new Set<string>();
 

@@ -2,7 +2,7 @@ import { type Broker, methodOf } from '../broker/broker.js';
 import type { TypeSummary } from '../broker/log.js';
 import { compilePatterns } from '../patterns/match.js';
 
-/** The types seen, in name order. */
+/** Lists the event types that match the patterns, in name order. */
 export async function listTypes(broker: Broker, patterns: readonly string[] = []): Promise<TypeSummary[]> {
   const matches = compilePatterns(patterns);
   const all = await methodOf(broker, 'reader', 'types', 'list event types')();

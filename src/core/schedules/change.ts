@@ -21,7 +21,7 @@ import { checkTimeZone, DEFAULT_TIME_ZONE, timetableOf } from './timetable.js';
 
 export type ScheduleDraft = Pick<Schedule, 'name' | 'schedule' | 'origin'> & Partial<Schedule>;
 
-/** The data is kept small because every scheduler reads every schedule at every tick. */
+/** The size limit of a schedule's data. It is small because every scheduler reads every schedule at every tick. */
 const MAX_DATA_BYTES = 64 * 1024;
 
 /** Validates a schedule without contacting the broker. */

@@ -18,7 +18,7 @@ const AT_ONCE = 200;
 
 export interface FireOptions {
   now: number;
-  /** The schedules whose handlers this process has. */
+  /** The names of the schedules whose handlers run in this process. */
   handles: readonly string[];
   onProblem(error: unknown): void;
 }
@@ -71,7 +71,7 @@ async function fire(broker: Broker, first: StoredSchedule, { now, onProblem }: F
   return Number.POSITIVE_INFINITY;
 }
 
-/** Saves a schedule's state. Returns `denied` if this client's key must leave the schedule to `evt serve`. */
+/** Saves a schedule's state. Returns `denied` if the API key may not do so, which leaves the job to `evt serve`. */
 function advance(records: Records, state: ScheduleState, revision: number): Promise<boolean | 'denied'> {
   return writeSchedule(records, state, revision).catch((error: unknown) =>
     isKind(error, 'denied') && state.origin !== 'code' ? 'denied' : Promise.reject(error),

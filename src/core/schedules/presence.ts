@@ -10,7 +10,7 @@ const SILENT_MS = 3 * PRESENCE_EVERY_MS;
 
 export interface Presence extends WorkerInfo {
   seenAt: number;
-  /** The schedules whose handlers the scheduler's process has. */
+  /** The names of the schedules whose handlers run in the scheduler's process. */
   handles: string[];
 }
 

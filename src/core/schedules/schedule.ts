@@ -23,7 +23,6 @@ export interface Schedule {
 }
 
 export interface Tick {
-  /** The schedule's name. */
   schedule: string;
   /** The tick's time in ISO 8601. After missed ticks, this is the time of the latest missed tick. */
   scheduledAt: string;

@@ -22,15 +22,12 @@ export interface SchedulerOptions {
   onProblem?: ((error: unknown) => void) | undefined;
   /** Called after each check of the schedules. Missed ticks have been fired by the time of the first call. */
   onRound?: (() => void) | undefined;
-  /** The schedules whose handlers this process has now. */
+  /** Returns the names of the schedules whose handlers now run in this process. */
   handles?: (() => string[]) | undefined;
   clock?: Clock | undefined;
 }
 
-/**
- * Fires schedules until the signal aborts. Any number may run at once. It never rejects, and it ends at once where the
- * broker is read-only or keeps no schedules.
- */
+/** Fires schedules until the signal aborts, and never rejects. Any number of schedulers may run at once. */
 export async function runScheduler(broker: Broker, options: SchedulerOptions, signal: AbortSignal): Promise<void> {
   const { records } = broker;
   if (!records || !broker.writer || broker.readOnly) return;
@@ -68,7 +65,7 @@ export async function runScheduler(broker: Broker, options: SchedulerOptions, si
     options.onRound?.();
     await clock.sleep(leftMs > 0 ? Math.min(leftMs, CHECK_EVERY_MS) : RECHECK_MS, signal);
   }
-  // A server that has gone away must not keep the process from ending.
+  // The cleanup has a timeout, so that an unreachable server cannot keep the process from ending.
   const cleanup = latest.then(() => endPresence(records, self)).catch(() => undefined);
   await unlessAborted(cleanup, AbortSignal.timeout(CLEANUP_TIMEOUT_MS));
 }

@@ -33,7 +33,7 @@ export async function appendToStream(
     return { version: actual ?? 'none', position: undefined, duplicates: 0 };
   }
   await admitAll(broker, events);
-  // Without an expected version, a server may store only some events, so the current version is passed as expected.
+  // On a server, only an append with an expected version is atomic, so the current version is used if none is given.
   const borrowsVersion = expected === undefined && events.length > 1 && !broker.traits.embedded;
   for (;;) {
     try {

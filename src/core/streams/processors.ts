@@ -4,7 +4,7 @@ import { invalid, quoted } from '../errors.js';
 import { type Declaration, declareSubscription } from '../subscriptions/define.js';
 import { applySeek, documentSpace, planSeek } from '../subscriptions/seek.js';
 
-/** The record space that lists projectors which must first clear the documents of a deleted namesake. */
+/** The record space that marks each new projector which must first clear documents left under its name. */
 export const STALE_SPACE = 'stale-documents';
 
 /** Creates a reactor or a projector. If the processor already exists, `startFrom` seeks it to that position. */
@@ -13,7 +13,7 @@ export async function prepareProcessor(broker: Broker, declaration: Declaration,
   const get = methodOf(broker, 'subscriptions', 'get', `run a ${role}`);
   const records = partOf(broker, 'records', `run a ${role}`);
   const isProjector = role === 'projector';
-  // Documents are read before the definition, or a projector being created elsewhere could look deleted.
+  // Documents are read before the definition. Otherwise a projector created in between would look deleted.
   const hasDocuments = isProjector && (await records.list(documentSpace(name), {}, 1)).length > 0;
   const existing = (await get(name))?.definition;
   // A projector's position and its documents are only valid together, so a projector cannot change roles.
@@ -22,7 +22,7 @@ export async function prepareProcessor(broker: Broker, declaration: Declaration,
   }
   const from = startFrom ?? declaration.from ?? 'beginning';
 
-  // A deleted projector's documents must go, or events would apply twice. The mark ensures this after a crash.
+  // A deleted projector's documents must be cleared, or events would apply twice. The mark survives a crash.
   const mark = { space: STALE_SPACE, key: name };
   if (hasDocuments && !existing) await records.write({ ...mark, value: 'true' });
   await declareSubscription(broker, { ...declaration, from });

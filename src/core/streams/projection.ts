@@ -36,11 +36,9 @@ function textOf(state: unknown): string | null {
 }
 
 /**
- * Applies events to documents, which commit together with the events' success.
- *
- * Only the holder of an ordered subscription's lease can write, so cached documents stay current until the lease ends.
- * Documents are cached as text. Each event then sees exactly what it would see after a restart, and a failed
- * attempt that changed the state in place leaves no trace.
+ * Returns a handler that applies each event to a document. The document is committed with the event's outcome.
+ * Documents are cached for the length of a lease, which is safe because only the lease holder can write them.
+ * The cache holds JSON text, so that a failed attempt cannot mutate a document, and a restart changes nothing.
  */
 export function projectionHandler(broker: Broker, name: string, projection: Projection): Handler {
   const records = partOf(broker, 'records', 'keep documents');

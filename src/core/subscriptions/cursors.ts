@@ -4,7 +4,7 @@ import { type Selection, selectionKey, selectionOf } from '../filters/selection.
 
 export const PRIORITY_LEVELS = PRIORITIES.map((_, level) => level);
 
-/** How many old selections to keep after all their events are delivered. Only `trace` reads them. */
+/** How many old selections to keep after all their events are delivered. Only `evt trace` needs them. */
 const PAST_EPOCHS = 20;
 const REMEMBERED_SKIPS = 50;
 

@@ -37,10 +37,7 @@ export function definitionOf(declaration: Declaration): Definition {
   };
 }
 
-/**
- * Stores what `change` makes of the current definition, and retries if someone else changes the definition meanwhile. A
- * new subscription gets the stored defaults.
- */
+/** Creates or updates a definition by applying `change`, and retries if someone else changes it meanwhile. */
 export async function reviseDefinition(
   broker: Broker,
   name: string,

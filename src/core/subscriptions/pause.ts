@@ -1,10 +1,7 @@
 import { type Broker, methodOf, sideEffectsOf } from '../broker/broker.js';
 import { findSubscription } from './find.js';
 
-/**
- * Throws if the subscription cannot be paused or resumed, and otherwise returns the warning that the operator must
- * confirm. evt's own subscriptions need no confirmation, so for them the result is undefined.
- */
+/** Throws if the broker cannot pause or resume the subscription. Returns any warning for the operator to confirm. */
 export async function pauseWarning(broker: Broker, name: string): Promise<string | undefined> {
   methodOf(broker, 'subscriptions', 'pause', 'pause or resume subscriptions');
   const sideEffects = await sideEffectsOf(broker, 'pause', name);

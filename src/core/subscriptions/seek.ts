@@ -31,7 +31,7 @@ export async function planSeek(broker: Broker, name: string, to: Start): Promise
   return { ...plan, name, rebuilds: isProjector && to === 'beginning', sideEffects: plan.sideEffects ?? sideEffects };
 }
 
-/** Runs a confirmed seek. Throws if the preview showed no redelivery but a worker has since passed the position. */
+/** Runs a confirmed seek. Throws if the seek would now redeliver events although its preview showed none. */
 export async function runSeek(broker: Broker, plan: SeekPlan, reason?: string): Promise<void> {
   const { name, to, replayed, rebuilds } = plan;
   if (replayed === 0 && !rebuilds && (await broker.subscriptions?.previewSeek?.(name, to))?.replayed)

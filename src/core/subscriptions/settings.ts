@@ -26,7 +26,7 @@ export type Layer = (typeof LAYERS)[number];
 export type SettingLayers = { [Name in Layer]?: Partial<Settings> | undefined };
 
 export interface SettingRule<Value> {
-  /** The name that people write. The flag for `maxAttempts` is `--max-attempts`. */
+  /** The setting's name for users, such as `maxAttempts`. The flag `--max-attempts` is derived from this name. */
   name: string;
   builtIn: Value;
   /** The value's name in help text. It is empty for a switch. */

@@ -6,7 +6,7 @@ export function sleep(durationMs: number, signal?: AbortSignal): Promise<void> {
   return new Wakeup().wait(signal, durationMs);
 }
 
-/** A condition variable. A wake with no waiter is lost, so never `await` between checking and calling `wait`. */
+/** A condition variable. A wake with no waiter is lost, so never `await` between testing a condition and `wait`. */
 export class Wakeup {
   private readonly waiters = new Set<() => void>();
 

@@ -8,10 +8,10 @@ import type { FailedRule, Finding } from './failed-rules.js';
 const VALIDATION_FAILED = 'evt.validation_failed';
 const ID_PREFIX = 'refusal-';
 
-/** The `evt.validation_failed` event still to publish for each error, keyed by the error's `failedRules`. */
+/** Maps each validation error's `failedRules` to its `evt.validation_failed` event, until that is published. */
 const unannounced = new WeakMap<object, () => PreparedEvent>();
 
-/** Builds the error for an event that broke rules. `rest` is appended to the summary if `findings` is incomplete. */
+/** Builds the error for an event that broke rules. `rest` is text about any failures that `findings` leaves out. */
 export function refusalOf(event: PreparedEvent, findings: Finding[], rest?: string): EvtError {
   const { id, type, source, correlationId, causationId } = event;
   const failedRules: FailedRule[] = findings.map(({ field, rule, message }) => ({ field, rule, message }));
@@ -38,8 +38,8 @@ export function refusalOf(event: PreparedEvent, findings: Finding[], rest?: stri
 }
 
 /**
- * Publishes `evt.validation_failed` once for each validation error that was raised in this process. Failures to publish
- * are ignored, so that the sender still gets the validation error.
+ * Publishes `evt.validation_failed` once for each validation error raised in this process. Never throws if publishing
+ * fails, so that the sender still gets the validation error.
  */
 export async function announceRefusals(broker: Broker, errors: readonly unknown[]): Promise<void> {
   const announcements = errors.flatMap((error) => {

@@ -68,7 +68,7 @@ function subschemaOf(rule: string): Keywords | undefined {
     const parts = new RegExp(`^${form}$`, 'i').exec(rule);
     if (!parts) continue;
     const [type, keywords, demand, bounds] = meaning(...parts.slice(1));
-    // Null counts as absent, which only `required` objects to.
+    // Null counts as a missing value, so every rule except `required` accepts null.
     return { ...(type && { type: [type, 'null'] }), ...keywords, [RULE]: { rule, message: demand, ...bounds } };
   }
   throw invalid(`There is no rule ${quoted(rule)}`, KNOWN_RULES);

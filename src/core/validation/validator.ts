@@ -23,7 +23,7 @@ interface Check {
 }
 
 const MAX_LISTED = 100;
-/** Data with more values than this reports only its first failure, as collecting all could take a gigabyte. */
+/** Data with more values than this reports only its first failure, as listing all could use a gigabyte of memory. */
 const MAX_VALUES = 20_000;
 const REMEMBERED_TYPES = 10_000;
 const NOT_JSON = 'data must be JSON, not binary';
@@ -82,7 +82,7 @@ function runChecks(event: PreparedEvent, checks: Check[]): void {
     const data = parsed ?? absent;
     if (validate(data)) continue;
     findings ??= new Map();
-    // An `if` error only repeats that its branch has failed.
+    // Ajv's `if` errors are dropped, because they only repeat the errors of the `then` or `else` branch.
     for (const error of (validate.errors as ErrorObject[]).filter(({ keyword }) => keyword !== 'if')) {
       if (findings.size === MAX_LISTED) unlisted++;
       else {

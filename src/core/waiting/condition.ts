@@ -12,7 +12,7 @@ export const MAX_EXPECTED = 100;
 export type Correlator = (event: StoredEvent) => string | undefined;
 
 export interface Expected {
-  /** The name of the expected event in messages. */
+  /** The expected event's name in text for users. */
   label: string;
   /** A type pattern that covers every event that passes `test`, so that the broker can leave out other events. */
   pattern: string;

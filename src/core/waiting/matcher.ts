@@ -6,19 +6,19 @@ import { type Condition, type Expected, MAX_EXPECTED } from './condition.js';
 const MAX_HELD_BYTES = 128 * 1024 * 1024;
 const BYTES_A_FLOW = 400;
 
-/** An event as the caller keeps it, and the slots that the event could fill. Each expected event is one slot. */
+/** A candidate event, and the slots that it could fill. A condition has one slot for each expected event. */
 interface Offer<Held> {
   held: Held;
   bytes: number;
   fits: number[];
 }
 
-/** The events collected for one correlation value, by slot. */
+/** A partial match: the events collected so far for one correlation value, indexed by slot. */
 type Flow<Held> = (Offer<Held> | undefined)[];
 
 /**
- * Assigns the offer to a slot, moving earlier offers to other slots that they fit. An event that cannot be assigned now
- * would never help later, so a flow holds at most one event per slot.
+ * Puts the event in a free slot, moving earlier events to other slots that they fit if that makes room.
+ * An event that finds no slot now could never help later, so it need not be kept.
  */
 function assignSlot<Held>(flow: Flow<Held>, offer: Offer<Held>, tried = new Set<number>()): boolean {
   const place =
@@ -37,7 +37,7 @@ export class Matcher<Held> {
   private readonly flows = new Map<string, Flow<Held>>();
   /** The uncorrelated events, which count for every flow. Each new flow starts with a copy. */
   private readonly common: Flow<Held>;
-  /** How many uncorrelated events were offered to each slot. `all` never needs more than the number of slots. */
+  /** The number of uncorrelated events offered to each slot. Mode `all` needs at most as many as there are slots. */
   private readonly offered: number[];
   private bytes = 0;
 
@@ -51,7 +51,7 @@ export class Matcher<Held> {
     this.offered = expected.map(() => 0);
   }
 
-  /** Returns the events, in the condition's order, once the condition is met. `hold` builds the value to keep. */
+  /** Adds an event, and returns the matched events once the condition is met. `hold` builds the value kept for each. */
   offer(event: StoredEvent, hold: () => Held): Held[] | undefined {
     const { mode, expected } = this.condition;
     const shared: number[] = [];

@@ -69,9 +69,8 @@ function cameFirst(event: StoredEvent): EvtError {
 }
 
 /**
- * Resolves once the reader is open and can miss no event, which also starts the timeout. The result yields the events
- * that met the condition, in the condition's order, or with `until` each match as it arrives. The caller must read the
- * result to its end or abort the signal.
+ * Resolves once no new event can be missed, and starts the timeout. The result yields the events that met the
+ * condition, in the condition's order or, with `until`, as they arrive. The caller must read them all or abort.
  */
 export async function wait(
   broker: Broker,

@@ -54,7 +54,6 @@ export class Block {
     return json && new Block(json, this.source, [...this.path, step]);
   }
 
-  /** The members of an object, or the items of a list. */
   parts(): Block[] {
     this.children ??= membersOf(this.json);
     return [...(this.children?.keys() ?? [])].map((step) => this.get(step) as Block);
@@ -64,7 +63,7 @@ export class Block {
     return invalid(problem, hint).at(this.source.placeOf(this.path));
   }
 
-  /** Requires an object with no members other than `names`, as ignoring a construct would change the meaning. */
+  /** Throws unless the block is an object with only these members. Ignoring others would change its meaning. */
   allow(...names: string[]): this {
     if (!this.isObject) throw this.refuse(`${quoted(this.name)} must be an object, with ${names.join(' or ')}`);
     const stray = this.parts().find(({ name }) => !names.includes(name));

@@ -12,7 +12,7 @@ const COMPARE_INSTEAD = 'Only a path into the input works. To compare data, writ
 export interface Listen {
   condition: Condition;
   timeoutMs: number | undefined;
-  /** Whether the block asks for each event's data alone. */
+  /** Whether the block asks for only each event's data, without the attributes. */
   readsData: boolean;
 }
 

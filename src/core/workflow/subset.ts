@@ -46,7 +46,7 @@ function memberTest(member: Block): ValueTest {
   return (value) => isRecord(value) && test(Object.hasOwn(value, name) ? value[name] : undefined);
 }
 
-/** Builds a test from a model. An object matches if it has the model's members, and a list must match item by item. */
+/** Builds a partial match: an object needs only the members that `model` has, but a list must match item by item. */
 export function subsetTest(model: Block): ValueTest {
   if (model.isObject) {
     const tests = model.parts().map(memberTest);

@@ -31,7 +31,6 @@ async function jsonOf({ name, bytes }: { name: string; bytes: Buffer }) {
   return { json: compactJson(file.jsonAt([]) ?? 'null').bytes, placeOf: file.placeOf };
 }
 
-/** Yields the named tasks of a list, including nested tasks. */
 function* tasksIn(list: Block | undefined): Generator<Block> {
   for (const task of list?.isList ? list.parts().flatMap((item) => item.parts()) : []) {
     yield task;
