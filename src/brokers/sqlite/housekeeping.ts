@@ -4,7 +4,7 @@ import { removeSubscription } from './subscriptions/define.js';
 const EVERY_MS = 5000;
 const REPLY_LIFE_MS = 3_600_000;
 
-/** Returns the periodic task by which every writer deletes expired temporary subscriptions and old replies. */
+/** Returns a task that deletes expired temporary subscriptions and old replies. Every writing process runs it. */
 export function housekeeping(store: Store): () => void {
   let nextAt = 0;
   return () => {

@@ -31,7 +31,7 @@ export async function append(
   return results;
 }
 
-/** Splits events into batches with at most one event per stream, as each needs its predecessor's sequence number. */
+/** Splits events into batches of at most one event per stream. An append needs the previous event's sequence number. */
 function* runsOf(events: PreparedEvent[]): Generator<PreparedEvent[]> {
   const streams = new Set<string>();
   let start = 0;
@@ -70,7 +70,7 @@ async function appendRun(
       return [original];
     }
   }
-  // On clusters before 2.11 the message id is used for the version check, so evt must find duplicates itself.
+  // On clusters before 2.11, `Nats-Msg-Id` is taken up by the version check, so evt must find duplicates itself.
   const isGuarded = streams.length > 0 && store.client.clustered && !store.client.isAtLeast(2, 11);
   const originals = new Map<PreparedEvent, AppendResult>();
   for (const event of isGuarded ? events : []) {

@@ -26,12 +26,12 @@ export interface Backlog extends MessageCount {
   exact: boolean;
 }
 
-/** The share of a backlog that one subject filter matches in one selection range. */
+/** The portion of a backlog that lies in one selection range and matches one subject filter. */
 interface Part extends CountQuery, Backlog {
   span: SelectionRange;
 }
 
-/** Returns one backlog for each list of ranges. The lists share their requests to the server. */
+/** Counts one backlog for each list of ranges. Counting them together saves requests to the server. */
 export async function countBacklogs(log: Stream, state: StreamState, lists: SelectionRange[][]): Promise<Backlog[]> {
   const isShort = ({ after, through }: Range) => through - after <= SHORT_RANGE;
   const typed = lists.flat().filter((span) => !isShort(span) && keyedFilter(span.selection) === undefined);
@@ -90,7 +90,7 @@ function filtersOf({ selection, levels }: SelectionRange, isMixed: boolean): Pic
 const toRead = (parts: Part[]) =>
   spanning(parts.map(({ first, after, through }) => ({ after: first ? first.seq - 1 : after, through })));
 
-/** Groups the parts that one read can serve, and keeps the cheapest groups that fit within `MAX_SEARCHED`. */
+/** Groups parts that can be counted by the same read, and keeps the cheapest groups that fit in `MAX_SEARCHED`. */
 function worthReading(parts: Part[]): Part[][] {
   const groups = new Map<string, Part[]>();
   for (const part of parts) {
@@ -114,7 +114,7 @@ function worthReading(parts: Part[]): Part[][] {
     });
 }
 
-/** Tightens the parts' upper-bound counts by reading their events. The parts must share a `filter` and `through`. */
+/** Reads the parts' events to refine their upper-bound counts. All parts must have the same `filter` and `through`. */
 async function readAndCount(log: Stream, parts: Part[]): Promise<void> {
   const readings = parts.map((part) => ({ part, read: 0, count: 0, first: undefined as MessageCount['first'] }));
   let bytes = 0;

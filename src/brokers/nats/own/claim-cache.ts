@@ -17,7 +17,6 @@ const WORTH_FILTERING = 2000;
 
 export interface SharedReaders {
   announcements: Announcements;
-  /** The most recently read pages of the unfiltered log. */
   recent: PageCache;
   longReads: Semaphore;
 }
@@ -49,12 +48,11 @@ export class ClaimCache {
     this.replays = new Scanner(store.letters, { filter: letterSubject('queued', name) });
   }
 
-  /** Limits wakeups on append to the subscription's patterns. A change of patterns sends its own wakeup. */
+  /** Makes only events that match the subscription's patterns wake the worker. Pattern changes wake it separately. */
   watchFor({ revision, definition }: StoredState): void {
     if (this.wanted?.revision !== revision) this.wanted = { revision, matches: compilePatterns(definition.patterns) };
   }
 
-  /** Whether the unread part of the log is long enough to be worth a filtered read. */
   isFarBehind(subState: StoredState, head: number): boolean {
     return head - Math.min(...this.advancedCursors(subState)) >= WORTH_FILTERING;
   }
@@ -84,7 +82,7 @@ export class ClaimCache {
     });
   }
 
-  /** Returns the position that a cursor can advance to without reading, because the range is known to be empty. */
+  /** Returns the cursor, advanced past a range that an earlier claim found to hold no work. */
   skipEmpty(source: string, revision: number, cursor: number): number {
     const known = this.emptyRanges.get(source);
     return known?.revision === revision && known.after <= cursor ? Math.max(cursor, known.through) : cursor;

@@ -38,7 +38,7 @@ export async function claim(
   let offered: Lease | undefined;
   let endLongRead: (() => void) | undefined;
 
-  /** Returns a lease or a time to retry. Never waits for a `longReads` permit, as that would block heartbeats. */
+  /** Returns a lease or a retry time. Never waits for a `longReads` permit, because that would block heartbeats. */
   async function tryTaking(
     draft: StateDraft,
     heads: { log: number; letters: number },

@@ -9,18 +9,12 @@ export function expectLastSequence(seq: number): string {
   return headerLines({ 'Nats-Expected-Last-Subject-Sequence': seq });
 }
 
-/**
- * Returns headers that let only one publish replace message `seq`. On a 2.9 cluster, two simultaneous publishes can
- * both pass the sequence check. They therefore share a message id, so that the second is dropped as a duplicate.
- */
+/** Adds a message id to `expectLastSequence`, because a 2.9 cluster can let two racing writes pass that check. */
 export function expectUnreplaced(seq: number): string {
   return expectLastSequence(seq) + (seq === 0 ? '' : headerLines({ 'Nats-Msg-Id': `evt after-${seq}` }));
 }
 
-/**
- * Replaces a subject's last message if its sequence number is `expected`, and returns the new sequence number.
- * `unsure` means that an acknowledgement was lost, and this write may have been stored and then overwritten.
- */
+/** Writes if the subject's last seq is `expected`. Returns the new seq, or `unsure` if a lost ack hides the outcome. */
 export async function compareAndSet(
   stream: Stream,
   subject: string,

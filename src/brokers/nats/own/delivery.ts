@@ -13,7 +13,7 @@ import { firstUnfinished, returnLease, stateOf } from './subscription-state.js';
 import { Announcements, WakeupSubject } from './wakeups.js';
 
 export const WORKER_TIMEOUT_MS = 5 * HEARTBEAT_MS;
-/** A filtered read of a long backlog can take the server seconds, and many at once would make it unresponsive. */
+/** Limits concurrent filtered reads of long backlogs. Each can take seconds, and too many would stall the server. */
 const LONG_READS_AT_ONCE = 4;
 
 export function natsDelivery(store: Store, stateStores: StateStores): Delivery {
@@ -31,7 +31,7 @@ export function natsDelivery(store: Store, stateStores: StateStores): Delivery {
   return {
     async claim(worker, limit, signal) {
       const stateStore = stateStores(worker.subscription);
-      // A worker connected through `evt serve` may disconnect without calling `leave`.
+      // Idle caches expire, because a worker connected through `evt serve` may disconnect without calling `leave`.
       for (const [id, { seenAt }] of caches) if (performance.now() - seenAt > TEMPORARY_LIFE_MS) forget(id);
       const entry = {
         cache: caches.get(worker.id)?.cache ?? new ClaimCache(stateStore, readers),

@@ -17,7 +17,7 @@ interface CachedBacklog {
   backlog: Backlog;
 }
 
-/** Describes subscriptions. While a subscription's cursors stand still, only newly arrived events are counted. */
+/** Builds `SubscriptionInfo`. Backlog counts are cached, so only new events are counted until a cursor moves. */
 export class SubscriptionDescriber {
   private readonly counted = new Map<string, CachedBacklog>();
   private readonly letterCounts: LetterCounter;
@@ -26,7 +26,7 @@ export class SubscriptionDescriber {
     this.letterCounts = new LetterCounter(store.letters);
   }
 
-  /** Read `subStates` just before this call. States must be read before letters, or a new failure could be missed. */
+  /** `subStates` must be freshly read. Letters are read after them, so an event that fails in between is not missed. */
   async describe(subStates: StoredState[]): Promise<SubscriptionInfo[]> {
     const [log, letters] = await Promise.all([this.store.log.info(), this.store.letters.info()]);
     const backlogs = await this.backlogs(subStates, log.state);
@@ -64,7 +64,7 @@ export class SubscriptionDescriber {
     if (this.counted.size >= MAX_REMEMBERED) this.counted.clear();
     return subStates.map((subState, index) => {
       const backlog = sumOf([earlier[index]?.backlog ?? [], added[index] as Backlog].flat());
-      // A count that may include events beyond `head` is not cached, because they would be counted twice.
+      // A count that may include events after `head` is not cached, because the next call would count them again.
       if (!(hasGrown && added[index]?.mayIncludeNewer))
         this.counted.set(subState.definition.name, { stamp: stampOf(subState), head, backlog });
       return backlog;
@@ -103,7 +103,7 @@ function countsOf(
     patterns: definition.patterns,
     definition,
     pause: activePause(subState.pause),
-    // An event is not finished until its records are written.
+    // While the outbox has unapplied record writes, the subscription reports at least one pending event.
     pending: Math.max(pending, subState.outbox?.writes.length ? 1 : 0),
     pendingExact: inLog.exact,
     inFlight: leased.length,

@@ -1,4 +1,3 @@
-// Converts between events and the messages of the log stream.
 import type { Meta } from '../../../core/broker/log.js';
 import type { Handling, PreparedEvent } from '../../../core/events/prepare.js';
 import { linesOf, StoredEvent } from '../../../core/events/stored-event.js';
@@ -7,7 +6,7 @@ import { messageOf, NATS_BINDING } from '../foreign/message.js';
 import type { Message } from '../wire/message.js';
 import { STREAMS, tokenOf } from './layout.js';
 
-/** The most bytes of `max_payload` that an event's headers can take. */
+/** The bytes of `max_payload` that are reserved for an event's headers. */
 export const RESERVED_HEADER_BYTES = 2048;
 
 export interface StoredHandling extends Handling {
@@ -15,7 +14,7 @@ export interface StoredHandling extends Handling {
   version?: number | undefined;
 }
 
-// The start of the id header. That header is written last, so if it comes first there is no `HANDLING_HEADER`.
+// The id header is written last, so a message that starts with this prefix has no `HANDLING_HEADER`.
 const ID_PREFIX = 'Nats-Msg-Id: evt ';
 const HANDLING_HEADER = 'Evt-Beside';
 const PLAIN_START = Buffer.from(`NATS/1.0\r\n${ID_PREFIX}`);
@@ -42,7 +41,7 @@ export function handlingOf(message: Message): StoredHandling {
   return isPlain(message) ? {} : (JSON.parse(message.header(HANDLING_HEADER) ?? '{}') as StoredHandling);
 }
 
-/** Decodes a log message. A message that another program published is unvalidated, so it is decoded as foreign. */
+/** Decodes a log message. A message that evt did not publish was never validated, so it is decoded as a foreign one. */
 export function storedEvent(message: Message): StoredEvent {
   const { bytes, bodyStart, end } = message;
   const isOurs = isPlain(message) || message.headerText.includes(`\r\n${ID_PREFIX}`);

@@ -22,7 +22,7 @@ const LACKS = {
   'maintenance.backup': 'Back up the streams whose names start with EVT: nats account backup FOLDER',
 };
 
-/** Returns the broker that implements evt's whole model on the streams that `evt init` creates. */
+/** Returns evt's own broker on NATS, which uses the streams that `evt init` creates. */
 export function ownBroker(client: NatsClient): Broker {
   const store = storeOn(client);
   const stateStores = stateStoresOf(store);

@@ -63,7 +63,7 @@ export function digest(text: string, length = 32): string {
   return createHash('sha256').update(text).digest('hex').slice(0, length);
 }
 
-/** Encodes text as one subject token. Text that is too long is hashed, and must then be read from the message. */
+/** Encodes text as one subject token. Overlong text is hashed, so it cannot be recovered from the subject. */
 export function tokenOf(text: string): string {
   if (text.length <= MAX_TOKEN_LENGTH && /^[\w:/-]+$/.test(text)) return text;
   const spelt = text.replace(/[^\w:/-]/g, (unit) => {

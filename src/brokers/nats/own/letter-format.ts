@@ -25,7 +25,7 @@ export interface StoredLetter {
   error: string;
   attempts: number | null;
   failedAt: number;
-  /** The retention that applies once the letter's subscription has been deleted. */
+  /** The retention to use if the letter's subscription has been deleted. */
   retentionMs: number;
   rounds: Round[];
   replayedAt?: number | undefined;
@@ -70,7 +70,7 @@ export function readLetter({ body }: Message): StoredLetter {
   return { ...JSON.parse(body.toString('utf8', 0, end)), json: body.toString('utf8', end + 1) || undefined };
 }
 
-/** Drops every stack, and keeps a shortened error for only the first failure and the last `kept` failures. */
+/** Shrinks a failure history: drops all stacks, and keeps a short error only for the first and last `kept` failures. */
 export function shortenedFailures(failures: Failure[], kept = 10): Failure[] {
   return failures.map((failure, index) => {
     const isShown = index === 0 || index >= failures.length - kept;

@@ -12,10 +12,7 @@ export async function lettersWithKey({ letters }: Store, key: string): Promise<M
   return found;
 }
 
-/**
- * Returns the letters of the events at these positions, oldest first, mapped by `read`.
- * For many positions it lists all letters once, because each separate lookup makes the server scan every letter.
- */
+/** Returns the letters of the events at these positions, oldest first, each converted by `read`. */
 export async function lettersAt<Item>(
   store: Store,
   positions: number[],
@@ -23,6 +20,7 @@ export async function lettersAt<Item>(
 ): Promise<Map<number, Item[]>> {
   const wanted = new Set(positions);
   const positionIn = (subject: string) => Number(subject.split('.').at(-2));
+  // Each lookup makes the server scan every letter, so for many positions it is quicker to list all letters once.
   const keys = wanted.size > MAX_SEARCHED_SINGLY ? ['*.*'] : [...wanted].map((position) => `${position}.*`);
   const listed = await Promise.all(keys.map((key) => store.letters.subjects(letterSubject('*', undefined, key))));
   const subjects = listed.flat().flatMap(([subject]) => (wanted.has(positionIn(subject)) ? [subject] : []));
@@ -30,7 +28,7 @@ export async function lettersAt<Item>(
   let index = 0;
   for await (const message of store.letters.getEach(subjects.map((subject) => ({ last_by_subj: subject })))) {
     const position = positionIn(subjects[index++] as string);
-    // A letter missing since the listing may have changed status, which moves it to another subject.
+    // If a listed letter is gone, its status and therefore its subject may have changed, so it is looked up again.
     for (const letter of message ? [message] : await lettersWithKey(store, `${position}.*`))
       found.push({ position, seq: letter.seq, item: read(letter) });
   }

@@ -34,7 +34,6 @@ import { lettersWithKey } from './letter-search.js';
 import { readAllStates, type StateStores } from './state-store.js';
 
 const STATUSES = ['queued', 'dead', 'resolved'] as const;
-/** A batch of replays is queued once it reaches either limit. */
 const MOVED_AT_ONCE = { count: 512, bytes: 8 * 1024 * 1024 };
 
 const seqOf = (ref: LetterRef) => Number.parseInt(ref, 10);
@@ -79,7 +78,7 @@ async function* scanLetters(
       .map((message) => ({ message, stored: readLetter(message) }))
       .filter(({ stored }) => name === undefined || stored.subscription === name || stored.queue === name);
     while (inScope.length > 0) {
-      // To limit memory, a page ends at the first letter stored without its event, because that event is large.
+      // A letter stored without its event has a very large event, so the page ends at that letter to limit memory.
       const bare = inScope.findIndex(({ stored }) => detail !== 'summary' && stored.json === undefined);
       const page = inScope.splice(0, bare === -1 ? inScope.length : bare + 1);
       if (bare !== -1)
@@ -166,7 +165,7 @@ export async function replayOutcomes(store: Store, refs: LetterRef[]): Promise<L
   return states;
 }
 
-/** Stores imported letters. A failure that is imported twice is stored once. */
+/** Stores imported letters. Importing the same failure again does not create a second letter. */
 async function importLetters(store: Store, stateStores: StateStores, imported: ImportedLetter[]): Promise<number> {
   const letters = new Map<string, StoredLetter>();
   const settingsOf = new Map<string, ReturnType<typeof resolveSettings>>();

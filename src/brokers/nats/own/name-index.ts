@@ -17,7 +17,7 @@ interface Named {
 export class NameIndex {
   private latest: { list: string; sorted: Named[]; endedWith: string | undefined; at: number } | undefined;
 
-  /** `nameOf` reads a name that was too long for its subject. */
+  /** `nameOf` reads the name from the message when the name was too long to fit in the subject. */
   constructor(
     private readonly stream: Stream,
     private readonly nameOf: (message: Message) => string,

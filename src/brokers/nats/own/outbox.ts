@@ -12,7 +12,7 @@ import { recordBody, recordKeyOf, recordOf, recordSubject, spaceFilter } from '.
 import type { StateDraft } from './state-store.js';
 import type { StoredState } from './subscription-state.js';
 
-/** Lists the writes in the subscription's state, for `emptyOutbox` to apply. The outbox must be empty beforehand. */
+/** Saves record writes in the subscription's outbox, which must be empty. `emptyOutbox` applies them later. */
 export async function fillOutbox(
   store: Store,
   draft: StateDraft,

@@ -1,5 +1,3 @@
-// Creates dead letters, and records the outcome of each replay in its letter's history.
-
 import type { Round } from '../../../core/broker/dead-letters.js';
 import type { Failure } from '../../../core/broker/delivery.js';
 import { newId } from '../../../core/events/prepare.js';
@@ -28,7 +26,7 @@ export interface FinalOutcome {
   id?: string;
 }
 
-/** Stores each outcome in its event's letter, new or existing. Call before committing the subscription's state. */
+/** Creates or updates the letter for each outcome. Must be called before the subscription's state is committed. */
 export async function recordLetters(
   store: Store,
   subscription: string,

@@ -18,7 +18,7 @@ import { dueItems, lastRetryDueAt, nextDue } from './waiting-items.js';
 
 /** The most log events that one claim examines, however few of them the subscription wants. */
 const MAX_EXAMINED = 8000;
-/** A claim's time limit. A slow claim is likelier to conflict with another process's change to the state. */
+/** A claim's time limit. The longer a claim takes, the likelier another process changes the subscription's state. */
 const MAX_MS = 50;
 /** How many unwanted events a cursor must skip before its new position is worth a write. */
 const WORTH_STORING = 2000;
@@ -27,7 +27,6 @@ export interface ClaimContext {
   store: Store;
   cache: ClaimCache;
   settings: Settings;
-  /** The worker's `declineMark`. */
   mark: string;
   limit: Limit;
   /** The last sequence numbers of the log stream and the letters stream. */
@@ -41,7 +40,6 @@ export class LeaseSelection {
   readonly notes: Record<number, DeliveryNote> = {};
   /** Whether the state has changed enough to be worth storing. */
   changes = false;
-  /** The time at which more work may be available. */
   wakeAt = Number.POSITIVE_INFINITY;
   private readonly now = Date.now();
   private readonly deadline = performance.now() + MAX_MS;
@@ -171,7 +169,7 @@ export class LeaseSelection {
     let reached = cache.skipEmpty(String(levels), subState.revision, start);
     let found = false;
     if (settings.delayMs > 0 && reached < through) {
-      // If the very next event is not due yet, no later event is, so the search for a match is skipped.
+      // Events become due in log order, so if the next event is not due yet, there is no need to search further.
       const dueAt = ((await store.log.next(reached))?.time ?? 0) + settings.delayMs;
       if (dueAt > now) {
         this.wake(dueAt);
@@ -184,7 +182,7 @@ export class LeaseSelection {
         const page = await cache.readLog({ ...span, after: reached });
         for (const message of page.messages) {
           if (this.room === 0) break reading;
-          // The cursor stops at the first event still within the subscription's delay, so such events need no storing.
+          // The cursor stops before the first event that is not due yet, so delayed events are never stored.
           if (settings.delayMs > 0 && message.time + settings.delayMs > now) {
             this.wake(message.time + settings.delayMs);
             break reading;
@@ -221,7 +219,7 @@ function noteOf(message: Message): DeliveryNote | undefined {
   return depth || wantsReply ? { depth, wantsReply } : undefined;
 }
 
-/** Returns a failed outcome for a waiting event that the stream's limits removed, so that the loss is visible. */
+/** Returns a failure for a waiting event that NATS has trimmed from the log, so that the loss is visible. */
 function goneFromLog(item: DeliveryItem, failures: Failure[] = []): FinalOutcome {
   const failure = { at: Date.now(), error: 'The event was removed from the stream before it was handled' };
   return { item, failures: [...failures, failure], resolved: false };

@@ -8,7 +8,7 @@ import type { StoredState } from './subscription-state.js';
 const MAX_COMPILED = 2000;
 const compiled = new Map<string, EventTest | undefined>();
 
-/** A range of the log over which the subscription's patterns and filter do not change, for the given `levels`. */
+/** A range of the log in which the subscription's patterns and filter are constant. `levels` are priority levels. */
 export interface SelectionRange extends Range {
   selection: Selection;
   levels: readonly number[];
@@ -37,7 +37,6 @@ export function selectionRangesOf(
   });
 }
 
-/** Returns the ranges of the log, up to `through`, that the subscription has not read yet. */
 export function unreadRanges(subState: StoredState, through: number): SelectionRange[] {
   return levelsByCursor(subState.cursors).flatMap(({ cursor, levels }) =>
     selectionRangesOf(subState, levels, { after: cursor, through }),

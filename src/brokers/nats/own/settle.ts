@@ -92,7 +92,7 @@ async function applyOutcomes(
         if (outcome.reply !== undefined) replies.push(replyMessage(item.position, outcome.reply, room));
     }
   }
-  // If every outcome is already recorded, this call is a retry, and its record writes are already committed too.
+  // With no new outcome, this call repeats an earlier settle, which already committed the record writes.
   if (!isNew && outcomes.length > 0) return 'ok';
 
   const seqs = await draft.storeParts([...histories.values()]);
@@ -112,7 +112,7 @@ export async function failuresOf(draft: StateDraft, { failures }: DeliveryItem):
   return failures ? ((await draft.fetchParts<Failure[]>([failures]))[0] as Failure[]) : [];
 }
 
-/** Builds the message for a request's reply. An oversized reply is sent empty, so the requester can report it. */
+/** Builds a reply message. An oversized reply is sent with an empty body, so the requester can report the problem. */
 function replyMessage(position: number, reply: string, room: number): Outgoing {
   const body = Buffer.from(reply);
   return {

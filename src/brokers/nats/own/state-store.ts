@@ -10,17 +10,17 @@ import { bundleExcess } from './waiting-items.js';
 
 const STATE_SUBJECTS = 'evt.sub.*';
 const MAX_BACKOFF_MS = 100;
-/** How long to ignore a stored state older than the cached one. After that, evt assumes a restore from backup. */
+/** How long a stored state older than the cached state is put down to server lag, rather than a restored backup. */
 const LAG_MS = 10_000;
-/** The delay before retrying a lookup that found nothing, which can happen while the message is being replaced. */
+/** The delay before retrying a state lookup. A lookup can find nothing while the state message is being replaced. */
 const REPLACING_MS = 20;
 
-/** The state that was read is out of date: a part message that it refers to has been deleted. */
+/** Thrown when a state refers to a part message that has since been deleted, so the state must be read again. */
 class OutdatedState extends Error {}
 
 /** One attempt to change a subscription's state. */
 export class StateDraft {
-  /** `quiet` wakes nobody, `work` wakes waiting workers, and `definition` wakes watchers too. */
+  /** Who is woken on commit: nobody for `quiet`, waiting workers for `work`, and also watchers for `definition`. */
   change: 'none' | 'quiet' | 'work' | 'definition' = 'none';
   /** Part messages to delete if this change commits. */
   readonly obsolete: number[] = [];
@@ -53,7 +53,7 @@ export class StateDraft {
     return found.map((message) => unpack((message as Message).body));
   }
 
-  /** Starts a new revision. Its number follows the stream's sequence, so a recreated subscription never reuses one. */
+  /** Starts a new revision, numbered from the stream's sequence so that a recreated subscription repeats no number. */
   revise(): void {
     (this.subState as StoredState).revision = this.seq + 1;
     this.change = 'definition';
@@ -85,10 +85,7 @@ export class StateStore {
     return (await this.draft()).subState;
   }
 
-  /**
-   * Runs `edit` on the current state, and retries until the change commits or `edit` changes nothing. Any side effect
-   * of `edit` must therefore be safe to repeat.
-   */
+  /** Applies `edit` to the state and commits it. `edit` reruns after a conflict, so it must be safe to repeat. */
   change<Result>(edit: (draft: StateDraft) => Promise<Result> | Result): Promise<Result> {
     return this.changeLock.run(() => this.commit(edit));
   }
@@ -157,13 +154,12 @@ function asPermanentError(error: unknown): unknown {
 
 const MAX_REMEMBERED = 2000;
 
-/** Returns a lookup that caches one `StateStore` for each subscription name. */
 export function stateStoresOf(store: Store): (name: string) => StateStore {
   const stateStores = new Map<string, StateStore>();
   return (name) => {
     let stateStore = stateStores.get(name);
     if (!stateStore) {
-      // Eviction is safe: two stores for one name resolve conflicts just as two processes do.
+      // Eviction is safe, because two `StateStore`s for one subscription resolve conflicts like two processes.
       if (stateStores.size >= MAX_REMEMBERED) stateStores.clear();
       stateStore = new StateStore(store, name);
       stateStores.set(name, stateStore);

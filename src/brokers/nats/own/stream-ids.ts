@@ -8,7 +8,6 @@ import { handlingOf, idOf, storedEvent } from './event-format.js';
 const MAX_REMEMBERED = 200_000;
 
 interface KnownIds {
-  /** The last sequence number read from each subject. */
   read: Map<string, number>;
   /** The stored events, keyed by subject and event id. */
   originals: Map<string, AppendResult>;

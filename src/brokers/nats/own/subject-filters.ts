@@ -1,4 +1,3 @@
-// Translates a selection into subject filters on the log stream.
 import { PRIORITIES } from '../../../core/events/priority.js';
 import type { Selection } from '../../../core/filters/selection.js';
 import { matchesEverything } from '../../../core/patterns/match.js';
@@ -10,13 +9,13 @@ import { categoryFilter, KEYED, streamSubject, TYPED, tokenOf } from './layout.j
 const LONGEST_FILTER = 1000;
 export const EVERY_TYPE = `${TYPED}.*.>`;
 
-/** Returns the filter for a selection of one stream or category, and undefined for any other selection. */
+/** Returns the subject filter for a selection of one event-sourced stream or category, or else undefined. */
 export function keyedFilter({ stream, category }: Partial<Selection>): string | undefined {
   if (stream !== undefined) return streamSubject(stream);
   return category === undefined ? undefined : categoryFilter(category);
 }
 
-/** Returns one filter for each pattern. The filters cover only events whose subject spells out their type. */
+/** Returns a subject filter for each pattern. These filters match only events under `evt.event`, not `evt.keyed`. */
 export function typedFilters(patterns: string[], levels: readonly number[]): PatternFilter[] {
   const level = levels.length === 1 ? PRIORITIES[levels[0] as number] : '*';
   const isLevelExact = levels.length === 1 || levels.length === PRIORITY_LEVELS.length;

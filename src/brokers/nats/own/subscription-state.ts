@@ -30,7 +30,7 @@ export interface StoredLease {
   slots: Slot[];
 }
 
-/** A summary of waiting items stored in a part message. `dueAt`, `level` and `first` are the items' minimums. */
+/** Describes a batch of waiting items stored in a part message. `dueAt`, `level` and `first` are minimums over them. */
 export interface Bundle {
   seq: number;
   /** The number of items that are not replays. */
@@ -42,7 +42,7 @@ export interface Bundle {
   last: number;
   /** The time at which the bundle's last retry is due. */
   heldUntil: number;
-  /** The decline marks that every item in the bundle has. */
+  /** The `declineMark` values that all items in the bundle share. */
   declined: string[];
 }
 
@@ -59,12 +59,11 @@ export interface Outbox {
 export interface StoredState extends SubscriptionState, Cursors {
   /** A token in the subjects of part messages. A seek changes it, so that older parts can be purged by subject. */
   generation: number;
-  /** The sequence number up to which queued letters have been taken. */
+  /** The sequence number in the letters stream up to which queued replays have been claimed. */
   replayCursor: number;
   handled: number;
-  /** The time at which a temporary subscription expires. */
   expiresAt?: number | undefined;
-  /** Each event behind a cursor that is still unfinished is in exactly one of `leases`, `waiting` and `bundles`. */
+  /** An unfinished event that a cursor has passed is in exactly one of `leases`, `waiting` and `bundles`. */
   leases: Record<string, StoredLease>;
   waiting: DeliveryItem[];
   bundles: Bundle[];

@@ -24,7 +24,7 @@ export function natsSubscriptions(store: Store, stateStores: StateStores): Subsc
   const describer = new SubscriptionDescriber(store);
   let sweepAt = 0;
 
-  /** Removes expired temporary subscriptions. Creating one triggers the sweep, so they cannot accumulate. */
+  /** Removes expired temporary subscriptions. Runs when a new one is created, so expired ones cannot accumulate. */
   async function sweep(): Promise<void> {
     if (performance.now() < sweepAt) return;
     sweepAt = performance.now() + SWEEP_EVERY_MS;
@@ -120,7 +120,7 @@ async function remove(stateStore: StateStore, shouldGo: (subState: StoredState) 
     const { subState } = draft;
     if (!subState || !shouldGo(subState)) return undefined;
     await emptyOutbox(store, draft);
-    // Queued replays are made dead before the deletion as well as after, so a crash cannot hide them from every list.
+    // `unqueue` also runs before the deletion, so that a crash cannot leave replays queued for a deleted subscription.
     await unqueue(store, stateStore.name);
     draft.subState = undefined;
     draft.change = 'definition';
@@ -160,7 +160,7 @@ async function previewSeek(
   };
 }
 
-/** Moves the cursors. Replays that were in progress go back to the start of their queue. */
+/** Moves the subscription's cursors. Replays that were in progress are queued again. */
 async function seek(stateStore: StateStore, start: Start, clear: string | undefined): Promise<void> {
   const { store } = stateStore;
   const to = await cursorAt(store.log, start);

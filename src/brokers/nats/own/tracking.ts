@@ -17,7 +17,7 @@ export function natsTracking(store: Store, stateStores: StateStores): Tracking {
   const finder = new IdSearch(store);
   return {
     find: (attribute, values, count) => finder.find(attribute, values, count),
-    // A letter is stored before the subscription's state changes, so reading the states first misses no letter.
+    // States are read before letters. A failure stores its letter before updating the state, so no letter is missed.
     async journeys(positions) {
       const messages = await store.log.getAll(positions.map((position) => ({ seq: Number(position) })));
       const fromStates = messages.map((): DeliveryStatus[] => []);

@@ -41,7 +41,6 @@ export async function bundleExcess(draft: PartStorage, subState: StoredState): P
   }
 }
 
-/** Returns the time at which the last retry is due, or 0 if there are no retries. */
 export function lastRetryDueAt({ waiting, bundles }: StoredState): number {
   const times = [
     ...waiting.map(({ retrying, dueAt = 0 }) => (retrying ? dueAt : 0)),
@@ -50,7 +49,6 @@ export function lastRetryDueAt({ waiting, bundles }: StoredState): number {
   return times.reduce((a, b) => Math.max(a, b), 0);
 }
 
-/** Returns the earliest due time after `now`, or infinity if there is none. */
 export function nextDue({ waiting, bundles }: StoredState, now: number): number {
   return [...waiting, ...bundles].reduce(
     (soonest, { dueAt = 0 }) => (dueAt > now ? Math.min(soonest, dueAt) : soonest),
@@ -67,12 +65,12 @@ function orderFor({ ordered, strategy }: Settings): (a: DeliveryItem, b: Deliver
     (a.letter ?? a.position) - (b.letter ?? b.position);
 }
 
-/** Returns a lower bound: no item in the bundle sorts before the returned item. */
+/** Returns a placeholder item that sorts no later than any item in the bundle. */
 function boundOf({ replays, level, dueAt, first }: Bundle): DeliveryItem {
   return { letter: replays > 0 ? -1 : undefined, level, dueAt, position: first };
 }
 
-/** Returns the first `count` items due for a worker, unpacking into `waiting` any bundle that may hold some. */
+/** Returns the first `count` items due for a worker. Bundles that may hold such items are unpacked into `waiting`. */
 export async function dueItems(
   draft: PartStorage,
   subState: StoredState,

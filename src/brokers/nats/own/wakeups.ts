@@ -5,7 +5,7 @@ import type { NatsClient } from '../wire/client.js';
 /** Wakeups are not stored and can be lost, so a waiter also polls at this interval. */
 const POLL_MS = 1000;
 
-/** Each append is announced here, with its event types as a JSON array, or an empty body if the array is too long. */
+/** The subject that announces appends. The body is a JSON array of event types, or is empty if that is too long. */
 const APPEND_SUBJECT = 'evt.bell.log';
 const MAX_NAMED_BYTES = 2000;
 
@@ -14,7 +14,7 @@ export function announce(client: NatsClient, events: readonly PreparedEvent[]): 
   client.publish(APPEND_SUBJECT, types.length > MAX_NAMED_BYTES ? '' : types);
 }
 
-/** Shares one NATS subscription to append announcements among all the workers of a connection. */
+/** Listens for append announcements on one NATS subscription, which all workers of a connection share. */
 export class Announcements {
   private readonly listeners = new Set<(types: string[] | undefined) => void>();
   private stop: (() => void) | undefined;
@@ -35,7 +35,7 @@ export class Announcements {
   }
 }
 
-/** Parses an announcement's event types. Returns undefined for empty or malformed text, which any program may send. */
+/** Parses an announcement's event types. Any program can publish here, so malformed text returns undefined. */
 function typesIn(text: string): string[] | undefined {
   try {
     return text === '' ? undefined : (JSON.parse(text) as unknown[]).map(String);

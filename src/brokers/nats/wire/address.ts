@@ -49,7 +49,7 @@ export function parseAddress(url: string, env = process.env): Address {
   };
 }
 
-/** Checks the certificate against the real hosts. Given an IP address, nats.js would check for `localhost`. */
+/** Checks the TLS certificate against the URL's hosts, because nats.js checks an IP address as `localhost`. */
 function identityCheck(servers: string[]): object {
   const hosts = servers.map((server) => server.replace(/:\d+$/, '').replace(/^\[|\]$/g, ''));
   return {
@@ -94,7 +94,7 @@ function loginFrom(env: NodeJS.ProcessEnv, file: (name: Parameter) => string | u
   return env.NATS_TOKEN ? { token: env.NATS_TOKEN } : {};
 }
 
-/** Tests the signer once and returns it. Otherwise a broken credentials file would make nats.js reconnect forever. */
+/** Tries the signer once to fail early, because a broken credentials file makes nats.js reconnect forever. */
 function checked<Signer extends (nonce?: string) => unknown>(name: Parameter, signer: Signer): Signer {
   try {
     signer('check');
@@ -108,7 +108,7 @@ function readSecret(name: Parameter, path: string): string {
   try {
     return readFileSync(path, 'utf8').trim().replaceAll('\r', '');
   } catch (error) {
-    // The path is left out, in case the secret itself was given in its place.
+    // The error omits the file's path, because the user may have passed the secret itself instead of a path.
     throw invalid(
       `Cannot read the ${name} file: ${fileProblem(error)}`,
       `It is named by ?${name}= or NATS_${name.toUpperCase()}.`,

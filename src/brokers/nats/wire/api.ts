@@ -37,7 +37,6 @@ export function refusal(action: string, { description, err_code }: ApiError): Ev
   return new EvtError('failed', `Cannot ${action}: JetStream says "${description}"`, { facts: { code: err_code } });
 }
 
-/** Collects every item of a paged API list. `itemsOf` extracts the items from one response. */
 export async function listAll<Fields, Item>(
   ask: (offset: number) => Promise<Fields & { total?: number }>,
   itemsOf: (answer: Fields) => Item[] | null | undefined,

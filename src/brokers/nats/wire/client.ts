@@ -14,7 +14,7 @@ import { PendingRequests } from './pending-requests.js';
 export const SILENCE_MS = 2500;
 /** How long a request is retried, which is long enough for a cluster to elect new leaders. */
 const RETRY_LIMIT_MS = 20_000;
-/** How long requests wait for a lost connection. */
+/** How long requests wait for a lost connection to be restored. */
 const OUTAGE_MS = 8000;
 const FIRST_WAIT_MS = 400;
 const RESEND_MS = 200;
@@ -33,10 +33,7 @@ export type ApiResponse<Fields> = Fields & {
   resent?: boolean;
 };
 
-/**
- * Error codes that clear by themselves: no leader, an offline stream or consumer, a message id whose first copy is
- * still being replicated, and a full inbound queue.
- */
+/** Retryable errors: no leader, offline stream or consumer, duplicate still being replicated, full inbound queue. */
 const TRANSIENT_CODES = new Set([10_004, 10_008, 10_118, 10_119, 10_158, 10_167]);
 
 /** A NATS connection that sends requests in batches, and resends them until JetStream answers. */
@@ -131,8 +128,8 @@ export class NatsClient {
   }
 
   /**
-   * Returns JetStream's response to each message. Messages may be resent, so they must be idempotent. `onNoResponders`
-   * may throw to stop the retries when no responder will ever appear.
+   * Returns JetStream's response to each message. Messages may be resent, so they must be idempotent.
+   * `onNoResponders` may throw to stop the retries.
    */
   async request<Fields>(
     messages: readonly Outgoing[],
@@ -257,7 +254,7 @@ export class NatsClient {
 function answerOf<Fields>(reply: Message): ApiResponse<Fields> | undefined {
   if (reply.status !== 0) return undefined;
   const answer = reply.json<ApiResponse<Fields & { duplicate?: boolean; seq?: number }>>();
-  // A 2.10 cluster gives no position for a duplicate whose first copy is still being replicated.
+  // A 2.10 cluster acknowledges a duplicate with seq 0 while the original is still being replicated.
   if (answer.duplicate && answer.seq === 0) return undefined;
   return answer.error && TRANSIENT_CODES.has(answer.error.err_code ?? 0) ? undefined : answer;
 }

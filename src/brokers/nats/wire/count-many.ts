@@ -7,13 +7,13 @@ import type { Stream } from './stream.js';
 /** The approximate cost of a headers-only scan. Bytes matter because the server still reads the bodies. */
 const PASS = { startMs: 3, messagesPerMs: 400, bytesPerMs: 1e6 };
 
-/** An upper bound from the server is accepted when the scan for an exact count would take longer than this. */
+/** If a scan for an exact count would take longer than this, the server's upper bound is used instead. */
 const MAX_MS_FOR_EXACTNESS = 600;
 
 export const queryKeyOf = ({ filter, after, through }: CountQuery) => `${filter} ${after} ${through}`;
 
 /**
- * Counts each query's messages. Asks the server one query at a time, until one scan for all the rest looks quicker.
+ * Counts each query's messages on the server, and switches to one scan for the rest when that looks quicker.
  * The server's counts are timed, because they take from under 1 ms to a second, depending on version and subjects.
  */
 export async function countAll(stream: Stream, state: StreamState, queries: CountQuery[]): Promise<MessageCount[]> {
@@ -24,7 +24,7 @@ export async function countAll(stream: Stream, state: StreamState, queries: Coun
   const end = open.reduce((last, { through }) => Math.max(last, through), 0);
   const passMsEach = 1 / PASS.messagesPerMs + state.bytes / Math.max(1, state.messages) / PASS.bytesPerMs;
   const mayAskServer = open.length > 0 && (await stream.hasSpareConsumers());
-  // The first count is not timed: it may have loaded the stream from disk, so it predicts later counts badly.
+  // The first count is not timed, because it may include loading the stream from disk.
   for (let timedFrom = 0; mayAskServer && open.length > 0; timedFrom ||= performance.now()) {
     const query = open.at(-1) as CountQuery;
     const countMs = counts.size > 1 ? (performance.now() - timedFrom) / (counts.size - 1) : 0;
@@ -40,7 +40,7 @@ export async function countAll(stream: Stream, state: StreamState, queries: Coun
   return queries.map((query) => counts.get(queryKeyOf(query)) ?? { count: 0 });
 }
 
-/** One end of a query's range. The scan records the number of matches before it, and the first match after it. */
+/** The start or end of a query's range. `before` counts the matches before it, and `next` is the first match after. */
 interface Boundary {
   seq: number;
   before?: number;

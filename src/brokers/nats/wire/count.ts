@@ -3,7 +3,7 @@ import type { StreamState } from '@nats-io/jetstream';
 import type { Range } from '../../../core/subscriptions/cursors.js';
 import type { Stream } from './stream.js';
 
-/** Limits for working around a server that miscounts wildcards: subjects listed, and subjects counted one by one. */
+/** Limits on the workaround for miscounted wildcards: the most subjects to list, and the most to count one by one. */
 const MAX_LISTED = 100_000;
 const MAX_SINGLY = 64;
 const AT_ONCE = 8;
@@ -60,7 +60,7 @@ async function between(
     stream.deleteReader(name);
     return num_pending;
   };
-  // The messages past `through` are counted first, so an arrival between the counts can only raise the result.
+  // Two counts are subtracted. `beyond` is counted first, so a message arriving in between can only raise the result.
   const beyond = through < head && (await stream.next(through, filter)) ? await past(through) : 0;
   return Math.max(0, (await past(after)) - beyond);
 }

@@ -7,16 +7,16 @@ import type { Stream } from './stream.js';
 /** The most subjects whose last arrival time is looked up, and the most new messages scanned to compute rates. */
 const MAX_LOOKED_UP = 500;
 const MAX_RATED = 200_000;
-/** How many of the newest messages are read to find the types that subjects do not reveal. */
+/** How many of the newest messages are read to discover event types that do not appear in subjects. */
 const NAMED_FROM = 500;
 
 export interface TypeSource {
-  /** Matches the subjects that reveal the event type. */
+  /** A subject filter for the messages whose event type can be derived from the subject. */
   filter: string;
   typeOf(subject: string): string;
   /** The messages whose type is only in their content, and how to read that type. */
   hidden?: { filter: string; typeOf(message: Message): string };
-  /** Whether the stream deletes acknowledged messages, so that its contents say nothing about rates. */
+  /** Whether the stream deletes acknowledged messages, in which case arrival rates cannot be computed from it. */
   deletesAcked?: () => Promise<boolean>;
 }
 

@@ -7,7 +7,6 @@ interface Branch<Value> {
 export class FilterTree<Value> {
   private readonly root: Branch<Value> = { next: new Map() };
 
-  /** Returns the filter's value, which `make` creates on first use. */
   at(filter: string, make: () => Value): Value {
     let branch = this.root;
     for (const token of filter.split('.')) {

@@ -1,4 +1,4 @@
-// Keeps messages as raw bytes, because the header and payload objects of nats.js cost more time than the server takes.
+// Keeps messages as raw bytes, because building nats.js header and payload objects would be the slowest part of a read.
 import type { Msg } from '@nats-io/transport-node';
 
 export type Header = readonly [name: string, value: string];

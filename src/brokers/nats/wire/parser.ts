@@ -17,7 +17,7 @@ export function numberAt(bytes: Uint8Array, start: number, end: number): number 
   return value;
 }
 
-/** Diverts a subscription's messages to the sink, though some may still bypass it. Returns a function to undo this. */
+/** Sends a subscription's messages to `sink` instead of nats.js, which may still get some. Returns an undo function. */
 export function interceptMessages({ protocol: { parser } }: NatsConnectionImpl, sid: number, sink: Sink): () => void {
   const sinks = sinksOf.get(parser) ?? new Map<number, Sink>();
   if (!sinksOf.has(parser)) {
@@ -33,7 +33,7 @@ export function interceptMessages({ protocol: { parser } }: NatsConnectionImpl, 
   return () => sinks.delete(sid);
 }
 
-/** Returns a function that accepts the connection's bytes in chunks of any size, starting at a frame boundary. */
+/** Returns a chunk parser that sends intercepted messages to `sinks`, and all other frames to `pass`. */
 export function splitter(sinks: Map<number, Sink>, pass: (frames: Buffer) => void): (chunk: Buffer) => void {
   const spaces = new Int32Array(5);
   let partial: Buffer[] = [];

@@ -31,7 +31,7 @@ export class PendingRequests {
     for (let before = -1; this.open.has(batch) && batch.left !== before; ) {
       before = batch.left;
       await batch.over.wait(undefined, silenceMs);
-      // After this process stalls, the timer can fire before replies that have already arrived are read.
+      // After a stall, the timeout can fire while replies sit unread in the socket, so they get one turn to be read.
       if (this.open.has(batch)) await new Promise(setImmediate);
     }
     this.open.delete(batch);
@@ -68,7 +68,7 @@ export class PendingRequests {
 
 const ANSWER_STARTS = ['"type":"io.nats.', '"stream":', '"error":{"code":'].map((text) => Buffer.from(text));
 
-/** Whether a reply looks like JetStream's. Any other subscriber to the subject may reply too, and must be ignored. */
+/** Whether a reply looks like JetStream's. Other subscribers to the subject may also reply, and are ignored. */
 function isFromJetStream({ bytes, bodyStart }: Message): boolean {
   return (
     bytes[bodyStart] === OPEN_OBJECT &&

@@ -6,14 +6,13 @@ import { numberAt } from './parser.js';
 import type { Stream } from './stream.js';
 
 const MOST = { count: 4000, bytes: 2 * 1024 * 1024 };
-/** Room for a subject and a reply subject, which `max_bytes` counts too. */
+/** Extra bytes allowed for a message's subject and reply subject, which count toward a pull's `max_bytes`. */
 const ENVELOPE_BYTES = 8192;
 const DOT = 0x2e;
 const dots = new Int32Array(12);
 /** The statuses that end a pull normally: no more messages, the wait expired, or the next message does not fit. */
 const ENDINGS = /^NATS\/1\.0 (?:404|408|409 (?:Message Size Exceeds|Batch Completed))/i;
 
-/** A temporary consumer that evt reads through, with the number of messages delivered so far. */
 export interface ReadConsumer {
   name: string;
   delivered: number;
@@ -23,10 +22,7 @@ export interface ReadConsumer {
 
 export interface Pulled {
   messages: Message[];
-  /**
-   * `interrupted`: the consumer is gone or a delivery was lost, and `messages` holds the deliveries before that point.
-   * `no-responders`: the consumer is gone, or is so new that the cluster does not route to it yet.
-   */
+  /** `interrupted`: a delivery or the consumer was lost. `no-responders`: the consumer is gone or not yet routable. */
   ending: 'whole' | 'interrupted' | 'no-responders';
 }
 
@@ -85,14 +81,12 @@ export async function pull(
   return { messages, ending: ending ?? 'interrupted' };
 }
 
-/**
- * Sets the message's sequence number and time from `$JS.ACK.STREAM.CONSUMER.TRIES.SEQ.DELIVERY.NANOS.PENDING`, and
- * returns the delivery number. A longer form of the subject puts a domain and an account before the stream.
- */
+/** Sets the message's `seq` and `time` from its reply subject, and returns the delivery number. */
 function deliveryOf(message: Message, line: Uint8Array, start: number, end: number): number | undefined {
   let count = 0;
   for (let at = start; at < end && count < dots.length; at++) if (line[at] === DOT) dots[count++] = at;
   if (count < 8) return undefined;
+  // $JS.ACK.[DOMAIN.ACCOUNT.]STREAM.CONSUMER.TRIES.SEQ.DELIVERY.NANOS.PENDING
   const seq = count > 8 ? 6 : 4;
   const [deliveryAt, timeAt] = [dots[seq + 1] as number, dots[seq + 2] as number];
   message.seq = numberAt(line, (dots[seq] as number) + 1, deliveryAt);

@@ -13,7 +13,7 @@ const LIVE_WAIT_MS = 2000;
 const RETRY_MS = 500;
 const MAX_PAGES_HELD = 16;
 
-/** `Content` is what a page holds: lines of events, or messages. */
+/** Describes how to read a stream as a log. `Content` is what a page holds: lines of events, or messages. */
 export interface LogView<Content> {
   stream: Stream;
   /** Chooses the scan options for the messages that the stream already holds. */

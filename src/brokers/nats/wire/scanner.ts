@@ -8,7 +8,7 @@ import { subjectMatches } from './subjects.js';
 
 /** The most unwanted messages that a consumer reads past. For a longer jump, creating a new consumer is quicker. */
 const MAX_SKIPPED = 4000;
-/** The longest range that is read by lookups, not through a consumer. A consumer costs more to create on a cluster. */
+/** Ranges longer than this are read through a consumer instead of by lookups. Consumers cost more on a cluster. */
 const WORTH_A_CONSUMER = { server: 64, cluster: 1000 };
 const LAG_MS = 20;
 /** Milliseconds between checks for new messages when a stream is followed without a consumer. */
@@ -32,7 +32,7 @@ export interface ScanOptions {
 export class Scanner {
   private reader: ReadConsumer | undefined;
   private prefetch: Promise<Pulled> | undefined;
-  /** The matching messages after `bufferedAfter` and up to `bufferedThrough`, fetched ahead for the next read. */
+  /** Messages fetched ahead for the next read: every match after `bufferedAfter`, up to `bufferedThrough`. */
   private buffered: Message[] = [];
   private bufferedAfter = 0;
   private bufferedThrough = 0;

@@ -10,7 +10,7 @@ import { Message, NO_BODY, type Outgoing } from './message.js';
 /** Marks evt's temporary read consumers, so that consumer lists can leave them out. */
 export const READER_DESCRIPTION = 'evt is reading';
 export const READER_PREFIX = 'evt-look-';
-/** Nanoseconds of inactivity after which the server deletes a read consumer, as when its process was killed. */
+/** The server deletes a read consumer after this much inactivity, which cleans up after a killed evt process. */
 const INACTIVE_THRESHOLD_NS = 30e9;
 /** The batch size for lookups, each of which may return a whole message. */
 export const GETS_AT_ONCE = 32;
@@ -29,7 +29,7 @@ export function isConflict({ error }: Ack): boolean {
   return error?.err_code === CODES.wrongLastSequence || error?.err_code === CODES.writeUnderWay;
 }
 
-/** Converts an acknowledgement. A resent message is not reported as a duplicate: it may match its own first attempt. */
+/** Converts an ack to a result. A resent message never counts as a duplicate, as it may match its own first send. */
 export function resultOf({ seq, duplicate = false, resent = false }: Ack): AppendResult {
   return { position: String(seq), duplicate: duplicate && !resent };
 }
@@ -112,7 +112,6 @@ export class Stream {
     return (await this.getAll([{ last_by_subj: subject }]))[0];
   }
 
-  /** Returns the first matching message after a sequence number. */
   async next(after: number, filter = '>'): Promise<Message | undefined> {
     return (await this.getAll([{ seq: after + 1, next_by_subj: filter }]))[0];
   }
@@ -179,7 +178,7 @@ export class Stream {
     return limits.every((limit) => limit - state.consumer_count >= SPARE_CONSUMERS);
   }
 
-  /** Creates an in-memory consumer that never acknowledges. Work-queue and interest streams must not use this. */
+  /** Creates a temporary consumer that never acknowledges. Unsafe on work-queue and interest streams. */
   async createReader(filter: string | undefined, after: number, headersOnly = false): Promise<ConsumerInfo> {
     const config = {
       description: READER_DESCRIPTION,
@@ -193,7 +192,7 @@ export class Stream {
       num_replicas: 1,
     } as Partial<ConsumerConfig>;
     let name: string | undefined;
-    // A cluster never answers if it places a consumer on a server that is down. A new name gets a new placement.
+    // Each attempt uses a new name: a cluster never answers if it assigns the consumer to a server that is down.
     const answer = await this.client.requestAnew<ConsumerInfo>(() => {
       if (name) this.deleteReader(name);
       name = READER_PREFIX + newId();

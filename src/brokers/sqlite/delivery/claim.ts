@@ -11,7 +11,7 @@ import { type IdleWorkers, snapshotOf, type WakeCondition } from './idle-workers
 import { holderOf, isAbandoned, itemOf, leasesOf, putWaiting, returnLease } from './leases.js';
 import { LeaseSelection } from './select-lease.js';
 
-/** How often a waiting worker checks that the holders of other leases are alive. */
+/** How often an idle worker checks whether the workers that hold leases are still alive. */
 const LIVENESS_MS = 500;
 
 /** Returns a short hash of what a worker accepts, which is recorded on the events that the worker declines. */

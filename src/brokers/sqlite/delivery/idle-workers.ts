@@ -18,7 +18,7 @@ export function snapshotOf(store: Store): StoreSnapshot {
 export interface WakeCondition extends StoreSnapshot {
   /** Tests whether events of a kind should wake the worker. If unset, no event does. */
   wants?: ((kind: Kind) => boolean) | undefined;
-  /** The longest wait, set if the worker holds a lease. A release or retry in this process ends the wait early. */
+  /** The longest wait, set only if the worker holds a lease. `wakeLeaseHolders` ends such a wait early. */
   maxWaitMs?: number | undefined;
 }
 
@@ -35,7 +35,7 @@ export class IdleWorkers {
 
   constructor(private readonly store: Store) {}
 
-  /** Waits until a subscription changes, a letter is replayed, a wanted event arrives, or `holdsForMs` passes. */
+  /** Waits until a subscription changes, a letter is replayed, a wanted event arrives, or `maxWaitMs` passes. */
   async wait(interest: WakeCondition, signal: AbortSignal): Promise<void> {
     if (signal.aborted) return;
     const wakeup = new Wakeup();

@@ -29,7 +29,7 @@ export class LeaseSelection {
   /** Delayed events that are not due yet, and must be stored as waiting because the cursor moves past them. */
   readonly deferred: { position: number; dueAt: number }[] = [];
   readonly cursors: number[];
-  /** Whether the selection took events or moved a cursor far enough to be worth a write. */
+  /** Whether events were taken, or a cursor moved far enough, to be worth a write. */
   changes = false;
   /** The time at which the next retry or delayed event is due. */
   wakeAt = Number.POSITIVE_INFINITY;
@@ -135,7 +135,7 @@ export class LeaseSelection {
     return true;
   }
 
-  /** Returns the position of the last event that has waited out the subscription's delay. */
+  /** Returns the position of the last event that is older than the subscription's delay. */
   private lastDuePosition(): number {
     const { store, now } = this;
     const { delayMs } = this.loaded.subscription.settings;

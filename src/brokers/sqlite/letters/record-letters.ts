@@ -1,4 +1,3 @@
-// Creates dead letters, and records the outcome of each replay in its letter's history.
 import type { ImportedLetter, Round } from '../../../core/broker/dead-letters.js';
 import type { Failure } from '../../../core/broker/delivery.js';
 import { StoredEvent } from '../../../core/events/stored-event.js';

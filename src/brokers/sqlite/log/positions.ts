@@ -29,7 +29,6 @@ export function positionBefore(store: Store, time: number): number {
   return low;
 }
 
-/** Returns the position after which reading begins. */
 export function resolveStart(store: Store, start: Start): number {
   if (start === 'beginning') return 0;
   if (start === 'end') return headOf(store);

@@ -40,7 +40,7 @@ async function* pages(
   const { until, start, backward = false } = query;
   const scope = new Scope(query);
   let { after, through } = whole;
-  // Only a reader that continues from a position can miss pruned events. A reader that is just starting has no gap.
+  // Pruned events are a gap only for a reader that resumes from a position, not for one that is just starting.
   let wasAtPosition = typeof start === 'object' && 'after' in start;
   let checkedThrough = 0;
   while (!signal.aborted && after < through) {

@@ -33,7 +33,7 @@ function source({ stream, category }: Scope, kinds: KindSet, span: number): { fr
       from: `events INDEXED BY events_by_category WHERE stream IS NOT NULL ${inCategory} AND ${IN_RANGE} ${ofKind}`,
     };
   if (kinds.complete) return { from: `events NOT INDEXED WHERE ${IN_RANGE}` };
-  // The index costs one seek for each kind, and a table scan costs one row for each skipped event.
+  // Picks the cheaper plan: the index costs one seek per kind, and a table scan reads every unwanted event too.
   const walks = span <= kinds.size * 8 || kinds.share > (kinds.size > 64 ? 1 / WALK_FACTOR : 1 / 6);
   return {
     from: walks
@@ -115,7 +115,7 @@ export function countLog(store: Store, scope: Scope, range: Range): { count: num
     );
     if (count < MAX_COUNTED) return { count, exact: true };
   }
-  // In an unpruned range every position is an event, so it is quicker to count the few other kinds and subtract.
+  // If nothing in the range was pruned, its size is known, so subtracting the few unwanted kinds is quicker.
   const bySubtraction =
     kinds.others !== undefined && store.value<number>('SELECT pruned_through FROM log') <= range.after;
   const ofKind = `FROM events INDEXED BY events_by_kind WHERE kind = kinds.id AND ${IN_RANGE}`;

@@ -17,7 +17,7 @@ export async function backup(store: Store, to: string): Promise<{ bytes: number 
   const path = resolve(to);
   const partial = `${path}.${process.pid}.partial`;
   try {
-    // A write-ahead log left by an earlier store of this name would be applied to the copy.
+    // A leftover `-wal` file also blocks the backup, because SQLite would apply that file to the new copy.
     const inTheWay = [path, `${path}-wal`].find((name) => lstatSync(name, { throwIfNoEntry: false }));
     if (inTheWay) throw invalid(`${inTheWay} exists, and a backup overwrites nothing`, 'Name a new file.');
     closeSync(openSync(partial, 'wx', 0o600));

@@ -76,7 +76,7 @@ function remove(store: Store, rows: Row[]): void {
   for (const table of ['letters', 'events']) store.run(`DELETE FROM ${table} WHERE ${IN_POSITIONS}`, list);
 }
 
-/** Deletes old events. Each is checked and deleted in one transaction, so no seek or failure can come in between. */
+/** Deletes old events. The check and the deletion share a transaction, so an event cannot become needed in between. */
 export async function prune(store: Store, scope: PruneScope, signal: AbortSignal): Promise<PruneResult> {
   const { dryRun } = scope;
   const ofTypes = new Scope({ patterns: scope.patterns });

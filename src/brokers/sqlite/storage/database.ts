@@ -6,12 +6,12 @@ import { APPLICATION_ID, MIGRATIONS } from './schema.js';
 
 export const IN_MEMORY = ':memory:';
 
-/** Creates the file for its owner only. SQLite gives the write-ahead log the same permissions. */
+/** Creates the store's file so that only its owner can access it. SQLite gives the write-ahead log the same mode. */
 function createPrivately(path: string): void {
   if (existsSync(path)) return;
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
   try {
-    // 'wx' never opens an existing store. Closing a second descriptor of a store would drop SQLite's locks on it.
+    // 'wx' fails on an existing file. Opening and closing a store here would drop this process's SQLite locks on it.
     closeSync(openSync(path, 'wx', 0o600));
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code !== 'EEXIST') throw error;

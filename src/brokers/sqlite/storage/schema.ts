@@ -1,7 +1,7 @@
 /** The bytes "evt1" in the file's header, which distinguish evt's stores from other SQLite files. */
 export const APPLICATION_ID = 0x65767431;
 
-/** The correlation and causation indexes group positions in blocks of 2^n, so that inserts touch few pages. */
+/** The correlation and causation indexes group positions in blocks of 2^GENERATION_BITS, so inserts touch few pages. */
 export const GENERATION_BITS = 15;
 
 /** SQL for a row's stream category. A query must use this exact expression for SQLite to use the index. */

@@ -7,7 +7,7 @@ import { isBusy, translate } from './errors.js';
 
 /** How long another process may hold the lock, with no commit, before evt stops waiting. */
 const STUCK_MS = 10_000;
-/** How long a transaction keeps taking queued writes, and the pause after it that lets other processes write. */
+/** A transaction takes queued writes for up to `GROUP_MS`. A pause of `GAP_MS` then lets other processes write. */
 const GROUP_MS = 10;
 const GAP_MS = 3;
 
@@ -97,7 +97,7 @@ export class Store {
       .all(...parameters) as Value[];
   }
 
-  /** Returns a number that this store never returns again. */
+  /** Increments the store's serial number and returns the new value. */
   nextSerial(): number {
     return this.value('UPDATE log SET serial = serial + 1 RETURNING serial');
   }

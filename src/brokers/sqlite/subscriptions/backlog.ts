@@ -10,11 +10,10 @@ import { type SelectionRange, type SubscriptionWithCursors, unreadRanges } from 
 
 /** The largest backlog counted exactly under a content filter. A larger backlog's count is an upper bound. */
 const MAX_FILTERED = { count: 5000, bytes: 8 * 1024 * 1024 };
-/** About how many events one subscription listing may run content filters over. Short backlogs are exempt. */
+/** Roughly the most events to test against content filters when listing subscriptions. Short backlogs are exempt. */
 const MAX_FILTERED_PER_LIST = 50_000;
 const SHORT = 100;
 
-/** The number of events that a listing may still run content filters over. */
 export interface FilterBudget {
   left: number;
 }

@@ -115,7 +115,6 @@ export function loadSubscriptions(store: Store): SubscriptionWithCursors[] {
     .map((row) => fromRow(store, row));
 }
 
-/** Returns the ranges of the log, up to `through`, that the subscription has not read yet. */
 export function unreadRanges({ subscription, cursors }: SubscriptionWithCursors, through: number): SelectionRange[] {
   return levelsByCursor(cursors).flatMap(({ cursor, levels }) =>
     subscription.rangesByEpoch(levels, { after: cursor, through }),

@@ -15,7 +15,7 @@ export async function extentOf({ log }: Store): Promise<Extent> {
   return { first: Math.max(1, first_seq), last: last_seq, since: Date.parse(first_ts) };
 }
 
-/** Fetches index leaves or buckets. Any stored before the log's oldest event are out of date, and count as missing. */
+/** Fetches index leaves or buckets. Those written before the log's oldest event are stale, and count as missing. */
 export async function storedParts(
   store: Store,
   subjects: string[],
@@ -38,7 +38,7 @@ export async function completeLeaf({ log }: Store, leaf: number, bytes: Buffer, 
   return bytes;
 }
 
-/** Returns leaves whose events have all been appended, rebuilding from the log any leaf that is not stored. */
+/** Returns completely filled leaves. A leaf that is missing from the index is rebuilt from the log. */
 export async function fullLeaves(store: Store, leaves: number[], extent: Extent): Promise<Buffer[]> {
   const stored = await storedParts(store, leaves.map(leafSubject), extent);
   const all: Buffer[] = [];

@@ -27,7 +27,7 @@ interface Search {
 
 const numbers = (first: number, last: number) => Array.from({ length: last - first + 1 }, (_, nth) => first + nth);
 
-/** Finds events by id. A trace searches once for each level of causes, so parts of the index are cached briefly. */
+/** Finds events by id. The index is cached briefly, because a trace searches it again for each level of its tree. */
 export class IdSearch {
   private readonly cache = new Map<string, Buffer>();
   private cachedBytes = 0;
