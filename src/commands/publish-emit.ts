@@ -7,8 +7,9 @@ import type { WorkflowFlags } from './workflow-file.js';
 
 const HEAD_BYTES = 4096;
 /** Matches the start of a workflow in JSON. No CloudEvent matches, as its attributes cannot be objects or lists. */
-const JSON_BLOCK = /^\{\s*"(?:document|do|emit|event)"\s*:\s*[{[]/;
-const YAML_BLOCK = /^(?:(?:#.*|---.*|\s*)[\r\n])*(?:- +\S+:|\{?\s*(?:document|do|emit|event):)/;
+const JSON_BLOCK = /^\{\s*(?:"(?!data")[^"]*"\s*:\s*\{\s*)?"(?:document|do|emit|event|try)"\s*:\s*[{[]/;
+/** Matches a first key in YAML that starts a list of tasks, a workflow or a named task. */
+const YAML_BLOCK = /^(?:(?:#.*|---.*|[ \t]*)[\r\n])*(?:- +\S+:|\{?\s*(?:document|do|emit|event):|[\w-]+: *[{#\r\n])/;
 
 /** Returns the start of an input as `head`, and a replacement input that still reads from the first byte. */
 async function peek(input: Input): Promise<{ head: string; input: Input }> {

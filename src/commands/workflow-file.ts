@@ -24,5 +24,7 @@ export async function readTask(
   const found = await findTask(kind, { name: file.name, bytes: await readWhole(file), input, task: flags.task });
   if (found.isPart)
     io.printNote(`Of ${file.name}, evt runs only what it ${kind === 'listen' ? 'listens for' : 'emits'}.`);
+  if (found.scopes.some((scope) => scope.get('catch')))
+    io.printNote(`evt does not run "catch" or its retries. ${kind === 'listen' ? 'A timeout exits 4.' : ''}`.trim());
   return found;
 }

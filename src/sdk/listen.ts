@@ -1,6 +1,6 @@
 import { causes, lineageFromEnvironment, lineageOf } from '../core/delivery/lineage.js';
 import { EvtError, invalid } from '../core/errors.js';
-import type { AttributeValue, CloudEvent } from '../core/events/cloud-event.js';
+import type { CloudEvent } from '../core/events/cloud-event.js';
 import { formatPath, parsePath } from '../core/json/edit.js';
 import { parseJson, stringifyJson } from '../core/json/values.js';
 import { type Duration, parseDuration } from '../core/time/durations.js';
@@ -10,32 +10,13 @@ import { type Arrival, wait } from '../core/waiting/wait.js';
 import { Block } from '../core/workflow/block.js';
 import { eventOfEmit } from '../core/workflow/emit.js';
 import { compileListen } from '../core/workflow/listen.js';
-import type { Named } from './names.js';
+import type { EventsOfTarget, ListenTarget } from './listen-types.js';
+import type { IfDeclared, Named } from './names.js';
 import { checkOptions, startOf } from './options.js';
 import type { Sent } from './send.js';
 import type { Session } from './session.js';
 
-/** A pattern, or a Serverless Workflow event filter. */
-export type ListenFilter =
-  | Named
-  | {
-      /** What an event must match. `type` may be a pattern, and `data` matches partially, with `$gt`, `$in` etc. */
-      with: { type?: Named; data?: unknown; [attribute: string]: unknown };
-      correlate?: Record<string, { from: string; expect?: AttributeValue }>;
-    };
-
-export type ListenTo =
-  | { one: ListenFilter }
-  | { any: readonly ListenFilter[]; until?: ListenTo }
-  | { all: readonly ListenFilter[] }
-  | { sequence: readonly ListenFilter[] };
-
-export interface ListenBlock {
-  to: ListenTo;
-  timeout?: {
-    after: string | { days?: number; hours?: number; minutes?: number; seconds?: number; milliseconds?: number };
-  };
-}
+export type { ListenBlock, ListenFilter, ListenTo } from './listen-types.js';
 
 export interface EmitOptions {
   /** The value that `${ .path }` expressions read. Without an input, such text is kept literally. */
@@ -68,13 +49,20 @@ export interface EmitBlock {
 }
 
 /** The events that met the condition, in the order that the condition lists them. */
-export interface ListenResult<Data> extends Promise<CloudEvent<Data>[]> {
+export interface ListenResult<Data, Arrived = CloudEvent<Data>[]> extends Promise<Arrived> {
   /** Resolves once listening begins. Await it before another process sends. This client's own sends wait for it. */
   ready: Promise<void>;
 }
 
+type LooseListen = <Data = unknown>(what: ListenTarget, options?: ListenOptions) => ListenResult<Data>;
+/** The unused second type parameter keeps a call of `listen<Data>()` from matching this signature. */
+type DeclaredListen = <const Target extends ListenTarget, _Unused>(
+  what: Target,
+  options?: ListenOptions,
+) => ListenResult<unknown, EventsOfTarget<Target>>;
+
 export interface Listening {
-  listen<Data = unknown>(what: Named | ListenTo | ListenBlock, options?: ListenOptions): ListenResult<Data>;
+  listen: IfDeclared<DeclaredListen & LooseListen, LooseListen>;
   emit(block: EmitBlock, options?: EmitOptions): Promise<Sent>;
 }
 
@@ -134,7 +122,7 @@ function listen<Data>(session: Session, what: unknown, options: ListenOptions): 
     checkOptions(options, LISTEN_OPTIONS, 'listen()');
     const { input, timeout, from, where, correlationId, correlate = [], failOn = [] } = options;
     const block = listenBlockOf(what, input);
-    const compiled = compileListen({ block, task: block, document: block });
+    const compiled = compileListen({ block, scopes: [], document: block });
     const condition = correlated(compiled.condition, [correlate].flat().map(parsePath));
     const settings = {
       start: startOf(from),

@@ -42,6 +42,34 @@ it('types the data with on<T>, and takes any name until events are declared', as
   expect(await errorsOf(program)).toEqual({ code: 0, errors: '' });
 });
 
+it('types what listen() resolves to by the declared events', async () => {
+  const program = `
+    import { $, connect, listen } from 'evt-ops';
+    declare module 'evt-ops' {
+      interface Events { 'Order.paid': { total: number }; 'Order.shipped': { parcel: string } }
+    }
+    (await listen($.Order.paid))[0].data.total.toFixed();
+    (await connect().listen({ to: { one: { with: { type: 'Order.paid' } } } }))[0].data.total.toFixed();
+    const [paid, shipped] = await listen({ sequence: [$.Order.paid, { with: { type: $.Order.shipped } }] });
+    paid.data.total.toFixed() + shipped.data.parcel.trim();
+    (await listen({ all: ['Order.shipped', 'Order.paid'] }, { timeout: '5s' }))[1].data.total.toFixed();
+    for (const event of await listen({ any: [$.Order['*']], until: { one: 'Day.ended' } }))
+      event.type === 'Order.paid' ? event.data.total.toFixed() : event.data.parcel.trim();
+    (await listen<string>('Other.thing'))[0]?.data.trim();
+    await listen($.Order.paid).ready;
+    ${[
+      'paid.data.parcel',
+      `(await listen({ any: ['Order.paid', 'Order.shipped'] }))[0].data.total`,
+      `(await listen('Other.thing'))[0].data.total`,
+      `(await listen({ one: { with: { subject: 'a' } } }))[0].data.total`,
+      `listen($.Order.paid, { timeuot: '5s' })`,
+    ]
+      .map((line) => `// @ts-expect-error\n${line};`)
+      .join('\n')}
+  `;
+  expect(await errorsOf(program)).toEqual({ code: 0, errors: '' });
+});
+
 it('refuses a wrong name or payload once events are declared', async () => {
   const program = `
     import { $, connect, on, request, send, subscription } from 'evt-ops';

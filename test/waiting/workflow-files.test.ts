@@ -84,7 +84,31 @@ describe('a listen block', () => {
     expect(await compiled(`do: [{ a: { listen: { to: { any: [] } } } }]\n${text}`)).toMatchObject({ timeoutMs });
   });
 
+  const HEAR = 'listen: { to: { one: B.b } }';
   it.each([
+    `hear: { ${HEAR}, timeout: { after: PT2S } }`,
+    `- { ${HEAR}, timeout: { after: PT2S } }`,
+    `try: { ${HEAR}, timeout: { after: PT2S } }\ncatch: { do: [{ other: { call: x } }] }`,
+    `hear: { try: { ${HEAR} }, timeout: { after: PT2S }, catch: {} }\nother: { call: x }`,
+    `do: [{ outer: { do: [{ listen: { ${HEAR} } }], timeout: { after: PT2S } } }]\ntimeout: { after: PT9S }`,
+  ])('is found, with its nearest timeout, in %j', async (text) => {
+    expect(await compiled(text)).toMatchObject({ timeoutMs: 2000 });
+    expect(await taken(text, [{}, { type: 'B.b' }])).toEqual([2]);
+  });
+
+  it('is chosen by the name of the task that tries it', async () => {
+    const text = `first: { listen: { to: { one: A.a } } }\nsecond: { try: { ${HEAR} } }`;
+    expect(await taken(text, [{}, { type: 'B.b' }], { task: 'second' })).toEqual([2]);
+  });
+
+  it('may be the one event that starts the workflow', async () => {
+    expect(await taken('schedule: { on: { events: [{ with: { type: B.b } }] } }', [{}, { type: 'B.b' }])).toEqual([2]);
+  });
+
+  it.each([
+    ['schedule: { on: { events: [A.a, B.b] } }', 'does not say how many'],
+    [`hear: { if: .ready, try: { ${HEAR} } }`, '"if" is not supported'],
+    [`to: { one: { with: { subject: ${expression('$workflow.id')} } } }`, '"$workflow.id"'],
     [
       `to:\n  one:\n    with:\n      data: ${expression('.total > 1')}`,
       'flow.yaml, line 4: The jq expression ".total > 1" in "data"',
@@ -112,14 +136,46 @@ describe('the commands', () => {
     expect([waiting.code, waiting.stdout]).toEqual([0, '{"p":1.10,"id":9007199254740993}\n']);
   });
 
+  it('fill in the time and the input of the workflow', async () => {
+    const data = {
+      at: 'now',
+      day: 'now | todate',
+      all: '$workflow.input',
+      id: '$workflow.input[0].id',
+      n: '$input[1]',
+    };
+    const members = Object.entries(data).map(([name, text]) => `${name}: ${expression(text)}`);
+    const input = `tell:\n  emit: { event: { type: A.a, subject: ${expression('.[1]')}, time: ${expression('now')}, data: { ${members.join(', ')} } } }`;
+    await ok('publish --input [{"id":7},8]', { input });
+    const [event] = await json('tail --no-follow');
+    expect(event.subject).toBe('8');
+    expect(event.data).toEqual({
+      at: expect.closeTo(Date.parse(event.time) / 1000, -2),
+      day: expect.stringMatching(/^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ$/),
+      all: [{ id: 7 }, 8],
+      id: 7,
+      n: 8,
+    });
+  });
+
   it('tell a block from events in a pipe, as YAML or as JSON', async () => {
     const inputs = [
       'emit:\n  event: { type: A.a }',
       '{\n "event": {"with": {"type":"B.b"}}}',
       '{"event":"x","type":"C.c"}',
+      'tell:\n  emit:\n    event: { type: D.d }',
+      '{"tell":{"emit":{"event":{"type":"E.e"}}}}',
+      '{"data":{"emit":{}},"type":"F.f"}',
     ];
     for (const input of inputs) await ok('publish', { input });
-    expect((await read(await open())).map((stored) => JSON.parse(stored.json).type)).toEqual(['A.a', 'B.b', 'C.c']);
+    expect((await read(await open())).map((stored) => JSON.parse(stored.json).type)).toEqual([
+      'A.a',
+      'B.b',
+      'C.c',
+      'D.d',
+      'E.e',
+      'F.f',
+    ]);
     const { code, stderr } = await evt('publish', { input: 'emit:\n  event:\n    type: A.a\n    tenant-id: 7' });
     expect([code, stderr]).toEqual([2, expect.stringContaining('Use tenantid')]);
   });

@@ -4,6 +4,7 @@ import { formatPath, parsePath } from '../json/edit.js';
 import { membersOf } from '../json/members.js';
 import type { Path } from '../json/navigate.js';
 import { parseJson } from '../json/values.js';
+import { isoTime } from '../time/instants.js';
 
 /** The context that all blocks of one workflow document share. */
 export interface Source {
@@ -17,6 +18,9 @@ export interface Source {
 
 const EXPRESSION = /^\s*\$\{(.*)\}\s*$/s;
 const JQ_PATH = /^(?:\.[A-Za-z_]\w*|\.?\[\d+\]|\.?\["[^"\\]*"\])+$/;
+/** The variables that hold the input, which a path may start from. */
+const INPUT_VARIABLE = /^\$(?:workflow\.input|input)(?:$|\.(?=.)|(?=\[))/;
+const NOW = /^now(\s*\|\s*todate(?:iso8601)?)?$/;
 
 /** A value in a Serverless Workflow document. It stays JSON text, so that its numbers stay exact. */
 export class Block {
@@ -77,17 +81,20 @@ export class Block {
     throw this.refuse(`${quoted(name)} is missing`);
   }
 
-  /** Parses a jq expression that is a plain path, with or without `${ }`. Any richer expression is refused. */
-  jqPath(hint = 'Only a path works, such as .order.id'): Path {
+  private get expression(): string {
     const written = this.text ?? this.json.toString();
-    const expression = (EXPRESSION.exec(written)?.[1] ?? written).trim();
+    return (EXPRESSION.exec(written)?.[1] ?? written).trim();
+  }
+
+  /** Parses a jq expression that is a plain path, with or without `${ }`. Any richer expression is refused. */
+  jqPath(hint = 'Only a path works, such as .order.id', expression = this.expression): Path {
     if (expression === '.') return [];
     if (expression.startsWith('.') && JQ_PATH.test(expression))
       return parsePath(expression.replace(/(\["[^"]*"\])|\.(?=\[)/g, '$1'));
-    throw this.refuse(`The jq expression ${quoted(expression)} in ${quoted(this.name)} is not supported`, hint);
+    throw this.refuse(`The jq expression ${quoted(this.expression)} in ${quoted(this.name)} is not supported`, hint);
   }
 
-  /** Returns the block with each `${ .path }` replaced by that part of the input. */
+  /** Returns the block with each `${ .path }` replaced by that part of the input, and `${ now }` by the time. */
   filled(hint?: string): Block {
     const { source, path } = this;
     if (source.literal) return this;
@@ -100,11 +107,22 @@ export class Block {
     if (this.isObject)
       return `{${this.parts().map((part) => `${JSON.stringify(part.name)}:${part.filledText(hint)}`)}}`;
     if (!EXPRESSION.test(this.text ?? '')) return this.json.toString();
-    const path = this.jqPath(hint);
+    const now = NOW.exec(this.expression);
+    if (now) return this.nowText(now[1] !== undefined);
+    const path = this.jqPath(hint, this.expression.replace(INPUT_VARIABLE, '.'));
     const { input } = this.source;
     const found = path.reduce<Buffer | undefined>((json, step) => json && membersOf(json)?.get(step), input);
     if (found) return found.toString();
     const problem = input ? `The input has no ${formatPath(path)}` : `${this.text?.trim()} needs an input`;
-    throw this.refuse(problem, input ? undefined : 'Give it with --input.');
+    const listHint =
+      typeof path[0] === 'number' && input?.[0] === OPEN_OBJECT ? 'Put it in a list: [ ... ]' : undefined;
+    throw this.refuse(problem, input ? listHint : 'Give it with --input.');
+  }
+
+  /** As in jq, `now` is seconds since 1970 and `todate` drops their fraction. An event's own time is always text. */
+  private nowText(isDate: boolean): string {
+    const now = Date.now();
+    if (isDate) return JSON.stringify(isoTime(now).replace(/\.\d+/, ''));
+    return JSON.stringify(this.name === 'time' && !this.path.includes('data') ? isoTime(now) : now / 1000);
   }
 }

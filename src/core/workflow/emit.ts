@@ -21,7 +21,10 @@ export function eventOfEmit(
   const extensions: Record<string, AttributeValue> = {};
   const draft: Draft = { ...defaults, type: type.text, extensions };
   for (const attribute of attributes.parts()) {
-    const { name, json, text, value } = attribute;
+    const { name, json, text } = attribute;
+    // An id or a subject must be text, but an input often holds it as a number.
+    const isDigits = (name === 'id' || name === 'subject') && /^\d+$/.test(json.toString());
+    const value = isDigits ? json.toString() : attribute.value;
     if (name === 'data' || name === 'data_base64') {
       if (draft.payload) throw attribute.refuse('An event cannot have both "data" and "data_base64"');
       const bytes = name === 'data' ? undefined : Buffer.from(text ?? '', 'base64');

@@ -4,7 +4,8 @@ import type { EventTest } from '../filters/filter.js';
 import { type Condition, correlatorOf, type Expected, expectedOfPattern } from '../waiting/condition.js';
 import type { Block } from './block.js';
 import { subsetTest } from './subset.js';
-import { type FoundTask, timeoutMsOf } from './tasks.js';
+import type { FoundTask } from './tasks.js';
+import { timeoutMsOf } from './timeout.js';
 
 const MODES = ['one', 'any', 'all', 'sequence'];
 const COMPARE_INSTEAD = 'Only a path into the input works. To compare data, write data: { total: { $gt: 100 } }';
@@ -92,12 +93,12 @@ function conditionOf(strategy: Block, mayHaveUntil: boolean): Condition {
   };
 }
 
-/** Compiles a `listen` task. The timeout comes from the block, else from the task, else from the workflow. */
-export function compileListen({ block, task, document }: Omit<FoundTask, 'isPart'>): Listen {
+/** Compiles a `listen` task. The timeout comes from the block, else from the nearest task or workflow with one. */
+export function compileListen({ block, scopes, document }: Omit<FoundTask, 'isPart'>): Listen {
   const read = block.allow('to', 'read', 'timeout').get('read');
   if (read && !['data', 'envelope', 'raw'].includes(read.text ?? ''))
     throw read.refuse('"read" must be data, envelope or raw');
-  const timeout = block.get('timeout') ?? task.get('timeout') ?? document.get('timeout');
+  const timeout = [block, ...scopes, document].map((scope) => scope.get('timeout')).find(Boolean);
   return {
     condition: conditionOf(block.require('to'), true),
     timeoutMs: timeout && timeoutMsOf(timeout, document),

@@ -1,0 +1,61 @@
+import type { AttributeValue, CloudEvent } from '../core/events/cloud-event.js';
+import type { EventName, Events, Named, TypesOf } from './names.js';
+
+/** A pattern, or a Serverless Workflow event filter. */
+export type ListenFilter =
+  | Named
+  | {
+      /** What an event must match. `type` may be a pattern, and `data` matches partially, with `$gt`, `$in` etc. */
+      with: { type?: Named; data?: unknown; [attribute: string]: unknown };
+      correlate?: Record<string, { from: string; expect?: AttributeValue }>;
+    };
+
+export type ListenTo =
+  | { one: ListenFilter }
+  | { any: readonly ListenFilter[]; until?: ListenTo }
+  | { all: readonly ListenFilter[] }
+  | { sequence: readonly ListenFilter[] };
+
+export interface ListenBlock {
+  to: ListenTo;
+  timeout?: {
+    after: string | { days?: number; hours?: number; minutes?: number; seconds?: number; milliseconds?: number };
+  };
+}
+
+export type ListenTarget = Named | ListenTo | ListenBlock;
+
+/** A union with one member for each type, so that testing an event's `type` narrows its `data`. */
+type DeclaredEvent<Type> = Type extends keyof Events & string ? CloudEvent<Events[Type], Type> : never;
+type EventOfPattern<Pattern> = [TypesOf<Pattern>] extends [never] ? CloudEvent : DeclaredEvent<TypesOf<Pattern>>;
+
+type EventOfFilter<Filter> =
+  Filter extends EventName<infer Pattern>
+    ? EventOfFilter<Pattern>
+    : Filter extends { with: { type: infer Type } }
+      ? EventOfFilter<Type>
+      : string extends Filter
+        ? CloudEvent
+        : EventOfPattern<Filter>;
+
+type EventOfAny<Filters extends readonly unknown[]> = Filters extends readonly []
+  ? CloudEvent
+  : EventOfFilter<Filters[number]>;
+type AtLeastOne<Event> = [Event, ...Event[]];
+
+/** The events that meet a condition, with the data that `Events` declares for them. */
+export type EventsOfTarget<Target> = 0 extends 1 & Target
+  ? CloudEvent[]
+  : Target extends Named
+    ? AtLeastOne<EventOfFilter<Target>>
+    : Target extends { to: infer To }
+      ? EventsOfTarget<To>
+      : Target extends { one: infer Filter }
+        ? AtLeastOne<EventOfFilter<Filter>>
+        : Target extends { any: infer Filters extends readonly unknown[] }
+          ? 'until' extends keyof Target
+            ? EventOfAny<Filters>[]
+            : AtLeastOne<EventOfAny<Filters>>
+          : Target extends { all: infer Filters } | { sequence: infer Filters }
+            ? { -readonly [Index in keyof Filters]: EventOfFilter<Filters[Index]> }
+            : never;
