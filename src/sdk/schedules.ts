@@ -16,6 +16,8 @@ export interface EveryOptions
   extends Omit<OnOptions, 'where' | 'source' | 'traceId' | 'correlationId' | 'from' | 'priority'> {
   /** The schedule's time zone, such as `Europe/Paris`. The default is UTC. */
   timeZone?: string;
+  /** Runs the handler for every missed tick. By default, it runs once, for the latest. */
+  catchUp?: boolean;
 }
 
 export interface ScheduleMethods {
@@ -59,10 +61,16 @@ export function scheduleMethods(session: Session): ScheduleMethods {
   }
 
   function every(schedule: string, handler: EventHandler<Tick>, options: EveryOptions = {}): Subscription {
-    checkOptions(options, ['name', 'timeZone', ...SETTING_OPTIONS], 'every()');
+    checkOptions(options, ['name', 'timeZone', 'catchUp', ...SETTING_OPTIONS], 'every()');
     if (typeof handler !== 'function') throw invalid('every() needs a function as its handler');
-    const { name, timeZone } = options;
-    const timing = scheduleOf({ name: name ?? 'unnamed', schedule: String(schedule), timeZone, origin: 'code' });
+    const { name, timeZone, catchUp } = options;
+    const timing = scheduleOf({
+      name: name ?? 'unnamed',
+      schedule: String(schedule),
+      timeZone,
+      catchUp,
+      origin: 'code',
+    });
     // A handler runs one tick at a time, unless the options say otherwise.
     const layers = { code: { ordered: (options.concurrency ?? 1) === 1, ...settingsOf(options) } };
     const subscription = new LiveSubscription(session, {

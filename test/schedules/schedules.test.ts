@@ -12,7 +12,7 @@ const short = (time) => new Date(time).toISOString().slice(5, 16);
 const at = (text) => Date.parse(`2027-${text}Z`);
 
 function ticksAfter(schedule, zone, from, count) {
-  const timetable = timetableOf(schedule, zone);
+  const timetable = timetableOf(scheduleOf({ name: 's', schedule, timeZone: zone, origin: 'command' }, at(from)));
   const ticks = [at(from)];
   while (ticks.length <= count) ticks.push(timetable.after(ticks.at(-1)));
   for (const [index, tick] of ticks.slice(1).entries()) {
@@ -69,6 +69,39 @@ describe('a schedule', () => {
     ['every weekday at 12am', '01-04T00:00 01-05T00:00'],
     ['every month on 1st at 00:00', '02-01T00:00 03-01T00:00'],
     ['every month on the last day at noon', '01-31T12:00 02-28T12:00'],
+    ['0 12 * * ? *', '01-01T12:00 01-02T12:00'],
+    ['0 12 ? * 2 *', '01-04T12:00 01-11T12:00'],
+    ['0 12 * * * *', '01-01T00:12 01-01T01:12'],
+    ['0 0 12 ? * MON', '01-04T12:00 01-11T12:00'],
+    ['cron(15 10 ? * 6L 2027)', '01-29T10:15 02-26T10:15'],
+    ['cron(0 8 ? * L *)', '01-02T08:00 01-09T08:00'],
+    ['cron(0/20 8 1 * ? *)', '01-01T08:00 01-01T08:20'],
+    ['rate(5 minutes)', '01-01T00:15 01-01T00:20'],
+    ['rate(1 day)', '01-02T00:00 01-03T00:00'],
+    ['0/15 * * * *', '01-01T00:15 01-01T00:30'],
+    ...['every week', 'every 1 week', '1w', 'weekly', 'every 7 days', 'rate(7 days)'].map((schedule) => [
+      schedule,
+      '01-04T00:00 01-11T00:00',
+    ]),
+    ['every 2 weeks', '01-11T00:00 01-25T00:00'],
+    ['every other week on friday at 5pm', '01-01T17:00 01-15T17:00'],
+    ['every 3 days at noon', '01-02T12:00 01-05T12:00'],
+    ['hourly', '01-01T01:00 01-01T02:00'],
+    ['daily', '01-02T00:00 01-03T00:00'],
+    ['every day at 9', '01-01T09:00 01-02T09:00'],
+    ['weekdays at 9am', '01-01T09:00 01-04T09:00'],
+    ['at 9am on weekends', '01-02T09:00 01-03T09:00'],
+    ['mon-fri', '01-04T00:00 01-05T00:00'],
+    ['Sat to Mon 18:30', '01-02T18:30 01-03T18:30'],
+    ['tues, thursdays at 9', '01-05T09:00 01-07T09:00'],
+    ['at 09:00 and 17:00', '01-01T09:00 01-01T17:00'],
+    ['daily at 9:15am and at 17:30', '01-01T09:15 01-01T17:30'],
+    ['every 1 month', '02-01T00:00 03-01T00:00'],
+    ['monthly on the 1st and 15 at 06:00', '01-01T06:00 01-15T06:00'],
+    ['every month on the last friday', '01-29T00:00 02-26T00:00'],
+    ['every 2 months', '03-01T00:00 05-01T00:00'],
+    ['quarterly', '04-01T00:00 07-01T00:00'],
+    ['yearly', '01-01T00:00 01-01T00:00'],
   ])('%s', (schedule, ticks) => {
     expect(ticksAfter(schedule, 'UTC', '01-01T00:10', 2)).toBe(ticks);
   });
@@ -77,9 +110,9 @@ describe('a schedule', () => {
     'every',
     'every 0 minutes',
     'every 500ms',
-    'every 2 months',
     'every day at 24:00',
-    'every day at 9',
+    'every day at 9:75',
+    'mon-fri-sat',
     'every hour at 09:00',
     'every mondya',
     '61 * * * *',
@@ -91,6 +124,41 @@ describe('a schedule', () => {
   });
 
   it.each([
+    ['every 6M', '"every 6 minutes" or "every 6 months"'],
+    ['at 9 and 5', '"5am" or "5pm"'],
+    ['at 1 and 5pm', '"1am" or "1pm"'],
+    ['biweekly', '"every 2 weeks" or "mon and thu"'],
+    ['0 0 12 ? * 2#1', '"0 0 12 ? * MON#1" or "0 0 12 ? * TUE#1"'],
+    ['cron(0 9 * * 1)', "AWS's six fields"],
+    ['at(2030-01-01T00:00:00)', 'a single time'],
+    ['every 5 months', 'cannot repeat every 5 months'],
+  ])('refuses %s with the cause', (schedule, cause) => {
+    expect(() => scheduleOf({ name: 's', schedule, origin: 'command' })).toThrow(cause);
+  });
+
+  it.each([
+    ['0 12 * * ? *', '01-01T00:12', '01-01T01:12'],
+    ['every 1 week', '01-07T00:00', '01-14T00:00'],
+  ])('%s keeps the times that it was stored with, even when it is declared again', async (schedule, first, second) => {
+    const broker = await open();
+    const state = {
+      name: 's',
+      schedule,
+      timeZone: 'UTC',
+      type: 'A.b',
+      origin: 'file',
+      nextAt: at(first),
+      lastAt: null,
+    };
+    await broker.records.write({ space: 'schedules', key: 's', value: JSON.stringify(state) });
+    await add(broker, schedule, '01-01T00:10', { origin: 'file', type: 'C.d' });
+    for (const time of [first, second])
+      await fireDue(broker, { now: at(time), handles: [], onProblem: expect.unreachable });
+    expect(await fired(broker)).toEqual([first, second]);
+  });
+
+  it.each([
+    ['every 2 weeks', 'Pacific/Auckland', '03-20T00:00', '03-21T11:00 04-04T12:00 04-18T12:00'],
     ['every day at 09:00', 'America/New_York', '03-13T00:00', '03-13T14:00 03-14T13:00 03-15T13:00'],
     ['every day at 02:30', 'Europe/Paris', '03-27T00:00', '03-27T01:30 03-28T01:00 03-29T00:30'],
     ['every day at 02:30', 'Europe/Paris', '10-30T00:00', '10-30T00:30 10-31T00:30 11-01T01:30'],

@@ -10,6 +10,7 @@ import { formatTick, idleWarning, scheduleRecord } from './record.js';
 
 interface AddFlags extends Pick<EventFlags, 'data' | 'set'> {
   timeZone?: string;
+  catchUp?: boolean;
   replace?: boolean;
   reason?: string;
 }
@@ -20,6 +21,7 @@ export function defineAdd(schedule: Verb): void {
     .flag('-z, --time-zone <zone>', `such as Europe/Paris (default: ${DEFAULT_TIME_ZONE})`, checkTimeZone)
     .option('-d, --data <json|@file|@->', "the event's data (default: the schedule's name and the tick's time)")
     .repeated('--set <path=value>', 'set a field of the data: JSON if it parses, else a string', parseAssignment)
+    .option('--catch-up', 'publish and handle every missed tick, and not only the latest')
     .option('--replace', 'change a schedule of this name')
     .option(...REASON_FLAG)
     .examples(
@@ -34,7 +36,8 @@ async function run(context: Context, name: string, schedule: string, type: strin
   const { payload } = await draftOf(type ?? TICK_TYPE, flags);
   const data = payload && 'json' in payload ? payload.json : undefined;
   const broker = await context.writableBroker();
-  const outcome = await addSchedule(broker, { name, schedule, type, data, timeZone: flags.timeZone }, flags);
+  const draft = { name, schedule, type, data, timeZone: flags.timeZone, catchUp: flags.catchUp };
+  const outcome = await addSchedule(broker, draft, flags);
   const info = (await listSchedules(broker)).find((other) => other.name === name) as ScheduleInfo;
   const { nextAt, timeZone } = info;
   const opening = { created: `Added ${name}`, replaced: `Replaced ${name}`, unchanged: `${name} already exists` };

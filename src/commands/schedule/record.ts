@@ -3,9 +3,10 @@ import type { ScheduleInfo } from '../../core/schedules/list.js';
 import { shortList } from '../../core/short-list.js';
 import { isoTimeOrNull } from '../../core/time/instants.js';
 
-export function scheduleRecord({ data, nextAt, lastAt, ...rest }: ScheduleInfo): object {
+export function scheduleRecord({ catchUp, data, nextAt, lastAt, ...rest }: ScheduleInfo): object {
   return {
     ...rest,
+    catchUp: catchUp ?? false,
     data: data === undefined ? undefined : new RawJson(data),
     nextAt: isoTimeOrNull(nextAt),
     lastAt: isoTimeOrNull(lastAt),

@@ -87,8 +87,15 @@ function planTypes(broker: Broker, declared: EventTypes, stored: EventTypes, pru
   return steps;
 }
 
-function scheduleFacts({ schedule, timeZone, type, data, origin }: Schedule): Facts {
-  return { schedule, timeZone, type, data, origin: origin === 'file' ? undefined : origin };
+function scheduleFacts({ schedule, timeZone, catchUp, type, data, origin }: Schedule): Facts {
+  return {
+    schedule,
+    timeZone,
+    catchUp: catchUp?.toString(),
+    type,
+    data,
+    origin: origin === 'file' ? undefined : origin,
+  };
 }
 
 async function planSchedules(broker: Broker, manifest: Manifest, types: EventTypes, prune: boolean): Promise<Step[]> {

@@ -4,7 +4,7 @@ import { compileFilter } from '../filters/filter.js';
 import type { Selection } from '../filters/selection.js';
 import { normalizePattern, normalizeType } from '../patterns/pattern.js';
 import { parseStart } from '../reading/start.js';
-import { scheduleOf } from '../schedules/change.js';
+import { checkCatchUp, scheduleOf } from '../schedules/change.js';
 import type { Schedule } from '../schedules/schedule.js';
 import { checkTimeZone } from '../schedules/timetable.js';
 import { checkSelection } from '../subscriptions/define.js';
@@ -38,7 +38,7 @@ export interface Manifest {
 export const TOP_KEYS = ['$schema', 'defaults', 'subscriptions', 'schedules', 'types'] as const;
 export const SETTING_KEYS = SETTING_RULES.map(([, { name }]) => name);
 export const SUBSCRIPTION_KEYS = ['patterns', 'where', 'source', 'stream', 'category', 'from', ...SETTING_KEYS];
-export const SCHEDULE_KEYS = ['schedule', 'timeZone', 'type', 'data'] as const;
+export const SCHEDULE_KEYS = ['schedule', 'timeZone', 'catchUp', 'type', 'data'] as const;
 
 export async function readManifest(bytes: Buffer, name: string, readRelative: ReadRelativeFile): Promise<Manifest> {
   const file = await readYaml(bytes, name);
@@ -97,11 +97,12 @@ function patternOf(item: Section, isAlone: boolean): string {
 
 function declaredSchedule(section: Section): Schedule {
   const name = section.check(() => checkName(section.key, 'schedule'));
-  const { schedule, timeZone, type, data } = section.keyed(SCHEDULE_KEYS);
+  const { schedule, timeZone, catchUp, type, data } = section.keyed(SCHEDULE_KEYS);
   if (!schedule) throw section.refusal(`${name} needs a schedule`, 'Add one, as in schedule: every day at 09:00');
   const draft = {
     name,
     timeZone: timeZone?.parse(checkTimeZone),
+    catchUp: catchUp?.check(() => checkCatchUp(catchUp.value)),
     type: type?.parse(normalizeType),
     data: data?.check(() => data.json),
     origin: 'file' as const,

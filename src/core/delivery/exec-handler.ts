@@ -1,8 +1,11 @@
-import { type ChildProcess, spawn } from 'node:child_process';
+import type { ChildProcess } from 'node:child_process';
+import { messageOf } from '../errors.js';
 import { jsonOrUndefined } from '../json/compact.js';
 import { RawJson } from '../json/values.js';
 import { MAX_EVENT_BYTES } from '../limits.js';
 import type { Attempt, Handler } from './attempt.js';
+import { killProcess, spawnWatched } from './command-watchdog.js';
+import { DELIVERY_VARIABLE, endEarlierRun } from './earlier-run.js';
 import { HoldError, plainError } from './failures.js';
 import { lineageOf, lineageVariables } from './lineage.js';
 
@@ -25,45 +28,60 @@ export interface ExecOptions {
 
 /** Runs a shell command for each event. The event is passed only on stdin and in variables, never as shell code. */
 export function execHandler(command: string, options: ExecOptions): Handler {
-  return (attempt) =>
-    new Promise((resolve, reject) => {
+  return async (attempt) => {
+    const delivery = `${attempt.lease.subscriberId}/${attempt.position}`;
+    if (attempt.note?.suspect) {
+      await endEarlierRun(delivery, attempt.signal);
+      attempt.signal.throwIfAborted();
+    }
+    const env = { ...options.env, ...variablesOf(attempt), [DELIVERY_VARIABLE]: delivery };
+    let child: ChildProcess;
+    try {
       // A separate process group lets a timeout kill the command's children, and shields the command from Ctrl-C.
-      const child = spawn(command, {
-        shell: true,
-        detached: true,
-        stdio: ['pipe', options.reply ? 'pipe' : 'inherit', 'pipe'],
-        env: { ...options.env, ...variablesOf(attempt) },
-      });
-      child.on('error', (error) => reject(new HoldError(`Cannot start the command: ${error.message}`, 1000)));
-      if (child.pid === undefined) return;
-      attempt.signal.addEventListener('abort', () => killGroup(child));
-      let stderr = Buffer.alloc(0);
-      const stdout: Buffer[] = [];
-      let stdoutBytes = 0;
-      child.stderr?.on('data', (chunk: Buffer) => {
-        stderr = Buffer.concat([stderr, chunk]).subarray(-KEPT_STDERR_BYTES);
-      });
-      child.stdout?.on('data', (chunk: Buffer) => {
-        if (stdoutBytes <= MAX_EVENT_BYTES) stdout.push(chunk);
-        stdoutBytes += chunk.length;
-      });
-      // Write errors are ignored, because a command need not read its input.
-      child.stdin?.on('error', () => undefined).end(`${attempt.stored.json}\n`);
-      child.on('exit', () => {
-        // The pipes are closed through setImmediate, so that output which is already in them is read first.
-        const cutOff = setTimeout(setImmediate, PIPE_GRACE_MS, () => {
-          child.stdout?.destroy();
-          child.stderr?.destroy();
-        });
-        child.on('close', () => clearTimeout(cutOff));
-      });
-      child.on('close', (code, signal) => {
-        const text = stderr.toString().trim();
-        if (code !== 0) return reject(commandError(text, code, signal));
-        if (text !== '') options.onLog(text);
-        resolve(replyOf(Buffer.concat(stdout)));
-      });
+      child = spawnWatched(command, options.reply ? 'pipe' : 'inherit', env);
+    } catch (error) {
+      throw cannotStart(error);
+    }
+    return resultOf(child, attempt, options);
+  };
+}
+
+function cannotStart(error: unknown): HoldError {
+  return new HoldError(`Cannot start the command: ${messageOf(error)}`, 1000);
+}
+
+function resultOf(child: ChildProcess, attempt: Attempt, options: ExecOptions): Promise<RawJson | undefined> {
+  return new Promise((resolve, reject) => {
+    child.on('error', (error) => reject(cannotStart(error)));
+    if (child.pid === undefined) return;
+    attempt.signal.addEventListener('abort', () => killProcess(-(child.pid as number)));
+    let stderr = Buffer.alloc(0);
+    const stdout: Buffer[] = [];
+    let stdoutBytes = 0;
+    child.stderr?.on('data', (chunk: Buffer) => {
+      stderr = Buffer.concat([stderr, chunk]).subarray(-KEPT_STDERR_BYTES);
     });
+    child.stdout?.on('data', (chunk: Buffer) => {
+      if (stdoutBytes <= MAX_EVENT_BYTES) stdout.push(chunk);
+      stdoutBytes += chunk.length;
+    });
+    // Write errors are ignored, because a command need not read its input.
+    child.stdin?.on('error', () => undefined).end(`${attempt.stored.json}\n`);
+    child.on('exit', () => {
+      // The pipes are closed through setImmediate, so that output which is already in them is read first.
+      const cutOff = setTimeout(setImmediate, PIPE_GRACE_MS, () => {
+        child.stdout?.destroy();
+        child.stderr?.destroy();
+      });
+      child.on('close', () => clearTimeout(cutOff));
+    });
+    child.on('close', (code, signal) => {
+      const text = stderr.toString().trim();
+      if (code !== 0) return reject(commandError(text, code, signal));
+      if (text !== '') options.onLog(text);
+      resolve(replyOf(Buffer.concat(stdout)));
+    });
+  });
 }
 
 function variablesOf(attempt: Attempt): NodeJS.ProcessEnv {
@@ -81,14 +99,6 @@ function variablesOf(attempt: Attempt): NodeJS.ProcessEnv {
       value?.slice(0, MAX_VARIABLE_LENGTH).replaceAll('\0', '\uFFFD'),
     ]),
   );
-}
-
-function killGroup({ pid }: ChildProcess): void {
-  try {
-    process.kill(-(pid as number), 'SIGKILL');
-  } catch {
-    // The process group has already exited.
-  }
 }
 
 function commandError(stderr: string, code: number | null, signal: string | null): Error {

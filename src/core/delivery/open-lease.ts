@@ -9,6 +9,7 @@ const RETRY_MS = 500;
 
 export interface LeaseOwner {
   delivery: Delivery;
+  subscriberId: string;
   /** Aborted once the worker is stopping, after which a failed settle is not tried again. */
   stopping: AbortSignal;
   onProblem(error: unknown): void;
@@ -37,6 +38,11 @@ export class OpenLease {
     this.token = token;
     this.positions = positions;
     this.undecided = positions.length;
+  }
+
+  /** The id of the subscription, which no subscription of any other store shares. */
+  get subscriberId(): string {
+    return this.owner.subscriberId;
   }
 
   record(outcome: Outcome, writes?: RecordWrite[]): void {

@@ -15,6 +15,7 @@ import { eventsOf } from '../events/stored-event.js';
 import type { EventTest } from '../filters/filter.js';
 import { compileSelection, type Selection, selectionKey } from '../filters/selection.js';
 import { withoutRepeats } from '../repeated-problems.js';
+import { foldingTicks } from '../schedules/fold.js';
 import { pauseSubscription } from '../subscriptions/change.js';
 import { noSubscription } from '../subscriptions/find.js';
 import { resolveSettings, type Settings } from '../subscriptions/settings.js';
@@ -105,7 +106,7 @@ export class Worker {
     this.accepts = options.accepts && compileSelection(options.accepts);
     this.runner = new Runner({
       settings: () => this.settings,
-      handler: options.handler,
+      handler: foldingTicks(broker, () => this.current.definition, options.handler),
       rank: options.rank ?? 0,
       onOutcome: (attempt, outcome) =>
         outcome.kind === 'retry' || outcome.kind === 'dead' ? this.failed(attempt, outcome) : outcome,
@@ -114,6 +115,7 @@ export class Worker {
     this.changed = this.runner.progress;
     this.leaseOwner = {
       delivery: this.delivery,
+      subscriberId: current.definition.subscriberId,
       stopping: this.stopping.signal,
       onProblem: (error) => this.report(error),
       onStored: (outcomes) => {

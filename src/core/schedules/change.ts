@@ -17,12 +17,19 @@ import {
   tickEvent,
   writeSchedule,
 } from './schedule.js';
+import { respell } from './spelling.js';
 import { checkTimeZone, DEFAULT_TIME_ZONE, timetableOf } from './timetable.js';
 
-export type ScheduleDraft = Pick<Schedule, 'name' | 'schedule' | 'origin'> & Partial<Schedule>;
+export type ScheduleDraft = Pick<Schedule, 'name' | 'schedule' | 'origin'> &
+  Partial<Pick<Schedule, 'timeZone' | 'type' | 'data'>> & { catchUp?: boolean | undefined };
 
 /** The size limit of a schedule's data. It is small because every scheduler reads every schedule at every tick. */
 const MAX_DATA_BYTES = 64 * 1024;
+
+export function checkCatchUp(value: unknown = false): boolean {
+  if (typeof value === 'boolean') return value;
+  throw invalid('catchUp must be true or false');
+}
 
 /** Validates a schedule without contacting the broker. */
 export function scheduleOf(draft: ScheduleDraft, now = Date.now()): Schedule {
@@ -30,14 +37,16 @@ export function scheduleOf(draft: ScheduleDraft, now = Date.now()): Schedule {
   const name = checkName(draft.name, 'schedule');
   const schedule = draft.schedule.trim().replace(/\s+/g, ' ');
   const timeZone = checkTimeZone(draft.timeZone ?? DEFAULT_TIME_ZONE);
-  if (timetableOf(schedule, timeZone).after(now) === null)
+  const timing = { schedule, readAs: respell(schedule), timeZone };
+  if (timetableOf(timing).after(now) === null)
     throw invalid(`${quoted(schedule)} names no time to come, so it would never fire`);
   if (data !== undefined && Buffer.byteLength(data) > MAX_DATA_BYTES)
     throw invalid("A schedule's data is limited to 64 KiB");
-  return { name, schedule, timeZone, type: normalizeType(draft.type ?? TICK_TYPE), data, origin };
+  const catchUp = checkCatchUp(draft.catchUp) || undefined;
+  return { name, ...timing, catchUp, type: normalizeType(draft.type ?? TICK_TYPE), data, origin };
 }
 
-const DEFINING = ['schedule', 'timeZone', 'type', 'data', 'origin'] as const;
+const DEFINING = ['schedule', 'timeZone', 'catchUp', 'type', 'data', 'origin'] as const;
 
 function differingKeys(a: Schedule, b: Schedule): (typeof DEFINING)[number][] {
   return DEFINING.filter((key) => a[key] !== b[key]);
@@ -54,7 +63,7 @@ function noteChange(records: Records): Promise<boolean> {
   return records.write({ ...CHANGE_RECORD, value: String(Date.now()) });
 }
 
-/** Creates or replaces a schedule. If its timing is unchanged, an overdue tick is kept and still fires. */
+/** Creates or replaces a schedule. If its timing is unchanged, it keeps its ticks, including an overdue one. */
 export async function saveSchedule(broker: Broker, schedule: Schedule, now = Date.now()): Promise<ScheduleState> {
   const records = partOf(broker, 'records', 'keep schedules');
   for (;;) {
@@ -62,8 +71,9 @@ export async function saveSchedule(broker: Broker, schedule: Schedule, now = Dat
     checkReplacement(current, schedule);
     if (current && differingKeys(current, schedule).length === 0) return current;
     const isRetimed = current?.schedule !== schedule.schedule || current.timeZone !== schedule.timeZone;
-    const nextAt = isRetimed ? timetableOf(schedule.schedule, schedule.timeZone).after(now) : current.nextAt;
-    const state = { lastAt: null, ...current, ...schedule, nextAt };
+    const nextAt = isRetimed ? timetableOf(schedule).after(now) : current.nextAt;
+    const { readAs } = isRetimed ? schedule : current;
+    const state = { lastAt: null, ...current, ...schedule, readAs, nextAt };
     if (!(await writeSchedule(records, state, revision))) continue;
     await noteChange(records);
     return state;
@@ -82,7 +92,7 @@ export async function addSchedule(
   { replace, reason }: AddOptions = {},
 ): Promise<'created' | 'replaced' | 'unchanged'> {
   const schedule = scheduleOf({ ...draft, origin: 'command' });
-  const { name, data, ...details } = schedule;
+  const { name, data, readAs, ...details } = schedule;
   const current = (await readSchedule(partOf(broker, 'records', 'keep schedules'), name))?.state;
   checkReplacement(current, schedule);
   if (current && differingKeys(current, schedule).every((key) => key === 'origin')) return 'unchanged';

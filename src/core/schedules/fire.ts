@@ -15,6 +15,8 @@ import { timetableOf } from './timetable.js';
 
 /** Due schedules are fired concurrently in groups of this size, so that they share commits. */
 const AT_ONCE = 200;
+/** A schedule that is catching up lets the others have a turn after this long. */
+const TURN_MS = 500;
 
 export interface FireOptions {
   now: number;
@@ -24,7 +26,8 @@ export interface FireOptions {
 }
 
 /**
- * Fires the schedules that are due, and returns the time of the next check.
+ * Fires the schedules that are due, and returns the time of the next check. That time is before `now` only if a
+ * schedule has more missed ticks to publish.
  *
  *   due -> claimed (owed) -> published -> cleared
  *
@@ -49,6 +52,7 @@ export async function fireDue(broker: Broker, firing: FireOptions): Promise<numb
 
 async function fire(broker: Broker, first: StoredSchedule, { now, onProblem }: FireOptions): Promise<number> {
   const records = partOf(broker, 'records', 'keep schedules');
+  const turnEnd = performance.now() + TURN_MS;
   for (let stored: StoredSchedule | undefined = first; stored; stored = await readSchedule(records, first.state.name)) {
     const { state, revision } = stored;
     if (state.owed) {
@@ -59,9 +63,10 @@ async function fire(broker: Broker, first: StoredSchedule, { now, onProblem }: F
       });
       if ((await advance(records, { ...state, owed: undefined }, revision)) === 'denied') break;
     } else if (state.nextAt !== null && state.nextAt <= now) {
-      const timetable = timetableOf(state.schedule, state.timeZone);
-      const lastAt = Math.max(state.nextAt, timetable.latest(now) ?? 0);
-      const claimed = { ...state, lastAt, nextAt: timetable.after(now), owed: true };
+      if (state.catchUp && performance.now() > turnEnd) return state.nextAt;
+      const timetable = timetableOf(state);
+      const lastAt = state.catchUp ? state.nextAt : Math.max(state.nextAt, timetable.latest(now) ?? 0);
+      const claimed = { ...state, lastAt, nextAt: timetable.after(state.catchUp ? lastAt : now), owed: true };
       const won = await advance(records, claimed, revision);
       if (won === 'denied') break;
       // The scheduler that claimed the tick publishes it. The others check again soon, in case that scheduler dies.

@@ -13,7 +13,7 @@ export interface ScheduleInfo extends Schedule {
 export async function listSchedules(broker: Broker, now = Date.now()): Promise<ScheduleInfo[]> {
   const records = partOf(broker, 'records', 'keep schedules');
   const [schedules, schedulers] = await Promise.all([readSchedules(records), liveSchedulers(records, now)]);
-  return schedules.map(({ state: { owed, ...state } }) => ({
+  return schedules.map(({ state: { owed, readAs, ...state } }) => ({
     ...state,
     running: schedulers.some(({ handles }) => mayFire(state, handles)),
   }));

@@ -7,13 +7,20 @@ export const SCHEDULE_SPACE = 'schedules';
 /** A record rewritten whenever any schedule changes, so that an idle scheduler needs to poll only this record. */
 export const CHANGE_RECORD = { space: 'settings', key: 'schedules-changed' };
 export const TICK_TYPE = 'evt.schedule.tick';
-const TICK_SOURCE = '/evt/schedules';
+export const TICK_SOURCE = '/evt/schedules';
 
-export interface Schedule {
-  name: string;
+export interface Timing {
   /** Cron or a phrase, as it was written. */
   schedule: string;
+  /** The text that is read in place of `schedule`, which an earlier version may have stored with another meaning. */
+  readAs?: string | undefined;
   timeZone: string;
+}
+
+export interface Schedule extends Timing {
+  name: string;
+  /** Whether every missed tick is published and handled. Otherwise missed ticks fold into the latest one. */
+  catchUp?: true | undefined;
   /** The type of the event that each tick publishes. */
   type: string;
   /** The event's data as JSON text. The default is a Tick. */
@@ -58,12 +65,16 @@ export function writeSchedule(records: Records, state: ScheduleState, revision: 
   return records.write({ space: SCHEDULE_SPACE, key: state.name, value: JSON.stringify(state), ifRevision: revision });
 }
 
+export function tickId(name: string, time: number): string {
+  return `${name}@${isoTime(time)}`;
+}
+
 /** Builds a tick's event. Every scheduler builds an identical event, so the broker stores the tick only once. */
 export function tickEvent({ name, type, data, origin }: Schedule, time: number): PreparedEvent {
   const tick: Tick = { schedule: name, scheduledAt: isoTime(time) };
   return buildEvent({
     type,
-    id: `${name}@${tick.scheduledAt}`,
+    id: tickId(name, time),
     source: TICK_SOURCE,
     subject: name,
     time: tick.scheduledAt,

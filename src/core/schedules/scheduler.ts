@@ -37,8 +37,10 @@ export async function runScheduler(broker: Broker, options: SchedulerOptions, si
   let shown = { at: Number.NEGATIVE_INFINITY, handles: '' };
   let seenChange: number | undefined;
   let wakeAt = Number.NEGATIVE_INFINITY;
+  let isBehind = false;
 
   const round = async () => {
+    isBehind = false;
     const handles = options.handles?.() ?? [];
     const isStale = Math.abs(clock.now() - shown.at) >= PRESENCE_EVERY_MS || shown.handles !== handles.join('\n');
     if (isStale) {
@@ -47,8 +49,11 @@ export async function runScheduler(broker: Broker, options: SchedulerOptions, si
       shown = { at: clock.now(), handles: handles.join('\n') };
     }
     const change = (await records.get(CHANGE_RECORD.space, CHANGE_RECORD.key))?.revision;
-    if (isStale || change !== seenChange || wakeAt <= clock.now())
-      wakeAt = await fireDue(broker, { now: clock.now(), handles, onProblem });
+    if (isStale || change !== seenChange || wakeAt <= clock.now()) {
+      const now = clock.now();
+      wakeAt = await fireDue(broker, { now, handles, onProblem });
+      isBehind = wakeAt < now;
+    }
     seenChange = change;
   };
 
@@ -62,6 +67,7 @@ export async function runScheduler(broker: Broker, options: SchedulerOptions, si
       },
     );
     const leftMs = (await unlessAborted(latest, signal)) ?? 0;
+    if (isBehind) continue;
     options.onRound?.();
     await clock.sleep(leftMs > 0 ? Math.min(leftMs, CHECK_EVERY_MS) : RECHECK_MS, signal);
   }

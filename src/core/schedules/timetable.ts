@@ -1,5 +1,7 @@
 import { invalid, messageOf, quoted } from '../errors.js';
-import { recurrenceOf, SCHEDULE_HINT } from './phrases.js';
+import { type CronRecurrence, notASchedule } from './recurrence.js';
+import type { Timing } from './schedule.js';
+import { recurrenceOf } from './spelling.js';
 
 /** The default is not the machine's zone, so that a schedule fires at the same times wherever it is added or run. */
 export const DEFAULT_TIME_ZONE = 'UTC';
@@ -21,24 +23,54 @@ export function checkTimeZone(name: string): string {
   }
 }
 
-export function timetableOf(schedule: string, timeZone: string): Timetable {
-  const recurrence = recurrenceOf(schedule);
+function cronTimetable({ crons, hasAwsWeekdays = false }: CronRecurrence, timeZone: string): Timetable {
+  // croner loads lazily but synchronously, so that a bad schedule is refused before anything is created for it.
+  const { Cron } = require('croner') as typeof import('croner');
+  const options = {
+    ...(timeZone === DEFAULT_TIME_ZONE ? { utcOffset: 0 } : { timezone: timeZone }),
+    // As in Vixie cron, a time of day fires once on the days when the clocks change.
+    fixedTimeRule: 'no-wildcard' as const,
+    // This allows a step from a single value, as in 0/15.
+    sloppyRanges: true,
+    alternativeWeekdays: hasAwsWeekdays,
+  };
+  const patterns = crons.map((cron) => new Cron(cron, options));
+  const sorted = (dates: Date[]) => dates.map(Number).sort((a, b) => a - b);
+  return {
+    after: (time) => sorted(patterns.flatMap((cron) => cron.nextRun(new Date(time)) ?? []))[0] ?? null,
+    latest: (time) => sorted(patterns.flatMap((cron) => cron.previousRuns(1, new Date(time + 1)))).at(-1) ?? null,
+  };
+}
+
+/** Keeps only the ticks that fall in every nth day or week of the time zone. */
+function inPeriod(all: Timetable, { count, unit }: NonNullable<CronRecurrence['period']>, timeZone: string): Timetable {
+  const dates = new Intl.DateTimeFormat('sv', { timeZone });
+  const isKept = (time: number) => {
+    const day = Date.parse(dates.format(time)) / 86_400_000;
+    // Weeks start on Monday, and 1 January 1970 was a Thursday.
+    return (unit === 'day' ? day : Math.floor((day + 3) / 7)) % count === 0;
+  };
+  const firstKept = (first: number | null, following: (time: number) => number | null) => {
+    let tick = first;
+    while (tick !== null && !isKept(tick)) tick = following(tick);
+    return tick;
+  };
+  return {
+    after: (time) => firstKept(all.after(time), all.after),
+    latest: (time) => firstKept(all.latest(time), (tick) => all.latest(tick - 1)),
+  };
+}
+
+export function timetableOf({ schedule, readAs, timeZone }: Timing): Timetable {
+  const recurrence = recurrenceOf(readAs ?? schedule);
   if ('intervalMs' in recurrence) {
     const latest = (time: number) => Math.floor(time / recurrence.intervalMs) * recurrence.intervalMs;
     return { latest, after: (time) => latest(time) + recurrence.intervalMs };
   }
-  // croner loads lazily but synchronously, so that a bad schedule is refused before anything is created for it.
-  const { Cron } = require('croner') as typeof import('croner');
   try {
-    // As in Vixie cron, a time of day fires once on the days when the clocks change.
-    const zone = timeZone === DEFAULT_TIME_ZONE ? { utcOffset: 0 } : { timezone: timeZone };
-    const cron = new Cron(recurrence.cron, { ...zone, fixedTimeRule: 'no-wildcard' });
-    return {
-      after: (time) => cron.nextRun(new Date(time))?.getTime() ?? null,
-      latest: (time) => cron.previousRuns(1, new Date(time + 1))[0]?.getTime() ?? null,
-    };
+    const all = cronTimetable(recurrence, timeZone);
+    return recurrence.period && recurrence.period.count > 1 ? inPeriod(all, recurrence.period, timeZone) : all;
   } catch (error) {
-    const problem = messageOf(error).replace(/^CronPattern: /, '');
-    throw invalid(`${quoted(schedule)} is not a schedule: ${problem}`, SCHEDULE_HINT);
+    throw notASchedule(schedule, messageOf(error).replace(/^CronPattern: /, ''));
   }
 }

@@ -20,7 +20,9 @@ const MAX_SUBSCRIPTIONS = 10_000;
 const SCHEDULE = object<ScheduleState>({
   name: text,
   schedule: text,
+  readAs: optional(text),
   timeZone: text,
+  catchUp: optional(flag),
   type: text,
   data: optional(text),
   origin: oneOf('command', 'file', 'code'),

@@ -1,0 +1,50 @@
+// A killed worker cannot end its commands, so a separate shell does. That shell learns of the death when its pipe closes.
+import { type ChildProcess, spawn } from 'node:child_process';
+import type { Socket } from 'node:net';
+
+/** Reads "+ GROUP" and "- GROUP" lines, and at the end of its input kills the process groups that are left. */
+const WATCHDOG = `groups=' '
+while read -r sign group; do
+  case "$sign$groups" in
+    +*) groups="$groups$group " ;;
+    -*" $group "*) groups="\${groups%% $group *} \${groups#* $group }" ;;
+  esac
+done
+for group in $groups; do kill -s KILL -- "-$group"; done`;
+
+/** A command registers itself before it runs. Until then it holds the pipe open, so the watchdog cannot miss it. */
+const REGISTER = 'echo "+ $$" >&3; exec 3>&-; ';
+
+let watchdog: ChildProcess | undefined;
+
+function watchdogPipe(): Socket {
+  if (!watchdog) {
+    const started = spawn('/bin/sh', ['-c', WATCHDOG], { detached: true, stdio: ['pipe', 'ignore', 'ignore'] });
+    const forget = () => {
+      if (watchdog === started) watchdog = undefined;
+    };
+    started.on('error', forget).on('exit', forget).unref();
+    if (started.pid === undefined) throw new Error('there is no room for another process');
+    (started.stdin as Socket).on('error', forget).unref();
+    watchdog = started;
+  }
+  return watchdog.stdin as Socket;
+}
+
+/** Starts a shell command in a process group of its own, which is killed if this process ends before the command. */
+export function spawnWatched(command: string, stdout: 'pipe' | 'inherit', env: NodeJS.ProcessEnv): ChildProcess {
+  const options = { shell: true, detached: true, env };
+  // Windows has neither process groups nor this shell.
+  if (process.platform === 'win32') return spawn(command, { ...options, stdio: ['pipe', stdout, 'pipe'] });
+  const pipe = watchdogPipe();
+  const child = spawn(REGISTER + command, { ...options, stdio: ['pipe', stdout, 'pipe', pipe] });
+  return child.on('exit', () => pipe.write(`- ${child.pid}\n`));
+}
+
+export function killProcess(pid: number): void {
+  try {
+    process.kill(pid, 'SIGKILL');
+  } catch {
+    // The process or group has already exited.
+  }
+}
