@@ -38,6 +38,15 @@ export function invalid(message: string, hint?: string): EvtError {
   return new EvtError('invalid', message, { hint });
 }
 
+/** Runs a check, and starts the message of any EvtError that the check throws with `place`. */
+export function placed<Result>(place: string, run: () => Result): Result {
+  try {
+    return run();
+  } catch (error) {
+    throw error instanceof EvtError ? error.at(place) : error;
+  }
+}
+
 export function isKind(error: unknown, kind: ErrorKind): error is EvtError {
   return error instanceof EvtError && error.kind === kind;
 }

@@ -1,5 +1,5 @@
-import { invalid, quoted } from '../../core/errors.js';
-import { readDuration } from '../../core/time/durations.js';
+import { invalid, placed, quoted } from '../../core/errors.js';
+import { parseDuration } from '../../core/time/durations.js';
 import { parseBrokerUrl } from '../foreign/broker-url.js';
 
 export interface Address {
@@ -24,17 +24,14 @@ export function parseAddress(text: string): Address {
   const deadAfter = url.searchParams.get('deadAfter') ?? '3';
   if (!/^[1-9]\d{0,8}$/.test(deadAfter))
     throw invalid(`deadAfter=${quoted(deadAfter)} is not a number of deliveries, 1 or more`);
-  const stuckAfter = url.searchParams.get('stuckAfter') ?? '5m';
-  const stuckAfterMs = readDuration(stuckAfter);
-  if (stuckAfterMs === undefined)
-    throw invalid(`stuckAfter=${quoted(stuckAfter)} is not a duration`, 'Give a unit, as in stuckAfter=90s.');
+  const stuckAfterMs = placed('stuckAfter', () => parseDuration(url.searchParams.get('stuckAfter') ?? '5m'));
   const stream = url.searchParams.get('stream') ?? undefined;
   const base = `${url.protocol}//${url.hostname}:${url.port || 6379}${Number(database) === 0 ? '' : `/${database}`}`;
   return {
     url,
     database: Number(database),
     deadAfter: Number(deadAfter),
-    stuckAfterMs: Math.round(stuckAfterMs),
+    stuckAfterMs,
     stream,
     field: url.searchParams.get('field') ?? 'event',
     target: stream === undefined ? base : `${base}?stream=${stream}`,

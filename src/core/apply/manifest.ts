@@ -61,7 +61,7 @@ function settingsOf(keys: Partial<Record<string, Section>>): Partial<Settings> {
     const { value } = section;
     if (value === null) throw section.refusal(`${name} needs a value`);
     // A duration needs a unit, because a bare 30 might mean seconds or milliseconds.
-    if (placeholder === 'duration') section.check(() => parseDuration(String(value)));
+    if (placeholder === 'duration' && typeof value === 'number') section.check(() => parseDuration(String(value)));
     return section.check(() => parseSettings({ [name]: value }));
   });
   return Object.assign({}, ...parts);

@@ -1,4 +1,4 @@
-import { EvtError, invalid, quoted } from '../errors.js';
+import { invalid, placed, quoted } from '../errors.js';
 import { type Duration, formatDuration, parseDuration } from '../time/durations.js';
 
 export interface Settings {
@@ -127,11 +127,7 @@ export function parseSettings(options: object, label = (name: string) => name): 
   const settings: Record<string, unknown> = {};
   for (const [key, rule] of SETTING_RULES) {
     const input = (options as Record<string, unknown>)[rule.name];
-    try {
-      if (input !== undefined) settings[key] = rule.parse(input);
-    } catch (error) {
-      throw error instanceof EvtError ? error.at(label(rule.name)) : error;
-    }
+    if (input !== undefined) settings[key] = placed(label(rule.name), () => rule.parse(input));
   }
   return settings;
 }

@@ -1,29 +1,98 @@
+import { inspect } from 'node:util';
 import ms from 'ms';
-import { invalid, quoted } from '../errors.js';
+import { type EvtError, invalid, quoted } from '../errors.js';
+import { luxon } from './luxon.js';
 
-/** Milliseconds, or text such as `500ms`, `30s`, `1h30m` or `5 minutes`. */
-export type Duration = number | string;
+const OBJECT_UNITS = ['weeks', 'days', 'hours', 'minutes', 'seconds', 'milliseconds'] as const;
 
-const PARTS = /\d*\.?\d+\s*[a-z]+/gi;
-const MAX_DURATION_MS = 100 * 365 * 86_400_000;
+/** Milliseconds, text such as `30s`, `1h30m`, `5 minutes` or `PT5M`, or an object such as `{ minutes: 5 }`. */
+export type Duration = number | string | { [Unit in (typeof OBJECT_UNITS)[number]]?: number | undefined };
 
-/** Returns the duration in milliseconds, or undefined if `text` is invalid. Every number except 0 needs a unit. */
-export function readDuration(text: string): number | undefined {
-  if (text.trim() === '0') return 0;
-  if (text.length > 100 || text.trim() === '' || text.replace(PARTS, '').trim() !== '') return undefined;
-  const total = (text.match(PARTS) ?? []).reduce((sum, part) => sum + ms(part as ms.StringValue), 0);
-  return Number.isNaN(total) ? undefined : total;
+/** A length of time. Months are counted apart, because their length depends on the date. */
+export interface Period {
+  months: number;
+  fixedMs: number;
 }
 
-export function parseDuration(duration: Duration): number {
-  const value = typeof duration === 'string' ? readDuration(duration) : duration;
-  if (typeof value !== 'number' || !(value >= 0 && value <= MAX_DURATION_MS)) {
-    throw invalid(
-      `${quoted(String(duration))} is not a duration`,
-      'Give a unit, as in 500ms, 30s, 7d or "5 minutes", up to 100 years.',
-    );
+type Part = [amount: number, unit: string];
+
+const PART = /(\d*\.?\d+)\s*([a-z]+)(?:,? and |, )?/gi;
+const MONTHS = /^(?:mos?|mons?|mths?|months?)$/i;
+const MAX_DURATION_MS = 100 * 365 * 86_400_000;
+
+function partsOf(written: string): Part[] {
+  const text = written.trim().replace(/^an? /i, '1 ');
+  if (text === '0') return [[0, 's']];
+  if (text.length > 100) return [];
+  if (/^P.*[A-Z]$/i.test(text)) {
+    const units = luxon().Duration.fromISO(text.toUpperCase()).toObject();
+    return Object.entries(units).map(([unit, amount]) => [amount, unit]);
   }
-  return Math.round(value);
+  if (text.replace(PART, '').trim() !== '') return [];
+  return [...text.matchAll(PART)].map(([, amount, unit]) => [Number(amount), unit as string]);
+}
+
+function periodOf(parts: Part[]): Period | undefined {
+  const period = { months: 0, fixedMs: 0 };
+  for (const [amount, unit] of parts) {
+    if (typeof amount !== 'number' || !(amount >= 0) || unit === 'M') return undefined;
+    if (MONTHS.test(unit)) period.months += amount;
+    else period.fixedMs += amount * ms(`1${unit}` as ms.StringValue);
+  }
+  return parts.length === 0 || Number.isNaN(period.fixedMs) ? undefined : period;
+}
+
+/** Returns undefined if `text` is not a period. A capital M is refused, as tools disagree on what it means. */
+export function readPeriod(text: string, monthsAs = (count: number) => `${count}mo`): Period | undefined {
+  const parts = partsOf(text);
+  const [count] = parts.find(([, unit]) => unit === 'M') ?? [];
+  if (count === undefined) return periodOf(parts);
+  throw invalid(
+    `The M in ${quoted(text)} could mean minutes or months`,
+    `Write ${count}m for minutes, or ${monthsAs(count)} for months.`,
+  );
+}
+
+/** Returns milliseconds, or undefined if `text` is not a fixed duration. Every number except 0 needs a unit. */
+export function readDuration(text: string): number | undefined {
+  const period = periodOf(partsOf(text));
+  return period?.months === 0 ? period.fixedMs : undefined;
+}
+
+const monthsInDays = (months: number) => `${Math.round(months * 30)}d`;
+
+export function parseDuration(duration: Duration): number {
+  const period =
+    typeof duration === 'number'
+      ? { months: 0, fixedMs: duration }
+      : typeof duration === 'string'
+        ? readPeriod(duration, monthsInDays)
+        : periodOf(partsOfObject(duration));
+  if (!period || !(period.fixedMs >= 0 && period.fixedMs <= MAX_DURATION_MS)) throw notADuration(duration);
+  if (period.months === 0) return Math.round(period.fixedMs);
+  throw invalid(
+    `${shown(duration)} counts months, which have no fixed length`,
+    `Give days, as in ${monthsInDays(period.months)}.`,
+  );
+}
+
+function partsOfObject(units: object): Part[] {
+  return Object.entries(units ?? {}).flatMap(([unit, amount]): Part[] =>
+    amount === undefined ? [] : [[amount, /^[a-z]+$/.test(unit) ? unit : '?']],
+  );
+}
+
+function shown(duration: Duration): string {
+  return quoted(typeof duration === 'object' ? inspect(duration, { breakLength: Infinity }) : String(duration));
+}
+
+function notADuration(duration: Duration): EvtError {
+  return invalid(
+    `${shown(duration)} is not a duration`,
+    typeof duration === 'object'
+      ? `Give a number of ${OBJECT_UNITS.join(', ')}, as in { minutes: 5 }.`
+      : 'Give a unit, as in 500ms, 30s, 7d, "5 minutes" or PT5M, up to 100 years.',
+  );
 }
 
 const UNITS = [

@@ -1,5 +1,7 @@
 import { invalid, quoted } from '../errors.js';
-import { readDuration } from './durations.js';
+import { readCalendarTime } from './calendar-time.js';
+import { readPeriod } from './durations.js';
+import { luxon } from './luxon.js';
 
 const DATE = String.raw`\d{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])`;
 const HOUR_MINUTE = String.raw`(?:[01]\d|2[0-3]):[0-5]\d`;
@@ -32,12 +34,36 @@ export function readInstant(text: string, zone: 'utc' | 'local'): bigint | undef
   return BigInt(minute + Number(seconds) * 1000) * 1_000_000n + BigInt(fraction.slice(0, 9).padEnd(9, '0'));
 }
 
-/** Milliseconds since 1970 for an ISO 8601 time (local if it has no offset) or a duration ago. */
-export function readTime(text: string, now = Date.now()): number | undefined {
-  const instant = readInstant(text.trim(), 'local');
+/**
+ * Milliseconds since 1970 for a time as people type it, or undefined if `text` is not a time. A time without an offset
+ * is local, and a duration means that long ago. Throws if the text could mean two different times.
+ */
+export function readTime(written: string, now = Date.now()): number | undefined {
+  const text = written.trim().replace(/\s+/g, ' ');
+  if (text.length > 100) return undefined;
+  const instant = readInstant(text, 'local');
   if (instant !== undefined) return Number(instant / 1_000_000n);
-  const ago = text.trim() === 'now' ? 0 : readDuration(text.replace(/ ago$/, ''));
-  return ago === undefined ? undefined : now - Math.round(ago);
+  const time = readEpoch(text) ?? readRelative(text, now) ?? readCalendarTime(text, now);
+  return time === undefined || Number.isNaN(new Date(time).getTime()) ? undefined : time;
+}
+
+/** Reads seconds, milliseconds, microseconds or nanoseconds since 1970, which their number of digits tells apart. */
+export function readEpoch(text: string): number | undefined {
+  const [, seconds, fraction = ''] =
+    /^@?(\d{10})(\.\d+|(?:\d{3}){1,3})?$/.exec(text) ?? /^@(\d{1,9})$/.exec(text) ?? [];
+  if (seconds === undefined) return undefined;
+  return Number(seconds) * 1000 + Number(fraction.replace('.', '').slice(0, 3).padEnd(3, '0'));
+}
+
+function readRelative(text: string, now: number): number | undefined {
+  if (/^now$/i.test(text)) return now;
+  const ahead = /^(?:in |(?:now ?)?\+ ?)(.+)$|^(.+) from now$/i.exec(text);
+  const period = readPeriod(ahead?.[1] ?? ahead?.[2] ?? text.replace(/^(?:now ?)?- ?| ago$/i, ''));
+  if (!period) return undefined;
+  const sign = ahead ? 1 : -1;
+  const months = sign * period.months;
+  const start = months === 0 ? now : luxon().DateTime.fromMillis(now).plus({ months }).toMillis();
+  return start + sign * Math.round(period.fixedMs);
 }
 
 export function parseTime(text: string, now = Date.now()): number {
@@ -45,7 +71,7 @@ export function parseTime(text: string, now = Date.now()): number {
   if (time !== undefined) return time;
   throw invalid(
     `${quoted(text)} is not a time`,
-    'Give ISO 8601, as in 2027-01-31T09:00:00Z, or a duration ago, as in 15m.',
+    'Write it like 2027-01-31T09:00:00Z, 2027-01-31, 09:00 or "yesterday 17:30", or as a duration ago, like 15m.',
   );
 }
 

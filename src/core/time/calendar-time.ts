@@ -1,0 +1,54 @@
+// Reads a day, a clock time and a zone, such as `yesterday 17:30` or `2 Jan 2027 09:00 UTC`.
+import type { DateTime } from 'luxon';
+import { invalid, quoted } from '../errors.js';
+import { luxon } from './luxon.js';
+
+const CLOCK = String.raw`\d\d?(?::\d\d){0,2} ?[ap]m|\d\d?:\d\d(?::\d\d(?:\.\d+)?)?|noon|midnight`;
+const ZONE = String.raw`Z|(?:UTC|GMT)?[+-](?:0\d|1[0-4])(?::?[0-5]\d)?|UTC|GMT|[a-z]+(?:/[\w-]+)+`;
+const CLOCK_AND_ZONE = new RegExp(`(?:^|,? )(?:at )?(${CLOCK})(?: ?(${ZONE}))?(?= |$)`, 'i');
+const CLOCK_FORMATS = ['H:mm', 'H:mm:ss', 'H:mm:ss.u', 'ha', 'h:mma', 'h:mm:ssa'];
+const NAMED_CLOCKS: Record<string, string> = { noon: '12:00', midnight: '0:00' };
+const NAMED_DAYS = ['yesterday', 'today', 'tomorrow'];
+const DAY_FORMATS = ['yyyy M d', 'd M yyyy', 'M d yyyy'].concat(
+  ['d MMM yyyy', 'MMM d yyyy', 'd MMMM yyyy', 'MMMM d yyyy'].flatMap((format) => [format, `EEE ${format}`]),
+);
+
+/** Returns each different time that `text` means in one of the formats. */
+function readingsOf(text: string, formats: string[], zone: string): DateTime[] {
+  const readings = formats.map((format) => luxon().DateTime.fromFormat(text, format, { zone, locale: 'en-US' }));
+  return [...new Map(readings.filter(({ isValid }) => isValid).map((time) => [time.toMillis(), time])).values()];
+}
+
+function dayOf(text: string, zone: string, now: number): DateTime | undefined {
+  const named = NAMED_DAYS.indexOf(text.toLowerCase() || 'today');
+  if (named !== -1)
+    return luxon()
+      .DateTime.fromMillis(now, { zone })
+      .plus({ days: named - 1 });
+  const words = text.replace(/(?<=\d)(?:st|nd|rd|th)\b/i, '').replace(/[-/., ]+/g, ' ');
+  const days = readingsOf(words, DAY_FORMATS, zone);
+  if (days.length < 2) return days[0];
+  const choices = days.map((day) => day.toFormat("yyyy-MM-dd 'for' d MMMM"));
+  throw invalid(`${quoted(text)} could be either of two dates`, `Write ${choices.join(', or ')}.`);
+}
+
+function clockOf(text: string): DateTime | undefined {
+  // Luxon would read 13am as 13:00.
+  if (/[ap]m$/i.test(text) && Number.parseInt(text, 10) > 12) return undefined;
+  return readingsOf(NAMED_CLOCKS[text.toLowerCase()] ?? text.replace(' ', ''), CLOCK_FORMATS, 'utc')[0];
+}
+
+/** Milliseconds since 1970, or undefined if `text` is not such a time. Throws if it could mean two times. */
+export function readCalendarTime(text: string, now: number): number | undefined {
+  if (/^(?:19|20)\d{6}(?:T\d{4}.*)?$/.test(text)) return luxon().DateTime.fromISO(text).toMillis();
+  const [clockText = '', clockPart = '0:00', zonePart = 'system'] = CLOCK_AND_ZONE.exec(text) ?? [];
+  const zone = zonePart.replace(/^(?:Z$|GMT|(?=[+-]))/i, 'UTC').replace(/(?<=[+-]\d\d)(?=\d)/, ':');
+  const dayText = text.replace(clockText, '').trim();
+  const [day, clock] = text === '' ? [] : [dayOf(dayText, zone, now), clockOf(clockPart)];
+  if (!day || !clock) return undefined;
+  const { hour, minute, second, millisecond } = clock;
+  const time = day.set({ hour, minute, second, millisecond }).toMillis();
+  if (dayText !== '' || !(time > now)) return time;
+  // Shortly after midnight, 23:00 usually means last night, but a guess could select or remove a whole day too much.
+  throw invalid(`${quoted(text)} has not come yet today`, `Write "yesterday ${text}" or "today ${text}".`);
+}
