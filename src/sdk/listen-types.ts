@@ -1,4 +1,5 @@
 import type { AttributeValue, CloudEvent } from '../core/events/cloud-event.js';
+import type { Duration } from '../core/time/durations.js';
 import type { EventName, Events, Named, TypesOf } from './names.js';
 
 /** A pattern, or a Serverless Workflow event filter. */
@@ -18,9 +19,7 @@ export type ListenTo =
 
 export interface ListenBlock {
   to: ListenTo;
-  timeout?: {
-    after: string | { days?: number; hours?: number; minutes?: number; seconds?: number; milliseconds?: number };
-  };
+  timeout?: { after: Exclude<Duration, number> };
 }
 
 export type ListenTarget = Named | ListenTo | ListenBlock;

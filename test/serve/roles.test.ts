@@ -173,7 +173,7 @@ describe('a consume key', () => {
     await deleteSubscription(broker, 'counts');
     const third = client.projector({ ...counting, evolve: (count) => count + 100 });
     await expect.poll(() => third.get('order-1')).toBe(300);
-    await new Promise((resolve) => client.every('* * * * * *', resolve));
+    await new Promise((resolve) => client.every('* * * * * *', resolve, { catchUp: true }));
     expect(problems).toEqual([]);
 
     await addSchedule(broker, { name: 'nightly', schedule: '0 3 * * *' });

@@ -79,6 +79,7 @@ describe('a listen block', () => {
   it.each([
     ['timeout: { after: { days: 1, hours: 1, minutes: 1, seconds: 1 } }', 90_061_000],
     ['timeout: { after: PT1M30S }', 90_000],
+    ['timeout: { after: 90s }', 90_000],
     ['timeout: short\nuse: { timeouts: { short: { after: { seconds: 2 } } } }', 2000],
   ])('reads %s', async (text, timeoutMs) => {
     expect(await compiled(`do: [{ a: { listen: { to: { any: [] } } } }]\n${text}`)).toMatchObject({ timeoutMs });
@@ -120,6 +121,8 @@ describe('a listen block', () => {
     ['to: { one: { with: { type: } } }', '"type" must be text'],
     ['to: { all: [] }', 'nothing to wait for'],
     ['to: { any: [] }\ntimeout: { after: { minutes: soon } }', 'not a duration'],
+    ['to: { any: [] }\ntimeout: { after: 30 }', 'line 2: "30" is not a duration'],
+    ['to: { any: [] }\ntimeout: { after: P1M }', 'counts months'],
     ['listen: { to: { any: [] } }\nif: .ready', '"if" is not supported'],
     ['do: [{ a: { listen: {} } }, { b: { listen: {} } }]', 'several listen tasks'],
     ['', 'has no listen block'],

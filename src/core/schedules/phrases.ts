@@ -54,8 +54,8 @@ function atTimes({ fields, period }: Calendar, times: string[]): Recurrence | un
 }
 
 function intervalOf(text: string): Recurrence | undefined {
-  // Months and years have no fixed length.
-  if (/\d\s*(?:mo|y)|^p[^t]*m/.test(text)) return undefined;
+  // A duration counts a year as a fixed length, which a year of the calendar does not have.
+  if (/\d\s*y/.test(text)) return undefined;
   const intervalMs = readDuration(/^(?:second|minute|hour)$/.test(text) ? `1 ${text}` : text);
   if (!intervalMs || intervalMs % SECOND !== 0 || intervalMs > 3650 * DAY) return undefined;
   const divides = (whole: number, unit: number) => whole % intervalMs === 0 && intervalMs % unit === 0;

@@ -52,8 +52,8 @@ function respellCron(text: string): string | undefined {
 /** Returns the text to read in place of a new schedule's own, if they differ. Refuses text with two meanings. */
 export function respell(text: string): string | undefined {
   if (isCron(text)) return respellCron(text);
-  const [, count] = /^(?:every )?(\d+) ?m$/i.exec(text) ?? [];
-  if (count && text.endsWith('M')) throw ambiguousSchedule(text, `every ${count} minutes`, `every ${count} months`);
+  const [, count] = /(?<![\w.])([\d.]+) ?M\b/.exec(text) ?? [];
+  if (count) throw ambiguousSchedule(text, `every ${count} minutes`, `every ${count} months`);
   const recurrence = recurrenceOf(text);
   // An exact interval is counted from 1 January 1970, so whole weeks would otherwise start on a Thursday.
   const weeks = 'intervalMs' in recurrence ? recurrence.intervalMs / WEEK_MS : undefined;
