@@ -23,7 +23,7 @@ export function define(program: Verb): void {
     .verb('prune [pattern...]', 'remove old events that no subscription needs and no dead letter holds')
     .flag('--before <time>', 'events that arrived before this time, or this long ago', (text) => parseTime(text))
     .flag('--older-than <duration>', 'the same as --before', (text) => parseTime(text))
-    .repeated('--stream <name>', 'prune this event-sourced stream too; all others are spared', String)
+    .repeated('--stream <name>', 'prune only this event-sourced stream; without it, streams are spared', String)
     .option(...DRY_RUN_FLAG)
     .option(...REASON_FLAG)
     .examples('evt prune --before 30d --dry-run', `evt prune 'Metric.*' --before 2027-01-01 --yes`)
@@ -49,7 +49,7 @@ async function run(context: Context, typed: string[], flags: PruneFlags): Promis
   const preview = [
     `Prune ${sizeOf(plan)} on ${await context.targetLabel()}`,
     `They arrived before ${formatMoment(before)}${matchesEverything(patterns) ? '' : `, and match ${patterns.join(', ')}`}.`,
-    streams.length > 0 && `That includes those of stream ${streams.join(', ')}.`,
+    streams.length > 0 && `They all belong to stream ${streams.join(', ')}.`,
     plan.kept > 0 && kept,
     'They can never be read or delivered again.',
   ]

@@ -26,6 +26,7 @@ export const VERB_GROUPS: Record<string, Record<string, () => Promise<{ define(p
     init: () => import('./init.js'),
     serve: () => import('./serve.js'),
     prune: () => import('./prune.js'),
+    erase: () => import('./erase.js'),
     backup: () => import('./backup.js'),
   },
   'Get started': {

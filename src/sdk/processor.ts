@@ -32,6 +32,7 @@ export interface Processor {
 export interface ProcessorPlan {
   declaration: Declaration;
   startFrom: StartFrom | undefined;
+  allowPruned?: boolean | undefined;
   handlerFor(broker: Broker): Handler;
   stopAfter: ((attempt: Attempt) => unknown) | undefined;
 }
@@ -91,7 +92,7 @@ export class LiveProcessor implements Processor {
     const { signal } = session;
     const run: Run = {};
     const started = this.stopped.then(async () => {
-      await session.hold((broker) => prepareProcessor(broker, plan.declaration, startFrom));
+      await session.hold((broker) => prepareProcessor(broker, plan.declaration, startFrom, plan.allowPruned));
       if (run.over) return;
       run.live = new LiveSubscription(session, {
         declare: () => plan.declaration,

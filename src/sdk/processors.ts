@@ -37,6 +37,8 @@ export interface ReactorOptions<Event = CloudEvent> extends ProcessorOptions<Eve
 }
 
 export interface ProjectorOptions<State, Event = CloudEvent> extends ProcessorOptions<Event> {
+  /** Builds the documents even though events that they need have been pruned. */
+  allowPruned?: boolean;
   /** The default is the event's stream, or else its subject. Returning undefined skips the event. */
   documentId?(event: Event): string | number | bigint | undefined;
   initialState(): State;
@@ -121,7 +123,7 @@ export function processing(session: Session): Processing {
   }
 
   function projector<State, Event>(options: ProjectorOptions<State, Event>): Projector<State> {
-    checkOptions(options, [...PROCESSOR_OPTIONS, 'documentId', 'initialState', 'evolve'], 'projector()');
+    checkOptions(options, [...PROCESSOR_OPTIONS, 'allowPruned', 'documentId', 'initialState', 'evolve'], 'projector()');
     checkFunctions(options, ['initialState', 'evolve'], 'projector()');
     const { name, documentId, initialState } = options;
     let warned = false;
@@ -134,6 +136,7 @@ export function processing(session: Session): Processing {
     };
     const processor = new LiveProcessor(session, {
       ...planOf('projector', options),
+      allowPruned: options.allowPruned === true,
       handlerFor: (broker) =>
         projectionHandler(broker, name, {
           documentId: documentId ? ({ event }) => documentId(event as Event) : usualId,

@@ -39,6 +39,12 @@ export interface StreamPlace {
   exists: boolean;
 }
 
+export interface Aggregate<State> extends StreamPlace {
+  state: State;
+  /** The versions of the erased events, if there are any. */
+  erased?: number[];
+}
+
 export interface AggregateOptions<State, Event = CloudEvent> extends VersionRange {
   initialState(): State;
   evolve(state: State, event: StreamEvent<Event>): State;
@@ -54,7 +60,7 @@ export interface StreamMethods extends Processing {
   aggregateStream<State, Event = CloudEvent>(
     stream: string,
     options: AggregateOptions<State, Event>,
-  ): Promise<StreamPlace & { state: State }>;
+  ): Promise<Aggregate<State>>;
 }
 
 const EVENT_MEMBERS = ['type', 'data', ...SEND_OPTIONS.filter((option) => option !== 'to')];
@@ -108,12 +114,14 @@ export function streamMethods(session: Session): StreamMethods {
       checkFunctions(options, ['initialState', 'evolve'], 'aggregateStream()');
       let state = options.initialState();
       let next = Number(options.from ?? 0);
+      const erased: number[] = [];
       const gap = () =>
         new EvtError('failed', `Stream ${quoted(stream)} no longer has version ${next}, so its state cannot be built`, {
           hint: 'It has been pruned. Start from a snapshot, with the option from.',
         });
       const place = await read(stream, options, (event: StreamEvent) => {
         if (event.metadata.streamVersion !== next) throw gap();
+        if (event.evterased) return void erased.push(next++);
         const before = state;
         state = options.evolve(before, event as never);
         if ((state === undefined && before !== undefined) || state instanceof Promise)
@@ -121,7 +129,7 @@ export function streamMethods(session: Session): StreamMethods {
         next++;
       });
       if (place.version !== 'none' && next <= place.version) throw gap();
-      return { ...place, state };
+      return { ...place, state, ...(erased.length > 0 && { erased }) };
     },
   };
 }

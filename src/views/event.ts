@@ -1,5 +1,6 @@
 import type { Meta } from '../core/broker/log.js';
 import { escapeTerminal } from '../core/escape-terminal.js';
+import { isErased } from '../core/events/erased.js';
 import type { StoredEvent } from '../core/events/stored-event.js';
 import { ABSENT, eventLocator } from '../core/json/navigate.js';
 import { counted, formatClock, formatDate } from './format.js';
@@ -12,6 +13,7 @@ const locateData = eventLocator(['data']);
 export function dataSummary(event: StoredEvent, view: JsonView, length: number): string {
   const start = locateData(event.bytes, event.start);
   if (start !== ABSENT) return inlineJson({ bytes: event.bytes, start, names: ['data'] }, view, length);
+  if (isErased(event)) return view.style.yellow('(erased)');
   const base64 = event.text('data_base64');
   return base64 === undefined
     ? ''

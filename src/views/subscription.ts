@@ -71,13 +71,14 @@ export function settingFacts({ definition }: SubscriptionInfo): { name: string; 
   }));
 }
 
-export function describeSeek({ skipped, replayed, exact, rebuilds, sideEffects }: SeekPlan): string[] {
+export function describeSeek({ skipped, replayed, exact, rebuilds, incomplete, sideEffects }: SeekPlan): string[] {
   const about = exact ? '' : 'up to ';
   return [
     replayed === 0 ? '' : `${about}${counted(replayed, 'event')} from history will be delivered`,
     skipped === 0 ? '' : `${about}${counted(skipped, 'pending event')} will be skipped, and never delivered`,
     skipped === 0 && replayed === 0 ? 'No event is skipped or delivered again' : '',
     rebuilds ? 'Its documents are emptied and built again' : '',
+    incomplete ?? '',
     sideEffects ?? '',
   ].filter(Boolean);
 }

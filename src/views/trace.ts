@@ -1,5 +1,6 @@
 import type { DeliveryStatus } from '../core/broker/tracking.js';
 import { escapeTerminal } from '../core/escape-terminal.js';
+import { isErased } from '../core/events/erased.js';
 import { MAX_TRACED, type Trace, type TraceStep } from '../core/reading/trace.js';
 import { formatDuration } from '../core/time/durations.js';
 import { attributeText } from './event.js';
@@ -61,6 +62,7 @@ function headline(step: TraceStep, arrival: string, view: JsonView): string {
     attributeText(event, 'subject', view),
     arrival,
     style.dim(id),
+    isErased(event) && style.yellow('erased'),
     step.afterEdit && style.yellow('from an edited replay'),
     step.cycle && style.yellow(`cycle: its cause, ${attributeText(event, 'causationid', view)}, follows from it`),
   ]

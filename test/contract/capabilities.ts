@@ -22,6 +22,7 @@ const CAPABILITIES = {
   stream: 'streams',
   schedule: 'records',
   prune: 'maintenance.prune',
+  erase: 'maintenance.erase',
   backup: 'maintenance.backup',
 };
 

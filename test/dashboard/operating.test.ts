@@ -7,6 +7,7 @@ import { sleep } from '../../src/core/time/waiting.js';
 import { drained, event, failPending, gate, letters, open, subscribe, work } from '../support/broker.js';
 import { json, ok, start } from '../support/cli.js';
 import { writeInHome } from '../support/files.js';
+import { client } from '../support/sdk-client.js';
 import { dashboard, troubledShop } from './screen.js';
 
 it('lists subscriptions worst first, names the worst problem, and pauses, resumes and seeks', async () => {
@@ -33,6 +34,22 @@ it('lists subscriptions worst first, names the worst problem, and pauses, resume
   expect((await findSubscription(broker, 'audit')).pending).toBe(12);
   await ui.after([':', 'audit', 'enter'], /sub seek +audit.*\n.*sub resume +mailer.*\n.*sub pause +mailer/);
   await ui.after(['enter'], '"action": "sub seek"');
+});
+
+it('says what a rebuild after a prune would lose, and goes on only when told to', async () => {
+  const broker = await open();
+  await publish(broker, [event(5, { type: 'Order.old' }), event(1)]);
+  const sum = { documentId: () => 'all', initialState: () => 0, evolve: (total, { data }) => total + data.n };
+  const totals = client().projector({ name: 'totals', ...sum });
+  await expect.poll(() => totals.get('all')).toBe(6);
+  await ok('prune Order.old --before now --yes');
+  const ui = await dashboard();
+  await ui.shows('totals');
+  await ui.after(['1', 'r'], 'Replay totals from');
+  await ui.after(['ctrl+u', 'beginning', 'enter'], /been pruned[^$]*--allow-pruned[^$]*without them.*> \[ Cancel \]/);
+  expect(await totals.get('all')).toBe(6);
+  await ui.after(['left', 'enter'], 'Moved totals');
+  await expect.poll(() => totals.get('all')).toBe(1);
 });
 
 it('shows the rate, and says that a subscription is falling behind', async () => {

@@ -87,6 +87,17 @@ describe('prune', () => {
     expect([await readIds(broker), await broker.deadLetters.get(id)]).toEqual([['2'], undefined]);
   });
 
+  it.each([[['user-1']], [['user-1', 'user-2']]])('removes only the events of the streams %j', async (streams) => {
+    const broker = await open();
+    const all = ['user-1', 'user-2', 'user-3'];
+    await publish(broker, [event('plain'), ...all.map((stream) => event(stream, { stream }))]);
+    const flags = streams.flatMap((stream) => ['--stream', stream]);
+    expect(await json(['prune', ...flags, '--before', 'now', '--yes'])).toMatchObject([
+      { pruned: streams.length, kept: 0 },
+    ]);
+    expect(await readIds(broker)).toEqual(['plain', ...all.slice(streams.length)]);
+  });
+
   it('spares streams unless they are named, and gives no version twice', async () => {
     const broker = await open('memory:');
     await publish(broker, [event(1, { stream: 'order-1' }), event(2, { stream: 'order-2' })]);

@@ -28,6 +28,8 @@ const WRITES = {
   'deadLetters.put': [[]],
   'records.write': [{ space: 'settings', key: 'types', value: '{}' }],
   'maintenance.prune': [{ before: 0, patterns: [], streams: [], dryRun: false }],
+  'maintenance.erase': [{ positions: [], letters: [] }],
+  'maintenance.finishErasing': [{}],
   'maintenance.init': [{ dryRun: false }],
   'delivery.renew': [worker, []],
   'delivery.claim': [worker, { count: 1, bytes: 1 }],

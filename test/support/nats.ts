@@ -28,6 +28,7 @@ export async function startNats(config = '', files: Record<string, string> = {})
   const server = {
     /** The server chooses its own port, so that no other test can take the port first. */
     port: -1,
+    folder,
     get url() {
       return `nats://127.0.0.1:${server.port}`;
     },

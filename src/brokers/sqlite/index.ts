@@ -17,7 +17,7 @@ import { sqliteTracking } from './tracking.js';
 export async function openSqlite(path?: string): Promise<Broker> {
   const store = await Store.open(path ?? IN_MEMORY);
   store.housekeeping = housekeeping(store);
-  return {
+  const broker: Broker = {
     target: path === undefined ? 'memory:' : `sqlite:${path}`,
     traits: {
       name: 'the embedded broker',
@@ -38,8 +38,22 @@ export async function openSqlite(path?: string): Promise<Broker> {
     streams: sqliteStreams(store),
     maintenance: {
       prune: async (scope, signal) => (await import('./maintenance/prune.js')).prune(store, scope, signal),
+      async letterCopies({ after }) {
+        const { letterCopies } = await import('./maintenance/erase.js');
+        return store.read(() => letterCopies(store, after));
+      },
+      async erase(erasure) {
+        const { erase } = await import('./maintenance/erase.js');
+        await store.write(() => erase(store, erasure));
+      },
+      async finishErasing() {
+        await (await import('../../core/operations/erase/pause-reasons.js')).erasePauseReasons(broker);
+        await (await import('./maintenance/rewrite.js')).rewriteFiles(store);
+        return {};
+      },
       backup: async (to) => (await import('./maintenance/backup.js')).backup(store, to),
     },
     close: () => store.close(),
   };
+  return broker;
 }

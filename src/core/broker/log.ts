@@ -45,6 +45,8 @@ export interface ReadQuery {
   meta?: boolean | undefined;
 }
 
+export type LogScope = Pick<ReadQuery, 'patterns' | 'stream' | 'category'>;
+
 export const RATE_WINDOW_MS = 60_000;
 
 export interface TypeSummary {
@@ -65,6 +67,8 @@ export interface Reader {
   typeNames?(): Promise<string[]>;
   /** Returns events a second over the last minute, on a broker where that is quicker than summing `types`. */
   rate?(): Promise<number>;
+  /** Whether events of the scope have been removed from `start` on. `maybe` if the broker cannot tell which are gone. */
+  pruned?(scope: LogScope, start: Start): Promise<'no' | 'yes' | 'maybe'>;
 }
 
 /** The state that an append requires of its stream: this last version, `none` (a new stream) or `exists`. */

@@ -8,7 +8,7 @@ export interface PruneScope {
   /** The position to continue after, taken from the `resumeAfter` of an earlier result. */
   after?: Position | undefined;
   patterns: string[];
-  /** Event-sourced streams to prune too. All others are spared. */
+  /** If any are named, only the events of these streams are pruned. Otherwise only events outside streams are. */
   streams: string[];
   dryRun: boolean;
 }
@@ -23,7 +23,34 @@ export interface PruneResult {
   resumeAfter?: Position | undefined;
 }
 
+/** A letter in any state, with the event that a replay of it delivers. */
+export interface LetterCopy {
+  id: string;
+  json: string;
+  /** Whether the event was edited, imported or taken, and so may differ from every event in the log. */
+  isOutsideLog: boolean;
+  isEdited: boolean;
+}
+
+export interface LetterCopies {
+  letters: LetterCopy[];
+  /** Set when letters remain. The caller reads again with this value as `after`. */
+  resumeAfter?: string | undefined;
+}
+
+export interface Erasure {
+  positions: Position[];
+  /** The ids of letters to delete, besides the letters of the events at `positions`. */
+  letters: string[];
+}
+
 export interface Maintenance {
+  /** Reads a page of all letters, including those that are resolved, expired, taken or being replayed. */
+  letterCopies?(page: { after?: string | undefined }): Promise<LetterCopies>;
+  /** Replaces each event with its `erasedJson`, and drops its replies, failures and letters. A repeat is harmless. */
+  erase?(erasure: Erasure): Promise<void>;
+  /** Completes every earlier `erase`, and cleans the broker's files. `caveat` says what they may still hold. */
+  finishErasing?(options: Record<string, never>): Promise<{ caveat?: string | undefined }>;
   prune?(scope: PruneScope, signal: AbortSignal): Promise<PruneResult>;
   /** Copies the store to a new file while the store stays in use. */
   backup?(path: string): Promise<{ bytes: number }>;

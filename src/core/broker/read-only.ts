@@ -5,7 +5,7 @@ export type Access = 'read' | 'write';
 
 /** Marks each broker method as a read or a write. A new method fails to compile until it is listed here. */
 export const ACCESS: { [Name in keyof Parts]: Record<keyof Parts[Name], Access> } = {
-  reader: { open: 'read', head: 'read', types: 'read', typeNames: 'read', rate: 'read' },
+  reader: { open: 'read', head: 'read', types: 'read', typeNames: 'read', rate: 'read', pruned: 'read' },
   writer: { append: 'write' },
   subscriptions: {
     list: 'read',
@@ -42,7 +42,14 @@ export const ACCESS: { [Name in keyof Parts]: Record<keyof Parts[Name], Access> 
   records: { get: 'read', list: 'read', write: 'write' },
   tracking: { find: 'read', journeys: 'read', reply: 'read' },
   streams: { list: 'read', get: 'read' },
-  maintenance: { backup: 'read', prune: 'write', init: 'write' },
+  maintenance: {
+    backup: 'read',
+    letterCopies: 'read',
+    prune: 'write',
+    erase: 'write',
+    finishErasing: 'write',
+    init: 'write',
+  },
 };
 
 function refusal({ target, traits }: Broker): EvtError {
@@ -53,6 +60,13 @@ function refusal({ target, traits }: Broker): EvtError {
 
 export function assertWritable(broker: Broker): void {
   if (broker.readOnly) throw refusal(broker);
+}
+
+/** Whether a call of a writing method changes nothing. Only the methods named here have a dry run. */
+export function isDryRun(method: string, options: unknown): boolean {
+  return (
+    ['maintenance.prune', 'maintenance.init'].includes(method) && (options as { dryRun?: boolean }).dryRun === true
+  );
 }
 
 type Methods = Record<string, ((...parameters: unknown[]) => unknown) | undefined>;
@@ -67,10 +81,10 @@ export function readOnly(broker: Broker): Broker {
     for (const [method, access] of Object.entries(methods)) {
       const call = part[method]?.bind(part);
       if (!call) continue;
-      const isDryRun = (options: unknown) =>
-        name === 'maintenance' && (options as { dryRun?: boolean }).dryRun === true;
       guard[method] = (...parameters) =>
-        access === 'read' || isDryRun(parameters[0]) ? call(...parameters) : Promise.reject(refusal(broker));
+        access === 'read' || isDryRun(`${name}.${method}`, parameters[0])
+          ? call(...parameters)
+          : Promise.reject(refusal(broker));
     }
     guarded[name] = guard;
   }

@@ -51,3 +51,13 @@ export function failureOf(thrown: unknown, startedAt: number): Failure {
     durationMs: Math.round(performance.now() - startedAt),
   };
 }
+
+/** Returns the reason with which a projector is paused when an event keeps failing. */
+export function failureReason(eventId: string, error: string | undefined): string {
+  return `Event ${eventId} failed: ${error}`;
+}
+
+/** Returns the event id in a `failureReason`, or undefined for any other text. */
+export function failedEventOf(reason: string): string | undefined {
+  return /^Event (.+?) failed: /s.exec(reason)?.[1];
+}

@@ -11,6 +11,7 @@ import type { Position } from '../broker/log.js';
 import { assertWritable } from '../broker/read-only.js';
 import type { SubscriptionState } from '../broker/subscriptions.js';
 import { EvtError, isKind, quoted } from '../errors.js';
+import { isErased } from '../events/erased.js';
 import { eventsOf } from '../events/stored-event.js';
 import type { EventTest } from '../filters/filter.js';
 import { compileSelection, type Selection, selectionKey } from '../filters/selection.js';
@@ -22,7 +23,7 @@ import { resolveSettings, type Settings } from '../subscriptions/settings.js';
 import { sleep, type Wakeup } from '../time/waiting.js';
 import { Attempt, type Handler } from './attempt.js';
 import { ClaimSize } from './claim-size.js';
-import type { HoldError } from './failures.js';
+import { failureReason, type HoldError } from './failures.js';
 import { type Cause, causes } from './lineage.js';
 import { type LeaseOwner, OpenLease } from './open-lease.js';
 import { newWorkerInfo } from './process-identity.js';
@@ -257,7 +258,8 @@ export class Worker {
     this.leases.add(lease);
     const attempts: Attempt[] = [];
     for (const [index, stored] of eventsOf(claimed.lines).entries()) {
-      if (this.accepts && !this.accepts(stored)) lease.record({ index, kind: 'decline' });
+      if (isErased(stored)) lease.record({ index, kind: 'done' });
+      else if (this.accepts && !this.accepts(stored)) lease.record({ index, kind: 'decline' });
       else attempts.push(new Attempt(stored, lease, index, claimed.notes[index]));
     }
     this.runner.add(attempts);
@@ -276,7 +278,7 @@ export class Worker {
     this.options.onFailure?.(attempt, outcome);
     if (outcome.kind !== 'dead' || this.current.definition.role !== 'projector') return outcome;
     this.suspend(true);
-    const reason = `Event ${attempt.stored.id} failed: ${outcome.failures.at(-1)?.error}`;
+    const reason = failureReason(attempt.stored.id, outcome.failures.at(-1)?.error);
     pauseSubscription(this.broker, this.options.name, { reason })
       .catch((error: unknown) => this.report(error))
       .finally(() => this.suspend(false));

@@ -18,6 +18,8 @@ export interface CloudEvent<Data = unknown, Type extends string = string> {
   priority?: string;
   stream?: string;
   target?: string;
+  /** Set once `evt erase` has removed the event's data. Handlers never receive such an event. */
+  evterased?: true;
   [extension: string]: unknown;
 }
 

@@ -5,6 +5,7 @@ import { setValue } from '../json/edit.js';
 import { stringAt } from '../json/navigate.js';
 import { MAX_EVENT_BYTES } from '../limits.js';
 import { isEventTime } from '../time/instants.js';
+import { ERASED_MARK, isErased } from './erased.js';
 import { levelOf, NORMAL_LEVEL } from './priority.js';
 
 export const DEFAULT_SOURCE = '/evt';
@@ -130,6 +131,8 @@ function readAttributes({ bytes, scan, offset }: CompactJson, event: PreparedEve
     readSpecAttribute(name, value, event);
   }
   if (hasData && present & DATA_BASE64) throw invalid('An event cannot have both "data" and "data_base64"');
+  if (extensions?.includes(ERASED_MARK) && !isErased({ bytes, start: 0, end: bytes.length }))
+    throw invalid(`"${ERASED_MARK}" marks an event that evt erase has emptied`, 'Leave that attribute out.');
   if (extensions && extensions.length > 1) {
     const twice = extensions.sort().find((name, i, all) => name === all[i + 1]);
     if (twice !== undefined) throw repeated(twice);

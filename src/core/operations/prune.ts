@@ -1,6 +1,7 @@
 import { type Broker, methodOf } from '../broker/broker.js';
 import type { PruneResult, PruneScope } from '../broker/maintenance.js';
-import { EvtError, quoted } from '../errors.js';
+import { EvtError } from '../errors.js';
+import { requireStream } from '../streams/read.js';
 import { isoTime } from '../time/instants.js';
 import { runAudited } from './audit.js';
 
@@ -35,10 +36,7 @@ export async function planPrune(
   onProgress: OnProgress,
   signal: AbortSignal,
 ): Promise<PrunePlan> {
-  for (const name of request.streams) {
-    if (broker.streams && !(await broker.streams.get(name)))
-      throw new EvtError('not-found', `There is no stream ${quoted(name)}`, { hint: 'See them with: evt stream list' });
-  }
+  for (const name of request.streams) await requireStream(broker, name);
   const result = await inSteps(broker, { ...request, dryRun: true }, onProgress, signal);
   if (signal.aborted) throw new EvtError('failed', 'Interrupted. Nothing was changed.');
   return { ...request, ...result };

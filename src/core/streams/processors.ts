@@ -1,14 +1,19 @@
 import { type Broker, methodOf, partOf } from '../broker/broker.js';
 import type { Start } from '../broker/log.js';
 import { invalid, quoted } from '../errors.js';
-import { type Declaration, declareSubscription } from '../subscriptions/define.js';
-import { applySeek, documentSpace, planSeek } from '../subscriptions/seek.js';
+import { type Declaration, declareSubscription, definitionOf } from '../subscriptions/define.js';
+import { applySeek, documentSpace, planSeek, refuseIncomplete, whyIncomplete } from '../subscriptions/seek.js';
 
 /** The record space that marks each new projector which must first clear documents left under its name. */
 export const STALE_SPACE = 'stale-documents';
 
 /** Creates a reactor or a projector. If the processor already exists, `startFrom` seeks it to that position. */
-export async function prepareProcessor(broker: Broker, declaration: Declaration, startFrom?: Start): Promise<void> {
+export async function prepareProcessor(
+  broker: Broker,
+  declaration: Declaration,
+  startFrom?: Start,
+  allowPruned = false,
+): Promise<void> {
   const { name, role } = declaration;
   const get = methodOf(broker, 'subscriptions', 'get', `run a ${role}`);
   const records = partOf(broker, 'records', `run a ${role}`);
@@ -21,6 +26,8 @@ export async function prepareProcessor(broker: Broker, declaration: Declaration,
     throw invalid(`${quoted(name)} is already a ${existing.role}`, 'Choose another name, or delete it: evt sub delete');
   }
   const from = startFrom ?? declaration.from ?? 'beginning';
+  if (isProjector && !allowPruned && (!existing || startFrom === 'beginning'))
+    refuseIncomplete(await whyIncomplete(broker, definitionOf(declaration), from), 'allowPruned: true');
 
   // A deleted projector's documents must be cleared, or events would apply twice. The mark survives a crash.
   const mark = { space: STALE_SPACE, key: name };

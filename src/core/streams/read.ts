@@ -56,6 +56,11 @@ export async function openStream(
   return { version, pages: pages() };
 }
 
+export async function requireStream(broker: Broker, name: string): Promise<void> {
+  if (broker.streams && !(await broker.streams.get(name)))
+    throw new EvtError('not-found', `There is no stream ${quoted(name)}`, { hint: 'See them with: evt stream list' });
+}
+
 export function checkCategory(category: string): string {
   if (!category.includes('-')) return category;
   throw invalid(

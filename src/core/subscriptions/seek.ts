@@ -1,5 +1,5 @@
 import { type Broker, methodOf, sideEffectsOf } from '../broker/broker.js';
-import type { Start } from '../broker/log.js';
+import type { LogScope, Start } from '../broker/log.js';
 import type { SeekPreview } from '../broker/subscriptions.js';
 import { EvtError, invalid } from '../errors.js';
 import { runAudited } from '../operations/audit.js';
@@ -9,11 +9,30 @@ export interface SeekPlan extends SeekPreview {
   name: string;
   /** Whether a projector's documents are emptied, to be built again. */
   rebuilds: boolean;
+  /** Why the rebuilt documents would be incomplete, if they would. */
+  incomplete: string | undefined;
   sideEffects: string | undefined;
 }
 
 export function documentSpace(projector: string): string {
   return `documents/${projector}`;
+}
+
+/** Says why documents built from `start` would be incomplete, or returns undefined if the log has all their events. */
+export async function whyIncomplete(
+  broker: Broker,
+  { name, patterns, stream, category }: LogScope & { name: string },
+  start: Start,
+): Promise<string | undefined> {
+  const pruned = start === 'end' ? 'no' : await broker.reader?.pruned?.({ patterns, stream, category }, start);
+  if (pruned === 'yes') return `Events that ${name} needs have been pruned, so its documents would be incomplete`;
+  if (pruned === 'maybe') return `Events have been removed from the log, so the documents of ${name} may be incomplete`;
+  return undefined;
+}
+
+/** Throws if there is a reason. `consent` is what the user adds to go on regardless. */
+export function refuseIncomplete(why: string | undefined, consent: string): void {
+  if (why) throw invalid(why, `Nothing was changed. To build them from the events that remain, add ${consent}.`);
 }
 
 export async function planSeek(broker: Broker, name: string, to: Start): Promise<SeekPlan> {
@@ -28,7 +47,9 @@ export async function planSeek(broker: Broker, name: string, to: Start): Promise
       'Rebuild it with --to beginning.',
     );
   }
-  return { ...plan, name, rebuilds: isProjector && to === 'beginning', sideEffects: plan.sideEffects ?? sideEffects };
+  const rebuilds = isProjector && to === 'beginning';
+  const incomplete = rebuilds ? await whyIncomplete(broker, definition, to) : undefined;
+  return { ...plan, name, rebuilds, incomplete, sideEffects: plan.sideEffects ?? sideEffects };
 }
 
 /** Runs a confirmed seek. Throws if the seek would now redeliver events although its preview showed none. */
@@ -42,9 +63,11 @@ export async function runSeek(broker: Broker, plan: SeekPlan, reason?: string): 
 }
 
 export async function applySeek(broker: Broker, plan: SeekPlan, reason?: string): Promise<void> {
-  const { name, to, skipped, replayed, rebuilds } = plan;
+  const { name, to, skipped, replayed, rebuilds, incomplete } = plan;
   const seek = methodOf(broker, 'subscriptions', 'seek', 'seek subscriptions');
-  await runAudited(broker, { action: 'sub seek', resource: name, reason, details: { to, skipped, replayed } }, () =>
-    seek(name, to, rebuilds ? documentSpace(name) : undefined),
+  await runAudited(
+    broker,
+    { action: 'sub seek', resource: name, reason, details: { to, skipped, replayed, incomplete } },
+    () => seek(name, to, rebuilds ? documentSpace(name) : undefined),
   );
 }

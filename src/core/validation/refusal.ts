@@ -5,7 +5,7 @@ import { buildEvent } from '../events/build.js';
 import { newId, type PreparedEvent } from '../events/prepare.js';
 import type { FailedRule, Finding } from './failed-rules.js';
 
-const VALIDATION_FAILED = 'evt.validation_failed';
+export const VALIDATION_FAILED = 'evt.validation_failed';
 const ID_PREFIX = 'refusal-';
 
 /** Maps each validation error's `failedRules` to its `evt.validation_failed` event, until that is published. */

@@ -1,6 +1,7 @@
 import type { Broker } from '../broker/broker.js';
 import type { Meta, Page, Start } from '../broker/log.js';
 import { EvtError, quoted } from '../errors.js';
+import { isErased } from '../events/erased.js';
 import { eventsOf, type StoredEvent } from '../events/stored-event.js';
 import { compilePatterns } from '../patterns/match.js';
 import { normalizePattern } from '../patterns/pattern.js';
@@ -93,6 +94,7 @@ export async function wait(
   const take = ({ lines, meta }: Page): { arrivals: Arrival[]; end?: 'met' | EvtError } => {
     const arrivals: Arrival[] = [];
     for (const [index, event] of eventsOf(lines).entries()) {
+      if (isErased(event)) continue;
       if (fails(event.type)) return { arrivals, end: cameFirst(event) };
       const hold = () => ({ json: event.json, meta: meta?.[index] });
       const met = matcher.offer(event, hold);

@@ -2,6 +2,7 @@ import { METHODS, type Method, portPathOf } from '../../brokers/remote/protocol.
 import type { Broker } from '../../core/broker/broker.js';
 import type { LetterScope } from '../../core/broker/dead-letters.js';
 import type { ExpectedVersion, Position } from '../../core/broker/log.js';
+import { isDryRun } from '../../core/broker/read-only.js';
 import type { RecordWrite } from '../../core/broker/records.js';
 import type { Pause } from '../../core/broker/subscriptions.js';
 import type { EventDeliveries } from '../../core/broker/tracking.js';
@@ -62,10 +63,12 @@ export class AuthorizedPort {
       return appender.publish(caller, events, second as ExpectedVersion | undefined);
     }
     if (caller.role === 'publish') return this.callAsPublisher(method, parameters, target);
+    // This read includes the letters that were taken from other brokers, which no other method serves.
+    if (method === 'maintenance.letterCopies' && caller.role !== 'operate')
+      throw denial(caller, 'erase events', 'Use a key with the role operate.');
     const run = async () => target(...parameters, signal);
-    const isDryRun = method.startsWith('maintenance.') && (first as { dryRun: boolean }).dryRun;
     if (caller.role !== 'operate' || broker.readOnly) await this.assertNoSideEffects(method, first);
-    if (METHODS.get(method) === 'read' || isDryRun) return run();
+    if (METHODS.get(method) === 'read' || isDryRun(method, first)) return run();
 
     const readOnly = readOnlyReason(broker, caller);
     if (readOnly) throw denial(caller, 'change anything', readOnly);

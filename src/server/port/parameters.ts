@@ -3,8 +3,8 @@ import type { Method } from '../../brokers/remote/protocol.js';
 import type { Edit, ImportedLetter, IntendedMove, LetterScope, Replay, Round } from '../../core/broker/dead-letters.js';
 import type { Failure, WorkerIdentity } from '../../core/broker/delivery.js';
 import type { Limit } from '../../core/broker/limit.js';
-import type { ReadQuery } from '../../core/broker/log.js';
-import type { PruneScope } from '../../core/broker/maintenance.js';
+import type { LogScope, ReadQuery } from '../../core/broker/log.js';
+import type { Erasure, PruneScope } from '../../core/broker/maintenance.js';
 import type { RecordQuery, RecordWrite } from '../../core/broker/records.js';
 import type { Definition, Pause } from '../../core/broker/subscriptions.js';
 import type { Handling } from '../../core/events/prepare.js';
@@ -124,6 +124,7 @@ export const PARAMETERS: Record<Method, Field[]> = {
   'reader.types': [],
   'reader.typeNames': [],
   'reader.rate': [],
+  'reader.pruned': [object<LogScope>({ patterns: texts, stream: maybeText, category: maybeText }), start],
   'writer.append': [
     optional({ type: 'object', additionalProperties: handling }),
     optional(either(whole(), oneOf('none', 'exists'))),
@@ -169,6 +170,9 @@ export const PARAMETERS: Record<Method, Field[]> = {
       dryRun: flag,
     }),
   ],
+  'maintenance.letterCopies': [object({ after: maybeText })],
+  'maintenance.erase': [object<Erasure>({ positions: texts, letters: texts })],
+  'maintenance.finishErasing': [object({})],
   'maintenance.init': [object({ dryRun: flag, replicas: optional(whole(1)) })],
 };
 

@@ -45,13 +45,20 @@ export async function seek(dashboard: Dashboard, name: string): Promise<void> {
   });
   const plan = asked && (await whileRunning(dashboard, 'Counting events', () => planSeek(broker, name, asked.to)));
   if (!plan) return;
-  const command = dashboard.command('sub', 'seek', name, '--to', asked.text);
+  const command = dashboard.command(
+    'sub',
+    'seek',
+    name,
+    '--to',
+    asked.text,
+    ...(plan.incomplete ? ['--allow-pruned'] : []),
+  );
   const agreed = await choose(dashboard, {
     title: `Move ${escapeTerminal(name)} on ${dashboard.targetLabel}?`,
     facts: describeSeek(plan).map((line, at): Fact => [at === 0 ? 'Effect' : '', escapeTerminal(line)]),
     command,
-    buttons: [['Move', true]],
-    tone: plan.skipped === 0 ? 'yellow' : 'red',
+    buttons: [[plan.incomplete ? 'Rebuild without them' : 'Move', true]],
+    tone: plan.skipped === 0 && !plan.incomplete ? 'yellow' : 'red',
   });
   if (!agreed) return;
   await runSeek(broker, plan);

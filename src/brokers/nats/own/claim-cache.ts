@@ -29,7 +29,7 @@ interface LevelReader extends Range {
 /** One worker's state between claims: its readers, and the ranges known to hold no work for that worker. */
 export class ClaimCache {
   readonly wakeup: WakeupSubject;
-  private readonly replays: Scanner;
+  private replays: Scanner;
   /** Keyed by the priority levels that each reader serves. */
   private readonly levelReaders = new Map<string, LevelReader>();
   private readonly emptyRanges = new Map<string, Range & { revision: number }>();
@@ -40,17 +40,22 @@ export class ClaimCache {
     private readonly stateStore: StateStore,
     readonly readers: SharedReaders,
   ) {
-    const { store, name, wakeupSubjects } = stateStore;
+    const { store, wakeupSubjects } = stateStore;
     this.wakeup = new WakeupSubject(store.client, wakeupSubjects.work);
     this.stopListening = readers.announcements.listen((types) => {
       if (!types || !this.wanted || types.some(this.wanted.matches)) this.wakeup.notify();
     });
-    this.replays = new Scanner(store.letters, { filter: letterSubject('queued', name) });
+    this.replays = this.newReplayScanner();
   }
 
   /** Makes only events that match the subscription's patterns wake the worker. Pattern changes wake it separately. */
-  watchFor({ revision, definition }: StoredState): void {
-    if (this.wanted?.revision !== revision) this.wanted = { revision, matches: compilePatterns(definition.patterns) };
+  async watchFor({ revision, definition }: StoredState): Promise<void> {
+    if (this.wanted?.revision === revision) return;
+    this.wanted = { revision, matches: compilePatterns(definition.patterns) };
+    // Erasing starts a new revision, so pages that were read under an earlier one may hold erased data.
+    this.replays.close();
+    this.replays = this.newReplayScanner();
+    for (const { pages } of [...this.levelReaders.values(), { pages: this.readers.recent }]) await pages.forget();
   }
 
   isFarBehind(subState: StoredState, head: number): boolean {
@@ -97,6 +102,11 @@ export class ClaimCache {
 
   noteEmpty(source: string, revision: number, range: Range): void {
     this.emptyRanges.set(source, { ...range, revision });
+  }
+
+  private newReplayScanner(): Scanner {
+    const { store, name } = this.stateStore;
+    return new Scanner(store.letters, { filter: letterSubject('queued', name) });
   }
 
   close(): void {

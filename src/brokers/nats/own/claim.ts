@@ -48,7 +48,7 @@ export async function claim(
     if (!subState) return Number.POSITIVE_INFINITY;
     // The previous attempt stored the lease, and only the server's acknowledgement was lost.
     if (offered && subState.leases[token]) return offered;
-    cache.watchFor(subState);
+    await cache.watchFor(subState);
     await emptyOutbox(store, draft);
     const now = Date.now();
     const pause = activePause(subState.pause, now);

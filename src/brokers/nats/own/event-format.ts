@@ -3,7 +3,7 @@ import type { Handling, PreparedEvent } from '../../../core/events/prepare.js';
 import { linesOf, StoredEvent } from '../../../core/events/stored-event.js';
 import { eventOfMessage } from '../../../core/messages/decode.js';
 import { messageOf, NATS_BINDING } from '../foreign/message.js';
-import type { Message } from '../wire/message.js';
+import { Message } from '../wire/message.js';
 import { STREAMS, tokenOf } from './layout.js';
 
 /** The bytes of `max_payload` that are reserved for an event's headers. */
@@ -12,6 +12,8 @@ export const RESERVED_HEADER_BYTES = 2048;
 export interface StoredHandling extends Handling {
   /** The event's version in its event-sourced stream. */
   version?: number | undefined;
+  /** Whether the message is no event, and only keeps the version of a stream whose last event was erased. */
+  isVersionMarker?: boolean | undefined;
 }
 
 // The id header is written last, so a message that starts with this prefix has no `HANDLING_HEADER`.
@@ -28,6 +30,22 @@ export function headersOf(event: PreparedEvent, version?: number, id = `${ID_PRE
   const { delayMs, depth, wantsReply } = event.handling ?? {};
   if (!delayMs && !depth && !wantsReply && version === undefined) return id;
   return `${HANDLING_HEADER}: ${JSON.stringify({ delayMs, depth, wantsReply, version })}\r\n${id}`;
+}
+
+export function versionMarkerHeaders(version: number): string {
+  return `${HANDLING_HEADER}: ${JSON.stringify({ version, isVersionMarker: true })}\r\n`;
+}
+
+export function isVersionMarker(message: Message): boolean {
+  return !isPlain(message) && message.headerText.includes('"isVersionMarker":true');
+}
+
+/** Builds the log message that stands for an erased event. */
+export function restoredMessage(erased: { seq: number; time: number; json: string; version?: number }): Message {
+  const { seq, time, json, version } = erased;
+  const headers = `NATS/1.0\r\n${HANDLING_HEADER}: ${JSON.stringify({ version })}\r\n${ID_PREFIX}\r\n\r\n`;
+  const bytes = Buffer.from(headers + json);
+  return Object.assign(new Message(bytes, 0, headers.length, bytes.length, Buffer.alloc(0)), { seq, time });
 }
 
 function isPlain({ bytes, start, bodyStart }: Message): boolean {

@@ -22,12 +22,16 @@ const LACKS = {
   'maintenance.backup': 'Back up the streams whose names start with EVT: nats account backup FOLDER',
 };
 
+const ERASE_CAVEAT =
+  'NATS overwrites only the messages that it still holds. The errors of earlier attempts, letters that were replayed or purged, old versions of documents and expired replies can stay in its files until it compacts them, as can any message in the Raft log of a cluster. If a secret leaked, change it.';
+
 /** Returns evt's own broker on NATS, which uses the streams that `evt init` creates. */
 export function ownBroker(client: NatsClient): Broker {
   const store = storeOn(client);
   const stateStores = stateStoresOf(store);
   const indexer = new Indexer(store);
-  return {
+  const erasing = () => import('./erase/index.js');
+  const broker: Broker = {
     target: client.address.target,
     traits: {
       name: 'NATS JetStream',
@@ -45,7 +49,17 @@ export function ownBroker(client: NatsClient): Broker {
     records: natsRecords(store),
     tracking: natsTracking(store, stateStores),
     streams: natsStreams(store),
-    maintenance: { init: (options) => createStreams(client, Object.values(STREAMS), options) },
+    maintenance: {
+      init: (options) => createStreams(client, Object.values(STREAMS), options),
+      letterCopies: async ({ after }) => (await erasing()).letterCopies(store, after),
+      erase: async (erasure) => (await erasing()).erase(store, stateStores, erasure),
+      async finishErasing() {
+        await (await erasing()).finishErasing(store, stateStores);
+        await (await import('../../../core/operations/erase/pause-reasons.js')).erasePauseReasons(broker);
+        return { caveat: ERASE_CAVEAT };
+      },
+    },
     close: () => client.close(),
   };
+  return broker;
 }

@@ -8,12 +8,12 @@ const LIMIT: Limit = { count: 64, bytes: 6 * 1024 * 1024 };
 
 /** Reads the log for workers, and caches the latest pages for other workers and for claims that have to retry. */
 export class PageCache {
-  private readonly scanner: Scanner;
+  private scanner: Scanner;
   private readonly fetchLock = new Semaphore();
   private readonly kept: (Scanned & { after: number; bytes: number })[] = [];
 
   constructor(
-    log: Stream,
+    private readonly log: Stream,
     readonly filter?: string,
   ) {
     this.scanner = new Scanner(log, { filter });
@@ -25,6 +25,14 @@ export class PageCache {
 
   async read(range: Range): Promise<Scanned> {
     return this.fromCache(range) ?? this.fetchLock.run(async () => this.fromCache(range) ?? this.fetch(range));
+  }
+
+  /** Drops everything that has been read, including what a fetch in progress brings. */
+  forget(): Promise<void> {
+    return this.fetchLock.run(async () => {
+      this.close();
+      this.scanner = new Scanner(this.log, { filter: this.filter });
+    });
   }
 
   close(): void {

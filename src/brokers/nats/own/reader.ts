@@ -3,28 +3,39 @@ import { PRIORITY_LEVELS } from '../../../core/subscriptions/cursors.js';
 import { typeReader } from '../wire/event-types.js';
 import type { Message } from '../wire/message.js';
 import { type LogView, openPages } from '../wire/read-log.js';
+import type { Scanned } from '../wire/scanner.js';
 import { versionOf } from './append.js';
-import { linesOfEntries, metaOf, storedEvent } from './event-format.js';
+import { ErasedEvents } from './erase/erased-events.js';
+import { wasTrimmed, withErased } from './erase/restore.js';
+import { isVersionMarker, linesOfEntries, metaOf, storedEvent } from './event-format.js';
 import { categoryFilter, KEYED, type Store, streamSubject, TYPED, typeOfSubject } from './layout.js';
 import { NameIndex } from './name-index.js';
 import { filterFor, keyedFilter } from './subject-filters.js';
 
-export function natsReader({ log }: Store): Reader {
+export function natsReader(store: Store): Reader {
+  const { log } = store;
   return {
-    open(query, limit, signal) {
+    async open(query, limit, signal) {
+      const erased = await ErasedEvents.read(store, query.stream);
+      const restore = erased.isEmpty ? undefined : (after: number, page: Scanned) => withErased(erased, after, page);
       const view: LogView<Pick<Page, 'lines' | 'count' | 'meta'>> = {
         stream: log,
-        history: async (range) => ({ filter: await filterFor(log, query, PRIORITY_LEVELS, range) }),
+        history: async (range) => ({ filter: await filterFor(log, query, PRIORITY_LEVELS, range), restore }),
+        firstPosition: async (first) => (first <= 1 ? first : (await ErasedEvents.read(store)).endOfRun(first, -1)),
         live: { filter: keyedFilter(query) },
-        render: (messages) => ({
-          lines: linesOfEntries(messages),
-          count: messages.length,
-          meta: query.meta ? messages.map(metaOf) : undefined,
-        }),
+        render(read) {
+          const messages = read.filter((message) => !isVersionMarker(message));
+          return {
+            lines: linesOfEntries(messages),
+            count: messages.length,
+            meta: query.meta ? messages.map(metaOf) : undefined,
+          };
+        },
       };
       return openPages(view, query, limit, signal);
     },
     head: async () => String(await log.head()),
+    pruned: async (scope, start) => ((await wasTrimmed(store, scope, start)) ? 'maybe' : 'no'),
     async rate() {
       const before = await log.before(Date.now() - RATE_WINDOW_MS);
       return (Math.max(0, (await log.head()) - before) * 1000) / RATE_WINDOW_MS;

@@ -2,6 +2,7 @@ import type { DeliveryStatus, EventDeliveries, Tracking } from '../../../core/br
 import { EvtError } from '../../../core/errors.js';
 import { PRIORITY_LEVELS } from '../../../core/subscriptions/cursors.js';
 import type { Message } from '../wire/message.js';
+import { findWithErased } from './erase/restore.js';
 import { storedEvent } from './event-format.js';
 import { IdSearch } from './ids/search.js';
 import type { Store } from './layout.js';
@@ -16,7 +17,8 @@ import { waitingBetween } from './waiting-items.js';
 export function natsTracking(store: Store, stateStores: StateStores): Tracking {
   const finder = new IdSearch(store);
   return {
-    find: (attribute, values, count) => finder.find(attribute, values, count),
+    find: async (attribute, values, count) =>
+      findWithErased(store, await finder.find(attribute, values, count), { attribute, values, count }),
     // States are read before letters. A failure stores its letter before updating the state, so no letter is missed.
     async journeys(positions) {
       const messages = await store.log.getAll(positions.map((position) => ({ seq: Number(position) })));

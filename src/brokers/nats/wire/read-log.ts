@@ -20,6 +20,8 @@ export interface LogView<Content> {
   history(range: Range): Promise<ScanOptions>;
   /** The scan options for messages that arrive later. */
   live: ScanOptions;
+  /** Returns the log's first position, which is before the stream's first message if `history` restores messages. */
+  firstPosition?(firstStored: number): Promise<number>;
   render(messages: Message[]): Content;
 }
 
@@ -48,10 +50,11 @@ export async function openPages<Content>(
 ): Promise<AsyncIterable<PageOf<Content>>> {
   const { stream } = view;
   const { first_seq, last_seq: head } = (await stream.info()).state;
+  const first = (await view.firstPosition?.(first_seq)) ?? first_seq;
   const after = await resolveStart(stream, query.start, head);
   let through = query.through === undefined ? head : parsePosition(query.through, head);
   if (query.until !== undefined) through = Math.min(through, await stream.before(query.until + 1));
-  const range = { after: Math.max(after, first_seq - 1), through };
+  const range = { after: Math.max(after, first - 1), through };
   const options = await view.history(range);
   if (query.backward) return backward(view, range, options, limit, signal);
   const follows = query.follow && query.through === undefined && through === head;
@@ -98,7 +101,7 @@ async function* forward<Content>(
       : live.follow(from, limit, Math.min(LIVE_WAIT_MS, leftMs + 1), stopped));
     const next = scanned.messages[0]?.seq ?? scanned.reached + 1;
     const isUnfiltered = (from < through ? options : view.live).filter === undefined;
-    const notice = next > from + 1 && (isUnfiltered || from < through) ? await gapNotice(stream, from) : undefined;
+    const notice = next > from + 1 && (isUnfiltered || from < through) ? await gapNotice(view, from) : undefined;
     if (since === 0 && until === Number.POSITIVE_INFINITY) return { ...scanned, notice };
     return { ...scanned, notice, messages: scanned.messages.filter(({ time }) => time >= since && time <= until) };
   };
@@ -135,11 +138,10 @@ async function* forward<Content>(
   }
 }
 
-async function gapNotice(stream: Stream, after: number): Promise<string | undefined> {
-  const { first_seq } = (await stream.info()).state;
-  return first_seq > after + 1
-    ? `The stream no longer has what lay between positions ${after} and ${first_seq}`
-    : undefined;
+async function gapNotice(view: LogView<unknown>, after: number): Promise<string | undefined> {
+  const { first_seq } = (await view.stream.info()).state;
+  const first = (await view.firstPosition?.(first_seq)) ?? first_seq;
+  return first > after + 1 ? `The stream no longer has what lay between positions ${after} and ${first}` : undefined;
 }
 
 /** Reads backward in windows of sequence numbers, and widens the window while it finds few messages. */

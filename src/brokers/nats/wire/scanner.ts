@@ -26,6 +26,8 @@ export interface ScanOptions {
   headersOnly?: boolean;
   /** Never creates a consumer, for streams that would refuse a consumer or let it affect retention. */
   lookupsOnly?: boolean;
+  /** Adds messages that the stream no longer holds to the page that was read after `after`. */
+  restore?: ((after: number, page: Scanned) => Promise<Scanned>) | undefined;
 }
 
 /** Reads a stream by ranges of sequence numbers, without changing it. Await each read before starting the next. */
@@ -44,7 +46,13 @@ export class Scanner {
   ) {}
 
   /** Reads the next page of a range, which must not extend past the stream's end. The page may be empty. */
-  async read({ after, through }: Range, limit: Limit = PAGE): Promise<Scanned> {
+  async read(range: Range, limit: Limit = PAGE): Promise<Scanned> {
+    const { restore } = this.options;
+    const page = await this.readStored(range, limit);
+    return restore ? within(await restore(range.after, page), limit) : page;
+  }
+
+  private async readStored({ after, through }: Range, limit: Limit): Promise<Scanned> {
     if (after >= through) return { messages: [], reached: after };
     this.moveTo(after);
     if (this.buffered.length === 0 && this.reader && !this.mayHang) await this.fillPast(after, through);

@@ -15,6 +15,8 @@ const INACTIVE_THRESHOLD_NS = 30e9;
 /** The batch size for lookups, each of which may return a whole message. */
 export const GETS_AT_ONCE = 32;
 const DELETES_AT_ONCE = 200;
+/** To overwrite one message, a server may rewrite its whole block of up to 8 MB. */
+const OVERWRITES_AT_ONCE = 4;
 const SPARE_CONSUMERS = 100;
 
 export type Lookup = { seq: number; next_by_subj?: string } | { last_by_subj: string };
@@ -143,13 +145,14 @@ export class Stream {
     return this.client.request(messages, async () => void (await this.info()));
   }
 
-  /** Deletes messages, and returns whether each still existed. */
-  async delete(seqs: readonly number[]): Promise<boolean[]> {
+  /** Deletes messages, and returns whether each still existed. With `overwrite`, their bytes leave the disk too. */
+  async delete(seqs: readonly number[], { overwrite = false } = {}): Promise<boolean[]> {
     const deleted: boolean[] = [];
-    for (let at = 0; at < seqs.length; at += DELETES_AT_ONCE) {
+    const atOnce = overwrite ? OVERWRITES_AT_ONCE : DELETES_AT_ONCE;
+    for (let at = 0; at < seqs.length; at += atOnce) {
       const requests = seqs
-        .slice(at, at + DELETES_AT_ONCE)
-        .map((seq) => apiRequest(this.client, `STREAM.MSG.DELETE.${this.name}`, { seq, no_erase: true }));
+        .slice(at, at + atOnce)
+        .map((seq) => apiRequest(this.client, `STREAM.MSG.DELETE.${this.name}`, { seq, no_erase: !overwrite }));
       for (const { error, resent = false } of await this.client.request(requests)) {
         if (error && !isGone(error)) throw await this.problem('delete from', error);
         deleted.push(!error || resent);

@@ -9,6 +9,7 @@ import {
 } from '../../../core/broker/log.js';
 import type { Store } from '../storage/store.js';
 import { headOf, parsePosition, positionBefore, resolveStart } from './positions.js';
+import { lastPruned, wasPruned } from './pruned.js';
 import { aggregateAt, linesAt, type Range, scanLog } from './scan.js';
 import { Scope } from './scope.js';
 
@@ -25,6 +26,7 @@ export function sqliteReader(store: Store): Reader {
       return pages(store, query, range, limit, signal);
     },
     head: () => store.read(() => String(headOf(store))),
+    pruned: (scope, start) => store.read(() => (wasPruned(store, scope, start) ? 'yes' : 'no')),
     typeNames: () => store.read(() => store.values('SELECT DISTINCT type FROM kinds')),
     types: () => store.read(() => types(store)),
   };
@@ -55,7 +57,7 @@ async function* pages(
         through: Math.min(through, head),
       };
       const { positions, rest } = scanLog(store, scope, range, limit, backward);
-      const pruned = backward ? 0 : prunedThrough(store, scope, range);
+      const pruned = backward || (scope.stream ?? scope.category) !== undefined ? 0 : lastPruned(store, scope, range);
       const notice =
         wasAtPosition && pruned > Math.max(after, checkedThrough)
           ? `Events between positions ${after} and ${pruned + 1} have been pruned`
@@ -82,14 +84,6 @@ async function* pages(
       await store.changeSignal.after(changeCount, signal, until === undefined ? undefined : until + 1 - Date.now());
     else await new Promise(setImmediate);
   }
-}
-
-function prunedThrough(store: Store, scope: Scope, { after, through }: Range): number {
-  if (after >= through || store.value<number>('SELECT pruned_through FROM log') <= after) return 0;
-  const ofKinds = 'FROM kinds WHERE id IN (SELECT value FROM json_each(?))';
-  return scope.stream === undefined && scope.category === undefined
-    ? store.value(`SELECT coalesce(max(pruned_through), 0) ${ofKinds}`, scope.kinds(store).json)
-    : 0;
 }
 
 function metaAt(store: Store, positions: number[]): Meta[] {

@@ -59,6 +59,14 @@ function removable(store: Store, positions: number[], { before, streams }: Prune
   );
 }
 
+function inStreams(store: Store, positions: number[], streams: string[]): number[] {
+  return store.values(
+    `SELECT position FROM events WHERE ${IN_POSITIONS} AND +stream IN (SELECT value FROM json_each(?)) ORDER BY position`,
+    JSON.stringify(positions),
+    JSON.stringify(streams),
+  );
+}
+
 function remove(store: Store, rows: Row[]): void {
   const positions = rows.map(([position]) => position);
   const list = JSON.stringify(positions);
@@ -79,7 +87,8 @@ function remove(store: Store, rows: Row[]): void {
 /** Deletes old events. The check and the deletion share a transaction, so an event cannot become needed in between. */
 export async function prune(store: Store, scope: PruneScope, signal: AbortSignal): Promise<PruneResult> {
   const { dryRun } = scope;
-  const ofTypes = new Scope({ patterns: scope.patterns });
+  const { patterns, streams } = scope;
+  const scanned = new Scope({ patterns, stream: streams.length === 1 ? streams[0] : undefined });
   let range: Range = await store.read(() => ({
     after: scope.after === undefined ? 0 : parsePosition(store, scope.after),
     through: Math.min(
@@ -89,7 +98,8 @@ export async function prune(store: Store, scope: PruneScope, signal: AbortSignal
   }));
   const result: PruneResult = { through: String(range.through), events: 0, bytes: 0, kept: 0 };
   const step = () => {
-    const { positions, rest } = scanLog(store, ofTypes, range, dryRun ? COUNTED_AT_ONCE : REMOVED_AT_ONCE);
+    const { positions: found, rest } = scanLog(store, scanned, range, dryRun ? COUNTED_AT_ONCE : REMOVED_AT_ONCE);
+    const positions = streams.length > 1 ? inStreams(store, found, streams) : found;
     const rows = positions.length === 0 ? [] : removable(store, positions, scope);
     if (!dryRun && rows.length > 0) remove(store, rows);
     return { rows, rest, kept: positions.length - rows.length };

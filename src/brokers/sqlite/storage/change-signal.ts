@@ -1,4 +1,4 @@
-import { closeSync, constants, type FSWatcher, openSync, watch, writeSync } from 'node:fs';
+import { closeSync, constants, type FSWatcher, fstatSync, openSync, watch, writeSync } from 'node:fs';
 import { Wakeup } from '../../../core/time/waiting.js';
 
 const POLL_MS = 500;
@@ -22,6 +22,15 @@ export class ChangeSignal {
   notify(): void {
     this.wake();
     this.tryFile((file) => writeSync(file, '.', 0));
+  }
+
+  /** Returns when any process last sent the signal, or 0 if that is unknown. */
+  lastSentAt(): number {
+    let time = 0;
+    this.tryFile((file) => {
+      time = fstatSync(file).mtimeMs;
+    });
+    return time;
   }
 
   async after(seenCount: number, signal: AbortSignal, limitMs?: number): Promise<void> {

@@ -5,7 +5,7 @@ import { ChangeSignal } from './change-signal.js';
 import { IN_MEMORY, openDatabase } from './database.js';
 import { isBusy, translate } from './errors.js';
 
-/** How long another process may hold the lock, with no commit, before evt stops waiting. */
+/** How long another process may hold the lock, with no commit or change signal, before evt stops waiting. */
 const STUCK_MS = 10_000;
 /** A transaction takes queued writes for up to `GROUP_MS`. A pause of `GAP_MS` then lets other processes write. */
 const GROUP_MS = 10;
@@ -157,7 +157,7 @@ export class Store {
       await retryWhileBusy(
         this.path,
         () => this.commitGroup(),
-        () => this.dataVersion(),
+        () => `${this.dataVersion()} ${this.changeSignal.lastSentAt()}`,
       ).catch((error: unknown) => {
         for (const job of this.jobs.splice(0)) job.reject(error);
       });

@@ -1,5 +1,5 @@
 import type { FoundEvent, IndexedAttribute } from '../../../../core/broker/tracking.js';
-import { metaOf, storedEvent } from '../event-format.js';
+import { isVersionMarker, metaOf, storedEvent } from '../event-format.js';
 import type { Store } from '../layout.js';
 import {
   bucketOf,
@@ -44,7 +44,7 @@ export class IdSearch {
     for await (const seqs of this.candidates({ attribute, hashes, byBucket, extent: await extentOf(this.store) })) {
       for await (const message of this.store.log.getEach(seqs.map((seq) => ({ seq })))) {
         const event = message && storedEvent(message);
-        if (!event || !wanted.has(event.text(attribute))) continue;
+        if (!event || !wanted.has(event.text(attribute)) || isVersionMarker(message)) continue;
         if (found.push({ json: event.json, ...metaOf(message) }) >= count) return found;
       }
     }

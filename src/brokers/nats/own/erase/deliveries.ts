@@ -1,0 +1,56 @@
+import type { Store } from '../layout.js';
+import { readAllStates, type StateDraft, type StateStores } from '../state-store.js';
+import { type DeliveryItem, itemOf, type StoredState } from '../subscription-state.js';
+import type { ErasedEvents } from './erased-events.js';
+
+/** Drops every subscription's leased and waiting deliveries of erased events and deleted letters, with their failures. */
+export async function dropDeliveries(store: Store, stateStores: StateStores, erased: ErasedEvents): Promise<void> {
+  for (const { definition } of await readAllStates(store)) {
+    const stateStore = stateStores(definition.name);
+    const parts = await stateStore.change((draft) => draft.subState && drop(store, draft, draft.subState, erased));
+    if (!parts?.length) continue;
+    await store.state.delete(parts, { overwrite: true });
+    await stateStore.change((draft) => {
+      if (!draft.subState) return;
+      draft.subState.partsToErase = draft.subState.partsToErase?.filter((seq) => !parts.includes(seq));
+      draft.change = 'quiet';
+    });
+  }
+}
+
+/** Returns the part messages to overwrite. They are also noted in the state, so that an interruption loses none. */
+async function drop(store: Store, draft: StateDraft, subState: StoredState, erased: ErasedEvents): Promise<number[]> {
+  const parts = subState.partsToErase ?? [];
+  const isDropped = async ({ position, letter, failures }: DeliveryItem) => {
+    const drops = (await erased.has(position)) || (letter !== undefined && !(await store.letters.get(letter)));
+    if (drops && failures) parts.push(failures);
+    return drops;
+  };
+  const remaining = async (items: DeliveryItem[]) => {
+    const kept: DeliveryItem[] = [];
+    for (const item of items) if (!(await isDropped(item))) kept.push(item);
+    return kept;
+  };
+  for (const [token, { slots }] of Object.entries(subState.leases)) {
+    for (const [index, slot] of slots.entries())
+      if (slot !== null && (await isDropped(itemOf(slot)))) slots[index] = null;
+    if (slots.every((slot) => slot === null)) delete subState.leases[token];
+  }
+  subState.waiting = await remaining(subState.waiting);
+  for (const bundle of [...subState.bundles]) {
+    const { seq, first, last, replays } = bundle;
+    if (replays === 0 && (await erased.within({ after: first - 1, through: last }, 1)).length === 0) continue;
+    const items = (await draft.fetchParts<DeliveryItem[]>([seq]))[0] as DeliveryItem[];
+    const kept = await remaining(items);
+    if (kept.length === items.length) continue;
+    subState.bundles.splice(subState.bundles.indexOf(bundle), 1);
+    subState.waiting.push(...kept);
+    draft.obsolete.push(seq);
+  }
+  // A cursor that stayed before the log's first message would report the erased events as trimmed before being read.
+  for (const [level, cursor] of subState.cursors.entries()) subState.cursors[level] = await erased.endOfRun(cursor, 1);
+  subState.partsToErase = parts;
+  // A new revision makes workers release what they have claimed and forget the pages that they have cached.
+  draft.revise();
+  return parts;
+}

@@ -1,0 +1,140 @@
+// JetStream can delete a message but cannot rewrite one, so what remains of an erased event is kept in records:
+//
+//   event POSITION   the event's erased JSON, arrival time and version
+//   block NUMBER     an `Entry` for each erased event in that block of positions
+//   blocks [STREAM]  the numbers of the blocks that have erased events, in the whole log or in one stream
+//
+// Every lookup names one subject, which stays quick however many documents share the state stream.
+import type { Records } from '../../../../core/broker/records.js';
+import type { IndexedAttribute } from '../../../../core/broker/tracking.js';
+import { erasedJson } from '../../../../core/events/erased.js';
+import type { Range } from '../../../../core/subscriptions/cursors.js';
+import type { Message } from '../../wire/message.js';
+import { handlingOf, restoredMessage, storedEvent } from '../event-format.js';
+import { hashOf } from '../ids/format.js';
+import type { Store } from '../layout.js';
+import { natsRecords, recordOf, recordSubject } from '../records.js';
+
+const SPACE = 'erased';
+const BLOCK_SIZE = 2048;
+const HASHED = ['stream', 'id', 'correlationid', 'causationid'] as const;
+
+/** An erased event's position, then a hash of each `HASHED` attribute. */
+type Entry = [position: number, ...hashes: number[]];
+
+const blockOf = (position: number) => Math.floor(position / BLOCK_SIZE);
+const blocksKey = (stream: string | undefined) => (stream === undefined ? 'blocks' : `blocks ${stream}`);
+
+/** Adds items to the lists in records. Each list stays sorted by its items' first numbers, without repeats. */
+async function addToLists(records: Records, additions: [key: string, item: number[]][]): Promise<void> {
+  const byKey = new Map<string, number[][]>();
+  for (const [key, item] of additions) byKey.set(key, [...(byKey.get(key) ?? []), item]);
+  const add = async ([key, items]: [string, number[][]]): Promise<void> => {
+    const stored = await records.get(SPACE, key);
+    const all: number[][] = [...JSON.parse(stored?.value ?? '[]'), ...items];
+    const sorted = [...new Map(all.map((item) => [item[0], item])).values()].sort(([a = 0], [b = 0]) => a - b);
+    const write = { space: SPACE, key, value: JSON.stringify(sorted), ifRevision: stored?.revision ?? 0 };
+    if (write.value !== stored?.value && !(await records.write(write))) return add([key, items]);
+  };
+  await Promise.all([...byKey].map(add));
+}
+
+/** Stores what remains of these log messages. A list is written only after everything that it refers to. */
+export async function recordErased(store: Store, messages: Message[]): Promise<void> {
+  const records = natsRecords(store);
+  const entries: [string, Entry][] = [];
+  const blocks: [string, number[]][] = [];
+  const writes = messages.map((message) => {
+    const { seq, time } = message;
+    const event = storedEvent(message);
+    entries.push([`block ${blockOf(seq)}`, [seq, ...HASHED.map((name) => hashOf(event.text(name)))]]);
+    for (const stream of new Set([undefined, event.text('stream')])) blocks.push([blocksKey(stream), [blockOf(seq)]]);
+    const value = JSON.stringify({ json: erasedJson(event), time, version: handlingOf(message).version });
+    return records.write({ space: SPACE, key: `event ${seq}`, value });
+  });
+  await Promise.all(writes);
+  await addToLists(records, entries);
+  await addToLists(records, blocks);
+}
+
+/** The erased events of the log, or of one event-sourced stream, as they were when `read` was called. */
+export class ErasedEvents {
+  private latest: { block: number; entries: Entry[] } | undefined;
+
+  static async read(store: Store, stream?: string): Promise<ErasedEvents> {
+    const blocks: number[][] = JSON.parse((await natsRecords(store).get(SPACE, blocksKey(stream)))?.value ?? '[]');
+    return new ErasedEvents(store, blocks.flat(), stream);
+  }
+
+  private constructor(
+    private readonly store: Store,
+    private readonly blocks: number[],
+    private readonly stream: string | undefined,
+  ) {}
+
+  get isEmpty(): boolean {
+    return this.blocks.length === 0;
+  }
+
+  async has(position: number): Promise<boolean> {
+    return (await this.within({ after: position - 1, through: position }, 1)).length > 0;
+  }
+
+  /** Returns the first `count` erased positions in a range. */
+  within({ after, through }: Range, count: number): Promise<number[]> {
+    const blocks = this.blocks.filter((block) => block >= blockOf(after + 1) && block <= blockOf(through));
+    const isInStream = (hash?: number) => this.stream === undefined || hash === hashOf(this.stream);
+    return this.search(
+      blocks,
+      count,
+      ([position, hash]) => position > after && position <= through && isInStream(hash),
+    );
+  }
+
+  /** Returns the positions whose attribute may have one of the values. */
+  withValue(attribute: IndexedAttribute, values: string[], count: number): Promise<number[]> {
+    const hashes = new Set<number | undefined>(values.filter(Boolean).map(hashOf));
+    const column = 1 + HASHED.indexOf(attribute);
+    return this.search(this.blocks, count, (entry) => hashes.has(entry[column]));
+  }
+
+  /** Moves from `position` in the direction of `step` for as long as the next position is erased. */
+  async endOfRun(position: number, step: 1 | -1): Promise<number> {
+    for (let end = position; ; ) {
+      const block = blockOf(end + step);
+      const erased = new Set(this.blocks.includes(block) ? (await this.entriesOf(block)).map(([at]) => at) : []);
+      if (!erased.has(end + step)) return end;
+      while (erased.has(end + step)) end += step;
+    }
+  }
+
+  async count(): Promise<number> {
+    let count = 0;
+    for (const block of this.blocks) count += (await this.entriesOf(block)).length;
+    return count;
+  }
+
+  /** Returns the erased events as messages of the log. */
+  async messagesAt(positions: number[]): Promise<Message[]> {
+    const lookups = positions.map((position) => ({ last_by_subj: recordSubject(SPACE, `event ${position}`) }));
+    return (await this.store.state.getAll(lookups)).flatMap((found, index) => {
+      const record = recordOf(found);
+      return record ? restoredMessage({ ...JSON.parse(record.value), seq: positions[index] }) : [];
+    });
+  }
+
+  private async search(blocks: number[], count: number, matches: (entry: Entry) => boolean): Promise<number[]> {
+    const found: number[] = [];
+    for (const block of blocks)
+      for (const entry of await this.entriesOf(block))
+        if (matches(entry) && found.push(entry[0]) >= count) return found;
+    return found;
+  }
+
+  private async entriesOf(block: number): Promise<Entry[]> {
+    if (this.latest?.block === block) return this.latest.entries;
+    const entries: Entry[] = JSON.parse((await natsRecords(this.store).get(SPACE, `block ${block}`))?.value ?? '[]');
+    this.latest = { block, entries };
+    return entries;
+  }
+}

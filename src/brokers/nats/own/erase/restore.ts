@@ -1,0 +1,59 @@
+// Shows erased events to readers at their own positions, although their messages have been deleted from the log.
+import type { LogScope, Start } from '../../../../core/broker/log.js';
+import type { FoundEvent, IndexedAttribute } from '../../../../core/broker/tracking.js';
+import type { Range } from '../../../../core/subscriptions/cursors.js';
+import { resolveStart } from '../../wire/read-log.js';
+import type { Scanned } from '../../wire/scanner.js';
+import { handlingOf, metaOf, storedEvent } from '../event-format.js';
+import { type Store, streamSubject } from '../layout.js';
+import { ErasedEvents } from './erased-events.js';
+
+const RESTORED_AT_ONCE = 500;
+
+/** Adds the erased events to a page. A message that an interrupted erase left in the log is shown as it is. */
+export async function withErased(erased: ErasedEvents, after: number, page: Scanned): Promise<Scanned> {
+  const range: Range = { after, through: page.reached };
+  const positions = await erased.within(range, RESTORED_AT_ONCE);
+  if (positions.length === 0) return page;
+  const reached = positions.length === RESTORED_AT_ONCE ? (positions.at(-1) as number) : page.reached;
+  const stored = page.messages.filter(({ seq }) => seq <= reached);
+  const present = new Set(stored.map(({ seq }) => seq));
+  const restored = await erased.messagesAt(positions.filter((position) => !present.has(position)));
+  return { messages: [...stored, ...restored].sort((a, b) => a.seq - b.seq), reached };
+}
+
+/** Adds the erased events that have one of the values to the events that were found in the log. */
+export async function findWithErased(
+  store: Store,
+  found: FoundEvent[],
+  { attribute, values, count }: { attribute: IndexedAttribute; values: string[]; count: number },
+): Promise<FoundEvent[]> {
+  const erased = await ErasedEvents.read(store);
+  const present = new Set(found.map(({ position }) => Number(position)));
+  const wanted = new Set<string | undefined>(values);
+  const positions = (await erased.withValue(attribute, values, count)).filter((position) => !present.has(position));
+  const restored = (await erased.messagesAt(positions))
+    .filter((message) => wanted.has(storedEvent(message).text(attribute)))
+    .map((message) => ({ json: storedEvent(message).json, ...metaOf(message) }));
+  return [...found, ...restored].sort((a, b) => Number(a.position) - Number(b.position)).slice(0, count);
+}
+
+/** Whether messages other than erased ones are missing. The server does not record which subjects they had. */
+export async function wasTrimmed(store: Store, { stream }: LogScope, start: Start): Promise<boolean> {
+  const { first_seq, last_seq, last_ts, first_ts, messages } = (await store.log.info()).state;
+  const erased = await ErasedEvents.read(store);
+  if (last_seq - messages <= (await erased.count())) return false;
+  if (stream !== undefined) return !(await isWhole(store, stream));
+  if (typeof start === 'object' && 'time' in start) return start.time <= Date.parse(messages > 0 ? first_ts : last_ts);
+  const after = await resolveStart(store.log, start, last_seq);
+  return after === 0 || after < (await erased.endOfRun(first_seq, -1)) - 1;
+}
+
+/** Whether a stream still has its first event, which is the one that trimming removes first. */
+async function isWhole(store: Store, stream: string): Promise<boolean> {
+  const first = await store.log.next(0, streamSubject(stream));
+  if (!first) return false;
+  const erased = await ErasedEvents.read(store, stream);
+  const version = handlingOf(first).version ?? 0;
+  return (await erased.within({ after: 0, through: first.seq }, version + 1)).length >= version;
+}

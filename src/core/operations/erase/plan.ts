@@ -1,0 +1,97 @@
+import type { Broker } from '../../broker/broker.js';
+import type { Position } from '../../broker/log.js';
+import type { Erasure } from '../../broker/maintenance.js';
+import { Spool } from '../../dead-letters/spool.js';
+import { EvtError, invalid } from '../../errors.js';
+import type { StoredEvent } from '../../events/stored-event.js';
+import { requireStream } from '../../streams/read.js';
+import { ProjectorSearch } from './projectors.js';
+import { type EraseRequest, EraseSelection } from './select.js';
+
+const MAX_SHOWN = 20;
+/** A batch is one transaction, which must stay short. */
+const BATCH_SIZE = 200;
+
+/** Names a selected event or letter, with only those attributes that erasing keeps. */
+export interface Selected {
+  position?: Position | undefined;
+  letter?: string | undefined;
+  type: string;
+  id: string;
+}
+
+export interface ErasePlan {
+  /** Which conditions were given. Their values are left out, because they may be the secret. */
+  selectedBy: string[];
+  events: number;
+  letters: number;
+  alreadyErased: number;
+  unknownIds: string[];
+  /** The first few events, and the first few letters. */
+  shown: Selected[];
+  projectors: ProjectorSearch;
+  /** One `Erasure` a page, as JSON. The caller closes the spool. */
+  batches: Spool;
+}
+
+export async function planErase(
+  broker: Broker,
+  request: EraseRequest,
+  onProgress: ((soFar: ErasePlan) => void) | undefined,
+  signal: AbortSignal,
+): Promise<ErasePlan> {
+  const selectedBy = Object.entries(request).flatMap(([name, value]) => (value === undefined ? [] : [name]));
+  if (selectedBy.length === 0) throw invalid('Say which events to erase', 'Give --id, --where or --stream.');
+  if (!broker.maintenance?.erase) throw cannotErase(broker);
+  if (request.stream !== undefined) await requireStream(broker, request.stream);
+  const plan: ErasePlan = {
+    selectedBy,
+    events: 0,
+    letters: 0,
+    alreadyErased: 0,
+    unknownIds: [],
+    shown: [],
+    projectors: await ProjectorSearch.on(broker),
+    batches: new Spool(),
+  };
+  const selection = new EraseSelection(broker, request, signal);
+  const batch: Erasure = { positions: [], letters: [] };
+  const endBatch = async () => {
+    if (batch.positions.length + batch.letters.length === 0) return;
+    plan.batches.add(JSON.stringify(batch));
+    batch.letters.length = 0;
+    await plan.projectors.check(batch.positions.splice(0));
+  };
+  const add = async (count: number, { type, id }: StoredEvent, place: Pick<Selected, 'position' | 'letter'>) => {
+    if (count <= MAX_SHOWN) plan.shown.push({ ...place, type, id });
+    if (place.position !== undefined) batch.positions.push(place.position);
+    if (place.letter !== undefined) batch.letters.push(place.letter);
+    if (batch.positions.length + batch.letters.length >= BATCH_SIZE) await endBatch();
+  };
+  try {
+    // Copies go before their originals, so that a run after an interruption still finds every copy that is left.
+    for await (const page of selection.letters())
+      for (const { id, event } of page) await add(++plan.letters, event, { letter: id });
+    for (const pages of [selection.reports(), selection.events()]) {
+      await endBatch();
+      for await (const page of pages) {
+        for (const { position, event } of page) await add(++plan.events, event, { position });
+        onProgress?.(plan);
+      }
+    }
+    await endBatch();
+    if (signal.aborted) throw new EvtError('failed', 'Interrupted. Nothing was changed.');
+  } catch (error) {
+    plan.batches.close();
+    throw error;
+  }
+  return { ...plan, alreadyErased: selection.alreadyErased, unknownIds: [...selection.unknownIds] };
+}
+
+function cannotErase({ traits }: Broker): EvtError {
+  return new EvtError('unsupported', `Cannot erase events on ${traits.name}`, {
+    hint: traits.foreign
+      ? "Delete the message with that broker's own tools. evt dlq purge removes a dead letter, and evt erase on the embedded store removes the letters that were taken into it."
+      : 'Upgrade the evt that runs the server.',
+  });
+}

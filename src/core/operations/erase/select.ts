@@ -1,0 +1,128 @@
+// Filters are evaluated in this process, so a secret in `where` never reaches a broker.
+import { type Broker, methodOf, partOf } from '../../broker/broker.js';
+import type { Meta } from '../../broker/log.js';
+import type { LetterCopy } from '../../broker/maintenance.js';
+import { isErased } from '../../events/erased.js';
+import { eventsOf, StoredEvent } from '../../events/stored-event.js';
+import type { EventTest } from '../../filters/filter.js';
+import { compileSelection } from '../../filters/selection.js';
+import { tail } from '../../reading/tail.js';
+import { VALIDATION_FAILED } from '../../validation/refusal.js';
+
+/** An event is selected if it meets every condition that is given. */
+export interface EraseRequest {
+  ids?: string[] | undefined;
+  where?: string | undefined;
+  stream?: string | undefined;
+}
+
+export interface LoggedEvent extends Meta {
+  event: StoredEvent;
+}
+
+/** The event that a letter or a validation report was made from. */
+interface Original {
+  id: string;
+  /** Undefined for an edited letter, whose source may have been changed. */
+  source?: string | undefined;
+}
+
+/** Each lookup returns whole events, so few are made at once. */
+const LOOKUPS_AT_ONCE = 16;
+const MAX_WITH_THOSE_IDS = 1000;
+
+function originalOfLetter({ isEdited }: LetterCopy, event: StoredEvent): Original {
+  return isEdited ? { id: event.text('causationid') ?? event.id } : { id: event.id, source: event.text('source') };
+}
+
+function originalOfReport({ data }: StoredEvent): Original {
+  const { id, source } = Object(data) as Record<string, unknown>;
+  return { id: String(id), source: String(source) };
+}
+
+/** Finds the events that a request selects, and the letters and validation reports that were made from them. */
+export class EraseSelection {
+  /** The requested ids that nothing has matched so far. */
+  readonly unknownIds: Set<string>;
+  alreadyErased = 0;
+  private readonly ids: Set<string> | undefined;
+  private readonly meetsConditions: EventTest | undefined;
+
+  constructor(
+    private readonly broker: Broker,
+    private readonly request: EraseRequest,
+    private readonly signal: AbortSignal,
+  ) {
+    const { ids, where, stream } = request;
+    this.ids = ids && new Set(ids);
+    this.unknownIds = new Set(ids);
+    this.meetsConditions = compileSelection({ patterns: ['*'], where, stream });
+  }
+
+  async *letters(): AsyncGenerator<(LetterCopy & { event: StoredEvent })[]> {
+    const read = methodOf(this.broker, 'maintenance', 'letterCopies', 'erase events');
+    let after: string | undefined;
+    do {
+      const { letters, resumeAfter } = await read({ after });
+      const page = letters.map((letter) => ({ ...letter, event: StoredEvent.of(letter.json) }));
+      const ofLog = page.filter(({ isOutsideLog, event }) => !isOutsideLog && this.selects(event));
+      const outside = page.filter(({ isOutsideLog }) => isOutsideLog);
+      yield [...ofLog, ...(await this.withCopies(outside, (letter) => originalOfLetter(letter, letter.event)))];
+      after = resumeAfter;
+    } while (after !== undefined && !this.signal.aborted);
+  }
+
+  /** Yields the selected `evt.validation_failed` events. Such a report can quote the event that it refused. */
+  async *reports(): AsyncGenerator<LoggedEvent[]> {
+    for await (const page of this.read({ patterns: [VALIDATION_FAILED] }))
+      yield this.unerased(await this.withCopies(page, ({ event }) => originalOfReport(event)));
+  }
+
+  async *events(): AsyncGenerator<LoggedEvent[]> {
+    for await (const page of this.read({ stream: this.request.stream }))
+      yield this.unerased(page.filter(({ event }) => this.selects(event) && event.type !== VALIDATION_FAILED));
+  }
+
+  private async *read(scope: { patterns?: string[]; stream?: string | undefined }): AsyncGenerator<LoggedEvent[]> {
+    for await (const { lines, meta } of await tail(this.broker, { ...scope, follow: false, meta: true }, this.signal))
+      yield eventsOf(lines).map((event, index) => ({ ...(meta?.[index] as Meta), event }));
+  }
+
+  private unerased(selected: LoggedEvent[]): LoggedEvent[] {
+    const left = selected.filter(({ event }) => !isErased(event));
+    this.alreadyErased += selected.length - left.length;
+    return left;
+  }
+
+  private selects(event: StoredEvent): boolean {
+    return (this.meetsConditions?.(event) ?? true) && (!this.ids || this.hasId(event.id));
+  }
+
+  private hasId(id: string): boolean {
+    this.unknownIds.delete(id);
+    return this.ids?.has(id) === true;
+  }
+
+  /** Keeps the items that are selected themselves, or whose original is. */
+  private async withCopies<Item extends { event: StoredEvent }>(
+    items: Item[],
+    originalOf: (item: Item) => Original,
+  ): Promise<Item[]> {
+    const kept = new Set(items.filter(({ event }) => this.selects(event)));
+    const rest = items.filter((item) => !kept.has(item)).map((item) => ({ item, ...originalOf(item) }));
+    // An id alone needs no lookup, so it also finds the copies of an event that the log never had.
+    if (!this.meetsConditions) return [...kept, ...rest.filter(({ id }) => this.hasId(id)).map(({ item }) => item)];
+    const tracking = partOf(this.broker, 'tracking', 'erase events');
+    while (rest.length > 0 && !this.signal.aborted) {
+      const some = rest.splice(0, LOOKUPS_AT_ONCE);
+      const ids = some.map(({ id }) => id);
+      for (const { json } of await tracking.find('id', ids, MAX_WITH_THOSE_IDS)) {
+        const original = StoredEvent.of(json);
+        if (!this.selects(original)) continue;
+        for (const { item, id, source } of some)
+          if (id === original.id && (source === undefined || source === original.text('source'))) kept.add(item);
+      }
+    }
+    return [...kept];
+  }
+}
