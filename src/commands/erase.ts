@@ -53,7 +53,7 @@ async function previewOf(context: Context, plan: ErasePlan): Promise<string> {
     unshown > 0 && `  and ${formatCount(unshown)} more`,
     alreadyErased > 0 && `Already erased: ${counted(alreadyErased, 'event')}.`,
     shown.length === 0 && alreadyErased === 0 && 'No event or dead letter matches.',
-    events > 0 && 'Each event loses its data, subject and extensions, and is never delivered again.',
+    events > 0 && 'Each event loses its data, subject and extensions. Its pending deliveries are dropped.',
     events > 0 && 'Its id, source, type, time, stream, position and links to other events stay.',
     letters > 0 && 'The dead letters are deleted, with their history.',
     ...rebuildAdvice(context, plan.projectors.names),

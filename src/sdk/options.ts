@@ -39,6 +39,8 @@ export interface OnOptions extends RetryOptions {
   from?: string | Date;
   /** Within this process, a handler with a higher number starts first. */
   priority?: number;
+  /** Also handles the events that `evt erase` has emptied. They have no data, and `evterased` is true. */
+  includeErased?: boolean;
   concurrency?: number;
   ordered?: boolean;
   timeout?: Duration;
@@ -92,6 +94,7 @@ export const ON_OPTIONS = [
   'correlationId',
   'from',
   'priority',
+  'includeErased',
   ...SETTING_OPTIONS,
 ];
 const RETRY_OPTIONS = ['maxAttempts', 'backoff', 'initialDelay', 'maxDelay'];

@@ -33,6 +33,7 @@ export interface ProcessorPlan {
   declaration: Declaration;
   startFrom: StartFrom | undefined;
   allowPruned?: boolean | undefined;
+  includeErased: boolean | undefined;
   handlerFor(broker: Broker): Handler;
   stopAfter: ((attempt: Attempt) => unknown) | undefined;
 }
@@ -96,6 +97,7 @@ export class LiveProcessor implements Processor {
       if (run.over) return;
       run.live = new LiveSubscription(session, {
         declare: () => plan.declaration,
+        includeErased: plan.includeErased,
         handlerFor: (_, broker) => this.stopping(plan.handlerFor(broker), run),
       });
       await run.live.ready;

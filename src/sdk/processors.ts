@@ -67,7 +67,7 @@ export interface Processing {
 
 const IN_ORDER = { ordered: true, strategy: 'fifo' } as const;
 const PROCESSOR_OPTIONS = [
-  ...['name', 'canHandle', 'stream', 'category', 'where', 'source', 'from', 'startFrom', 'stopAfter'],
+  ...['name', 'canHandle', 'stream', 'category', 'where', 'source', 'from', 'startFrom', 'stopAfter', 'includeErased'],
   ...SETTING_OPTIONS.filter((option) => option !== 'concurrency' && !(option in IN_ORDER)),
 ];
 
@@ -92,6 +92,7 @@ function planOf<Event>(
   return {
     declaration: { name, role, ...selection, from: startOf(options.from), layers },
     startFrom,
+    includeErased: options.includeErased,
     stopAfter: stopAfter && ((attempt) => stopAfter(attempt.event as Event, new AttemptContext(attempt, name))),
   };
 }

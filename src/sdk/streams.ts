@@ -46,6 +46,8 @@ export interface Aggregate<State> extends StreamPlace {
 }
 
 export interface AggregateOptions<State, Event = CloudEvent> extends VersionRange {
+  /** Also gives `evolve` the events that `evt erase` has emptied. */
+  includeErased?: boolean;
   initialState(): State;
   evolve(state: State, event: StreamEvent<Event>): State;
 }
@@ -110,7 +112,7 @@ export function streamMethods(session: Session): StreamMethods {
     },
 
     async aggregateStream(stream, options) {
-      checkOptions(options, ['initialState', 'evolve', 'from', 'to'], 'aggregateStream()');
+      checkOptions(options, ['initialState', 'evolve', 'from', 'to', 'includeErased'], 'aggregateStream()');
       checkFunctions(options, ['initialState', 'evolve'], 'aggregateStream()');
       let state = options.initialState();
       let next = Number(options.from ?? 0);
@@ -121,12 +123,13 @@ export function streamMethods(session: Session): StreamMethods {
         });
       const place = await read(stream, options, (event: StreamEvent) => {
         if (event.metadata.streamVersion !== next) throw gap();
-        if (event.evterased) return void erased.push(next++);
+        if (event.evterased) erased.push(next);
+        next++;
+        if (event.evterased && !options.includeErased) return;
         const before = state;
         state = options.evolve(before, event as never);
         if ((state === undefined && before !== undefined) || state instanceof Promise)
           throw invalid(`evolve() must return the state itself, and did not for ${event.type}`);
-        next++;
       });
       if (place.version !== 'none' && next <= place.version) throw gap();
       return { ...place, state, ...(erased.length > 0 && { erased }) };

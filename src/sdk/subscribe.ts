@@ -96,6 +96,7 @@ export function subscribeMethods(session: Session): LooseSubscribing {
     const subscription = new LiveSubscription(session, {
       declare,
       rank,
+      includeErased: options.includeErased,
       handlerFor: (name) => (attempt) =>
         handler(attempt.stored.data as never, new AttemptContext(attempt, name) as never),
     });

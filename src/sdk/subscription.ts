@@ -39,6 +39,7 @@ export interface SubscriptionPlan {
   declare(): Declaration;
   handlerFor(name: string, broker: Broker): Handler;
   rank?: number | undefined;
+  includeErased?: boolean | undefined;
 }
 
 export class LiveSubscription implements Subscription {
@@ -122,6 +123,7 @@ export class LiveSubscription implements Subscription {
       handler: this.plan.handlerFor(name, broker),
       accepts: selectionOf(fresh),
       rank: this.plan.rank,
+      includeErased: this.plan.includeErased,
       recreate: temporary
         ? (after) => declareSubscription(broker, { ...declaration, from: { after } }, fresh)
         : undefined,

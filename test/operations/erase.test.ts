@@ -148,6 +148,32 @@ describe.each(BROKERS)('erase on %s', (name, startBroker) => {
     expect(await json('wait Order.created --from beginning', options)).toMatchObject([{ id: 'c' }]);
   });
 
+  it('shows erased events once each, in order, to the code that asks for them', async () => {
+    const { url, broker, options } = await setUp();
+    const { on, projector, aggregateStream } = client({ url });
+    const stream = 'user-1';
+    await subscribe(broker, 'earlier');
+    await publish(broker, [secret('a', { stream }), event('b', { stream }), secret('c', { stream }), secret('d')]);
+    await erase(broker, { where: WHERE });
+    const label = ({ id, evterased, data }) => (evterased && data === undefined ? `${id} erased` : id);
+    const folding = { includeErased: true, initialState: () => [], evolve: (seen, event) => [...seen, label(event)] };
+    const expected = ['a erased', 'b', 'c erased', 'd erased'];
+
+    expect((await aggregateStream(stream, folding)).state).toEqual(expected.slice(0, 3));
+    const history = projector({ name: 'history', documentId: () => 'all', ...folding });
+    await expect.poll(() => history.get('all')).toEqual(expected);
+    const seen = [];
+    const failingOnce = (_, { event, attempt, replay }) => {
+      if (event.id === 'a' && attempt === 1) throw new Error('Try again');
+      if (event.id === 'd' && !replay) throw new PermanentError('Not yet');
+      seen.push(label(event));
+    };
+    on('*', failingOnce, { name: 'earlier', includeErased: true, ordered: true, initialDelay: 1 });
+    await expect.poll(() => letters(broker)).toHaveLength(1);
+    await ok('dlq replay earlier --yes', options);
+    await expect.poll(() => seen).toEqual(expected);
+  });
+
   it('finds edited, resolved and imported letters, and the validation reports of an event', async () => {
     const { broker, folder, options } = await setUp();
     await subscribe(broker, 'billing', { patterns: ['Order.*'] });

@@ -40,6 +40,8 @@ export interface WorkerOptions {
   handler: Handler;
   /** The events that the handler accepts. Other events of the subscription stay pending for other workers. */
   accepts?: Selection | undefined;
+  /** Gives erased events to the handler. By default they count as handled, since a handler expects data. */
+  includeErased?: boolean | undefined;
   /** Overrides the subscription's concurrency for this worker only. */
   concurrency?: number | undefined;
   /** The worker's priority within its process. A worker with a higher rank starts its handlers first. */
@@ -258,7 +260,7 @@ export class Worker {
     this.leases.add(lease);
     const attempts: Attempt[] = [];
     for (const [index, stored] of eventsOf(claimed.lines).entries()) {
-      if (isErased(stored)) lease.record({ index, kind: 'done' });
+      if (isErased(stored) && !this.options.includeErased) lease.record({ index, kind: 'done' });
       else if (this.accepts && !this.accepts(stored)) lease.record({ index, kind: 'decline' });
       else attempts.push(new Attempt(stored, lease, index, claimed.notes[index]));
     }

@@ -18,7 +18,7 @@ export interface CloudEvent<Data = unknown, Type extends string = string> {
   priority?: string;
   stream?: string;
   target?: string;
-  /** Set once `evt erase` has removed the event's data. Handlers never receive such an event. */
+  /** Set once `evt erase` has removed the event's data. A handler receives such an event only with `includeErased`. */
   evterased?: true;
   [extension: string]: unknown;
 }

@@ -74,11 +74,11 @@ export class ClaimCache {
     // A subject filter is valid only for the range that it was chosen for. Elsewhere it could miss events.
     if (reader?.selection !== key || after < reader.after || after >= reader.through) {
       if (through - after < WORTH_FILTERING || recent.has(after)) return recent.read(span);
-      const { log } = this.stateStore.store;
-      const filter = await filterFor(log, selection, levels, span);
+      const { store } = this.stateStore;
+      const filter = await filterFor(store.log, selection, levels, span);
       const kept = reader?.pages.filter === filter ? reader?.pages : undefined;
       if (!kept) reader?.pages.close();
-      reader = { after, through, selection: key, pages: kept ?? new PageCache(log, filter) };
+      reader = { after, through, selection: key, pages: kept ?? new PageCache(store, filter) };
       this.levelReaders.set(String(levels), reader);
     }
     return reader.pages.read({

@@ -6,6 +6,7 @@ import { newId } from '../../../core/events/prepare.js';
 import { linesOf } from '../../../core/events/stored-event.js';
 import { resolveSettings } from '../../../core/subscriptions/settings.js';
 import type { ClaimCache } from './claim-cache.js';
+import { firstPosition } from './erase/restore.js';
 import { digest } from './layout.js';
 import { emptyOutbox } from './outbox.js';
 import { LeaseSelection } from './select-lease.js';
@@ -67,7 +68,8 @@ export async function claim(
       endLongRead ??= longReads.tryAcquire();
       if (!endLongRead) return 'needs a read slot';
     }
-    subState.trimmed = trimmedOf(subState, first);
+    if (Math.min(...subState.cursors) < first - 1)
+      subState.trimmed = trimmedOf(subState, await firstPosition(store, first));
     const leaseSelection = new LeaseSelection(
       { store, cache, settings, mark: declineMark(worker), limit, heads },
       draft,

@@ -20,7 +20,7 @@ export function natsDelivery(store: Store, stateStores: StateStores): Delivery {
   const caches = new Map<string, { cache: ClaimCache; seenAt: number }>();
   const readers: SharedReaders = {
     announcements: new Announcements(store.client),
-    recent: new PageCache(store.log),
+    recent: new PageCache(store),
     longReads: new Semaphore(LONG_READS_AT_ONCE),
   };
   const forget = (id: string) => {

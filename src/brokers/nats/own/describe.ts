@@ -3,6 +3,7 @@ import { activePause, type SubscriptionInfo } from '../../../core/broker/subscri
 import { hasExited } from '../../../core/delivery/process-identity.js';
 import { type Backlog, countBacklogs, sumOf } from './backlog.js';
 import { WORKER_TIMEOUT_MS } from './delivery.js';
+import { firstPosition } from './erase/restore.js';
 import type { Store } from './layout.js';
 import { LetterCounter, type LetterCounts } from './letter-counts.js';
 import { unreadRanges } from './selection-ranges.js';
@@ -31,6 +32,7 @@ export class SubscriptionDescriber {
     const [log, letters] = await Promise.all([this.store.log.info(), this.store.letters.info()]);
     const backlogs = await this.backlogs(subStates, log.state);
     const letterCounts = await this.letterCounts.count(subStates, letters.state);
+    const firstInLog = await firstPosition(this.store, log.state.first_seq);
     const firsts = subStates.map((subState, index) => firstPending(subState, backlogs[index] as Backlog));
     const untimed = [...new Set(firsts.flatMap((first) => (first && first.time === undefined ? [first.seq] : [])))];
     const times = new Map<number, number | undefined>();
@@ -43,7 +45,7 @@ export class SubscriptionDescriber {
         ...countsOf(subState, backlogs[index] as Backlog, letterCounts[index] as LetterCounts),
         oldestPendingAt: (first && (first.time ?? times.get(first.seq))) ?? queued.first?.time ?? null,
         position: String(Math.min(log.state.last_seq, (first?.seq ?? Number.POSITIVE_INFINITY) - 1)),
-        dropped: droppedOf(subState, log.state.first_seq),
+        dropped: droppedOf(subState, firstInLog),
       };
     });
   }

@@ -8,6 +8,7 @@ import type { Failure } from '../../../core/broker/delivery.js';
 import { NEWLINE } from '../../../core/json/characters.js';
 import type { Settings } from '../../../core/subscriptions/settings.js';
 import { headerLines, type Message, type Outgoing } from '../wire/message.js';
+import { eventsAt } from './erase/restore.js';
 import { storedEvent } from './event-format.js';
 import { digest, type Store, tokenOf } from './layout.js';
 
@@ -110,7 +111,7 @@ export function letterMessage({ client }: Store, status: LetterStatus, letter: S
 /** Reads the event from the log for each letter that was stored without a copy. */
 export async function withEvents(store: Store, letters: StoredLetter[]): Promise<void> {
   const bare = letters.filter(({ json }) => json === undefined);
-  const found = await store.log.getAll(bare.map((letter) => ({ seq: positionOf(letter) })));
+  const found = await eventsAt(store, bare.map(positionOf));
   for (const [index, letter] of bare.entries()) letter.json = found[index] && storedEvent(found[index]).json;
 }
 

@@ -2,7 +2,9 @@ import { type Limit, PAGE } from '../../../core/broker/limit.js';
 import type { Range } from '../../../core/subscriptions/cursors.js';
 import { Semaphore } from '../../../core/time/semaphore.js';
 import { type Scanned, Scanner } from '../wire/scanner.js';
-import type { Stream } from '../wire/stream.js';
+import { ErasedEvents } from './erase/erased-events.js';
+import { withErased } from './erase/restore.js';
+import type { Store } from './layout.js';
 
 const LIMIT: Limit = { count: 64, bytes: 6 * 1024 * 1024 };
 
@@ -13,10 +15,10 @@ export class PageCache {
   private readonly kept: (Scanned & { after: number; bytes: number })[] = [];
 
   constructor(
-    private readonly log: Stream,
+    private readonly store: Store,
     readonly filter?: string,
   ) {
-    this.scanner = new Scanner(log, { filter });
+    this.scanner = this.newScanner();
   }
 
   has(after: number): boolean {
@@ -31,13 +33,23 @@ export class PageCache {
   forget(): Promise<void> {
     return this.fetchLock.run(async () => {
       this.close();
-      this.scanner = new Scanner(this.log, { filter: this.filter });
+      this.scanner = this.newScanner();
     });
   }
 
   close(): void {
     this.scanner.close();
     this.kept.length = 0;
+  }
+
+  private newScanner(): Scanner {
+    const { store, filter } = this;
+    let erased: ErasedEvents | undefined;
+    const restore = async (after: number, page: Scanned) => {
+      erased ??= await ErasedEvents.read(store);
+      return withErased(store, erased, after, page);
+    };
+    return new Scanner(store.log, { filter, restore });
   }
 
   private pageAfter(after: number): Scanned | undefined {

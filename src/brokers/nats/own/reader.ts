@@ -6,7 +6,7 @@ import { type LogView, openPages } from '../wire/read-log.js';
 import type { Scanned } from '../wire/scanner.js';
 import { versionOf } from './append.js';
 import { ErasedEvents } from './erase/erased-events.js';
-import { wasTrimmed, withErased } from './erase/restore.js';
+import { firstPosition, wasTrimmed, withErased } from './erase/restore.js';
 import { isVersionMarker, linesOfEntries, metaOf, storedEvent } from './event-format.js';
 import { categoryFilter, KEYED, type Store, streamSubject, TYPED, typeOfSubject } from './layout.js';
 import { NameIndex } from './name-index.js';
@@ -17,11 +17,13 @@ export function natsReader(store: Store): Reader {
   return {
     async open(query, limit, signal) {
       const erased = await ErasedEvents.read(store, query.stream);
-      const restore = erased.isEmpty ? undefined : (after: number, page: Scanned) => withErased(erased, after, page);
+      const restore = erased.isEmpty
+        ? undefined
+        : (after: number, page: Scanned) => withErased(store, erased, after, page);
       const view: LogView<Pick<Page, 'lines' | 'count' | 'meta'>> = {
         stream: log,
         history: async (range) => ({ filter: await filterFor(log, query, PRIORITY_LEVELS, range), restore }),
-        firstPosition: async (first) => (first <= 1 ? first : (await ErasedEvents.read(store)).endOfRun(first, -1)),
+        firstPosition: (firstStored) => firstPosition(store, firstStored),
         live: { filter: keyedFilter(query) },
         render(read) {
           const messages = read.filter((message) => !isVersionMarker(message));

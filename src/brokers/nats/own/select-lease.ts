@@ -1,5 +1,6 @@
 import type { DeliveryNote, Failure } from '../../../core/broker/delivery.js';
 import type { Limit } from '../../../core/broker/limit.js';
+import { isErased } from '../../../core/events/erased.js';
 import { NORMAL_LEVEL } from '../../../core/events/priority.js';
 import { StoredEvent } from '../../../core/events/stored-event.js';
 import { levelsByCursor, PRIORITY_LEVELS } from '../../../core/subscriptions/cursors.js';
@@ -7,7 +8,8 @@ import type { Settings } from '../../../core/subscriptions/settings.js';
 import type { Message } from '../wire/message.js';
 import { GETS_AT_ONCE } from '../wire/stream.js';
 import type { ClaimCache } from './claim-cache.js';
-import { handlingOf, storedEvent } from './event-format.js';
+import { eventsAt } from './erase/restore.js';
+import { handlingOf, isVersionMarker, storedEvent } from './event-format.js';
 import type { Store } from './layout.js';
 import { positionOf, readLetter, withEvents } from './letter-format.js';
 import { type FinalOutcome, recordLetters } from './record-letters.js';
@@ -107,9 +109,12 @@ export class LeaseSelection {
       at += some.length;
       const failed = some.flatMap(({ failures }) => failures ?? []);
       const [messages, histories] = await Promise.all([
-        (some[0]?.letter ? store.letters : store.log).getAll(
-          some.map(({ letter, position }) => ({ seq: letter ?? position })),
-        ),
+        some[0]?.letter
+          ? store.letters.getAll(some.map(({ letter = 0 }) => ({ seq: letter })))
+          : eventsAt(
+              store,
+              some.map(({ position }) => position),
+            ),
         this.draft.fetchParts<Failure[]>(failed),
       ]);
       for (const [index, item] of some.entries()) {
@@ -207,6 +212,10 @@ export class LeaseSelection {
   private takeEvent(message: Message, event: StoredEvent): void {
     const level = levelOfEvent(event);
     const item = { position: message.seq, level: level === NORMAL_LEVEL ? undefined : level };
+    if (isErased(event)) {
+      if (!isVersionMarker(message)) this.add({ ...item, wasErased: true }, event);
+      return;
+    }
     const dueAt = message.time + (handlingOf(message).delayMs ?? Number.NEGATIVE_INFINITY);
     if (dueAt <= this.now) return this.add(level === NORMAL_LEVEL ? message.seq : item, event, noteOf(message));
     this.subState.waiting.push({ ...item, dueAt });

@@ -7,6 +7,8 @@ import { OPEN_OBJECT } from '../../../core/json/characters.js';
 import type { Cursors, Range } from '../../../core/subscriptions/cursors.js';
 
 export interface DeliveryItem {
+  /** Whether the event was already erased when it was claimed, so that this delivery has no data to remove. */
+  wasErased?: true | undefined;
   position: number;
   level?: number | undefined;
   /** The sequence number of the letter being replayed. */

@@ -10,6 +10,7 @@ import { noSubscription } from '../../../core/subscriptions/find.js';
 import { resolveStart } from '../wire/read-log.js';
 import { type Backlog, countBacklogs } from './backlog.js';
 import { SubscriptionDescriber } from './describe.js';
+import { firstPosition } from './erase/restore.js';
 import type { Store } from './layout.js';
 import { unqueue } from './letters.js';
 import { emptyOutbox, fillOutbox } from './outbox.js';
@@ -71,14 +72,14 @@ function requireState({ subState }: StateDraft, name: string): StoredState {
 }
 
 /** Returns the cursor for a start position, moved past any events that the log has trimmed. */
-async function cursorAt(log: Store['log'], start: Start): Promise<number> {
-  const { first_seq, last_seq } = (await log.info()).state;
-  return Math.max(first_seq - 1, await resolveStart(log, start, last_seq));
+async function cursorAt(store: Store, start: Start): Promise<number> {
+  const { first_seq, last_seq } = (await store.log.info()).state;
+  return Math.max((await firstPosition(store, first_seq)) - 1, await resolveStart(store.log, start, last_seq));
 }
 
 async function create(stateStore: StateStore, definition: Definition, from: Start): Promise<boolean> {
-  const { log, state } = stateStore.store;
-  const position = await cursorAt(log, from);
+  const { state } = stateStore.store;
+  const position = await cursorAt(stateStore.store, from);
   return stateStore.change(async (draft) => {
     if (draft.subState) return false;
     const revision = (await state.head()) + 1;
@@ -163,7 +164,7 @@ async function previewSeek(
 /** Moves the subscription's cursors. Replays that were in progress are queued again. */
 async function seek(stateStore: StateStore, start: Start, clear: string | undefined): Promise<void> {
   const { store } = stateStore;
-  const to = await cursorAt(store.log, start);
+  const to = await cursorAt(store, start);
   const voided = await stateStore.change(async (draft) => {
     const subState = requireState(draft, stateStore.name);
     const { generation } = subState;

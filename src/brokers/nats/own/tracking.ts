@@ -2,7 +2,7 @@ import type { DeliveryStatus, EventDeliveries, Tracking } from '../../../core/br
 import { EvtError } from '../../../core/errors.js';
 import { PRIORITY_LEVELS } from '../../../core/subscriptions/cursors.js';
 import type { Message } from '../wire/message.js';
-import { findWithErased } from './erase/restore.js';
+import { eventsAt, findWithErased } from './erase/restore.js';
 import { storedEvent } from './event-format.js';
 import { IdSearch } from './ids/search.js';
 import type { Store } from './layout.js';
@@ -21,7 +21,7 @@ export function natsTracking(store: Store, stateStores: StateStores): Tracking {
       findWithErased(store, await finder.find(attribute, values, count), { attribute, values, count }),
     // States are read before letters. A failure stores its letter before updating the state, so no letter is missed.
     async journeys(positions) {
-      const messages = await store.log.getAll(positions.map((position) => ({ seq: Number(position) })));
+      const messages = await eventsAt(store, positions.map(Number));
       const fromStates = messages.map((): DeliveryStatus[] => []);
       const handledBy = (draft: StateDraft) =>
         Promise.all(messages.map((message) => message && handledOn(draft, message)));

@@ -21,7 +21,8 @@ export async function dropDeliveries(store: Store, stateStores: StateStores, era
 /** Returns the part messages to overwrite. They are also noted in the state, so that an interruption loses none. */
 async function drop(store: Store, draft: StateDraft, subState: StoredState, erased: ErasedEvents): Promise<number[]> {
   const parts = subState.partsToErase ?? [];
-  const isDropped = async ({ position, letter, failures }: DeliveryItem) => {
+  const isDropped = async ({ position, letter, failures, wasErased }: DeliveryItem) => {
+    if (wasErased) return false;
     const drops = (await erased.has(position)) || (letter !== undefined && !(await store.letters.get(letter)));
     if (drops && failures) parts.push(failures);
     return drops;
@@ -47,8 +48,6 @@ async function drop(store: Store, draft: StateDraft, subState: StoredState, eras
     subState.waiting.push(...kept);
     draft.obsolete.push(seq);
   }
-  // A cursor that stayed before the log's first message would report the erased events as trimmed before being read.
-  for (const [level, cursor] of subState.cursors.entries()) subState.cursors[level] = await erased.endOfRun(cursor, 1);
   subState.partsToErase = parts;
   // A new revision makes workers release what they have claimed and forget the pages that they have cached.
   draft.revise();

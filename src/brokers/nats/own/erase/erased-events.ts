@@ -57,6 +57,15 @@ export async function recordErased(store: Store, messages: Message[]): Promise<v
   await addToLists(records, blocks);
 }
 
+/** Returns the erased event at each position as a message of the log, or undefined where there is none. */
+export async function erasedMessages({ state }: Store, positions: number[]): Promise<(Message | undefined)[]> {
+  const lookups = positions.map((position) => ({ last_by_subj: recordSubject(SPACE, `event ${position}`) }));
+  return (await state.getAll(lookups)).map((found, index) => {
+    const record = recordOf(found);
+    return record && restoredMessage({ ...JSON.parse(record.value), seq: positions[index] });
+  });
+}
+
 /** The erased events of the log, or of one event-sourced stream, as they were when `read` was called. */
 export class ErasedEvents {
   private latest: { block: number; entries: Entry[] } | undefined;
@@ -98,13 +107,13 @@ export class ErasedEvents {
     return this.search(this.blocks, count, (entry) => hashes.has(entry[column]));
   }
 
-  /** Moves from `position` in the direction of `step` for as long as the next position is erased. */
-  async endOfRun(position: number, step: 1 | -1): Promise<number> {
-    for (let end = position; ; ) {
-      const block = blockOf(end + step);
+  /** Moves back from `position` for as long as the previous position is erased. */
+  async startOfRun(position: number): Promise<number> {
+    for (let start = position; ; ) {
+      const block = blockOf(start - 1);
       const erased = new Set(this.blocks.includes(block) ? (await this.entriesOf(block)).map(([at]) => at) : []);
-      if (!erased.has(end + step)) return end;
-      while (erased.has(end + step)) end += step;
+      if (!erased.has(start - 1)) return start;
+      while (erased.has(start - 1)) start--;
     }
   }
 
@@ -112,15 +121,6 @@ export class ErasedEvents {
     let count = 0;
     for (const block of this.blocks) count += (await this.entriesOf(block)).length;
     return count;
-  }
-
-  /** Returns the erased events as messages of the log. */
-  async messagesAt(positions: number[]): Promise<Message[]> {
-    const lookups = positions.map((position) => ({ last_by_subj: recordSubject(SPACE, `event ${position}`) }));
-    return (await this.store.state.getAll(lookups)).flatMap((found, index) => {
-      const record = recordOf(found);
-      return record ? restoredMessage({ ...JSON.parse(record.value), seq: positions[index] }) : [];
-    });
   }
 
   private async search(blocks: number[], count: number, matches: (entry: Entry) => boolean): Promise<number[]> {

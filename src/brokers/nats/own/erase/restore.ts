@@ -2,24 +2,44 @@
 import type { LogScope, Start } from '../../../../core/broker/log.js';
 import type { FoundEvent, IndexedAttribute } from '../../../../core/broker/tracking.js';
 import type { Range } from '../../../../core/subscriptions/cursors.js';
+import type { Message } from '../../wire/message.js';
 import { resolveStart } from '../../wire/read-log.js';
 import type { Scanned } from '../../wire/scanner.js';
 import { handlingOf, metaOf, storedEvent } from '../event-format.js';
 import { type Store, streamSubject } from '../layout.js';
-import { ErasedEvents } from './erased-events.js';
+import { ErasedEvents, erasedMessages } from './erased-events.js';
 
 const RESTORED_AT_ONCE = 500;
 
+/** Returns the log's first position, which is before the stream's first message if the events there were erased. */
+export async function firstPosition(store: Store, firstStored: number): Promise<number> {
+  return firstStored <= 1 ? firstStored : (await ErasedEvents.read(store)).startOfRun(firstStored);
+}
+
+/** Returns the event at each position, whole or erased, or undefined where the log has been trimmed. */
+export async function eventsAt(store: Store, positions: number[]): Promise<(Message | undefined)[]> {
+  const stored = await store.log.getAll(positions.map((seq) => ({ seq })));
+  const erased = await erasedMessages(
+    store,
+    positions.filter((_, index) => !stored[index]),
+  );
+  return stored.map((message) => message ?? erased.shift());
+}
+
 /** Adds the erased events to a page. A message that an interrupted erase left in the log is shown as it is. */
-export async function withErased(erased: ErasedEvents, after: number, page: Scanned): Promise<Scanned> {
+export async function withErased(store: Store, erased: ErasedEvents, after: number, page: Scanned): Promise<Scanned> {
   const range: Range = { after, through: page.reached };
   const positions = await erased.within(range, RESTORED_AT_ONCE);
   if (positions.length === 0) return page;
   const reached = positions.length === RESTORED_AT_ONCE ? (positions.at(-1) as number) : page.reached;
   const stored = page.messages.filter(({ seq }) => seq <= reached);
   const present = new Set(stored.map(({ seq }) => seq));
-  const restored = await erased.messagesAt(positions.filter((position) => !present.has(position)));
-  return { messages: [...stored, ...restored].sort((a, b) => a.seq - b.seq), reached };
+  const restored = await erasedMessages(
+    store,
+    positions.filter((position) => !present.has(position)),
+  );
+  const messages = [...stored, ...restored].filter((message) => message !== undefined);
+  return { messages: messages.sort((a, b) => a.seq - b.seq), reached };
 }
 
 /** Adds the erased events that have one of the values to the events that were found in the log. */
@@ -32,7 +52,8 @@ export async function findWithErased(
   const present = new Set(found.map(({ position }) => Number(position)));
   const wanted = new Set<string | undefined>(values);
   const positions = (await erased.withValue(attribute, values, count)).filter((position) => !present.has(position));
-  const restored = (await erased.messagesAt(positions))
+  const restored = (await erasedMessages(store, positions))
+    .filter((message) => message !== undefined)
     .filter((message) => wanted.has(storedEvent(message).text(attribute)))
     .map((message) => ({ json: storedEvent(message).json, ...metaOf(message) }));
   return [...found, ...restored].sort((a, b) => Number(a.position) - Number(b.position)).slice(0, count);
@@ -46,7 +67,7 @@ export async function wasTrimmed(store: Store, { stream }: LogScope, start: Star
   if (stream !== undefined) return !(await isWhole(store, stream));
   if (typeof start === 'object' && 'time' in start) return start.time <= Date.parse(messages > 0 ? first_ts : last_ts);
   const after = await resolveStart(store.log, start, last_seq);
-  return after === 0 || after < (await erased.endOfRun(first_seq, -1)) - 1;
+  return after === 0 || after < (await erased.startOfRun(first_seq)) - 1;
 }
 
 /** Whether a stream still has its first event, which is the one that trimming removes first. */
