@@ -1,7 +1,8 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { EvtError, fileProblem, invalid, quoted } from '../core/errors.js';
 import { compactJson } from '../core/json/compact.js';
+import { readSmallFile } from '../core/small-file.js';
 import { isReadOnlyEnvironment } from './environment.js';
 import { embeddedUrl, folders } from './home.js';
 
@@ -58,7 +59,7 @@ export function readConfig(): Config {
   const path = configPath();
   if (!existsSync(path)) return { contexts: {}, mask: [] };
   try {
-    const config: Config = { contexts: {}, mask: [], ...JSON.parse(compactJson(readFileSync(path)).bytes.toString()) };
+    const config: Config = { contexts: {}, mask: [], ...JSON.parse(compactJson(readSmallFile(path)).bytes.toString()) };
     if (!Array.isArray(config.mask) || config.mask.some((entry) => typeof entry !== 'string'))
       throw invalid('"mask" must be a list of paths');
     if (Object(config.contexts).constructor !== Object || !config.contexts)
@@ -93,7 +94,9 @@ function readSecret(source: SecretSource, what: string): string {
   }
   let text: string;
   try {
-    text = readFileSync(source.file, 'utf8').replace(/^\uFEFF|[\r\n]+$/g, '');
+    text = readSmallFile(source.file)
+      .toString()
+      .replace(/^\uFEFF|[\r\n]+$/g, '');
   } catch (error) {
     throw missing(`${source.file}: ${fileProblem(error)}`);
   }

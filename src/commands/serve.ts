@@ -1,6 +1,6 @@
-import { readFileSync } from 'node:fs';
 import { checkKey, DEFAULT_PORT } from '../brokers/remote/address.js';
 import { EvtError, fileProblem, invalid, messageOf, quoted } from '../core/errors.js';
+import { readSmallFile } from '../core/small-file.js';
 import { parseDuration } from '../core/time/durations.js';
 import { Wakeup } from '../core/time/waiting.js';
 import { type Key, ROLES, type Role } from '../server/keys.js';
@@ -72,7 +72,7 @@ function parseWebUrl(text: string): URL {
 
 function readPem(path: string): Buffer {
   try {
-    return readFileSync(path);
+    return readSmallFile(path);
   } catch (error) {
     throw invalid(`Cannot read ${path}: ${fileProblem(error)}`);
   }

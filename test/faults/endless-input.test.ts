@@ -19,3 +19,12 @@ it.each(READERS)('evt %s refuses input that never ends, under a memory cap', asy
     expect(run, shape).toMatchObject({ code: 2, stdout: '', stderr: expect.stringMatching(/^evt: .*\n(.*\n)?$/) });
   }
 });
+
+it.each(['serve --port 0 --tls-cert /dev/zero --tls-key /dev/zero', 'status --url nats://127.0.0.1:1?creds=/dev/zero'])(
+  'evt %s refuses a small file that never ends',
+  async (words) => {
+    const run = startProgram('bash', ['-fc', `ulimit -d ${MEMORY_CAP_KIB}; "${process.execPath}" "${EVT}" ${words}`]);
+    await run.ended;
+    expect(run).toMatchObject({ code: 2, stderr: expect.stringContaining('over the limit of 4 MiB') });
+  },
+);

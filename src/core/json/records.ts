@@ -1,12 +1,14 @@
 import { EvtError, invalid } from '../errors.js';
 import { MAX_EVENT_BYTES } from '../limits.js';
-import { CLOSE_ARRAY, CLOSE_OBJECT, COMMA, isSpace, NEWLINE, OPEN_ARRAY, OPEN_OBJECT } from './characters.js';
+import { CLOSE_ARRAY, COMMA, isSpace, NEWLINE, OPEN_ARRAY, OPEN_OBJECT } from './characters.js';
 import { type CompactJson, countLines, markLength, placeOf, takeCompact } from './compact.js';
 import { JsonFault, scanJson } from './scan.js';
+import { ValueEnd } from './value-end.js';
 
 /** The size limit of one input record. It exceeds an event's limit to leave room for indentation. */
 const MAX_RECORD_BYTES = 4 * MAX_EVENT_BYTES;
-const PIPE_BUFFER_BYTES = 65_536;
+/** An unfinished record up to this size is scanned after every chunk, so that a syntax error is reported at once. */
+const SHORT_RECORD_BYTES = 16 * 1024;
 
 export interface RecordSource<T> {
   name: string;
@@ -24,16 +26,19 @@ export async function* readRecords<T>(source: RecordSource<T>): AsyncGenerator<T
   const splitter = new Splitter(source);
   let waiting: Buffer[] = [];
   let waitingBytes = 0;
+  let end = new ValueEnd();
   for await (const chunk of source.chunks) {
     waiting.push(chunk);
     waitingBytes += chunk.length;
-    // Chunks are gathered until the record may have ended, as rescanning it after each chunk would be quadratic.
-    const last = chunk.at(-1);
-    const mayEnd = chunk.length < PIPE_BUFFER_BYTES || last === NEWLINE || last === CLOSE_OBJECT;
-    if (!mayEnd && waitingBytes < splitter.heldBytes) continue;
+    // Scanning a long record after every chunk would be quadratic, so it waits until it ends or has doubled in size.
+    const held = splitter.held.length;
+    const isGrowing = held > SHORT_RECORD_BYTES && waitingBytes < held && held + waitingBytes <= MAX_RECORD_BYTES;
+    if (isGrowing && !end.isIn(chunk)) continue;
     yield* splitter.take(waiting, false);
     waiting = [];
     waitingBytes = 0;
+    end = new ValueEnd();
+    if (splitter.held.length > SHORT_RECORD_BYTES) end.isIn(splitter.held);
   }
   yield* splitter.take(waiting, true);
 }
@@ -49,12 +54,13 @@ class Splitter<T> {
 
   constructor(private readonly source: RecordSource<T>) {}
 
-  get heldBytes(): number {
-    return this.bytes.length - this.at;
+  /** The start of a record that has not ended yet. */
+  get held(): Buffer {
+    return this.bytes.subarray(this.at);
   }
 
   *take(chunks: Buffer[], final: boolean): Generator<T[]> {
-    this.bytes = Buffer.concat([this.bytes.subarray(this.at), ...chunks]);
+    this.bytes = Buffer.concat([this.held, ...chunks]);
     this.at = 0;
     const records: T[] = [];
     let failure: unknown;
@@ -62,9 +68,8 @@ class Splitter<T> {
       this.split(records, final);
     } catch (error) {
       if (!(error instanceof JsonFault && error.truncated && !final)) failure = this.explain(error);
-      else if (this.heldBytes > MAX_RECORD_BYTES)
-        failure = this.explain(invalid('The record is over the limit of 8 MiB'));
     }
+    if (this.held.length > MAX_RECORD_BYTES) failure ??= this.explain(invalid('The record is over the limit of 8 MiB'));
     if (records.length > 0) yield records;
     if (failure) throw failure;
   }
@@ -121,11 +126,10 @@ class Splitter<T> {
     if (error instanceof EvtError) return error.at(where);
     if (!(error instanceof JsonFault)) return error;
     if (!this.markChecked) return invalid(`${this.source.name}: ${error.message}`);
-    const record = this.bytes.subarray(this.at);
     if (this.line === 1 && /^[^{[\n][^{\n]*[,;\t]/.test(this.bytes.toString('utf8', 0, 200))) {
       return invalid(`${where}: This looks like CSV, not JSON`, 'Give one JSON object, an array or JSON Lines.');
     }
-    const { line, column } = placeOf(record, Math.max(0, error.offset - this.at));
+    const { line, column } = placeOf(this.held, Math.max(0, error.offset - this.at));
     const spot = line === 1 ? `column ${column} of the record` : `line ${this.line + line - 1}, column ${column}`;
     return invalid(`${where}: Invalid JSON: ${error.message} (${spot})`);
   }

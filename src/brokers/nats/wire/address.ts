@@ -1,8 +1,8 @@
-import { readFileSync } from 'node:fs';
 import { checkServerIdentity, type PeerCertificate } from 'node:tls';
 import { credsAuthenticator, type NodeConnectionOptions, nkeyAuthenticator } from '@nats-io/transport-node';
 import { redactUrl } from '../../../core/broker/redact.js';
 import { fileProblem, invalid, quoted } from '../../../core/errors.js';
+import { readSmallFile } from '../../../core/small-file.js';
 import { decodeUrlPart } from '../../foreign/broker-url.js';
 
 const PARAMETERS = ['stream', 'dlq', 'mode', 'domain', 'inbox', 'creds', 'nkey', 'ca', 'cert', 'key'] as const;
@@ -106,7 +106,7 @@ function checked<Signer extends (nonce?: string) => unknown>(name: Parameter, si
 
 function readSecret(name: Parameter, path: string): string {
   try {
-    return readFileSync(path, 'utf8').trim().replaceAll('\r', '');
+    return readSmallFile(path).toString().trim().replaceAll('\r', '');
   } catch (error) {
     // The error omits the file's path, because the user may have passed the secret itself instead of a path.
     throw invalid(
