@@ -6,6 +6,7 @@ import { tail } from '../core/reading/tail.js';
 import { parseCount } from '../core/subscriptions/settings.js';
 import { parseTime } from '../core/time/instants.js';
 import { unlessAborted } from '../core/time/waiting.js';
+import { watchOutput } from './runtime/closed-output.js';
 import type { Context } from './runtime/context.js';
 import { eventPrinter } from './runtime/event-printer.js';
 import { hintAtPatterns } from './runtime/pattern-hints.js';
@@ -51,7 +52,9 @@ export function define(program: Verb): void {
 }
 
 async function run(context: Context, written: string[], { from, since, ...flags }: TailFlags): Promise<void> {
-  const { io, signal } = context;
+  const { io } = context;
+  const over = new AbortController();
+  const signal = AbortSignal.any([context.signal, over.signal]);
   if (from !== undefined && since !== undefined)
     throw invalid('--from and --since both say where to start', 'Give one of them.');
   if (since !== undefined && flags.until !== undefined && since > flags.until)
@@ -64,8 +67,13 @@ async function run(context: Context, written: string[], { from, since, ...flags 
   const pages = await tail(broker, { ...flags, patterns, start, meta: printer.needsMeta }, signal);
   io.printNote(`Tailing ${patterns.join(' ')} on ${await context.targetLabel()}`, 'dim');
   await hintAtPatterns(broker, patterns, io);
-  for await (const page of pages) {
-    if (page.notice) io.printNote(page.notice, 'yellow');
-    if (page.count > 0) await unlessAborted(printer.print(page), signal);
+  if (flags.follow) void watchOutput(io, () => over.abort(), signal);
+  try {
+    for await (const page of pages) {
+      if (page.notice) io.printNote(page.notice, 'yellow');
+      if (page.count > 0) await unlessAborted(printer.print(page), signal);
+    }
+  } finally {
+    over.abort();
   }
 }
