@@ -8,8 +8,8 @@ import { hash32 } from '../log/hash.js';
 import type { Store } from '../storage/store.js';
 import { loadSubscription, type SubscriptionWithCursors } from '../subscriptions/subscription.js';
 import { type IdleWorkers, snapshotOf, type WakeCondition } from './idle-workers.js';
-import { holderOf, isAbandoned, itemOf, leasesOf, putWaiting, returnLease } from './leases.js';
-import { LeaseSelection } from './select-lease.js';
+import { holderOf, isAbandoned, itemOf, leasesOf, putDelayed, returnLease } from './leases.js';
+import { ANY_WORK, LeaseSelection } from './select-lease.js';
 
 /** How often an idle worker checks whether the workers that hold leases are still alive. */
 const LIVENESS_MS = 500;
@@ -49,7 +49,7 @@ function checkForWork(store: Store, worker: WorkerIdentity): { waitMs: number; i
   if (leases.some((lease) => isAbandoned(lease, now))) return { waitMs: 0 };
   const maxWaitMs = leases.length > 0 ? LIVENESS_MS : undefined;
   if (maxWaitMs && subscription.settings.ordered) return { waitMs: maxWaitMs };
-  const { changes, wakeAt } = new LeaseSelection(store, loaded, declineMark(worker), { count: 1, bytes: 1 }, now);
+  const { changes, wakeAt } = new LeaseSelection(store, loaded, declineMark(worker), ANY_WORK, now);
   if (changes) return { waitMs: 0 };
   const waitMs = Math.min(wakeAt - now, maxWaitMs ?? Number.POSITIVE_INFINITY);
   if (Number.isFinite(wakeAt) || leases.some((lease) => holderOf(lease).id !== worker.id)) return { waitMs };
@@ -80,7 +80,7 @@ function storeSelection(
   const { name, settings, state } = subscription;
   const { slots, chunks, notes, replays } = leaseSelection;
   store.run('UPDATE subscriptions SET cursors = ? WHERE name = ?', JSON.stringify(leaseSelection.cursors), name);
-  for (const { position, dueAt } of leaseSelection.deferred) putWaiting(store, name, { position }, dueAt);
+  if (leaseSelection.deferred.length > 0) putDelayed(store, name, leaseSelection.deferred);
   for (const { position, letter = 0 } of leaseSelection.taken) {
     store.run('DELETE FROM waiting WHERE subscription = ? AND position = ? AND letter = ?', name, position, letter);
   }

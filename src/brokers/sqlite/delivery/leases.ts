@@ -69,6 +69,17 @@ export function putWaiting(store: Store, name: string, item: DeliveryItem, dueAt
   );
 }
 
+/** Stores delayed events of the log as waiting, each until its own due time. */
+export function putDelayed(store: Store, name: string, positions: number[]): void {
+  store.run(
+    `INSERT OR REPLACE INTO waiting
+     SELECT ?, position, 0, level, handling ->> 'dueAt', 0, '', json_object('position', position)
+     FROM json_each(?) AS delayed CROSS JOIN events ON position = delayed.value CROSS JOIN kinds ON kinds.id = kind`,
+    name,
+    JSON.stringify(positions),
+  );
+}
+
 /** Ends a lease and requeues its unsettled events without counting an attempt. */
 export function returnLease(store: Store, { token, subscription }: LeaseRow, workerDied: boolean): void {
   for (const item of openItems(store.value('DELETE FROM leases WHERE token = ? RETURNING items', token))) {

@@ -12,6 +12,11 @@ import type { DeliveryItem } from './leases.js';
 
 /** The most log events that one claim examines, however few of them the subscription wants. */
 const MAX_EXAMINED = 4000;
+/** Reading this many bytes of events that are not taken counts as examining one more event. */
+const BYTES_PER_EXAMINED = 4096;
+
+/** The limit for only asking whether there is work. Such a selection stops at the first event that it examines. */
+export const ANY_WORK: Limit = { count: 1, bytes: 1 };
 
 interface EventHandling {
   dueAt?: number;
@@ -27,7 +32,7 @@ export class LeaseSelection {
   readonly replays: number[] = [];
   readonly taken: DeliveryItem[] = [];
   /** Delayed events that are not due yet, and must be stored as waiting because the cursor moves past them. */
-  readonly deferred: { position: number; dueAt: number }[] = [];
+  readonly deferred: number[] = [];
   readonly cursors: number[];
   /** Whether events were taken, or a cursor moved far enough, to be worth a write. */
   changes = false;
@@ -48,7 +53,7 @@ export class LeaseSelection {
     this.name = name;
     this.cursors = [...loaded.cursors];
     if (settings.ordered && this.isHeldBack()) return;
-    const waiting = this.dueItems(settings.ordered ? 'position' : 'due_at, position', settings.strategy === 'priority');
+    const waiting = this.dueItems();
     const takeWaiting = (wanted: (row: (typeof waiting)[number]) => boolean) => {
       for (const row of waiting)
         if (wanted(row) && this.add(JSON.parse(row.item) as DeliveryItem))
@@ -78,6 +83,10 @@ export class LeaseSelection {
     return this.bytes >= this.limit.bytes ? 0 : this.limit.count - this.slots.length;
   }
 
+  private get mayReadLog(): boolean {
+    return this.room > 0 && this.examined < MAX_EXAMINED && !(this.limit === ANY_WORK && this.changes);
+  }
+
   private isHeldBack(): boolean {
     const dueAt = this.store.value<number | null>(
       'SELECT max(due_at) FROM waiting INDEXED BY waiting_retries WHERE subscription = ? AND retrying',
@@ -88,12 +97,15 @@ export class LeaseSelection {
     return true;
   }
 
-  private dueItems(order: string, byLevel: boolean): { item: string; letter: number; level: number }[] {
+  private dueItems(): { item: string; letter: number; level: number }[] {
     const { store, name, now, mark } = this;
     this.wakeAt =
       store.value<number | null>('SELECT min(due_at) FROM waiting WHERE subscription = ? AND due_at > ?', name, now) ??
       this.wakeAt;
-    const sorting = `${byLevel ? 'level, ' : ''}${order}`;
+    const { ordered, strategy } = this.loaded.subscription.settings;
+    const order = `${strategy === 'priority' ? 'level, ' : ''}${ordered ? '' : 'due_at, '}position`;
+    // Any order but the index's own reads every due item, and asking whether there is work needs no order.
+    const sorting = this.limit === ANY_WORK ? 'due_at' : order;
     return store.rows(
       `SELECT item, letter, level FROM waiting INDEXED BY waiting_by_due
        WHERE subscription = ? AND due_at <= ? AND instr(declined, ?) = 0 ORDER BY ${sorting} LIMIT ?`,
@@ -154,9 +166,13 @@ export class LeaseSelection {
     const start = this.cursors[levels[0] as number] as number;
     let reached = start;
     for (const range of this.loaded.subscription.rangesByEpoch(levels, { after: start, through })) {
-      const hasRoom = () => this.room > 0 && this.examined < MAX_EXAMINED;
-      for (let count = this.room; reached < range.through && hasRoom(); count *= 4) {
-        reached = this.takePage({ ...range, after: reached }, Math.min(count, MAX_EXAMINED));
+      for (let count = this.room; reached < range.through && this.mayReadLog; ) {
+        const limit = { count: Math.min(count, MAX_EXAMINED), bytes: this.limit.bytes - this.bytes };
+        const { positions, rest } = scanLog(this.store, range.scope, { after: reached, through: range.through }, limit);
+        this.examined += positions.length === 0 && rest.after < rest.through ? 500 : positions.length;
+        reached = this.takePage(positions, range.content) ?? rest.after;
+        // The next page grows from what this one held, because large events make a page shorter than was asked for.
+        count = 4 * (positions.length || count);
       }
       if (reached < range.through) break;
     }
@@ -165,42 +181,42 @@ export class LeaseSelection {
     return reached >= through;
   }
 
-  /** Takes up to `count` events from the range, and returns the position that the cursor can advance to. */
-  private takePage(range: SelectionRange, count: number): number {
+  /** Takes or defers the events. If the lease fills up first, returns the position that the cursor must stop at. */
+  private takePage(positions: number[], content: SelectionRange['content']): number | undefined {
+    if (positions.length === 0) return undefined;
     const { store } = this;
-    const { positions, rest } = scanLog(store, range.scope, range, { count, bytes: this.limit.bytes - this.bytes });
-    this.examined += positions.length === 0 && rest.after < rest.through ? 500 : positions.length;
-    if (positions.length === 0) return rest.after;
     this.changes = true;
     const lines = linesAt(store, positions);
     const handlings = JSON.parse(
       aggregateAt(store, 'json_group_object(position, json(handling)) FILTER (WHERE handling IS NOT NULL)', positions),
     ) as Record<number, EventHandling>;
-    const isPlain = !range.content && positions.length <= this.room && Object.keys(handlings).length === 0;
+    const isPlain = !content && positions.length <= this.room && Object.keys(handlings).length === 0;
     if (isPlain) {
       for (const position of positions) this.slots.push(position);
       this.keep(lines);
-      return rest.after;
+      return undefined;
     }
     const kept: StoredEvent[] = [];
-    let reached = rest.after;
+    let stop: number | undefined;
     for (const [index, event] of eventsOf(lines).entries()) {
       const position = positions[index] as number;
       if (this.room === 0) {
-        reached = position - 1;
+        stop = position - 1;
         break;
       }
-      if (range.content && !range.content(event)) continue;
+      if (content && !content(event)) continue;
       const { dueAt = 0, ...note } = handlings[position] ?? {};
-      if (dueAt > this.now) this.deferred.push({ position, dueAt });
+      if (dueAt > this.now) this.deferred.push(position);
       else {
         if (note.depth || note.wantsReply) this.notes[this.slots.length] = note;
         this.slots.push(position);
         kept.push(event);
       }
     }
-    this.keep(linesOf(kept));
-    return reached;
+    const keptLines = linesOf(kept);
+    this.examined += (lines.length - keptLines.length) / BYTES_PER_EXAMINED;
+    this.keep(keptLines);
+    return stop;
   }
 
   private keep(lines: Buffer): void {
