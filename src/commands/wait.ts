@@ -1,16 +1,17 @@
 import type { Start } from '../core/broker/log.js';
-import { invalid } from '../core/errors.js';
+import { invalid, quoted } from '../core/errors.js';
 import { newId } from '../core/events/prepare.js';
 import { StoredEvent } from '../core/events/stored-event.js';
 import { parsePath } from '../core/json/edit.js';
 import type { Path } from '../core/json/navigate.js';
-import { normalizePattern } from '../core/patterns/pattern.js';
+import { parsePattern } from '../core/patterns/pattern.js';
 import { parseStart } from '../core/reading/start.js';
 import { formatDuration, parseDuration } from '../core/time/durations.js';
 import { parseTime } from '../core/time/instants.js';
 import { correlated, expectedOfPattern } from '../core/waiting/condition.js';
 import { type Arrival, describeCondition, WAIT_TIMEOUT_MS, wait } from '../core/waiting/wait.js';
 import { compileListen, type Listen } from '../core/workflow/listen.js';
+import { shellWord } from '../views/shell.js';
 import type { Context } from './runtime/context.js';
 import { dataOf, eventPrinter } from './runtime/event-printer.js';
 import { openInput } from './runtime/files.js';
@@ -53,7 +54,7 @@ export function define(program: Verb): void {
       parseTime(text),
     )
     .flag('--timeout <duration>', 'then exit 4 (default: 5m)', parseDuration)
-    .repeated('--fail-on <pattern>', 'exit 1 if this comes first', normalizePattern)
+    .repeated('--fail-on <pattern>', 'exit 1 if this comes first', parsePattern)
     .option('--run <command>', 'a shell command to start once listening, with a fresh EVT_CORRELATION_ID')
     .option('--own', 'count only events with that correlation id')
     .option('-f, --file <file|->', 'a Serverless Workflow listen block, in YAML or JSON')
@@ -83,6 +84,14 @@ async function listenOf(context: Context, patterns: string[], flags: WaitFlags):
   if (flags.input !== undefined || flags.task !== undefined) throw invalid('--input and --task need --file');
   if (patterns.length === 0)
     throw invalid('There is nothing to wait for', `Name a pattern, as in evt wait 'Order.*', or give --file.`);
+  const list = patterns.find((text) => text.includes(',') && parsePattern(text).length > 1);
+  if (list !== undefined && mode && mode !== 'any') {
+    const each = parsePattern(list);
+    throw invalid(
+      `With --${mode}, ${quoted(list)} could mean each of these or any one of them`,
+      `Write ${each.map(shellWord).join(' ')} for each, or ${shellWord(each.join('|'))} for any one.`,
+    );
+  }
   return {
     condition: { mode: mode ?? 'any', expected: patterns.map(expectedOfPattern) },
     timeoutMs: undefined,
@@ -114,7 +123,7 @@ async function run(context: Context, patterns: string[], flags: WaitFlags): Prom
   await context.approve('tail');
   await hintAtPatterns(
     broker,
-    condition.expected.map(({ pattern }) => pattern),
+    condition.expected.flatMap(({ patterns }) => patterns),
     io,
   );
   const failed = new AbortController();

@@ -47,6 +47,7 @@ it('wraps without losing a character or leaving a colour on', () => {
 it.each([
   ['', [], undefined],
   ['Order.>, User.+', ['Order.>', 'User.+'], undefined],
+  ['A.{x, y} B.(x|y)|C.# data.n > 1', ['A.{x, y}', 'B.(x|y)|C.#'], 'data.n > 1'],
   ['Order.* where data.total > 100', ['Order.*'], 'data.total > 100'],
   ['$.Order.* data.total > 100', ['$.Order.*'], 'data.total > 100'],
   ["Order.created subject = 'a where b'", ['Order.created'], "subject = 'a where b'"],

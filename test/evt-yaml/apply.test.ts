@@ -192,7 +192,7 @@ describe('apply', () => {
     ],
     ['subscriptions:\n  s:\n    patterns: A.b\n    timeout: 30', /line 5: "30" is not a duration/],
     ['subscriptions:\n  s:\n    patterns:\n      - A.b\n      - Ord*', /line 6: Pattern "Ord\*"/],
-    ['subscriptions:\n  s:\n    patterns: A.b, C.d', /line 4: .* is read as one pattern/],
+    ['subscriptions:\n  s:\n    patterns: A.b C.d', /line 4: .* looks like several patterns/],
     ['subscriptions:\n  s:\n    patterns: A.b\n    where: a ==', /line 5: /],
     ['subscriptions:\n  s:\n    patterns: A.b\n    from: begining', /line 3: .*begining/],
     ['subscriptions:\n  s:\n    ordered: true', /line 3: .*needs patterns/],

@@ -147,7 +147,7 @@ describe('a plain CloudEvents client', () => {
   it('tails a selection as text frames, and publishes', async () => {
     const { url, broker } = await serving();
     await publish(broker, [event('old')]);
-    const { socket, received } = await plain(url, "?pattern=Order.*&pattern=Pay.%2B&where=id<>'4'");
+    const { socket, received } = await plain(url, "?pattern=Order.{created,paid}&pattern=Pay.%2B&where=id<>'4'");
     const first = once(socket, 'message');
     for (const [id, type] of ['Order.created', 'User.created', 'Pay.taken', 'Order.paid', 'Order.paid'].entries())
       socket.send(JSON.stringify(cloudEvent(id + 1, { type })));

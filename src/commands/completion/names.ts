@@ -5,6 +5,7 @@ import { openBroker } from '../../brokers/open.js';
 import type { Broker } from '../../core/broker/broker.js';
 import { groupLetters } from '../../core/dead-letters/groups.js';
 import { selectLetters } from '../../core/dead-letters/select.js';
+import { patternOfType } from '../../core/patterns/pattern.js';
 import { knownTypes } from '../../core/reading/types.js';
 import { listSchedules } from '../../core/schedules/list.js';
 import { outlineSubscriptions } from '../../core/subscriptions/find.js';
@@ -34,7 +35,7 @@ const SOURCES = {
     (await outlineSubscriptions(broker)).map(({ name, patterns }) => [name, patterns.join(', ')]),
   type: async (broker) => (await knownTypes(broker)).map((type) => [type]),
   async pattern(broker) {
-    const types = await knownTypes(broker);
+    const types = (await knownTypes(broker)).map(patternOfType);
     const families = types.filter((type) => type.includes('.')).map((type) => type.replace(/[^.]*$/, '*'));
     return [...new Set([...types, ...families])].map((pattern) => [pattern]);
   },

@@ -1,6 +1,6 @@
 import { isIncomplete, type LeftOut, type LetterSelector } from '../../core/dead-letters/select.js';
 import { EvtError, invalid } from '../../core/errors.js';
-import { normalizePattern } from '../../core/patterns/pattern.js';
+import { parsePattern } from '../../core/patterns/pattern.js';
 import { parseCount } from '../../core/subscriptions/settings.js';
 import { parseTime } from '../../core/time/instants.js';
 import { counted } from '../../views/format.js';
@@ -29,7 +29,7 @@ export function withSelectorFlags(verb: Verb): Verb {
   return verb
     .repeated('--id <id>', "a letter's id, or its event's", nonEmpty)
     .repeated('--group <id>', 'a group of failures with one cause', nonEmpty)
-    .repeated('--type <pattern>', 'events of these types', normalizePattern)
+    .repeated('--type <pattern>', 'events of these types', parsePattern)
     .flag(...WHERE_FLAG)
     .flag('--error <text>', 'the last error holds this text, in any letter case', nonEmpty)
     .flag('--since <time>', 'failed at this time, or this long ago, or later', (text) => parseTime(text))

@@ -7,7 +7,7 @@ import type { Io } from './io.js';
 
 const MAX_HINTS = 3;
 
-/** Warns when a pattern matches no known type and looks like a typo or a shell expansion. */
+/** Warns when a pattern matches no known type, and names the likely typo or shell expansion. */
 export async function hintAtPatterns(broker: Broker, patterns: readonly string[], io: Io): Promise<void> {
   if (matchesEverything(patterns)) return;
   const types = await knownTypes(broker);
@@ -15,9 +15,9 @@ export async function hintAtPatterns(broker: Broker, patterns: readonly string[]
     if (types.some(compilePatterns([pattern]))) return [];
     const near = suggestPattern(pattern, types);
     if (near) return [`No known type matches ${pattern}. Did you mean ${shellWord(near)}?`];
-    return existsSync(pattern)
-      ? [`${pattern} is also a file here, so the shell may have expanded a *. Put patterns in quotes.`]
-      : [];
+    if (existsSync(pattern))
+      return [`${pattern} is also a file here, so the shell may have expanded a *. Put patterns in quotes.`];
+    return types.length === 0 ? [] : [`No known type matches ${pattern} yet. evt types lists them.`];
   });
   for (const hint of hints.slice(0, MAX_HINTS)) io.printNote(hint, 'yellow');
 }

@@ -1,5 +1,5 @@
 import { EvtError, quoted } from '../errors.js';
-import { normalizePattern } from '../patterns/pattern.js';
+import { parsePattern } from '../patterns/pattern.js';
 import { checkSchema } from '../validation/compile-schema.js';
 import {
   type EventType,
@@ -20,10 +20,13 @@ const PLACEHOLDERS = ['field', 'value', 'min', 'max', 'rule'];
 export async function typesOf(types: Section, readRelative: ReadRelativeFile): Promise<EventTypes> {
   const found = new Map<string, EventType>();
   for (const section of types.members()) {
-    const pattern = section.check(() => normalizePattern(section.key));
-    if (isOwnType(pattern)) throw section.refusal(`Types that start with "evt." are evt's own`);
-    if (found.has(pattern)) throw section.refusal(`${quoted(pattern)} is given twice`);
-    found.set(pattern, await typeOf(section, readRelative));
+    const patterns = section.check(() => parsePattern(section.key));
+    const type = await typeOf(section, readRelative);
+    for (const pattern of patterns) {
+      if (isOwnType(pattern)) throw section.refusal(`Types that start with "evt." are evt's own`);
+      if (found.has(pattern)) throw section.refusal(`${quoted(pattern)} is given twice`);
+      found.set(pattern, type);
+    }
   }
   return Object.fromEntries(found);
 }

@@ -1,8 +1,7 @@
 import type { Start } from '../broker/log.js';
-import { quoted } from '../errors.js';
 import { compileFilter } from '../filters/filter.js';
 import type { Selection } from '../filters/selection.js';
-import { normalizePattern, normalizeType } from '../patterns/pattern.js';
+import { normalizeType, parsePattern } from '../patterns/pattern.js';
 import { parseStart } from '../reading/start.js';
 import { checkCatchUp, scheduleOf } from '../schedules/change.js';
 import type { Schedule } from '../schedules/schedule.js';
@@ -78,7 +77,7 @@ function subscriptionOf(section: Section): DeclaredSubscription {
   const selection =
     patterns &&
     checkSelection({
-      patterns: patterns.items().map((item) => patternOf(item, item === patterns)),
+      patterns: patterns.items().flatMap((item) => item.parse(parsePattern)),
       where: where?.text(),
       source: source?.text(),
       stream: stream?.text(),
@@ -86,13 +85,6 @@ function subscriptionOf(section: Section): DeclaredSubscription {
     });
   const start = from?.check(() => parseStart(String(from.value)));
   return { section, name, selection, from: start, settings: settingsOf(keys) };
-}
-
-function patternOf(item: Section, isAlone: boolean): string {
-  const text = item.checkVisible(item.text());
-  if (isAlone && text.includes(','))
-    throw item.refusal(`${quoted(text)} is read as one pattern`, 'Write several as a list: [A.b, C.d]');
-  return item.parse(normalizePattern);
 }
 
 function declaredSchedule(section: Section): Schedule {

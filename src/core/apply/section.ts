@@ -1,28 +1,13 @@
 import { EvtError, invalid, quoted } from '../errors.js';
 import type { Path } from '../json/navigate.js';
+import { nearestWord } from '../nearest.js';
+import { checkVisible } from '../patterns/mistakes.js';
 import { shortList } from '../short-list.js';
 import type { YamlFile } from '../yaml.js';
 
-/** Returns the Levenshtein distance between two words. */
-function distance(from: string, to: string): number {
-  let row = Array.from({ length: to.length + 1 }, (_, index) => index);
-  for (let i = 0; i < from.length; i++) {
-    const next = [i + 1];
-    for (let j = 0; j < to.length; j++) {
-      const [diagonal, above, left] = [row[j], row[j + 1], next[j]] as [number, number, number];
-      next.push(Math.min(diagonal + Number(from[i] !== to[j]), above + 1, left + 1));
-    }
-    row = next;
-  }
-  return row[to.length] as number;
-}
-
 function adviceFor(key: string, known: readonly string[]): string {
-  const plain = (word: string) => word.slice(0, 100).toLowerCase().replace(/[-_ ]/g, '');
-  const [nearest] = known
-    .map((word) => ({ word, distance: distance(plain(key), plain(word)) }))
-    .sort((a, b) => a.distance - b.distance);
-  if (nearest && nearest.distance <= Math.min(2, key.length / 2)) return `Did you mean ${nearest.word}?`;
+  const nearest = nearestWord(key, known);
+  if (nearest) return `Did you mean ${nearest}?`;
   return known.length > 0 ? `There is ${shortList(known, 30)}.` : '';
 }
 
@@ -63,21 +48,13 @@ export class Section {
     }
   }
 
-  /** Rejects invisible characters. A name pasted from a web page can contain them, and would then match no event. */
-  checkVisible(name: string): string {
-    const hidden = /[\u00a0\u200b\u2060\ufeff]/.exec(name)?.[0];
-    if (hidden === undefined) return name;
-    const code = hidden.charCodeAt(0).toString(16).toUpperCase().padStart(4, '0');
-    throw this.refusal(`${quoted(name)} holds an invisible character, U+${code}`, 'Type it again.');
-  }
-
   /** Returns the members of a mapping. An empty YAML value counts as a mapping with no members. */
   members(known?: readonly string[], noun = 'key'): Section[] {
     if (this.value === null) return [];
     if (!this.isMap) throw this.refusal(`${this.key} must hold keys and values`);
     return Object.entries(this.value as object).map(([key, value]) => {
       const member = new Section(this.file, value, [...this.path, key]);
-      member.checkVisible(key);
+      member.check(() => checkVisible(key));
       if (!known || known.includes(key)) return member;
       throw member.refusal(`There is no ${noun} ${quoted(key)} here`, adviceFor(key, known) || undefined);
     });

@@ -1,4 +1,5 @@
-import { ANY, ONE, type Segment, segmentsOf } from './pattern.js';
+import { nearestWord } from '../nearest.js';
+import { ANY, ONE, patternOfType, type Segment, segmentsOf } from './pattern.js';
 
 export type TypeMatcher = (type: string) => boolean;
 
@@ -73,5 +74,15 @@ export function suggestPattern(pattern: string, types: readonly string[]): strin
     const recase = (written: string) => names.find((name) => name.toLowerCase() === written.toLowerCase()) ?? written;
     return candidate.split('.').map(recase).join('.');
   }
-  return undefined;
+  return nearestPattern(pattern, types);
+}
+
+/** Finds a known type, or for `Odrer.*` a known prefix, that differs only by punctuation or a typing mistake. */
+function nearestPattern(pattern: string, types: readonly string[]): string | undefined {
+  const [, prefix = pattern, wildcard = ''] = /^(.+)(\.(?:\*\*?|[+>]))$/.exec(pattern) ?? [];
+  const depth = prefix.split('.').length;
+  const known = wildcard ? new Set(types.map((type) => type.split('.', depth).join('.'))) : types;
+  // A type that contains a comma was split into alternatives, and the first of them starts that type.
+  const near = nearestWord(prefix, known) ?? types.find((type) => type.startsWith(`${pattern},`));
+  return near === undefined || near === prefix ? undefined : patternOfType(near) + wildcard;
 }

@@ -1,5 +1,6 @@
 import { invalid, quoted } from '../errors.js';
-import { MAX_PATTERN_BYTES } from '../limits.js';
+import { alternativesOf } from './alternatives.js';
+import { refuseMistakes } from './mistakes.js';
 
 export const ONE = Symbol('one segment');
 export const ANY = Symbol('zero or more segments');
@@ -7,6 +8,9 @@ export type Segment = string | typeof ONE | typeof ANY;
 
 const BRACKET = /\.?\[(?:'([^']*)'|"([^"]*)"|(\*\*?|\+|>))\]/g;
 const WILDCARDS = new Set(['*', '**', '+', '>']);
+/** The characters that can have a meaning in a pattern, and that a backslash makes ordinary. */
+const SPECIAL = /[,|{}()[\]#%?^$!'"+/; ]/g;
+const ESCAPED = new RegExp(String.raw`\\(${SPECIAL.source})`, 'g');
 
 /** Rewrites `$.Order['*']` as `Order.*`. */
 function dotted(text: string): string {
@@ -15,9 +19,8 @@ function dotted(text: string): string {
   return plain.startsWith('$.') ? plain.slice(2) : text.startsWith('[') ? plain.replace(/^\./, '') : plain;
 }
 
-/** Validates a pattern and returns its dotted form, which is the form that is stored and shown. */
-export function normalizePattern(text: string): string {
-  if (text.length > MAX_PATTERN_BYTES) throw invalid('A pattern is over the limit of 64 KiB');
+/** Splits one pattern into its segments as they are written, and throws if a segment is not valid. */
+function namesOf(text: string): string[] {
   const pattern = text === '$' ? '*' : dotted(text);
   if (pattern.search(BRACKET) !== -1) throw invalid(`Pattern ${quoted(text)}: brackets cannot be nested`);
   const names = pattern.split('.');
@@ -34,21 +37,52 @@ export function normalizePattern(text: string): string {
       );
     }
   }
+  return names;
+}
+
+function normalizeAlternative(text: string): string {
+  if (text.includes('\\.')) refuseMistakes(text, text);
+  // As in RabbitMQ, "#" stands for any number of segments.
+  const names = namesOf(text).map((name) => (name === '#' ? '**' : name));
+  // A space at either end can only come from a quoted segment, and its backslash keeps it from being trimmed later.
+  const pattern = names.join('.').replace(/^ |(?<!\\) $/g, '\\ ');
+  refuseMistakes(pattern, pattern.replace(ESCAPED, 'x'));
   // A type whose first segment is "$" keeps a prefix, so that normalizing twice changes nothing.
   return names[0] === '$' ? `$.${pattern}` : pattern;
 }
 
-/** Normalizes patterns and drops duplicates. An empty list becomes `*`, which matches every type. */
-export function normalizePatterns(texts: readonly string[] = []): string[] {
-  return texts.length === 0 ? ['*'] : [...new Set(texts.map(normalizePattern))];
+/** Validates a pattern as it was typed. Returns each alternative in the dotted form that is stored and shown. */
+export function parsePattern(text: string): string[] {
+  // A quoted segment, as in `$['a, b']`, is never a list of alternatives.
+  const escaped = text.replace(BRACKET, (segment) => segment.replace(/(?<!\\)[,|]/g, '\\$&'));
+  const alternatives = alternativesOf(escaped);
+  if (alternatives.length > 1 && alternatives.includes(''))
+    throw invalid(`Pattern ${quoted(text)}: one of the alternatives is empty`, 'Write it like A.x,A.y or A.{x,y}');
+  return alternatives.map(normalizeAlternative);
 }
 
+/** Returns the pattern that matches this type, with backslashes if the type would be read as something else. */
+export function patternOfType(type: string): string {
+  try {
+    if (parsePattern(type)[0] === type && !type.includes('\\')) return type;
+  } catch {
+    // The type looks like a mistaken pattern, so it needs the backslashes too.
+  }
+  return type.replace(SPECIAL, '\\$&');
+}
+
+/** Normalizes patterns and drops duplicates. An empty list becomes `*`, which matches every type. */
+export function normalizePatterns(texts: readonly string[] = []): string[] {
+  return texts.length === 0 ? ['*'] : [...new Set(texts.flatMap(parsePattern))];
+}
+
+/** Reads a normalized pattern. It has no alternatives, so a comma in a pattern that is already stored stays text. */
 export function segmentsOf(pattern: string): Segment[] {
-  const names = dotted(normalizePattern(pattern)).split('.');
+  const names = namesOf(pattern);
   return names.flatMap((name, index): Segment[] => {
     if (name === '**') return [ANY];
     if (name === '>' || (name === '*' && index === names.length - 1)) return [ONE, ANY];
-    return [name === '*' || name === '+' ? ONE : name];
+    return [name === '*' || name === '+' ? ONE : name.replace(ESCAPED, '$1')];
   });
 }
 

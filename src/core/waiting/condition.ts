@@ -4,7 +4,7 @@ import type { EventTest } from '../filters/filter.js';
 import { valueAt } from '../filters/values.js';
 import { ABSENT, eventLocator, type Path } from '../json/navigate.js';
 import { compilePatterns } from '../patterns/match.js';
-import { normalizePattern } from '../patterns/pattern.js';
+import { parsePattern } from '../patterns/pattern.js';
 
 export const MAX_EXPECTED = 100;
 
@@ -14,8 +14,8 @@ export type Correlator = (event: StoredEvent) => string | undefined;
 export interface Expected {
   /** The expected event's name in text for users. */
   label: string;
-  /** A type pattern that covers every event that passes `test`, so that the broker can leave out other events. */
-  pattern: string;
+  /** Type patterns that cover every event that passes `test`, so that the broker can leave out other events. */
+  patterns: string[];
   test: EventTest;
   /** Without a correlator, a matching event counts for every correlation value. */
   correlator?: Correlator | undefined;
@@ -30,9 +30,9 @@ export interface Condition {
 }
 
 export function expectedOfPattern(text: string): Expected {
-  const pattern = normalizePattern(text);
-  const matches = compilePatterns([pattern]);
-  return { label: pattern, pattern, test: (event) => matches(event.type) };
+  const patterns = parsePattern(text);
+  const matches = compilePatterns(patterns);
+  return { label: patterns.join('|'), patterns, test: (event) => matches(event.type) };
 }
 
 /** Builds a function that reads an event's correlation value. Each path names an attribute, or else a data field. */

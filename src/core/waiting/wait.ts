@@ -4,7 +4,7 @@ import { EvtError, quoted } from '../errors.js';
 import { isErased } from '../events/erased.js';
 import { eventsOf, type StoredEvent } from '../events/stored-event.js';
 import { compilePatterns } from '../patterns/match.js';
-import { normalizePattern } from '../patterns/pattern.js';
+import { parsePattern } from '../patterns/pattern.js';
 import { tail } from '../reading/tail.js';
 import { formatDuration } from '../time/durations.js';
 import { sleep } from '../time/waiting.js';
@@ -40,7 +40,7 @@ export function describeCondition({ mode, expected, until }: Condition): string 
 }
 
 function patternsOf({ expected, until }: Condition): string[] {
-  return [...expected.map(({ pattern }) => pattern), ...(until ? patternsOf(until) : [])];
+  return [...expected.flatMap(({ patterns }) => patterns), ...(until ? patternsOf(until) : [])];
 }
 
 function timedOut(condition: Condition, matcher: Matcher<Arrival>, timeoutMs: number): EvtError {
@@ -80,7 +80,7 @@ export async function wait(
   signal: AbortSignal,
 ): Promise<AsyncIterable<Arrival[]>> {
   const { start = 'end', where, correlationId, timeoutMs = WAIT_TIMEOUT_MS, onNotice } = options;
-  const failOn = (options.failOn ?? []).map(normalizePattern);
+  const failOn = (options.failOn ?? []).flatMap(parsePattern);
   const fails = failOn.length === 0 ? () => false : compilePatterns(failOn);
   const ending = condition.until ?? condition;
   const matcher = new Matcher<Arrival>(ending);

@@ -61,7 +61,7 @@ function filterOf(filter: Block): Expected & { keys: string } {
   return {
     // The values are left out of the label, as they may be secret.
     label: ofType.label + (others.length === 0 ? '' : ` (with ${others.map(({ name }) => name).join(', ')})`),
-    pattern: ofType.pattern,
+    patterns: ofType.patterns,
     test: (event) => tests.every((test) => test(event)),
     correlator: shared.length === 0 ? undefined : correlatorOf(shared.map((entry) => entry.require('from').jqPath())),
     keys: shared.map(({ name }) => name).join(', '),

@@ -1,13 +1,14 @@
 import { compileFilter } from '../../core/filters/filter.js';
 import { matchesEverything } from '../../core/patterns/match.js';
-import { normalizePatterns } from '../../core/patterns/pattern.js';
+import { normalizePatterns, patternOfType } from '../../core/patterns/pattern.js';
 import type { Dashboard } from '../dashboard-state.js';
 import { prompt } from '../dialogs/prompt.js';
 import type { EventQuery } from '../live/history.js';
 import { confirmSideEffects } from './confirm-side-effects.js';
 
-const WORD = /"([^"]*)"(?!\S)|'([^']*)'(?!\S)|[^\s,]+/g;
-const OPERATOR = /[=<(]|(?<!\.)>|\s(?:like|in)\s|^(?:not|exists)\s/i;
+const WORD = /"([^"]*)"(?!\S)|'([^']*)'(?!\S)|(?:\{[^{}]*\}|(?<=\.)\([^()]*\)|\\.|[^\s,])+/g;
+const PATTERN_SYNTAX = /^\$|[{|]|\.\(|(?:^|\.)(?:\*\*?|[+>#])(?:\.|$)/;
+const OPERATOR = /[=<]|(?<!\.)\(|(?<!\.)>|\s(?:like|in|between|is)\s|^(?:not|exists)\s/i;
 const ATTRIBUTES = ['data.', 'type', 'subject', 'source', 'id', 'time', 'correlationid'];
 
 /** Splits a line such as `Order.* where data.total > 100`. The word `where` is optional if the meaning is clear. */
@@ -19,7 +20,7 @@ export function splitFilter(text: string, types: readonly string[]): { words: st
     if (written === '--where') return { words, where: rest.replace(/^(['"])(.*)\1$/s, '$2') };
     if (written.toLowerCase() === 'where') return { words, where: rest };
     const word = double ?? single ?? written;
-    const isPattern = word !== written || /^\$|(?:^|\.)(?:\*\*?|[+>])(?:\.|$)/.test(word) || types.includes(word);
+    const isPattern = word !== written || PATTERN_SYNTAX.test(word) || types.includes(word);
     if (!isPattern && OPERATOR.test(text.slice(index).split(/\swhere\s/i, 1)[0] as string))
       return { words, where: text.slice(index).trim() };
     words.push(word);
@@ -45,7 +46,7 @@ export async function askFilter(dashboard: Dashboard): Promise<void> {
   const { selection } = session.feed;
   const types = session.typeNames;
   const families = types.filter((type) => type.includes('.')).map((type) => `${type.split('.', 1)[0]}.*`);
-  const patternWords = [...new Set(families), ...types].map(quote);
+  const patternWords = [...new Set(families), ...types.map(patternOfType)].map(quote);
   const commandOf = ({ patterns, where }: EventQuery) =>
     dashboard.command('tail', ...(matchesEverything(patterns) ? [] : patterns), ...(where ? ['--where', where] : []));
   const chosen = await prompt<EventQuery>(dashboard, {

@@ -7,7 +7,7 @@ import type { AttributeValue } from '../../core/events/cloud-event.js';
 import { StoredEvent } from '../../core/events/stored-event.js';
 import { compileSelection } from '../../core/filters/selection.js';
 import { membersOf } from '../../core/json/members.js';
-import { normalizeType } from '../../core/patterns/pattern.js';
+import { normalizeType, patternOfType } from '../../core/patterns/pattern.js';
 import { eventCheckFor, publish } from '../../core/publishing/publish.js';
 import { tail } from '../../core/reading/tail.js';
 import { type Mask, REVEALED } from '../../views/mask.js';
@@ -61,7 +61,7 @@ async function lastDataOf({ session, signal }: Dashboard, type: string): Promise
   const { broker, feed } = session;
   const seen = feed.rows.findLast(({ event }) => event.type === type);
   if (seen || !feed.history || !broker.traits.readsBackward) return seen?.event.dataJson;
-  for await (const { lines } of await tail(broker, { patterns: [type], last: 1, follow: false }, signal))
+  for await (const { lines } of await tail(broker, { patterns: [patternOfType(type)], last: 1, follow: false }, signal))
     return new StoredEvent(lines).dataJson;
   return undefined;
 }

@@ -1,5 +1,6 @@
 import type { TypeSummary } from '../../core/broker/log.js';
 import { type AuditEntry, readAudit } from '../../core/operations/audit.js';
+import { patternOfType } from '../../core/patterns/pattern.js';
 import { listTypes } from '../../core/reading/types.js';
 import { listSchedules } from '../../core/schedules/list.js';
 import { describeChange } from '../../views/audit.js';
@@ -32,7 +33,7 @@ function listPane<Item>(
 
 function showType(dashboard: Dashboard, type: string): Promise<void> {
   dashboard.showPane(EVENTS);
-  return showEvents(dashboard, { patterns: [type] });
+  return showEvents(dashboard, { patterns: [patternOfType(type)] });
 }
 
 function typesView(dashboard: Dashboard): View {
