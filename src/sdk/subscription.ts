@@ -140,7 +140,7 @@ export class LiveSubscription implements Subscription {
     }
   }
 
-  private reporting(): Pick<WorkerOptions, 'onFailure' | 'onProblem'> {
+  private reporting(): Pick<WorkerOptions, 'onFailure' | 'onProblem' | 'onNotice'> {
     const log = (message: string) => this.session.log(`${this.name}: ${message}`);
     return {
       onFailure: ({ stored }, { kind, failures }) => {
@@ -149,6 +149,7 @@ export class LiveSubscription implements Subscription {
         const fate = resolveSettings(layers).dlq === 'off' ? 'is dropped' : 'failed for good';
         log(`${stored.type} ${stored.id} ${fate}: ${failures.at(-1)?.error}`);
       },
+      onNotice: log,
       onProblem: (error) => log(`${messageOf(error)}; trying again`),
     };
   }

@@ -6,6 +6,7 @@ import { compactJson } from '../core/json/compact.js';
 import { APPEND_LIMIT, batchLength, eventCheckFor, withRefusalEvents } from '../core/publishing/publish.js';
 import { parseStart } from '../core/reading/start.js';
 import { tail } from '../core/reading/tail.js';
+import { checkFilterFields } from '../core/subscriptions/filter-fields.js';
 import { type BoundedSocket, CLOSE } from './bounded-socket.js';
 import { checkParameters } from './http/response.js';
 import { assertMayRead, type Caller } from './keys.js';
@@ -25,11 +26,9 @@ export async function openPlainTail(
   assertMayRead(caller);
   await service.assertNoSideEffects('tail');
   const start = parseStart(query.get('from') ?? 'end');
-  return tail(
-    service.broker,
-    { patterns: query.getAll('pattern'), where: query.get('where') ?? undefined, start },
-    signal,
-  );
+  const selection = { patterns: query.getAll('pattern'), where: query.get('where') ?? undefined };
+  await checkFilterFields(service.broker, selection);
+  return tail(service.broker, { ...selection, start }, signal);
 }
 
 export function servePlain(service: Service, caller: Caller, client: BoundedSocket, pages?: AsyncIterable<Page>): void {

@@ -3,6 +3,8 @@ import { describe, expect, it } from 'vitest';
 import { EvtError } from '../../src/core/errors.js';
 import { StoredEvent } from '../../src/core/events/stored-event.js';
 import { compileFilter } from '../../src/core/filters/filter.js';
+import { checkFilter } from '../../src/core/filters/mistakes.js';
+import { refusal } from '../support/refusal.js';
 
 const DATA = String.raw`{"id":9007199254740993,"p":1.10,"total":99.99,"n":5,"text":"10","name":"Zoë","nothing":null,"yes":true,"items":[{"sku":"A1"},{"sku":"a\"]}"}],"detail-type":"x","caf\u00e9":1,"twice":1,"twice":2,"day":"2027-01-02"}`;
 const EVENT = StoredEvent.of(
@@ -25,6 +27,8 @@ describe('filters', () => {
     'EXISTS data.nothing AND NOT EXISTS data.missing AND NOT EXISTS subject',
     "LENGTH(data.items) = 2 AND data LIKE '%Zoë%' AND data.name LIKE 'Zo_'",
     "time > '2027-01-01T10:00:00+01:00' AND time < '2027-01-02' AND time = '2027-01-01T10:00:00.000000001+01:00'",
+    'data.n BETWEEN 5 AND 5 AND data.total between 99 AND 50 + 50 AND data.n NOT BETWEEN 6 AND 9',
+    "time BETWEEN '2027-01-01' AND '2027-01-02' AND data.name BETWEEN 'Y' AND 'a'",
     "NOT type = 'x'",
     'TRUE OR TRUE AND FALSE',
     "methodname = 'm' AND METHODNAME = 'm'",
@@ -35,6 +39,7 @@ describe('filters', () => {
     'data.id = 9007199254740992',
     'data.id = 9007199254740992.0',
     'data.total = 99',
+    'data.n BETWEEN 6 AND 9 OR data.missing NOT BETWEEN 1 AND 2',
     'data.missing != 1',
     'NOT data.missing = 1',
     'data.n NOT IN (1, data.missing)',
@@ -53,10 +58,33 @@ describe('filters', () => {
     ["time > 'yesterday'", 'not a time'],
     ['NOPE(1)', 'no function NOPE'],
     ['', 'expected a value'],
+    ['data.n BETWEEN 1', 'expected AND'],
+    [`1${' BETWEEN 0 AND 2'.repeat(100)}`, 'another BETWEEN'],
     [`${'('.repeat(300)}1`, 'limit of 256'],
     [`1${'+1'.repeat(30_000)}`, 'limit of 256'],
     [`'${'x'.repeat(70_000)}'`, 'limit of 64 KiB'],
   ])('names what is wrong with filter %#', (filter, problem) => expect(() => compileFilter(filter)).toThrow(problem));
+
+  it.each([
+    ['data.status = paid', 'paid has no quotes', "Write 'paid' for text"],
+    ["LOWER(subject) IN ('a', order-17)", 'order-17 has no quotes', "Write 'order-17'"],
+    ['data.day > 2027-01-02', 'a date without quotes', "Write '2027-01-02'"],
+    ['time BETWEEN 2027-01-02 AND 2027-01-03', 'a date without quotes', "Write '2027-01-02'"],
+    ['"data.total" > 1', 'a name in quotes is text', 'Write data.total without quotes'],
+    ["type = 'Order.*'", '* is not a wildcard', "type LIKE 'Order.%'"],
+    ["type LIKE '*.paid'", '* is not a wildcard', "type LIKE '%.paid'"],
+    ["day > '2027-01-02'", 'compares an attribute as a number', 'data.day'],
+    ['data.order-id = 5', 'read as a minus', "data['order-id']"],
+    ["data.name ILIKE 'zo%'", 'found ILIKE', 'LOWER('],
+  ])('refuses %s as it is typed', (filter, problem, hint) =>
+    expect(() => checkFilter(filter)).toThrow(refusal(problem, hint)),
+  );
+
+  it.each([
+    "tenant = 'a' AND 'a' = region AND subject = correlationid AND sequence > '5'",
+    'EXISTS tenant AND data.tenant = tenant',
+    'data.a-data.b > data.c-1 AND 1 = 1',
+  ])('accepts %s as it is typed', (filter) => expect(checkFilter(filter)).toBe(filter));
 
   it('takes thousands of alternatives, and a LIKE that would make a backtracking matcher hang', () => {
     expect(matches(Array.from({ length: 4000 }, (_, n) => `data.n=${4000 - n}`).join(' OR '))).toBe(true);
@@ -103,11 +131,11 @@ describe('filters', () => {
 
   it('gives a result or its own error for any run of tokens', () => {
     const words =
-      "data data.n data.id data.name data.items time type . [ ] ( ) , 0 1 2.5 1e999 'a' '%' ' = < != + - * / % AND OR XOR NOT IN LIKE IS NULL EXISTS TRUE LEFT( SUBSTRING( INT( ABS( \\ ë";
+      "data data.n data.id data.name data.items time type . [ ] ( ) , 0 1 2.5 1e999 'a' '%' ' = < != + - * / % AND OR XOR NOT BETWEEN IN LIKE IS NULL EXISTS TRUE LEFT( SUBSTRING( INT( ABS( \\ ë";
     fc.assert(
       fc.property(fc.array(fc.constantFrom(...words.split(' ')), { maxLength: 7 }), (tokens) => {
         try {
-          expect(matches(tokens.join(' '))).toBeTypeOf('boolean');
+          expect(matches(checkFilter(tokens.join(' ')))).toBeTypeOf('boolean');
         } catch (error) {
           expect(error).toBeInstanceOf(EvtError);
         }

@@ -54,6 +54,7 @@ export function noteLeftOut(context: Context, leftOut: LeftOut): void {
   const { expired, omissions } = leftOut;
   if (expired > 0)
     io.printNote(`${counted(expired, 'expired dead letter')} left out; --expired selects those.`, 'yellow');
+  for (const note of leftOut.notes ?? []) io.printNote(note, 'yellow');
   for (const { why } of omissions) io.printNote(why, 'yellow');
   if (isIncomplete(leftOut)) context.exitCode = 1;
 }

@@ -40,7 +40,7 @@ async function run(context: Context, name: string, patterns: string[], flags: Cr
   const { where, source, stream, category, from, reason } = flags;
   const layers = { operator: settingsOf(flags) };
   const broker = await context.writableBroker();
-  const { created } = await createSubscription(
+  const { created, notes } = await createSubscription(
     broker,
     { name, patterns, where, source, stream, category, from, layers },
     reason,
@@ -48,5 +48,6 @@ async function run(context: Context, name: string, patterns: string[], flags: Cr
   const info = await findSubscription(broker, name);
   const sentence = `${created ? `Created ${name}` : `${name} already exists`} for ${info.patterns.join(' ')}, with ${formatPending(info)} pending`;
   await context.io.result({ ...subscriptionRecord(info), created }, sentence);
+  for (const note of notes) context.io.printNote(note, 'yellow');
   await hintAtPatterns(broker, info.patterns, context.io);
 }

@@ -32,7 +32,7 @@ export function defineRun(sub: Verb): void {
     .run(run);
 }
 
-function reporting(io: Io): Pick<WorkerOptions, 'onState' | 'onFailure' | 'onProblem'> {
+function reporting(io: Io): Pick<WorkerOptions, 'onState' | 'onFailure' | 'onProblem' | 'onNotice'> {
   let state: SubscriptionState | undefined;
   return {
     onState(next) {
@@ -48,6 +48,7 @@ function reporting(io: Io): Pick<WorkerOptions, 'onState' | 'onFailure' | 'onPro
       const text = `${stored.type} ${stored.id} failed (attempt ${outcome.failures.length}, ${fate}): ${outcome.failures.at(-1)?.error}`;
       io.printNote(escapeTerminal(text.slice(0, 500)), outcome.kind === 'retry' ? 'yellow' : 'red');
     },
+    onNotice: (notice) => io.printNote(notice, 'yellow'),
     onProblem: (error) => io.printNote(`${messageOf(error)}; trying again`, 'yellow'),
   };
 }

@@ -44,11 +44,12 @@ async function run(context: Context, name: string, patterns: string[], flags: Up
   if (!selects && Object.keys(set).length + unset.length === 0)
     throw invalid('There is nothing to change', 'Give patterns, a setting or --unset.');
   const broker = await context.writableBroker();
-  await updateSubscription(broker, name, { selection, set, unset, reason: flags.reason });
+  const notes = await updateSubscription(broker, name, { selection, set, unset, reason: flags.reason });
   const info = await findSubscription(broker, name);
   await context.io.result(
     subscriptionRecord(info),
     `Updated ${name}${selects ? '. This applies to new events; what was pending stays pending.' : ''}`,
   );
+  for (const note of notes) context.io.printNote(note, 'yellow');
   if (patterns.length > 0) await hintAtPatterns(broker, info.patterns, context.io);
 }

@@ -1,5 +1,5 @@
 import type { Start } from '../broker/log.js';
-import { compileFilter } from '../filters/filter.js';
+import { checkFilter } from '../filters/mistakes.js';
 import type { Selection } from '../filters/selection.js';
 import { normalizeType, parsePattern } from '../patterns/pattern.js';
 import { parseStart } from '../reading/start.js';
@@ -73,7 +73,7 @@ function subscriptionOf(section: Section): DeclaredSubscription {
   const narrowing = where ?? source ?? stream ?? category;
   if (narrowing && !patterns) throw narrowing.refusal(`${narrowing.key} needs patterns`, `For all, add patterns: '*'`);
   if (patterns?.items().length === 0) throw patterns.refusal('patterns is empty', `For all, write patterns: '*'`);
-  where?.parse(compileFilter);
+  where?.parse(checkFilter);
   const selection =
     patterns &&
     checkSelection({

@@ -5,6 +5,7 @@ import { isKind, quoted } from '../errors.js';
 import { type Selection, selectionKey, selectionOf } from '../filters/selection.js';
 import { deleteSubscription } from '../subscriptions/change.js';
 import { DEFAULTS_RECORD, definitionOf, orderProblem, reviseDefinition } from '../subscriptions/define.js';
+import { checkFilterFields } from '../subscriptions/filter-fields.js';
 import { listNamed, noSubscription, outlineSubscriptions } from '../subscriptions/find.js';
 import { flagOf, SETTING_RULES, type SettingLayers, type Settings } from '../subscriptions/settings.js';
 import type { DeclaredSubscription, Manifest } from './manifest.js';
@@ -86,6 +87,12 @@ async function planDeclared(broker: Broker, declared: DeclaredSubscription, curr
   const notes = current ? overridesOf(current, settings) : [];
   if (declared.selection && selectionKey(declared.selection) !== selectionKey(selection))
     notes.push(`${name}: its patterns and filter stay as its program gives them`);
+  if (selection.where !== current?.where) {
+    const remarks = await checkFilterFields(broker, selection).catch((error: unknown) => {
+      throw isKind(error, 'invalid') ? error.at(section.place) : error;
+    });
+    notes.push(...remarks.map((remark) => `${name}: ${remark}`));
+  }
   const change = (now: Definition | undefined): Definition => {
     if (!now) return definitionOf({ ...selectionOf(selection), name, layers: { file: settings } });
     const isKept = now.layers.code || !declared.selection || selectionKey(now) === selectionKey(selection);

@@ -2,6 +2,7 @@ import { type Broker, partOf } from '../broker/broker.js';
 import type { Letter, LetterScope, Omission } from '../broker/dead-letters.js';
 import { EvtError, quoted } from '../errors.js';
 import { StoredEvent } from '../events/stored-event.js';
+import { FieldWatch } from '../filters/fields.js';
 import { compileSelection } from '../filters/selection.js';
 import { normalizePatterns } from '../patterns/pattern.js';
 import { findSubscription, outlineSubscriptions } from '../subscriptions/find.js';
@@ -35,6 +36,8 @@ export interface LeftOut {
   /** Letters that would have been selected, had they not expired. */
   expired: number;
   omissions: Omission[];
+  /** Remarks on a filter that names fields which no letter has. */
+  notes?: string[];
 }
 
 export const nothingLeftOut = (): LeftOut => ({ expired: 0, omissions: [] });
@@ -63,7 +66,8 @@ export async function* selectLetters(
   const deadLetters = partOf(broker, 'deadLetters', 'list dead letters');
   const { name, groups, since, expired = false } = selector;
   const ids = selector.ids && new Set(selector.ids);
-  const matchesEvent = compileSelection({ patterns: normalizePatterns(selector.patterns), where: selector.where });
+  const watch = selector.where === undefined ? undefined : new FieldWatch(selector.where);
+  const matchesEvent = compileSelection({ patterns: normalizePatterns(selector.patterns) }, watch?.test);
   const text = selector.error?.toLowerCase();
   const now = Date.now();
   const matches = (letter: Letter) =>
@@ -92,6 +96,7 @@ export async function* selectLetters(
     if (selected.length > 0) yield selected;
     if (left === 0) return;
   }
+  if (watch && !signal.aborted) leftOut.notes = watch.conclude();
   if (scanned === 0 && !ids && !signal.aborted) await checkScopeName(broker, name);
 }
 

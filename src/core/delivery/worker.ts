@@ -18,6 +18,7 @@ import { compileSelection, type Selection, selectionKey } from '../filters/selec
 import { withoutRepeats } from '../repeated-problems.js';
 import { foldingTicks } from '../schedules/fold.js';
 import { pauseSubscription } from '../subscriptions/change.js';
+import { watchFilterFields } from '../subscriptions/filter-fields.js';
 import { noSubscription } from '../subscriptions/find.js';
 import { resolveSettings, type Settings } from '../subscriptions/settings.js';
 import { sleep, type Wakeup } from '../time/waiting.js';
@@ -52,6 +53,8 @@ export interface WorkerOptions {
   onFailure?: ((attempt: Attempt, outcome: Outcome & { failures: Failure[] }) => void) | undefined;
   /** Called when the broker or a webhook fails and the worker will retry. Repeated errors are suppressed. */
   onProblem?: ((error: unknown) => void) | undefined;
+  /** Called when the subscription's filter names a field that its events spell differently. */
+  onNotice?: ((notice: string) => void) | undefined;
 }
 
 /**
@@ -179,7 +182,13 @@ export class Worker {
     const { signal } = this.stopping;
     const heartbeats = this.repeat(this.leaving.signal, () => this.heartbeat());
     const size = new ClaimSize();
-    await Promise.all([this.repeat(signal, () => this.watch()), this.repeat(signal, () => this.claim(size))]);
+    const { onNotice } = this.options;
+    await Promise.all([
+      this.repeat(signal, () => this.watch()),
+      this.repeat(signal, () => this.claim(size)),
+      onNotice &&
+        watchFilterFields(this.broker, this.current.definition, onNotice, signal).catch((error) => this.report(error)),
+    ]);
     while (!this.idle) await this.changed.wait();
     leave(this.runner);
     this.leaving.abort();

@@ -23,16 +23,34 @@ const ARITHMETIC = [
 ];
 const COMPARISONS = ['=', '!=', '<>', '<', '<=', '>', '>='];
 const RESERVED = new Set(['AND', 'OR', 'XOR', 'NOT', 'LIKE', 'IN', 'IS', 'NULL']);
+/** Hints for the operators of other query languages. */
+const OTHER_OPERATORS = new Map([
+  ['ILIKE', "Write LOWER(data.name) LIKE 'text%'."],
+  ['CONTAINS', "Write LIKE '%text%'."],
+  [',', 'Join conditions with AND or OR.'],
+]);
 
 export function parseFilter(source: string): Expression {
   return new Parser(source).whole();
 }
 
-/** Precedence, lowest first: OR, XOR, AND, NOT, comparisons with LIKE and IN, sums, products, signs. */
+function operandsOf(node: Expression): Expression[] {
+  if ('operands' in node) return node.operands;
+  if ('left' in node) return [node.left, node.right];
+  return 'operand' in node ? [node.operand, ...('options' in node ? node.options : [])] : [];
+}
+
+/** Lists an expression and every expression inside it, outermost first. */
+export function nodesOf(node: Expression): Expression[] {
+  return [node, ...operandsOf(node).flatMap(nodesOf)];
+}
+
+/** Precedence, lowest first: OR, XOR, AND, NOT, comparisons with LIKE, IN and BETWEEN, sums, products, signs. */
 class Parser {
   private readonly tokens: Token[];
   private index = 0;
   private depth = 0;
+  private lastBetweenAt = -1;
 
   constructor(private readonly source: string) {
     this.tokens = tokenize(source);
@@ -40,7 +58,8 @@ class Parser {
 
   whole(): Expression {
     const expression = this.logic(0);
-    if (this.next.kind !== 'end') throw this.expected('an operator or the end');
+    if (this.next.kind !== 'end')
+      throw this.expected('an operator or the end', OTHER_OPERATORS.get(this.next.text.toUpperCase()));
     return expression;
   }
 
@@ -133,9 +152,23 @@ class Parser {
       this.need('(');
       if (this.next.kind === 'symbol' && this.next.text === ')') throw this.expected('a value');
       test = { kind: 'in', operand, options: this.list(), at };
-    } else if (negated) throw this.expected('LIKE or IN');
+    } else if (this.take('BETWEEN')) test = this.between(operand);
+    else if (negated) throw this.expected('LIKE, IN or BETWEEN');
     else return undefined;
     return negated ? { kind: 'not', operand: test, at } : test;
+  }
+
+  /** Reads `x BETWEEN a AND b` as `x >= a AND x <= b`. */
+  private between(left: Expression): Expression {
+    const { at } = left;
+    // The operand is used twice, so each BETWEEN inside it would double the work.
+    if (this.lastBetweenAt > at)
+      throw syntaxError(this.source, at, 'the operand of BETWEEN cannot hold another BETWEEN');
+    this.lastBetweenAt = this.next.at;
+    const bound = (operator: string): Expression => ({ kind: 'compare', operator, left, right: this.chain(0), at });
+    const least = bound('>=');
+    this.need('AND');
+    return { kind: 'logic', operator: 'AND', operands: [least, bound('<=')], at };
   }
 
   private list(): Expression[] {

@@ -14,24 +14,27 @@ export interface Selection {
 }
 
 /** Compiles the conditions that no index covers (filter, source, correlation, trace). Undefined if none is set. */
-export function compileContent({ where, source, correlationId, traceId }: Partial<Selection>): EventTest | undefined {
+export function compileContent(
+  { where, source, correlationId, traceId }: Partial<Selection>,
+  filter?: EventTest,
+): EventTest | undefined {
   return every([
     source !== undefined && ((event) => event.text('source') === source),
     correlationId !== undefined && ((event) => event.text('correlationid') === correlationId),
     traceId !== undefined && ((event) => event.text('traceparent')?.split('-')[1] === traceId),
-    where !== undefined && compileFilter(where),
+    filter ?? (where !== undefined && compileFilter(where)),
   ]);
 }
 
-/** Compiles a selection into a test, or returns undefined when every event is selected. */
-export function compileSelection(selection: Selection): EventTest | undefined {
+/** Compiles a selection into a test, or undefined if every event is selected. `filter` stands in for its `where`. */
+export function compileSelection(selection: Selection, filter?: EventTest): EventTest | undefined {
   const { patterns, stream, category } = selection;
   const matchesType = compilePatterns(patterns);
   return every([
     !matchesEverything(patterns) && ((event) => matchesType(event.type)),
     stream !== undefined && ((event) => event.text('stream') === stream),
     category !== undefined && ((event) => categoryOf(event.text('stream') ?? '') === category),
-    compileContent(selection),
+    compileContent(selection, filter),
   ]);
 }
 

@@ -15,6 +15,8 @@ const HINTS: [RegExp, string][] = [
   [/^\|/, 'Write OR.'],
   [/^!/, 'Write NOT.'],
   [/^[‘’“”]/, 'Use straight quotes.'],
+  [/^[@:]/, 'Put text and times in quotes.'],
+  [/^~/, "Match text with LIKE '%text%'."],
 ];
 
 /** Returns an error that shows the filter with a caret under offset `at`. */

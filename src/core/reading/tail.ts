@@ -3,7 +3,9 @@ import { type Limit, PAGE } from '../broker/limit.js';
 import type { Meta, Page, Position, ReadQuery, Start } from '../broker/log.js';
 import { invalid } from '../errors.js';
 import { eventsOf, linesOf } from '../events/stored-event.js';
+import { FieldWatch } from '../filters/fields.js';
 import type { EventTest } from '../filters/filter.js';
+import { checkFilter } from '../filters/mistakes.js';
 import { compileContent, compileSelection, type Selection } from '../filters/selection.js';
 import { normalizePatterns } from '../patterns/pattern.js';
 
@@ -27,7 +29,8 @@ export async function tail(broker: Broker, options: TailOptions, signal: AbortSi
   const { stream, category, until, last, count, follow = true, meta, limit = PAGE } = options;
   const reader = partOf(broker, 'reader', 'read events');
   const patterns = normalizePatterns(options.patterns);
-  const select = selector({ ...options, patterns });
+  const watch = options.where === undefined ? undefined : new FieldWatch(checkFilter(options.where));
+  const select = selector({ ...options, patterns }, watch?.test);
   const isPast = until !== undefined && until <= Date.now();
   const start = options.start ?? (follow && last === undefined && !isPast ? 'end' : 'beginning');
   const query: ReadQuery = { patterns, stream, category, start, through: options.through, until, follow, meta };
@@ -43,15 +46,16 @@ export async function tail(broker: Broker, options: TailOptions, signal: AbortSi
     query.start = first ?? (through === undefined ? start : { after: through });
     if (!follow) query.through = through;
   }
-  return selected(await reader.open(query, limit, signal), select, count);
+  const pages = await reader.open(query, limit, signal);
+  return selected(pages, select, count, watch && { watch, isLive: follow && !isPast, signal });
 }
 
 type Selector = (page: Page) => Page;
 
-function selector(selection: Selection): Selector {
-  const whole = compileSelection(selection);
-  const content = compileContent(selection);
-  const unscoped = compileSelection({ ...selection, stream: undefined, category: undefined });
+function selector(selection: Selection, filter: EventTest | undefined): Selector {
+  const whole = compileSelection(selection, filter);
+  const content = compileContent(selection, filter);
+  const unscoped = compileSelection({ ...selection, stream: undefined, category: undefined }, filter);
   return (page) => keep(page, page.matched ? content : page.scoped ? unscoped : whole);
 }
 
@@ -66,12 +70,26 @@ function keep(page: Page, test: EventTest | undefined): Page {
   return events.length === page.count ? page : { ...page, lines: linesOf(events), count: events.length, meta };
 }
 
+interface Watching {
+  watch: FieldWatch;
+  /** A live read may never end, so it reports a misnamed field at once. Any other read first sees every event. */
+  isLive: boolean;
+  signal: AbortSignal;
+}
+
+/** Yields a page with no events for each notice. */
+function noticePages(notices: string[], last: Position): Page[] {
+  return notices.map((notice) => ({ lines: Buffer.alloc(0), count: 0, last, meta: [], notice }));
+}
+
 async function* selected(
   pages: AsyncIterable<Page>,
   select: Selector,
   count = Number.POSITIVE_INFINITY,
+  watching?: Watching,
 ): AsyncGenerator<Page> {
   let left = count;
+  let last = '';
   for await (const read of pages) {
     let remaining = left;
     let page = select(read);
@@ -79,7 +97,10 @@ async function* selected(
     if (page.count > 0 || page.notice) yield page;
     left -= page.count;
     if (left === 0) return;
+    last = page.last;
+    if (watching?.isLive) yield* noticePages(watching.watch.takeSuggestions(), last);
   }
+  if (watching && !watching.isLive && !watching.signal.aborted) yield* noticePages(watching.watch.conclude(), last);
 }
 
 const MAX_FORWARD_LAST = 1_000_000;

@@ -4,6 +4,7 @@ import { invalid, quoted } from '../errors.js';
 import { type Selection, selectionKey } from '../filters/selection.js';
 import { currentOperator, runAudited } from '../operations/audit.js';
 import { checkSelection, type Declaration, definitionOf, orderProblem, reviseDefinition } from './define.js';
+import { checkFilterFields } from './filter-fields.js';
 import { findSubscription, noSubscription } from './find.js';
 import { resolveSettings, type Settings } from './settings.js';
 
@@ -12,7 +13,7 @@ export async function createSubscription(
   broker: Broker,
   declaration: Declaration,
   reason?: string,
-): Promise<{ created: boolean }> {
+): Promise<{ created: boolean; notes: string[] }> {
   const fresh = definitionOf(declaration);
   const { name } = fresh;
   const refuseAnother = (current: Definition | undefined) => {
@@ -26,12 +27,13 @@ export async function createSubscription(
     );
   };
   const existing = await methodOf(broker, 'subscriptions', 'get', 'create subscriptions')(name);
-  if (refuseAnother(existing?.definition) !== fresh) return { created: false };
+  if (refuseAnother(existing?.definition) !== fresh) return { created: false, notes: [] };
+  const notes = await checkFilterFields(broker, fresh);
   const details = { ...checkSelection(fresh), from: declaration.from, settings: fresh.layers.operator };
   await runAudited(broker, { action: 'sub create', resource: name, reason, details }, async () => {
     await reviseDefinition(broker, name, refuseAnother, declaration.from);
   });
-  return { created: true };
+  return { created: true, notes };
 }
 
 export interface Update {
@@ -43,7 +45,12 @@ export interface Update {
   reason?: string | undefined;
 }
 
-export async function updateSubscription(broker: Broker, name: string, { reason, ...update }: Update): Promise<void> {
+/** Returns notes on the fields of a new filter that recent events lack. */
+export async function updateSubscription(
+  broker: Broker,
+  name: string,
+  { reason, ...update }: Update,
+): Promise<string[]> {
   const change = (current: Definition | undefined): Definition => {
     if (!current) throw noSubscription(name);
     const problem = orderProblem(current, update.set ?? {});
@@ -57,10 +64,12 @@ export async function updateSubscription(broker: Broker, name: string, { reason,
     };
   };
   methodOf(broker, 'subscriptions', 'put', 'change subscriptions');
-  change((await findSubscription(broker, name)).definition);
+  const changed = change((await findSubscription(broker, name)).definition);
+  const notes = update.selection?.where === undefined ? [] : await checkFilterFields(broker, changed);
   await runAudited(broker, { action: 'sub update', resource: name, reason, details: update }, async () => {
     await reviseDefinition(broker, name, change);
   });
+  return notes;
 }
 
 export async function deleteSubscription(broker: Broker, name: string, reason?: string): Promise<void> {

@@ -2,6 +2,7 @@ import { type Broker, methodOf } from '../broker/broker.js';
 import type { Start } from '../broker/log.js';
 import type { Definition } from '../broker/subscriptions.js';
 import { newId } from '../events/prepare.js';
+import { checkFilter } from '../filters/mistakes.js';
 import { compileSelection, type Selection, selectionOf } from '../filters/selection.js';
 import { normalizePatterns } from '../patterns/pattern.js';
 import { checkName, type SettingLayers, type Settings } from './settings.js';
@@ -26,6 +27,7 @@ export function checkSelection(selection: Selection): Selection {
 
 export function definitionOf(declaration: Declaration): Definition {
   const { name, layers = {}, role = 'subscription', temporary = false } = declaration;
+  if (declaration.where !== undefined) checkFilter(declaration.where);
   return {
     name: checkName(name),
     ...checkSelection(declaration),

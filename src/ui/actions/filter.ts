@@ -1,4 +1,4 @@
-import { compileFilter } from '../../core/filters/filter.js';
+import { checkFilter } from '../../core/filters/mistakes.js';
 import { matchesEverything } from '../../core/patterns/match.js';
 import { normalizePatterns, patternOfType } from '../../core/patterns/pattern.js';
 import type { Dashboard } from '../dashboard-state.js';
@@ -55,7 +55,7 @@ export async function askFilter(dashboard: Dashboard): Promise<void> {
     text: filterText(selection),
     read(text) {
       const { words, where } = splitFilter(text, types);
-      if (where !== undefined) compileFilter(where);
+      if (where !== undefined) checkFilter(where);
       return { patterns: normalizePatterns(words), where, search: selection.search };
     },
     facts: (query) => [['Same as', commandOf(query)]],

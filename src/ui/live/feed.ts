@@ -94,6 +94,8 @@ export class Feed {
       const earlier = await this.history.through(head, Date.now());
       // Once the buffer has dropped a row, prepending the earlier events would leave a gap.
       if (this.rows.length === this.arrived) this.rows = bounded(earlier.concat(this.rows), 'newest');
+      const [text] = this.history.fields?.takeSuggestions() ?? [];
+      if (text) this.lastNotice = { text, at: Date.now() };
     } catch (error) {
       this.lastNotice = { text: `Earlier events could not be read: ${messageOf(error)}`, at: Date.now() };
     }

@@ -2,6 +2,7 @@ import { type Broker, partOf } from '../../core/broker/broker.js';
 import { PAGE } from '../../core/broker/limit.js';
 import type { Meta, Page, Position, ReadQuery, Start } from '../../core/broker/log.js';
 import { eventsOf, type StoredEvent } from '../../core/events/stored-event.js';
+import { FieldWatch } from '../../core/filters/fields.js';
 import type { EventTest } from '../../core/filters/filter.js';
 import { compileSelection } from '../../core/filters/selection.js';
 
@@ -23,20 +24,24 @@ export const ROWS_A_STEP = 200;
 const LOOK_BACKS_MS = [10_000, 600_000, 86_400_000];
 
 /** Returns a predicate for the query, if one is needed. `matched` means the broker already filtered by pattern. */
-function testOf({ patterns, where, search }: EventQuery, matched: boolean | undefined): EventTest | undefined {
-  const selects = compileSelection({ patterns: matched ? [] : patterns, where });
+function testOf(
+  { patterns, where, search }: EventQuery,
+  matched: boolean | undefined,
+  filter?: EventTest,
+): EventTest | undefined {
+  const selects = compileSelection({ patterns: matched ? [] : patterns, where }, filter);
   const text = search?.toLowerCase();
   if (!text) return selects;
   return (event) => selects?.(event) !== false && event.json.toLowerCase().includes(text);
 }
 
 /** Returns a page's matching rows. Filtered rows are copied, so that a few do not keep the whole page in memory. */
-export function rowsOf({ lines, meta, last, matched }: Page, query: EventQuery): Row[] {
+export function rowsOf({ lines, meta, last, matched }: Page, query: EventQuery, filter?: EventTest): Row[] {
   const rows = eventsOf(lines).map((event, index) => ({
     event,
     meta: meta?.[index] ?? { position: last, receivedAt: Date.now() },
   }));
-  const test = testOf(query, matched);
+  const test = testOf(query, matched, filter);
   const kept = test ? rows.filter(({ event }) => test(event)) : rows;
   return kept.length === rows.length ? rows : kept.map((row) => ({ ...row, event: row.event.detach() }));
 }
@@ -54,15 +59,20 @@ export function bounded(rows: Row[], keep: 'oldest' | 'newest'): Row[] {
 
 /** Pages through a stored log, a screenful or so at a time. */
 export class History {
+  /** Notes the fields that the filter names and that the events read so far lack. */
+  readonly fields: FieldWatch | undefined;
+
   constructor(
     private readonly broker: Broker,
     private readonly query: EventQuery,
     private readonly signal: AbortSignal,
-  ) {}
+  ) {
+    this.fields = query.where === undefined ? undefined : new FieldWatch(query.where);
+  }
 
   async from(start: Start): Promise<Row[]> {
     for await (const page of await this.read({ start })) {
-      const rows = rowsOf(page, this.query);
+      const rows = rowsOf(page, this.query, this.fields?.test);
       if (rows.length > 0) return rows.slice(0, ROWS_A_STEP);
     }
     return [];
@@ -76,7 +86,7 @@ export class History {
     for (const start of [...starts, 'beginning' as const]) {
       rows = [];
       for await (const page of await this.read({ start, through, backward })) {
-        const found = rowsOf(page, this.query);
+        const found = rowsOf(page, this.query, this.fields?.test);
         rows = bounded((backward ? [...found, ...rows] : [...rows, ...found]).slice(-ROWS_A_STEP), 'newest');
         if (backward && (rows.length >= ROWS_A_STEP || bytesOf(rows) >= MOST.bytes)) break;
       }

@@ -1,0 +1,150 @@
+import { invalid } from '../errors.js';
+import type { StoredEvent } from '../events/stored-event.js';
+import { membersOf } from '../json/members.js';
+import { ABSENT, eventLocator, type Locator, type Path } from '../json/navigate.js';
+import { lettersOf, nearestWord } from '../nearest.js';
+import { compileFilter, type EventTest } from './filter.js';
+import { type Expression, nodesOf, parseFilter } from './parse.js';
+
+const ALWAYS_PRESENT = ['id', 'source', 'type', 'specversion'];
+/** Listing an event's paths is slow, so suggestions come from a bounded sample of events and paths. */
+const SAMPLE = { firstEvents: 100, types: 500, paths: 2000, depth: 6 };
+const MAX_WATCHED = 20;
+
+/** A field or an attribute that a filter names, and that no event has had. */
+export interface MissingField {
+  sentence: string;
+  /** Whether events have a field with a similar name, which the sentence suggests. */
+  hasSuggestion: boolean;
+  /** Whether events have this very name in another case or under `data.`, and the filter does not expect a gap. */
+  isMistake: boolean;
+}
+
+interface Field {
+  path: Path;
+  locate: Locator;
+  /** Whether the filter tests the field with EXISTS or IS NULL. */
+  isOptional: boolean;
+}
+
+/** Writes a path as a filter must spell it. */
+function spell([attribute, ...steps]: Path): string {
+  const stepOf = (step: string | number) =>
+    typeof step === 'number'
+      ? `[${step}]`
+      : /^[\p{L}_$][\p{L}\p{N}_$]*$/u.test(step)
+        ? `.${step}`
+        : `['${step.replaceAll("'", "''")}']`;
+  return attribute + steps.map(stepOf).join('');
+}
+
+/** Gives the same text for `orderid`, `data.orderId` and `data.order_id`, whatever the indexes in the path. */
+function looseNameOf(path: Path): string {
+  return lettersOf(path.filter((step, at) => typeof step === 'string' && (at > 0 || step !== 'data')).join(''));
+}
+
+const indexesAtZero = (path: Path) => path.map((step) => (typeof step === 'number' ? 0 : step));
+
+function testedPathOf(node: Expression): Path | undefined {
+  if (node.kind === 'exists') return node.path;
+  return node.kind === 'is-null' && node.operand.kind === 'path' ? node.operand.path : undefined;
+}
+
+/**
+ * Applies a filter, and notes which of the fields that it names have been in no event. Only the events can show that
+ * `total` means `data.total`, because any name may be an extension attribute.
+ */
+export class FieldWatch {
+  private missing: Field[];
+  private readonly seenPaths = new Map<string, Path>();
+  private readonly seenTypes = new Set<string>();
+  private readonly filter: EventTest;
+  private readonly reported = new Set<string>();
+  private events = 0;
+  private hasMatched = false;
+
+  constructor(where: string) {
+    this.filter = compileFilter(where);
+    const nodes = nodesOf(parseFilter(where));
+    const optional = new Set(nodes.map(testedPathOf).map((path) => path && spell(path)));
+    const paths = new Map(nodes.flatMap((node) => ('path' in node ? [[spell(node.path), node.path] as const] : [])));
+    this.missing = [...paths]
+      .filter(([name]) => !ALWAYS_PRESENT.includes(name))
+      .slice(0, MAX_WATCHED)
+      .map(([name, path]) => ({ path, locate: eventLocator(path), isOptional: optional.has(name) }));
+  }
+
+  /** Whether every field has been in some event, after which the watch costs nothing. */
+  get isComplete(): boolean {
+    return this.missing.length === 0;
+  }
+
+  readonly test: EventTest = (event) => {
+    if (this.isComplete) return this.filter(event);
+    this.examine(event);
+    const matches = this.filter(event);
+    this.hasMatched ||= matches;
+    return matches;
+  };
+
+  /** Returns a sentence for each missing field that has a suggestion. No sentence is returned twice. */
+  takeSuggestions(): string[] {
+    return this.take(({ hasSuggestion }) => hasSuggestion);
+  }
+
+  /** Ends a read. Throws if a mistake is why nothing matched, and otherwise returns what the user should know. */
+  conclude(): string[] {
+    const mistake = !this.hasMatched && this.describe().find(({ isMistake }) => isMistake);
+    if (mistake) throw invalid(mistake.sentence, 'If the name is right, test it with EXISTS first.');
+    return this.take(({ hasSuggestion }) => hasSuggestion || !this.hasMatched);
+  }
+
+  private take(isWanted: (field: MissingField) => boolean): string[] {
+    const fresh = this.describe().filter((field) => isWanted(field) && !this.reported.has(field.sentence));
+    for (const { sentence } of fresh) this.reported.add(sentence);
+    return fresh.map(({ sentence }) => sentence);
+  }
+
+  private examine(event: StoredEvent): void {
+    const { bytes, start, end } = event;
+    const isAbsent = ({ locate }: Field) => locate(bytes, start) === ABSENT;
+    if (!this.missing.every(isAbsent)) this.missing = this.missing.filter(isAbsent);
+    const isNewType = this.seenTypes.size < SAMPLE.types && this.seenTypes.size < this.seenTypes.add(event.type).size;
+    if ((this.events++ < SAMPLE.firstEvents || isNewType) && !this.isComplete)
+      this.notePaths(bytes.subarray(start, end), []);
+  }
+
+  private notePaths(json: Buffer, path: Path): void {
+    if (path.length === SAMPLE.depth) return;
+    for (const [step, value] of membersOf(json) ?? []) {
+      if (step === 1 || this.seenPaths.size === SAMPLE.paths) return;
+      this.seenPaths.set(spell([...path, step]), [...path, step]);
+      this.notePaths(value, [...path, step]);
+    }
+  }
+
+  private describe(): MissingField[] {
+    return this.events === 0 ? [] : this.missing.map((field) => this.describeField(field));
+  }
+
+  private describeField({ path, isOptional }: Field): MissingField {
+    const missing = `The filter names ${spell(path)}, which none of the events read has.`;
+    // A field that the first item of a list has is spelt correctly, and the lists are only shorter than the index.
+    const seen = this.seenPaths.has(spell(indexesAtZero(path))) ? [] : [...this.seenPaths];
+    const [name, last] = [looseNameOf(path), looseNameOf(path.slice(-1))];
+    const same = seen.find(([, other]) => looseNameOf(other) === name)?.[0];
+    const suggestion =
+      same ??
+      (last === 'length' ? `LENGTH(${spell(path.slice(0, -1))})` : undefined) ??
+      seen.find(([, other]) => last !== '' && looseNameOf(other.slice(-1)) === last)?.[0] ??
+      nearestWord(
+        spell(path[0] === 'data' ? path : ['data', ...path]),
+        seen.map(([spelt]) => spelt),
+      );
+    return {
+      sentence: suggestion === undefined ? missing : `${missing} Did you mean ${suggestion}?`,
+      hasSuggestion: suggestion !== undefined,
+      isMistake: same !== undefined && !isOptional,
+    };
+  }
+}
