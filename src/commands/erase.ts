@@ -48,11 +48,12 @@ async function previewOf(context: Context, plan: ErasePlan): Promise<string> {
   const target = await context.targetLabel();
   const unshown = events + letters - shown.length;
   return [
-    shown.length > 0 ? `Erase ${sizeOf(events, letters)} on ${target}` : `Nothing on ${target} is left to erase`,
+    shown.length > 0
+      ? `Erase ${sizeOf(events, letters)} on ${target}`
+      : `No event or dead letter with data matches on ${target}`,
     ...shown.map(({ position, letter, type, id }) => escapeTerminal(`  ${letter ?? `#${position}`}  ${type}  ${id}`)),
     unshown > 0 && `  and ${formatCount(unshown)} more`,
     alreadyErased > 0 && `Already erased: ${counted(alreadyErased, 'event')}.`,
-    shown.length === 0 && alreadyErased === 0 && 'No event or dead letter matches.',
     events > 0 && 'Each event loses its data, subject and extensions. Its pending deliveries are dropped.',
     events > 0 && 'Its id, source, type, time, stream, position and links to other events stay.',
     letters > 0 && 'The dead letters are deleted, with their history.',

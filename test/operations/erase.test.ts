@@ -86,7 +86,7 @@ describe.each(BROKERS)('erase on %s', (name, startBroker) => {
     const unconfirmed = await evt(['erase', '--where', WHERE], options);
     expect(unconfirmed.code).toBe(2);
     expect(await read(broker)).toEqual(before);
-    const done = await ok(['erase', '--where', WHERE, '--yes'], options);
+    const done = await ok(['erase', '--where', WHERE, '--reason', `${SECRET} leaked`, '--yes'], options);
     expect(done.stderr).toContain('#2  Order.created  b');
     expect([done, dryRun, unconfirmed].map(({ stdout, stderr }) => stdout + stderr).join()).not.toContain(SECRET);
 
@@ -100,7 +100,11 @@ describe.each(BROKERS)('erase on %s', (name, startBroker) => {
     expect((await ok('tail --last 1 --no-follow -o pretty', options)).stdout).toMatch(/Order.created +\(erased\) +d/);
     expect((await ok('trace b -o pretty', options)).stdout).toContain('erased');
     expect(await json('audit --action erase', options)).toMatchObject([
-      { outcome: 'done', details: { selectedBy: ['where'], events: 2, firstPositions: ['2', '4'] } },
+      {
+        outcome: 'done',
+        reason: '(erased) leaked',
+        details: { selectedBy: ['where'], events: 2, firstPositions: ['2', '4'] },
+      },
     ]);
   });
 
@@ -146,6 +150,18 @@ describe.each(BROKERS)('erase on %s', (name, startBroker) => {
     expect(await letters(broker)).toEqual([]);
     expect(filesWithSecret(folder)).toEqual([]);
     expect(await json('wait Order.created --from beginning', options)).toMatchObject([{ id: 'c' }]);
+  });
+
+  it('drops a delayed delivery, whether or not a worker has reached it', async () => {
+    const { broker, folder } = await setUp();
+    for (const name of ['reached', 'behind']) await subscribe(broker, name);
+    await publish(broker, [secret('a', { delayMs: 3_600_000 }), event('b')]);
+    const reached = await work(broker, 'reached');
+    await expect.poll(() => reached.seen).toEqual(['b']);
+    await erase(broker, { ids: ['a'] });
+    const behind = await work(broker, 'behind');
+    for (const name of ['reached', 'behind']) await drained(broker, name);
+    expect([reached.seen, behind.seen, filesWithSecret(folder)]).toEqual([['b'], ['b'], []]);
   });
 
   it('shows erased events once each, in order, to the code that asks for them', async () => {

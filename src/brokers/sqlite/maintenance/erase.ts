@@ -37,7 +37,10 @@ export function erase(store: Store, erasure: Erasure): void {
   const erased = erasure.positions.map(Number);
   for (const position of erased) {
     const body = store.value<Buffer | undefined>('SELECT CAST(body AS BLOB) FROM events WHERE position = ?', position);
-    if (body) store.run('UPDATE events SET body = ? WHERE position = ?', erasedJson(new StoredEvent(body)), position);
+    if (!body) continue;
+    // Without its handling, the event is no longer delayed and nobody stores a reply to it.
+    const json = erasedJson(new StoredEvent(body));
+    store.run('UPDATE events SET body = ?, handling = NULL WHERE position = ?', json, position);
   }
   const positions = JSON.stringify(erased);
   const ids = JSON.stringify(erasure.letters.map((id) => Number(id.slice(id.indexOf('-') + 1))));

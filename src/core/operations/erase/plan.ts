@@ -4,6 +4,7 @@ import type { Erasure } from '../../broker/maintenance.js';
 import { Spool } from '../../dead-letters/spool.js';
 import { EvtError, invalid } from '../../errors.js';
 import type { StoredEvent } from '../../events/stored-event.js';
+import { tokenize } from '../../filters/tokens.js';
 import { requireStream } from '../../streams/read.js';
 import { ProjectorSearch } from './projectors.js';
 import { type EraseRequest, EraseSelection } from './select.js';
@@ -11,6 +12,8 @@ import { type EraseRequest, EraseSelection } from './select.js';
 const MAX_SHOWN = 20;
 /** A batch is one transaction, which must stay short. */
 const BATCH_SIZE = 200;
+/** A shorter value identifies nobody, and would match parts of ordinary words. */
+const MIN_HIDDEN_LENGTH = 4;
 
 /** Names a selected event or letter, with only those attributes that erasing keeps. */
 export interface Selected {
@@ -23,6 +26,8 @@ export interface Selected {
 export interface ErasePlan {
   /** Which conditions were given. Their values are left out, because they may be the secret. */
   selectedBy: string[];
+  /** Hides the filter's values in a text that will be stored. */
+  withoutValues(text: string): string;
   events: number;
   letters: number;
   alreadyErased: number;
@@ -46,6 +51,7 @@ export async function planErase(
   if (request.stream !== undefined) await requireStream(broker, request.stream);
   const plan: ErasePlan = {
     selectedBy,
+    withoutValues: (text) => withoutValuesOf(request.where ?? '', text),
     events: 0,
     letters: 0,
     alreadyErased: 0,
@@ -86,6 +92,15 @@ export async function planErase(
     throw error;
   }
   return { ...plan, alreadyErased: selection.alreadyErased, unknownIds: [...selection.unknownIds] };
+}
+
+function withoutValuesOf(where: string, text: string): string {
+  return tokenize(where)
+    .filter(({ kind }) => kind === 'string' || kind === 'number')
+    .flatMap((token) => [token.text, ...token.text.split('%')])
+    .filter(({ length }) => length >= MIN_HIDDEN_LENGTH)
+    .sort((a, b) => b.length - a.length)
+    .reduce((hidden, value) => hidden.replaceAll(value, '(erased)'), text);
 }
 
 function cannotErase({ traits }: Broker): EvtError {

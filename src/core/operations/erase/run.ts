@@ -16,7 +16,7 @@ export interface EraseResult {
 /** Erases what the plan selected, then cleans the broker's files. An empty plan finishes an interrupted run. */
 export function runErase(
   broker: Broker,
-  { selectedBy, events, letters, shown, projectors, batches }: ErasePlan,
+  { selectedBy, withoutValues, events, letters, shown, projectors, batches }: ErasePlan,
   { reason, onProgress }: { reason?: string | undefined; onProgress?: (soFar: EraseResult) => void },
   signal: AbortSignal,
 ): Promise<EraseResult> {
@@ -38,5 +38,5 @@ export function runErase(
     }
     return { ...result, ...(await finish({})) };
   };
-  return runAudited(broker, { action: 'erase', reason, details }, run, result);
+  return runAudited(broker, { action: 'erase', reason: reason && withoutValues(reason), details }, run, result);
 }
