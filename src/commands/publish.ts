@@ -4,15 +4,15 @@ import { lineageFromEnvironment } from '../core/delivery/lineage.js';
 import { EvtError, invalid, quoted } from '../core/errors.js';
 import { buildEvent, type Draft } from '../core/events/build.js';
 import type { PreparedEvent } from '../core/events/prepare.js';
-import { type EventTemplate, readEvents } from '../core/publishing/input.js';
-import { type EventCheck, eventCheckFor, publishAtomically, withRefusalEvents } from '../core/publishing/publish.js';
+import { parseTraceContext } from '../core/events/trace-context.js';
+import { readEvents } from '../core/publishing/input.js';
+import { admitAll, eventCheckFor, publishAtomically, withRefusalEvents } from '../core/publishing/publish.js';
 import { countResults, type PublishCounts, publishAll } from '../core/publishing/publish-all.js';
-import { checkTarget } from '../core/publishing/target.js';
 import { flagOf, parseCount } from '../core/subscriptions/settings.js';
 import { counted, formatCount } from '../views/format.js';
 import type { Context } from './runtime/context.js';
 import { draftOf, type EventFlags, withEventFlags } from './runtime/event-flags.js';
-import { type Input, openInput } from './runtime/files.js';
+import { openInput } from './runtime/files.js';
 import { parseRate, type Verb } from './runtime/verb.js';
 
 interface PublishFlags extends EventFlags {
@@ -96,27 +96,25 @@ async function run(context: Context, type: string | undefined, flags: PublishFla
   const sample = draft && buildEvent(draft);
   const broker = await context.writableBroker();
   await context.approve('publish', (draft ?? emitted)?.type);
-  if (draft?.target !== undefined) await checkTarget(broker, draft.target, draft.type);
-  const checkEvent = await eventCheckFor(broker);
 
   const counts: PublishCounts = { published: 0, duplicates: 0 };
   await withRefusalEvents(broker, async () => {
     if (emitted) {
-      checkEvent(emitted);
+      await admitAll(broker, [emitted]);
       await store(context, broker, [[emitted]], { ...flags, counts, total: 1 });
     } else if (input) {
+      const { depth, traceparent, tracestate } = lineageFromEnvironment();
       const template = {
-        draft: draft ?? { delayMs: flags.delay, depth: flags.delay ? undefined : lineageFromEnvironment().depth },
+        draft: draft ?? { delayMs: flags.delay, depth: flags.delay ? undefined : depth },
+        trace: parseTraceContext(traceparent, tracestate),
         assignments: flags.set ?? [],
       };
-      const total = input.isFile ? await checkFile(context, input, template, checkEvent) : undefined;
-      await store(context, broker, readEvents({ name: input.name, chunks: input.chunks() }, template, checkEvent), {
-        ...flags,
-        counts,
-        total,
-      });
+      const checkEvent = await eventCheckFor(broker);
+      const read = () => readEvents(broker, { name: input.name, chunks: input.chunks() }, template, checkEvent);
+      const total = input.isFile ? await checkFile(context, input.name, read()) : undefined;
+      await store(context, broker, read(), { ...flags, counts, total });
     } else {
-      checkEvent(sample as PreparedEvent);
+      await admitAll(broker, [sample as PreparedEvent]);
       await store(context, broker, copies(draft as Draft, sample as PreparedEvent, flags), {
         ...flags,
         counts,
@@ -127,16 +125,11 @@ async function run(context: Context, type: string | undefined, flags: PublishFla
   await printCounts(context, counts, (draft ?? emitted)?.type);
 }
 
-async function checkFile(
-  { io }: Context,
-  input: Input,
-  template: EventTemplate,
-  checkEvent: EventCheck,
-): Promise<number> {
+async function checkFile({ io }: Context, name: string, batches: Batches): Promise<number> {
   let total = 0;
-  for await (const events of readEvents({ name: input.name, chunks: input.chunks() }, template, checkEvent)) {
+  for await (const events of batches) {
     total += events.length;
-    io.progress(() => `Checking ${input.name}: ${counted(total, 'event')}`);
+    io.progress(() => `Checking ${name}: ${counted(total, 'event')}`);
   }
   return total;
 }

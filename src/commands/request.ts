@@ -1,5 +1,4 @@
 import { request } from '../core/publishing/request.js';
-import { checkTarget } from '../core/publishing/target.js';
 import { parseDuration } from '../core/time/durations.js';
 import { indentedJson } from '../views/json.js';
 import type { Context } from './runtime/context.js';
@@ -20,7 +19,6 @@ async function run(context: Context, type: string, flags: EventFlags & { timeout
   const { io } = context;
   const draft = await draftOf(type, flags);
   const broker = await context.writableBroker();
-  if (draft.target !== undefined) await checkTarget(broker, draft.target, draft.type);
   const reply = await request(broker, draft, { timeoutMs: flags.timeout }, context.signal);
   if ((io.format ?? (io.terminal.out ? 'pretty' : 'json')) === 'json') return io.writeJson(`${reply}\n`);
   await io.writeLines(indentedJson({ bytes: Buffer.from(reply), start: 0, names: ['data'] }, context.view));

@@ -6,6 +6,7 @@ import { isLoopback } from '../brokers/remote/address.js';
 import type { Broker } from '../core/broker/broker.js';
 import { EvtError, invalid, messageOf, quoted } from '../core/errors.js';
 import { runScheduler } from '../core/schedules/scheduler.js';
+import { Callbacks } from './callbacks/callbacks.js';
 import { serveRequest } from './http/routes.js';
 import { type Key, localKey } from './keys.js';
 import { type Policy, Service } from './service.js';
@@ -93,8 +94,9 @@ export async function startServer(broker: Broker, options: ServerOptions): Promi
     onProblem,
   });
   for (const key of keys) service.keys.add(key);
+  const callbacks = new Callbacks(service);
   const server = httpServer(options)
-    .on('request', (request, response) => service.track(serveRequest(service, request, response)))
+    .on('request', (request, response) => service.track(serveRequest(service, callbacks, request, response)))
     .on('upgrade', (request, socket, head) => service.track(upgrade(service, request, socket as Socket, head)));
   server.keepAliveTimeout = KEEP_ALIVE_MS;
   const port = await listen(server, host, options.port);
@@ -111,6 +113,7 @@ export async function startServer(broker: Broker, options: ServerOptions): Promi
     const made = keys.length === 0 ? localKey(port) : undefined;
     if (made) service.keys.add(made);
     service.track(runScheduler(broker, { onProblem }, service.stopping));
+    service.track(callbacks.watch());
     const url = `${options.tls ? 'wss' : 'ws'}://${isIPv6(host) ? `[${host}]` : host}:${port}`;
     return { url, port, keyPath: made?.path, close };
   } catch (error) {

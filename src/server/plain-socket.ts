@@ -4,6 +4,7 @@ import { type PreparedEvent, prepareEvent } from '../core/events/prepare.js';
 import { eventsOf } from '../core/events/stored-event.js';
 import { compactJson } from '../core/json/compact.js';
 import { APPEND_LIMIT, batchLength, eventCheckFor, withRefusalEvents } from '../core/publishing/publish.js';
+import { firstUndeliverable } from '../core/publishing/target.js';
 import { parseStart } from '../core/reading/start.js';
 import { tail } from '../core/reading/tail.js';
 import { checkFilterFields } from '../core/subscriptions/filter-fields.js';
@@ -42,7 +43,8 @@ export function servePlain(service: Service, caller: Caller, client: BoundedSock
 
 function closeWith(service: Service, client: BoundedSocket, error: unknown): void {
   const { kind, message } = service.explain(error);
-  client.close(kind === 'invalid' ? CLOSE.invalid : kind === 'denied' ? CLOSE.policy : CLOSE.fault, message);
+  const isInvalid = kind === 'invalid' || kind === 'not-found';
+  client.close(isInvalid ? CLOSE.invalid : kind === 'denied' ? CLOSE.policy : CLOSE.fault, message);
 }
 
 async function sendPages(client: BoundedSocket, pages: AsyncIterable<Page>): Promise<void> {
@@ -65,6 +67,7 @@ function receiveEvents(service: Service, caller: Caller, client: BoundedSocket):
   const store = async (messages: Buffer[]) => {
     const [permit, checkEvent] = [await appender.permissionOf(caller), await eventCheckFor(broker)];
     const events: PreparedEvent[] = [];
+    let refusal: unknown;
     try {
       for (const message of messages) {
         const event = prepareEvent(compactJson(message));
@@ -72,9 +75,12 @@ function receiveEvents(service: Service, caller: Caller, client: BoundedSocket):
         checkEvent(event);
         events.push(event);
       }
-    } finally {
-      stored += (await appender.publish(caller, events)).length;
+    } catch (error) {
+      refusal = error;
     }
+    const undeliverable = await firstUndeliverable(broker, events);
+    stored += (await appender.publish(caller, events.slice(0, undeliverable?.index))).length;
+    if (undeliverable || refusal) throw undeliverable?.error ?? refusal;
   };
 
   const drain = async () => {

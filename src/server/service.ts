@@ -21,7 +21,7 @@ export class Service {
   readonly keys = new Keyring();
   readonly appender: EventAppender;
   readonly audit: ClientAudit;
-  readonly counts = { connections: 0, refused: 0, bodyBytes: 0, callbacks: 0 };
+  readonly counts = { connections: 0, refused: 0, bodyBytes: 0 };
   private readonly stopper = new AbortController();
   private readonly running = new Set<Promise<unknown>>();
 

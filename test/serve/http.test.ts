@@ -139,6 +139,77 @@ describe('replies', () => {
     for (let time = 0; time < 2; time++) expect(await post(cloudEvent(1), waiting)).toMatchObject({ status, text });
   });
 
+  async function responseTo(reply) {
+    const { http } = await answering(() => reply);
+    const headers = { ...STRUCTURED, ...bearer('publish') };
+    const response = await fetch(`${http}/events?wait=1m`, {
+      method: 'POST',
+      headers,
+      body: JSON.stringify(cloudEvent(1)),
+    });
+    return {
+      status: response.status,
+      headers: Object.fromEntries(response.headers),
+      cookies: response.headers.getSetCookie(),
+      text: await response.text(),
+    };
+  }
+
+  it("sends a reply's status, headers and body", async () => {
+    const headers = { Location: '/orders/7', 'X-Count': 3, 'Set-Cookie': ['a=1', 'b=2'] };
+    expect(await responseTo({ status: 201, body: { id: 7 }, headers })).toMatchObject({
+      status: 201,
+      headers: { location: '/orders/7', 'x-count': '3', 'content-type': 'application/json' },
+      cookies: ['a=1', 'b=2'],
+      text: '{"id":7}\n',
+    });
+  });
+
+  it.each([
+    ['text/csv', 'é,"b"\n', 'é,"b"\n'],
+    ['application/json', '{"id": 7}', '{"id": 7}'],
+    ['application/json', 'paid', '"paid"\n'],
+    ['application/problem+json', { title: 'No' }, '{"title":"No"}'],
+  ])('sends a body of %s: %j', async (type, body, text) => {
+    const response = await responseTo({ status: 200, body, headers: { 'Content-Type': type } });
+    expect(response).toMatchObject({ text, headers: { 'content-type': type } });
+  });
+
+  it("lets no header break the response or change the server's rules", async () => {
+    const headers = {
+      location: '/é\r\nx-added: 1',
+      'Content-Length': 1,
+      'transfer-encoding': 'gzip',
+      'Access-Control-Allow-Origin': '*',
+    };
+    const response = await responseTo({ status: 201, body: 'whole', headers });
+    expect(response).toMatchObject({ text: '"whole"\n', headers: { location: '/%C3%A9%0D%0Ax-added: 1' } });
+    for (const name of ['x-added', 'transfer-encoding', 'access-control-allow-origin'])
+      expect(response.headers).not.toHaveProperty(name);
+  });
+
+  it.each([[{ 'a b': '1' }], [{ a: { b: 1 } }], ['a: b'], [{ a: 'x'.repeat(9000) }]])(
+    'answers 502 for headers that cannot be sent (%#)',
+    async (headers) => {
+      const { status, text } = await responseTo({ status: 201, headers });
+      expect([status, JSON.parse(text)]).toMatchObject([502, { reason: 'invalid-reply', id: '1' }]);
+    },
+  );
+
+  it("posts a reply's headers to a callback, but keeps the ce- headers its own", async () => {
+    const hook = await webhook();
+    const reply = {
+      status: 201,
+      body: 'a,b',
+      headers: { location: '/7', 'content-type': 'text/csv', 'ce-subject': 'x' },
+    };
+    const { post } = await answering(() => reply, { callbackPrefixes: [new URL(hook.url)] });
+    await post(cloudEvent(1), { query: `?callback=${hook.url}` });
+    const headers = { location: '/7', 'content-type': 'text/csv', 'ce-status': '201' };
+    await expect.poll(() => hook.requests).toMatchObject([{ body: 'a,b', headers }]);
+    expect(hook.requests[0].headers).not.toHaveProperty('ce-subject');
+  });
+
   it('says why there is no reply, and that the event is stored', async () => {
     const { post, broker } = await answering(() => Promise.reject(new PermanentError('no such sku')));
     expect(await post(cloudEvent(1), waiting)).toMatchObject({

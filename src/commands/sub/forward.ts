@@ -2,7 +2,8 @@ import { validateHeaderName, validateHeaderValue } from 'node:http';
 import type { Handler } from '../../core/delivery/attempt.js';
 import { type ForwardOptions, forwardHandler } from '../../core/delivery/forward-handler.js';
 import { webhookUrl } from '../../core/delivery/webhook.js';
-import { EvtError, invalid } from '../../core/errors.js';
+import { parseSigningKeys, SIGNATURE_HEADERS } from '../../core/delivery/webhook-signature.js';
+import { invalid, placed } from '../../core/errors.js';
 import { pauseSubscription } from '../../core/subscriptions/change.js';
 import type { Context } from '../runtime/context.js';
 
@@ -40,18 +41,25 @@ function readHeaders(written: string[]): Pick<ForwardOptions, 'headers' | 'secre
   return { headers, secrets };
 }
 
+/** Reads the secret from the variable. Errors never quote the variable's name, in case the secret was typed there. */
+function readSigningKeys(variable: string, headers: Record<string, string>): Buffer[] {
+  const taken = SIGNATURE_HEADERS.find((name) => name in headers);
+  if (taken) throw invalid(`It sets the header ${taken}, which --header sets too`);
+  const secret = process.env[variable];
+  if (typeof secret === 'string' && secret.trim()) return parseSigningKeys(secret);
+  throw invalid('The variable is not set', 'Export the secret, and give the name alone: --sign-env WEBHOOK_SECRET');
+}
+
 export function webhookHandler(
   context: Context,
   name: string,
   forward: string,
-  { header = [], binary, reply }: { header?: string[]; binary?: boolean; reply?: boolean },
+  { header = [], binary, reply, signEnv }: { header?: string[]; binary?: boolean; reply?: boolean; signEnv?: string },
 ): Handler {
-  let url: URL;
-  try {
-    url = webhookUrl(forward);
-  } catch (error) {
-    throw error instanceof EvtError ? error.at('--forward') : error;
-  }
+  const url = placed('--forward', () => webhookUrl(forward));
+  const { headers, secrets } = readHeaders(header);
+  const signingKeys = signEnv === undefined ? undefined : placed('--sign-env', () => readSigningKeys(signEnv, headers));
+  for (const key of signingKeys ?? []) secrets.push(key.toString('base64').replace(/=+$/, ''));
   const onGone = async (reason: string) => pauseSubscription(await context.broker(), name, { reason });
-  return forwardHandler(url, { ...readHeaders(header), binary, reply, onGone });
+  return forwardHandler(url, { headers, secrets, signingKeys, binary, reply, onGone });
 }

@@ -4,6 +4,7 @@ import { pathToFileURL } from 'node:url';
 import type { Handler } from '../../core/delivery/attempt.js';
 import { AttemptContext } from '../../core/delivery/context.js';
 import { invalid, messageOf } from '../../core/errors.js';
+import { flagOf } from '../../core/subscriptions/settings.js';
 import type { Context } from '../runtime/context.js';
 import { loadModule } from '../runtime/load.js';
 import type { Verb } from '../runtime/verb.js';
@@ -15,6 +16,7 @@ export interface HandlerFlags {
   forward?: string;
   header?: string[];
   binary?: boolean;
+  signEnv?: string;
 }
 
 export function withHandlerFlags(verb: Verb): Verb {
@@ -29,6 +31,7 @@ export function withHandlerFlags(verb: Verb): Verb {
       "with --forward: such as 'Authorization: Bearer $TOKEN', where evt reads $TOKEN",
       String,
     )
+    .option('--sign-env <variable>', 'with --forward: sign as Standard Webhooks, with the secret in this variable')
     .option('--binary', 'with --forward: send the data as the body, and the attributes as ce- headers')
     .option('--reply', 'the reply is the stdout of --exec, or the body of the answer to --forward')
     .option('--module <file>', 'a JavaScript file whose default export gets the data, then a context');
@@ -40,7 +43,8 @@ export async function handlerOf(context: Context, name: string, flags: HandlerFl
     throw invalid('A worker needs one handler', 'Give --exec COMMAND, --forward URL or --module FILE.');
   if (reply && module !== undefined) throw invalid('--reply goes with --exec or --forward');
   if (forward !== undefined) return (await import('./forward.js')).webhookHandler(context, name, forward, flags);
-  if (flags.header || flags.binary) throw invalid(`${flags.header ? '--header' : '--binary'} goes with --forward`);
+  const stray = (['header', 'binary', 'signEnv'] as const).find((flag) => flags[flag] !== undefined);
+  if (stray) throw invalid(`--${flagOf(stray)} goes with --forward`);
   if (module !== undefined) return moduleHandler(context, name, module);
   // An empty command exits 0, and so would acknowledge every event without handling it.
   if (!exec?.trim()) throw invalid('--exec is empty');

@@ -1,5 +1,6 @@
 import type { ChildProcess } from 'node:child_process';
 import { messageOf } from '../errors.js';
+import { traceContextOf } from '../events/trace-context.js';
 import { jsonOrUndefined } from '../json/compact.js';
 import { RawJson } from '../json/values.js';
 import { MAX_EVENT_BYTES } from '../limits.js';
@@ -86,11 +87,14 @@ function resultOf(child: ChildProcess, attempt: Attempt, options: ExecOptions): 
 
 function variablesOf(attempt: Attempt): NodeJS.ProcessEnv {
   const { id, type } = attempt.stored;
+  const trace = traceContextOf(attempt.stored);
   const variables = {
     EVT_ID: id,
     EVT_TYPE: type,
     EVT_ATTEMPT: String(attempt.number),
     ...lineageVariables(lineageOf(attempt)),
+    // OpenTelemetry gives these two names to a trace context in the environment.
+    ...(trace && { TRACEPARENT: trace.traceparent, TRACESTATE: trace.tracestate }),
   };
   // Values are cleaned and cut, because a program cannot start with a NUL or a huge value in its environment.
   return Object.fromEntries(

@@ -1,6 +1,7 @@
 import { STATUS_CODES } from 'node:http';
 import { isKind, messageOf } from '../errors.js';
 import { headersOfEvent } from '../events/headers.js';
+import { traceContextOf } from '../events/trace-context.js';
 import { MAX_EVENT_BYTES } from '../limits.js';
 import { bodyOfEvent } from '../messages/event-json.js';
 import { formatDuration } from '../time/durations.js';
@@ -8,6 +9,7 @@ import type { Handler } from './attempt.js';
 import { replyOf } from './exec-handler.js';
 import { HoldError, plainError } from './failures.js';
 import { postWebhook, type WebhookAnswer } from './webhook.js';
+import { signatureHeaders } from './webhook-signature.js';
 
 const STRUCTURED = { 'content-type': 'application/cloudevents+json' };
 const KEPT_BYTES = 64 * 1024;
@@ -21,6 +23,8 @@ export interface ForwardOptions {
   headers: Record<string, string>;
   /** Values that are masked in error messages, in case the webhook repeats them in its response. */
   secrets: string[];
+  /** The keys with which each request is signed. */
+  signingKeys?: Buffer[] | undefined;
   /** Whether to use CloudEvents binary mode, which sends the data as the body and the attributes as headers. */
   binary?: boolean | undefined;
   /** Whether the response body is the reply. */
@@ -47,8 +51,13 @@ export function forwardHandler(url: URL, options: ForwardOptions): Handler {
   };
 
   return async ({ stored, signal }) => {
-    const headers = { ...(options.binary ? headersOfEvent(stored) : STRUCTURED), ...options.headers };
     const body = options.binary ? bodyOfEvent(stored) : stored.bytes.subarray(stored.start, stored.end);
+    const headers = {
+      ...(options.binary ? headersOfEvent(stored) : STRUCTURED),
+      ...traceContextOf(stored),
+      ...options.headers,
+      ...(options.signingKeys && signatureHeaders(options.signingKeys, stored, body)),
+    };
     const keptBytes = options.reply ? MAX_EVENT_BYTES : KEPT_BYTES;
     const answer = await postWebhook(url, headers, body, { signal, keptBytes }).catch((error: unknown) => {
       throw isKind(error, 'unreachable') ? hold(error.message) : plainError(messageOf(error));

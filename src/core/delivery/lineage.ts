@@ -9,7 +9,9 @@ export interface Cause {
 }
 
 /** The attributes that a new event inherits from its cause. */
-export type Lineage = Pick<Draft, 'correlationId' | 'causationId' | 'traceparent' | 'depth'>;
+export type Lineage = Pick<Draft, 'correlationId' | 'causationId' | 'traceparent' | 'depth'> & {
+  tracestate?: string | undefined;
+};
 
 // The storage is global because `sub run --module` loads the CLI and the SDK as separate bundles in one process.
 const shared = globalThis as Record<symbol, AsyncLocalStorage<Cause | undefined> | undefined>;
@@ -19,10 +21,12 @@ export const causes = shared[KEY];
 
 export function lineageOf({ stored, depth }: Cause): Lineage {
   const { id } = stored;
+  const traceparent = stored.text('traceparent');
   return {
     correlationId: stored.text('correlationid') ?? id,
     causationId: id,
-    traceparent: stored.text('traceparent'),
+    traceparent,
+    tracestate: traceparent && stored.text('tracestate'),
     depth: depth + 1,
   };
 }
@@ -32,6 +36,7 @@ export function lineageVariables(lineage: Lineage): Record<string, string | unde
     EVT_CORRELATION_ID: lineage.correlationId,
     EVT_CAUSATION_ID: lineage.causationId,
     EVT_TRACEPARENT: lineage.traceparent,
+    EVT_TRACESTATE: lineage.tracestate,
     EVT_DEPTH: lineage.depth?.toString(),
   };
 }
@@ -41,6 +46,7 @@ export function lineageFromEnvironment(env: NodeJS.ProcessEnv = process.env): Li
     correlationId: env.EVT_CORRELATION_ID || undefined,
     causationId: env.EVT_CAUSATION_ID || undefined,
     traceparent: env.EVT_TRACEPARENT || undefined,
+    tracestate: env.EVT_TRACESTATE || undefined,
     depth: Number(env.EVT_DEPTH) || undefined,
   };
 }
@@ -51,11 +57,15 @@ export function inherit(draft: Draft, lineage: Lineage): Draft {
   const { extensions } = draft;
   const unlessGiven = (name: string, value: string | undefined) =>
     extensions?.[name] === undefined ? value : undefined;
+  const traceparent = draft.traceparent === undefined ? unlessGiven('traceparent', lineage.traceparent) : undefined;
+  // A trace state describes one trace, so an event that names its own trace does not inherit the state.
+  const tracestate = traceparent && unlessGiven('tracestate', lineage.tracestate);
   return {
     ...draft,
+    extensions: tracestate ? { ...extensions, tracestate } : extensions,
     correlationId: draft.correlationId ?? unlessGiven('correlationid', lineage.correlationId),
     causationId: draft.causationId ?? unlessGiven('causationid', lineage.causationId),
-    traceparent: draft.traceparent ?? unlessGiven('traceparent', lineage.traceparent),
+    traceparent: draft.traceparent ?? traceparent,
     depth: draft.delayMs ? undefined : lineage.depth,
   };
 }

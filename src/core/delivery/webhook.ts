@@ -26,7 +26,7 @@ export function webhookUrl(text: string): URL {
 /** Posts without following redirects. An `unreachable` error guarantees that the webhook never saw the request. */
 export function postWebhook(
   url: URL,
-  headers: Record<string, string>,
+  headers: Record<string, string | string[]>,
   body: Buffer,
   { signal, keptBytes }: PostOptions,
 ): Promise<WebhookAnswer> {

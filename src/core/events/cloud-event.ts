@@ -15,6 +15,7 @@ export interface CloudEvent<Data = unknown, Type extends string = string> {
   correlationid?: string;
   causationid?: string;
   traceparent?: string;
+  tracestate?: string;
   priority?: string;
   stream?: string;
   target?: string;

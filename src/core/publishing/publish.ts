@@ -5,6 +5,7 @@ import { invalid } from '../errors.js';
 import type { PreparedEvent } from '../events/prepare.js';
 import { NO_TYPES, readEventTypes } from '../validation/event-types.js';
 import { announceRefusals } from '../validation/refusal.js';
+import { checkTargets } from './target.js';
 
 /** The size of one append, chosen so that the embedded broker's write lock is held for about 10 ms. */
 export const APPEND_LIMIT: Limit = { count: 3000, bytes: 4 * 1024 * 1024 };
@@ -40,6 +41,7 @@ export async function withRefusalEvents<Result>(broker: Broker, work: () => Resu
 export async function admitAll(broker: Broker, events: PreparedEvent[]): Promise<void> {
   const checkEvent = await eventCheckFor(broker);
   await withRefusalEvents(broker, () => events.forEach(checkEvent));
+  await checkTargets(broker, events);
 }
 
 export async function publish(

@@ -3,7 +3,7 @@ import type { AppendResult } from '../broker/log.js';
 import type { PreparedEvent } from '../events/prepare.js';
 import { announceRefusals } from '../validation/refusal.js';
 import { APPEND_LIMIT, batchLength, eventCheckFor } from './publish.js';
-import { checkTarget } from './target.js';
+import { targetCheckFor } from './target.js';
 
 interface QueuedEvent {
   event: PreparedEvent;
@@ -56,18 +56,14 @@ export class Publisher {
   private async store(broker: Broker, batch: QueuedEvent[]): Promise<void> {
     const writer = partOf(broker, 'writer', 'publish');
     const checkEvent = await eventCheckFor(broker);
-    const targets = new Map<string, Promise<void>>();
+    const checkTarget = targetCheckFor(broker);
     const admitted: QueuedEvent[] = [];
     const refused = new Map<QueuedEvent, unknown>();
     for (const sending of batch) {
-      const { target, type } = sending.event;
+      const { event } = sending;
       try {
-        checkEvent(sending.event);
-        if (target !== undefined) {
-          const key = `${target}\n${type}`;
-          if (!targets.has(key)) targets.set(key, checkTarget(broker, target, type));
-          await targets.get(key);
-        }
+        checkEvent(event);
+        if (event.target !== undefined) await checkTarget(event, event.target);
         admitted.push(sending);
       } catch (error) {
         refused.set(sending, error);

@@ -1,11 +1,68 @@
 import type { Broker } from '../broker/broker.js';
-import { invalid } from '../errors.js';
+import type { SubscriptionInfo } from '../broker/subscriptions.js';
+import { EvtError, invalid, isKind } from '../errors.js';
+import type { PreparedEvent } from '../events/prepare.js';
+import { StoredEvent } from '../events/stored-event.js';
+import { compileSelection, selectionOf } from '../filters/selection.js';
 import { compilePatterns } from '../patterns/match.js';
 import { findSubscription } from '../subscriptions/find.js';
 
-/** Throws if an event of this type could never reach the target subscription. */
-export async function checkTarget(broker: Broker, name: string, type: string): Promise<void> {
-  const { patterns } = (await broker.subscriptions?.get?.(name))?.definition ?? (await findSubscription(broker, name));
-  if (!compilePatterns(patterns)(type))
-    throw invalid(`${name} takes ${patterns.join(', ')}, so it would never receive ${type}`);
+/** Explains the attribute in the error, because a file's author may have meant something else by `target`. */
+function findTarget(broker: Broker, name: string): Promise<SubscriptionInfo> {
+  return findSubscription(broker, name).catch((error: unknown) => {
+    if (!isKind(error, 'not-found')) throw error;
+    const hint = `An event's "target" names the only subscription that receives it. ${error.hint ?? ''}`.trim();
+    throw new EvtError(error.kind, error.message, { hint });
+  });
+}
+
+/** Returns a check that throws for an event that the subscription would not receive. */
+async function selectionCheckOf(broker: Broker, name: string): Promise<(event: PreparedEvent) => void> {
+  const { definition } = (await broker.subscriptions?.get?.(name)) ?? (await findTarget(broker, name));
+  // A foreign broker either refuses a target, or puts the event straight into the queue, whatever its bindings are.
+  if (!definition) return () => undefined;
+  const { patterns, ...conditions } = selectionOf(definition);
+  const takesType = compilePatterns(patterns);
+  const meetsConditions = compileSelection({ ...conditions, patterns: ['*'] });
+  const refusal = (reason: string) => invalid(`${name} takes ${reason}`);
+  return ({ type, bytes }) => {
+    if (!takesType(type)) throw refusal(`${patterns.join(', ')}, so it would never receive ${type}`);
+    if (!meetsConditions || meetsConditions(new StoredEvent(bytes))) return;
+    const wanted = Object.entries(conditions).flatMap(([key, value]) => (value ? `${key} ${value}` : []));
+    throw refusal(`only some events (${wanted.join('; ')}), so it would never receive this ${type}`);
+  };
+}
+
+/** Returns a check that rejects if an event's target would not receive it. Each subscription is read only once. */
+export function targetCheckFor(broker: Broker): (event: PreparedEvent, target: string) => Promise<void> {
+  const checks = new Map<string, ReturnType<typeof selectionCheckOf>>();
+  return async (event, target) => {
+    const check = checks.get(target) ?? selectionCheckOf(broker, target);
+    checks.set(target, check);
+    (await check)(event);
+  };
+}
+
+/** Finds the first event whose target would not receive it. */
+export async function firstUndeliverable(
+  broker: Broker,
+  events: readonly PreparedEvent[],
+): Promise<{ index: number; error: EvtError } | undefined> {
+  const checkTarget = targetCheckFor(broker);
+  for (let index = 0; index < events.length; index++) {
+    const event = events[index] as PreparedEvent;
+    try {
+      if (event.target !== undefined) await checkTarget(event, event.target);
+    } catch (error) {
+      if (error instanceof EvtError) return { index, error };
+      throw error;
+    }
+  }
+  return undefined;
+}
+
+/** Throws unless every event that has a target would reach it. */
+export async function checkTargets(broker: Broker, events: readonly PreparedEvent[]): Promise<void> {
+  const found = await firstUndeliverable(broker, events);
+  if (found) throw events.length > 1 ? found.error.at(`Event ${found.index + 1}`) : found.error;
 }

@@ -3,15 +3,17 @@ import { partOf } from '../../core/broker/broker.js';
 import type { AppendResult } from '../../core/broker/log.js';
 import { EvtError, invalid } from '../../core/errors.js';
 import { type Handling, type PreparedEvent, prepareEvent } from '../../core/events/prepare.js';
+import { StoredEvent } from '../../core/events/stored-event.js';
+import { parseTraceContext, traceContextOf, withTraceContext } from '../../core/events/trace-context.js';
 import type { CompactJson } from '../../core/json/compact.js';
 import { MAX_EVENT_BYTES } from '../../core/limits.js';
 import { eventCheckFor, withRefusalEvents } from '../../core/publishing/publish.js';
-import { checkTarget } from '../../core/publishing/target.js';
 import { parseDuration } from '../../core/time/durations.js';
+import type { Callbacks } from '../callbacks/callbacks.js';
 import type { Caller } from '../keys.js';
 import type { Service } from '../service.js';
 import { modeOf, readMessage } from './binding.js';
-import { answerWithReply, callbackUrl, postReplyLater } from './replies.js';
+import { answerWithReply } from './replies.js';
 import { checkParameters, type HttpResponse, httpError, jsonResponse } from './response.js';
 
 const MAX_BODY_BYTES = 4 * MAX_EVENT_BYTES;
@@ -25,13 +27,18 @@ interface Exchange {
   query: URLSearchParams;
 }
 
-export async function postEvents(service: Service, caller: Caller, exchange: Exchange): Promise<HttpResponse> {
+export async function postEvents(
+  service: Service,
+  callbacks: Callbacks,
+  caller: Caller,
+  exchange: Exchange,
+): Promise<HttpResponse> {
   const { request, response, query } = exchange;
   checkParameters(query, ['wait', 'callback']);
   const [wait, callback] = [query.get('wait'), query.get('callback')];
   const timeoutMs = wait === null ? undefined : parseDuration(wait);
   if (timeoutMs !== undefined && timeoutMs > MAX_WAIT_MS) throw invalid('A reply is waited for up to 1h');
-  const url = callback === null ? undefined : callbackUrl(service, callback);
+  const url = callback === null ? undefined : callbacks.admit(callback);
   const wantsReply = wait !== null || callback !== null;
   if (wantsReply) partOf(service.broker, 'tracking', 'wait for replies');
 
@@ -41,11 +48,11 @@ export async function postEvents(service: Service, caller: Caller, exchange: Exc
   const accepted = jsonResponse(202, JSON.stringify({ published: results.length - duplicates, duplicates, ...one }));
   if (!wantsReply) return accepted;
 
-  const { id, type, correlationId } = events[0] as PreparedEvent;
+  const { id, type, correlationId, bytes } = events[0] as PreparedEvent;
   const asked = { id, type, correlationId, position: (results[0] as AppendResult).position, timeoutMs };
   service.appender.assertMayReadReply(caller, asked.position);
   if (!url) return answerWithReply(service, asked, response);
-  postReplyLater(service, asked, url);
+  await callbacks.add(url, asked, traceContextOf(new StoredEvent(bytes)));
   return accepted;
 }
 
@@ -63,7 +70,10 @@ async function store(service: Service, caller: Caller, request: IncomingMessage,
     });
     const checkEvent = await eventCheckFor(broker);
     const { maxEventBytes } = broker.traits;
-    const convert = (json: CompactJson) => {
+    const { traceparent, tracestate } = request.headers;
+    const trace = parseTraceContext(traceparent?.toString(), tracestate?.toString());
+    const convert = (sent: CompactJson) => {
+      const json = withTraceContext(sent, trace);
       const { length } = json.bytes;
       if (length > maxEventBytes)
         throw httpError(413, 'invalid', `The event has ${length} bytes, over the limit of ${maxEventBytes}`);
@@ -74,7 +84,6 @@ async function store(service: Service, caller: Caller, request: IncomingMessage,
       return event;
     };
     const events = await withRefusalEvents(broker, () => readMessage(mode, request, body, convert));
-    for (const { target, type } of events) if (target !== undefined) await checkTarget(broker, target, type);
     return { events, results: await appender.publish(caller, events) };
   } finally {
     counts.bodyBytes -= heldBytes;

@@ -22,7 +22,7 @@ function waitedSeconds({ pending, oldestPendingAt }: SubscriptionInfo): number |
   return oldestPendingAt === null ? null : Math.max(0, Date.now() - oldestPendingAt) / 1000;
 }
 
-export async function metrics({ broker, appender, counts }: Service): Promise<HttpResponse> {
+export async function metrics({ broker, appender, counts }: Service, waitingCallbacks: number): Promise<HttpResponse> {
   const { level, perSecond, subscriptions } = await readStatus(broker);
   const each = (name: string, help: string, read: (info: SubscriptionInfo) => number | null) =>
     family(
@@ -51,7 +51,7 @@ export async function metrics({ broker, appender, counts }: Service): Promise<Ht
     ),
     family('server_refused_total', 'HTTP requests and WebSocket handshakes that failed.', counts.refused),
     family('server_connections', 'Open WebSockets.', counts.connections),
-    family('server_callbacks', 'Replies waiting to be posted.', counts.callbacks),
+    family('server_callbacks', 'Replies waiting to be posted.', waitingCallbacks),
     family('server_resident_bytes', 'Memory that the server uses.', process.memoryUsage.rss()),
   ];
   return {

@@ -2,7 +2,7 @@ import { type ErrorKind, EvtError, invalid, quoted } from '../../core/errors.js'
 
 export interface HttpResponse {
   status: number;
-  headers: Record<string, string>;
+  headers: Record<string, string | string[]>;
   body?: string | undefined;
 }
 

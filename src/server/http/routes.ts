@@ -2,6 +2,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { quoted } from '../../core/errors.js';
 import { unlessAborted } from '../../core/time/waiting.js';
 import { callerOf, checkOrigin, urlOf } from '../authenticate.js';
+import type { Callbacks } from '../callbacks/callbacks.js';
 import { assertMayRead } from '../keys.js';
 import type { Service } from '../service.js';
 import { postEvents } from './events.js';
@@ -17,23 +18,33 @@ const METHODS: Record<string, string[]> = {
 
 export async function serveRequest(
   service: Service,
+  callbacks: Callbacks,
   request: IncomingMessage,
   response: ServerResponse,
 ): Promise<void> {
-  const { status, headers, body } = await route(service, request, response).catch((error: unknown) => {
+  const { status, headers, body } = await route(service, callbacks, request, response).catch((error: unknown) => {
     service.counts.refused++;
     return refusalOf(service.explain(error));
   });
   response.statusCode = status;
-  for (const [name, value] of Object.entries(headers)) response.setHeader(name, value);
+  for (const [name, value] of Object.entries(headers)) response.appendHeader(name, value);
   response.end(body);
 }
 
-async function route(service: Service, request: IncomingMessage, response: ServerResponse): Promise<HttpResponse> {
+async function route(
+  service: Service,
+  callbacks: Callbacks,
+  request: IncomingMessage,
+  response: ServerResponse,
+): Promise<HttpResponse> {
   const { method = '' } = request;
   const { pathname, searchParams } = urlOf(request);
   const origin = checkOrigin(service.policy, request);
-  if (origin !== undefined) response.setHeader('access-control-allow-origin', origin).setHeader('vary', 'origin');
+  if (origin !== undefined)
+    response
+      .setHeader('access-control-allow-origin', origin)
+      .setHeader('access-control-expose-headers', '*')
+      .setHeader('vary', 'origin');
   if (origin !== undefined && method === 'OPTIONS') return preflight(request);
   const allowed = METHODS[pathname];
   if (pathname === '/healthz' && allowed?.includes(method)) return health(service);
@@ -50,9 +61,9 @@ async function route(service: Service, request: IncomingMessage, response: Serve
     response.setHeader('allow', allowed.join(', '));
     throw httpError(405, 'unsupported', `${pathname} takes ${allowed[0]}, not ${method}`);
   }
-  if (pathname === '/events') return postEvents(service, caller, { request, response, query: searchParams });
+  if (pathname === '/events') return postEvents(service, callbacks, caller, { request, response, query: searchParams });
   assertMayRead(caller);
-  return metrics(service);
+  return metrics(service, callbacks.waiting);
 }
 
 /** Answers the CORS preflight request, which a browser always sends without a key. */

@@ -10,6 +10,7 @@ import { EvtError, quoted } from '../../core/errors.js';
 import type { Handling } from '../../core/events/prepare.js';
 import { AUDIT_SPACE } from '../../core/operations/audit.js';
 import { TYPES_RECORD } from '../../core/validation/event-types.js';
+import { CALLBACK_SPACE } from '../callbacks/slots.js';
 import { assertMayRead, type Caller, denial } from '../keys.js';
 import type { Service } from '../service.js';
 import { checkArguments, eventsOfLines } from './check-contents.js';
@@ -66,6 +67,9 @@ export class AuthorizedPort {
     // This read includes the letters that were taken from other brokers, which no other method serves.
     if (method === 'maintenance.letterCopies' && caller.role !== 'operate')
       throw denial(caller, 'erase events', 'Use a key with the role operate.');
+    // A callback's URL is often the only secret that protects its endpoint.
+    if (method.startsWith('records.') && first === CALLBACK_SPACE && caller.role !== 'operate')
+      throw denial(caller, 'read the waiting callbacks');
     const run = async () => target(...parameters, signal);
     if (caller.role !== 'operate' || broker.readOnly) await this.assertNoSideEffects(method, first);
     if (METHODS.get(method) === 'read' || isDryRun(method, first)) return run();

@@ -9,6 +9,7 @@ import { compileSelection } from '../../core/filters/selection.js';
 import { membersOf } from '../../core/json/members.js';
 import { normalizeType, patternOfType } from '../../core/patterns/pattern.js';
 import { eventCheckFor, publish } from '../../core/publishing/publish.js';
+import { checkTargets } from '../../core/publishing/target.js';
 import { tail } from '../../core/reading/tail.js';
 import { type Mask, REVEALED } from '../../views/mask.js';
 import type { Dashboard } from '../dashboard-state.js';
@@ -102,6 +103,7 @@ function publishForm(dashboard: Dashboard, title: string, start: Draft, data: Ed
       };
       const sample = buildEvent(draft);
       (await eventCheckFor(broker))(sample);
+      await checkTargets(broker, [sample]);
       const sideEffects = await sideEffectsOf(broker, 'publish', name);
       const command = dashboard.command(...commandWords(draft, dashboard.json.mask));
       // A retry after a failure reuses the event's id, so that the retry cannot publish a second event.

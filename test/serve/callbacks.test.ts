@@ -1,0 +1,104 @@
+import { HTTP } from 'cloudevents';
+import { describe, expect, it } from 'vitest';
+import { CALLBACK_SPACE } from '../../src/server/callbacks/slots.js';
+import { drained, gate, idsTo, open, subscribe, work } from '../support/broker.js';
+import { freshNats, NATS_SERVER } from '../support/nats.js';
+import { bearer, cloudEvent, STRUCTURED, serveCommand, serving, webhook } from './support.js';
+
+const waitingIn = (broker) => broker.records.list(CALLBACK_SPACE, {}, 2000);
+const quote = ({ stored }) => ({ for: stored.id });
+const repliesAt = ({ requests }) => requests.map((one) => HTTP.toEvent(one));
+
+describe.each([['the embedded broker', async () => undefined], ...(NATS_SERVER ? [['NATS', freshNats]] : [])])(
+  'callbacks on %s',
+  (_, freshUrl) => {
+    async function prepared(answer?) {
+      const [url, hook] = [await freshUrl(), await webhook(answer)];
+      const broker = await open(url);
+      await subscribe(broker, 'pricing');
+      const env = { EVT_URL: url, EVT_API_KEY: 'operate-secret' };
+      const serve = () => serveCommand(`--port 0 --allow-callback ${hook.url}`, { env });
+      const ask = async ({ events }, id) => {
+        const headers = { ...STRUCTURED, ...bearer('operate') };
+        const body = JSON.stringify(cloudEvent(id));
+        expect((await fetch(`${events}?callback=${hook.url}/${id}`, { method: 'POST', headers, body })).status).toBe(
+          202,
+        );
+      };
+      return { broker, hook, serve, ask };
+    }
+
+    it.each(['SIGKILL', 'SIGTERM'] as const)('are posted after %s and a restart, once each', async (signal) => {
+      const { broker, hook, serve, ask } = await prepared();
+      const first = await serve();
+      await Promise.all(idsTo(20).map((id) => ask(first, id)));
+      await first.stop(signal);
+      await work(broker, 'pricing', quote);
+      await drained(broker, 'pricing');
+      await Promise.all([serve(), serve()]);
+      await expect.poll(() => waitingIn(broker)).toEqual([]);
+      const posted = hook.requests.map(({ url, headers, body }) => `${url} ${headers['ce-status']} ${body}`);
+      expect(posted.sort()).toEqual(
+        idsTo(20)
+          .map((id) => `/${id} 200 {"for":"${id}"}\n`)
+          .sort(),
+      );
+    });
+
+    it('are posted again, with the same id, if the server is killed before the endpoint answers', async () => {
+      const { broker, hook, serve, ask } = await prepared((_, number) => (number === 1 ? gate().opened : [204]));
+      await work(broker, 'pricing', quote);
+      const first = await serve();
+      await ask(first, 'q');
+      await expect.poll(() => hook.requests.length).toBe(1);
+      await first.stop('SIGKILL');
+      await serve();
+      await expect.poll(() => waitingIn(broker), { timeout: 40_000 }).toEqual([]);
+      const [one, two] = repliesAt(hook);
+      expect(two).toMatchObject({ id: one.id, causationid: 'q', data: { for: 'q' } });
+    });
+  },
+);
+
+describe('a stored callback', () => {
+  async function leftWaiting() {
+    const hook = await webhook();
+    const options = { broker: await open('memory:'), callbackPrefixes: [new URL(hook.url)] };
+    await subscribe(options.broker, 'pricing');
+    const server = await serving(options);
+    await server.post(cloudEvent(1), { query: `?callback=${hook.url}/s3cret` });
+    await server.close();
+    const { broker } = options;
+    const backdate = async (ageMs: number) => {
+      const [{ key, value }] = await waitingIn(broker);
+      const older = JSON.stringify({ ...JSON.parse(value), acceptedAt: Date.now() - ageMs });
+      await broker.records.write({ space: CALLBACK_SPACE, key, value: older });
+    };
+    return { hook, broker, options, backdate };
+  }
+
+  it('is not posted by a server that does not allow its URL, and is dropped after a day', async () => {
+    const { hook, broker, backdate } = await leftWaiting();
+    await work(broker, 'pricing', quote);
+    const { problems } = await serving({ broker });
+    await expect.poll(() => problems.join()).toContain(`Callbacks to ${hook.url} are waiting`);
+    await backdate(90_000_000);
+    const later = await serving({ broker });
+    await expect.poll(() => later.problems.join()).toContain('no server allowed its URL for a day');
+    expect([hook.requests, await waitingIn(broker)]).toEqual([[], []]);
+  });
+
+  it('does not claim that there was no reply when the reply may have expired', async () => {
+    const { hook, broker, options, backdate } = await leftWaiting();
+    await work(broker, 'pricing');
+    await backdate(7_200_000);
+    await serving(options);
+    await expect.poll(() => repliesAt(hook)).toMatchObject([{ status: '502', data: { reason: 'reply-expired' } }]);
+  });
+
+  it('is hidden from keys that only read or consume', async () => {
+    const { as } = await serving({ broker: (await leftWaiting()).broker });
+    for (const role of ['read', 'consume'])
+      await expect(waitingIn(await as(role))).rejects.toMatchObject({ kind: 'denied' });
+  });
+});
