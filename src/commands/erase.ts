@@ -76,6 +76,7 @@ async function run(context: Context, flags: EraseFlags): Promise<void> {
       io.printNote(`No match for --id ${escapeTerminal(shortList(unknownIds.map(quoted)))}`, 'yellow');
       context.exitCode = 1;
     }
+    for (const note of plan.notes) io.printNote(escapeTerminal(note), 'yellow');
     const preview = await previewOf(context, plan);
     const planned = { selected, erased: 0, letters, projectors: plan.projectors.names, dryRun };
     if (dryRun) return await io.result(planned, `${preview}\nDry run: nothing was changed.`);

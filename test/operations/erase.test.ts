@@ -271,6 +271,15 @@ it('refuses without a selection, for an unknown stream and in read-only mode', a
   });
 });
 
+it('refuses a filter whose field is misspelt, instead of reporting that nothing matches', async () => {
+  await publish(await open(), [secret('a')]);
+  const { code, stderr } = await evt(['erase', '--where', `token = '${SECRET}'`, '--yes']);
+  expect([code, stderr]).toEqual([2, expect.stringContaining('Did you mean data.token?')]);
+  const dryRun = await ok(['erase', '--where', `data.tokn = '${SECRET}'`, '--dry-run']);
+  expect(dryRun.stderr).toContain('Did you mean data.token?');
+  expect(stderr + dryRun.stderr).not.toContain(SECRET);
+});
+
 it('needs the role operate on a server, even for a preview', async () => {
   const { as, broker } = await serving();
   await publish(broker, [secret('a')]);

@@ -32,6 +32,8 @@ export interface ErasePlan {
   letters: number;
   alreadyErased: number;
   unknownIds: string[];
+  /** Remarks on a filter that names fields which no event has. */
+  notes: string[];
   /** The first few events, and the first few letters. */
   shown: Selected[];
   projectors: ProjectorSearch;
@@ -56,6 +58,7 @@ export async function planErase(
     letters: 0,
     alreadyErased: 0,
     unknownIds: [],
+    notes: [],
     shown: [],
     projectors: await ProjectorSearch.on(broker),
     batches: new Spool(),
@@ -87,6 +90,7 @@ export async function planErase(
     }
     await endBatch();
     if (signal.aborted) throw new EvtError('failed', 'Interrupted. Nothing was changed.');
+    plan.notes = selection.fieldWatch?.conclude() ?? [];
   } catch (error) {
     plan.batches.close();
     throw error;

@@ -4,7 +4,9 @@ import type { Meta } from '../../broker/log.js';
 import type { LetterCopy } from '../../broker/maintenance.js';
 import { isErased } from '../../events/erased.js';
 import { eventsOf, StoredEvent } from '../../events/stored-event.js';
+import { FieldWatch } from '../../filters/fields.js';
 import type { EventTest } from '../../filters/filter.js';
+import { checkFilter } from '../../filters/mistakes.js';
 import { compileSelection } from '../../filters/selection.js';
 import { tail } from '../../reading/tail.js';
 import { VALIDATION_FAILED } from '../../validation/refusal.js';
@@ -44,6 +46,7 @@ function originalOfReport({ data }: StoredEvent): Original {
 export class EraseSelection {
   /** The requested ids that nothing has matched so far. */
   readonly unknownIds: Set<string>;
+  readonly fieldWatch: FieldWatch | undefined;
   alreadyErased = 0;
   private readonly ids: Set<string> | undefined;
   private readonly meetsConditions: EventTest | undefined;
@@ -56,7 +59,8 @@ export class EraseSelection {
     const { ids, where, stream } = request;
     this.ids = ids && new Set(ids);
     this.unknownIds = new Set(ids);
-    this.meetsConditions = compileSelection({ patterns: ['*'], where, stream });
+    this.fieldWatch = where === undefined ? undefined : new FieldWatch(checkFilter(where));
+    this.meetsConditions = compileSelection({ patterns: ['*'], stream }, this.fieldWatch?.test);
   }
 
   async *letters(): AsyncGenerator<(LetterCopy & { event: StoredEvent })[]> {
