@@ -1,3 +1,4 @@
+// Finds the other streams that would receive a copy of a replayed message. If there are any, the replay needs consent.
 import type { StreamConfig, StreamInfo } from '@nats-io/jetstream';
 import { isKind } from '../../../core/errors.js';
 import { callApi, listAll } from '../wire/api.js';

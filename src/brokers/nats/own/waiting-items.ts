@@ -1,4 +1,5 @@
-// Stores events that wait for delivery. Those due soonest stay in the state message, and the rest go into "bundles".
+// Keeps track of a subscription's delayed and retrying events. A subscription's state is one NATS message of limited
+// size, so it lists only the events that are due soonest. The others are listed in separate messages, called bundles.
 import { NORMAL_LEVEL } from '../../../core/events/priority.js';
 import type { Settings } from '../../../core/subscriptions/settings.js';
 import type { Bundle, DeliveryItem, StoredState } from './subscription-state.js';

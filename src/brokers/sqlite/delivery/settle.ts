@@ -54,7 +54,7 @@ export function settle(store: Store, token: string, outcomes: Outcome[], writes:
         );
         break;
       case 'dead':
-        // A replayed letter stays a letter, even if the dead-letter queue has been switched off since.
+        // If a replay fails, its dead letter is kept, even if the dead-letter queue is now off.
         if (subscription.settings.dlq !== 'off' || item.letter)
           recordDeadLetter(store, subscription, item, outcome.failures);
     }

@@ -79,7 +79,7 @@ function remove(store: Store, rows: Row[]): void {
     list,
   );
   store.run('UPDATE log SET pruned_through = max(pruned_through, ?)', positions.at(-1));
-  // Any letter of a removable event is resolved, and is deleted along with the event.
+  // A removable event can have only resolved dead letters, so those are deleted with it.
   store.run(`DELETE FROM letter_details WHERE id IN (SELECT id FROM letters WHERE ${IN_POSITIONS})`, list);
   for (const table of ['letters', 'events']) store.run(`DELETE FROM ${table} WHERE ${IN_POSITIONS}`, list);
 }
