@@ -130,6 +130,30 @@ export function logContract(fresh: FreshBroker) {
     ]);
   });
 
+  it('takes only a true repeat of an append for a duplicate', async () => {
+    const broker = await fresh();
+    const append = async (id, draft, expected?) => (await publish(broker, [event(id, draft)], expected))[0];
+    await append('e1', { stream: 'z-1' }, 'none');
+    await append('e2', { stream: 'z-1' }, 0);
+    await append('plain', {});
+    for (const expected of [undefined, 'none', 'exists', 1])
+      expect(await append('e1', { stream: 'z-1' }, expected)).toMatchObject({ duplicate: true, streamVersion: 0 });
+    for (const expected of [99, 0])
+      await expect(append('e1', { stream: 'z-1' }, expected)).rejects.toMatchObject({ kind: 'conflict' });
+    for (const expected of [undefined, 'none'])
+      await expect(append('e1', { stream: 'z-2' }, expected)).rejects.toMatchObject({
+        kind: 'invalid',
+        message: expect.stringContaining('in stream "z-1"'),
+      });
+    await expect(append('e1', { stream: 'z-1', type: 'Other.thing' })).rejects.toThrow('belongs to');
+    await expect(append('plain', { stream: 'z-2' })).rejects.toThrow('outside any stream');
+    await expect(publish(broker, [event('e3', { stream: 'z-3' }), event('e3', { stream: 'z-4' })])).rejects.toThrow(
+      'in stream "z-3"',
+    );
+    expect(await broker.streams.get('z-2')).toBeUndefined();
+    expect(await readIds(broker, { stream: 'z-1' })).toEqual(['e1', 'e2']);
+  });
+
   it('numbers a stream from 0 and holds appends to their expected version', async () => {
     const broker = await fresh();
     const append = async (id, expected, stream = 'order-1') =>

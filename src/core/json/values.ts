@@ -1,4 +1,5 @@
-import { invalid, messageOf } from '../errors.js';
+import { invalid, messageOf, quoted } from '../errors.js';
+import { findLoss } from './loss.js';
 
 // A prefix that lets large integers pass through `JSON.parse` and `JSON.stringify` as strings.
 const MARK = `\uE000${Math.random().toString(36).slice(2)}`;
@@ -21,30 +22,32 @@ export function parseJson(text: string): unknown {
   );
 }
 
-function keepExact(key: string, value: unknown): unknown {
-  if (typeof value === 'bigint') return `${MARK}${value}`;
-  const lost = value instanceof Map || value instanceof Set;
-  if (lost || (typeof value === 'number' && !Number.isFinite(value))) {
-    throw new Error(`${key === '' ? 'it' : `"${key}"`} is ${lost ? `a ${value.constructor.name}` : value}`);
-  }
-  return value;
+function markBigint(_key: string, value: unknown): unknown {
+  return typeof value === 'bigint' ? `${MARK}${value}` : value;
 }
 
-/** Works like `JSON.stringify`, but writes bigints, and rejects values that would silently become `null` or `{}`. */
-export function stringifyJson(value: unknown): string | undefined {
+function stringifyWithBigints(value: unknown): string | undefined {
   try {
-    // Tries without the slow replacer first. Only output that contains `null` or `{}` can have lost a value.
-    const plain: string | undefined = JSON.stringify(value);
-    if (!plain?.includes('null') && !plain?.includes('{}')) return plain;
+    return JSON.stringify(value);
   } catch {
-    // The second pass handles bigints, and throws any other error again.
+    // A replacer makes the whole call slow, so it is used only once a bigint has made the plain call throw.
+    return JSON.stringify(value, markBigint).replace(MARKED, '$1');
   }
+}
+
+/** Works like `JSON.stringify`, but writes bigints, and refuses a value that would silently change or vanish. */
+export function stringifyJson(value: unknown): string | undefined {
+  let text: string | undefined;
   try {
-    const text: string | undefined = JSON.stringify(value, keepExact);
-    return text?.includes(MARK) ? text.replace(MARKED, '$1') : text;
+    text = stringifyWithBigints(value);
   } catch (error) {
     throw invalid(`The value cannot be written as JSON: ${messageOf(error)}`);
   }
+  // The value is searched after it is written, when it is known not to be circular.
+  const loss = findLoss(value);
+  if (!loss) return text;
+  const place = loss.path.length === 0 ? 'it' : quoted(loss.path.join('.'));
+  throw invalid(`The value cannot be written as JSON: ${place} is ${loss.what}`, loss.hint);
 }
 
 /** JSON text that `stringifyRecord` writes out untouched. */

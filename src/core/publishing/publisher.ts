@@ -42,10 +42,10 @@ export class Publisher {
     do {
       // Yielding lets the callers whose sends just resolved send again, which fills this batch.
       await new Promise(setImmediate);
-      const batch = this.waiting.splice(
-        0,
-        batchLength(this.waiting, ({ event }) => event.bytes.length, APPEND_LIMIT),
-      );
+      const length = batchLength(this.waiting, ({ event }) => event.bytes.length, APPEND_LIMIT);
+      // An event of a stream is appended alone, because the broker may refuse it for reusing an id.
+      const inStream = this.waiting.slice(0, length).findIndex(({ event }) => event.stream !== undefined);
+      const batch = this.waiting.splice(0, inStream === -1 ? length : Math.max(1, inStream));
       await this.withBroker((broker) => this.store(broker, batch)).catch((error: unknown) => {
         for (const { reject } of batch) reject(error);
       });

@@ -1,6 +1,7 @@
 import type { ExpectedVersion } from '../broker/log.js';
 import { EvtError, invalid, quoted } from '../errors.js';
 import type { PreparedEvent } from '../events/prepare.js';
+import type { StoredEvent } from '../events/stored-event.js';
 
 /** The version of a stream's last event, or `none` for a missing stream. Both are valid as an expected version. */
 export type StreamVersion = number | 'none';
@@ -21,4 +22,21 @@ export function checkVersion(stream: string, expected: ExpectedVersion, actual: 
     hint: 'Nothing was stored. Read the stream again, then decide.',
     facts: { stream, expectedVersion: expected, actualVersion: actual ?? null },
   });
+}
+
+/** Whether `expected` is what the stream was at before an append whose first event got `firstVersion`. */
+export function precedes(expected: ExpectedVersion, firstVersion: number | undefined): boolean {
+  return firstVersion !== undefined && expected === (firstVersion === 0 ? 'none' : firstVersion - 1);
+}
+
+/** Returns the error for an event of a stream that has the source and id of `original` but is not a repeat of it. */
+export function reusedIdError(event: PreparedEvent, original: StoredEvent): EvtError | undefined {
+  const stream = original.text('stream');
+  if (event.stream === undefined || (event.stream === stream && event.type === original.type)) return undefined;
+  const place = stream === undefined ? 'outside any stream' : `in stream ${quoted(stream)}`;
+  // This error is not a `conflict`, because a loop that retries on conflicts would never end.
+  return invalid(
+    `Cannot append ${event.type} to stream ${quoted(event.stream)}: its id ${quoted(event.id)} belongs to ${original.type} ${place}`,
+    'An id is unique within its source, across all streams. Give this event an id of its own, or leave the id out.',
+  );
 }

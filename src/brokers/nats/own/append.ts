@@ -1,11 +1,11 @@
 import type { AppendResult, ExpectedVersion } from '../../../core/broker/log.js';
 import { EvtError } from '../../../core/errors.js';
 import type { PreparedEvent } from '../../../core/events/prepare.js';
-import { checkVersion, streamOf } from '../../../core/streams/versions.js';
+import { checkVersion, precedes, reusedIdError, streamOf } from '../../../core/streams/versions.js';
 import type { Message, Outgoing } from '../wire/message.js';
 import { type Ack, isConflict, resultOf } from '../wire/stream.js';
 import { expectLastSequence, expectUnreplaced } from './compare-and-set.js';
-import { handlingOf, headersOf } from './event-format.js';
+import { handlingOf, headersOf, storedEvent } from './event-format.js';
 import type { Indexer } from './ids/indexer.js';
 import { type Store, streamSubject, subjectOf } from './layout.js';
 import { findInStream } from './stream-ids.js';
@@ -28,7 +28,26 @@ export async function append(
   let results: AppendResult[] = [];
   for (const run of runsOf(events)) results = results.concat(await appendRun(store, indexer, run, expected));
   announce(store.client, events);
+  await checkRepeats(store, events, results);
   return results;
+}
+
+/** The server drops a duplicate by its id alone, so each one in a stream is compared with its original afterwards. */
+async function checkRepeats(store: Store, events: PreparedEvent[], results: AppendResult[]): Promise<void> {
+  const repeats = results.flatMap(({ duplicate, position }, index) => {
+    const event = events[index] as PreparedEvent;
+    return duplicate && event.stream !== undefined ? [{ event, seq: Number(position) }] : [];
+  });
+  if (repeats.length === 0) return;
+  const originals = await store.log.getAll(repeats.map(({ seq }) => ({ seq })));
+  const errors = originals.flatMap((original, index) => {
+    const event = repeats[index]?.event as PreparedEvent;
+    return (original && reusedIdError(event, storedEvent(original))) ?? [];
+  });
+  if (!errors[0]) return;
+  const published = results.filter(({ duplicate }) => !duplicate).length;
+  const batch = { published, duplicates: results.length - published - errors.length, unconfirmed: 0 };
+  throw new EvtError('invalid', errors[0].message, { hint: errors[0].hint, facts: { batch } });
 }
 
 /** Splits events into batches of at most one event per stream. An append needs the previous event's sequence number. */
@@ -66,7 +85,7 @@ async function appendRun(
     } catch (conflict) {
       // The conflict may come from a retry of an append that was already stored. Such a retry must succeed.
       const original = await findInStream(store.log, events[0] as PreparedEvent, found[0]);
-      if (!original) throw conflict;
+      if (!original || !precedes(expected, original.streamVersion)) throw conflict;
       return [original];
     }
   }

@@ -1,6 +1,7 @@
 import type { AppendResult, ExpectedVersion } from '../../../core/broker/log.js';
 import type { PreparedEvent } from '../../../core/events/prepare.js';
-import { checkVersion, streamOf } from '../../../core/streams/versions.js';
+import { StoredEvent } from '../../../core/events/stored-event.js';
+import { checkVersion, precedes, reusedIdError, streamOf } from '../../../core/streams/versions.js';
 import type { Store } from '../storage/store.js';
 import { attributeHash } from './hash.js';
 import { findStored, idKey, rememberIds } from './ids.js';
@@ -20,10 +21,10 @@ export function append(store: Store, events: PreparedEvent[], expected: Expected
   const versions = new Map<string, number>();
   const versionOf = (stream: string) =>
     versions.get(stream) ?? store.value<number | undefined>('SELECT version FROM streams WHERE name = ?', stream);
-  // The version is not checked if every event is already stored, so that a retried append succeeds.
-  if (expected !== undefined && stored.size < events.length) {
+  if (expected !== undefined && events.length > 0) {
     const stream = streamOf(events);
-    checkVersion(stream, expected, versionOf(stream));
+    const isRetry = stored.size === events.length && precedes(expected, stored.get(0)?.streamVersion);
+    if (!isRetry) checkVersion(stream, expected, versionOf(stream));
   }
 
   const results: AppendResult[] = [];
@@ -36,6 +37,9 @@ export function append(store: Store, events: PreparedEvent[], expected: Expected
     const earlierIndex = firstWithKey.get(key);
     const original = earlierIndex === undefined ? stored.get(index) : results[earlierIndex];
     if (original) {
+      const earlier = events[earlierIndex ?? -1];
+      const error = earlier && reusedIdError(event, new StoredEvent(earlier.bytes));
+      if (error) throw error;
       results.push({ ...original, duplicate: true });
       continue;
     }

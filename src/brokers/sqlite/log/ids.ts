@@ -3,6 +3,7 @@
 import type { AppendResult } from '../../../core/broker/log.js';
 import type { PreparedEvent } from '../../../core/events/prepare.js';
 import { StoredEvent } from '../../../core/events/stored-event.js';
+import { reusedIdError } from '../../../core/streams/versions.js';
 import type { Store } from '../storage/store.js';
 import { hash32 } from './hash.js';
 
@@ -16,7 +17,7 @@ export function idKey({ id, source }: { id: string; source: string }): number {
   return hash32(id) * SOURCES + (hash32(source) % SOURCES);
 }
 
-/** Returns the events that are already stored, keyed by their index in `events`. */
+/** Returns the events that are already stored, keyed by their index in `events`. Throws if one only reuses an id. */
 export function findStored(store: Store, events: PreparedEvent[], keys: number[]): Map<number, AppendResult> {
   const hits = store.sql(`
     SELECT hit.place, position, version, CAST(body AS BLOB) AS body FROM (
@@ -32,9 +33,11 @@ export function findStored(store: Store, events: PreparedEvent[], keys: number[]
       version: number | null;
       body: Buffer;
     };
-    const { id, source } = events[place] as PreparedEvent;
+    const event = events[place] as PreparedEvent;
     const original = new StoredEvent(body);
-    if (original.id !== id || original.text('source') !== source) continue;
+    if (original.id !== event.id || original.text('source') !== event.source) continue;
+    const error = event.stream !== undefined && reusedIdError(event, original);
+    if (error) throw error;
     stored.set(place, { position: String(position), duplicate: true, streamVersion: version ?? undefined });
   }
   return stored;
