@@ -106,4 +106,6 @@ writeLicences(
 execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', '-p', 'tsconfig.types.json'], {
   stdio: 'inherit',
 });
+// Under `module: node16`, a CommonJS project may import only CommonJS types. ES modules can import those too.
+writeFileSync('dist/types/package.json', '{ "type": "commonjs" }\n');
 warmCodeCache();

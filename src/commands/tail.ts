@@ -3,6 +3,7 @@ import { invalid } from '../core/errors.js';
 import { normalizePatterns } from '../core/patterns/pattern.js';
 import { parseStart } from '../core/reading/start.js';
 import { tail } from '../core/reading/tail.js';
+import { withoutSystemStream } from '../core/streams/system-streams.js';
 import { parseCount } from '../core/subscriptions/settings.js';
 import { parseTime } from '../core/time/instants.js';
 import { unlessAborted } from '../core/time/waiting.js';
@@ -64,7 +65,11 @@ async function run(context: Context, written: string[], { from, since, ...flags 
   const broker = await context.broker({ retriesConnect: flags.follow });
   await context.approve('tail');
   const start = since === undefined ? from : { time: since };
-  const pages = await tail(broker, { ...flags, patterns, start, meta: printer.needsMeta }, signal);
+  const pages = await tail(
+    broker,
+    { ...withoutSystemStream({ ...flags, patterns }), start, meta: printer.needsMeta },
+    signal,
+  );
   io.printNote(`Tailing ${patterns.join(' ')} on ${await context.targetLabel()}`, 'dim');
   await hintAtPatterns(broker, patterns, io);
   if (flags.follow) void watchOutput(io, () => over.abort(), signal);

@@ -1,6 +1,6 @@
 import type { AttributeValue, CloudEvent } from '../core/events/cloud-event.js';
 import type { Duration } from '../core/time/durations.js';
-import type { EventName, Events, Named, TypesOf } from './names.js';
+import type { EventName, EventOfPattern, Named } from './names.js';
 
 /** A pattern, or a Serverless Workflow event filter. */
 export type ListenFilter =
@@ -23,10 +23,6 @@ export interface ListenBlock {
 }
 
 export type ListenTarget = Named | ListenTo | ListenBlock;
-
-/** A union with one member for each type, so that testing an event's `type` narrows its `data`. */
-type DeclaredEvent<Type> = Type extends keyof Events & string ? CloudEvent<Events[Type], Type> : never;
-type EventOfPattern<Pattern> = [TypesOf<Pattern>] extends [never] ? CloudEvent : DeclaredEvent<TypesOf<Pattern>>;
 
 type EventOfFilter<Filter> =
   Filter extends EventName<infer Pattern>

@@ -11,9 +11,9 @@ import { Block } from '../core/workflow/block.js';
 import { eventOfEmit } from '../core/workflow/emit.js';
 import { compileListen } from '../core/workflow/listen.js';
 import type { EventsOfTarget, ListenTarget } from './listen-types.js';
-import type { IfDeclared, Named } from './names.js';
+import { type IfDeclared, type Named, patternsOf, readName } from './names.js';
 import { checkOptions, startOf } from './options.js';
-import type { Sent } from './send.js';
+import { type Sent, store } from './send.js';
 import type { Session } from './session.js';
 
 export type { ListenBlock, ListenFilter, ListenTo } from './listen-types.js';
@@ -73,7 +73,7 @@ const MAX_GATHERED_BYTES = 64 * 1024 * 1024;
 function withPlainNames(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(withPlainNames);
   if (typeof value !== 'object' || value === null || value instanceof Date) return value;
-  if ((value as Record<symbol, unknown>)[Symbol.toPrimitive]) return String(value);
+  if (readName(value) !== undefined) return readName(value);
   return Object.fromEntries(
     Object.entries(value).flatMap(([name, member]) =>
       name === 'data' && member instanceof Uint8Array
@@ -128,7 +128,7 @@ function listen<Data>(session: Session, what: unknown, options: ListenOptions): 
       start: startOf(from),
       where,
       correlationId,
-      failOn: [failOn].flat().map(String),
+      failOn: [failOn].flat().flatMap((pattern) => patternsOf(pattern, 'failOn')),
       timeoutMs: timeout === undefined ? compiled.timeoutMs : parseDuration(timeout),
       onNotice: (notice: string) => session.log(notice),
     };
@@ -161,8 +161,7 @@ export function listening(session: Session): Listening {
       const event = eventOfEmit(blockOf(withPlainNames(block), options.input, 'emit()'), lineage, {
         source: session.service,
       });
-      const { position, duplicate } = await session.publisher.send(event);
-      return { id: event.id, position, duplicate };
+      return store(session, event);
     },
   };
 }

@@ -1,3 +1,8 @@
+import { invalid } from '../core/errors.js';
+import type { CloudEvent } from '../core/events/cloud-event.js';
+import type { Tick } from '../core/schedules/schedule.js';
+import type { FailedRule } from '../core/validation/failed-rules.js';
+
 /**
  * An application's event types and their data. Declare them once, and `$`, `on` and `send` check names and payloads:
  *
@@ -9,6 +14,25 @@
 export interface Events {}
 
 export type EventType = keyof Events & string;
+
+/** The events that evt publishes itself. */
+export interface BuiltInEvents {
+  'evt.validation_failed': { event: string; id: string; source: string; failed_rules: FailedRule[]; summary: string };
+  'evt.schedule.tick': Tick;
+}
+
+/** The data of a declared or built-in type. An application's own declaration of a built-in type comes first. */
+export type DataOf<Type> = Type extends EventType
+  ? Events[Type]
+  : Type extends keyof BuiltInEvents
+    ? BuiltInEvents[Type]
+    : never;
+
+/** A union with one member for each type, so that testing an event's `type` narrows its `data`. */
+export type DeclaredEvent<Type = EventType> = Type extends string ? CloudEvent<DataOf<Type>, Type> : never;
+
+/** Any of the declared events or, if the application has declared none, any event at all. */
+export type AnyEvent = IfDeclared<DeclaredEvent, CloudEvent>;
 
 /** Resolves to `Checked` if the application has declared its `Events`, and otherwise to `Loose`. */
 export type IfDeclared<Checked, Loose> = [EventType] extends [never] ? Loose : Checked;
@@ -46,8 +70,12 @@ type Glob<Pattern> = Pattern extends `${infer First}.${infer Rest}`
     ? string
     : Pattern & string;
 
-/** The declared types that a pattern may match. */
-export type TypesOf<Pattern> = Extract<EventType, Glob<Pattern extends `$.${infer Plain}` ? Plain : Pattern>>;
+/** The declared types that a pattern may match. Built-in types count only for a pattern that begins with `evt.`. */
+export type TypesOf<Pattern> = Pattern extends `$.${infer Plain}`
+  ? TypesOf<Plain>
+  : Extract<EventType | (Pattern extends `evt.${string}` ? keyof BuiltInEvents : never), Glob<Pattern>>;
+
+export type EventOfPattern<Pattern> = [TypesOf<Pattern>] extends [never] ? CloudEvent : DeclaredEvent<TypesOf<Pattern>>;
 
 /** Makes a pattern that matches no declared type a compile error. */
 export type Matching<Pattern> = Pattern extends unknown
@@ -56,15 +84,31 @@ export type Matching<Pattern> = Pattern extends unknown
     : Pattern
   : never;
 
+/** The key is global, so that a name from one installed copy of the SDK is understood by another. */
+const PATH = Symbol.for('evt.name');
+
 function nameAt(path: string): object {
   return new Proxy(Object.assign(Object.create(null), { name: path }), {
-    get(_, segment) {
-      if (typeof segment === 'string') return nameAt(path === '' ? segment : `${path}.${segment}`);
-      return segment === Symbol.toPrimitive ? () => path || '*' : undefined;
+    get(_, key) {
+      if (key === PATH) return path || '*';
+      if (key === Symbol.toPrimitive || key === 'toString' || key === 'toJSON') return () => path || '*';
+      return typeof key === 'string' ? nameAt(path === '' ? key : `${path}.${key}`) : undefined;
     },
   });
 }
 
+/** Returns the text of a type or pattern that is given as text or through `$`, and undefined for any other value. */
+export function readName(value: unknown): string | undefined {
+  return typeof value === 'string' ? value : (value as { [PATH]?: string } | null | undefined)?.[PATH];
+}
+
+/** Returns the text of one or more patterns. `taker` names the function or option that was given them. */
+export function patternsOf(given: unknown, taker: string): string[] {
+  const patterns = [given].flat().map(readName);
+  if (patterns.length > 0 && patterns.every(Boolean)) return patterns as string[];
+  throw invalid(`${taker} needs a type or a pattern, such as $.Order['*'] or 'Order.created'`);
+}
+
 /** Names types and patterns: `$.Order.created`, `$.Order['*']`. */
 // biome-ignore lint/suspicious/noExplicitAny: an index signature would make every step possibly undefined
-export const $ = nameAt('') as IfDeclared<Tree<'', EventType>, any>;
+export const $ = nameAt('') as IfDeclared<Tree<'', EventType> & Pick<Tree<'', keyof BuiltInEvents>, 'evt'>, any>;

@@ -5,6 +5,7 @@ import type { Priority } from '../core/events/priority.js';
 import { parseStart } from '../core/reading/start.js';
 import { parseSettings, SETTING_RULES, type Settings } from '../core/subscriptions/settings.js';
 import type { Duration } from '../core/time/durations.js';
+import { readEpoch, readInstant } from '../core/time/instants.js';
 
 export interface ClientOptions {
   /** The broker's URL. The default is EVT_URL, or else the embedded store that the `evt` command uses. */
@@ -36,7 +37,7 @@ export interface OnOptions extends RetryOptions {
   traceId?: string;
   correlationId?: string;
   /** Where a new subscription begins: `beginning`, `end`, a position or a time. */
-  from?: string | Date;
+  from?: From;
   /** Within this process, a handler with a higher number starts first. */
   priority?: number;
   /** Also handles the events that `evt erase` has emptied. They have no data, and `evterased` is true. */
@@ -56,8 +57,15 @@ export interface OnOptions extends RetryOptions {
   deadCritical?: number;
 }
 
+/** A Date, ISO 8601 text, or milliseconds since 1970. */
+export type Time = Date | string | number;
+
 export interface SendOptions {
   delay?: Duration;
+  /** The time from which the event is delivered. A time in the past means at once. */
+  at?: Time;
+  /** The event's `time` attribute, which says when it happened. */
+  time?: Time;
   priority?: Priority;
   source?: string;
   subject?: string;
@@ -75,6 +83,8 @@ export interface SendOptions {
 export const CLIENT_OPTIONS = ['url', 'apiUrl', 'apiKey', 'service', 'log'];
 export const SEND_OPTIONS = [
   'delay',
+  'at',
+  'time',
   'priority',
   'source',
   'subject',
@@ -99,10 +109,39 @@ export const ON_OPTIONS = [
 ];
 const RETRY_OPTIONS = ['maxAttempts', 'backoff', 'initialDelay', 'maxDelay'];
 
+/** Other systems' names for options, each with evt's option for the same purpose. */
+const EVT_OPTIONS: Record<string, string> = {
+  collectionName: 'name',
+  connectionString: 'url',
+  deadLetterQueue: 'dlq',
+  eventId: 'id',
+  getDocumentId: 'documentId',
+  handlerTimeout: 'timeout',
+  metadata: 'extensions',
+  projection: 'evolve',
+  pulling: 'batchSize',
+  retries: 'maxAttempts',
+  retryAttempts: 'maxAttempts',
+  timezone: 'timeZone',
+};
+/** Other systems' options that evt has no use for, each with the reason. */
+const NEEDLESS_OPTIONS: Record<string, string> = {
+  connectionOptions: 'checkpoints and documents are kept in the broker',
+  memorySize: 'handlers run in your own process',
+  resilience: 'the client reconnects by itself',
+};
+
 /** Throws on an unknown option, as a misspelt option would otherwise be silently ignored. */
 export function checkOptions(options: object, known: readonly string[], of: string): void {
   for (const name in options) {
-    if (!known.includes(name)) throw invalid(`${of} has no option ${quoted(name)}; it has ${known.join(', ')}`);
+    if (known.includes(name)) continue;
+    const ours = known.find((option) => option === EVT_OPTIONS[name]);
+    const advice = Object.hasOwn(NEEDLESS_OPTIONS, name)
+      ? `leave it out, as ${NEEDLESS_OPTIONS[name]}`
+      : ours
+        ? `evt's word for it is ${ours}`
+        : `it has ${known.join(', ')}`;
+    throw invalid(`${of} has no option ${quoted(name)}; ${advice}`);
   }
 }
 
@@ -111,7 +150,32 @@ export function settingsOf({ retry = {}, ...options }: OnOptions): Partial<Setti
   return parseSettings({ ...options, ...retry });
 }
 
-export function startOf(from: string | Date | undefined): Start | undefined {
-  if (from instanceof Date && Number.isNaN(from.getTime())) throw invalid('from is an invalid date');
-  return from === undefined ? undefined : from instanceof Date ? { time: from.getTime() } : parseStart(String(from));
+/** `beginning`, `end`, a time, or a position to start after, which Emmett writes as `{ lastCheckpoint }`. */
+export type From = string | Date | { lastCheckpoint: string | number | bigint };
+
+export function startOf(from: From | undefined): Start | undefined {
+  if (from === undefined) return undefined;
+  if (from instanceof Date) return { time: timeOf(from, 'from') };
+  if (typeof from !== 'object')
+    return parseStart(String(from).replace(/^(?:BEGINNING|END)$/, (word) => word.toLowerCase()));
+  if (from?.lastCheckpoint !== undefined) return { after: String(from.lastCheckpoint) };
+  throw invalid(
+    `from says where to start: 'beginning', 'end', a position or a time`,
+    'To choose the events of one stream or category, use the option stream or category.',
+  );
+}
+
+/** Returns milliseconds since 1970. `option` names the option in an error. */
+export function timeOf(given: Time, option: string): number {
+  const text = typeof given === 'number' ? String(Math.round(given)) : String(given);
+  const instant = given instanceof Date ? undefined : readInstant(text, 'local');
+  const time =
+    given instanceof Date ? given.getTime() : instant === undefined ? readEpoch(text) : Number(instant / 1_000_000n);
+  if (time !== undefined && !Number.isNaN(time)) return time;
+  throw invalid(
+    given instanceof Date
+      ? `${option} is an invalid date`
+      : `${option} is ${quoted(text)}, which is not a date and time`,
+    `Give a Date, or text such as 2027-01-31T09:00:00Z.${option === 'at' ? ' For a duration, use delay.' : ''}`,
+  );
 }

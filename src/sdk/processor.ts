@@ -1,15 +1,16 @@
 import type { Broker } from '../core/broker/broker.js';
 import type { Start } from '../core/broker/log.js';
 import type { Attempt, Handler } from '../core/delivery/attempt.js';
+import { messageOf } from '../core/errors.js';
 import { prepareProcessor } from '../core/streams/processors.js';
 import { type Declaration, definitionOf } from '../core/subscriptions/define.js';
 import { findSubscription } from '../core/subscriptions/find.js';
-import { checkOptions, startOf } from './options.js';
+import { checkOptions, type From, startOf } from './options.js';
 import type { Session } from './session.js';
 import { LiveSubscription } from './subscription.js';
 
 /** `checkpoint`, `beginning`, `end`, a position to start after, or a time. */
-export type StartFrom = string | Date;
+export type StartFrom = From;
 
 /** A reactor or a projector in this process. A processor starts as soon as it is created. */
 export interface Processor {
@@ -34,17 +35,21 @@ export interface ProcessorPlan {
   startFrom: StartFrom | undefined;
   allowPruned?: boolean | undefined;
   includeErased: boolean | undefined;
-  handlerFor(broker: Broker): Handler;
+  batchSize: number | undefined;
+  /** The application's function. Only processors with this same code may share a name in one client. */
+  code: unknown;
+  handlerFor(name: string, broker: Broker): Handler;
   stopAfter: ((attempt: Attempt) => unknown) | undefined;
 }
 
 interface Run {
   live?: LiveSubscription;
   over?: boolean;
+  releaseName?: () => void;
 }
 
 function startPositionOf(startFrom: StartFrom | undefined): Start | undefined {
-  return startFrom === 'checkpoint' ? undefined : startOf(startFrom);
+  return startFrom === 'checkpoint' || startFrom === 'CURRENT' ? undefined : startOf(startFrom);
 }
 
 export class LiveProcessor implements Processor {
@@ -85,20 +90,22 @@ export class LiveProcessor implements Processor {
 
   private end(run: Run, stopped: Promise<void>): Promise<void> {
     run.over = true;
+    run.releaseName?.();
     return run.live?.unsubscribe() ?? stopped;
   }
 
   private launch(startFrom: Start | undefined): void {
     const { session, plan } = this;
     const { signal } = session;
-    const run: Run = {};
+    const run: Run = { releaseName: session.givenNames.reserve(this.name, plan.declaration, plan.code) };
     const started = this.stopped.then(async () => {
       await session.hold((broker) => prepareProcessor(broker, plan.declaration, startFrom, plan.allowPruned));
       if (run.over) return;
       run.live = new LiveSubscription(session, {
         declare: () => plan.declaration,
         includeErased: plan.includeErased,
-        handlerFor: (_, broker) => this.stopping(plan.handlerFor(broker), run),
+        batchSize: plan.batchSize,
+        handlerFor: (name, broker) => this.stopping(plan.handlerFor(name, broker), run),
       });
       await run.live.ready;
     });
@@ -107,6 +114,7 @@ export class LiveProcessor implements Processor {
       .then(async () => {
         await run.live?.ended;
         run.over = true;
+        run.releaseName?.();
       });
     this.run = run;
     this.stopped = stopped;
@@ -115,12 +123,22 @@ export class LiveProcessor implements Processor {
     session.track({ stop: () => this.end(run, stopped) }, started, stopped);
   }
 
+  /** The handler has already succeeded, so an error in `stopAfter` must not make the event run again. */
+  private async mustStop(stopAfter: (attempt: Attempt) => unknown, attempt: Attempt): Promise<unknown> {
+    try {
+      return await stopAfter(attempt);
+    } catch (error) {
+      this.session.log(`${this.name} stops after event ${attempt.stored.id}, as stopAfter threw: ${messageOf(error)}`);
+      return true;
+    }
+  }
+
   private stopping(handler: Handler, run: Run): Handler {
     const { stopAfter } = this.plan;
     if (!stopAfter) return handler;
     return async (attempt) => {
       const reply = await handler(attempt);
-      if ((await stopAfter(attempt)) && !attempt.signal.aborted) void this.end(run, this.stopped);
+      if ((await this.mustStop(stopAfter, attempt)) && !attempt.signal.aborted) void this.end(run, this.stopped);
       return reply;
     };
   }

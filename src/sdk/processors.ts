@@ -1,50 +1,57 @@
 import type { Attempt } from '../core/delivery/attempt.js';
 import { AttemptContext, type HandlerContext } from '../core/delivery/context.js';
 import { invalid } from '../core/errors.js';
-import type { CloudEvent } from '../core/events/cloud-event.js';
 import { parseJson } from '../core/json/values.js';
 import { checkStreamName } from '../core/streams/append.js';
 import { readDocument, readDocuments } from '../core/streams/documents.js';
 import { projectionHandler } from '../core/streams/projection.js';
 import { checkCategory } from '../core/streams/read.js';
 import { parseCount } from '../core/subscriptions/settings.js';
-import type { Named } from './names.js';
-import { checkOptions, type OnOptions, SETTING_OPTIONS, settingsOf, startOf } from './options.js';
+import { type LoggedEvent, withMetadata } from './event-metadata.js';
+import { type AnyEvent, type EventOfPattern, type IfDeclared, type Named, patternsOf } from './names.js';
+import { checkOptions, type From, type OnOptions, SETTING_OPTIONS, settingsOf, startOf } from './options.js';
 import { LiveProcessor, type Processor, type ProcessorPlan, type StartFrom } from './processor.js';
 import type { Session } from './session.js';
 
 type Ordering = 'concurrency' | 'ordered' | 'strategy';
 
-export interface ProcessorOptions<Event = CloudEvent>
+/** The name under which the checkpoint is stored. Processes that share a name handle its events one at a time. */
+type ProcessorName = { name: string; processorId?: undefined } | { processorId: string; name?: undefined };
+
+interface CommonOptions<Event>
   extends Omit<OnOptions, Ordering | 'name' | 'from' | 'priority' | 'traceId' | 'correlationId'> {
-  /** The name under which the checkpoint is stored. Processes that share a name handle its events one at a time. */
-  name: string;
   /** Types or patterns. The default is every event. */
   canHandle?: Named | readonly Named[];
   stream?: string;
   category?: string;
   /** Where the processor begins when it has no checkpoint yet. The default is `beginning`. */
-  from?: string | Date;
+  from?: From;
   /** Where the processor begins this time, even if a checkpoint is stored. The default is `checkpoint`. */
   startFrom?: StartFrom;
+  /** The most events that are fetched at once, and so the most that a reactor sees again after a crash. */
+  batchSize?: number;
   /** Called after each event that succeeds. Returning true stops the processor in this process, after that event. */
-  stopAfter?(event: Event, context: HandlerContext): boolean | Promise<boolean>;
+  stopAfter?(event: LoggedEvent<Event>, context: HandlerContext): boolean | Promise<boolean>;
 }
 
-export interface ReactorOptions<Event = CloudEvent> extends ProcessorOptions<Event> {
+interface Reacting<Event> {
   /** Receives each event at least once. */
-  eachMessage(event: Event, context: HandlerContext): unknown;
+  eachMessage(event: LoggedEvent<Event>, context: HandlerContext): unknown;
 }
 
-export interface ProjectorOptions<State, Event = CloudEvent> extends ProcessorOptions<Event> {
+interface Projecting<State, Event> {
   /** Builds the documents even though events that they need have been pruned. */
   allowPruned?: boolean;
   /** The default is the event's stream, or else its subject. Returning undefined skips the event. */
-  documentId?(event: Event): string | number | bigint | undefined;
+  documentId?(event: LoggedEvent<Event>): string | number | bigint | undefined;
   initialState(): State;
   /** Returns the next state, which is stored as JSON, or null to delete the document. */
-  evolve(state: State, event: Event, context: HandlerContext): State | null | Promise<State | null>;
+  evolve(state: State, event: LoggedEvent<Event>, context: HandlerContext): State | null | Promise<State | null>;
 }
+
+export type ProcessorOptions<Event = AnyEvent> = ProcessorName & CommonOptions<Event>;
+export type ReactorOptions<Event = AnyEvent> = ProcessorOptions<Event> & Reacting<Event>;
+export type ProjectorOptions<State, Event = AnyEvent> = ProcessorOptions<Event> & Projecting<State, Event>;
 
 export interface DocumentQuery {
   /** Lists only the documents whose ids sort after this id. */
@@ -57,9 +64,23 @@ export interface Projector<State> extends Processor {
   list(query?: DocumentQuery): Promise<{ id: string; document: State }[]>;
 }
 
-export interface Processing {
-  reactor<Event = CloudEvent>(options: ReactorOptions<Event>): Processor;
-  projector<State, Event = CloudEvent>(options: ProjectorOptions<State, Event>): Projector<State>;
+type Handling<Pattern extends string> = { canHandle: Named<Pattern> | readonly Named<Pattern>[] };
+
+/** The unused last type parameters keep a call such as `reactor<Event>()` from matching these signatures. */
+interface DeclaredProcessors {
+  reactor<const Pattern extends string, _Unused>(
+    options: Handling<Pattern> & NoInfer<ReactorOptions<EventOfPattern<Pattern>>>,
+  ): Processor;
+  projector<State, const Pattern extends string, _Unused>(
+    options: Handling<Pattern> & ProjectorOptions<State, NoInfer<EventOfPattern<Pattern>>>,
+  ): Projector<State>;
+}
+
+export type Processing = IfDeclared<DeclaredProcessors, unknown> & LooseProcessing;
+
+interface LooseProcessing {
+  reactor<Event = AnyEvent>(options: ReactorOptions<Event>): Processor;
+  projector<State, Event = AnyEvent>(options: ProjectorOptions<State, Event>): Projector<State>;
   /** Reads a document that a projector has stored, even if the projector runs in another process. */
   readDocument<State = unknown>(projector: string, id: string | number | bigint): Promise<State | undefined>;
   readDocuments<State = unknown>(projector: string, query?: DocumentQuery): Promise<{ id: string; document: State }[]>;
@@ -67,7 +88,8 @@ export interface Processing {
 
 const IN_ORDER = { ordered: true, strategy: 'fifo' } as const;
 const PROCESSOR_OPTIONS = [
-  ...['name', 'canHandle', 'stream', 'category', 'where', 'source', 'from', 'startFrom', 'stopAfter', 'includeErased'],
+  ...['name', 'processorId', 'canHandle', 'stream', 'category', 'where', 'source', 'includeErased'],
+  ...['from', 'startFrom', 'stopAfter', 'batchSize'],
   ...SETTING_OPTIONS.filter((option) => option !== 'concurrency' && !(option in IN_ORDER)),
 ];
 
@@ -76,29 +98,38 @@ export function checkFunctions(options: object, names: string[], of: string): vo
   if (missing) throw invalid(`${of} needs a function as ${missing}`);
 }
 
-function planOf<Event>(
-  role: 'reactor' | 'projector',
-  options: ProcessorOptions<Event>,
-): Omit<ProcessorPlan, 'handlerFor'> {
-  const { name, canHandle = '*', stream, category, where, source, startFrom, stopAfter } = options;
-  if (name === undefined) throw invalid(`${role}() needs a name, under which its checkpoint is stored`);
-  const written = [canHandle].flat();
-  if (written.length === 0 || written.some((each) => !each || typeof each === 'function'))
-    throw invalid(`canHandle takes types or patterns, such as ['Order.*']`);
-  if (stream !== undefined) checkStreamName(stream);
-  if (category !== undefined) checkCategory(category);
-  const selection = { patterns: written.map(String), stream, category, where, source };
-  const layers = { code: { ...settingsOf(options), ...IN_ORDER } };
-  return {
-    declaration: { name, role, ...selection, from: startOf(options.from), layers },
-    startFrom,
-    includeErased: options.includeErased,
-    stopAfter: stopAfter && ((attempt) => stopAfter(attempt.event as Event, new AttemptContext(attempt, name))),
+/** Returns a function that gives an attempt's event with its metadata. A processor has one attempt at a time. */
+function eventReader<Event>(): (attempt: Attempt) => LoggedEvent<Event> {
+  let latest: { attempt: Attempt; event: LoggedEvent } | undefined;
+  return (attempt) => {
+    if (latest?.attempt !== attempt) latest = { attempt, event: withMetadata(attempt.stored.parse(), attempt.meta) };
+    return latest.event as never;
   };
 }
 
-export function processing(session: Session): Processing {
-  const reading: Pick<Processing, 'readDocument' | 'readDocuments'> = {
+function planOf<Event>(
+  role: 'reactor' | 'projector',
+  options: ProcessorOptions<Event>,
+  eventOf: (attempt: Attempt) => LoggedEvent<Event>,
+): Omit<ProcessorPlan, 'handlerFor' | 'code'> {
+  const { processorId, name = processorId, canHandle = '*', stream, category, where, source, stopAfter } = options;
+  if (name === undefined) throw invalid(`${role}() needs a name, under which its checkpoint is stored`);
+  if (name !== (processorId ?? name)) throw invalid('Give name or processorId, not both');
+  if (stream !== undefined) checkStreamName(stream);
+  if (category !== undefined) checkCategory(category);
+  const selection = { patterns: patternsOf(canHandle, 'canHandle'), stream, category, where, source };
+  const layers = { code: { ...settingsOf(options), ...IN_ORDER } };
+  return {
+    declaration: { name, role, ...selection, from: startOf(options.from), layers },
+    startFrom: options.startFrom,
+    includeErased: options.includeErased,
+    batchSize: options.batchSize === undefined ? undefined : parseCount(options.batchSize),
+    stopAfter: stopAfter && ((attempt) => stopAfter(eventOf(attempt), new AttemptContext(attempt, name))),
+  };
+}
+
+export function processing(session: Session): LooseProcessing {
+  const reading: Pick<LooseProcessing, 'readDocument' | 'readDocuments'> = {
     async readDocument<State>(projector: string, id: string | number | bigint) {
       const text = await session.use((broker) => readDocument(broker, projector, String(id)));
       return text === undefined ? undefined : (parseJson(text) as State);
@@ -118,17 +149,24 @@ export function processing(session: Session): Processing {
   function reactor<Event>(options: ReactorOptions<Event>): Processor {
     checkOptions(options, [...PROCESSOR_OPTIONS, 'eachMessage'], 'reactor()');
     checkFunctions(options, ['eachMessage'], 'reactor()');
-    const handler = (attempt: Attempt) =>
-      options.eachMessage(attempt.event as Event, new AttemptContext(attempt, options.name));
-    return new LiveProcessor(session, { ...planOf('reactor', options), handlerFor: () => handler });
+    const eventOf = eventReader<Event>();
+    return new LiveProcessor(session, {
+      ...planOf('reactor', options, eventOf),
+      code: options.eachMessage,
+      handlerFor: (name) => (attempt) => options.eachMessage(eventOf(attempt), new AttemptContext(attempt, name)),
+    });
   }
 
   function projector<State, Event>(options: ProjectorOptions<State, Event>): Projector<State> {
     checkOptions(options, [...PROCESSOR_OPTIONS, 'allowPruned', 'documentId', 'initialState', 'evolve'], 'projector()');
     checkFunctions(options, ['initialState', 'evolve'], 'projector()');
-    const { name, documentId, initialState } = options;
+    const { documentId, initialState } = options;
+    const eventOf = eventReader<Event>();
+    const plan = planOf('projector', options, eventOf);
+    const { name } = plan.declaration;
     let warned = false;
-    const usualId = ({ event }: Attempt) => {
+    const usualId = (attempt: Attempt) => {
+      const event = eventOf(attempt) as LoggedEvent<unknown> as LoggedEvent;
       const id = event.stream || event.subject || undefined;
       if (id === undefined && !warned)
         session.log(`${name}: passing over events with no stream or subject, such as ${event.type}; see documentId`);
@@ -136,14 +174,15 @@ export function processing(session: Session): Processing {
       return id;
     };
     const processor = new LiveProcessor(session, {
-      ...planOf('projector', options),
+      ...plan,
+      code: options.evolve,
       allowPruned: options.allowPruned === true,
-      handlerFor: (broker) =>
+      handlerFor: (_, broker) =>
         projectionHandler(broker, name, {
-          documentId: documentId ? ({ event }) => documentId(event as Event) : usualId,
+          documentId: documentId ? (attempt) => documentId(eventOf(attempt)) : usualId,
           initialState,
           evolve: (state, attempt) =>
-            options.evolve(state as State, attempt.event as Event, new AttemptContext(attempt, name)),
+            options.evolve(state as State, eventOf(attempt), new AttemptContext(attempt, name)),
         }),
     });
     return Object.assign(processor, {

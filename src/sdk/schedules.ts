@@ -5,6 +5,7 @@ import { invalid } from '../core/errors.js';
 import { saveSchedule, scheduleOf } from '../core/schedules/change.js';
 import { type Schedule, TICK_TYPE, type Tick } from '../core/schedules/schedule.js';
 import { DEFAULT_TIME_ZONE } from '../core/schedules/timetable.js';
+import { unnamedHandler } from './generated-names.js';
 import { checkOptions, type OnOptions, SETTING_OPTIONS, settingsOf } from './options.js';
 import type { Session } from './session.js';
 import type { EventHandler } from './subscribe.js';
@@ -41,25 +42,6 @@ function labelOf({ schedule, timeZone }: Schedule): string {
 }
 
 export function scheduleMethods(session: Session): ScheduleMethods {
-  /** The names that this client has generated, each with the schedule that owns it. */
-  const taken = new Map<string, object>();
-
-  function release(owner: object): void {
-    for (const [name, holder] of taken) if (holder === owner) taken.delete(name);
-  }
-
-  /** Generates a name that is unique in this client, so that two handlers with the same timing each get every tick. */
-  function nameFor(timing: Schedule, handler: EventHandler<Tick>): string {
-    release(timing);
-    const { service } = session;
-    const base =
-      service === undefined ? `${labelOf(timing)}~${fingerprintOf(handler)}` : `${service}:${labelOf(timing)}`;
-    let name = base;
-    for (let number = 2; taken.has(name); number++) name = `${base}:${number}`;
-    taken.set(name, timing);
-    return name;
-  }
-
   function every(schedule: string, handler: EventHandler<Tick>, options: EveryOptions = {}): Subscription {
     checkOptions(options, ['name', 'timeZone', 'catchUp', ...SETTING_OPTIONS], 'every()');
     if (typeof handler !== 'function') throw invalid('every() needs a function as its handler');
@@ -73,11 +55,16 @@ export function scheduleMethods(session: Session): ScheduleMethods {
     });
     // A handler runs one tick at a time, unless the options say otherwise.
     const layers = { code: { ordered: (options.concurrency ?? 1) === 1, ...settingsOf(options) } };
+    const label = labelOf(timing);
+    const withoutService = `${label}~${fingerprintOf(handler)}`;
+    const generated = () => (session.service === undefined ? withoutService : `${session.service}:${label}`);
     const subscription = new LiveSubscription(session, {
-      declare: () => ({ name: name ?? nameFor(timing, handler), patterns: [TICK_TYPE], where: ADDRESSED, layers }),
+      declare: () => ({ name: name ?? generated(), patterns: [TICK_TYPE], where: ADDRESSED, layers }),
+      ...(name === undefined
+        ? { unnamed: unnamedHandler(label, generated, handler) }
+        : { code: `${label}\n${handler}` }),
       handlerFor: (own) => (attempt) => handler(attempt.stored.data as Tick, new AttemptContext(attempt, own) as never),
     });
-    void subscription.ended.then(() => release(timing));
 
     const { signal } = session;
     const saved = subscription.ready.then(async () => {

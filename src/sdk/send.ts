@@ -1,3 +1,4 @@
+import type { CloudEventV1, Message } from 'cloudevents';
 import { causes, inherit, lineageFromEnvironment, lineageOf } from '../core/delivery/lineage.js';
 import { invalid } from '../core/errors.js';
 import { buildEvent, type Draft, payloadOfValue } from '../core/events/build.js';
@@ -6,8 +7,10 @@ import { traceparentOf } from '../core/events/trace-context.js';
 import { parseJson } from '../core/json/values.js';
 import { awaitReply } from '../core/publishing/request.js';
 import { type Duration, parseDuration } from '../core/time/durations.js';
-import type { Events, EventType, IfDeclared, Named } from './names.js';
-import { checkOptions, SEND_OPTIONS, type SendOptions } from './options.js';
+import { isEventTime, isoTime } from '../core/time/instants.js';
+import { eventOfMessage, isCloudEvent, partsOf } from './cloud-events.js';
+import { type Events, type EventType, type IfDeclared, type Named, readName } from './names.js';
+import { checkOptions, SEND_OPTIONS, type SendOptions, type Time, timeOf } from './options.js';
 import type { Session } from './session.js';
 
 export interface Sent {
@@ -26,6 +29,13 @@ type DataAnd<Type extends EventType, Options> = undefined extends Events[Type]
   ? [data?: Events[Type], options?: Options]
   : [data: Events[Type], options?: Options];
 
+interface CloudEventMethods {
+  /** Sends a whole CloudEvent, such as an instance of the `cloudevents` package's class. */
+  send(event: CloudEventV1<unknown>, options?: Pick<SendOptions, 'delay' | 'at' | 'to'>): Promise<Sent>;
+  /** The transport for the `cloudevents` package's emitter: `emitterFor(transport)`. */
+  transport(message: Message): Promise<Sent>;
+}
+
 interface LooseSendMethods {
   send<Data = unknown>(type: Named, data?: Data, options?: SendOptions): Promise<Sent>;
   request<Reply = unknown>(type: Named, data?: unknown, options?: RequestOptions): Promise<Reply>;
@@ -38,28 +48,44 @@ interface CheckedSendMethods {
   ): Promise<Reply>;
 }
 
-export type SendMethods = IfDeclared<CheckedSendMethods, LooseSendMethods>;
+export type SendMethods = CloudEventMethods & IfDeclared<CheckedSendMethods, LooseSendMethods>;
 
 /** The correlation and cause that a parent process passed in the environment. Read once, as `process.env` is slow. */
 const PROCESS_LINEAGE = lineageFromEnvironment();
 
+function delayOf({ delay, at }: SendOptions): number | undefined {
+  if (at === undefined) return delay === undefined ? undefined : parseDuration(delay);
+  if (delay !== undefined) throw invalid('Give an event either at or delay, not both');
+  return parseDuration(Math.max(0, timeOf(at, 'at') - Date.now()));
+}
+
+/** Text that is already valid is kept, with its offset and all its digits. */
+function timeAttributeOf(time: Time): string {
+  return typeof time === 'string' && isEventTime(time) ? time : isoTime(timeOf(time, 'time'));
+}
+
 /** Inside a handler, the draft takes its correlation, cause and trace from the event being handled. */
 export function draftOf(session: Session, type: Named, data: unknown, options: SendOptions): Draft {
-  if (!type) throw invalid('An event needs a type, such as $.Order.created');
-  const { id, subject, priority, correlationId, contentType, extensions, delay, traceId } = options;
+  const name = readName(type);
+  if (!name) {
+    const hint = 'Write send(type, data). A whole CloudEvent needs its specversion, and emitterFor() takes transport.';
+    throw invalid('An event needs a type, such as $.Order.created', typeof type === 'object' ? hint : undefined);
+  }
+  const { id, subject, time, priority, correlationId, contentType, extensions, traceId } = options;
   const cause = causes.getStore();
   const draft: Draft = {
-    type: String(type),
+    type: name,
     payload: payloadOfValue(data),
     source: options.source ?? session.service,
     id,
     subject,
+    time: time === undefined ? undefined : timeAttributeOf(time),
     priority,
     correlationId,
     contentType,
     extensions,
     target: options.to,
-    delayMs: delay === undefined ? undefined : parseDuration(delay),
+    delayMs: delayOf(options),
     traceparent: traceId === undefined ? undefined : traceparentOf(traceId),
     // Placeholders for `inherit` to fill in. Adding new properties to a copied object would be many times slower.
     causationId: undefined,
@@ -68,20 +94,32 @@ export function draftOf(session: Session, type: Named, data: unknown, options: S
   return inherit(draft, cause ? lineageOf(cause) : PROCESS_LINEAGE);
 }
 
-export function sendMethods(session: Session): LooseSendMethods {
-  const store = (event: PreparedEvent) => session.publisher.send(event);
+export async function store(session: Session, event: PreparedEvent): Promise<Sent> {
+  const { position, duplicate } = await session.publisher.send(event);
+  const sent = { id: event.id, position, duplicate };
+  causes.getStore()?.receipts?.add(sent);
+  return sent;
+}
+
+export function sendMethods(session: Session): CloudEventMethods & LooseSendMethods {
+  function sendWhole(event: CloudEventV1<unknown>, delivery: SendOptions = {}): Promise<Sent> {
+    checkOptions(delivery, ['delay', 'at', 'to'], 'send() of a whole CloudEvent');
+    const { type, data, options } = partsOf(event);
+    return store(session, buildEvent(draftOf(session, type, data, { ...options, ...delivery })));
+  }
+
   return {
-    async send(type, data, options = {}) {
+    async send(type: Named | CloudEventV1<unknown>, data?: unknown, options: SendOptions = {}) {
+      if (isCloudEvent(type)) return sendWhole(type, data as SendOptions | undefined);
       checkOptions(options, SEND_OPTIONS, 'send()');
-      const event = buildEvent(draftOf(session, type, data, options));
-      const { position, duplicate } = await store(event);
-      return { id: event.id, position, duplicate };
+      return store(session, buildEvent(draftOf(session, type, data, options)));
     },
+    transport: async (message) => sendWhole(eventOfMessage(message)),
     async request<Reply>(type: Named, data?: unknown, options: RequestOptions = {}) {
       checkOptions(options, [...SEND_OPTIONS, 'timeout'], 'request()');
       const event = buildEvent({ ...draftOf(session, type, data, options), wantsReply: true });
       const timeoutMs = options.timeout === undefined ? undefined : parseDuration(options.timeout);
-      const { position } = await store(event);
+      const { position } = await store(session, event);
       return parseJson(
         await session.hold((broker) => awaitReply(broker, { position, type: event.type, timeoutMs }, session.signal)),
       ) as Reply;

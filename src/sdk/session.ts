@@ -6,6 +6,8 @@ import { escapeTerminal } from '../core/escape-terminal.js';
 import { Publisher } from '../core/publishing/publisher.js';
 import { runScheduler } from '../core/schedules/scheduler.js';
 import { unlessAborted } from '../core/time/waiting.js';
+import { GeneratedNames } from './generated-names.js';
+import { GivenNames } from './given-names.js';
 import { CLIENT_OPTIONS, type ClientOptions, checkOptions } from './options.js';
 
 /** A connection to a server is closed after this long unused, which lets the process exit. */
@@ -24,6 +26,8 @@ export interface Running {
 export class Session {
   readonly running = new Set<Running>();
   readonly publisher = new Publisher((store) => this.use(store));
+  readonly givenNames = new GivenNames();
+  readonly generatedNames = new GeneratedNames((name) => this.givenNames.has(name));
   private options: ClientOptions = {};
   private opened: Promise<Broker> | undefined;
   private readonly starting = new Set<Promise<unknown>>();

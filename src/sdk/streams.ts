@@ -1,19 +1,24 @@
+import type { CloudEventV1 } from 'cloudevents';
 import type { ExpectedVersion } from '../core/broker/log.js';
+import { causes } from '../core/delivery/lineage.js';
 import { EvtError, invalid, quoted } from '../core/errors.js';
-import { buildEvent } from '../core/events/build.js';
+import { buildEvent, type Draft } from '../core/events/build.js';
 import type { CloudEvent } from '../core/events/cloud-event.js';
-import { type Appended, appendToStream, checkStreamName } from '../core/streams/append.js';
-import { openStream, parseVersion, type VersionRange } from '../core/streams/read.js';
+import { appendToStream, checkStreamName, type Appended as StoredAppend } from '../core/streams/append.js';
+import { openStream, parseVersion } from '../core/streams/read.js';
 import type { StreamVersion } from '../core/streams/versions.js';
-import type { Events, EventType, IfDeclared, Named } from './names.js';
+import { isCloudEvent, partsOf } from './cloud-events.js';
+import { globalPositionOf, type StreamEvent, withMetadata } from './event-metadata.js';
+import type { AnyEvent, Events, EventType, IfDeclared, Named } from './names.js';
 import { checkOptions, SEND_OPTIONS, type SendOptions } from './options.js';
 import { checkFunctions, type Processing, processing } from './processors.js';
 import { draftOf } from './send.js';
 import type { Session } from './session.js';
 
+export type { EventMetadata, LoggedEvent } from './event-metadata.js';
 export type { Processor, StartFrom } from './processor.js';
 export type { DocumentQuery, ProcessorOptions, Projector, ProjectorOptions, ReactorOptions } from './processors.js';
-export type { Appended, ExpectedVersion, StreamVersion, VersionRange };
+export type { ExpectedVersion, StreamEvent, StreamVersion };
 
 type Declared = {
   [Type in EventType]: { type: Named<Type> } & (undefined extends Events[Type]
@@ -21,22 +26,49 @@ type Declared = {
     : { data: Events[Type] });
 }[EventType];
 
-export type NewEvent = IfDeclared<Declared, { type: Named; data?: unknown }> & Omit<SendOptions, 'delay' | 'to'>;
+type EventOptions = Omit<SendOptions, 'delay' | 'at' | 'to'>;
+
+export type NewEvent = IfDeclared<Declared, { type: Named; data?: unknown }> & EventOptions;
+
+/** Emmett's names for the expected versions that are not numbers. */
+const EXPECTED_WORDS = {
+  none: 'none',
+  exists: 'exists',
+  STREAM_DOES_NOT_EXIST: 'none',
+  STREAM_EXISTS: 'exists',
+  NO_CONCURRENCY_CHECK: undefined,
+} as const;
+
+type Expected = number | bigint | keyof typeof EXPECTED_WORDS | undefined;
 
 export interface AppendOptions {
   /** The version of the stream's last event, `none` for a stream that must be new, or `exists`. */
-  expectedVersion?: ExpectedVersion | undefined;
+  expectedVersion?: Expected;
+  /** An alias of `expectedVersion`. */
+  expectedStreamVersion?: Expected;
 }
 
-/** An event with the broker's metadata. `metadata` is not enumerable, so the event stays a valid CloudEvent. */
-export type StreamEvent<Event = CloudEvent> = Event & {
-  readonly metadata: { position: string; streamVersion: number; receivedAt: Date };
-};
+export interface Appended extends StoredAppend {
+  /** An alias of `version`. */
+  readonly nextExpectedStreamVersion: StreamVersion;
+  /** `position` as a number, to compare with an event's `metadata.globalPosition`. It is 0 if no event was given. */
+  readonly lastEventGlobalPosition: number;
+}
+
+/** An inclusive range of stream versions. */
+export interface VersionRange {
+  from?: number | bigint | undefined;
+  to?: number | bigint | undefined;
+}
 
 export interface StreamPlace {
   /** The version of the last event read, or `none`. Pass it to `appendToStream` as `expectedVersion`. */
   version: StreamVersion;
   exists: boolean;
+  /** An alias of `version`. */
+  readonly currentStreamVersion: StreamVersion;
+  /** An alias of `exists`. */
+  readonly streamExists: boolean;
 }
 
 export interface Aggregate<State> extends StreamPlace {
@@ -45,21 +77,27 @@ export interface Aggregate<State> extends StreamPlace {
   erased?: number[];
 }
 
-export interface AggregateOptions<State, Event = CloudEvent> extends VersionRange {
+export interface AggregateOptions<State, Event = AnyEvent> extends VersionRange {
   /** Also gives `evolve` the events that `evt erase` has emptied. */
   includeErased?: boolean;
   initialState(): State;
   evolve(state: State, event: StreamEvent<Event>): State;
 }
 
-export interface StreamMethods extends Processing {
+export type StreamMethods = Processing & AppendAndRead;
+
+interface AppendAndRead {
   /** Stores all the events or none. Fails with an EvtError of kind `conflict` if the version is not as expected. */
-  appendToStream(stream: string, events: NewEvent | readonly NewEvent[], options?: AppendOptions): Promise<Appended>;
-  readStream<Event = CloudEvent>(
+  appendToStream<Event extends { type: Named; data?: unknown } = NewEvent | CloudEventV1<unknown>>(
+    stream: string,
+    events: NoInfer<(Event & EventOptions) | readonly (Event & EventOptions)[]>,
+    options?: AppendOptions,
+  ): Promise<Appended>;
+  readStream<Event = AnyEvent>(
     stream: string,
     range?: VersionRange,
   ): Promise<StreamPlace & { events: StreamEvent<Event>[] }>;
-  aggregateStream<State, Event = CloudEvent>(
+  aggregateStream<State, Event = AnyEvent>(
     stream: string,
     options: AggregateOptions<State, Event>,
   ): Promise<Aggregate<State>>;
@@ -69,25 +107,55 @@ const EVENT_MEMBERS = ['type', 'data', ...SEND_OPTIONS.filter((option) => option
 
 function expectedOf(options: AppendOptions): ExpectedVersion | undefined {
   if (typeof options !== 'object') throw invalid('appendToStream() takes its version as { expectedVersion }');
-  checkOptions(options, ['expectedVersion'], 'appendToStream()');
-  const { expectedVersion: given } = options;
-  return given === undefined || given === 'none' || given === 'exists' ? given : parseVersion(given);
+  checkOptions(options, ['expectedVersion', 'expectedStreamVersion'], 'appendToStream()');
+  const { expectedStreamVersion, expectedVersion: given = expectedStreamVersion } = options;
+  if (given !== (expectedStreamVersion ?? given))
+    throw invalid('Give expectedVersion or expectedStreamVersion, not both');
+  if (given === undefined) return undefined;
+  return typeof given === 'string' && Object.hasOwn(EXPECTED_WORDS, given)
+    ? EXPECTED_WORDS[given]
+    : parseVersion(given);
+}
+
+function draftInStream(session: Session, stream: string, event: object): Draft {
+  if (isCloudEvent(event)) {
+    const { type, data, options } = partsOf({ ...event, stream: undefined });
+    return { ...draftOf(session, type, data, options), stream };
+  }
+  checkOptions(event, EVENT_MEMBERS, 'An event');
+  const { type, data, ...options } = event as SendOptions & { type: Named; data?: unknown };
+  return { ...draftOf(session, type, data, options), stream };
+}
+
+/** Adds Emmett's names for a result's members. They are not enumerable, so the result prints without repeats. */
+function withAliases<Result extends object, Aliases extends object>(
+  result: Result,
+  aliases: Aliases,
+): Result & Aliases {
+  for (const [name, value] of Object.entries(aliases)) Object.defineProperty(result, name, { value });
+  return result as Result & Aliases;
+}
+
+function placeOf<Rest extends object>(version: StreamVersion, rest: Rest): StreamPlace & Rest {
+  const exists = version !== 'none';
+  return withAliases({ version, exists, ...rest }, { currentStreamVersion: version, streamExists: exists });
 }
 
 export function streamMethods(session: Session): StreamMethods {
-  function read(stream: string, range: VersionRange, take: (event: StreamEvent<never>) => void): Promise<StreamPlace> {
+  function read(
+    stream: string,
+    range: VersionRange,
+    take: (event: StreamEvent<never>) => void,
+  ): Promise<StreamVersion> {
     checkStreamName(stream);
     const [from, to] = [range.from, range.to].map((end) => (end === undefined ? end : parseVersion(end)));
     return session.use(async (broker) => {
       const opened = await openStream(broker, stream, { from, to }, session.signal);
       for await (const { events, meta } of opened?.pages ?? []) {
-        for (const [index, { position, streamVersion, receivedAt }] of meta.entries()) {
-          const event = events[index]?.parse() as CloudEvent;
-          const value = { position, streamVersion, receivedAt: new Date(receivedAt) };
-          take(Object.defineProperty(event, 'metadata', { value, enumerable: false }) as never);
-        }
+        for (const [index, each] of meta.entries())
+          take(withMetadata(events[index]?.parse() as CloudEvent, each) as never);
       }
-      return { version: opened?.version ?? 'none', exists: opened !== undefined };
+      return opened?.version ?? 'none';
     });
   }
 
@@ -97,18 +165,19 @@ export function streamMethods(session: Session): StreamMethods {
     async appendToStream(stream, given, options = {}) {
       checkStreamName(stream);
       const expected = expectedOf(options);
-      const events = [given].flat().map((event) => {
-        checkOptions(event, EVENT_MEMBERS, 'An event');
-        const { type, data, ...rest } = event as SendOptions & { type: Named; data?: unknown };
-        return buildEvent({ ...draftOf(session, type, data, rest), stream });
+      const events = [given].flat().map((event) => buildEvent(draftInStream(session, stream, event as object)));
+      const stored = await session.use((broker) => appendToStream(broker, stream, events, expected));
+      causes.getStore()?.receipts?.add(stored);
+      return withAliases(stored, {
+        nextExpectedStreamVersion: stored.version,
+        lastEventGlobalPosition: globalPositionOf(stored.position ?? '0'),
       });
-      return session.use((broker) => appendToStream(broker, stream, events, expected));
     },
 
     async readStream(stream, range = {}) {
       checkOptions(range, ['from', 'to'], 'readStream()');
       const events: never[] = [];
-      return { ...(await read(stream, range, (event) => events.push(event))), events };
+      return placeOf(await read(stream, range, (event) => events.push(event)), { events });
     },
 
     async aggregateStream(stream, options) {
@@ -121,7 +190,7 @@ export function streamMethods(session: Session): StreamMethods {
         new EvtError('failed', `Stream ${quoted(stream)} no longer has version ${next}, so its state cannot be built`, {
           hint: 'It has been pruned. Start from a snapshot, with the option from.',
         });
-      const place = await read(stream, options, (event: StreamEvent) => {
+      const version = await read(stream, options, (event: StreamEvent) => {
         if (event.metadata.streamVersion !== next) throw gap();
         if (event.evterased) erased.push(next);
         next++;
@@ -131,8 +200,8 @@ export function streamMethods(session: Session): StreamMethods {
         if ((state === undefined && before !== undefined) || state instanceof Promise)
           throw invalid(`evolve() must return the state itself, and did not for ${event.type}`);
       });
-      if (place.version !== 'none' && next <= place.version) throw gap();
-      return { ...place, state, ...(erased.length > 0 && { erased }) };
+      if (version !== 'none' && next <= version) throw gap();
+      return placeOf(version, { state, ...(erased.length > 0 && { erased }) });
     },
   };
 }

@@ -4,7 +4,17 @@ import { newId } from '../core/events/prepare.js';
 import { traceIdOf } from '../core/events/trace-context.js';
 import { normalizePatterns } from '../core/patterns/pattern.js';
 import type { Duration } from '../core/time/durations.js';
-import type { EventName, Events, EventType, IfDeclared, Matching, Named, TypesOf } from './names.js';
+import { unnamedHandler } from './generated-names.js';
+import {
+  type DataOf,
+  type EventName,
+  type EventType,
+  type IfDeclared,
+  type Matching,
+  type Named,
+  patternsOf,
+  type TypesOf,
+} from './names.js';
 import { checkOptions, ON_OPTIONS, type OnOptions, settingsOf, startOf } from './options.js';
 import type { Session } from './session.js';
 import { LiveSubscription, type Subscription } from './subscription.js';
@@ -25,7 +35,7 @@ export interface SubscriptionOptions<Pattern = Named> extends Omit<OnOptions, 'n
 
 type OneOrMore<Item> = Item | readonly Item[];
 type Declared<Pattern extends string> = Named<Pattern> & Named<NoInfer<Matching<Pattern>>>;
-type HandlerFor<Pattern> = EventHandler<Events[TypesOf<Pattern>], TypesOf<Pattern>>;
+type HandlerFor<Pattern> = EventHandler<DataOf<TypesOf<Pattern>>, TypesOf<Pattern>>;
 type Known = EventName | EventType;
 
 interface LooseSubscribing {
@@ -56,16 +66,10 @@ export type SubscribeMethods = IfDeclared<CheckedSubscribing, LooseSubscribing>;
 const MAX_LABEL_LENGTH = 150;
 
 export function subscribeMethods(session: Session): LooseSubscribing {
-  /** For each pattern, the numbers already used in generated subscription names, such as the 2 in `shop:Order.*:2`. */
-  const labelled = new Map<string, Set<number>>();
-
   function on(pattern: OneOrMore<Named>, handler: EventHandler<never>, options: OnOptions = {}): Subscription {
     checkOptions(options, ON_OPTIONS, 'on()');
     if (typeof handler !== 'function') throw invalid('on() needs a function as its handler');
-    const written = [pattern].flat();
-    if (written.length === 0 || written.some((each) => !each))
-      throw invalid(`on() needs a pattern, such as $.Order['*']`);
-    const patterns = normalizePatterns(written.map(String));
+    const patterns = normalizePatterns(patternsOf(pattern, 'on()'));
     const { where, source, correlationId, traceId, priority: rank } = options;
     if (rank !== undefined && !Number.isFinite(rank))
       throw invalid('The priority of a handler is a number: higher starts first');
@@ -79,32 +83,28 @@ export function subscribeMethods(session: Session): LooseSubscribing {
       layers: { code: settingsOf(options) },
     };
 
-    // A second handler for the same pattern gets a numbered name. Sharing a name would split the events between them.
+    const { name } = options;
     const label = patterns
       .join(',')
       .replace(/^-|[\s\p{C}]/gu, '_')
       .slice(0, MAX_LABEL_LENGTH);
-    const numbers = labelled.get(label) ?? new Set();
-    let number = 1;
-    while (numbers.has(number)) number++;
     const unique = newId().slice(0, 8);
     const declare = () => {
-      if (options.name !== undefined) return { ...shared, name: options.name };
+      if (name !== undefined) return { ...shared, name };
       if (session.service === undefined) return { ...shared, name: `${label}~${unique}`, temporary: true };
-      return { ...shared, name: `${session.service}:${label}${number === 1 ? '' : `:${number}`}` };
+      return { ...shared, name: `${session.service}:${label}` };
     };
-    const subscription = new LiveSubscription(session, {
+    const filters = [where, source, correlationId, traceId];
+    return new LiveSubscription(session, {
       declare,
+      ...(name === undefined
+        ? { unnamed: unnamedHandler(label, () => declare().name, handler, filters) }
+        : { code: handler }),
       rank,
       includeErased: options.includeErased,
-      handlerFor: (name) => (attempt) =>
-        handler(attempt.stored.data as never, new AttemptContext(attempt, name) as never),
+      handlerFor: (own) => (attempt) =>
+        handler(attempt.stored.data as never, new AttemptContext(attempt, own) as never),
     });
-    if (options.name === undefined) {
-      labelled.set(label, numbers.add(number));
-      void subscription.ended.then(() => numbers.delete(number) && numbers.size === 0 && labelled.delete(label));
-    }
-    return subscription;
   }
 
   function subscription(name: string, given: SubscriptionOptions, handler: EventHandler<never>): Subscription {

@@ -1,14 +1,16 @@
 import type { Broker } from '../core/broker/broker.js';
-import { activePause, type Definition } from '../core/broker/subscriptions.js';
+import { activePause, type Definition, type SubscriptionState } from '../core/broker/subscriptions.js';
 import type { Handler } from '../core/delivery/attempt.js';
 import { causes } from '../core/delivery/lineage.js';
 import { Worker, type WorkerOptions } from '../core/delivery/worker.js';
 import { messageOf } from '../core/errors.js';
-import { selectionOf } from '../core/filters/selection.js';
+import { selectionKey, selectionOf } from '../core/filters/selection.js';
 import { pauseSubscription, resumeSubscription } from '../core/subscriptions/change.js';
 import { type Declaration, declareSubscription, definitionOf } from '../core/subscriptions/define.js';
 import { describeOverrides, resolveSettings } from '../core/subscriptions/settings.js';
+import { isoTime } from '../core/time/instants.js';
 import { Wakeup } from '../core/time/waiting.js';
+import type { UnnamedHandler } from './generated-names.js';
 import type { Session } from './session.js';
 
 export interface SubscriptionMetadata {
@@ -37,15 +39,21 @@ export interface Subscription {
 export interface SubscriptionPlan {
   /** Returns the name and settings. Called again on connecting, in case `configure` has set `service` meanwhile. */
   declare(): Declaration;
+  /** Set for a handler with no name. If its subscription is durable, the generated name replaces the declared one. */
+  unnamed?: UnnamedHandler | undefined;
+  /** Set for a handler with a name, which only workers with this same code may share in one client. */
+  code?: unknown;
   handlerFor(name: string, broker: Broker): Handler;
   rank?: number | undefined;
   includeErased?: boolean | undefined;
+  batchSize?: number | undefined;
 }
 
 export class LiveSubscription implements Subscription {
   readonly ready: Promise<void>;
   readonly ended: Promise<void>;
   private definition: Definition;
+  private readonly releaseName: (() => void) | undefined;
   private live: { broker: Broker; worker: Worker } | undefined;
   private readonly started: Promise<void>;
   /** The pause or resume that this process has requested and the broker has yet to confirm. */
@@ -57,7 +65,12 @@ export class LiveSubscription implements Subscription {
     private readonly session: Session,
     private readonly plan: SubscriptionPlan,
   ) {
-    this.definition = definitionOf(plan.declare());
+    const { unnamed, code } = plan;
+    const declared = plan.declare();
+    this.definition = definitionOf(declared);
+    this.releaseName = code ? session.givenNames.reserve(declared.name, this.definition, code) : undefined;
+    if (unnamed) session.generatedNames.add(unnamed);
+    if (unnamed && !declared.temporary) this.definition.name = session.generatedNames.expected(unnamed);
     const running = new Wakeup();
     const life = session.hold((broker) => this.run(broker, () => running.wake()));
     this.started = Promise.race([running.wait(), life]);
@@ -68,6 +81,8 @@ export class LiveSubscription implements Subscription {
       .catch((error: unknown) => this.live && session.log(`${this.name} has stopped: ${messageOf(error)}`))
       .then(() => {
         this.stopped = true;
+        this.releaseName?.();
+        if (unnamed) session.generatedNames.remove(unnamed);
       });
     const isActive = () => this.isActive();
     const name = () => this.name;
@@ -106,13 +121,17 @@ export class LiveSubscription implements Subscription {
 
   async unsubscribe(): Promise<void> {
     this.stopped = true;
+    this.releaseName?.();
     void this.live?.worker.stop().catch(() => undefined);
     // A handler that ends its own subscription cannot also wait for itself to finish.
     if (!this.live?.worker.isRunning(causes.getStore())) await this.ended;
   }
 
   private async run(broker: Broker, onRunning: () => void): Promise<void> {
+    const { unnamed, rank, includeErased, batchSize } = this.plan;
     const declaration = this.plan.declare();
+    if (unnamed && !declaration.temporary)
+      Object.assign(declaration, await this.session.generatedNames.resolve(broker, unnamed));
     const { subscriberId, subscribedAt } = this.definition;
     const fresh = { ...definitionOf(declaration), subscriberId, subscribedAt };
     this.definition = await declareSubscription(broker, declaration, fresh);
@@ -122,8 +141,10 @@ export class LiveSubscription implements Subscription {
       name,
       handler: this.plan.handlerFor(name, broker),
       accepts: selectionOf(fresh),
-      rank: this.plan.rank,
-      includeErased: this.plan.includeErased,
+      rank,
+      includeErased,
+      batchSize,
+      onState: this.reportingSelection(fresh),
       recreate: temporary
         ? (after) => declareSubscription(broker, { ...declaration, from: { after } }, fresh)
         : undefined,
@@ -131,6 +152,7 @@ export class LiveSubscription implements Subscription {
     });
     this.live = { broker, worker };
     worker.suspend(this.intent?.paused === true);
+    if (!this.intent) this.reportPause(worker.state);
     onRunning();
     try {
       await (this.stopped ? worker.stop() : worker.ended);
@@ -138,6 +160,33 @@ export class LiveSubscription implements Subscription {
       await this.changes;
       if (temporary) await broker.subscriptions?.remove?.(name);
     }
+  }
+
+  /** A pause outlives the process that made it, so a worker can start on a subscription that gives it nothing. */
+  private reportPause(state: SubscriptionState): void {
+    const pause = activePause(state.pause);
+    if (!pause) return;
+    const until = pause.until === undefined ? '' : ` until ${isoTime(pause.until)}`;
+    const reason = pause.reason === undefined ? '' : ` (${pause.reason})`;
+    this.session.log(
+      `${this.name} is paused${until}, by ${pause.by} at ${isoTime(pause.at)}${reason}, so its events wait. ` +
+        'To go on, call resume() or use evt sub resume',
+    );
+  }
+
+  /** Returns a function that says so when an operator or another program gives the subscription other patterns. */
+  private reportingSelection(own: Definition): (state: SubscriptionState) => void {
+    let known = selectionKey(own);
+    return ({ definition }) => {
+      const key = selectionKey(definition);
+      if (key !== known && key !== selectionKey(own)) {
+        this.session.log(
+          `${this.name}: an operator or another program has changed its patterns or filter. ` +
+            `It now collects ${definition.patterns.join(', ')}, and this handler asked for ${own.patterns.join(', ')}`,
+        );
+      }
+      known = key;
+    };
   }
 
   private reporting(): Pick<WorkerOptions, 'onFailure' | 'onProblem' | 'onNotice'> {

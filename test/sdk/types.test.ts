@@ -5,18 +5,18 @@ import { ROOT, writeInHome } from '../support/files.js';
 import { installPackage } from '../support/package.js';
 
 /** Type-checks `program`. A line that compiles despite `@ts-expect-error` is an error too. */
-async function errorsOf(program: string) {
+async function errorsOf(program: string, { file = 'app.mts', module = 'nodenext' } = {}) {
   installPackage();
-  writeInHome('app.mts', program);
+  writeInHome(file, program);
   const options = {
-    module: 'nodenext',
+    module,
     target: 'es2022',
     strict: true,
     noUncheckedIndexedAccess: true,
     noEmit: true,
     types: ['node'],
   };
-  writeInHome('tsconfig.json', JSON.stringify({ compilerOptions: options, files: ['app.mts'] }));
+  writeInHome('tsconfig.json', JSON.stringify({ compilerOptions: options, files: [file] }));
   const compiler = startProgram(process.execPath, [join(ROOT, 'node_modules/typescript/bin/tsc'), '--pretty', 'false']);
   await compiler.ended;
   return { code: compiler.code, errors: compiler.stdout };
@@ -112,4 +112,60 @@ it('refuses a wrong name or payload once events are declared', async () => {
       .join('\n')}
   `;
   expect(await errorsOf(program)).toEqual({ code: 0, errors: '' });
+});
+
+it('types the events of processors and streams, and the built-in events', async () => {
+  const program = `
+    import { $, aggregateStream, appendToStream, on, projector, reactor } from 'evt-ops';
+    declare module 'evt-ops' {
+      interface Events { 'Order.paid': { total: number }; 'Order.shipped': { parcel: string } }
+    }
+    reactor({ name: 'a', canHandle: $.Order.paid, eachMessage: ({ data, metadata }) => data.total + metadata.globalPosition });
+    reactor({ processorId: 'b', eachMessage: (event) => event.type === 'Order.shipped' && event.data.parcel.trim() });
+    reactor({ name: 'c', canHandle: ['Order.*'], eachMessage: (event) => {
+      // @ts-expect-error
+      event.data.total;
+    }});
+    const totals = projector({ name: 'd', canHandle: ['Order.paid'], initialState: () => 0, evolve: (sum, { data }) => sum + data.total });
+    (await totals.get('order-1'))?.toFixed();
+    projector<number>({ name: 'e', initialState: () => 0, evolve: (sum, event) => event.type === 'Order.paid' ? event.data.total : sum });
+    await aggregateStream('order-1', { initialState: () => 0, evolve: (sum, event) => event.type === 'Order.paid' ? event.data.total : sum });
+
+    type Stay = { type: 'CheckedIn'; data: { room: string } } | { type: 'CheckedOut'; data: {} };
+    const { lastEventGlobalPosition } = await appendToStream<Stay>('stay-1', [{ type: 'CheckedIn', data: { room: '1' } }], { expectedStreamVersion: 5n });
+    // @ts-expect-error
+    await appendToStream<Stay>('stay-1', { type: 'CheckedIn', data: { room: 1 } });
+    // @ts-expect-error
+    await appendToStream('order-1', { type: 'Order.paid', data: { parcel: '' } });
+    reactor<Stay>({
+      name: 'f',
+      canHandle: ['CheckedIn'],
+      startFrom: { lastCheckpoint: 1000n },
+      stopAfter: ({ metadata }) => metadata.globalPosition >= lastEventGlobalPosition,
+      eachMessage: (event) => event.type === 'CheckedIn' && event.data.room.trim(),
+    });
+    // @ts-expect-error
+    reactor({ eachMessage() {} });
+
+    on('evt.validation_failed', ({ failed_rules }) => failed_rules[0]?.field);
+    on($.evt.validation_failed, ({ summary }) => summary.trim());
+    on('*', (order) => ('total' in order ? order.total : order.parcel));
+  `;
+  expect(await errorsOf(program)).toEqual({ code: 0, errors: '' });
+});
+
+it.each(['app.cts', 'app.mts'])('fits the cloudevents package, in %s under module: node16', async (file) => {
+  const program = `
+    import { CloudEvent, type CloudEventV1, emitterFor } from 'cloudevents';
+    import { on, send, transport } from 'evt-ops';
+    void send(new CloudEvent({ type: 'A.b', source: '/s', data: { n: 1 } }), { delay: '1s' });
+    void emitterFor(transport)(new CloudEvent({ type: 'A.b', source: '/s' }));
+    on<{ n: number }>('A.b', (_, { event }) => {
+      const theirs: CloudEventV1<{ n: number }> = event;
+      return send({ ...theirs, id: 'copy' });
+    });
+    // @ts-expect-error
+    void send({ type: 'A.b' });
+  `;
+  expect(await errorsOf(program, { file, module: 'node16' })).toEqual({ code: 0, errors: '' });
 });

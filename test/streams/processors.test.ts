@@ -6,6 +6,7 @@ import { deleteSubscription, resumeSubscription } from '../../src/core/subscript
 import { findSubscription } from '../../src/core/subscriptions/find.js';
 import { gate, idsTo, open } from '../support/broker.js';
 import { evt, json, ok, startProgram } from '../support/cli.js';
+import { writeInHome } from '../support/files.js';
 import { freshNats, NATS_SERVER } from '../support/nats.js';
 import { installPackage } from '../support/package.js';
 import { application, client } from '../support/sdk-client.js';
@@ -143,7 +144,7 @@ describe('a projector', () => {
     await carts.start();
     await idle();
     expect(await carts.get('cart-1')).toEqual({ sum: 1 });
-    await on('*', () => undefined, { name: 'plain' }).ready;
+    await on('*', () => undefined, { name: 'plain' }).unsubscribe();
     await expect(projector({ ...totals, name: 'plain' }).ready).rejects.toThrow('is already a subscription');
   });
 
@@ -202,4 +203,19 @@ it('runs the read-model example from the packed package', async () => {
     'cart-2 is checked out, so Cart.itemAdded is turned down',
     'cart-1: 3 items, 2100 cents',
   ]);
+});
+
+it('runs a reactor that evt.yaml created with its role, and refuses one that it created without', async () => {
+  const { send, reactor, idle } = client();
+  await send('Order.paid', 1);
+  writeInHome(
+    'evt.yaml',
+    'subscriptions: { mailer: { patterns: Order.*, role: reactor }, plain: { patterns: Order.* } }',
+  );
+  await ok('apply --yes');
+  const seen = [];
+  await expect(reactor({ name: 'plain', eachMessage() {} }).ready).rejects.toThrow('is already a subscription');
+  reactor({ name: 'mailer', canHandle: 'Order.*', eachMessage: ({ data }) => seen.push(data) });
+  await idle();
+  expect(seen).toEqual([1]);
 });

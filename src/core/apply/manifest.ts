@@ -23,6 +23,8 @@ export interface DeclaredSubscription extends Declared {
   name: string;
   /** Undefined when the file only changes the settings of an existing subscription. */
   selection: Selection | undefined;
+  /** Set when the file creates a reactor before its program has run. */
+  role: 'reactor' | undefined;
   from: Start | undefined;
   settings: Partial<Settings>;
 }
@@ -36,7 +38,7 @@ export interface Manifest {
 
 export const TOP_KEYS = ['$schema', 'defaults', 'subscriptions', 'schedules', 'types'] as const;
 export const SETTING_KEYS = SETTING_RULES.map(([, { name }]) => name);
-export const SUBSCRIPTION_KEYS = ['patterns', 'where', 'source', 'stream', 'category', 'from', ...SETTING_KEYS];
+export const SUBSCRIPTION_KEYS = ['patterns', 'where', 'source', 'stream', 'category', 'role', 'from', ...SETTING_KEYS];
 export const SCHEDULE_KEYS = ['schedule', 'timeZone', 'catchUp', 'type', 'data'] as const;
 
 export async function readManifest(bytes: Buffer, name: string, readRelative: ReadRelativeFile): Promise<Manifest> {
@@ -69,7 +71,7 @@ function settingsOf(keys: Partial<Record<string, Section>>): Partial<Settings> {
 function subscriptionOf(section: Section): DeclaredSubscription {
   const name = section.check(() => checkName(section.key));
   const keys = section.keyed(SUBSCRIPTION_KEYS);
-  const { patterns, where, source, stream, category, from } = keys;
+  const { patterns, where, source, stream, category, role, from } = keys;
   const narrowing = where ?? source ?? stream ?? category;
   if (narrowing && !patterns) throw narrowing.refusal(`${narrowing.key} needs patterns`, `For all, add patterns: '*'`);
   if (patterns?.items().length === 0) throw patterns.refusal('patterns is empty', `For all, write patterns: '*'`);
@@ -84,7 +86,10 @@ function subscriptionOf(section: Section): DeclaredSubscription {
       category: category?.text(),
     });
   const start = from?.check(() => parseStart(String(from.value)));
-  return { section, name, selection, from: start, settings: settingsOf(keys) };
+  if (role && role.value !== 'reactor')
+    throw role.refusal('role can only be reactor', 'A projector is created by its program. Otherwise, leave role out.');
+  const settings = settingsOf(keys);
+  return { section, name, selection, role: role && 'reactor', from: start ?? (role && 'beginning'), settings };
 }
 
 function declaredSchedule(section: Section): Schedule {

@@ -4,7 +4,7 @@ import type { Definition, SubscriptionInfo } from '../broker/subscriptions.js';
 import { isKind, quoted } from '../errors.js';
 import { type Selection, selectionKey, selectionOf } from '../filters/selection.js';
 import { deleteSubscription } from '../subscriptions/change.js';
-import { DEFAULTS_RECORD, definitionOf, orderProblem, reviseDefinition } from '../subscriptions/define.js';
+import { checkRole, DEFAULTS_RECORD, definitionOf, orderProblem, reviseDefinition } from '../subscriptions/define.js';
 import { checkFilterFields } from '../subscriptions/filter-fields.js';
 import { listNamed, noSubscription, outlineSubscriptions } from '../subscriptions/find.js';
 import { flagOf, SETTING_RULES, type SettingLayers, type Settings } from '../subscriptions/settings.js';
@@ -74,7 +74,8 @@ async function planDefaults(broker: Broker, manifest: Manifest, all: Definition[
 }
 
 async function planDeclared(broker: Broker, declared: DeclaredSubscription, current?: Definition): Promise<Step> {
-  const { name, section, settings, from } = declared;
+  const { name, section, settings, role, from } = declared;
+  if (role) section.check(() => checkRole(current, role));
   const selection = current?.layers.code ? current : (declared.selection ?? current);
   if (!selection)
     throw section.refusal(
@@ -94,7 +95,7 @@ async function planDeclared(broker: Broker, declared: DeclaredSubscription, curr
     notes.push(...remarks.map((remark) => `${name}: ${remark}`));
   }
   const change = (now: Definition | undefined): Definition => {
-    if (!now) return definitionOf({ ...selectionOf(selection), name, layers: { file: settings } });
+    if (!now) return definitionOf({ ...selectionOf(selection), name, role, layers: { file: settings } });
     const isKept = now.layers.code || !declared.selection || selectionKey(now) === selectionKey(selection);
     return { ...now, ...(isKept ? {} : selectionOf(selection)), layers: { ...now.layers, file: settings } };
   };

@@ -1,5 +1,5 @@
 import type { Limit } from './limit.js';
-import type { Position } from './log.js';
+import type { Meta, Position } from './log.js';
 import type { RecordWrite } from './records.js';
 import type { SubscriptionState, WorkerInfo } from './subscriptions.js';
 
@@ -28,6 +28,8 @@ export interface Lease {
   /** Events in the format of `Page.lines`, with the subscription's patterns and filter already applied. */
   lines: Buffer;
   positions: Position[];
+  /** One entry for each event, if the subscription is a reactor or a projector. */
+  meta?: Meta[] | undefined;
   /** Extra facts about individual events, keyed by the event's index in `lines`. */
   notes: Record<number, DeliveryNote>;
 }

@@ -9,6 +9,17 @@ export interface Pause {
   until?: number | undefined;
 }
 
+/** What a program knows of a handler that has no name, by which it finds the handler's subscription again. */
+export interface HandlerIdentity {
+  /** A hash of the handler's code and its filters. */
+  hash: string;
+  /** The function's name, or empty text if the name says nothing about it. */
+  functionName: string;
+  /** The handler's place, from 0, among the `count` handlers that the program had for the same patterns. */
+  index: number;
+  count: number;
+}
+
 /** The stored definition of a subscription that evt manages itself. */
 export interface Definition extends Selection {
   name: string;
@@ -18,6 +29,8 @@ export interface Definition extends Selection {
   /** Whether the subscription ends with its process. It expires after a minute with no worker heartbeat. */
   temporary: boolean;
   layers: SettingLayers;
+  /** Set if the SDK generated the subscription's name. */
+  handler?: HandlerIdentity | undefined;
 }
 
 export interface SubscriptionState {

@@ -1,5 +1,5 @@
 import type { DeliveryNote, Failure, Outcome } from '../broker/delivery.js';
-import type { Position } from '../broker/log.js';
+import type { Meta, Position } from '../broker/log.js';
 import type { RecordWrite } from '../broker/records.js';
 import type { CloudEvent } from '../events/cloud-event.js';
 import type { StoredEvent } from '../events/stored-event.js';
@@ -19,6 +19,7 @@ const WORKER_DIED = 'The worker died while handling this event';
 export class Attempt implements Cause {
   /** Records to commit together with this event's success. */
   writes: RecordWrite[] | undefined;
+  receipts: Set<unknown> | undefined;
   startedAt = 0;
   private controller: AbortController | undefined;
   private parsed: CloudEvent | undefined;
@@ -32,6 +33,11 @@ export class Attempt implements Cause {
 
   get position(): Position {
     return this.lease.positions[this.index] as Position;
+  }
+
+  /** Only a lease for a reactor or a projector says when its events arrived and which versions they have. */
+  get meta(): Meta {
+    return this.lease.meta?.[this.index] ?? { position: this.position, receivedAt: Number.NaN };
   }
 
   get failures(): Failure[] {

@@ -16,6 +16,8 @@ export class ClaimSize {
   private finished = 0;
   private previous = 0;
 
+  constructor(private readonly maxCount = MAX_CLAIM.count) {}
+
   /** Returns the limit for the next claim, or undefined while the worker has enough to do. */
   next({ running, queued, finished }: Load, { ordered, concurrency }: Settings): Limit | undefined {
     if (queued > 0) return undefined;
@@ -23,6 +25,7 @@ export class ClaimSize {
     const recent = Math.floor(((finished - this.finished) * WORK_MS) / Math.max(1, now - this.since));
     const count = Math.min(
       MAX_CLAIM.count,
+      this.maxCount,
       (ordered ? 1 : concurrency) - running + Math.min(recent, this.previous * 4),
     );
     if (count <= 0) return undefined;

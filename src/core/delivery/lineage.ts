@@ -6,6 +6,8 @@ import type { StoredEvent } from '../events/stored-event.js';
 export interface Cause {
   readonly stored: StoredEvent;
   readonly depth: number;
+  /** While a request is being handled, this collects what the handler's own sends resolve to. */
+  readonly receipts?: Set<unknown> | undefined;
 }
 
 /** The attributes that a new event inherits from its cause. */

@@ -1,5 +1,5 @@
 import type { Delivery, Lease, Outcome } from '../broker/delivery.js';
-import type { Position } from '../broker/log.js';
+import type { Meta, Position } from '../broker/log.js';
 import type { RecordWrite } from '../broker/records.js';
 import { sleep } from '../time/waiting.js';
 
@@ -22,6 +22,7 @@ export interface LeaseOwner {
 export class OpenLease {
   readonly token: string;
   readonly positions: Position[];
+  readonly meta: Meta[] | undefined;
   readonly claimedAt = performance.now();
   lost = false;
   private undecided: number;
@@ -32,11 +33,12 @@ export class OpenLease {
   private settling: Promise<void> = Promise.resolve();
 
   constructor(
-    { token, positions }: Lease,
+    { token, positions, meta }: Lease,
     private readonly owner: LeaseOwner,
   ) {
     this.token = token;
     this.positions = positions;
+    this.meta = meta;
     this.undecided = positions.length;
   }
 

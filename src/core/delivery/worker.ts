@@ -28,6 +28,7 @@ import { failureReason, type HoldError } from './failures.js';
 import { type Cause, causes } from './lineage.js';
 import { type LeaseOwner, OpenLease } from './open-lease.js';
 import { newWorkerInfo } from './process-identity.js';
+import { withIntendedReplies } from './replies.js';
 import { Runner } from './runner.js';
 import { join, leave } from './worker-scheduling.js';
 
@@ -47,6 +48,8 @@ export interface WorkerOptions {
   concurrency?: number | undefined;
   /** The worker's priority within its process. A worker with a higher rank starts its handlers first. */
   rank?: number | undefined;
+  /** The most events that the worker claims at once. */
+  batchSize?: number | undefined;
   /** Recreates a temporary subscription that expired while its process was slow but still alive. */
   recreate?: ((after: Position) => Promise<unknown>) | undefined;
   onState?: ((state: SubscriptionState) => void) | undefined;
@@ -110,9 +113,10 @@ export class Worker {
     this.position = position;
     this.settings = this.settingsOf(current);
     this.accepts = options.accepts && compileSelection(options.accepts);
+    const definition = () => this.current.definition;
     this.runner = new Runner({
       settings: () => this.settings,
-      handler: foldingTicks(broker, () => this.current.definition, options.handler),
+      handler: foldingTicks(broker, definition, withIntendedReplies(broker, definition, options.handler)),
       rank: options.rank ?? 0,
       onOutcome: (attempt, outcome) =>
         outcome.kind === 'retry' || outcome.kind === 'dead' ? this.failed(attempt, outcome) : outcome,
@@ -181,7 +185,7 @@ export class Worker {
     join(this.runner);
     const { signal } = this.stopping;
     const heartbeats = this.repeat(this.leaving.signal, () => this.heartbeat());
-    const size = new ClaimSize();
+    const size = new ClaimSize(this.options.batchSize);
     const { onNotice } = this.options;
     await Promise.all([
       this.repeat(signal, () => this.watch()),

@@ -11,7 +11,8 @@ function lossOfObject(value: object): Loss | undefined {
     return { what: `bytes (${value.constructor.name})`, hint, path: [] };
   }
   if (value instanceof Date) return Number.isNaN(value.getTime()) ? { what: 'an invalid Date', path: [] } : undefined;
-  if ('toJSON' in value && typeof value.toJSON === 'function') return findLoss(value.toJSON(), value);
+  const { toJSON } = value as { toJSON?: unknown };
+  if (typeof toJSON === 'function') return findLoss(toJSON.call(value), value);
   if (value instanceof Error)
     return { what: 'an Error', hint: 'Send the members that you need, such as error.message.', path: [] };
   // Built-in objects such as Map, Set, RegExp and Promise keep their contents where JSON cannot see them.

@@ -95,7 +95,7 @@ function unanswered(type: string, handled: DeliveryStatus[]): EvtError {
     'failed',
     `${handled.map(({ subscription }) => subscription).join(', ')} finished ${type} without a reply`,
     {
-      hint: 'A handler replies by returning a value; with --exec, add --reply.',
+      hint: 'A handler replies by returning a value; with --exec, add --reply. If one names the type, wildcards do not reply.',
       facts: { reason: 'no-reply' },
     },
   );

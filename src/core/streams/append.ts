@@ -3,6 +3,7 @@ import type { AppendResult, ExpectedVersion, Position } from '../broker/log.js';
 import { invalid, isKind, quoted } from '../errors.js';
 import type { PreparedEvent } from '../events/prepare.js';
 import { admitAll, publishAtomically } from '../publishing/publish.js';
+import { isSystemStream, systemStreamError } from './system-streams.js';
 import { checkVersion, type StreamVersion } from './versions.js';
 
 export interface Appended {
@@ -27,6 +28,7 @@ export async function appendToStream(
   expected?: ExpectedVersion,
 ): Promise<Appended> {
   const streams = partOf(broker, 'streams', 'append to streams');
+  if (isSystemStream(stream) && !(await streams.get(stream))) throw systemStreamError(stream);
   if (events.length === 0) {
     const actual = (await streams.get(stream))?.version;
     if (expected !== undefined) checkVersion(stream, expected, actual);

@@ -1,7 +1,6 @@
 import { type Broker, methodOf, partOf } from '../broker/broker.js';
 import type { Start } from '../broker/log.js';
-import { invalid, quoted } from '../errors.js';
-import { type Declaration, declareSubscription, definitionOf } from '../subscriptions/define.js';
+import { checkRole, type Declaration, declareSubscription, definitionOf } from '../subscriptions/define.js';
 import { applySeek, documentSpace, planSeek, refuseIncomplete, whyIncomplete } from '../subscriptions/seek.js';
 
 /** The record space that marks each new projector which must first clear documents left under its name. */
@@ -21,10 +20,7 @@ export async function prepareProcessor(
   // Documents are read before the definition. Otherwise a projector created in between would look deleted.
   const hasDocuments = isProjector && (await records.list(documentSpace(name), {}, 1)).length > 0;
   const existing = (await get(name))?.definition;
-  // A projector's position and its documents are only valid together, so a projector cannot change roles.
-  if (existing && (existing.role === 'projector') !== isProjector) {
-    throw invalid(`${quoted(name)} is already a ${existing.role}`, 'Choose another name, or delete it: evt sub delete');
-  }
+  checkRole(existing, role ?? 'subscription');
   const from = startFrom ?? declaration.from ?? 'beginning';
   if (isProjector && !allowPruned && (!existing || startFrom === 'beginning'))
     refuseIncomplete(await whyIncomplete(broker, definitionOf(declaration), from), 'allowPruned: true');

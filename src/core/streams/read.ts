@@ -4,6 +4,7 @@ import type { Meta, StreamSummary } from '../broker/log.js';
 import { EvtError, invalid, quoted } from '../errors.js';
 import { eventsOf, type StoredEvent } from '../events/stored-event.js';
 import { tail } from '../reading/tail.js';
+import { isSystemStream, systemStreamError } from './system-streams.js';
 
 /** An inclusive range of stream versions. */
 export interface VersionRange {
@@ -23,7 +24,8 @@ export interface OpenStream {
 }
 
 export function parseVersion(input: unknown): number {
-  const version = typeof input === 'string' && /^\d+$/.test(input) ? Number(input) : input;
+  const isDigits = typeof input === 'bigint' || (typeof input === 'string' && /^\d+$/.test(input));
+  const version = isDigits ? Number(input) : input;
   if (Number.isSafeInteger(version) && (version as number) >= 0) return version as number;
   throw invalid(`${quoted(String(input))} is not a version`, 'Versions are whole numbers, and the first is 0.');
 }
@@ -37,6 +39,7 @@ export async function openStream(
 ): Promise<OpenStream | undefined> {
   if (from > to) throw invalid(`The first version, ${from}, is above the last, ${to}`);
   const summary = await partOf(broker, 'streams', 'read streams').get(stream);
+  if (!summary && isSystemStream(stream)) throw systemStreamError(stream);
   if (!summary) return undefined;
   const version = Math.min(summary.version, to);
   async function* pages(): AsyncGenerator<StreamPage> {

@@ -1,10 +1,12 @@
 import { type Broker, methodOf } from '../broker/broker.js';
 import type { Start } from '../broker/log.js';
 import type { Definition } from '../broker/subscriptions.js';
+import { invalid, quoted } from '../errors.js';
 import { newId } from '../events/prepare.js';
 import { checkFilter } from '../filters/mistakes.js';
 import { compileSelection, type Selection, selectionOf } from '../filters/selection.js';
 import { normalizePatterns } from '../patterns/pattern.js';
+import { withoutSystemStream } from '../streams/system-streams.js';
 import { checkName, type SettingLayers, type Settings } from './settings.js';
 
 /** The record that holds evt.yaml's `defaults:` for subscriptions that are created later. */
@@ -15,18 +17,19 @@ export interface Declaration extends Selection {
   layers?: SettingLayers | undefined;
   role?: Definition['role'] | undefined;
   temporary?: boolean | undefined;
+  handler?: Definition['handler'];
   /** Where a new subscription begins. The default is the end of the log. */
   from?: Start | undefined;
 }
 
 export function checkSelection(selection: Selection): Selection {
-  const checked = { ...selectionOf(selection), patterns: normalizePatterns(selection.patterns) };
+  const checked = withoutSystemStream({ ...selectionOf(selection), patterns: normalizePatterns(selection.patterns) });
   compileSelection(checked);
   return checked;
 }
 
 export function definitionOf(declaration: Declaration): Definition {
-  const { name, layers = {}, role = 'subscription', temporary = false } = declaration;
+  const { name, layers = {}, role = 'subscription', temporary = false, handler } = declaration;
   if (declaration.where !== undefined) checkFilter(declaration.where);
   return {
     name: checkName(name),
@@ -36,6 +39,7 @@ export function definitionOf(declaration: Declaration): Definition {
     role,
     temporary,
     layers,
+    handler,
   };
 }
 
@@ -60,16 +64,27 @@ export async function reviseDefinition(
   }
 }
 
+/** A position means something else in each role, and a processor may move its own, so a name keeps its role. */
+export function checkRole(current: Definition | undefined, role: Definition['role']): void {
+  if (!current || current.role === role) return;
+  throw invalid(
+    `${quoted(current.name)} is already a ${current.role}, so it cannot be a ${role}`,
+    'Choose another name, or delete it: evt sub delete',
+  );
+}
+
 /** Creates the subscription, or updates its selection and the given setting layers. The position is kept. */
 export function declareSubscription(
   broker: Broker,
   declaration: Declaration,
   fresh = definitionOf(declaration),
 ): Promise<Definition> {
-  const change = (current: Definition | undefined): Definition =>
-    current
-      ? { ...current, ...selectionOf(fresh), role: fresh.role, layers: { ...current.layers, ...fresh.layers } }
-      : fresh;
+  const change = (current: Definition | undefined): Definition => {
+    if (!current) return fresh;
+    checkRole(current, fresh.role);
+    const layers = { ...current.layers, ...fresh.layers };
+    return { ...current, ...selectionOf(fresh), layers, handler: fresh.handler ?? current.handler };
+  };
   return reviseDefinition(broker, fresh.name, change, declaration.from);
 }
 

@@ -66,12 +66,16 @@ export class ConsumerRights {
       if (other) throw this.refusal(`write to ${quoted(other.space)}`);
     },
     'subscriptions.put': async (next: Definition, when: { revision?: number }) => {
-      if (when.revision === undefined) return;
+      if (when.revision === undefined) {
+        if (next.layers.operator || next.layers.file)
+          throw this.refusal(`create ${quoted(next.name)} with an operator's settings`);
+        return;
+      }
       const state = await this.broker.subscriptions?.get?.(next.name);
       // Leave an outdated revision for the broker to reject. Refuse a future revision, which could become current.
       if (state && state.revision > when.revision) return;
-      const reserved = ({ temporary, layers }: Definition) =>
-        JSON.stringify([temporary, { ...layers, code: undefined }]);
+      const reserved = ({ role, temporary, layers }: Definition) =>
+        JSON.stringify([role, temporary, { ...layers, code: undefined }]);
       const isSame = state && isDeepStrictEqual(JSON.parse(reserved(state.definition)), JSON.parse(reserved(next)));
       if (state && (state.revision < when.revision || !isSame))
         throw this.refusal(`change what an operator has set for ${quoted(next.name)}`);

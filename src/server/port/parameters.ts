@@ -6,7 +6,7 @@ import type { Limit } from '../../core/broker/limit.js';
 import type { LogScope, ReadQuery } from '../../core/broker/log.js';
 import type { Erasure, PruneScope } from '../../core/broker/maintenance.js';
 import type { RecordQuery, RecordWrite } from '../../core/broker/records.js';
-import type { Definition, Pause } from '../../core/broker/subscriptions.js';
+import type { Definition, HandlerIdentity, Pause } from '../../core/broker/subscriptions.js';
 import type { Handling } from '../../core/events/prepare.js';
 import { LAYERS, SETTING_RULES } from '../../core/subscriptions/settings.js';
 import { either, type Field, flag, list, number, object, oneOf, optional, orNull, text, whole } from './schemas.js';
@@ -55,6 +55,7 @@ const definition = object<Definition>({
   subscribedAt: instant,
   role: oneOf('subscription', 'reactor', 'projector'),
   temporary: flag,
+  handler: optional(object<HandlerIdentity>({ hash: text, functionName: text, index: whole(0), count: whole(1) })),
   layers: object(Object.fromEntries(LAYERS.map((layer) => [layer, optional(settings)]))),
 });
 const pause = object<Pause>({ at: instant, by: text, reason: maybeText, until: optional(instant) });

@@ -5,6 +5,7 @@ import { checkVersion, precedes, reusedIdError, streamOf } from '../../../core/s
 import type { Message, Outgoing } from '../wire/message.js';
 import { type Ack, isConflict, resultOf } from '../wire/stream.js';
 import { expectLastSequence, expectUnreplaced } from './compare-and-set.js';
+import { eventsAt } from './erase/restore.js';
 import { handlingOf, headersOf, storedEvent } from './event-format.js';
 import type { Indexer } from './ids/indexer.js';
 import { type Store, streamSubject, subjectOf } from './layout.js';
@@ -39,7 +40,10 @@ async function checkRepeats(store: Store, events: PreparedEvent[], results: Appe
     return duplicate && event.stream !== undefined ? [{ event, seq: Number(position) }] : [];
   });
   if (repeats.length === 0) return;
-  const originals = await store.log.getAll(repeats.map(({ seq }) => ({ seq })));
+  const originals = await eventsAt(
+    store,
+    repeats.map(({ seq }) => seq),
+  );
   const errors = originals.flatMap((original, index) => {
     const event = repeats[index]?.event as PreparedEvent;
     return (original && reusedIdError(event, storedEvent(original))) ?? [];

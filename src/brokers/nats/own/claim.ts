@@ -76,12 +76,12 @@ export async function claim(
       subState,
     );
     await leaseSelection.pick();
-    const { slots, events, notes } = leaseSelection;
+    const { slots, events, meta, notes } = leaseSelection;
     if (leaseSelection.changes && draft.change === 'none') draft.change = 'quiet';
     if (slots.length === 0) return leaseSelection.wakeAt;
     subState.leases[token] = { worker, slots, expiresAt: Date.now() + settings.timeoutMs + LEASE_GRACE_MS };
     const positions = slots.map((slot) => String(itemOf(slot).position));
-    offered = { token, revision: subState.revision, lines: linesOf(events), positions, notes };
+    offered = { token, revision: subState.revision, lines: linesOf(events), positions, meta, notes };
     return offered;
   }
 

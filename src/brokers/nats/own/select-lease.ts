@@ -1,5 +1,6 @@
 import type { DeliveryNote, Failure } from '../../../core/broker/delivery.js';
 import type { Limit } from '../../../core/broker/limit.js';
+import type { Meta } from '../../../core/broker/log.js';
 import { isErased } from '../../../core/events/erased.js';
 import { NORMAL_LEVEL } from '../../../core/events/priority.js';
 import { StoredEvent } from '../../../core/events/stored-event.js';
@@ -9,13 +10,13 @@ import type { Message } from '../wire/message.js';
 import { GETS_AT_ONCE } from '../wire/stream.js';
 import type { ClaimCache } from './claim-cache.js';
 import { eventsAt } from './erase/restore.js';
-import { handlingOf, isVersionMarker, storedEvent } from './event-format.js';
+import { handlingOf, isVersionMarker, metaOf, storedEvent } from './event-format.js';
 import type { Store } from './layout.js';
 import { positionOf, readLetter, withEvents } from './letter-format.js';
 import { type FinalOutcome, recordLetters } from './record-letters.js';
 import { levelOfEvent, selectionRangesOf } from './selection-ranges.js';
 import type { StateDraft } from './state-store.js';
-import type { DeliveryItem, StoredState } from './subscription-state.js';
+import { type DeliveryItem, itemOf, type StoredState } from './subscription-state.js';
 import { dueItems, lastRetryDueAt, nextDue } from './waiting-items.js';
 
 /** The most log events that one claim examines, however few of them the subscription wants. */
@@ -40,6 +41,7 @@ export class LeaseSelection {
   readonly slots: (DeliveryItem | number)[] = [];
   readonly events: StoredEvent[] = [];
   readonly notes: Record<number, DeliveryNote> = {};
+  readonly meta: Meta[] | undefined;
   /** Whether the state has changed enough to be worth storing. */
   changes = false;
   wakeAt = Number.POSITIVE_INFINITY;
@@ -52,7 +54,9 @@ export class LeaseSelection {
     private readonly context: ClaimContext,
     private readonly draft: StateDraft,
     private readonly subState: StoredState,
-  ) {}
+  ) {
+    this.meta = subState.definition.role === 'subscription' ? undefined : [];
+  }
 
   async pick(): Promise<void> {
     const { subState, now } = this;
@@ -92,7 +96,9 @@ export class LeaseSelection {
     this.wakeAt = Math.min(this.wakeAt, time);
   }
 
-  private add(slot: DeliveryItem | number, event: StoredEvent, note?: DeliveryNote): void {
+  /** `logged` is the event's message in the log. Without one, the event counts as arriving now. */
+  private add(slot: DeliveryItem | number, event: StoredEvent, logged: Message | undefined, note?: DeliveryNote): void {
+    this.meta?.push(logged ? metaOf(logged) : { position: String(itemOf(slot).position), receivedAt: this.now });
     if (note) this.notes[this.slots.length] = note;
     this.slots.push(slot);
     this.events.push(event);
@@ -126,7 +132,7 @@ export class LeaseSelection {
         this.changes = true;
         // If a replay's letter is missing, a worker finished that replay and died before updating the state.
         if (item.letter) message && (await this.addReplay(slot, message, note));
-        else if (message) this.add(slot, storedEvent(message), { ...note, ...noteOf(message) });
+        else if (message) this.add(slot, storedEvent(message), message, { ...note, ...noteOf(message) });
         else gone.push(goneFromLog(slot, note.failures));
       }
     }
@@ -161,7 +167,9 @@ export class LeaseSelection {
     const letter = readLetter(message);
     await withEvents(store, [letter]);
     const slot = { ...item, position: positionOf(letter) };
-    if (letter.json !== undefined) return this.add(slot, StoredEvent.of(letter.json), { ...note, replay: true });
+    const logged = this.meta && slot.position > 0 ? await store.log.get(slot.position) : undefined;
+    if (letter.json !== undefined)
+      return this.add(slot, StoredEvent.of(letter.json), logged, { ...note, replay: true });
     await recordLetters(store, this.subState.definition.name, settings, [goneFromLog(slot, note.failures)]);
     this.changes = true;
   }
@@ -213,11 +221,12 @@ export class LeaseSelection {
     const level = levelOfEvent(event);
     const item = { position: message.seq, level: level === NORMAL_LEVEL ? undefined : level };
     if (isErased(event)) {
-      if (!isVersionMarker(message)) this.add({ ...item, wasErased: true }, event);
+      if (!isVersionMarker(message)) this.add({ ...item, wasErased: true }, event, message);
       return;
     }
     const dueAt = message.time + (handlingOf(message).delayMs ?? Number.NEGATIVE_INFINITY);
-    if (dueAt <= this.now) return this.add(level === NORMAL_LEVEL ? message.seq : item, event, noteOf(message));
+    if (dueAt <= this.now)
+      return this.add(level === NORMAL_LEVEL ? message.seq : item, event, message, noteOf(message));
     this.subState.waiting.push({ ...item, dueAt });
     this.wake(dueAt);
   }

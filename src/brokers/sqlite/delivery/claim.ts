@@ -1,5 +1,6 @@
 import { LEASE_GRACE_MS, type Lease, type WorkerIdentity } from '../../../core/broker/delivery.js';
 import type { Limit } from '../../../core/broker/limit.js';
+import type { Meta } from '../../../core/broker/log.js';
 import { activePause } from '../../../core/broker/subscriptions.js';
 import { newId } from '../../../core/events/prepare.js';
 import { PRIORITY_LEVELS } from '../../../core/subscriptions/cursors.js';
@@ -102,11 +103,21 @@ function storeSelection(
     JSON.stringify(slots),
   );
   const lines = chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks);
-  return {
-    token,
-    revision: state.revision,
-    lines,
-    positions: slots.map((slot) => String(itemOf(slot).position)),
-    notes,
-  };
+  const positions = slots.map((slot) => itemOf(slot).position);
+  const meta = state.definition.role === 'subscription' ? undefined : metaOfLeased(store, positions);
+  return { token, revision: state.revision, lines, positions: positions.map(String), meta, notes };
+}
+
+/** An imported dead letter has no event in the log, so its replay counts as arriving now. */
+function metaOfLeased(store: Store, positions: number[]): Meta[] {
+  const rows = store.value<string>(
+    `SELECT json_group_array(json_array(received_at, version))
+     FROM json_each(?) AS leased LEFT JOIN events ON position = leased.value`,
+    JSON.stringify(positions),
+  );
+  return (JSON.parse(rows) as [number | null, number | null][]).map(([receivedAt, version], index) => ({
+    position: String(positions[index]),
+    receivedAt: receivedAt ?? Date.now(),
+    streamVersion: version ?? undefined,
+  }));
 }

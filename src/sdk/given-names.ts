@@ -1,0 +1,30 @@
+import { invalid, quoted } from '../core/errors.js';
+import { type Selection, selectionKey } from '../core/filters/selection.js';
+
+/** The subscription names that a program has given to the handlers that are running in one client. */
+export class GivenNames {
+  private readonly uses = new Map<string, { key: string; workers: Set<object> }>();
+
+  has(name: string): boolean {
+    return this.uses.has(name);
+  }
+
+  /**
+   * Reserves a name, and returns a function that releases it. The workers of one name share its events, so a second
+   * use is refused unless it has the same code and selects the same events.
+   */
+  reserve(name: string, selection: Selection, code: unknown): () => void {
+    const key = `${selectionKey(selection)}\n${code}`;
+    const use = this.uses.get(name) ?? { key, workers: new Set() };
+    if (use.key !== key) {
+      throw invalid(
+        `Another handler of this client is already named ${quoted(name)}, and each would miss the other's events`,
+        'Give each handler its own name, or give one handler a list of patterns.',
+      );
+    }
+    const worker = {};
+    this.uses.set(name, use);
+    use.workers.add(worker);
+    return () => void (use.workers.delete(worker) && use.workers.size === 0 && this.uses.delete(name));
+  }
+}
