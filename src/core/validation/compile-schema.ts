@@ -1,9 +1,13 @@
-import type { Options, ValidateFunction } from 'ajv';
-import type { FormatsPlugin } from 'ajv-formats';
-import { invalid, messageOf } from '../errors.js';
+import type { ErrorObject, Options, ValidateFunction } from 'ajv';
+import { type EvtError, invalid, isKind, messageOf } from '../errors.js';
 import type { JsonSchema } from './event-types.js';
+import { schemaFormats } from './formats.js';
+import { linearPattern, type TextPattern } from './linear-pattern.js';
+import { UNIQUE_ITEMS } from './unique-items.js';
 
 type AjvClass = typeof import('ajv').Ajv;
+
+const BACKTRACKING_LIMIT_MS = 500;
 
 const OPTIONS: Options = {
   verbose: true,
@@ -14,7 +18,6 @@ const OPTIONS: Options = {
   multipleOfPrecision: 6,
   strict: false,
   validateSchema: false,
-  code: { optimize: false },
 };
 
 /** Loads the Ajv class for the schema's draft. `require` keeps validation synchronous while Ajv loads lazily. */
@@ -24,14 +27,20 @@ function dialectOf(schema: JsonSchema): AjvClass {
   return named.includes('2019-09') ? require('ajv/dist/2019.js') : require('ajv/dist/2020.js');
 }
 
-function compile(schema: JsonSchema, options: Options): ValidateFunction {
+function compile(
+  schema: JsonSchema,
+  options: Options,
+  patternOf: (expression: RegExp) => TextPattern,
+): ValidateFunction {
+  // Ajv reads `code` only to name the engine in standalone source code, which evt never generates.
+  const regExp = Object.assign((source: string, flags: string) => patternOf(new RegExp(source, flags)), {
+    code: 're2',
+  });
   const meta = /"\$ref":"https?:\/\/json-schema\.org/.test(JSON.stringify(schema));
   // Each schema has its own Ajv instance, so that two schemas with the same $id do not conflict.
-  const ajv = new (dialectOf(schema))({ ...OPTIONS, meta, ...options });
-  const { fullFormats } = require('ajv-formats/dist/formats.js') as {
-    fullFormats: Record<string, ReturnType<FormatsPlugin['get']>>;
-  };
-  for (const [name, format] of Object.entries(fullFormats)) ajv.addFormat(name, format);
+  const ajv = new (dialectOf(schema))({ ...OPTIONS, meta, ...options, code: { optimize: false, regExp } });
+  for (const [name, format] of Object.entries(schemaFormats())) ajv.addFormat(name, format);
+  ajv.removeKeyword('uniqueItems').addKeyword(UNIQUE_ITEMS);
   if (options.strictSchema) {
     // Ajv resolves anchors, but leaves `$anchor` out of its known keywords.
     if (!ajv.RULES.keywords.$anchor) ajv.addKeyword('$anchor');
@@ -40,15 +49,57 @@ function compile(schema: JsonSchema, options: Options): ValidateFunction {
   return ajv.compile(schema);
 }
 
-/** Compiles a schema without validating it, which is slow. The schema must already have passed `checkSchema`. */
-export function compileSchema(schema: JsonSchema, { allErrors = true } = {}): ValidateFunction {
-  return compile(schema, { allErrors });
+/** Returns the errors in the data, or undefined if the data is valid. */
+export type SchemaCheck = (data: unknown) => ErrorObject[] | undefined;
+
+/**
+ * Compiles a schema without validating it, which is slow. The schema must already have passed `checkSchema`. A schema
+ * that an earlier release stored can have a pattern that RE2 lacks, and then runs on JavaScript's engine for a limited time.
+ */
+export function compileSchema(schema: JsonSchema, { allErrors = true } = {}): SchemaCheck {
+  let refusal: EvtError | undefined;
+  const validate = compile(schema, { allErrors }, (expression) => {
+    try {
+      return linearPattern(expression);
+    } catch (error) {
+      if (!isKind(error, 'invalid')) throw error;
+      refusal ??= error;
+      return expression;
+    }
+  });
+  const check: SchemaCheck = (data) => {
+    if (validate(data)) return undefined;
+    const errors = validate.errors as ErrorObject[];
+    // The errors refer to the data, which the cached validator would otherwise keep in memory.
+    validate.errors = null;
+    return errors;
+  };
+  return refusal ? timeLimited(check, refusal) : check;
+}
+
+/** Runs the check inside a script, because only a script's timeout can interrupt a regular expression. */
+function timeLimited(check: SchemaCheck, { message, hint }: EvtError): SchemaCheck {
+  const { createContext, Script } = require('node:vm') as typeof import('node:vm');
+  const [script, scope] = [new Script('check(data)'), createContext({ check })];
+  return (data) => {
+    try {
+      return script.runInContext(Object.assign(scope, { data }), { timeout: BACKTRACKING_LIMIT_MS });
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code !== 'ERR_SCRIPT_EXECUTION_TIMEOUT') throw error;
+      throw invalid(
+        `The event took too long to check against its stored schema. ${message}`,
+        `Change the schema, and run evt apply. ${hint}`,
+      );
+    } finally {
+      scope.data = undefined;
+    }
+  };
 }
 
 /** One Ajv instance is cached for each draft, as compiling a draft's meta-schema is slow. */
 const metaValidators = new Map<AjvClass, InstanceType<AjvClass>>();
 
-/** Refuses unknown keywords and formats, as a misspelt keyword or format would check nothing. */
+/** Refuses unknown keywords and formats, as a misspelt keyword or format would check nothing. Refuses slow patterns too. */
 export function checkSchema(schema: JsonSchema): void {
   try {
     if (typeof schema === 'object' && schema.$async) throw new Error('unknown keyword: "$async"');
@@ -56,8 +107,9 @@ export function checkSchema(schema: JsonSchema): void {
     const metaValidator = metaValidators.get(Dialect) ?? new Dialect({ logger: false });
     metaValidators.set(Dialect, metaValidator);
     metaValidator.validateSchema(schema, true);
-    compile(schema, { strictSchema: true, allowMatchingProperties: true });
+    compile(schema, { strictSchema: true, allowMatchingProperties: true }, linearPattern);
   } catch (error) {
+    if (isKind(error, 'invalid')) throw error;
     const problem = messageOf(error).replace(
       /^strict mode: |^schema is invalid: (?:data\/?)?|, data\/.*| ignored(?= in)/g,
       '',

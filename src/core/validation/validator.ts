@@ -1,10 +1,9 @@
-import type { ErrorObject, ValidateFunction } from 'ajv';
 import type { PreparedEvent } from '../events/prepare.js';
 import { StoredEvent } from '../events/stored-event.js';
 import { COMMA } from '../json/characters.js';
 import { ABSENT, eventLocator, textAt } from '../json/navigate.js';
 import { compilePatterns } from '../patterns/match.js';
-import { compileSchema } from './compile-schema.js';
+import { compileSchema, type SchemaCheck } from './compile-schema.js';
 import { type EventType, type EventTypes, isOwnType, type JsonSchema } from './event-types.js';
 import { type Finding, findingOf } from './failed-rules.js';
 import { refusalOf } from './refusal.js';
@@ -16,7 +15,7 @@ export type Validator = (event: PreparedEvent) => void;
 interface Check {
   schema: JsonSchema;
   /** Lazily compiled validators: `all` finds every failure, and `first` stops at the first failure. */
-  compiled: { all?: ValidateFunction; first?: ValidateFunction };
+  compiled: { all?: SchemaCheck; first?: SchemaCheck };
   messages: EventType['messages'];
   /** The stand-in for missing data. Short rules use `{}`, so that each required field is reported as missing. */
   absent: unknown;
@@ -78,19 +77,18 @@ function runChecks(event: PreparedEvent, checks: Check[]): void {
   const depth = hasTooManyValues(bytes) ? 'first' : 'all';
   for (const { schema, compiled, messages, absent } of checks) {
     compiled[depth] ??= compileSchema(schema, { allErrors: depth === 'all' });
-    const validate = compiled[depth];
     const data = parsed ?? absent;
-    if (validate(data)) continue;
+    const errors = compiled[depth](data);
+    if (!errors) continue;
     findings ??= new Map();
     // Ajv's `if` errors are dropped, because they only repeat the errors of the `then` or `else` branch.
-    for (const error of (validate.errors as ErrorObject[]).filter(({ keyword }) => keyword !== 'if')) {
+    for (const error of errors.filter(({ keyword }) => keyword !== 'if')) {
       if (findings.size === MAX_LISTED) unlisted++;
       else {
         const finding = findingOf(error, bytes, data, messages);
         findings.set(`${finding.field}\n${finding.rule}\n${finding.message}`, finding);
       }
     }
-    validate.errors = null;
   }
   if (!findings) return;
   const rest = depth === 'first' ? 'the event is too large to look for more' : unlisted > 0 && `and ${unlisted} more`;
