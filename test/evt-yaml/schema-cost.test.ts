@@ -151,6 +151,19 @@ describe('uniqueItems', () => {
   });
 });
 
+describe('a schema that refers to itself in two branches', () => {
+  const branch = { type: 'array', items: { $ref: '#' } };
+  const nested = (depth: number, leaf: string) => JSON.parse(`${'['.repeat(depth)}${leaf}${']'.repeat(depth)}`);
+
+  it('refuses data that would double the work at each level, and still checks deep or wide data', () => {
+    const check = compileSchema({ anyOf: [branch, { ...branch, minItems: 1 }] });
+    expect(() => check(nested(250, '1'))).toThrow('nested too deeply for its schema');
+    expect(check(Array.from({ length: 300_000 }, () => [[]]))).toBeUndefined();
+    expect(accepts({ anyOf: [branch, { type: 'number' }] }, nested(250, '1'))).toBe(true);
+    expect(check(nested(3, '1'))).toContainEqual(expect.objectContaining({ instancePath: '/0/0/0' }));
+  });
+});
+
 describe('evt serve', () => {
   async function served() {
     const server = await serveCommand('--port 0', { env: { EVT_API_KEY: 'operate-secret' } });

@@ -1,9 +1,13 @@
-import type { ErrorObject, Options, ValidateFunction } from 'ajv';
+import type { ErrorObject, Options } from 'ajv';
 import { type EvtError, invalid, isKind, messageOf } from '../errors.js';
 import type { JsonSchema } from './event-types.js';
 import { schemaFormats } from './formats.js';
 import { linearPattern, type TextPattern } from './linear-pattern.js';
+import { limitReferences } from './reference-limit.js';
 import { UNIQUE_ITEMS } from './unique-items.js';
+
+/** Returns the errors in the data, or undefined if the data is valid. */
+export type SchemaCheck = (data: unknown) => ErrorObject[] | undefined;
 
 type AjvClass = typeof import('ajv').Ajv;
 
@@ -27,11 +31,7 @@ function dialectOf(schema: JsonSchema): AjvClass {
   return named.includes('2019-09') ? require('ajv/dist/2019.js') : require('ajv/dist/2020.js');
 }
 
-function compile(
-  schema: JsonSchema,
-  options: Options,
-  patternOf: (expression: RegExp) => TextPattern,
-): ValidateFunction {
+function compile(schema: JsonSchema, options: Options, patternOf: (expression: RegExp) => TextPattern): SchemaCheck {
   // Ajv reads `code` only to name the engine in standalone source code, which evt never generates.
   const regExp = Object.assign((source: string, flags: string) => patternOf(new RegExp(source, flags)), {
     code: 're2',
@@ -46,11 +46,18 @@ function compile(
     if (!ajv.RULES.keywords.$anchor) ajv.addKeyword('$anchor');
     for (const keyword of new Set(JSON.stringify(schema).match(/(?<=")x-[\w-]+(?=":)/g))) ajv.addKeyword(keyword);
   }
-  return ajv.compile(schema);
+  const resetReferences = limitReferences(ajv);
+  const validate = ajv.compile(schema);
+  return (data) => {
+    try {
+      return validate(data) ? undefined : (validate.errors as ErrorObject[]);
+    } finally {
+      // The errors and the counts refer to the data, which the cached validator would otherwise keep in memory.
+      validate.errors = null;
+      resetReferences();
+    }
+  };
 }
-
-/** Returns the errors in the data, or undefined if the data is valid. */
-export type SchemaCheck = (data: unknown) => ErrorObject[] | undefined;
 
 /**
  * Compiles a schema without validating it, which is slow. The schema must already have passed `checkSchema`. A schema
@@ -58,7 +65,7 @@ export type SchemaCheck = (data: unknown) => ErrorObject[] | undefined;
  */
 export function compileSchema(schema: JsonSchema, { allErrors = true } = {}): SchemaCheck {
   let refusal: EvtError | undefined;
-  const validate = compile(schema, { allErrors }, (expression) => {
+  const check = compile(schema, { allErrors }, (expression) => {
     try {
       return linearPattern(expression);
     } catch (error) {
@@ -67,13 +74,6 @@ export function compileSchema(schema: JsonSchema, { allErrors = true } = {}): Sc
       return expression;
     }
   });
-  const check: SchemaCheck = (data) => {
-    if (validate(data)) return undefined;
-    const errors = validate.errors as ErrorObject[];
-    // The errors refer to the data, which the cached validator would otherwise keep in memory.
-    validate.errors = null;
-    return errors;
-  };
   return refusal ? timeLimited(check, refusal) : check;
 }
 
