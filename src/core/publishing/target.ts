@@ -1,26 +1,26 @@
 import type { Broker } from '../broker/broker.js';
-import type { SubscriptionInfo } from '../broker/subscriptions.js';
-import { EvtError, invalid, isKind } from '../errors.js';
+import { EvtError, invalid } from '../errors.js';
 import type { PreparedEvent } from '../events/prepare.js';
 import { StoredEvent } from '../events/stored-event.js';
 import { compileSelection, selectionOf } from '../filters/selection.js';
 import { compilePatterns } from '../patterns/match.js';
-import { findSubscription } from '../subscriptions/find.js';
+import { noSubscription, outlineSubscriptions } from '../subscriptions/find.js';
 
 /** Explains the attribute in the error, because a file's author may have meant something else by `target`. */
-function findTarget(broker: Broker, name: string): Promise<SubscriptionInfo> {
-  return findSubscription(broker, name).catch((error: unknown) => {
-    if (!isKind(error, 'not-found')) throw error;
-    const hint = `An event's "target" names the only subscription that receives it. ${error.hint ?? ''}`.trim();
-    throw new EvtError(error.kind, error.message, { hint });
+async function unknownTarget(broker: Broker, name: string): Promise<EvtError> {
+  const known = (await outlineSubscriptions(broker)).map((other) => other.name);
+  const { kind, message, hint } = noSubscription(name, known);
+  return new EvtError(kind, message, {
+    hint: `An event's "target" names the only subscription that receives it. ${hint}`,
   });
 }
 
 /** Returns a check that throws for an event that the subscription would not receive. */
 async function selectionCheckOf(broker: Broker, name: string): Promise<(event: PreparedEvent) => void> {
-  const { definition } = (await broker.subscriptions?.get?.(name)) ?? (await findTarget(broker, name));
-  // A foreign broker either refuses a target, or puts the event straight into the queue, whatever its bindings are.
-  if (!definition) return () => undefined;
+  // Only evt's own brokers have `get`. A foreign broker's writer refuses a target, or sends straight to that queue.
+  if (!broker.subscriptions?.get) return () => undefined;
+  const definition = (await broker.subscriptions.get(name))?.definition;
+  if (!definition) throw await unknownTarget(broker, name);
   const { patterns, ...conditions } = selectionOf(definition);
   const takesType = compilePatterns(patterns);
   const meetsConditions = compileSelection({ ...conditions, patterns: ['*'] });
