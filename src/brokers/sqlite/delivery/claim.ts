@@ -8,6 +8,7 @@ import { RUNNING } from '../letters/states.js';
 import { hash32 } from '../log/hash.js';
 import type { Store } from '../storage/store.js';
 import { loadSubscription, type SubscriptionWithCursors } from '../subscriptions/subscription.js';
+import { prepareDueItems } from './due-items.js';
 import { type IdleWorkers, snapshotOf, type WakeCondition } from './idle-workers.js';
 import { holderOf, isAbandoned, itemOf, leasesOf, putDelayed, returnLease } from './leases.js';
 import { ANY_WORK, LeaseSelection } from './select-lease.js';
@@ -68,7 +69,8 @@ function takeLease(store: Store, worker: WorkerIdentity, limit: Limit): Lease | 
     if (isAbandoned(lease, now)) returnLease(store, lease, true);
     else othersHold = true;
   }
-  if (othersHold && loaded.subscription.settings.ordered) return undefined;
+  const { name, settings } = loaded.subscription;
+  if ((othersHold && settings.ordered) || !prepareDueItems(store, name, settings, now)) return undefined;
   return storeSelection(store, loaded, worker, new LeaseSelection(store, loaded, declineMark(worker), limit, now));
 }
 

@@ -7,6 +7,7 @@ import { headOf, positionBefore } from '../log/positions.js';
 import { aggregateAt, linesAt, scanLog } from '../log/scan.js';
 import type { Store } from '../storage/store.js';
 import type { SelectionRange, SubscriptionWithCursors } from '../subscriptions/subscription.js';
+import { type DueItem, dueItems, nextDueAt } from './due-items.js';
 import { CURSOR_STORE_DISTANCE } from './idle-workers.js';
 import type { DeliveryItem } from './leases.js';
 
@@ -45,7 +46,7 @@ export class LeaseSelection {
   constructor(
     private readonly store: Store,
     private readonly loaded: SubscriptionWithCursors,
-    private readonly mark: string,
+    mark: string,
     private readonly limit: Limit,
     private readonly now: number,
   ) {
@@ -53,8 +54,10 @@ export class LeaseSelection {
     this.name = name;
     this.cursors = [...loaded.cursors];
     if (settings.ordered && this.isHeldBack()) return;
-    const waiting = this.dueItems();
-    const takeWaiting = (wanted: (row: (typeof waiting)[number]) => boolean) => {
+    this.wakeAt = nextDueAt(store, name, now);
+    const byLevel = settings.strategy === 'priority' && limit !== ANY_WORK;
+    const waiting = dueItems(store, { name, now, mark, count: limit.count, byLevel });
+    const takeWaiting = (wanted: (row: DueItem) => boolean) => {
       for (const row of waiting)
         if (wanted(row) && this.add(JSON.parse(row.item) as DeliveryItem))
           this.taken.push(this.slots.at(-1) as DeliveryItem);
@@ -95,25 +98,6 @@ export class LeaseSelection {
     if (dueAt === null || dueAt <= this.now) return false;
     this.wakeAt = dueAt;
     return true;
-  }
-
-  private dueItems(): { item: string; letter: number; level: number }[] {
-    const { store, name, now, mark } = this;
-    this.wakeAt =
-      store.value<number | null>('SELECT min(due_at) FROM waiting WHERE subscription = ? AND due_at > ?', name, now) ??
-      this.wakeAt;
-    const { ordered, strategy } = this.loaded.subscription.settings;
-    const order = `${strategy === 'priority' ? 'level, ' : ''}${ordered ? '' : 'due_at, '}position`;
-    // Any order but the index's own reads every due item, and asking whether there is work needs no order.
-    const sorting = this.limit === ANY_WORK ? 'due_at' : order;
-    return store.rows(
-      `SELECT item, letter, level FROM waiting INDEXED BY waiting_by_due
-       WHERE subscription = ? AND due_at <= ? AND instr(declined, ?) = 0 ORDER BY ${sorting} LIMIT ?`,
-      name,
-      now,
-      mark,
-      this.room,
-    );
   }
 
   private takeReplays(): void {

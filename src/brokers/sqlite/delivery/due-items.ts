@@ -1,0 +1,55 @@
+// Reads the waiting items that are due in the order of an index, so that a claim never sorts the whole backlog.
+import { PRIORITY_LEVELS } from '../../../core/subscriptions/cursors.js';
+import type { Settings } from '../../../core/subscriptions/settings.js';
+import type { Store } from '../storage/store.js';
+
+const CLEARED_AT_ONCE = 2000;
+
+export interface DueItem {
+  item: string;
+  letter: number;
+  level: number;
+}
+
+interface DueQuery {
+  name: string;
+  now: number;
+  /** The `declineMark` of the worker that asks. */
+  mark: string;
+  count: number;
+  /** Whether higher priorities come first. `prepareDueItems` must have created their index. */
+  byLevel: boolean;
+}
+
+/** Makes an index give the subscription's order. Returns false if there is more to do, in another transaction. */
+export function prepareDueItems(store: Store, name: string, { ordered, strategy }: Settings, now: number): boolean {
+  // Only a store that needs this index has it. It is no change of format, because SQLite updates it for an older evt.
+  if (strategy === 'priority')
+    store.run(
+      'CREATE INDEX IF NOT EXISTS waiting_by_level ON waiting (subscription, level, due_at, position, letter, declined)',
+    );
+  if (!ordered) return true;
+  // Items that share the due time 0 are in the order of their positions.
+  const cleared = store.run(
+    `UPDATE waiting SET due_at = 0 WHERE subscription = @name AND (position, letter) IN (
+       SELECT position, letter FROM waiting INDEXED BY waiting_by_due
+       WHERE subscription = @name AND due_at > 0 AND due_at <= @now LIMIT ${CLEARED_AT_ONCE})`,
+    { name, now },
+  );
+  return cleared < CLEARED_AT_ONCE;
+}
+
+export function dueItems(store: Store, { byLevel, ...parameters }: DueQuery): DueItem[] {
+  const from = byLevel ? `waiting_by_level WHERE level IN (${PRIORITY_LEVELS}) AND` : 'waiting_by_due WHERE';
+  return store.rows(
+    `SELECT item, letter, level FROM waiting INDEXED BY ${from} subscription = @name AND due_at <= @now
+       AND instr(declined, @mark) = 0 ORDER BY ${byLevel ? 'level, ' : ''}due_at, position LIMIT @count`,
+    parameters,
+  );
+}
+
+/** Returns the time at which the next retry or delayed event is due, or infinity. */
+export function nextDueAt(store: Store, name: string, now: number): number {
+  const query = 'SELECT min(due_at) FROM waiting INDEXED BY waiting_by_due WHERE subscription = ? AND due_at > ?';
+  return store.value<number | null>(query, name, now) ?? Number.POSITIVE_INFINITY;
+}
