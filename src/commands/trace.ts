@@ -1,6 +1,6 @@
 import { failureRecord, optionalTime } from '../core/dead-letters/json-record.js';
 import { RawJson } from '../core/json/values.js';
-import { type TraceStep, trace } from '../core/reading/trace.js';
+import { type TraceStep, trace, wholeEventOf } from '../core/reading/trace.js';
 import { TRUNCATED, traceLines } from '../views/trace.js';
 import type { Context } from './runtime/context.js';
 import type { Verb } from './runtime/verb.js';
@@ -12,13 +12,16 @@ export function define(program: Verb): void {
     .run(run);
 }
 
-function stepRecord({ id, depth, event, position, receivedAt, handled, afterEdit, cycle }: TraceStep): object {
+function stepRecord(
+  { id, depth, event, position, receivedAt, handled, afterEdit, cycle }: TraceStep,
+  json: string | undefined,
+): object {
   return {
     id,
     type: event?.type ?? null,
     depth,
     causationId: event?.text('causationid') ?? null,
-    missing: event ? undefined : true,
+    missing: json === undefined || undefined,
     cycle,
     afterEdit,
     position,
@@ -30,15 +33,17 @@ function stepRecord({ id, depth, event, position, receivedAt, handled, afterEdit
       replayedAt: optionalTime(replayedAt),
       resolvedAt: optionalTime(resolvedAt),
     })),
-    event: event ? new RawJson(event.json) : null,
+    event: json === undefined ? null : new RawJson(json),
   };
 }
 
 async function run(context: Context, id: string): Promise<void> {
   const { io } = context;
+  const broker = await context.broker();
   // Pass a signal that never aborts. Ctrl-C then ends the process, and a partial tree is never printed.
-  const found = await trace(await context.broker(), id, new AbortController().signal);
+  const { signal } = new AbortController();
+  const found = await trace(broker, id, signal);
   if (!io.json) return io.writeLines(traceLines(found, context.view));
-  await io.writeRecords(found.steps.map(stepRecord));
+  for (const step of found.steps) await io.writeRecords([stepRecord(step, await wholeEventOf(broker, step, signal))]);
   if (found.truncated) io.printNote(TRUNCATED);
 }

@@ -9,7 +9,7 @@ import type { JsonView } from './json.js';
 import { paintOfType, type Style } from './style.js';
 import { clip } from './text-width.js';
 
-export const TRUNCATED = `There is more: a trace holds ${formatCount(MAX_TRACED)} events, or 64 MiB.`;
+export const TRUNCATED = `There is more: a trace holds ${formatCount(MAX_TRACED)} events, or 64 MiB of their attributes.`;
 
 /** A step deeper than this is indented no further, and its line states its level instead. */
 const DEEPEST_DRAWN = 20;

@@ -8,20 +8,23 @@ import type {
 } from '../../core/broker/tracking.js';
 import { categoryOf } from '../../core/events/cloud-event.js';
 import { StoredEvent } from '../../core/events/stored-event.js';
+import { FoundEvents } from '../../core/reading/found-events.js';
 import { PRIORITY_LEVELS } from '../../core/subscriptions/cursors.js';
 import { type DeliveryItem, leasedItems } from './delivery/leases.js';
 import { letterId, stateName } from './letters/states.js';
 import { attributeHash } from './log/hash.js';
 import { positionsOfId } from './log/ids.js';
+import { kindOf } from './log/kinds.js';
 import { headOf } from './log/positions.js';
-import { allKinds, type Kind } from './log/scope.js';
 import { GENERATION_BITS } from './storage/schema.js';
 import type { Store } from './storage/store.js';
 import { loadSubscriptions, type SubscriptionWithCursors } from './subscriptions/subscription.js';
 
 export function sqliteTracking(store: Store): Tracking {
   return {
-    find: (attribute, values, count) => store.read(() => find(store, attribute, values, count)),
+    find: (attribute, values, count) => store.read(() => find(store, attribute, values, new FoundEvents(count, false))),
+    findOutlines: (attribute, values, count) =>
+      store.read(() => find(store, attribute, values, new FoundEvents(count, true))),
     reply: (position) =>
       store.read(() => store.value('SELECT value FROM replies WHERE position = ?', Number(position))),
     journeys: (positions) =>
@@ -53,24 +56,23 @@ function candidates(store: Store, attribute: IndexedAttribute, values: string[])
   );
 }
 
-function find(store: Store, attribute: IndexedAttribute, values: string[], count: number): FoundEvent[] {
+function find(store: Store, attribute: IndexedAttribute, values: string[], found: FoundEvents): FoundEvent[] {
   const wanted = new Set<string | undefined>(values);
-  const found: FoundEvent[] = [];
   for (const position of Float64Array.from(new Set(candidates(store, attribute, values))).sort()) {
-    if (found.length === count) break;
-    const row = store.row<{ json: string; receivedAt: number; version: number | null }>(
-      'SELECT body AS json, received_at AS receivedAt, version FROM events WHERE position = ?',
+    if (found.isFull) break;
+    const row = store.row<{ body: Buffer; receivedAt: number; version: number | null }>(
+      'SELECT CAST(body AS BLOB) AS body, received_at AS receivedAt, version FROM events WHERE position = ?',
       position,
     );
-    if (!row || !wanted.has(StoredEvent.of(row.json).text(attribute))) continue;
-    found.push({
-      json: row.json,
+    const event = row && new StoredEvent(row.body);
+    if (!event || !wanted.has(event.text(attribute))) continue;
+    found.add(event, {
       position: String(position),
       receivedAt: row.receivedAt,
       streamVersion: row.version ?? undefined,
     });
   }
-  return found;
+  return found.events;
 }
 
 function deliveries(
@@ -79,12 +81,13 @@ function deliveries(
   subscriptions: SubscriptionWithCursors[],
   leasedTo: (name: string) => Map<number, DeliveryItem>,
 ): EventDeliveries {
-  const row = store.row<{ kind: number; stream: string | null; body: Buffer }>(
-    'SELECT kind, stream, CAST(body AS BLOB) AS body FROM events WHERE position = ?',
+  const row = store.row<{ kind: number; stream: string | null }>(
+    'SELECT kind, stream FROM events WHERE position = ?',
     position,
   );
   const handled = lettersAt(store, position);
-  const kind = row && (allKinds(store)[row.kind - 1] as Kind);
+  const kind = row && kindOf(store, row.kind);
+  let event: StoredEvent | undefined;
   for (const { subscription, cursors } of subscriptions) {
     const { name } = subscription;
     const [range] = subscription.rangesByEpoch(PRIORITY_LEVELS, { after: position - 1, through: position });
@@ -92,7 +95,10 @@ function deliveries(
     const { scope, content } = range;
     if (scope.stream !== undefined && scope.stream !== row.stream) continue;
     if (scope.category !== undefined && scope.category !== categoryOf(row.stream ?? '')) continue;
-    if (content && !content(new StoredEvent(row.body))) continue;
+    if (content) {
+      event ??= new StoredEvent(store.value('SELECT CAST(body AS BLOB) FROM events WHERE position = ?', position));
+      if (!content(event)) continue;
+    }
     if (position > (cursors[kind.level] as number))
       handled.push({ subscription: name, state: 'pending', failures: [] });
     else {

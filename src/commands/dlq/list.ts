@@ -21,23 +21,37 @@ export function defineList(dlq: Verb): void {
     .run(run);
 }
 
+type Row = Pick<Letter, 'id' | 'subscription' | 'failedAt' | 'attempts' | 'error'> & { type: string };
+
+/** Keeps only what the table shows, because the table holds all its rows and an event may be large. */
+function rowOf({ id, subscription, failedAt, attempts, error, json }: Letter): Row {
+  return {
+    id,
+    subscription,
+    failedAt,
+    attempts,
+    error,
+    type: json === undefined ? '(gone)' : StoredEvent.of(json).type,
+  };
+}
+
 async function run(context: Context, name: string | undefined, flags: SelectorFlags): Promise<void> {
   const { io, signal } = context;
   const broker = await context.broker();
   await context.approve('list-letters', name);
   const leftOut = nothingLeftOut();
-  const shown: Letter[] = [];
+  const shown: Row[] = [];
   let total = 0;
   for await (const letters of selectLetters(broker, selectorOf(name, flags), { detail: 'event', leftOut }, signal)) {
     total += letters.length;
     if (io.json) await io.writeRecords(letters.map((letter) => letterRecord({ ...letter, rounds: undefined })));
-    else for (const letter of letters.slice(0, (flags.limit ?? TABLE_ROWS) - shown.length)) shown.push(letter);
+    else for (const letter of letters.slice(0, (flags.limit ?? TABLE_ROWS) - shown.length)) shown.push(rowOf(letter));
   }
   if (!io.json) {
-    const columns: Column<Letter>[] = [
+    const columns: Column<Row>[] = [
       { title: 'ID', text: ({ id }) => id },
       { title: 'SUBSCRIPTION', text: ({ subscription }) => subscription },
-      { title: 'TYPE', text: ({ json }) => (json === undefined ? '(gone)' : StoredEvent.of(json).type), minWidth: 12 },
+      { title: 'TYPE', text: ({ type }) => type, minWidth: 12 },
       { title: 'FAILED', optional: true, text: ({ failedAt }) => `${formatAge(failedAt)} ago`, right: true },
       { title: 'TRIES', optional: true, text: ({ attempts }) => formatCount(attempts), right: true },
       { title: 'ERROR', text: ({ error }) => error, paint: () => io.style.red, minWidth: 12 },

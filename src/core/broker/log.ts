@@ -57,13 +57,19 @@ export interface TypeSummary {
   lastAt: number | null;
 }
 
+/** Beyond this many types, evt offers no hints or completion, so that memory does not grow with the types. */
+export const MAX_TYPE_NAMES = 20_000;
+
 export interface Reader {
   /** Resolves once no new event can be missed. The pages end, without an error, when the signal aborts. */
   open(query: ReadQuery, limit: Limit, signal: AbortSignal): Promise<AsyncIterable<Page>>;
   /** Returns the newest event's position or, in an empty log, the position before the first event. */
   head?(): Promise<Position>;
   types?(): Promise<TypeSummary[]>;
-  /** Lists type names for hints and completion, more quickly than `types`. Old types may be missing. */
+  /**
+   * Lists type names for hints and completion, more quickly than `types`. Old types may be missing.
+   * The list is empty if there are more than `MAX_TYPE_NAMES`.
+   */
   typeNames?(): Promise<string[]>;
   /** Returns events a second over the last minute, on a broker where that is quicker than summing `types`. */
   rate?(): Promise<number>;

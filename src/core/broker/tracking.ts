@@ -3,6 +3,8 @@ import type { Meta, Position } from './log.js';
 
 export interface FoundEvent extends Meta {
   json: string;
+  /** The event's size, if `json` is only its outline: the attributes that link it to others and name it. */
+  wholeBytes?: number | undefined;
 }
 
 /**
@@ -28,8 +30,10 @@ export interface EventDeliveries {
 export type IndexedAttribute = 'id' | 'correlationid' | 'causationid';
 
 export interface Tracking {
-  /** Finds the events whose attribute has one of the values, oldest first. */
+  /** Finds the events whose attribute has one of the values, oldest first. It stops once past 64 MiB. */
   find(attribute: IndexedAttribute, values: string[], count: number): Promise<FoundEvent[]>;
+  /** Works like `find`, but returns only the outline of a large event. An older `evt serve` lacks this method. */
+  findOutlines?(attribute: IndexedAttribute, values: string[], count: number): Promise<FoundEvent[]>;
   journeys(positions: Position[]): Promise<EventDeliveries[]>;
   /** Returns the JSON reply to a request, which is the first value that a handler returned. Replies last an hour. */
   reply(position: Position): Promise<string | undefined>;

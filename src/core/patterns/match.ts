@@ -3,7 +3,8 @@ import { ANY, ONE, patternOfType, type Segment, segmentsOf } from './pattern.js'
 
 export type TypeMatcher = (type: string) => boolean;
 
-const REMEMBERED_TYPES = 20_000;
+/** Each matcher remembers only its first types, so that its memory does not grow with a log of a great many types. */
+const REMEMBERED_TYPES = 2000;
 
 /** Matches a type against a pattern. Backtracking returns only to the latest ANY wildcard, so it stays fast. */
 function matches(pattern: readonly Segment[], names: readonly string[]): boolean {
@@ -55,8 +56,7 @@ export function compilePatterns(patterns: readonly string[]): TypeMatcher {
     if (result === undefined) {
       const names = type.split('.');
       result = compiled.some((pattern) => matches(pattern, names));
-      if (known.size >= REMEMBERED_TYPES) known.clear();
-      if (type.length <= 256) known.set(type, result);
+      if (known.size < REMEMBERED_TYPES && type.length <= 256) known.set(type, result);
     }
     return result;
   };

@@ -2,10 +2,13 @@ import type { Broker } from '../broker/broker.js';
 import type { Position } from '../broker/log.js';
 import type { DeliveryStatus, FoundEvent, IndexedAttribute, Tracking } from '../broker/tracking.js';
 import { EvtError, quoted } from '../errors.js';
-import { StoredEvent } from '../events/stored-event.js';
+import { eventsOf, StoredEvent } from '../events/stored-event.js';
+import { MAX_FOUND_BYTES } from './found-events.js';
+import { tail } from './tail.js';
 
 export const MAX_TRACED = 5000;
-const MAX_BYTES = 64 * 1024 * 1024;
+/** A broker may load the events whose deliveries it is asked for, so one query covers about this much. */
+const BYTES_A_QUERY = 8 * 1024 * 1024;
 
 export interface TraceStep {
   /** The step's depth in the causation tree, 0 for a root. */
@@ -13,6 +16,8 @@ export interface TraceStep {
   id: string;
   /** Undefined for a cause that is not in the log: it was pruned, or published elsewhere. */
   event?: StoredEvent | undefined;
+  /** The event's size, if `event` is only its outline. `wholeEventOf` then reads the rest. */
+  wholeBytes?: number | undefined;
   position?: Position | undefined;
   receivedAt?: number | undefined;
   handled: DeliveryStatus[];
@@ -55,29 +60,47 @@ class Flow {
       value !== undefined && this.asked.size < this.asked.add(`${attribute} ${value}`).size;
     const values = wanted.filter(isNew);
     if (values.length === 0 || this.truncated) return [];
-    const found = await this.tracking.find(attribute, values, MAX_TRACED + 1);
+    const found = await (this.tracking.findOutlines ?? this.tracking.find)(attribute, values, MAX_TRACED + 1);
     return found.flatMap((event) => this.add(event) ?? []);
   }
 
-  /** Loads, in one query, what each subscription did with the newly found events. */
+  /** Loads what each subscription did with the newly found events. */
   private async loadDeliveries(): Promise<void> {
     const added = [...this.nodes.values()].slice(this.followed);
     this.followed = this.nodes.size;
-    const journeys = await this.tracking.journeys(added.map(({ position }) => position as Position));
-    for (const [index, node] of added.entries()) {
-      node.handled = journeys[index]?.handled ?? [];
-      await this.indexEdits(node);
+    while (added.length > 0) {
+      let bytes = 0;
+      const last = added.findIndex(({ wholeBytes = 0 }) => {
+        bytes += wholeBytes;
+        return bytes >= BYTES_A_QUERY;
+      });
+      const some = added.splice(0, last === -1 ? added.length : last + 1);
+      const journeys = await this.tracking.journeys(some.map(({ position }) => position as Position));
+      for (const [index, node] of some.entries()) {
+        node.handled = journeys[index]?.handled ?? [];
+        await this.indexEdits(node);
+      }
     }
   }
 
-  private add({ json, position, receivedAt }: FoundEvent): Node | undefined {
+  private add({ json, wholeBytes, position, receivedAt }: FoundEvent): Node | undefined {
     if (this.nodes.has(position)) return undefined;
     this.bytes += json.length;
-    this.truncated ||= this.nodes.size === MAX_TRACED || this.bytes > MAX_BYTES;
+    this.truncated ||= this.nodes.size === MAX_TRACED || this.bytes > MAX_FOUND_BYTES;
     if (this.truncated) return undefined;
     const event = StoredEvent.of(json);
     const cause = event.text('causationid') || undefined;
-    const node: Node = { depth: 0, id: event.id, event, position, receivedAt, handled: [], cause, effects: [] };
+    const node: Node = {
+      depth: 0,
+      id: event.id,
+      event,
+      wholeBytes,
+      position,
+      receivedAt,
+      handled: [],
+      cause,
+      effects: [],
+    };
     this.nodes.set(position, node);
     if (!this.byId.has(node.id)) this.byId.set(node.id, node);
     return node;
@@ -164,6 +187,19 @@ function arrange({ nodes, byId }: Flow): TraceStep[] {
     walk(node);
   }
   return [...steps.values()];
+}
+
+/** Returns the JSON of a step's event, or undefined if the event is not in the log. */
+export async function wholeEventOf(broker: Broker, step: TraceStep, signal: AbortSignal): Promise<string | undefined> {
+  const { event, wholeBytes, position } = step;
+  if (wholeBytes === undefined || position === undefined) return event?.json;
+  for await (const { lines, count } of await tail(
+    broker,
+    { start: { at: position }, through: position, follow: false },
+    signal,
+  ))
+    if (count > 0) return eventsOf(lines)[0]?.json;
+  return undefined;
 }
 
 /** The whole causation tree that an event id, a correlation id or a dead letter's id belongs to. */

@@ -157,6 +157,7 @@ export const PARAMETERS: Record<Method, Field[]> = {
   'records.list': [text, object<RecordQuery>({ after: maybeText, descending: maybeFlag }), count],
   'records.write': [write],
   'tracking.find': [oneOf('id', 'correlationid', 'causationid'), texts, count],
+  'tracking.findOutlines': [oneOf('id', 'correlationid', 'causationid'), texts, count],
   'tracking.journeys': [texts],
   'tracking.reply': [text],
   'streams.list': [object({ category: maybeText, after: maybeText }), count],

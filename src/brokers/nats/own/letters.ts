@@ -113,8 +113,8 @@ async function queueReplays(
       store.client.publish(stateStores(name).wakeupSubjects.work);
     [batch, bytes] = [[], 0];
   };
-  for (let at = 0; at < refs.length; at += GETS_AT_ONCE) {
-    const some = refs.slice(at, at + GETS_AT_ONCE);
+  for (let at = 0; at < refs.length; ) {
+    const some = refs.slice(at, at + store.letters.lookupsAtOnce);
     for (const [index, message] of (await store.letters.getAll(some.map((ref) => ({ seq: seqOf(ref) })))).entries()) {
       const ref = some[index] as LetterRef;
       if (!message) {
@@ -138,6 +138,7 @@ async function queueReplays(
         bytes += message.size;
       }
     }
+    at += some.length;
     if (batch.length >= MOVED_AT_ONCE.count || bytes >= MOVED_AT_ONCE.bytes) await move();
   }
   await move();

@@ -7,7 +7,6 @@ import { StoredEvent } from '../../../core/events/stored-event.js';
 import { levelsByCursor, PRIORITY_LEVELS } from '../../../core/subscriptions/cursors.js';
 import type { Settings } from '../../../core/subscriptions/settings.js';
 import type { Message } from '../wire/message.js';
-import { GETS_AT_ONCE } from '../wire/stream.js';
 import type { ClaimCache } from './claim-cache.js';
 import { eventsAt } from './erase/restore.js';
 import { handlingOf, isVersionMarker, metaOf, storedEvent } from './event-format.js';
@@ -111,7 +110,8 @@ export class LeaseSelection {
     const taken = new Set<DeliveryItem>();
     const gone: FinalOutcome[] = [];
     for (let at = 0; at < items.length && this.room > 0; ) {
-      const some = items.slice(at, at + Math.min(this.room, GETS_AT_ONCE));
+      const { lookupsAtOnce } = items[at]?.letter ? store.letters : store.log;
+      const some = items.slice(at, at + Math.min(this.room, lookupsAtOnce));
       at += some.length;
       const failed = some.flatMap(({ failures }) => failures ?? []);
       const [messages, histories] = await Promise.all([

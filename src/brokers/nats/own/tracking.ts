@@ -1,5 +1,6 @@
 import type { DeliveryStatus, EventDeliveries, Tracking } from '../../../core/broker/tracking.js';
 import { EvtError } from '../../../core/errors.js';
+import { FoundEvents } from '../../../core/reading/found-events.js';
 import { PRIORITY_LEVELS } from '../../../core/subscriptions/cursors.js';
 import type { Message } from '../wire/message.js';
 import { eventsAt, findWithErased } from './erase/restore.js';
@@ -16,9 +17,15 @@ import { waitingBetween } from './waiting-items.js';
 
 export function natsTracking(store: Store, stateStores: StateStores): Tracking {
   const finder = new IdSearch(store);
+  const finding =
+    ({ outlines }: { outlines: boolean }): Tracking['find'] =>
+    async (attribute, values, count) => {
+      const found = await finder.find(attribute, values, new FoundEvents(count, outlines));
+      return findWithErased(store, found, { attribute, values, count });
+    };
   return {
-    find: async (attribute, values, count) =>
-      findWithErased(store, await finder.find(attribute, values, count), { attribute, values, count }),
+    find: finding({ outlines: false }),
+    findOutlines: finding({ outlines: true }),
     // States are read before letters. A failure stores its letter before updating the state, so no letter is missed.
     async journeys(positions) {
       const messages = await eventsAt(store, positions.map(Number));

@@ -1,4 +1,4 @@
-import { RATE_WINDOW_MS, type Reader, type TypeSummary } from '../../../core/broker/log.js';
+import { MAX_TYPE_NAMES, RATE_WINDOW_MS, type Reader, type TypeSummary } from '../../../core/broker/log.js';
 import { Semaphore } from '../../../core/time/semaphore.js';
 import type { Message } from './message.js';
 import { scan } from './scanner.js';
@@ -25,6 +25,7 @@ export function typeReader(stream: Stream, source: TypeSource): Required<Pick<Re
 }
 
 async function typeNames(stream: Stream, { filter, typeOf, hidden }: TypeSource): Promise<string[]> {
+  if (await stream.hasMoreSubjects(filter, MAX_TYPE_NAMES)) return [];
   const names = new Set((await stream.subjects(filter)).map(([subject]) => typeOf(subject)));
   if (!hidden) return [...names];
   const through = await stream.head();

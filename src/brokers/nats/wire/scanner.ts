@@ -63,8 +63,7 @@ export class Scanner {
       const isLong = through - first.seq > WORTH_A_CONSUMER[this.stream.client.clustered ? 'cluster' : 'server'];
       if (isLong && (!this.reader || this.mayHang) && (await this.mayUseConsumer()))
         await this.fillPast(after, through);
-      if (this.buffered.length === 0)
-        return within(await this.lookUp(first.seq - 1, Math.min(through, first.seq + GETS_AT_ONCE - 1)), limit);
+      if (this.buffered.length === 0) return within(await this.lookUp(first.seq - 1, through), limit);
     }
     const beyond = this.buffered.findIndex(({ seq }, index) => seq > through || index > limit.count);
     const messages = beyond === -1 ? this.buffered : this.buffered.slice(0, beyond);
@@ -151,7 +150,9 @@ export class Scanner {
     return { messages: [], reached: Math.max(after, Math.min(through, head)) };
   }
 
-  private async lookUp(after: number, through: number): Promise<Scanned> {
+  /** Reads the start of a range with one batch of lookups. */
+  private async lookUp(after: number, end: number): Promise<Scanned> {
+    const through = Math.min(end, after + this.stream.lookupsAtOnce);
     const { filter } = this.options;
     const found = await this.stream.getAll(
       Array.from({ length: through - after }, (_, index) => ({ seq: after + index + 1 })),

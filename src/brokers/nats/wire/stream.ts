@@ -12,8 +12,10 @@ export const READER_DESCRIPTION = 'evt is reading';
 export const READER_PREFIX = 'evt-look-';
 /** The server deletes a read consumer after this much inactivity, which cleans up after a killed evt process. */
 const INACTIVE_THRESHOLD_NS = 30e9;
-/** The batch size for lookups, each of which may return a whole message. */
+/** The largest batch of lookups, each of which may return a whole message. */
 export const GETS_AT_ONCE = 32;
+/** A batch of lookups aims at `usual` bytes. It stays under `most`, as a server drops a client that is 64 MiB behind. */
+const LOOKUP_BYTES = { usual: 2 * 1024 * 1024, most: 32 * 1024 * 1024 };
 const DELETES_AT_ONCE = 200;
 /** To overwrite one message, a server may rewrite its whole block of up to 8 MB. */
 const OVERWRITES_AT_ONCE = 4;
@@ -42,6 +44,8 @@ export class Stream {
   created: string | undefined;
   private latestInfo: StreamInfo | undefined;
   private accountLimit: Promise<number> | undefined;
+  /** The size of the largest message in the latest batch of lookups that found any. */
+  private recentBytes = 0;
   private unsentInfo: Promise<StreamInfo> | undefined;
 
   /** `advice` is added to the error's hint when the stream does not exist. */
@@ -86,24 +90,47 @@ export class Stream {
     );
   }
 
+  /** Whether more than `count` subjects match the filter. The subjects themselves are not fetched. */
+  async hasMoreSubjects(filter: string, count: number): Promise<boolean> {
+    const { num_subjects: offset = 0 } = (await this.info()).state;
+    if (offset <= count) return false;
+    const request = { subjects_filter: filter, offset };
+    const { total = 0 } = await this.call<{ total?: number }>('read', `STREAM.INFO.${this.name}`, request);
+    return total > count;
+  }
+
+  /** How many messages to look up together, which is fewer if the stream's messages are, or may be, large. */
+  get lookupsAtOnce(): number {
+    const fitting = Math.min(LOOKUP_BYTES.usual / this.recentBytes, LOOKUP_BYTES.most / this.client.maxPayload);
+    return Math.max(1, Math.min(GETS_AT_ONCE, Math.floor(fitting)));
+  }
+
   async getAll(lookups: readonly Lookup[]): Promise<(Message | undefined)[]> {
     const found: (Message | undefined)[] = [];
-    for (let at = 0; at < lookups.length; at += GETS_AT_ONCE) {
-      const requests = lookups
-        .slice(at, at + GETS_AT_ONCE)
-        .map((lookup) => apiRequest(this.client, `STREAM.MSG.GET.${this.name}`, lookup));
-      for (const { error, message } of await this.client.request<Stored>(requests)) {
-        if (error && error.err_code !== CODES.noMessage) throw await this.problem('read', error);
-        found.push(message && messageOf(message));
-      }
-    }
+    while (found.length < lookups.length) found.push(...(await this.getBatch(lookups, found.length)));
     return found;
   }
 
   /** Works like `getAll`, but holds only one batch of messages in memory at a time. */
   async *getEach(lookups: readonly Lookup[]): AsyncGenerator<Message | undefined> {
-    for (let at = 0; at < lookups.length; at += GETS_AT_ONCE)
-      yield* await this.getAll(lookups.slice(at, at + GETS_AT_ONCE));
+    for (let at = 0; at < lookups.length; ) {
+      const found = await this.getBatch(lookups, at);
+      at += found.length;
+      yield* found;
+    }
+  }
+
+  private async getBatch(lookups: readonly Lookup[], start: number): Promise<(Message | undefined)[]> {
+    const requests = lookups
+      .slice(start, start + this.lookupsAtOnce)
+      .map((lookup) => apiRequest(this.client, `STREAM.MSG.GET.${this.name}`, lookup));
+    const found: (Message | undefined)[] = [];
+    for (const { error, message } of await this.client.request<Stored>(requests)) {
+      if (error && error.err_code !== CODES.noMessage) throw await this.problem('read', error);
+      found.push(message && messageOf(message));
+    }
+    this.recentBytes = Math.max(...found.map((message) => message?.size ?? 0)) || this.recentBytes;
+    return found;
   }
 
   async get(seq: number): Promise<Message | undefined> {

@@ -1,5 +1,5 @@
 import { Wakeup } from '../../../core/time/waiting.js';
-import { allKinds, type Kind } from '../log/scope.js';
+import { type Kind, kindOf } from '../log/kinds.js';
 import type { Store } from '../storage/store.js';
 
 /** How many unwanted events a cursor must skip before its new position is worth a write. */
@@ -78,13 +78,14 @@ export class IdleWorkers {
     );
     const concerned = [...this.waiting].filter(isDue);
     if (behind.length === 0) return concerned;
-    const kinds = allKinds(store);
-    const arrivals = store.rows<{ kind: number; last: number }>(
-      'SELECT kind, max(position) AS last FROM events NOT INDEXED WHERE position > ? GROUP BY kind',
-      behind.reduce((least, { checked }) => Math.min(least, checked), head),
-    );
+    const arrivals = store
+      .rows<{ kind: number; last: number }>(
+        'SELECT kind, max(position) AS last FROM events NOT INDEXED WHERE position > ? GROUP BY kind',
+        behind.reduce((least, { checked }) => Math.min(least, checked), head),
+      )
+      .map(({ kind, last }) => ({ kind: kindOf(store, kind), last }));
     for (const idleWorker of behind) {
-      if (arrivals.some(({ kind, last }) => last > idleWorker.checked && idleWorker.wants?.(kinds[kind - 1] as Kind)))
+      if (arrivals.some(({ kind, last }) => last > idleWorker.checked && idleWorker.wants?.(kind)))
         concerned.push(idleWorker);
       else idleWorker.checked = head;
     }

@@ -2,16 +2,27 @@ import type { LogScope, Start } from '../../../core/broker/log.js';
 import { CATEGORY } from '../storage/schema.js';
 import type { Store } from '../storage/store.js';
 import { headOf, resolveStart } from './positions.js';
-import type { Range } from './scan.js';
+import { type Range, rowsOf } from './scan.js';
 import { Scope } from './scope.js';
+
+/** A reader asks for every page, and the answer takes a read of all its kinds, so it is kept until the next prune. */
+const answers = new WeakMap<Scope, { version: string; position: number }>();
 
 /** Returns the last pruned position among the scope's types, or 0 if nothing in the range was pruned. */
 export function lastPruned(store: Store, scope: Scope, { after, through }: Range): number {
-  if (after >= through || store.value<number>('SELECT pruned_through FROM log') <= after) return 0;
-  return store.value(
-    'SELECT coalesce(max(pruned_through), 0) FROM kinds WHERE id IN (SELECT value FROM json_each(?))',
-    scope.kinds(store).json,
-  );
+  if (after >= through) return 0;
+  const log = store.row('SELECT pruned_through AS pruned, serial FROM log') as { pruned: number; serial: number };
+  if (log.pruned <= after) return 0;
+  const kinds = scope.kinds(store);
+  if (kinds.complete) return log.pruned;
+  const version = `${log.pruned} ${log.serial}`;
+  let answer = answers.get(scope);
+  if (answer?.version !== version) {
+    const query = `SELECT coalesce(max(pruned_through), 0) FROM ${rowsOf(kinds)} AND pruned_through > 0`;
+    answer = { version, position: store.value(query, { ...kinds.test.parameters, kinds: kinds.json }) };
+    answers.set(scope, answer);
+  }
+  return answer.position;
 }
 
 export function wasPruned(store: Store, scope: LogScope, start: Start): boolean {

@@ -1,5 +1,6 @@
 import type { Limit } from '../../../core/broker/limit.js';
 import {
+  MAX_TYPE_NAMES,
   type Meta,
   type Page,
   RATE_WINDOW_MS,
@@ -27,7 +28,8 @@ export function sqliteReader(store: Store): Reader {
     },
     head: () => store.read(() => String(headOf(store))),
     pruned: (scope, start) => store.read(() => (wasPruned(store, scope, start) ? 'yes' : 'no')),
-    typeNames: () => store.read(() => store.values('SELECT DISTINCT type FROM kinds')),
+    typeNames: () => store.read(() => typeNames(store)),
+    rate: () => store.read(() => rate(store)),
     types: () => store.read(() => types(store)),
   };
 }
@@ -48,39 +50,36 @@ async function* pages(
   while (!signal.aborted && after < through) {
     const { count: changeCount } = store.changeSignal;
     const isOver = until !== undefined && Date.now() > until;
-    const { page, caughtUp } = await store.read(() => {
+    const read = await store.read(() => {
       const head = headOf(store);
       const last = until === undefined ? head : positionBefore(store, until + 1);
-      if (isOver || last < head) through = Math.min(through, last);
+      const end = isOver || last < head ? Math.min(through, last) : through;
       const range = {
         after: typeof start === 'object' && 'time' in start ? Math.max(after, resolveStart(store, start)) : after,
-        through: Math.min(through, head),
+        through: Math.min(end, head),
       };
       const { positions, rest } = scanLog(store, scope, range, limit, backward);
-      const pruned = backward || (scope.stream ?? scope.category) !== undefined ? 0 : lastPruned(store, scope, range);
-      const notice =
-        wasAtPosition && pruned > Math.max(after, checkedThrough)
-          ? `Events between positions ${after} and ${pruned + 1} have been pruned`
-          : undefined;
-      checkedThrough = Math.max(checkedThrough, pruned);
-      if (backward) through = rest.through;
-      else after = rest.after;
-      const meta = query.meta ? metaAt(store, positions) : undefined;
       return {
-        page: {
+        head,
+        unread: backward ? { after, through: rest.through } : { after: rest.after, through: end },
+        pruned: backward || (scope.stream ?? scope.category) !== undefined ? 0 : lastPruned(store, scope, range),
+        events: {
           lines: linesAt(store, positions),
           count: positions.length,
-          last: String(after),
-          meta,
-          matched: true,
-          notice,
+          meta: query.meta ? metaAt(store, positions) : undefined,
         },
-        caughtUp: after >= head,
       };
     });
+    const notice =
+      wasAtPosition && read.pruned > Math.max(after, checkedThrough)
+        ? `Events between positions ${after} and ${read.pruned + 1} have been pruned`
+        : undefined;
+    checkedThrough = Math.max(checkedThrough, read.pruned);
+    ({ after, through } = read.unread);
+    const page = { ...read.events, last: String(after), matched: true, notice };
     wasAtPosition = true;
     if (page.count > 0 || page.notice) yield page;
-    if (caughtUp && after < through)
+    if (after >= read.head && after < through)
       await store.changeSignal.after(changeCount, signal, until === undefined ? undefined : until + 1 - Date.now());
     else await new Promise(setImmediate);
   }
@@ -97,6 +96,17 @@ function metaAt(store: Store, positions: number[]): Meta[] {
     receivedAt,
     streamVersion: version ?? undefined,
   }));
+}
+
+function typeNames(store: Store): string[] {
+  const names = `SELECT DISTINCT type FROM kinds LIMIT ${MAX_TYPE_NAMES + 1}`;
+  return store.value<number>(`SELECT count(*) FROM (${names})`) > MAX_TYPE_NAMES ? [] : store.values(names);
+}
+
+function rate(store: Store): number {
+  const after = positionBefore(store, Date.now() - RATE_WINDOW_MS);
+  const first = store.value<number | null>('SELECT min(position) FROM events WHERE position > ?', after);
+  return first === null ? 0 : (headOf(store) - first + 1) / (RATE_WINDOW_MS / 1000);
 }
 
 function types(store: Store): TypeSummary[] {

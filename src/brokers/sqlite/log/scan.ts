@@ -21,8 +21,17 @@ const IN_KINDS = 'kind IN (SELECT value FROM json_each(@kinds))';
 /** A table scan reads at most this many rows for each row requested, which keeps each query short. */
 const WALK_FACTOR = 32;
 
+const LISTED_KINDS = 'json_each(@kinds) AS wanted CROSS JOIN kinds WHERE kinds.id = wanted.value';
+
+/** Returns SQL for the set's rows of `kinds`, which follows FROM and ends in a WHERE clause. */
+export function rowsOf({ json, test }: KindSet): string {
+  return json === undefined ? `kinds WHERE ${test.sql}` : LISTED_KINDS;
+}
+
 function source({ stream, category }: Scope, kinds: KindSet, span: number): { from: string; walks?: boolean } {
-  const ofKind = kinds.complete ? '' : `AND +${IN_KINDS}`;
+  const isWanted =
+    kinds.json === undefined ? `(SELECT ${kinds.test.sql} FROM kinds WHERE kinds.id = kind)` : `+${IN_KINDS}`;
+  const ofKind = kinds.complete ? '' : `AND ${isWanted}`;
   const inCategory = category === undefined ? '' : `AND ${CATEGORY} = @category`;
   if (stream !== undefined)
     return {
@@ -34,7 +43,8 @@ function source({ stream, category }: Scope, kinds: KindSet, span: number): { fr
     };
   if (kinds.complete) return { from: `events NOT INDEXED WHERE ${IN_RANGE}` };
   // Picks the cheaper plan: the index costs one seek per kind, and a table scan reads every unwanted event too.
-  const walks = span <= kinds.size * 8 || kinds.share > (kinds.size > 64 ? 1 / WALK_FACTOR : 1 / 6);
+  const walks =
+    kinds.json === undefined || span <= kinds.size * 8 || kinds.share > (kinds.size > 64 ? 1 / WALK_FACTOR : 1 / 6);
   return {
     from: walks
       ? `events NOT INDEXED WHERE ${IN_RANGE} ${ofKind}`
@@ -62,6 +72,7 @@ export function scanLog(store: Store, scope: Scope, range: Range, limit: Limit, 
   for (let { count } = limit; ; ) {
     const found = query.get({
       ...window,
+      ...kinds.test.parameters,
       count,
       kinds: kinds.json,
       stream: scope.stream,
@@ -107,7 +118,13 @@ const MAX_COUNTED = 100_000;
 export function countLog(store: Store, scope: Scope, range: Range): { count: number; exact: boolean } {
   if (range.after >= range.through) return { count: 0, exact: true };
   const kinds = scope.kinds(store);
-  const parameters = { ...range, kinds: kinds.json, stream: scope.stream, category: scope.category };
+  const parameters = {
+    ...range,
+    ...kinds.test.parameters,
+    kinds: kinds.json,
+    stream: scope.stream,
+    category: scope.category,
+  };
   if (scope.stream !== undefined || scope.category !== undefined) {
     const count = store.value<number>(
       `SELECT count(*) FROM (SELECT 1 FROM ${source(scope, kinds, 0).from} LIMIT ${MAX_COUNTED})`,
@@ -125,7 +142,7 @@ export function countLog(store: Store, scope: Scope, range: Range): { count: num
        (SELECT count(*) ${ofKind}),
        iif(last_position <= @through, appended, (SELECT ordinal ${ofKind} ORDER BY position DESC LIMIT 1))
          - (SELECT ordinal ${ofKind} ORDER BY position LIMIT 1) + 1))
-     FROM json_each(@kinds) AS wanted CROSS JOIN kinds ON kinds.id = wanted.value WHERE last_position > @after`,
+     FROM ${bySubtraction ? LISTED_KINDS : rowsOf(kinds)} AND last_position > @after`,
     bySubtraction ? { ...parameters, kinds: kinds.others } : parameters,
   );
   return {

@@ -1,44 +1,31 @@
 import type { Selection } from '../../../core/filters/selection.js';
-import { compilePatterns, prefixesOf, type TypeMatcher } from '../../../core/patterns/match.js';
+import { compilePatterns, matchesEverything, prefixesOf, type TypeMatcher } from '../../../core/patterns/match.js';
 import type { Store } from '../storage/store.js';
+import { countKinds, type Kind, KindList, type KindTest, useTypeTest } from './kinds.js';
+import { headOf } from './positions.js';
 
-/** One combination of event type, priority level and target. The log is indexed by kind. */
-export interface Kind {
-  id: number;
-  type: string;
-  level: number;
-  /** The name of the one subscription that the kind's events are addressed to, or an empty string. */
-  target: string;
-  /** The kind's event count when this process first read it. The count goes stale, so it only guides query plans. */
-  appended: number;
-  /** The sum of `appended` over this kind and all earlier kinds. */
-  appendedSoFar: number;
-}
-
+const EVERY_KIND = 'true';
 const WORTH_THE_INDEX = 500;
+/** "/" sorts right after ".", so each range covers a prefix and every type below it. */
+const KINDS_BY_PREFIX = `json_each(@prefixes) AS prefix CROSS JOIN kinds INDEXED BY sqlite_autoindex_kinds_1
+  ON kinds.type >= prefix.value AND kinds.type < prefix.value || '/'`;
 
-const newKindList = (): Kind[] => [];
-
-/** Returns every kind, in order of id from 1. Kinds are permanent, so a process reads each from the store once. */
-export function allKinds(store: Store): readonly Kind[] {
-  const kinds = store.cached(newKindList);
-  for (const kind of store.rows<Kind>(
-    'SELECT id, type, level, target, appended, 0 AS appendedSoFar FROM kinds WHERE id > ? ORDER BY id',
-    kinds.length,
-  ))
-    kinds.push(Object.assign(kind, { appendedSoFar: kind.appended + (kinds.at(-1)?.appendedSoFar ?? 0) }));
-  return kinds;
+/** Limits a scope to some priority levels, and leaves out the events that are addressed to other subscriptions. */
+interface Recipient {
+  name: string;
+  levels: readonly number[];
 }
 
 export interface KindSet {
-  /** The ids of the set's kinds, as a JSON array. */
-  json: string;
+  /** The ids of the set's kinds as a JSON array, or undefined if there are too many, and `test` must be used. */
+  json: string | undefined;
+  test: KindTest;
   size: number;
-  /** A JSON array of the ids outside the set, present only when the set holds most kinds. */
+  /** A JSON array of the ids outside the set, present only when they are few. */
   others?: string | undefined;
   /** Whether the set holds every kind in the store. */
   complete: boolean;
-  /** The approximate fraction of the log's events that the set covers, from 0 to 1. */
+  /** The approximate fraction of the log's events that the listed kinds cover. */
   share: number;
 }
 
@@ -47,56 +34,63 @@ export class Scope {
   readonly stream: string | undefined;
   readonly category: string | undefined;
   private readonly matchesType: TypeMatcher;
-  private readonly patterns: string[];
-  private readonly ids: number[] = [];
+  private readonly prefixes: string[];
+  private readonly test: KindTest;
+  private readonly inside = new KindList();
+  private readonly outside = new KindList();
   private examined = 0;
+  /** The event count of all kinds, each as it was when this scope first saw the kind. */
   private appended = 0;
-  private set: KindSet = { json: '[]', size: 0, complete: true, share: 0 };
+  private set: KindSet | undefined;
 
   constructor(
     { patterns, stream, category }: Selection,
-    private readonly admits: (kind: Kind) => boolean = () => true,
+    private readonly recipient?: Recipient,
   ) {
     this.matchesType = compilePatterns(patterns);
-    this.patterns = patterns;
+    this.prefixes = prefixesOf(patterns);
     this.stream = stream;
     this.category = category;
+    const conditions = [
+      ...(recipient ? [`level IN (${recipient.levels})`, `target IN ('', @recipient)`] : []),
+      ...(matchesEverything(patterns) ? [] : ['is_wanted_type(kinds.type)']),
+    ];
+    this.test = {
+      sql: conditions.join(' AND ') || EVERY_KIND,
+      parameters: { recipient: recipient?.name, prefixes: JSON.stringify(this.prefixes) },
+    };
   }
 
-  includes(kind: Kind): boolean {
-    return this.matchesType(kind.type) && this.admits(kind);
+  includes({ type, level, target }: Kind): boolean {
+    const { recipient } = this;
+    const isAddressed =
+      !recipient || (recipient.levels.includes(level) && (target === '' || target === recipient.name));
+    return isAddressed && this.matchesType(type);
   }
 
+  /** Returns the scope's kinds. The set's `test` is valid only until this is called on another scope. */
   kinds(store: Store): KindSet {
-    const kinds = allKinds(store);
-    if (this.examined === kinds.length) return this.set;
-    for (const kind of this.candidates(store, kinds)) {
-      if (!this.includes(kind)) continue;
-      this.ids.push(kind.id);
-      this.appended += kind.appended;
-    }
-    this.examined = kinds.length;
-    const size = this.ids.length;
+    const { inside, outside, test } = this;
+    const count = countKinds(store);
+    if (test.sql === EVERY_KIND) return { json: undefined, test, size: count, others: '[]', complete: true, share: 1 };
+    useTypeTest(store, this.matchesType);
+    if (this.set && this.examined === count) return this.set;
+    this.appended += this.set
+      ? store.value<number>('SELECT total(appended) FROM kinds WHERE id > ?', this.examined)
+      : headOf(store);
+    this.examined = count;
+    const byPrefix = count - inside.examined > WORTH_THE_INDEX && !this.prefixes.includes('');
+    inside.update(store, byPrefix ? KINDS_BY_PREFIX : 'kinds', test, count);
+    const isLarge = inside.json === undefined || inside.size > count / 2;
+    if (isLarge) outside.update(store, 'kinds', { ...test, sql: `NOT (${test.sql})` }, count);
     this.set = {
-      json: JSON.stringify(this.ids),
-      size,
-      others:
-        size > kinds.length / 2
-          ? JSON.stringify(kinds.filter((kind) => !this.includes(kind)).map(({ id }) => id))
-          : undefined,
-      complete: size === kinds.length,
-      share: this.appended / (kinds.at(-1) as Kind).appendedSoFar,
+      json: inside.json,
+      test,
+      size: inside.size,
+      others: isLarge ? outside.json : undefined,
+      complete: isLarge && outside.size === 0,
+      share: inside.appended / this.appended,
     };
     return this.set;
-  }
-
-  /** Returns the kinds that this scope has yet to test. A long list is first narrowed by the patterns' prefixes. */
-  private candidates(store: Store, kinds: readonly Kind[]): readonly Kind[] {
-    const prefixes = kinds.length - this.examined > WORTH_THE_INDEX ? prefixesOf(this.patterns) : [''];
-    if (prefixes.includes('')) return kinds.slice(this.examined);
-    // "/" sorts right after ".", so this range covers the prefix and every type below it.
-    const query = `SELECT id FROM kinds WHERE type >= @prefix AND type < @prefix || '/' AND +id > @examined`;
-    const ids = prefixes.flatMap((prefix) => store.values<number>(query, { prefix, examined: this.examined }));
-    return [...new Set(ids)].map((id) => kinds[id - 1] as Kind);
   }
 }

@@ -1,12 +1,14 @@
 import type { PruneResult, PruneScope } from '../../../core/broker/maintenance.js';
 import { categoryOf } from '../../../core/events/cloud-event.js';
 import { eventsOf, type StoredEvent } from '../../../core/events/stored-event.js';
+import { type Selection, selectionKey } from '../../../core/filters/selection.js';
 import { leasedItems } from '../delivery/leases.js';
 import { RESOLVED } from '../letters/states.js';
 import { forgetId } from '../log/ids.js';
+import { type Kind, kindOf } from '../log/kinds.js';
 import { parsePosition, positionBefore } from '../log/positions.js';
 import { aggregateAt, linesAt, type Range, scanLog } from '../log/scan.js';
-import { allKinds, type Kind, Scope } from '../log/scope.js';
+import { Scope } from '../log/scope.js';
 import type { Store } from '../storage/store.js';
 import { loadSubscriptions, unreadRanges } from '../subscriptions/subscription.js';
 
@@ -37,18 +39,19 @@ function removable(store: Store, positions: number[], { before, streams }: Prune
   const subscriptions = loadSubscriptions(store);
   const held = heldIn(store, range, before, store.values<string>('SELECT name FROM subscriptions'));
   const ahead = subscriptions.flatMap((loaded) => unreadRanges(loaded, range.through));
-  const kinds = allKinds(store);
   let events: StoredEvent[] | undefined;
   const eventAt = (index: number) => {
     events ??= eventsOf(linesAt(store, positions));
     return events[index] as StoredEvent;
   };
+  const kinds = new Map<number, Kind>();
+  const kindWith = (id: number) => kinds.get(id) ?? (kinds.set(id, kindOf(store, id)).get(id) as Kind);
   const isPending = ([position, kind, stream]: Row, index: number) =>
     ahead.some(
       ({ after, through, scope, content }) =>
         position > after &&
         position <= through &&
-        scope.includes(kinds[kind - 1] as Kind) &&
+        scope.includes(kindWith(kind)) &&
         (scope.stream === undefined || scope.stream === stream) &&
         (scope.category === undefined || scope.category === categoryOf(stream ?? '')) &&
         (!content || content(eventAt(index))),
@@ -78,17 +81,30 @@ function remove(store: Store, rows: Row[]): void {
      WHERE kinds.id = gone.kind`,
     list,
   );
-  store.run('UPDATE log SET pruned_through = max(pruned_through, ?)', positions.at(-1));
+  // The new serial number tells readers that what they know of pruned events is out of date.
+  store.run('UPDATE log SET serial = serial + 1, pruned_through = max(pruned_through, ?)', positions.at(-1));
   // A removable event can have only resolved dead letters, so those are deleted with it.
   store.run(`DELETE FROM letter_details WHERE id IN (SELECT id FROM letters WHERE ${IN_POSITIONS})`, list);
   for (const table of ['letters', 'events']) store.run(`DELETE FROM ${table} WHERE ${IN_POSITIONS}`, list);
+}
+
+const newScopeCache = () => new Map<string, Scope>();
+
+/** Returns the same scope for each call of one prune, because a new scope has to test every kind. */
+function scopeOf(store: Store, selection: Selection): Scope {
+  const latest = store.cached(newScopeCache);
+  const key = selectionKey(selection);
+  const scope = latest.get(key) ?? new Scope(selection);
+  latest.clear();
+  latest.set(key, scope);
+  return scope;
 }
 
 /** Deletes old events. The check and the deletion share a transaction, so an event cannot become needed in between. */
 export async function prune(store: Store, scope: PruneScope, signal: AbortSignal): Promise<PruneResult> {
   const { dryRun } = scope;
   const { patterns, streams } = scope;
-  const scanned = new Scope({ patterns, stream: streams.length === 1 ? streams[0] : undefined });
+  const scanned = scopeOf(store, { patterns, stream: streams.length === 1 ? streams[0] : undefined });
   let range: Range = await store.read(() => ({
     after: scope.after === undefined ? 0 : parsePosition(store, scope.after),
     through: Math.min(

@@ -50,10 +50,7 @@ export class Subscription {
     const key = `${epoch} ${levels}`;
     let compiled = this.compiled.get(key);
     if (!compiled) {
-      const scope = new Scope(
-        selection,
-        ({ level, target }) => levels.includes(level) && (target === '' || target === this.name),
-      );
+      const scope = new Scope(selection, { name: this.name, levels });
       compiled = { scope, content: compileContent(selection) };
       this.compiled.set(key, compiled);
     }

@@ -1,4 +1,5 @@
 import type { FoundEvent, IndexedAttribute } from '../../../../core/broker/tracking.js';
+import type { FoundEvents } from '../../../../core/reading/found-events.js';
 import { isVersionMarker, metaOf, storedEvent } from '../event-format.js';
 import type { Store } from '../layout.js';
 import {
@@ -35,20 +36,20 @@ export class IdSearch {
 
   constructor(private readonly store: Store) {}
 
-  async find(attribute: IndexedAttribute, values: string[], count: number): Promise<FoundEvent[]> {
+  async find(attribute: IndexedAttribute, values: string[], found: FoundEvents): Promise<FoundEvent[]> {
     const wanted = new Set<string | undefined>(values);
     const hashes = new Set(values.filter(Boolean).map(hashOf));
     const byBucket = new Map<number, number[]>();
     for (const hash of hashes) byBucket.set(bucketOf(hash), [...(byBucket.get(bucketOf(hash)) ?? []), hash]);
-    const found: FoundEvent[] = [];
     for await (const seqs of this.candidates({ attribute, hashes, byBucket, extent: await extentOf(this.store) })) {
       for await (const message of this.store.log.getEach(seqs.map((seq) => ({ seq })))) {
         const event = message && storedEvent(message);
         if (!event || !wanted.has(event.text(attribute)) || isVersionMarker(message)) continue;
-        if (found.push({ json: event.json, ...metaOf(message) }) >= count) return found;
+        found.add(event, metaOf(message));
+        if (found.isFull) return found.events;
       }
     }
-    return found;
+    return found.events;
   }
 
   /** Yields the sequence numbers of possible matches in log order, one span at a time. */

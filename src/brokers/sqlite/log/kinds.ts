@@ -1,0 +1,70 @@
+import type { TypeMatcher } from '../../../core/patterns/match.js';
+import type { Store } from '../storage/store.js';
+
+/** One combination of event type, priority level and target. The log is indexed by kind. Kinds are permanent. */
+export interface Kind {
+  type: string;
+  level: number;
+  /** The name of the one subscription that the kind's events are addressed to, or an empty string. */
+  target: string;
+}
+
+/** An SQL condition on a row of `kinds`, with the parameters that it needs. */
+export interface KindTest {
+  sql: string;
+  parameters: Record<string, unknown>;
+}
+
+/** The most kinds that are held in a list. A larger set is tested row by row, so memory does not grow with it. */
+const MAX_LISTED = 10_000;
+
+export function kindOf(store: Store, id: number): Kind {
+  return store.row('SELECT type, level, target FROM kinds WHERE id = ?', id) as Kind;
+}
+
+export function countKinds(store: Store): number {
+  return store.value('SELECT coalesce(max(id), 0) FROM kinds');
+}
+
+function defineTypeTest(store: Store): { matches: TypeMatcher } {
+  const current: { matches: TypeMatcher } = { matches: () => false };
+  store.db.function('is_wanted_type', { directOnly: true }, (type: string) => Number(current.matches(type)));
+  return current;
+}
+
+const typeTests = new WeakMap<Store['db'], { matches: TypeMatcher }>();
+
+/** Makes the SQL function `is_wanted_type` answer with `matches`, until the next call. */
+export function useTypeTest(store: Store, matches: TypeMatcher): void {
+  const current = typeTests.get(store.db) ?? defineTypeTest(store);
+  typeTests.set(store.db, current);
+  current.matches = matches;
+}
+
+/** The ids of the kinds that pass a test, for as long as there are few enough to list. */
+export class KindList {
+  /** The ids as a JSON array, or undefined once there are too many. */
+  json: string | undefined = '[]';
+  /** The number of kinds, which stops growing once there are too many to list. */
+  size = 0;
+  /** The kinds' event count when each was first read. It goes stale, so it only guides query plans. */
+  appended = 0;
+  /** The id of the last kind that has been tested. */
+  examined = 0;
+
+  /** Tests the kinds that are new, up to the id `last`. `from` is the table or join that holds the candidates. */
+  update(store: Store, from: string, { sql, parameters }: KindTest, last: number): void {
+    if (this.json === undefined || this.examined === last) return;
+    const added = store.row(
+      `SELECT count(*) AS size, total(appended) AS appended, group_concat(id) AS ids
+       FROM (SELECT DISTINCT kinds.id, appended FROM ${from} WHERE kinds.id > @examined AND (${sql}) LIMIT ${MAX_LISTED + 1})`,
+      { ...parameters, examined: this.examined },
+    ) as { size: number; appended: number; ids: string };
+    this.examined = last;
+    if (added.size === 0) return;
+    const earlier = this.size === 0 ? '[' : `${this.json.slice(0, -1)},`;
+    this.size += added.size;
+    this.appended += added.appended;
+    this.json = this.size > MAX_LISTED ? undefined : `${earlier}${added.ids}]`;
+  }
+}

@@ -1,0 +1,42 @@
+import type { Meta } from '../broker/log.js';
+import type { FoundEvent } from '../broker/tracking.js';
+import { isErased } from '../events/erased.js';
+import type { StoredEvent } from '../events/stored-event.js';
+
+/** A search, and a whole trace, ends once it holds more text than this. */
+export const MAX_FOUND_BYTES = 64 * 1024 * 1024;
+const LARGEST_KEPT_WHOLE = 4096;
+const LONGEST_SUBJECT = 1000;
+
+function outlineOf(event: StoredEvent): string {
+  return JSON.stringify({
+    id: event.id,
+    type: event.type,
+    subject: event.text('subject')?.slice(0, LONGEST_SUBJECT),
+    causationid: event.text('causationid'),
+    correlationid: event.text('correlationid'),
+  });
+}
+
+/** Collects the results of `Tracking.find` or, with `outlines`, of `Tracking.findOutlines`. */
+export class FoundEvents {
+  readonly events: FoundEvent[] = [];
+  private bytes = 0;
+
+  constructor(
+    private readonly count: number,
+    private readonly outlines: boolean,
+  ) {}
+
+  get isFull(): boolean {
+    return this.events.length >= this.count || this.bytes > MAX_FOUND_BYTES;
+  }
+
+  add(event: StoredEvent, meta: Meta): void {
+    const size = event.end - event.start;
+    const isOutlined = this.outlines && size > LARGEST_KEPT_WHOLE && !isErased(event);
+    const found = isOutlined ? { json: outlineOf(event), wholeBytes: size } : { json: event.json };
+    this.events.push({ ...found, ...meta });
+    this.bytes += found.json.length;
+  }
+}
