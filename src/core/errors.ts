@@ -51,6 +51,17 @@ export function isKind(error: unknown, kind: ErrorKind): error is EvtError {
   return error instanceof EvtError && error.kind === kind;
 }
 
+/** Whether trying again could succeed. A damaged store is unreachable too, but it stays so. */
+export function isTransient(error: unknown): boolean {
+  return (
+    error instanceof EvtError && ['unreachable', 'timeout', 'failed'].includes(error.kind) && !error.facts?.damaged
+  );
+}
+
+export function messageWithHint(error: unknown): string {
+  return error instanceof EvtError && error.hint ? `${error.message}. ${error.hint}` : messageOf(error);
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

@@ -3,7 +3,7 @@ import { activePause, type Definition, type SubscriptionState } from '../core/br
 import type { Handler } from '../core/delivery/attempt.js';
 import { causes } from '../core/delivery/lineage.js';
 import { Worker, type WorkerOptions } from '../core/delivery/worker.js';
-import { messageOf } from '../core/errors.js';
+import { messageOf, messageWithHint } from '../core/errors.js';
 import { selectionKey, selectionOf } from '../core/filters/selection.js';
 import { pauseSubscription, resumeSubscription } from '../core/subscriptions/change.js';
 import { type Declaration, declareSubscription, definitionOf } from '../core/subscriptions/define.js';
@@ -78,7 +78,7 @@ export class LiveSubscription implements Subscription {
     // Nothing here catches `ready`, so a failed start that the caller ignores surfaces as an unhandled rejection.
     this.ready = this.started.catch((error: unknown) => (session.signal.aborted ? undefined : Promise.reject(error)));
     this.ended = life
-      .catch((error: unknown) => this.live && session.log(`${this.name} has stopped: ${messageOf(error)}`))
+      .catch((error: unknown) => this.live && session.log(`${this.name} has stopped: ${messageWithHint(error)}`))
       .then(() => {
         this.stopped = true;
         this.releaseName?.();

@@ -62,7 +62,13 @@ async function run(context: Context, name: string, flags: RunFlags): Promise<voi
     throw invalid(`${name} is a projector: its documents would miss the events handled here`, 'Run its own program.');
   }
   const { signal, forced } = context.interrupts;
-  const worker = await Worker.start(broker, { name, handler, concurrency: flags.concurrency, ...reporting(io) });
+  const worker = await Worker.start(broker, {
+    name,
+    handler,
+    concurrency: flags.concurrency,
+    stopsIfUnwritable: flags.drain,
+    ...reporting(io),
+  });
   io.printNote(`Running ${name} (${patterns.join(' ')}) on ${await context.targetLabel()}`, 'dim');
   const stop = (now: boolean) => void worker.stop({ now }).catch(() => undefined);
   signal.addEventListener('abort', () => {
@@ -75,8 +81,9 @@ async function run(context: Context, name: string, flags: RunFlags): Promise<voi
   const ended = new AbortController();
   const isDrained = async () => {
     io.progress(() => `${formatCount(worker.counts.done)} succeeded, ${formatCount(worker.counts.dead)} dead`);
-    // The worker reports broker failures itself, so this poll ignores them.
-    const info = worker.idle ? await findSubscription(broker, name).catch(() => undefined) : undefined;
+    const info = worker.idle
+      ? await findSubscription(broker, name).catch((error: unknown) => void worker.reportOrStop(error))
+      : undefined;
     return info?.pending === 0 || undefined;
   };
   const round = new Wakeup();

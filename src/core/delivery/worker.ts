@@ -10,7 +10,7 @@ import {
 import type { Position } from '../broker/log.js';
 import { assertWritable } from '../broker/read-only.js';
 import type { SubscriptionState } from '../broker/subscriptions.js';
-import { EvtError, isKind, quoted } from '../errors.js';
+import { EvtError, isTransient, quoted } from '../errors.js';
 import { isErased } from '../events/erased.js';
 import { eventsOf } from '../events/stored-event.js';
 import type { EventTest } from '../filters/filter.js';
@@ -58,6 +58,8 @@ export interface WorkerOptions {
   onProblem?: ((error: unknown) => void) | undefined;
   /** Called when the subscription's filter names a field that its events spell differently. */
   onNotice?: ((notice: string) => void) | undefined;
+  /** Whether a full or read-only disk stops the worker, which otherwise waits until it can write again. */
+  stopsIfUnwritable?: boolean | undefined;
 }
 
 /**
@@ -127,7 +129,7 @@ export class Worker {
       delivery: this.delivery,
       subscriberId: current.definition.subscriberId,
       stopping: this.stopping.signal,
-      onProblem: (error) => this.report(error),
+      onProblem: (error) => this.reportOrStop(error),
       onStored: (outcomes) => {
         for (const { kind } of outcomes)
           if (kind === 'done' || kind === 'retry' || kind === 'dead') this.counts[kind]++;
@@ -176,6 +178,14 @@ export class Worker {
     return this.ended;
   }
 
+  /** Reports an error that is worth retrying. Any other error stops the worker, and `ended` rejects with it. */
+  reportOrStop(error: unknown): void {
+    const givesUp = this.options.stopsIfUnwritable && error instanceof EvtError && error.facts?.unwritable;
+    if (isTransient(error) && !givesUp) return void this.report(error);
+    this.fatal ??= error;
+    this.stop().catch(() => undefined);
+  }
+
   private interrupt(): void {
     this.claiming.abort();
     this.runner.releaseQueued();
@@ -197,7 +207,7 @@ export class Worker {
     leave(this.runner);
     this.leaving.abort();
     await heartbeats;
-    await this.delivery.leave(this.identity).catch((error: unknown) => this.report(error));
+    await this.delivery.leave(this.identity).catch((error: unknown) => this.fatal ?? this.report(error));
     if (this.fatal) throw this.fatal;
   }
 
@@ -207,11 +217,7 @@ export class Worker {
       try {
         await step();
       } catch (error) {
-        if (isKind(error, 'unreachable') || isKind(error, 'timeout') || isKind(error, 'failed')) this.report(error);
-        else {
-          this.fatal ??= error;
-          this.stop().catch(() => undefined);
-        }
+        this.reportOrStop(error);
         await sleep(RETRY_MS, signal);
       }
     }

@@ -3,12 +3,15 @@ import type { ApiError, ApiResponse, NatsClient } from './client.js';
 import { NO_BODY, type Outgoing } from './message.js';
 
 export const CODES = {
+  accountFull: 10_002,
   noConsumer: 10_014,
+  serverFull: 10_023,
   noMessage: 10_037,
   noSequence: 10_043,
   deleteFailed: 10_057,
   noStream: 10_059,
   wrongLastSequence: 10_071,
+  storeFailed: 10_077,
   /** The form of `wrongLastSequence` that a cluster sends while another write to the subject is in progress. */
   writeUnderWay: 10_164,
 } as const;
@@ -33,8 +36,16 @@ export async function callApi<Fields>(
   )[0] as ApiResponse<Fields>;
 }
 
-export function refusal(action: string, { description, err_code }: ApiError): EvtError {
-  return new EvtError('failed', `Cannot ${action}: JetStream says "${description}"`, { facts: { code: err_code } });
+export function refusal(action: string, { description, err_code }: ApiError, facts?: object): EvtError {
+  return new EvtError('failed', `Cannot ${action}: JetStream says "${description}"`, {
+    facts: { code: err_code, ...facts },
+  });
+}
+
+/** Whether a refused write means that the storage is full or read-only. */
+export function isUnwritable({ err_code, description }: ApiError): boolean {
+  if (err_code === CODES.storeFailed) return /maximum (bytes|messages)|no space|read-only/.test(description);
+  return err_code === CODES.accountFull || err_code === CODES.serverFull;
 }
 
 export async function listAll<Fields, Item>(

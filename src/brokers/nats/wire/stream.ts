@@ -3,7 +3,7 @@ import type { AppendResult } from '../../../core/broker/log.js';
 import { EvtError, isKind, quoted } from '../../../core/errors.js';
 import { newId } from '../../../core/events/prepare.js';
 import { shortList } from '../../../core/short-list.js';
-import { apiRequest, CODES, callApi, listAll, refusal, streamNames } from './api.js';
+import { apiRequest, CODES, callApi, isUnwritable, listAll, refusal, streamNames } from './api.js';
 import type { ApiError, ApiResponse, NatsClient } from './client.js';
 import { Message, NO_BODY, type Outgoing } from './message.js';
 
@@ -163,6 +163,7 @@ export class Stream {
   async publish(messages: readonly Outgoing[]): Promise<Ack[]> {
     const acks = await this.tryPublish(messages);
     const refused = acks.find((ack) => ack.error && !isConflict(ack))?.error;
+    if (refused && isUnwritable(refused)) throw refusal(`write to stream ${this.name}`, refused, { unwritable: true });
     if (refused) throw await this.problem('write to', refused);
     return acks;
   }

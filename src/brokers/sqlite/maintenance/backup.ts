@@ -1,6 +1,7 @@
-import { closeSync, fsyncSync, lstatSync, openSync, renameSync, rmSync, statSync } from 'node:fs';
+import { closeSync, fsyncSync, lstatSync, openSync, renameSync, rmSync, statSync, truncateSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { EvtError, fileProblem, invalid } from '../../../core/errors.js';
+import { isDamage } from '../storage/errors.js';
 import type { Store } from '../storage/store.js';
 
 function flush(path: string): void {
@@ -25,11 +26,16 @@ export async function backup(store: Store, to: string): Promise<{ bytes: number 
     throw error instanceof EvtError ? error : invalid(`Cannot write ${to}: ${fileProblem(error)}`);
   }
   try {
-    store.db.prepare('VACUUM INTO ?').run(partial);
+    await store.readWithoutTransaction(() => {
+      truncateSync(partial);
+      store.db.prepare('VACUUM INTO ?').run(partial);
+    });
     flush(partial);
     renameSync(partial, path);
-  } catch (cause) {
+  } catch (error) {
     rmSync(partial, { force: true });
+    const cause = error instanceof EvtError ? error.cause : error;
+    if (cause === undefined || isDamage(cause)) throw error;
     throw new EvtError('failed', `Cannot write ${to}: ${fileProblem(cause)}`, { cause });
   }
   flush(dirname(path));

@@ -6,6 +6,17 @@ import { APPLICATION_ID, MIGRATIONS } from './schema.js';
 
 export const IN_MEMORY = ':memory:';
 
+/** The driver reads SQLITE_USE_URI once, with its first connection. evt needs URIs to read an unwritable store. */
+export function newConnection(name: string, options: Database.Options = {}): Database.Database {
+  const isChosen = process.env.SQLITE_USE_URI !== undefined;
+  if (!isChosen) process.env.SQLITE_USE_URI = '1';
+  try {
+    return new Database(name, { timeout: 0, ...options });
+  } finally {
+    if (!isChosen) delete process.env.SQLITE_USE_URI;
+  }
+}
+
 /** Creates the store's file so that only its owner can access it. SQLite gives the write-ahead log the same mode. */
 function createPrivately(path: string): void {
   if (existsSync(path)) return;
@@ -19,7 +30,7 @@ function createPrivately(path: string): void {
 }
 
 /** Returns the file's schema version. Throws if the file is another program's, or a newer evt wrote it. */
-function versionOf(db: Database.Database, path: string): number {
+export function versionOf(db: Database.Database, path: string): number {
   const [owner, version, objects] = db
     .prepare(
       'SELECT application_id, user_version, schema_version FROM pragma_application_id, pragma_user_version, pragma_schema_version',
@@ -42,7 +53,7 @@ function versionOf(db: Database.Database, path: string): number {
 /** Opens the file and migrates its schema. Never waits for a lock, so the caller must retry after a busy error. */
 export function openDatabase(path: string): Database.Database {
   if (path !== IN_MEMORY) createPrivately(path);
-  const db = new Database(path, { timeout: 0 });
+  const db = newConnection(path);
   try {
     const version = versionOf(db, path);
     if (version === 0) db.exec('PRAGMA page_size = 16384');

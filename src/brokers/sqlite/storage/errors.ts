@@ -1,6 +1,7 @@
 import { EvtError, fileProblem } from '../../../core/errors.js';
 
-const DAMAGED = 'Restore it from a backup, or move it away to start afresh.';
+const DAMAGED =
+  'Stop what uses it, and move it away with its -wal and -shm files. Then put a backup in its place, or start afresh.';
 const ELSEWHERE = 'Check its permissions, or choose another place with EVT_HOME or --url sqlite:PATH.';
 
 const PROBLEMS: [code: string, problem: string, hint: string][] = [
@@ -22,8 +23,17 @@ export function isBusy(error: unknown): boolean {
   return /^SQLITE_(BUSY|PROTOCOL)/.test(codeOf(error));
 }
 
+export function isWriteRefused(error: unknown): boolean {
+  return /^SQLITE_(FULL|IOERR|READONLY|CANTOPEN|PERM)/.test(codeOf(error));
+}
+
+export function isDamage(error: unknown): boolean {
+  return /^SQLITE_(CORRUPT|NOTADB)/.test(codeOf(error));
+}
+
 export function unusable(path: string, problem: string, hint: string, cause?: unknown): EvtError {
-  return new EvtError('unreachable', `Cannot use the store ${path}: ${problem}`, { hint, cause });
+  const facts = isDamage(cause) ? { damaged: true } : isWriteRefused(cause) ? { unwritable: true } : undefined;
+  return new EvtError('unreachable', `Cannot use the store ${path}: ${problem}`, { hint, cause, facts });
 }
 
 export function translate(error: unknown, path: string): unknown {

@@ -7,6 +7,9 @@ export const GENERATION_BITS = 15;
 /** SQL for a row's stream category. A query must use this exact expression for SQLite to use the index. */
 export const CATEGORY = `substr(stream, 1, instr(stream || '-', '-') - 1)`;
 
+/** The oldest version that evt's reading queries work on, for a store that cannot be written and so not migrated. */
+export const OLDEST_READABLE = 2;
+
 /** Step n takes a store from version n to n + 1. A released step never changes. */
 export const MIGRATIONS = [
   `

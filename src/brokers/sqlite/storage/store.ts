@@ -2,8 +2,9 @@ import type Database from 'better-sqlite3';
 import { EvtError } from '../../../core/errors.js';
 import { sleep } from '../../../core/time/waiting.js';
 import { ChangeSignal } from './change-signal.js';
-import { IN_MEMORY, openDatabase } from './database.js';
+import { IN_MEMORY } from './database.js';
 import { isBusy, translate } from './errors.js';
+import { type Connection, connect, stampOf } from './unwritable.js';
 
 /** How long another process may hold the lock, with no commit or change signal, before evt stops waiting. */
 const STUCK_MS = 10_000;
@@ -51,14 +52,18 @@ export class Store {
   private closed = false;
 
   static async open(path: string): Promise<Store> {
-    return new Store(await retryWhileBusy(path, () => openDatabase(path)), path);
+    return new Store(await retryWhileBusy(path, () => connect(path)), path);
   }
 
   private constructor(
-    readonly db: Database.Database,
+    private connection: Connection,
     readonly path: string,
   ) {
     this.changeSignal = new ChangeSignal(path === IN_MEMORY ? undefined : `${path}-bell`, () => this.dataVersion());
+  }
+
+  get db(): Database.Database {
+    return this.connection.db;
   }
 
   /** Returns a cached prepared statement. Callers with the same SQL share it, including its `pluck` or `raw` mode. */
@@ -108,16 +113,30 @@ export class Store {
     return this.caches.get(make) as Cache;
   }
 
-  /** Runs `query` in a read transaction, so that all its statements see the same data. */
+  /** Runs `query` in a read transaction, so that all its statements see the same data. It may be called twice. */
   read<T>(query: () => T): Promise<T> {
-    return retryWhileBusy(this.path, () => {
-      this.assertOpen();
+    return this.readWithoutTransaction(() => {
       this.run('BEGIN');
       try {
         return query();
       } finally {
         if (this.db.inTransaction) this.run('ROLLBACK');
       }
+    });
+  }
+
+  /** Runs `query`, and runs it again if the connection takes no locks and another process wrote in the meantime. */
+  readWithoutTransaction<T>(query: () => T): Promise<T> {
+    return retryWhileBusy(this.path, () => {
+      this.assertOpen();
+      if (this.isOutdated()) this.reconnect();
+      try {
+        const result = query();
+        if (!this.isOutdated()) return result;
+      } catch (error) {
+        if (!this.isOutdated()) throw error;
+      }
+      throw Object.assign(new Error('The store changed while it was read'), { code: 'SQLITE_BUSY' });
     });
   }
 
@@ -142,9 +161,22 @@ export class Store {
     if (this.closed) throw new EvtError('invalid', 'The connection is closed');
   }
 
+  private isOutdated(): boolean {
+    const { db, unwritable } = this.connection;
+    return !db.open || (unwritable?.stamp !== undefined && stampOf(unwritable.file) !== unwritable.stamp);
+  }
+
+  private reconnect(): void {
+    this.db.close();
+    this.statements.clear();
+    this.caches.clear();
+    this.connection = connect(this.path);
+  }
+
   private dataVersion(): unknown {
+    const { unwritable } = this.connection;
     try {
-      return this.value('PRAGMA data_version');
+      return unwritable?.stamp !== undefined ? stampOf(unwritable.file) : this.value('PRAGMA data_version');
     } catch {
       return undefined;
     }
@@ -166,6 +198,8 @@ export class Store {
   }
 
   private commitGroup(): void {
+    if (this.connection.unwritable) this.reconnect();
+    if (this.connection.unwritable) throw this.connection.unwritable.cause;
     this.run('BEGIN IMMEDIATE');
     const started = performance.now();
     const group: Job[] = [];
