@@ -1,6 +1,6 @@
 import { type AuditEntry, type AuditQuery, readAudit } from '../core/operations/audit.js';
 import { parseCount } from '../core/subscriptions/settings.js';
-import { isoTime, parseTime } from '../core/time/instants.js';
+import { checkTimeRange, isoTime, parseTime } from '../core/time/instants.js';
 import { describeChange } from '../views/audit.js';
 import { formatMoment } from '../views/format.js';
 import type { Context } from './runtime/context.js';
@@ -13,6 +13,7 @@ export function define(program: Verb): void {
     .option('--action <words>', 'such as replay, or "sub pause"')
     .option('--by <operator>', "text in the operator's user@host")
     .flag('--since <time>', 'at this time, or this long ago, or later', (text) => parseTime(text))
+    .flag('--until <time>', 'at this time, or this long ago, or earlier', (text) => parseTime(text))
     .flag(...LIMIT_FLAG, parseCount)
     .examples('evt audit', 'evt audit billing --since 1d', 'evt audit --action replay -o json')
     .run(run);
@@ -24,6 +25,7 @@ async function run(
   { limit, ...query }: AuditQuery & { limit?: number },
 ): Promise<void> {
   const { io } = context;
+  checkTimeRange(query);
   const listing: Listing<AuditEntry> = {
     columns: [
       { title: 'WHEN', text: ({ at }) => formatMoment(at) },

@@ -5,7 +5,7 @@ import { parseStart } from '../core/reading/start.js';
 import { tail } from '../core/reading/tail.js';
 import { withoutSystemStream } from '../core/streams/system-streams.js';
 import { parseCount } from '../core/subscriptions/settings.js';
-import { parseTime } from '../core/time/instants.js';
+import { checkTimeRange, parseTime } from '../core/time/instants.js';
 import { unlessAborted } from '../core/time/waiting.js';
 import { watchOutput } from './runtime/closed-output.js';
 import type { Context } from './runtime/context.js';
@@ -58,8 +58,7 @@ async function run(context: Context, written: string[], { from, since, ...flags 
   const signal = AbortSignal.any([context.signal, over.signal]);
   if (from !== undefined && since !== undefined)
     throw invalid('--from and --since both say where to start', 'Give one of them.');
-  if (since !== undefined && flags.until !== undefined && since > flags.until)
-    throw invalid('--since is later than --until');
+  checkTimeRange({ since, until: flags.until });
   const patterns = normalizePatterns(written);
   const printer = eventPrinter(context, flags);
   const broker = await context.broker({ retriesConnect: flags.follow });

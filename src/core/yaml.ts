@@ -29,8 +29,10 @@ export async function readYaml(bytes: Buffer, name: string): Promise<YamlFile> {
   const [problem] = [...document.errors, ...document.warnings];
   if (problem) {
     const message = problem.code === 'MULTIPLE_DOCS' ? 'A second document starts here' : problem.message;
+    const line = text.split('\n')[lines.linePos(problem.pos[0]).line - 1] ?? '';
     const isAlias = /alias/i.test(message) && text.includes('*');
-    throw invalid(`Invalid YAML: ${message}`, isAlias ? QUOTE_PATTERNS : undefined).at(at(problem.pos[0]));
+    const hint = isAlias ? QUOTE_PATTERNS : LINE_HINTS.find(([form]) => form.test(line))?.[1];
+    throw invalid(`Invalid YAML: ${message}`, hint).at(at(problem.pos[0]));
   }
   checkNodes(yaml, document, at);
   const lineOf = (path: Path) => lines.linePos(offsetOf(yaml, document, path)).line;
@@ -47,6 +49,12 @@ export async function readYaml(bytes: Buffer, name: string): Promise<YamlFile> {
 }
 
 const QUOTE_PATTERNS = `Put text that starts with * in quotes, as in '*.created'.`;
+/** Likely causes of a syntax error, which the parser's own message does not name. */
+const LINE_HINTS: [form: RegExp, hint: string][] = [
+  [/\u00a0/, 'The line has a no-break space, U+00A0, as text from a web page often does. Type its spaces again.'],
+  [/^```/, 'Remove the lines of backticks around the file.'],
+  [/[:-] +@/, 'Put text that starts with @ in quotes.'],
+];
 
 function textOf(bytes: Buffer, name: string): string {
   if (bytes.length > MAX_YAML_BYTES) throw invalid(`${name} is over the limit of 1 MiB`);

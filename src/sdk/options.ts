@@ -156,8 +156,7 @@ export type From = string | Date | { lastCheckpoint: string | number | bigint };
 export function startOf(from: From | undefined): Start | undefined {
   if (from === undefined) return undefined;
   if (from instanceof Date) return { time: timeOf(from, 'from') };
-  if (typeof from !== 'object')
-    return parseStart(String(from).replace(/^(?:BEGINNING|END)$/, (word) => word.toLowerCase()));
+  if (typeof from !== 'object') return parseStart(String(from));
   if (from?.lastCheckpoint !== undefined) return { after: String(from.lastCheckpoint) };
   throw invalid(
     `from says where to start: 'beginning', 'end', a position or a time`,

@@ -36,7 +36,7 @@ describe('a filter with a name that no event has', () => {
     await publishOrder();
     await ok(withFilter('sub create right Order.* --from beginning', 'data.total BETWEEN 1 AND 9'));
     writeInHome('evt.yaml', 'subscriptions:\n  s:\n    patterns: Order.*\n    where: total > 1\n');
-    for (const words of ['sub create s Order.*', 'sub update right', 'tail --last 5 --no-follow'])
+    for (const words of ['sub create s Order.*', 'sub update right', 'tail --last 5 --no-follow', 'erase --yes'])
       expect(await evt(withFilter(words, 'total > 1'))).toMatchObject(saying(2, 'Did you mean data.total?'));
     expect(await evt('apply')).toMatchObject(saying(2, 'line 2: The filter names total'));
     expect(await json('sub list')).toMatchObject([{ name: 'right', pending: 1, where: 'data.total BETWEEN 1 AND 9' }]);

@@ -86,6 +86,12 @@ it.each([
   ['2027/1/2 9:00', '2027-01-02T09:00Z'],
   ['2027-01-02 09:00:00 UTC', '2027-01-02T09:00Z'],
   ['2027-01-02 09:00 Europe/Paris', '2027-01-02T08:00Z'],
+  ['2027-01-02T09:00:00 UTC', '2027-01-02T09:00Z'],
+  ['2027-01-02 09:00:00.5 +0000 UTC', '2027-01-02T09:00:00.500Z'],
+  ['Jan  2 09:00:00', '2027-01-02T09:00Z'],
+  ['friday 17:00', '2027-03-26T17:00Z'],
+  ['Wed', '2027-03-31T00:00Z'],
+  ['last wednesday', '2027-03-24T00:00Z'],
   ['20270102', '2027-01-02T00:00Z'],
   ['20270102T090000Z', '2027-01-02T09:00Z'],
   ['13/02/2027', '2027-02-13T00:00Z'],
@@ -102,10 +108,22 @@ it.each([
   ['-6M', 'minutes or months', '6mo'],
   ['01/02/2027', 'two dates', 'Write 2027-02-01 for 1 February, or 2027-01-02 for 2 January.'],
   ['1.2.2027 09:00', 'two dates', '2027-02-01'],
+  ['Dec 30', 'has not come yet this year', 'Dec 30 2026'],
   ['23:00', 'has not come yet today', '"yesterday 23:00" or "today 23:00"'],
-  ...['', '9', '25:00', '13pm', '09:00 IST', '09:00+99', 'today 9', '31/02/2027', '1/2/27', '999999y', '-1h ago'].map(
-    (text) => [text, 'not a time', '15m'],
-  ),
+  ...[
+    '',
+    '9',
+    '24:00',
+    'Jan 2 09:00 No/Where',
+    '13pm',
+    '09:00 IST',
+    '09:00+99',
+    'today 9',
+    '31/02/2027',
+    '1/2/27',
+    '999999y',
+    '-1h ago',
+  ].map((text) => [text, 'not a time', '15m']),
 ])('refuses the time %j', (text, message, hint) => expect(() => parseTime(text, NOW)).toThrow(refusal(message, hint)));
 
 it('reads days and clocks in the local zone, across a change of the clocks', () => {
@@ -125,6 +143,15 @@ it('reads any time as a start, and does not take a doubtful time for a position'
   ]);
   expect(() => parseStart('6M')).toThrow('minutes or months');
   expect(() => parseStart('01/02/2027')).toThrow('two dates');
+});
+
+it("reads other systems' words for the ends of the log", () => {
+  expect(['BEGINNING', 'earliest', 'CURRENT', 'latest'].map(parseStart)).toEqual([
+    'beginning',
+    'beginning',
+    'end',
+    'end',
+  ]);
 });
 
 it('tells positions from times', () => {

@@ -4,13 +4,8 @@ import Ajv from 'ajv';
 import { describe, expect, it } from 'vitest';
 import { parse } from 'yaml';
 import { planApply, runApply } from '../../src/core/apply/apply.js';
-import {
-  readManifest,
-  SCHEDULE_KEYS,
-  SETTING_KEYS,
-  SUBSCRIPTION_KEYS,
-  TOP_KEYS,
-} from '../../src/core/apply/manifest.js';
+import { readManifest, SCHEDULE_KEYS, SUBSCRIPTION_KEYS, TOP_KEYS } from '../../src/core/apply/manifest.js';
+import { SETTING_KEYS } from '../../src/core/apply/manifest-settings.js';
 import { TYPE_KEYS } from '../../src/core/apply/manifest-types.js';
 import { readAudit } from '../../src/core/operations/audit.js';
 import { publish } from '../../src/core/publishing/publish.js';
@@ -95,6 +90,66 @@ describe('the example file', () => {
 });
 
 describe('apply', () => {
+  it('reads grouped settings in snake case', async () => {
+    const broker = await open();
+    await apply(
+      broker,
+      `queue:
+  strategy: Priority
+  timeout: PT45S
+  retry: { max_attempts: 4, backoff: linear, initial_delay: 2 seconds, max_delay: { minutes: 1 } }
+  dead_letter: { enabled: true, retention: 3 days }
+  alerts: { pending_warning: 1, pending_critical: 2, dlq_warning: 3, dlq_critical: 4 }
+subscriptions:
+  s:
+    patterns: A.b
+    from: BEGINNING
+    ordered: yes
+    retry: { max-attempts: 6 }
+    queue: { concurrency: 5, dead_letter: { enabled: false } }`,
+    );
+    expect(await settingsOf(broker, 's')).toEqual({
+      strategy: 'priority',
+      timeoutMs: 45_000,
+      maxAttempts: 6,
+      backoff: 'linear',
+      initialDelayMs: 2000,
+      maxDelayMs: 60_000,
+      dlq: 'off',
+      dlqRetentionMs: 3 * 86_400_000,
+      pendingWarning: 1,
+      pendingCritical: 2,
+      deadWarning: 3,
+      deadCritical: 4,
+      ordered: true,
+      concurrency: 5,
+      delayMs: 0,
+    });
+  });
+
+  it.each([
+    ['none', 'off'],
+    ['no', 'off'],
+    ['Off', 'off'],
+    ['yes', 'own'],
+    ['true', 'own'],
+    ['notices', 'notices'],
+  ])('reads dlq: %s as %s', async (written, dlq) => {
+    const broker = await open();
+    await apply(broker, `subscriptions: {s: {patterns: A.b, dlq: ${written}}}`);
+    expect(await settingsOf(broker, 's')).toMatchObject({ dlq });
+  });
+
+  it.each([
+    ['rules: {user.email: required, n: greater than 0.5}', 'n.greater than 0.5'],
+    ['schema: {properties: {user: {required: [email]}, n: {minimum: 1}}}', 'n.minimum'],
+  ])('takes messages keyed by field and rule, with %s', async (check, key) => {
+    const messages = `{user.email.required: Give an address, ${key}: '{value} is too low', n: Wrong}`;
+    await apply(await open(), `types: {A.b: {${check}, messages: ${messages}}}`);
+    const { stderr } = await evt(['publish', 'A.b', '--data', '{"user":{},"n":0}']);
+    expect(stderr).toMatch(/Give an address.*0 is too low/s);
+  });
+
   it('gives defaults to subscriptions old and new, under their own settings', async () => {
     const broker = await open();
     await subscribe(broker, 'old');
@@ -186,8 +241,8 @@ describe('apply', () => {
   it.each([
     ['subscripions:', /line 2: There is no key "subscripions"/, 'Did you mean subscriptions?'],
     [
-      'subscriptions:\n  s:\n    patterns: A.b\n    max-attempts: 2',
-      /line 5: .*"max-attempts"/,
+      'subscriptions:\n  s:\n    patterns: A.b\n    max-atempts: 2',
+      /line 5: .*"max-atempts"/,
       'Did you mean maxAttempts?',
     ],
     ['subscriptions:\n  s:\n    patterns: A.b\n    timeout: 30', /line 5: "30" is not a duration/],
@@ -206,10 +261,21 @@ describe('apply', () => {
     ['types:\n  A.b:\n    rules:\n      n: requried', /line 5: There is no rule "requried"/],
     ['types:\n  A.b:\n    rules:\n      n: [required, optional]', /line 5: n is both/],
     ['types:\n  A.b:\n    schema:\n      properties:\n        n: {minimun: 1}', /line 6: .*unknown keyword: "minimun"/],
-    ['types:\n  A.b:\n    rules: {total: number}\n    messages: {totl: x}', /line 5: There is no field "totl"/],
+    ['types:\n  A.b:\n    rules: {total: number}\n    messages: {totl: x}', /line 5: There is no field or rule "totl"/],
     ['types:\n  A.b:\n    rules: {n: number}\n    messages: {n: "{vaule}"}', /line 5: A message cannot hold/],
     ['types:\n  A.b\u00a0: {}', /line 3: .*invisible character, U\+00A0/],
-    ['types:\n  A.b:\n    public: yes', /line 4: public must be true or false/],
+    ['types:\n  A.b:\n    public: maybe', /line 4: "maybe" is not true or false/],
+    ['types:\n  A.b:\n    rules: {n: required}\n    messages: {n.requird: x}', /line 5: /, 'Did you mean n.required?'],
+    ['subscriptions:\n  s:\n    max_attempts: 2\n    retry:\n      maxAttempts: 3', /line 6: .*line 4 has set/],
+    ['subscriptions:\n  s:\n    dead_letter: {enabled: payments}', /line 4: "payments" is not true or false/],
+    ['subscriptions:\n  s:\n    dlq_retention: 1M', /line 4: dlq_retention: The M in "1M"/],
+    ['subscriptions:\n  s:\n    retries: 2', /line 4: /, 'Write maxAttempts, which counts the first attempt too.'],
+    ['subscriptions:\n  s:\n    from: "@shop"', /line 4: /, 'To select a sender, write source.'],
+    ['schedules:\n  s:\n    triggered: every hour', /line 4: /, 'Write schedule.'],
+    ['queue: {concurrency: 2}', /line 2: queue and defaults both/],
+    ['machine: order', /line 2: /, 'Name each consumer under subscriptions.'],
+    ['machine: @order', /line 2: Invalid YAML/, 'Put text that starts with @ in quotes.'],
+    ['types:\u00a0{}\nschedules:', /line 2: Invalid YAML/, expect.stringContaining('no-break space')],
   ])('names the line of a mistake, and changes nothing: %j', async (text, message, hint = undefined) => {
     const broker = await open('memory:');
     await expect(apply(broker, `defaults: {maxAttempts: 9}\n${text}`)).rejects.toMatchObject({

@@ -2,7 +2,7 @@ import { isIncomplete, type LeftOut, type LetterSelector } from '../../core/dead
 import { EvtError, invalid } from '../../core/errors.js';
 import { parsePattern } from '../../core/patterns/pattern.js';
 import { parseCount } from '../../core/subscriptions/settings.js';
-import { parseTime } from '../../core/time/instants.js';
+import { checkTimeRange, parseTime } from '../../core/time/instants.js';
 import { counted } from '../../views/format.js';
 import type { Context } from '../runtime/context.js';
 import { WHERE_FLAG } from '../runtime/selection-flags.js';
@@ -15,6 +15,7 @@ export interface SelectorFlags {
   where?: string;
   error?: string;
   since?: number;
+  until?: number;
   limit?: number;
   expired?: boolean;
 }
@@ -33,15 +34,17 @@ export function withSelectorFlags(verb: Verb): Verb {
     .flag(...WHERE_FLAG)
     .flag('--error <text>', 'the last error holds this text, in any letter case', nonEmpty)
     .flag('--since <time>', 'failed at this time, or this long ago, or later', (text) => parseTime(text))
+    .flag('--until <time>', 'failed at this time, or this long ago, or earlier', (text) => parseTime(text))
     .flag('--limit <n>', 'only the oldest n', parseCount)
     .option('--expired', 'the letters past their retention, instead of the others');
 }
 
 export function selectorOf(
   name: string | undefined,
-  { id, group, type, where, error, since, limit, expired }: SelectorFlags,
+  { id, group, type, where, error, since, until, limit, expired }: SelectorFlags,
 ): LetterSelector {
-  return { name, ids: id, groups: group, patterns: type, where, error, since, limit, expired };
+  checkTimeRange({ since, until });
+  return { name, ids: id, groups: group, patterns: type, where, error, since, until, limit, expired };
 }
 
 /** A scan ends without an error on Ctrl-C, so this check keeps a partial result from looking complete. */

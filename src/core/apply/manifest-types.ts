@@ -1,5 +1,6 @@
 import { EvtError, quoted } from '../errors.js';
 import { parsePattern } from '../patterns/pattern.js';
+import { parseSwitch } from '../subscriptions/settings.js';
 import { checkSchema } from '../validation/compile-schema.js';
 import {
   type EventType,
@@ -33,11 +34,10 @@ export async function typesOf(types: Section, readRelative: ReadRelativeFile): P
 
 async function typeOf(section: Section, readRelative: ReadRelativeFile): Promise<EventType> {
   const keys = section.keyed(TYPE_KEYS);
-  if (keys.public && typeof keys.public.value !== 'boolean') throw keys.public.refusal('public must be true or false');
   const rules = keys.rules && Object.fromEntries(keys.rules.members().map((field) => [field.key, rulesOf(field)]));
   return {
     description: keys.description?.text(),
-    public: keys.public?.value as boolean | undefined,
+    public: keys.public?.check(() => parseSwitch(keys.public?.value)),
     schema: keys.schema && (await schemaOf(keys.schema, readRelative)),
     rules,
     // Without a schema, each custom message must name a rule that the type declares under `rules`.
@@ -94,7 +94,10 @@ function keyNamed(section: Section, key: string): Section | undefined {
 function messagesOf(section: Section, rules: Record<string, string[]> | undefined): Messages {
   const rulesFor = (field: string) =>
     rules && (field === '*' ? ['required', ...Object.values(rules).flat()] : (rules[field] ?? []));
-  const entries = section.members(rules && [...Object.keys(rules), '*'], 'field').map((field) => {
+  const fields = rules && [...Object.keys(rules), '*'];
+  // A key such as `email.required` names a field and one of its rules.
+  const known = fields?.flatMap((field) => [field, ...(rulesFor(field) ?? []).map((rule) => `${field}.${rule}`)]);
+  const entries = section.members(known, 'field or rule').map((field) => {
     if (!field.isMap) return [field.key, messageOf(field)];
     if (field.members().some(({ key, value }) => value === null && PLACEHOLDERS.includes(key)))
       throw field.refusal('YAML reads a message that starts with { as a mapping', 'Put the message in quotes.');

@@ -3,14 +3,14 @@ import { checkFilter } from '../filters/mistakes.js';
 import type { Selection } from '../filters/selection.js';
 import { normalizeType, parsePattern } from '../patterns/pattern.js';
 import { parseStart } from '../reading/start.js';
-import { checkCatchUp, scheduleOf } from '../schedules/change.js';
+import { scheduleOf } from '../schedules/change.js';
 import type { Schedule } from '../schedules/schedule.js';
 import { checkTimeZone } from '../schedules/timetable.js';
 import { checkSelection } from '../subscriptions/define.js';
-import { checkName, parseSettings, SETTING_RULES, type Settings } from '../subscriptions/settings.js';
-import { parseDuration } from '../time/durations.js';
+import { checkName, parseSwitch, type Settings } from '../subscriptions/settings.js';
 import type { EventTypes } from '../validation/event-types.js';
 import { readYaml } from '../yaml.js';
+import { SETTING_KEYS, settingsOf } from './manifest-settings.js';
 import { type ReadRelativeFile, typesOf } from './manifest-types.js';
 import { Section } from './section.js';
 
@@ -36,36 +36,25 @@ export interface Manifest {
   types: EventTypes;
 }
 
-export const TOP_KEYS = ['$schema', 'defaults', 'subscriptions', 'schedules', 'types'] as const;
-export const SETTING_KEYS = SETTING_RULES.map(([, { name }]) => name);
+export const TOP_KEYS = ['$schema', 'defaults', 'queue', 'subscriptions', 'schedules', 'types'] as const;
 export const SUBSCRIPTION_KEYS = ['patterns', 'where', 'source', 'stream', 'category', 'role', 'from', ...SETTING_KEYS];
 export const SCHEDULE_KEYS = ['schedule', 'timeZone', 'catchUp', 'type', 'data'] as const;
 
 export async function readManifest(bytes: Buffer, name: string, readRelative: ReadRelativeFile): Promise<Manifest> {
   const file = await readYaml(bytes, name);
   const root = new Section(file);
-  if (root.value === null) throw root.refusal('The file is empty', 'Give defaults, subscriptions, schedules or types.');
-  const { defaults, subscriptions, schedules, types } = root.keyed(TOP_KEYS);
+  if (!root.isMap) {
+    const problem = root.value === null ? 'The file is empty' : 'The file must hold keys and values';
+    throw root.refusal(problem, 'Give defaults, subscriptions, schedules or types.');
+  }
+  const { defaults, queue, subscriptions, schedules, types } = root.keyed(TOP_KEYS);
+  if (defaults && queue) throw queue.refusal('queue and defaults both give the default settings', 'Keep one of them.');
   return {
-    defaults: defaults && settingsOf(defaults.keyed(SETTING_KEYS)),
+    defaults: queue ? settingsOf({ queue }) : defaults && settingsOf(defaults.keyed(SETTING_KEYS)),
     subscriptions: subscriptions?.members().map(subscriptionOf) ?? [],
     schedules: schedules?.members().map((section) => ({ section, schedule: declaredSchedule(section) })) ?? [],
     types: types ? await typesOf(types, readRelative) : {},
   };
-}
-
-/** Parses settings in a fixed order, so that equal settings are stored as equal text. */
-function settingsOf(keys: Partial<Record<string, Section>>): Partial<Settings> {
-  const parts = SETTING_RULES.map(([, { name, placeholder }]) => {
-    const section = keys[name];
-    if (!section) return {};
-    const { value } = section;
-    if (value === null) throw section.refusal(`${name} needs a value`);
-    // A duration needs a unit, because a bare 30 might mean seconds or milliseconds.
-    if (placeholder === 'duration' && typeof value === 'number') section.check(() => parseDuration(String(value)));
-    return section.check(() => parseSettings({ [name]: value }));
-  });
-  return Object.assign({}, ...parts);
 }
 
 function subscriptionOf(section: Section): DeclaredSubscription {
@@ -85,6 +74,8 @@ function subscriptionOf(section: Section): DeclaredSubscription {
       stream: stream?.text(),
       category: category?.text(),
     });
+  if (/^@\D/.test(String(from?.value)))
+    throw from?.refusal('from says where in the log a subscription begins', 'To select a sender, write source.');
   const start = from?.check(() => parseStart(String(from.value)));
   if (role && role.value !== 'reactor')
     throw role.refusal('role can only be reactor', 'A projector is created by its program. Otherwise, leave role out.');
@@ -99,7 +90,7 @@ function declaredSchedule(section: Section): Schedule {
   const draft = {
     name,
     timeZone: timeZone?.parse(checkTimeZone),
-    catchUp: catchUp?.check(() => checkCatchUp(catchUp.value)),
+    catchUp: catchUp?.check(() => parseSwitch(catchUp.value)),
     type: type?.parse(normalizeType),
     data: data?.check(() => data.json),
     origin: 'file' as const,

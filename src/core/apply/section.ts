@@ -4,8 +4,11 @@ import { nearestWord } from '../nearest.js';
 import { checkVisible } from '../patterns/mistakes.js';
 import { shortList } from '../short-list.js';
 import type { YamlFile } from '../yaml.js';
+import { hintForOtherWord } from './other-words.js';
 
 function adviceFor(key: string, known: readonly string[]): string {
+  const other = hintForOtherWord(key, known);
+  if (other) return other;
   const nearest = nearestWord(key, known);
   if (nearest) return `Did you mean ${nearest}?`;
   return known.length > 0 ? `There is ${shortList(known, 30)}.` : '';
@@ -56,12 +59,25 @@ export class Section {
       const member = new Section(this.file, value, [...this.path, key]);
       member.check(() => checkVisible(key));
       if (!known || known.includes(key)) return member;
-      throw member.refusal(`There is no ${noun} ${quoted(key)} here`, adviceFor(key, known) || undefined);
+      throw member.unknown(known, noun);
     });
   }
 
+  unknown(known: readonly string[], noun: string): EvtError {
+    return this.refusal(`There is no ${noun} ${quoted(this.key)} here`, adviceFor(this.key, known) || undefined);
+  }
+
+  /** Returns the members by their `known` names. `max_attempts` and `max-attempts` both count as `maxAttempts`. */
   keyed<Key extends string>(known: readonly Key[]): Partial<Record<Key, Section>> {
-    return Object.fromEntries(this.members(known).map((member) => [member.key, member])) as Record<Key, Section>;
+    const plain = (key: string) => key.toLowerCase().replace(/[-_ ]/g, '');
+    const found: Partial<Record<Key, Section>> = {};
+    for (const member of this.members()) {
+      const key = known.find((name) => plain(name) === plain(member.key));
+      if (key === undefined) throw member.unknown(known, 'key');
+      if (found[key]) throw member.refusal(`${quoted(member.key)} is given twice`);
+      found[key] = member;
+    }
+    return found;
   }
 
   /** Returns the items of a list. A single value counts as a list of one item. */

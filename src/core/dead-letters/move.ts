@@ -114,7 +114,7 @@ export function replayRate(
 
 /** Describes a move for the audit log. The values of an edit are left out, because they may be secret. */
 export function changeOf(action: string, plan: LetterPlan, reason: string | undefined, more: object = {}): Change {
-  const { name, since, ...selector } = plan.selector;
+  const { name, since, until, ...selector } = plan.selector;
   const names = [...plan.bySubscription.keys()];
   return {
     action,
@@ -124,6 +124,7 @@ export function changeOf(action: string, plan: LetterPlan, reason: string | unde
       subscriptions: names.length > 1 ? names : undefined,
       ...selector,
       since: since && isoTime(since),
+      until: until && isoTime(until),
       edited: plan.edited || undefined,
       ...more,
     },

@@ -25,6 +25,8 @@ export interface LetterSelector {
   error?: string | undefined;
   /** The earliest failure time to select. */
   since?: number | undefined;
+  /** The latest failure time to select. */
+  until?: number | undefined;
   /** The most letters to select, oldest first. */
   limit?: number | undefined;
   /** Whether to select the expired letters instead of the unexpired letters. */
@@ -64,7 +66,7 @@ export async function* selectLetters(
   signal: AbortSignal,
 ): AsyncGenerator<Letter[]> {
   const deadLetters = partOf(broker, 'deadLetters', 'list dead letters');
-  const { name, groups, since, expired = false } = selector;
+  const { name, groups, since, until, expired = false } = selector;
   const ids = selector.ids && new Set(selector.ids);
   const watch = selector.where === undefined ? undefined : new FieldWatch(selector.where);
   const matchesEvent = compileSelection({ patterns: normalizePatterns(selector.patterns) }, watch?.test);
@@ -72,6 +74,7 @@ export async function* selectLetters(
   const now = Date.now();
   const matches = (letter: Letter) =>
     (since === undefined || letter.failedAt >= since) &&
+    (until === undefined || letter.failedAt <= until) &&
     (text === undefined || letter.error.toLowerCase().includes(text)) &&
     (!groups || groups.includes(groupOf(letter).id)) &&
     (!ids || ids.has(letter.id) || (letter.json !== undefined && ids.has(StoredEvent.of(letter.json).id))) &&

@@ -4,7 +4,7 @@ import { type CompactJson, compactJson } from '../json/compact.js';
 import { setValue } from '../json/edit.js';
 import { stringAt } from '../json/navigate.js';
 import { MAX_EVENT_BYTES } from '../limits.js';
-import { isEventTime } from '../time/instants.js';
+import { eventTimeHint, isEventTime } from '../time/instants.js';
 import { ERASED_MARK, isErased } from './erased.js';
 import { levelOf, NORMAL_LEVEL } from './priority.js';
 
@@ -127,7 +127,11 @@ function readAttributes({ bytes, scan, offset }: CompactJson, event: PreparedEve
     seen |= 1 << index;
     if (unset) continue;
     present |= 1 << index;
-    if (!isString) throw invalid(`"${name}" must be a string, not ${quoted(value)}`);
+    if (!isString)
+      throw invalid(
+        `"${name}" must be a string, not ${quoted(value)}`,
+        name === 'time' ? eventTimeHint(value) : undefined,
+      );
     readSpecAttribute(name, value, event);
   }
   if (hasData && present & DATA_BASE64) throw invalid('An event cannot have both "data" and "data_base64"');
@@ -151,10 +155,7 @@ function readSpecAttribute(name: string, value: string, event: PreparedEvent): v
   else if (name === 'specversion' && value !== '1.0')
     throw invalid(`"specversion" is ${quoted(value)}; evt takes CloudEvents 1.0`);
   else if (name === 'time' && !isEventTime(value)) {
-    throw invalid(
-      `"time" is ${quoted(value)}, which is not an RFC 3339 time`,
-      'Write it like 2027-01-31T09:00:00Z, with an offset.',
-    );
+    throw invalid(`"time" is ${quoted(value)}, which is not an RFC 3339 time`, eventTimeHint(value));
   }
 }
 

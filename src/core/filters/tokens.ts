@@ -40,7 +40,12 @@ export function tokenize(source: string): Token[] {
       const match = source.startsWith('==', at) ? null : TOKEN.exec(source);
       if (!match) {
         const hint = HINTS.find(([start]) => start.test(source.slice(at, at + 2)))?.[1];
-        throw syntaxError(source, at, `unexpected ${first === '=' ? '==' : first}`, hint);
+        throw syntaxError(
+          source,
+          at,
+          `unexpected ${first === '=' ? '==' : String.fromCodePoint(source.codePointAt(at) as number)}`,
+          hint,
+        );
       }
       tokens.push({ kind: match[1] ? 'number' : match[2] ? 'word' : 'symbol', text: match[0], at });
       at += match[0].length;

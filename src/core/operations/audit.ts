@@ -93,15 +93,17 @@ export interface AuditQuery {
   /** Text in the operator's name. */
   by?: string | undefined;
   since?: number | undefined;
+  until?: number | undefined;
 }
 
-function fits(entry: AuditEntry, { resource, action, by }: AuditQuery): boolean {
+function fits(entry: AuditEntry, { resource, action, by, until }: AuditQuery): boolean {
   const { subscriptions = [] } = Object(entry.details) as { subscriptions?: unknown };
   return (
     (resource === undefined ||
       entry.resource === resource ||
       (Array.isArray(subscriptions) && subscriptions.includes(resource))) &&
     (action === undefined || ` ${entry.action} `.includes(` ${action} `)) &&
+    (until === undefined || entry.at <= until) &&
     (by === undefined || entry.by.includes(by))
   );
 }

@@ -11,6 +11,7 @@ const MISTAKES: [form: RegExp, problem: string, hint: string][] = [
   [/[/:]\+(?:[/:]|$)|[/:]#$/, 'only dots separate segments', USE_LIKE],
   [/(?:^|\.)\[[\w-]+\]|\[\w-\w\]/, 'a set of characters is not supported', 'List the choices, as in Order.{a,b}.'],
   [/^!|\.!/, 'a pattern cannot exclude types', `Use a filter: --where "type != 'Order.created'".`],
+  [/^:validation_failed$/, 'evt names this event differently', 'Write evt.validation_failed.'],
   [/^['"‘“]|['"’”]$/, 'the quotes are part of the pattern', 'Leave them out.'],
 ];
 

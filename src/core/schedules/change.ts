@@ -26,7 +26,7 @@ export type ScheduleDraft = Pick<Schedule, 'name' | 'schedule' | 'origin'> &
 /** The size limit of a schedule's data. It is small because every scheduler reads every schedule at every tick. */
 const MAX_DATA_BYTES = 64 * 1024;
 
-export function checkCatchUp(value: unknown = false): boolean {
+function checkCatchUp(value: unknown = false): boolean {
   if (typeof value === 'boolean') return value;
   throw invalid('catchUp must be true or false');
 }

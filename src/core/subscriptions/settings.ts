@@ -1,4 +1,5 @@
 import { invalid, placed, quoted } from '../errors.js';
+import { lettersOf } from '../nearest.js';
 import { type Duration, formatDuration, parseDuration } from '../time/durations.js';
 
 export interface Settings {
@@ -58,7 +59,8 @@ function duration(name: string, builtIn: Duration, about: string, leastMs = 0): 
 
 function choice<Value extends string>(name: string, values: [Value, ...Value[]], about: string): SettingRule<Value> {
   const parse = (input: unknown) => {
-    if (values.includes(input as Value)) return input as Value;
+    const value = values.find((known) => known === String(input).toLowerCase());
+    if (value) return value;
     throw invalid(`${quoted(String(input))} is not ${values.join(' or ')}`);
   };
   return { name, builtIn: values[0], about, placeholder: values.join('|'), parse, format: String };
@@ -70,9 +72,19 @@ export function parseCount(input: unknown): number {
   throw invalid(`${quoted(String(input))} is not a whole number above 0`);
 }
 
-function parseSwitch(input: unknown): boolean {
-  if (typeof input === 'boolean') return input;
+const [YES, NO] = [/^(?:true|yes|on|enabled)$/i, /^(?:false|no|off|disabled)$/i];
+
+export function parseSwitch(input: unknown): boolean {
+  if (YES.test(String(input))) return true;
+  if (NO.test(String(input))) return false;
   throw invalid(`${quoted(String(input))} is not true or false`);
+}
+
+/** Reads the words for yes and no as such, because nobody means a queue that is named `none`. */
+function parseDlq(input: unknown): string {
+  const word = String(input);
+  if (NO.test(word) || /^(?:none|null|never)$/i.test(word)) return 'off';
+  return YES.test(word) || /^own$/i.test(word) ? 'own' : checkName(input, 'dead-letter queue');
 }
 
 export function checkName(name: unknown, what = 'subscription'): string {
@@ -105,7 +117,7 @@ const SETTINGS: { [Key in keyof Settings]: SettingRule<Settings[Key]> } = {
     builtIn: 'own',
     placeholder: 'name|own|off',
     about: 'a shared dead-letter queue, or off to drop failed events',
-    parse: (input) => (input === false ? 'off' : checkName(input, 'dead-letter queue')),
+    parse: parseDlq,
     format: String,
   },
   dlqRetentionMs: duration('dlqRetention', 7 * 86_400_000, 'after this a dead letter counts as expired', 1),
@@ -132,9 +144,9 @@ export function parseSettings(options: object, label = (name: string) => name): 
   return settings;
 }
 
-/** Finds a setting by either spelling of its name, such as `max-attempts` or `maxAttempts`. */
+/** Finds a setting by any spelling of its name, such as `max-attempts` or `maxAttempts`. */
 export function settingNamed(name: string): keyof Settings {
-  const found = SETTING_RULES.find(([, rule]) => flagOf(rule.name) === flagOf(name.replace(/^--/, '')));
+  const found = SETTING_RULES.find(([, rule]) => lettersOf(rule.name) === lettersOf(name));
   if (found) return found[0];
   throw invalid(
     `There is no setting ${quoted(name)}`,

@@ -5,7 +5,7 @@ import { luxon } from './luxon.js';
 
 const CLOCK = String.raw`\d\d?(?::\d\d){0,2} ?[ap]m|\d\d?:\d\d(?::\d\d(?:\.\d+)?)?|noon|midnight`;
 const ZONE = String.raw`Z|(?:UTC|GMT)?[+-](?:0\d|1[0-4])(?::?[0-5]\d)?|UTC|GMT|[a-z]+(?:/[\w-]+)+`;
-const CLOCK_AND_ZONE = new RegExp(`(?:^|,? )(?:at )?(${CLOCK})(?: ?(${ZONE}))?(?= |$)`, 'i');
+const CLOCK_AND_ZONE = new RegExp(`(?:^|,? |(?<=\\d)T)(?:at )?(${CLOCK})(?: ?(${ZONE})(?: UTC)?)?(?= |$)`, 'i');
 const CLOCK_FORMATS = ['H:mm', 'H:mm:ss', 'H:mm:ss.u', 'ha', 'h:mma', 'h:mm:ssa'];
 const NAMED_CLOCKS: Record<string, string> = { noon: '12:00', midnight: '0:00' };
 const NAMED_DAYS = ['yesterday', 'today', 'tomorrow'];
@@ -19,22 +19,37 @@ function readingsOf(text: string, formats: string[], zone: string): DateTime[] {
   return [...new Map(readings.filter(({ isValid }) => isValid).map((time) => [time.toMillis(), time])).values()];
 }
 
+/** `friday` is today on a Friday, and `last friday` is then a week ago. */
+function latestWeekday(today: DateTime, weekday: number, text: string): DateTime {
+  const days = (today.weekday - weekday + 7) % 7;
+  return today.minus({ days: days === 0 && /^last /i.test(text) ? 7 : days });
+}
+
+/** Reads a date with no year, as syslog writes it. A date that has not come yet may be last year's, so is refused. */
+function dayOfThisYear(today: DateTime, words: string, text: string): DateTime | undefined {
+  if (!/[a-z]/i.test(words) || !today.isValid) return undefined;
+  const [day] = readingsOf(`${words} ${today.year}`, DAY_FORMATS, today.zoneName as string);
+  if (!day || day <= today) return day;
+  throw invalid(`${quoted(text)} has not come yet this year`, `Add the year: "${text} ${today.year - 1}".`);
+}
+
 function dayOf(text: string, zone: string, now: number): DateTime | undefined {
   const named = NAMED_DAYS.indexOf(text.toLowerCase() || 'today');
-  if (named !== -1)
-    return luxon()
-      .DateTime.fromMillis(now, { zone })
-      .plus({ days: named - 1 });
+  const today = luxon().DateTime.fromMillis(now, { zone });
+  if (named !== -1) return today.plus({ days: named - 1 });
+  const weekday = readingsOf(text.replace(/^last /i, ''), ['EEE', 'EEEE'], zone)[0]?.weekday;
+  if (weekday !== undefined) return latestWeekday(today, weekday, text);
   const words = text.replace(/(?<=\d)(?:st|nd|rd|th)\b/i, '').replace(/[-/., ]+/g, ' ');
   const days = readingsOf(words, DAY_FORMATS, zone);
-  if (days.length < 2) return days[0];
+  if (days.length === 0) return dayOfThisYear(today, words, text);
+  if (days.length === 1) return days[0];
   const choices = days.map((day) => day.toFormat("yyyy-MM-dd 'for' d MMMM"));
   throw invalid(`${quoted(text)} could be either of two dates`, `Write ${choices.join(', or ')}.`);
 }
 
 function clockOf(text: string): DateTime | undefined {
-  // Luxon would read 13am as 13:00.
-  if (/[ap]m$/i.test(text) && Number.parseInt(text, 10) > 12) return undefined;
+  // Luxon would read 13am as 13:00, and 24:00 as the start of the same day.
+  if (Number.parseInt(text, 10) > (/[ap]m$/i.test(text) ? 12 : 23)) return undefined;
   return readingsOf(NAMED_CLOCKS[text.toLowerCase()] ?? text.replace(' ', ''), CLOCK_FORMATS, 'utc')[0];
 }
 

@@ -75,6 +75,22 @@ export function parseTime(text: string, now = Date.now()): number {
   );
 }
 
+/** Says how to write an event's time. It offers the time that `text` names, where that needs no guess at a zone. */
+export function eventTimeHint(text: string): string {
+  const inUtc = readInstant(text.replace(/(?: UTC| GMT)$/, ''), 'utc');
+  const time = readEpoch(text) ?? (inUtc === undefined ? undefined : Number(inUtc / 1_000_000n));
+  if (time === undefined) return 'Write it like 2027-01-31T09:00:00Z, with an offset.';
+  return `Write "${isoTime(time)}"${/^\d+$|[+-]\d\d:?\d\d$|UTC$|GMT$/.test(text) ? '' : ' if it is in UTC, or add its offset'}.`;
+}
+
+/** Throws if no time can be in the range. A day stands for its midnight, so one day at both ends is such a range. */
+export function checkTimeRange({ since, until }: { since?: number | undefined; until?: number | undefined }): void {
+  if (since === undefined || until === undefined) return;
+  if (since > until) throw invalid('--since is later than --until');
+  if (since === until && since === new Date(since).setHours(0, 0, 0, 0))
+    throw invalid('--since and --until are the same midnight', 'For that whole day, give the next day as --until.');
+}
+
 export function isoTime(time: number): string {
   return new Date(time).toISOString();
 }

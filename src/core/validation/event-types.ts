@@ -4,7 +4,7 @@ import { compilePatterns, type TypeMatcher } from '../patterns/match.js';
 
 export type JsonSchema = boolean | { [keyword: string]: unknown };
 
-/** Custom error messages, keyed by field (`*` for any). Each entry is one message, or a message for each rule. */
+/** Custom error messages, keyed by field (`*` for any) or `field.rule`. A field may have a message for each rule. */
 export type Messages = Record<string, string | Record<string, string>>;
 
 /** What evt.yaml declares for the events of one type or pattern. */

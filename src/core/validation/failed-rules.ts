@@ -61,8 +61,10 @@ function noteOf({ keyword, params, message = 'is not valid', parentSchema = {} }
 
 function customMessage(messages: Messages, field: string, rule: string): string | undefined {
   for (const name of [field.replace(/\[\d+\]/g, '[]'), '*']) {
-    const found = Object.hasOwn(messages, name) ? messages[name] : undefined;
-    const message = typeof found === 'object' ? found[rule] : found;
+    const [ofRule, found] = [`${name}.${rule}`, name].map((key) =>
+      Object.hasOwn(messages, key) ? messages[key] : undefined,
+    );
+    const message = typeof ofRule === 'string' ? ofRule : typeof found === 'object' ? found[rule] : found;
     if (message !== undefined) return message;
   }
   return undefined;
