@@ -5,6 +5,7 @@ import { invalid } from '../core/errors.js';
 import { saveSchedule, scheduleOf } from '../core/schedules/change.js';
 import { type Schedule, TICK_TYPE, type Tick } from '../core/schedules/schedule.js';
 import { DEFAULT_TIME_ZONE } from '../core/schedules/timetable.js';
+import { type Duration, formatDuration, parseDuration } from '../core/time/durations.js';
 import { unnamedHandler } from './generated-names.js';
 import { checkOptions, type OnOptions, SETTING_OPTIONS, settingsOf } from './options.js';
 import type { Session } from './session.js';
@@ -21,9 +22,12 @@ export interface EveryOptions
   catchUp?: boolean;
 }
 
+/** Cron, a phrase such as `every day at 9`, or an interval such as `{ minutes: 5 }`. */
+type Timing = Exclude<Duration, number>;
+
 export interface ScheduleMethods {
   /** Runs the handler at each tick. If several processes make this call, only one of them handles each tick. */
-  every(schedule: string, handler: EventHandler<Tick>, options?: EveryOptions): Subscription;
+  every(schedule: Timing, handler: EventHandler<Tick>, options?: EveryOptions): Subscription;
 }
 
 const MAX_LABEL_LENGTH = 100;
@@ -42,13 +46,13 @@ function labelOf({ schedule, timeZone }: Schedule): string {
 }
 
 export function scheduleMethods(session: Session): ScheduleMethods {
-  function every(schedule: string, handler: EventHandler<Tick>, options: EveryOptions = {}): Subscription {
+  function every(schedule: Timing, handler: EventHandler<Tick>, options: EveryOptions = {}): Subscription {
     checkOptions(options, ['name', 'timeZone', 'catchUp', ...SETTING_OPTIONS], 'every()');
     if (typeof handler !== 'function') throw invalid('every() needs a function as its handler');
     const { name, timeZone, catchUp } = options;
     const timing = scheduleOf({
       name: name ?? 'unnamed',
-      schedule: String(schedule),
+      schedule: typeof schedule === 'object' ? `every ${formatDuration(parseDuration(schedule))}` : String(schedule),
       timeZone,
       catchUp,
       origin: 'code',

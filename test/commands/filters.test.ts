@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { FULL_BROKERS } from '../support/brokers.js';
 import { evt, json, ok, start } from '../support/cli.js';
 import { writeInHome } from '../support/files.js';
 import { client } from '../support/sdk-client.js';
@@ -63,6 +64,22 @@ describe('a filter with a name that no event has', () => {
     for (const command of commands) await command.said('Did you mean data.total?');
     await expect.poll(() => logged).toEqual([expect.stringContaining('Did you mean data.orderId?')]);
   });
+});
+
+it.each(FULL_BROKERS)('on %s, a worker gets what it selects and is told of a misnamed field', async (_, freshUrl) => {
+  const url = await freshUrl();
+  const { on, send, logged } = client({ url });
+  const seen: unknown[] = [];
+  const options = { where: 'data.total BETWEEN 1 AND 9', ordered: true };
+  await on('Order.{a,b}|Pay.#|Shop.x\\,y', (_, { event }) => void seen.push(event.type), options).ready;
+  await on('Order.*', () => undefined, { where: 'total > 1' }).ready;
+  for (const type of ['Order.c', 'Order.b', 'Pay', 'Shop.x', 'Shop.x,y']) await send(type, { total: 5 });
+  await expect.poll(() => seen).toEqual(['Order.b', 'Pay', 'Shop.x,y']);
+  await expect.poll(() => logged).toEqual([expect.stringContaining('Did you mean data.total?')]);
+  const env = { EVT_URL: url };
+  expect(await evt(withFilter('sub create s Order.*', 'data.Total > 1'), { env })).toMatchObject(
+    saying(2, 'data.total?'),
+  );
 });
 
 it('refuses a word without quotes before any event exists', async () => {

@@ -54,4 +54,7 @@ it('says when a pattern matches no known type', async () => {
   const { stderr } = await ok('tail Order.craeted,Refund.* --no-follow');
   expect(stderr).toContain('Did you mean Order.created?');
   expect(stderr).toContain('No known type matches Refund.* yet');
+  await ok('sub create s * --from beginning --max-attempts 1');
+  await evt('sub run s --exec false --drain');
+  expect((await ok('dlq list --type order.*')).stderr).toContain('Did you mean Order.*?');
 });

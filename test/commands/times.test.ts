@@ -43,11 +43,13 @@ it.each([
 });
 
 it('takes a duration as an object of units in the SDK', async () => {
-  const { on, send, listen, request } = client();
+  const { on, send, listen, request, every } = client();
   const options = { name: 's', timeout: { minutes: 5 }, retry: { maxDelay: 'PT2M' }, dlqRetention: { weeks: 2 } };
   await on('A.*', () => 'answer', options).ready;
   expect((await ok('sub show s -o pretty')).stdout).toMatch(/timeout +5m.*max-delay +2m.*dlq-retention +14d/s);
   expect(await request('A.asked', {}, { timeout: { seconds: 20 } })).toBe('answer');
+  await every({ minutes: 90 }, () => undefined).ready;
+  expect(await json('schedule list')).toMatchObject([{ schedule: 'every 1h30m' }]);
   await expect(listen('B.c', { timeout: { milliseconds: 5 } })).rejects.toThrow('Timed out after 5ms');
   await expect(send('A.b', {}, { delay: { months: 1 } as never })).rejects.toThrow('counts months');
 });

@@ -72,6 +72,8 @@ it('filters with completion and history, refuses a wrong filter, and searches al
   await ui.after(['down'], '> order.*');
   await ui.escape('Patterns and filter');
   await ui.escape('Did you mean');
+  await ui.after(['/', 'ctrl+u', 'Order.{paid,lost} total > 1', 'enter'], /Did you mean[ ┃│\n]+data\.total\?/);
+  await ui.escape('Did you mean');
   await ui.after(['s', 'zoë n', 'enter'], /"zoë n".*\n.*Needle.*\n┃ +┃/);
   await ui.after(['esc'], '{"n":"2500"}');
 });

@@ -116,6 +116,6 @@ describe('folding', () => {
     await ok('apply --yes');
     expect(await json('schedule list')).toMatchObject([{ catchUp: false }, { catchUp: true }]);
     writeInHome('evt.yaml', 'schedules:\n  b: { schedule: daily, catchUp: maybe }');
-    expect((await evt('apply --yes')).stderr).toContain('catchUp must be true or false');
+    expect((await evt('apply --yes')).stderr).toContain('line 2: "maybe" is not true or false');
   });
 });

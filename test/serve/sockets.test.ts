@@ -160,6 +160,12 @@ describe('a plain CloudEvents client', () => {
     ]);
   });
 
+  it('is refused a filter that misnames a field', async () => {
+    const { url, broker } = await serving();
+    await publish(broker, [event('old')]);
+    await expect(plain(url, "?pattern=Order.%23&where=n='old'")).rejects.toThrow('400');
+  });
+
   it('has what came before a bad event stored, and is told which one it was', async () => {
     const { url, broker } = await serving();
     const { socket, closed } = await plain(url);

@@ -11,13 +11,13 @@ const MAX_HINTS = 3;
 export async function hintAtPatterns(broker: Broker, patterns: readonly string[], io: Io): Promise<void> {
   if (matchesEverything(patterns)) return;
   const types = await knownTypes(broker);
-  const hints = patterns.flatMap((pattern) => {
-    if (types.some(compilePatterns([pattern]))) return [];
+  const unmatched = patterns.filter((pattern) => !types.some(compilePatterns([pattern])));
+  const hints = unmatched.slice(0, MAX_HINTS).flatMap((pattern) => {
     const near = suggestPattern(pattern, types);
     if (near) return [`No known type matches ${pattern}. Did you mean ${shellWord(near)}?`];
     if (existsSync(pattern))
       return [`${pattern} is also a file here, so the shell may have expanded a *. Put patterns in quotes.`];
     return types.length === 0 ? [] : [`No known type matches ${pattern} yet. evt types lists them.`];
   });
-  for (const hint of hints.slice(0, MAX_HINTS)) io.printNote(hint, 'yellow');
+  for (const hint of hints) io.printNote(hint, 'yellow');
 }

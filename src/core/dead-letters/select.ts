@@ -4,6 +4,7 @@ import { EvtError, quoted } from '../errors.js';
 import { StoredEvent } from '../events/stored-event.js';
 import { FieldWatch } from '../filters/fields.js';
 import { compileSelection } from '../filters/selection.js';
+import { suggestPattern } from '../patterns/match.js';
 import { normalizePatterns } from '../patterns/pattern.js';
 import { findSubscription, outlineSubscriptions } from '../subscriptions/find.js';
 import { resolveSettings } from '../subscriptions/settings.js';
@@ -11,6 +12,7 @@ import { groupOf } from './cause.js';
 
 /** Pages are kept small so that each is short-lived, which lets the garbage collector free it much sooner. */
 const LETTERS_A_PAGE = { count: 500, bytes: 256 * 1024 };
+const MAX_NOTED_TYPES = 200;
 
 /** A letter is selected if it meets every condition that is given. */
 export interface LetterSelector {
@@ -38,7 +40,7 @@ export interface LeftOut {
   /** Letters that would have been selected, had they not expired. */
   expired: number;
   omissions: Omission[];
-  /** Remarks on a filter that names fields which no letter has. */
+  /** Remarks on patterns and fields that no letter has. */
   notes?: string[];
 }
 
@@ -58,6 +60,14 @@ export async function* notingOmissions<Page>(pages: AsyncIterable<Page>, leftOut
   }
 }
 
+/** Suggests a spelling for each pattern that matches none of the letters' types. */
+function typeSuggestions(patterns: string[], types: string[]): string[] {
+  return (types.length >= MAX_NOTED_TYPES ? [] : patterns).flatMap((pattern) => {
+    const near = suggestPattern(pattern, types);
+    return near === undefined ? [] : `No dead letter's type matches ${pattern}. Did you mean ${near}?`;
+  });
+}
+
 /** Yields the selected letters in pages, oldest first. */
 export async function* selectLetters(
   broker: Broker,
@@ -69,7 +79,8 @@ export async function* selectLetters(
   const { name, groups, since, until, expired = false } = selector;
   const ids = selector.ids && new Set(selector.ids);
   const watch = selector.where === undefined ? undefined : new FieldWatch(selector.where);
-  const matchesEvent = compileSelection({ patterns: normalizePatterns(selector.patterns) }, watch?.test);
+  const patterns = normalizePatterns(selector.patterns);
+  const matchesEvent = compileSelection({ patterns }, watch?.test);
   const text = selector.error?.toLowerCase();
   const now = Date.now();
   const matches = (letter: Letter) =>
@@ -87,8 +98,11 @@ export async function* selectLetters(
   };
   let left = selector.limit ?? Number.POSITIVE_INFINITY;
   let scanned = 0;
+  const types = new Set<string>();
   for await (const page of notingOmissions(deadLetters.scan(scope, LETTERS_A_PAGE, signal), leftOut)) {
     scanned += page.length;
+    if (selector.patterns && types.size < MAX_NOTED_TYPES)
+      for (const { json } of page) if (json !== undefined) types.add(StoredEvent.of(json).type);
     const selected = page.filter((letter) => {
       if (left === 0 || !matches(letter)) return false;
       const isExpired = letter.expiresAt !== undefined && letter.expiresAt <= now;
@@ -99,7 +113,7 @@ export async function* selectLetters(
     if (selected.length > 0) yield selected;
     if (left === 0) return;
   }
-  if (watch && !signal.aborted) leftOut.notes = watch.conclude();
+  if (!signal.aborted) leftOut.notes = [...typeSuggestions(patterns, [...types]), ...(watch?.conclude() ?? [])];
   if (scanned === 0 && !ids && !signal.aborted) await checkScopeName(broker, name);
 }
 

@@ -8,7 +8,7 @@ import { type Expression, nodesOf, parseFilter } from './parse.js';
 
 const ALWAYS_PRESENT = ['id', 'source', 'type', 'specversion'];
 /** Listing an event's paths is slow, so suggestions come from a bounded sample of events and paths. */
-const SAMPLE = { firstEvents: 100, types: 500, paths: 2000, depth: 6 };
+const SAMPLE = { firstEvents: 100, types: 500, bytes: 2 * 1024 * 1024, paths: 2000, depth: 6, nameLength: 100 };
 const MAX_WATCHED = 20;
 
 /** A field or an attribute that a filter names, and that no event has had. */
@@ -61,6 +61,8 @@ export class FieldWatch {
   private readonly filter: EventTest;
   private readonly reported = new Set<string>();
   private events = 0;
+  private sampledBytes = 0;
+  private pathsAtLastSuggestion = 0;
   private hasMatched = false;
 
   constructor(where: string) {
@@ -89,6 +91,8 @@ export class FieldWatch {
 
   /** Returns a sentence for each missing field that has a suggestion. No sentence is returned twice. */
   takeSuggestions(): string[] {
+    if (this.seenPaths.size === this.pathsAtLastSuggestion) return [];
+    this.pathsAtLastSuggestion = this.seenPaths.size;
     return this.take(({ hasSuggestion }) => hasSuggestion);
   }
 
@@ -110,14 +114,17 @@ export class FieldWatch {
     const isAbsent = ({ locate }: Field) => locate(bytes, start) === ABSENT;
     if (!this.missing.every(isAbsent)) this.missing = this.missing.filter(isAbsent);
     const isNewType = this.seenTypes.size < SAMPLE.types && this.seenTypes.size < this.seenTypes.add(event.type).size;
-    if ((this.events++ < SAMPLE.firstEvents || isNewType) && !this.isComplete)
-      this.notePaths(bytes.subarray(start, end), []);
+    const isSampled = this.events++ < SAMPLE.firstEvents || isNewType;
+    if (!isSampled || this.isComplete || this.sampledBytes + end - start > SAMPLE.bytes) return;
+    this.sampledBytes += end - start;
+    this.notePaths(bytes.subarray(start, end), []);
   }
 
   private notePaths(json: Buffer, path: Path): void {
     if (path.length === SAMPLE.depth) return;
     for (const [step, value] of membersOf(json) ?? []) {
       if (step === 1 || this.seenPaths.size === SAMPLE.paths) return;
+      if (String(step).length > SAMPLE.nameLength) continue;
       this.seenPaths.set(spell([...path, step]), [...path, step]);
       this.notePaths(value, [...path, step]);
     }

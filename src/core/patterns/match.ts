@@ -5,6 +5,8 @@ export type TypeMatcher = (type: string) => boolean;
 
 /** Each matcher remembers only its first types, so that its memory does not grow with a log of a great many types. */
 const REMEMBERED_TYPES = 2000;
+/** Comparing spellings is slow, so a typing mistake is looked for among only this many types. */
+const MAX_COMPARED_TYPES = 2000;
 
 /** Matches a type against a pattern. Backtracking returns only to the latest ANY wildcard, so it stays fast. */
 function matches(pattern: readonly Segment[], names: readonly string[]): boolean {
@@ -74,7 +76,7 @@ export function suggestPattern(pattern: string, types: readonly string[]): strin
     const recase = (written: string) => names.find((name) => name.toLowerCase() === written.toLowerCase()) ?? written;
     return candidate.split('.').map(recase).join('.');
   }
-  return nearestPattern(pattern, types);
+  return nearestPattern(pattern, types.slice(0, MAX_COMPARED_TYPES));
 }
 
 /** Finds a known type, or for `Odrer.*` a known prefix, that differs only by punctuation or a typing mistake. */

@@ -9,7 +9,7 @@ export type Segment = string | typeof ONE | typeof ANY;
 const BRACKET = /\.?\[(?:'([^']*)'|"([^"]*)"|(\*\*?|\+|>))\]/g;
 const WILDCARDS = new Set(['*', '**', '+', '>']);
 /** The characters that can have a meaning in a pattern, and that a backslash makes ordinary. */
-const SPECIAL = /[,|{}()[\]#%?^$!'"+/;: ]/g;
+const SPECIAL = /[,|{}()[\]#%?^$!'"+/; ]/g;
 const ESCAPED = new RegExp(String.raw`\\(${SPECIAL.source})`, 'g');
 
 /** Rewrites `$.Order['*']` as `Order.*`. */

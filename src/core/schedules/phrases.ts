@@ -69,7 +69,7 @@ function intervalOf(text: string): Recurrence | undefined {
 
 function withoutOpening(days: string): string {
   return days
-    .replace(/^(?:every|each|on) /, '')
+    .replace(/^(?:@?every|each|on) /, '')
     .replace(/^[a-z]+ly\b/, (adverb) => ADVERBS[adverb] ?? adverb)
     .replace(/^other (day|week|month)\b/, '2 $1s');
 }

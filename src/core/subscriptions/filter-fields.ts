@@ -1,47 +1,48 @@
 // Compares the field names in a subscription's filter with real events. The broker applies that filter, so a worker
 // never sees the events that a misspelt name keeps from it.
-import type { Broker } from '../broker/broker.js';
+import { type Broker, methodOf, partOf } from '../broker/broker.js';
 import { EvtError } from '../errors.js';
 import { eventsOf } from '../events/stored-event.js';
 import { FieldWatch } from '../filters/fields.js';
-import { type Selection, selectionOf } from '../filters/selection.js';
+import type { EventTest } from '../filters/filter.js';
+import { compileSelection, type Selection, selectionOf } from '../filters/selection.js';
+import { normalizePatterns } from '../patterns/pattern.js';
 import { tail } from '../reading/tail.js';
 
-const RECENT_EVENTS = 200;
-/** A field that this many events lack is probably optional, so the reading stops. */
-const MAX_EVENTS = 1000;
+const RECENT = { count: 200, bytes: 1024 * 1024 };
+/** A field that this many new events lack is probably optional, so the reading stops. */
+const MAX_NEW_EVENTS = 1000;
 const MAX_SEARCH_MS = 2000;
 
-interface Reading {
-  follow: boolean;
-  signal: AbortSignal;
-  onPage?: (watch: FieldWatch) => void;
+/** Returns a watch if the filter names a field that an event may lack. Reading a foreign broker has side effects. */
+function watchFor({ traits }: Broker, { where }: Selection): FieldWatch | undefined {
+  const watch = where === undefined || traits.foreign ? undefined : new FieldWatch(where);
+  return watch?.isComplete ? undefined : watch;
 }
 
-async function readFields(broker: Broker, selection: Selection, reading: Reading): Promise<FieldWatch | undefined> {
-  const { follow, signal, onPage } = reading;
-  const watch = selection.where === undefined ? undefined : new FieldWatch(selection.where);
-  // Reading a foreign broker can have side effects.
-  if (!watch || watch.isComplete || broker.traits.foreign) return undefined;
-  const options = { ...selectionOf(selection), where: undefined, last: RECENT_EVENTS, count: MAX_EVENTS, follow };
-  try {
-    for await (const { lines } of await tail(broker, options, signal)) {
-      for (const event of eventsOf(lines)) watch.test(event);
-      onPage?.(watch);
-      if (watch.isComplete) break;
-    }
-  } catch (error) {
-    // The check is skipped where the events cannot be read, as with a key that may only consume.
-    if (error instanceof EvtError) return undefined;
-    throw error;
+/** The check is skipped where the events cannot be read, as with a key that may only consume. */
+function skipUnreadable(error: unknown): void {
+  if (!(error instanceof EvtError)) throw error;
+}
+
+/** Shows the watch the newest page of events that the selection's other conditions let through. */
+async function readRecent(broker: Broker, selection: Selection, watch: FieldWatch, signal: AbortSignal): Promise<void> {
+  const { patterns, stream, category } = selection;
+  const query = { patterns, stream, category, start: 'beginning', follow: false, backward: true } as const;
+  const test = compileSelection(selection, watch.test) as EventTest;
+  for await (const { lines, count } of await partOf(broker, 'reader', 'read events').open(query, RECENT, signal)) {
+    for (const event of eventsOf(lines)) test(event);
+    if (count > 0) return;
   }
-  return watch;
 }
 
 /** Throws if the newest events show that the filter misnames a field. Returns notes on other fields that they lack. */
 export async function checkFilterFields(broker: Broker, selection: Selection): Promise<string[]> {
-  const watch = await readFields(broker, selection, { follow: false, signal: AbortSignal.timeout(MAX_SEARCH_MS) });
-  return watch?.conclude() ?? [];
+  const watch = watchFor(broker, selection);
+  if (!watch) return [];
+  const checked = { ...selection, patterns: normalizePatterns(selection.patterns) };
+  await readRecent(broker, checked, watch, AbortSignal.timeout(MAX_SEARCH_MS)).catch(skipUnreadable);
+  return watch.conclude();
 }
 
 /** Reads recent and new events until each field has been seen, and reports the fields that look misnamed. */
@@ -51,8 +52,22 @@ export async function watchFilterFields(
   onNotice: (notice: string) => void,
   signal: AbortSignal,
 ): Promise<void> {
-  const onPage = (watch: FieldWatch) => {
+  const watch = watchFor(broker, selection);
+  if (!watch) return;
+  const isDone = () => {
     for (const sentence of watch.takeSuggestions()) onNotice(sentence);
+    return watch.isComplete;
   };
-  await readFields(broker, selection, { follow: true, signal, onPage });
+  try {
+    const head = await methodOf(broker, 'reader', 'head', 'read events')();
+    await readRecent(broker, selection, watch, signal);
+    if (isDone()) return;
+    const options = { ...selectionOf(selection), where: undefined, start: { after: head }, count: MAX_NEW_EVENTS };
+    for await (const { lines } of await tail(broker, options, signal)) {
+      for (const event of eventsOf(lines)) watch.test(event);
+      if (isDone()) return;
+    }
+  } catch (error) {
+    skipUnreadable(error);
+  }
 }
