@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { publish } from '../../src/core/publishing/publish.js';
+import { definitionOf } from '../../src/core/subscriptions/define.js';
 import { event, open } from '../support/broker.js';
 import { evt, json, ok } from '../support/cli.js';
 import { writeInHome } from '../support/files.js';
@@ -47,6 +48,17 @@ it('asks whether a list in wait --all means each type or any one', async () => {
     stderr: expect.stringContaining(`Write A.x A.y for each, or 'A.x|A.y' for any one.`),
   });
   expect(typesIn(await json('wait A.x|A.y B.z --all --from beginning'))).toEqual(['A.y', 'B.z']);
+});
+
+it('keeps a stored pattern with a comma through a change of settings', async () => {
+  const broker = await open();
+  await broker.subscriptions.put(
+    { ...definitionOf({ name: 's', patterns: [] }), patterns: ['A.x,v1'] },
+    { from: 'end' },
+  );
+  await ok('sub update s --concurrency 2');
+  await publish(broker, [event('1', { type: 'A.x' }), event('2', { type: 'A.x,v1' })]);
+  expect(await json('sub show s')).toMatchObject([{ patterns: ['A.x,v1'], pending: 1 }]);
 });
 
 it('says when a pattern matches no known type', async () => {

@@ -59,7 +59,9 @@ export async function updateSubscription(
     for (const key of update.unset ?? []) delete operator[key];
     return {
       ...current,
-      ...checkSelection({ ...current, ...update.selection }),
+      ...checkSelection({ ...current, patterns: [], ...update.selection }),
+      // Stored patterns are not read again, because a comma in one that an earlier version stored is text.
+      ...(update.selection?.patterns ? {} : { patterns: current.patterns }),
       layers: { ...current.layers, operator },
     };
   };
