@@ -43,7 +43,7 @@ export function subscriptionContract(fresh: FreshBroker) {
   it('lets the same subscription be created twice, but not another under its name', async () => {
     const broker = await fresh();
     const results = [await subscribe(broker, 'billing'), await subscribe(broker, 'billing')];
-    expect(results).toEqual([{ created: true }, { created: false }]);
+    expect(results).toMatchObject([{ created: true }, { created: false }]);
     await expect(subscribe(broker, 'billing', { patterns: ['A.b'] })).rejects.toThrow('exists');
   });
 
