@@ -51,11 +51,14 @@ export function isKind(error: unknown, kind: ErrorKind): error is EvtError {
   return error instanceof EvtError && error.kind === kind;
 }
 
+/** Whether the error says that the broker's stored data is damaged. */
+export function isDamaged(error: unknown): boolean {
+  return error instanceof EvtError && error.facts?.damaged === true;
+}
+
 /** Whether trying again could succeed. A damaged store is unreachable too, but it stays so. */
 export function isTransient(error: unknown): boolean {
-  return (
-    error instanceof EvtError && ['unreachable', 'timeout', 'failed'].includes(error.kind) && !error.facts?.damaged
-  );
+  return error instanceof EvtError && ['unreachable', 'timeout', 'failed'].includes(error.kind) && !isDamaged(error);
 }
 
 export function messageWithHint(error: unknown): string {

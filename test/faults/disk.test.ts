@@ -167,6 +167,7 @@ describe('a damaged page', () => {
   it.each([
     ['claiming', 'events', 'true'],
     ['storing an outcome', 'letter_details', 'false'],
+    ['reading the schedules', 'sqlite_autoindex_records_1', 'true'],
     ['counting the backlog', 'letters_dead', 'true'],
   ])('ends --drain when it is met in %s', async (_, table, command) => {
     await damage(table);

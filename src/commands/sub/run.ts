@@ -1,6 +1,6 @@
 import { activePause, type SubscriptionState } from '../../core/broker/subscriptions.js';
 import { Worker, type WorkerOptions } from '../../core/delivery/worker.js';
-import { invalid, messageOf } from '../../core/errors.js';
+import { invalid, isDamaged, messageOf } from '../../core/errors.js';
 import { escapeTerminal } from '../../core/escape-terminal.js';
 import { runScheduler } from '../../core/schedules/scheduler.js';
 import { findSubscription } from '../../core/subscriptions/find.js';
@@ -89,7 +89,8 @@ async function run(context: Context, name: string, flags: RunFlags): Promise<voi
   const round = new Wakeup();
   // Draining waits for the scheduler's first round, because missed schedule ticks are part of the backlog.
   const caughtUp = round.wait();
-  const onProblem = (error: unknown) => io.printNote(`Schedules: ${messageOf(error)}`, 'yellow');
+  const onProblem = (error: unknown) =>
+    isDamaged(error) ? worker.reportOrStop(error) : io.printNote(`Schedules: ${messageOf(error)}`, 'yellow');
   const scheduler = runScheduler(broker, { onProblem, onRound: () => round.wake() }, ended.signal);
   if (flags.drain) {
     void Promise.race([caughtUp, scheduler])
