@@ -6,7 +6,7 @@ describe('bad input', () => {
   it.each([
     ['tail Ord*', 'inside a segment'],
     ['tail --where data.total>', /--where: Filter, column 12.*\n {2}data\.total>\n {13}\^/],
-    ['tail --since 01/02/2027', '--since: "01/02/2027" is not a time'],
+    ['tail --since 01/02/2027', '--since: "01/02/2027" could be either of two dates'],
     ['tail --last 0', '--last'],
     ['tail --from 99', 'past the end'],
     ['tail --form end', /Unknown option '--form'\nDid you mean --from/],
