@@ -52,6 +52,13 @@ export function addContext(name: string, given: NamedContext, { replace = false 
       'Leave it out, and say where it is with --password-env, --password-file, --api-key-env or --api-key-file.',
     );
   }
+  if (context.registryPassword && !context.registry) throw invalid("The registry's password needs --registry");
+  if (context.registry && secretIn({ url: context.registry, password: context.registryPassword })) {
+    throw invalid(
+      "The registry's URL holds a password, which a context does not store",
+      'Keep only the user name in it, and say where the password is with --registry-password-env or --registry-password-file.',
+    );
+  }
   const config = readConfig();
   const isTaken = Object.hasOwn(config.contexts, name);
   if (isTaken && !replace && JSON.stringify(config.contexts[name]) !== JSON.stringify(context))

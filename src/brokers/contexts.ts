@@ -2,6 +2,8 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { EvtError, fileProblem, invalid, quoted } from '../core/errors.js';
 import { compactJson } from '../core/json/compact.js';
+import type { DecodingOptions } from '../core/messages/body-decoder.js';
+import { checkRegistryUrl, parseDecodeRules } from '../core/messages/decode-rules.js';
 import { readSmallFile } from '../core/small-file.js';
 import { isReadOnlyEnvironment } from './environment.js';
 import { embeddedUrl, folders } from './home.js';
@@ -12,6 +14,11 @@ export interface NamedContext {
   /** The source of the password that is inserted into the URL. */
   password?: SecretSource | undefined;
   apiKey?: SecretSource | undefined;
+  /** The URL of the schema registry, and the source of the password that is inserted into it. */
+  registry?: string | undefined;
+  registryPassword?: SecretSource | undefined;
+  /** Values of `--decode`, which apply after any on the command line. */
+  decode?: string[] | undefined;
 }
 
 /** Where a secret is found when it is needed. The config never holds the secret itself. */
@@ -29,6 +36,7 @@ export interface Target {
   context?: string | undefined;
   readOnly: boolean;
   apiKey?: string | undefined;
+  decoding: DecodingOptions;
   /** The command-line flags that select this target, for use in the commands that evt suggests. */
   flags: string[];
 }
@@ -44,11 +52,26 @@ export function configPath(): string {
 function checkContext(name: string, context: NamedContext | null): void {
   const refuse = (problem: string) => invalid(`Context ${quoted(name)} ${problem}`);
   if (typeof context?.url !== 'string') throw refuse('has no "url"');
-  const { url: _, readOnly = false, password, apiKey, ...others } = context;
+  const {
+    url: _,
+    readOnly = false,
+    password,
+    apiKey,
+    registry = '',
+    registryPassword,
+    decode = [],
+    ...others
+  } = context;
   const [stray] = Object.keys(others);
-  if (stray !== undefined) throw refuse(`has ${quoted(stray)}; it may have url, readOnly, password and apiKey`);
+  if (stray !== undefined)
+    throw refuse(
+      `has ${quoted(stray)}; it may have url, readOnly, password, apiKey, registry, registryPassword and decode`,
+    );
+  if (typeof registry !== 'string') throw refuse('has a "registry" that is not a URL');
+  if (!Array.isArray(decode) || decode.some((rule) => typeof rule !== 'string'))
+    throw refuse('has a "decode" that is not a list of texts');
   if (typeof readOnly !== 'boolean') throw refuse('has a "readOnly" that is not true or false');
-  for (const source of [password, apiKey]) {
+  for (const source of [password, apiKey, registryPassword]) {
     const { env, file } = Object(source) as Record<string, unknown>;
     if (source !== undefined && typeof (env ?? file) !== 'string')
       throw refuse('must give each secret as {"env": "NAME"} or {"file": "PATH"}');
@@ -113,25 +136,47 @@ export function urlOf({ url, password }: NamedContext): string {
   );
 }
 
-/** Chooses the target by `--url`, else `--context`, else EVT_URL, else the current context, else the embedded store. */
-export function resolveTarget(flags: {
+interface TargetFlags {
   url?: string | undefined;
   context?: string | undefined;
   readOnly?: boolean | undefined;
-}): Target {
+  registry?: string | undefined;
+  decode?: string[] | undefined;
+}
+
+function decodingOf(
+  flags: TargetFlags,
+  { registry, registryPassword, decode = [] }: Partial<NamedContext> = {},
+): DecodingOptions {
+  const url = flags.registry ?? (registry && urlOf({ url: registry, password: registryPassword }));
+  return {
+    registry: url === undefined ? undefined : checkRegistryUrl(url),
+    rules: [...(flags.decode ?? []), ...decode].flatMap(parseDecodeRules),
+  };
+}
+
+/** Chooses the target by `--url`, else `--context`, else EVT_URL, else the current context, else the embedded store. */
+export function resolveTarget(flags: TargetFlags): Target {
   const readOnly = flags.readOnly === true || isReadOnlyEnvironment();
-  const common = { readOnly, apiKey: process.env.EVT_API_KEY || undefined };
-  if (flags.url !== undefined) return { ...common, url: flags.url, flags: ['--url', flags.url] };
-  if (flags.context === undefined && process.env.EVT_URL) return { ...common, url: process.env.EVT_URL, flags: [] };
+  const common = { readOnly, apiKey: process.env.EVT_API_KEY || undefined, decoding: decodingOf(flags) };
+  // A suggested command must see the same data, or its filter would select other events.
+  const decodingFlags = [
+    ...(flags.decode ?? []).flatMap((rule) => ['--decode', rule]),
+    ...(flags.registry === undefined ? [] : ['--registry', flags.registry]),
+  ];
+  if (flags.url !== undefined) return { ...common, url: flags.url, flags: ['--url', flags.url, ...decodingFlags] };
+  if (flags.context === undefined && process.env.EVT_URL)
+    return { ...common, url: process.env.EVT_URL, flags: decodingFlags };
   const config = readConfig();
   const name = flags.context ?? config.current;
-  if (name === undefined) return { ...common, url: embeddedUrl(), flags: [] };
+  if (name === undefined) return { ...common, url: embeddedUrl(), flags: decodingFlags };
   const context = contextNamed(config, name);
   return {
     url: urlOf(context),
     apiKey: context.apiKey ? readSecret(context.apiKey, 'API key') : common.apiKey,
     context: name,
     readOnly: common.readOnly || context.readOnly === true,
-    flags: ['--context', name],
+    decoding: decodingOf(flags, context),
+    flags: ['--context', name, ...decodingFlags],
   };
 }

@@ -18,9 +18,9 @@ const rabbitmq: Opener = async (url, options) => (await import('./rabbitmq/index
 const kurrent: Opener = async (url, options) => (await import('./kurrent/index.js')).openKurrent(url, options);
 
 const OPENERS: Record<string, Opener> = {
-  sqlite: async (url) =>
+  sqlite: async (url, { decoding }) =>
     withTakenLetters(await (await import('./sqlite/index.js')).openSqlite(sqlitePath(url)), async (origin) =>
-      (await import('./origins.js')).openOrigin(origin, (url) => openerOf(url)(url, {})),
+      (await import('./origins.js')).openOrigin(origin, (url) => openerOf(url)(url, { decoding })),
     ),
   memory: async () => (await import('./sqlite/index.js')).openSqlite(),
   ws: remote,
@@ -62,6 +62,14 @@ export function absoluteUrl(url: string): string {
 export async function openBroker(options: OpenOptions = {}): Promise<Broker> {
   const url = options.url ?? embeddedUrl();
   const broker = await openerOf(url)(url, options);
-  const whole = broker.records ? broker : withLocalStore(broker, () => openBroker());
+  let whole = broker.records ? broker : withLocalStore(broker, () => openBroker());
+  const { registry, rules = [] } = options.decoding ?? {};
+  if (!broker.decoder && !options.keepsPayloads && (registry !== undefined || rules.length > 0)) {
+    const [{ withDecodedPayloads }, { BodyDecoder }] = await Promise.all([
+      import('../core/messages/payloads.js'),
+      import('../core/messages/body-decoder.js'),
+    ]);
+    whole = withDecodedPayloads(whole, new BodyDecoder(options.decoding));
+  }
   return options.readOnly ? readOnly(whole) : whole;
 }

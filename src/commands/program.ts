@@ -19,12 +19,19 @@ export async function buildProgram(argv: string[] = ['--help']): Promise<{ progr
     .option('--read-only', 'refuse every write')
     .option('-y, --yes', 'go ahead without asking')
     .addOption(
-      new Option('-o, --output <format>', 'json prints one object a line, and data only payloads').choices([
-        'pretty',
-        'json',
-        'data',
-      ]),
+      new Option(
+        '-o, --output <format>',
+        'json prints one object a line, data only payloads, and message a recording',
+      ).choices(['pretty', 'json', 'data', 'message']),
     )
+    .addOption(
+      new Option(
+        '--decode <[pattern=]decoder>',
+        'read bodies as proto:FILE#Name, avro:FILE, msgpack, cbor, exec:COMMAND or none',
+      ).argParser((rule, earlier: string[] = []) => [...new Set([...earlier, rule])]),
+      true,
+    )
+    .option('--registry <url>', "the schema registry for bodies in Confluent's framing")
     .option('--reveal', 'show passwords, tokens and other masked values')
     .option('-V, --version', 'print the version')
     .helpOption('-h, --help', 'show help, with examples')

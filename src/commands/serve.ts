@@ -89,7 +89,7 @@ async function run(context: Context, { tlsCert: cert, tlsKey: key, ...flags }: S
   const keys = flags.key ?? [];
   if (target.apiKey !== undefined) keys.push({ name: 'EVT_API_KEY', role: 'operate', secret: checkKey(target.apiKey) });
   const { startServer } = await import('../server/index.js');
-  const server = await startServer(await context.broker({ retriesConnect: true }), {
+  const server = await startServer(await context.broker({ retriesConnect: true, keepsPayloads: true }), {
     ...flags,
     port: flags.port ?? DEFAULT_PORT,
     keys,

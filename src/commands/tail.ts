@@ -41,8 +41,8 @@ export function define(program: Verb): void {
     .option('--no-follow', 'end at the end of the log; alone, it reads from the beginning')
     .option('--stream <name>', 'only this event-sourced stream')
     .option('--category <name>', 'only streams of this category')
-    .option('--meta', 'add the position and arrival time')
-    .printsData()
+    .option('--meta', "add the position, the arrival time and a foreign message's headers")
+    .printsData('message')
     .examples(
       `evt tail 'Order.*'`,
       `evt tail 'Order.*' --since 15m --where 'data.total > 100'`,
@@ -66,7 +66,7 @@ async function run(context: Context, written: string[], { from, since, ...flags 
   const start = since === undefined ? from : { time: since };
   const pages = await tail(
     broker,
-    { ...withoutSystemStream({ ...flags, patterns }), start, meta: printer.needsMeta },
+    { ...withoutSystemStream({ ...flags, patterns }), start, meta: printer.needsMeta, messages: printer.messages },
     signal,
   );
   io.printNote(`Tailing ${patterns.join(' ')} on ${await context.targetLabel()}`, 'dim');

@@ -8,9 +8,12 @@ export function shellWord(text: string): string {
   return `$'${escapeTerminal(text.replace(/['\\]/g, '\\$&'))}'`;
 }
 
-/** Formats an evt command for pasting, with the secrets in its `--url` hidden. */
+/** Formats an evt command for pasting, with the secrets in its URLs hidden. */
 export function commandLine(words: readonly string[]): string {
-  return ['evt', ...words.map((word, index) => shellWord(words[index - 1] === '--url' ? redactUrl(word) : word))].join(
-    ' ',
-  );
+  return [
+    'evt',
+    ...words.map((word, index) =>
+      shellWord(['--url', '--registry'].includes(words[index - 1] ?? '') ? redactUrl(word) : word),
+    ),
+  ].join(' ');
 }

@@ -87,27 +87,30 @@ export async function openAws(url: string, options: OpenOptions): Promise<Broker
   const region = new Region(clients, address);
   const letters = awsDeadLetters(region);
   const tailing = bus === undefined ? undefined : busReader(region, bus, options);
-  return foreignBroker({
-    binding: SQS_BINDING,
-    target: spell({ bus, queue, prefix, account }),
-    // The origin includes the account, so a staging letter is never replayed to a production queue of the same name.
-    origin: spell({ account }),
-    traits: TRAITS,
-    reader: tailing?.reader,
-    writer: awsWriter(region),
-    subscriptions: awsSubscriptions(region),
-    deadLetters: letters.deadLetters,
-    async check(verb, name) {
-      if (verb === 'tail' && bus !== undefined) return tailCaution(bus);
-      if (verb === 'list-letters') return listingCaution(await region.deadLetterQueues(name), name);
-      return verb === 'replay' && name !== undefined ? replayCaution(region, name) : undefined;
+  return foreignBroker(
+    {
+      binding: SQS_BINDING,
+      target: spell({ bus, queue, prefix, account }),
+      // The origin includes the account, so a staging letter is never replayed to a production queue of the same name.
+      origin: spell({ account }),
+      traits: TRAITS,
+      reader: tailing?.reader,
+      writer: awsWriter(region),
+      subscriptions: awsSubscriptions(region),
+      deadLetters: letters.deadLetters,
+      async check(verb, name) {
+        if (verb === 'tail' && bus !== undefined) return tailCaution(bus);
+        if (verb === 'list-letters') return listingCaution(await region.deadLetterQueues(name), name);
+        return verb === 'replay' && name !== undefined ? replayCaution(region, name) : undefined;
+      },
+      async close() {
+        try {
+          await Promise.all([letters.close(), tailing?.close()]);
+        } finally {
+          clients.close();
+        }
+      },
     },
-    async close() {
-      try {
-        await Promise.all([letters.close(), tailing?.close()]);
-      } finally {
-        clients.close();
-      }
-    },
-  });
+    options.decoding,
+  );
 }

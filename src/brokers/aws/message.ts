@@ -6,6 +6,7 @@ import { extensionName } from '../foreign/extension-names.js';
 export type Attributes = Record<string, MessageAttributeValue>;
 
 export const SQS_BINDING: Binding = {
+  broker: 'sqs',
   attributesIn(headers) {
     const names = headers.map(({ name }) => String(name));
     return names.map((name) => {
@@ -15,6 +16,7 @@ export const SQS_BINDING: Binding = {
   },
   headerFor: (attribute) => HEADER_PREFIX + attribute,
   envelopes: true,
+  textOnly: true,
 };
 
 export interface MessageFields extends Pick<Message, 'id' | 'source' | 'type' | 'time'> {

@@ -44,15 +44,18 @@ export async function openKurrent(url: string, options: OpenOptions): Promise<Br
     await connectWithRetry(async () => reader.head?.(), options).catch((error: unknown) => {
       if (!isKind(error, 'denied')) throw error;
     });
-  return foreignBroker({
-    binding: KURRENT_BINDING,
-    target: connection.target,
-    traits: TRAITS,
-    reader,
-    writer: kurrentWriter(connection),
-    streams: kurrentStreams(connection),
-    subscriptions: kurrentSubscriptions(connection),
-    deadLetters: parkedLetters(connection),
-    close: () => connection.client.dispose(),
-  });
+  return foreignBroker(
+    {
+      binding: KURRENT_BINDING,
+      target: connection.target,
+      traits: TRAITS,
+      reader,
+      writer: kurrentWriter(connection),
+      streams: kurrentStreams(connection),
+      subscriptions: kurrentSubscriptions(connection),
+      deadLetters: parkedLetters(connection),
+      close: () => connection.client.dispose(),
+    },
+    options.decoding,
+  );
 }

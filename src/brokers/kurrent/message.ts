@@ -44,6 +44,7 @@ const isCloudEvent = (headers: readonly Header[]) =>
   ['specversion', 'id', 'source'].every((name) => textIn(headers, name) !== undefined);
 
 export const KURRENT_BINDING: Binding = {
+  broker: 'kurrentdb',
   attributesIn(headers) {
     const names = headers.map(({ name }) => String(name));
     if (!isCloudEvent(headers)) return names.map(extensionName);

@@ -10,7 +10,7 @@ export async function openNats(url: string, options: OpenOptions): Promise<Broke
   const client = await NatsClient.open(parseAddress(url), options);
   const { stream } = client.address.parameters;
   try {
-    return stream === undefined ? ownBroker(client) : await openForeignStream(client, stream);
+    return stream === undefined ? ownBroker(client) : await openForeignStream(client, stream, options);
   } catch (error) {
     await client.close();
     throw error;

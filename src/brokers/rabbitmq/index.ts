@@ -42,23 +42,26 @@ export async function openRabbitMq(url: string, options: OpenOptions): Promise<B
   const topology = topologyOf(client);
   const sender = new Sender(client);
   const { deadLetters, close } = rabbitLetters(client, sender, topology);
-  return foreignBroker({
-    binding: AMQP_BINDING,
-    target: address.target,
-    origin: address.origin,
-    traits: { name: 'RabbitMQ', foreign: true, maxEventBytes: MAX_EVENT_BYTES, readsBackward: false, lacks: LACKS },
-    reader: rabbitReader(client, options),
-    writer: rabbitWriter(address, sender),
-    subscriptions: rabbitSubscriptions(client, () => discover(client)),
-    deadLetters,
-    async check(verb, name) {
-      if (verb === 'tail') return checkTap(address, await routesIfKnown(address));
-      if (verb === 'replay' && name !== undefined) return checkReplay(await topology(), name);
-      return verb === 'list-letters' ? checkListing(client, await topology(), name) : undefined;
+  return foreignBroker(
+    {
+      binding: AMQP_BINDING,
+      target: address.target,
+      origin: address.origin,
+      traits: { name: 'RabbitMQ', foreign: true, maxEventBytes: MAX_EVENT_BYTES, readsBackward: false, lacks: LACKS },
+      reader: rabbitReader(client, options),
+      writer: rabbitWriter(address, sender),
+      subscriptions: rabbitSubscriptions(client, () => discover(client)),
+      deadLetters,
+      async check(verb, name) {
+        if (verb === 'tail') return checkTap(address, await routesIfKnown(address));
+        if (verb === 'replay' && name !== undefined) return checkReplay(await topology(), name);
+        return verb === 'list-letters' ? checkListing(client, await topology(), name) : undefined;
+      },
+      async close() {
+        await close();
+        await client.close();
+      },
     },
-    async close() {
-      await close();
-      await client.close();
-    },
-  });
+    options.decoding,
+  );
 }

@@ -31,6 +31,7 @@ export interface Route {
 }
 
 export const AMQP_BINDING: Binding = {
+  broker: 'rabbitmq',
   attributesIn: (headers) => headers.map(({ name }) => ATTRIBUTE_HEADER.exec(String(name))?.[1]),
   headerFor: (attribute, headers) =>
     `cloudEvents${headers.some(({ name }) => String(name).startsWith('cloudEvents:')) ? ':' : '_'}${attribute}`,
@@ -61,10 +62,15 @@ const SIZED_TYPES = 'SxAF';
 function headerOf([name, tagged]: [string, string]): Header {
   const type = tagged[0] as string;
   const value = Buffer.from(tagged.slice(SIZED_TYPES.includes(type) ? 5 : 1), 'latin1');
-  return { name: Buffer.from(name, 'latin1'), value, type, decoded: decode(type, value) };
+  return {
+    name: Buffer.from(name, 'latin1'),
+    value,
+    type: type === 'S' ? undefined : type,
+    decoded: decode(type, value),
+  };
 }
 
-/** Returns a header's value in wire format. An edited header has no type, so its type is inferred from the value. */
+/** Returns a header's value in wire format. Text and edited headers have no type, so the value decides it. */
 function taggedValueOf({ value, type, decoded }: Header): string {
   const bytes = value.toString('latin1');
   if (type !== undefined) return SIZED_TYPES.includes(type) ? type + textHeader(bytes).slice(1) : type + bytes;

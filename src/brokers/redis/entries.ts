@@ -9,6 +9,7 @@ export type Entry = [id: Buffer, fields: Buffer[]];
 const RESERVED = /^(?:id|source|type|time|data|data_base64|datacontenttype|stream|target|priority|)$/;
 
 export const REDIS_BINDING: Binding = {
+  broker: 'redis',
   attributesIn(fields) {
     const names = fields.map(({ name }) => escapeBytes(name));
     return names.includes('specversion') ? names : names.map((name) => (RESERVED.test(name) ? `field${name}` : name));

@@ -37,20 +37,29 @@ export async function openRedis(url: string, options: OpenOptions): Promise<Brok
     redis.close();
     throw error;
   }
-  return foreignBroker({
-    binding: REDIS_BINDING,
-    target: redis.address.target,
-    traits: { name: 'Redis Streams', foreign: true, maxEventBytes: MAX_EVENT_BYTES, readsBackward: true, lacks: LACKS },
-    reader: redisReader(redis, options),
-    writer: redisWriter(redis),
-    subscriptions: redisSubscriptions(redis),
-    deadLetters: redisLetters(redis),
-    async check(verb, name) {
-      const [group] = verb === 'seek' ? await findGroups(redis, name) : [];
-      if (!group?.pending) return undefined;
-      const why = `Its ${group.pending} unacknowledged entries stay pending. Those that are delivered again start their count again`;
-      return { level: 'side-effects', why };
+  return foreignBroker(
+    {
+      binding: REDIS_BINDING,
+      target: redis.address.target,
+      traits: {
+        name: 'Redis Streams',
+        foreign: true,
+        maxEventBytes: MAX_EVENT_BYTES,
+        readsBackward: true,
+        lacks: LACKS,
+      },
+      reader: redisReader(redis, options),
+      writer: redisWriter(redis),
+      subscriptions: redisSubscriptions(redis),
+      deadLetters: redisLetters(redis),
+      async check(verb, name) {
+        const [group] = verb === 'seek' ? await findGroups(redis, name) : [];
+        if (!group?.pending) return undefined;
+        const why = `Its ${group.pending} unacknowledged entries stay pending. Those that are delivered again start their count again`;
+        return { level: 'side-effects', why };
+      },
+      close: async () => redis.close(),
     },
-    close: async () => redis.close(),
-  });
+    options.decoding,
+  );
 }

@@ -23,8 +23,17 @@ export function shownUrl({ url, password }: NamedContext): string {
 }
 
 export function contextRecord(name: string, context: NamedContext): object {
-  const { readOnly = false, password, apiKey } = context;
-  return { name, url: shownUrl(context), readOnly, password, apiKey };
+  const { readOnly = false, password, apiKey, registry, registryPassword, decode } = context;
+  return {
+    name,
+    url: shownUrl(context),
+    readOnly,
+    password,
+    apiKey,
+    registry: registry && shownUrl({ url: registry, password: registryPassword }),
+    registryPassword,
+    decode,
+  };
 }
 
 export function noteOverride(io: Io): void {

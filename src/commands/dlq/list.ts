@@ -42,7 +42,12 @@ async function run(context: Context, name: string | undefined, flags: SelectorFl
   const leftOut = nothingLeftOut();
   const shown: Row[] = [];
   let total = 0;
-  for await (const letters of selectLetters(broker, selectorOf(name, flags), { detail: 'event', leftOut }, signal)) {
+  for await (const letters of selectLetters(
+    broker,
+    selectorOf(name, flags),
+    { detail: 'event', messages: io.json, leftOut },
+    signal,
+  )) {
     total += letters.length;
     if (io.json) await io.writeRecords(letters.map((letter) => letterRecord({ ...letter, rounds: undefined })));
     else for (const letter of letters.slice(0, (flags.limit ?? TABLE_ROWS) - shown.length)) shown.push(rowOf(letter));

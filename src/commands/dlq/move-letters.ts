@@ -42,7 +42,8 @@ export async function moveLetters(context: Context, flags: MoveFlags, move: Move
   try {
     if (signal.aborted) throw new EvtError('failed', 'Interrupted. Nothing was changed.');
     noteLeftOut(context, plan.leftOut);
-    const nothingYet = { selected: plan.count, [key]: 0, failed: 0, dryRun: flags.dryRun };
+    const unread = plan.leftOut.unread?.count;
+    const nothingYet = { selected: plan.count, [key]: 0, failed: 0, unread, dryRun: flags.dryRun };
     if (plan.count === 0) {
       if (flags.id && !flags.dryRun) context.exitCode = 1;
       return await io.result(nothingYet, describeNone(plan.leftOut, 'No dead letters match.'));
@@ -51,6 +52,7 @@ export async function moveLetters(context: Context, flags: MoveFlags, move: Move
     const preview = [
       `${ask} ${counted(plan.count, 'dead letter')} on ${await context.targetLabel()}`,
       ...shareLines(plan),
+      ...(unread ? [`The filter could not read the body of ${counted(unread, 'dead letter')}.`] : []),
       ...lines,
     ]
       .map(escapeTerminal)

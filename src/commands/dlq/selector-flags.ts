@@ -58,6 +58,7 @@ export function noteLeftOut(context: Context, leftOut: LeftOut): void {
   if (expired > 0)
     io.printNote(`${counted(expired, 'expired dead letter')} left out; --expired selects those.`, 'yellow');
   for (const note of leftOut.notes ?? []) io.printNote(note, 'yellow');
+  if (leftOut.unread) io.printNote(leftOut.unread.sentence, 'yellow');
   for (const { why } of omissions) io.printNote(why, 'yellow');
   if (isIncomplete(leftOut)) context.exitCode = 1;
 }

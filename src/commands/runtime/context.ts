@@ -21,6 +21,8 @@ export interface GlobalFlags {
   yes?: boolean;
   output?: Format;
   reveal?: boolean;
+  decode?: string[];
+  registry?: string;
 }
 
 /** The two stages of stopping a command by Ctrl-C, SIGTERM or SIGHUP. */
@@ -84,8 +86,8 @@ export class Context {
   }
 
   /** Opens the broker on first use. A long-running command passes `retriesConnect` to wait for a server that is down. */
-  broker(options: Pick<OpenOptions, 'retriesConnect'> = {}): Promise<Broker> {
-    const { url, apiKey, readOnly } = this.target;
+  broker(options: Pick<OpenOptions, 'retriesConnect' | 'keepsPayloads'> = {}): Promise<Broker> {
+    const { url, apiKey, readOnly, decoding } = this.target;
     const onConnection = (connected: boolean, problem?: string) =>
       this.io.printNote(
         connected ? 'Connected again' : `${problem ?? 'The connection is lost'}; trying again`,
@@ -95,6 +97,7 @@ export class Context {
       url,
       apiKey,
       readOnly,
+      decoding,
       onConnection,
       ...options,
       signal: options.retriesConnect ? this.signal : undefined,

@@ -1,13 +1,16 @@
 import type { Meta, Page } from '../../core/broker/log.js';
 import { eventsOf, type StoredEvent } from '../../core/events/stored-event.js';
 import { RawJson } from '../../core/json/values.js';
+import type { MessageDetail } from '../../core/messages/record.js';
 import { isoTime } from '../../core/time/instants.js';
 import { eventLineFormatter } from '../../views/event.js';
 import type { Context } from './context.js';
 
 export interface EventPrinter {
   needsMeta: boolean;
-  print(page: Pick<Page, 'lines' | 'meta'>): Promise<void>;
+  /** How much of the native messages the printer shows. */
+  messages?: MessageDetail | undefined;
+  print(page: Pick<Page, 'lines' | 'meta' | 'messages'>): Promise<void>;
 }
 
 export function dataOf(event: StoredEvent): string {
@@ -35,16 +38,20 @@ export function eventPrinter(context: Context, { meta = false }: { meta?: boolea
             .join(''),
         ),
     };
-  if (!meta) return { needsMeta: false, print: ({ lines }) => io.writeJson(lines) };
-  const record = (event: StoredEvent, { position, receivedAt, streamVersion }: Meta) => ({
+  if (!meta && format !== 'message') return { needsMeta: false, print: ({ lines }) => io.writeJson(lines) };
+  const record = (event: StoredEvent, { position, receivedAt, streamVersion }: Meta, message: string | undefined) => ({
     position,
     receivedAt: isoTime(receivedAt),
     streamVersion: streamVersion ?? null,
     event: new RawJson(event.json),
+    message: message && new RawJson(message),
   });
   return {
     needsMeta: true,
+    messages: format === 'message' ? 'whole' : 'outline',
     print: (page) =>
-      io.writeRecords(eventsOf(page.lines).map((event, index) => record(event, page.meta?.[index] as Meta))),
+      io.writeRecords(
+        eventsOf(page.lines).map((event, index) => record(event, page.meta?.[index] as Meta, page.messages?.[index])),
+      ),
   };
 }

@@ -4,7 +4,7 @@ import { escapeTerminalLines } from '../../core/escape-terminal.js';
 import { stringifyRecord } from '../../core/json/values.js';
 import { type Style, styleOf, wantsColour } from '../../views/style.js';
 
-export type Format = 'pretty' | 'json' | 'data';
+export type Format = 'pretty' | 'json' | 'data' | 'message';
 
 /** Thrown when the program reading stdout has closed it, as `head` does. The command then ends quietly. */
 export class PipeClosed extends Error {}

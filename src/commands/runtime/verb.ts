@@ -59,9 +59,9 @@ export class Verb extends Command {
     return this.flag<Value[]>(flags, `${about} (repeatable)`, (text, previous) => (previous ?? []).concat(parse(text)));
   }
 
-  /** Allows `-o data` too. */
-  printsData(): this {
-    this.formats = [...this.formats, 'data'];
+  /** Allows `-o data` too, and any other formats that are given. */
+  printsData(...others: Format[]): this {
+    this.formats = [...this.formats, 'data', ...others];
     return this;
   }
 

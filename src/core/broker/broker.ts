@@ -1,4 +1,5 @@
 import { EvtError } from '../errors.js';
+import type { BodyDecoder } from '../messages/body-decoder.js';
 import type { DeadLetters, IntendedMove, MoveReview, Verification } from './dead-letters.js';
 import type { Delivery } from './delivery.js';
 import type { Reader, Streams, Writer } from './log.js';
@@ -53,6 +54,8 @@ export interface Broker extends Partial<Parts> {
   target: string;
   traits: Traits;
   readOnly?: boolean;
+  /** Decodes the bodies of this broker's messages, or the binary payloads of its events. */
+  decoder?: BodyDecoder;
   /** Where operator changes are recorded, for a broker without `records`. */
   auditRecords?: Records;
   /** The canonical URL, without credentials, that marks letters taken from this broker. Set only with `takeover`. */

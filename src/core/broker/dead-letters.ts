@@ -37,7 +37,9 @@ export interface Letter {
   position?: Position | undefined;
   /** Compact CloudEvents JSON. It may be missing from a summary, or if the broker no longer has the event. */
   json?: string | undefined;
-  /** A foreign broker's native message, from `packMessage`. It is present only if the scope asks for history. */
+  /** The event as it is stored, if `json` shows its binary payload decoded. */
+  storedJson?: string | undefined;
+  /** The record of the native message: whole if the scope asks for history, and an outline if it asks for messages. */
   message?: string | undefined;
   /** The rounds, oldest first, if the scope asks for history. */
   rounds?: Round[] | undefined;
@@ -50,6 +52,8 @@ export interface LetterScope {
   ids?: string[] | undefined;
   /** How much of each letter the caller reads, from least to most. A broker may return more. */
   detail: 'summary' | 'event' | 'history';
+  /** Whether letters that are read with `event` also get their native messages. */
+  messages?: boolean | undefined;
 }
 
 export interface RefPage {

@@ -1,4 +1,5 @@
 import type { PreparedEvent } from '../events/prepare.js';
+import type { MessageDetail } from '../messages/record.js';
 import type { Limit } from './limit.js';
 
 /** A place in a broker's log. Opaque, and never reused. */
@@ -21,6 +22,10 @@ export interface Page {
   last: Position;
   /** One entry for each line, if the query sets `meta`. */
   meta?: Meta[] | undefined;
+  /** The record of each line's native message, if the query sets `messages` and the broker is a foreign one. */
+  messages?: string[] | undefined;
+  /** Whether any of the events has a body that could not be decoded. */
+  hasUndecoded?: boolean | undefined;
   /** Whether the broker has already applied the query's patterns, stream and category, so that core need not. */
   matched?: boolean | undefined;
   /** Whether the broker has already applied the query's stream and category, as when it reads a stream of links. */
@@ -43,6 +48,7 @@ export interface ReadQuery {
   /** Whether the newest page comes first. A backward read needs `traits.readsBackward`, and never follows. */
   backward?: boolean | undefined;
   meta?: boolean | undefined;
+  messages?: MessageDetail | undefined;
 }
 
 export type LogScope = Pick<ReadQuery, 'patterns' | 'stream' | 'category'>;

@@ -56,6 +56,19 @@ async function asDelivered(broker: Broker, letters: Letter[], events: string[]):
   return (isNative && (await broker.deadLetters?.previewEdits?.(edits))) || events;
 }
 
+/** Encodes the data of each edited event again, where its letter was shown with a decoded payload. */
+async function withStoredPayloads({ decoder }: Broker, letters: Letter[], events: string[]): Promise<string[]> {
+  if (!decoder || letters.every(({ storedJson }) => storedJson === undefined)) return events;
+  const { encodePayload } = await import('../messages/payloads.js');
+  const encode = async (json: string, index: number) => {
+    const { id, storedJson } = letters[index] as Letter;
+    if (storedJson === undefined) return json;
+    const encoding = encodePayload(StoredEvent.of(json), StoredEvent.of(storedJson), decoder);
+    return (await encoding.catch((error) => Promise.reject(error instanceof EvtError ? error.at(id) : error))).json;
+  };
+  return Promise.all(events.map(encode));
+}
+
 /** Returns a check that an edited event may be published and still matches the receiving subscription. */
 async function editedEventCheckFor(broker: Broker, to?: string): Promise<EditCheck> {
   const checkEvent = await eventCheckFor(broker);
@@ -74,7 +87,11 @@ async function editedEventCheckFor(broker: Broker, to?: string): Promise<EditChe
 /** Returns a check for a single edit, so that an interactive editor can let the operator correct a mistake. */
 export async function editCheckFor(broker: Broker, to?: string): Promise<EditCheck> {
   const check = await editedEventCheckFor(broker, to);
-  return async (letter, text) => (await asDelivered(broker, [letter], [await check(letter, text)]))[0] as string;
+  return async (letter, text) => {
+    const edited = await check(letter, text);
+    const [delivered] = await asDelivered(broker, [letter], await withStoredPayloads(broker, [letter], [edited]));
+    return letter.storedJson === undefined ? (delivered as string) : edited;
+  };
 }
 
 export interface EditOptions {
@@ -100,8 +117,9 @@ export async function letterEditor(
         throw error instanceof EvtError && error.kind === 'invalid' ? error.at(letter.id) : error;
       }
     }
-    for (const [index, json] of (await asDelivered(broker, letters, events)).entries())
-      onEdit?.(letters[index] as Letter, json);
-    return events;
+    const toSend = await withStoredPayloads(broker, letters, events);
+    for (const [index, json] of (await asDelivered(broker, letters, toSend)).entries())
+      onEdit?.(letters[index] as Letter, letters[index]?.storedJson === undefined ? json : (events[index] as string));
+    return toSend;
   };
 }

@@ -23,6 +23,7 @@ export function letterRecord(letter: Letter): object {
     group: groupOf(letter).id,
     position,
     event: json === undefined ? null : new RawJson(json),
+    message: letter.message && new RawJson(letter.message),
     history: rounds?.map((round) => ({
       ...round,
       replayedAt: optionalTime(round.replayedAt),

@@ -2,7 +2,9 @@ import { type Broker, partOf } from '../broker/broker.js';
 import type { Letter, LetterScope, Omission } from '../broker/dead-letters.js';
 import { EvtError, quoted } from '../errors.js';
 import { StoredEvent } from '../events/stored-event.js';
+import { UNDECODED_MARK } from '../events/undecoded.js';
 import { FieldWatch } from '../filters/fields.js';
+import { namesMessage } from '../filters/message-paths.js';
 import { compileSelection } from '../filters/selection.js';
 import { suggestPattern } from '../patterns/match.js';
 import { normalizePatterns } from '../patterns/pattern.js';
@@ -42,6 +44,8 @@ export interface LeftOut {
   omissions: Omission[];
   /** Remarks on patterns and fields that no letter has. */
   notes?: string[];
+  /** The bodies that the filter could not read, and a sentence that says so. */
+  unread?: { count: number; sentence: string };
 }
 
 export const nothingLeftOut = (): LeftOut => ({ expired: 0, omissions: [] });
@@ -68,11 +72,22 @@ function typeSuggestions(patterns: string[], types: string[]): string[] {
   });
 }
 
+function filteredEvent({ json = '', message }: Letter, withMessage: boolean): StoredEvent {
+  const event = StoredEvent.of(json);
+  event.mayBeUndecoded = json.includes(UNDECODED_MARK);
+  if (withMessage && message !== undefined) event.message = Buffer.from(message);
+  return event;
+}
+
 /** Yields the selected letters in pages, oldest first. */
 export async function* selectLetters(
   broker: Broker,
   selector: LetterSelector,
-  { detail, leftOut = nothingLeftOut() }: { detail: LetterScope['detail']; leftOut?: LeftOut | undefined },
+  {
+    detail,
+    messages,
+    leftOut = nothingLeftOut(),
+  }: Pick<LetterScope, 'detail' | 'messages'> & { leftOut?: LeftOut | undefined },
   signal: AbortSignal,
 ): AsyncGenerator<Letter[]> {
   const deadLetters = partOf(broker, 'deadLetters', 'list dead letters');
@@ -81,6 +96,7 @@ export async function* selectLetters(
   const watch = selector.where === undefined ? undefined : new FieldWatch(selector.where);
   const patterns = normalizePatterns(selector.patterns);
   const matchesEvent = compileSelection({ patterns }, watch?.test);
+  const needsMessage = namesMessage(selector.where);
   const text = selector.error?.toLowerCase();
   const now = Date.now();
   const matches = (letter: Letter) =>
@@ -89,12 +105,13 @@ export async function* selectLetters(
     (text === undefined || letter.error.toLowerCase().includes(text)) &&
     (!groups || groups.includes(groupOf(letter).id)) &&
     (!ids || ids.has(letter.id) || (letter.json !== undefined && ids.has(StoredEvent.of(letter.json).id))) &&
-    (!matchesEvent || (letter.json !== undefined && matchesEvent(StoredEvent.of(letter.json))));
+    (!matchesEvent || (letter.json !== undefined && matchesEvent(filteredEvent(letter, needsMessage))));
 
   const scope: LetterScope = {
     name,
     ids: selector.ids,
     detail: detail === 'summary' && (ids || matchesEvent) ? 'event' : detail,
+    messages: messages || needsMessage || undefined,
   };
   let left = selector.limit ?? Number.POSITIVE_INFINITY;
   let scanned = 0;
@@ -110,6 +127,8 @@ export async function* selectLetters(
       if (isExpired === expired) left--;
       return isExpired === expired;
     });
+    const [sentence] = watch?.unread.take('The filter') ?? [];
+    if (watch && sentence) leftOut.unread = { count: watch.unread.count, sentence };
     if (selected.length > 0) yield selected;
     if (left === 0) return;
   }

@@ -21,7 +21,11 @@ export async function* exportLetters(
   for await (const letters of selectLetters(broker, selector, { detail: 'history', leftOut }, signal)) {
     yield letters.map((letter) => {
       const { patterns, where } = definitions.get(letter.subscription) ?? {};
-      return Object.assign(letterRecord(letter), { patterns, where, exportedFrom: broker.target });
+      return Object.assign(letterRecord({ ...letter, json: letter.storedJson ?? letter.json }), {
+        patterns,
+        where,
+        exportedFrom: broker.target,
+      });
     });
   }
 }

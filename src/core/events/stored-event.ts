@@ -16,6 +16,11 @@ function locatorOf(attribute: string): Locator {
 
 /** A view of one event's compact JSON inside a larger buffer. It decodes only what is asked for. */
 export class StoredEvent {
+  /** The record of the foreign message that this event shows, set only for a filter that names a part of it. */
+  declare message?: Buffer | undefined;
+  /** Set on an event that came with others of which some could not be decoded. */
+  declare mayBeUndecoded?: boolean | undefined;
+
   constructor(
     readonly bytes: Buffer,
     readonly start = 0,

@@ -1,7 +1,8 @@
-import { ABSENT, eventLocator } from '../json/navigate.js';
+import { ABSENT, eventLocator, type Path } from '../json/navigate.js';
 import { readInstant } from '../time/instants.js';
 import { FUNCTIONS } from './functions.js';
 import { compileLike } from './like.js';
+import { isMessagePath, messageLocator } from './message-paths.js';
 import type { Expression, Logic } from './parse.js';
 import { syntaxError } from './tokens.js';
 import {
@@ -89,6 +90,7 @@ export function compileExpression(node: Expression, source: string): Evaluate {
 }
 
 function compilePath({ kind, path }: Node<'path' | 'exists'>, optional = false): Evaluate {
+  if (isMessagePath(path)) return compileMessagePath(kind, path);
   const locate = eventLocator(path);
   const inData = path[0] === 'data';
   return (scope) => {
@@ -96,6 +98,15 @@ function compilePath({ kind, path }: Node<'path' | 'exists'>, optional = false):
     if (kind === 'exists') return at !== ABSENT && (inData || valueAt(scope.bytes, at) !== null);
     const value = at === ABSENT ? null : valueAt(scope.bytes, at);
     return value !== null || inData || optional ? value : fail(scope, 'missingAttribute', false);
+  };
+}
+
+function compileMessagePath(kind: 'path' | 'exists', path: Path): Evaluate {
+  const locate = messageLocator(path);
+  return ({ message }) => {
+    const at = message ? locate(message, 0) : ABSENT;
+    const value = message && at !== ABSENT ? valueAt(message, at) : null;
+    return kind === 'exists' ? value !== null : value;
   };
 }
 
@@ -127,7 +138,7 @@ function compileComparison({ operator, left, right }: Node<'compare' | 'arithmet
   const sides = [compileExpression(left, source), compileExpression(right, source), false] as const;
   if (operator === '=') return binary(...sides, equals);
   if (operator === '!=' || operator === '<>') return binary(...sides, (a, b, scope) => !equals(a, b, scope));
-  const inData = names('data');
+  const inData = names('data') || [left, right].some((side) => side.kind === 'path' && isMessagePath(side.path));
   return binary(...sides, (a, b, scope) =>
     inData && typeof a === 'string' && typeof b === 'string' && !(isNumeric(a) && isNumeric(b))
       ? holds(a, b)

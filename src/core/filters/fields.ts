@@ -1,9 +1,11 @@
 import { invalid } from '../errors.js';
 import type { StoredEvent } from '../events/stored-event.js';
+import { UnreadBodies } from '../events/undecoded.js';
 import { membersOf } from '../json/members.js';
-import { ABSENT, eventLocator, type Locator, type Path } from '../json/navigate.js';
+import { ABSENT, eventLocator, type Path } from '../json/navigate.js';
 import { lettersOf, nearestWord } from '../nearest.js';
 import { compileFilter, type EventTest } from './filter.js';
+import { isMessagePath, messageLocator } from './message-paths.js';
 import { type Expression, nodesOf, parseFilter } from './parse.js';
 
 const ALWAYS_PRESENT = ['id', 'source', 'type', 'specversion'];
@@ -22,7 +24,7 @@ export interface MissingField {
 
 interface Field {
   path: Path;
-  locate: Locator;
+  isIn(event: StoredEvent): boolean;
   /** Whether the filter tests the field with EXISTS or IS NULL. */
   isOptional: boolean;
 }
@@ -45,6 +47,12 @@ function looseNameOf(path: Path): string {
 
 const indexesAtZero = (path: Path) => path.map((step) => (typeof step === 'number' ? 0 : step));
 
+function presenceTest(path: Path): Field['isIn'] {
+  const locate = isMessagePath(path) ? messageLocator(path) : eventLocator(path);
+  if (isMessagePath(path)) return ({ message }) => message !== undefined && locate(message, 0) !== ABSENT;
+  return ({ bytes, start }) => locate(bytes, start) !== ABSENT;
+}
+
 function testedPathOf(node: Expression): Path | undefined {
   if (node.kind === 'exists') return node.path;
   return node.kind === 'is-null' && node.operand.kind === 'path' ? node.operand.path : undefined;
@@ -55,6 +63,7 @@ function testedPathOf(node: Expression): Path | undefined {
  * `total` means `data.total`, because any name may be an extension attribute.
  */
 export class FieldWatch {
+  readonly unread: UnreadBodies;
   private missing: Field[];
   private readonly seenPaths = new Map<string, Path>();
   private readonly seenTypes = new Set<string>();
@@ -73,7 +82,11 @@ export class FieldWatch {
     this.missing = [...paths]
       .filter(([name]) => !ALWAYS_PRESENT.includes(name))
       .slice(0, MAX_WATCHED)
-      .map(([name, path]) => ({ path, locate: eventLocator(path), isOptional: optional.has(name) }));
+      .map(([name, path]) => ({ path, isIn: presenceTest(path), isOptional: optional.has(name) }));
+    const inData = [...paths.values()].filter(([root]) => root === 'data');
+    this.unread = new UnreadBodies(
+      inData.some(({ length }) => length > 1) ? 'fields' : inData.length > 0 ? 'whole' : 'none',
+    );
   }
 
   /** Whether every field has been in some event, after which the watch costs nothing. */
@@ -82,6 +95,7 @@ export class FieldWatch {
   }
 
   readonly test: EventTest = (event) => {
+    this.unread.note(event);
     if (this.isComplete) return this.filter(event);
     this.examine(event);
     const matches = this.filter(event);
@@ -98,7 +112,8 @@ export class FieldWatch {
 
   /** Ends a read. Throws if a mistake is why nothing matched, and otherwise returns what the user should know. */
   conclude(): string[] {
-    const mistake = !this.hasMatched && this.describe().find(({ isMistake }) => isMistake);
+    // A field that no event has may be in the bodies that could not be read.
+    const mistake = !this.hasMatched && this.unread.count === 0 && this.describe().find(({ isMistake }) => isMistake);
     if (mistake) throw invalid(mistake.sentence, 'If the name is right, test it with EXISTS first.');
     return this.take(({ hasSuggestion }) => hasSuggestion || !this.hasMatched);
   }
@@ -111,13 +126,16 @@ export class FieldWatch {
 
   private examine(event: StoredEvent): void {
     const { bytes, start, end } = event;
-    const isAbsent = ({ locate }: Field) => locate(bytes, start) === ABSENT;
+    const isAbsent = ({ isIn }: Field) => !isIn(event);
     if (!this.missing.every(isAbsent)) this.missing = this.missing.filter(isAbsent);
     const isNewType = this.seenTypes.size < SAMPLE.types && this.seenTypes.size < this.seenTypes.add(event.type).size;
     const isSampled = this.events++ < SAMPLE.firstEvents || isNewType;
     if (!isSampled || this.isComplete || this.sampledBytes + end - start > SAMPLE.bytes) return;
     this.sampledBytes += end - start;
     this.notePaths(bytes.subarray(start, end), []);
+    const headers = event.message && membersOf(event.message)?.get('headers');
+    if (headers) this.notePaths(headers, ['headers']);
+    if (event.message) this.notePaths(event.message, ['message']);
   }
 
   private notePaths(json: Buffer, path: Path): void {
@@ -145,7 +163,7 @@ export class FieldWatch {
       (last === 'length' ? `LENGTH(${spell(path.slice(0, -1))})` : undefined) ??
       seen.find(([, other]) => last !== '' && looseNameOf(other.slice(-1)) === last)?.[0] ??
       nearestWord(
-        spell(path[0] === 'data' ? path : ['data', ...path]),
+        spell(path[0] === 'data' || isMessagePath(path) ? path : ['data', ...path]),
         seen.map(([spelt]) => spelt),
       );
     return {

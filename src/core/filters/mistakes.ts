@@ -14,7 +14,9 @@ const WORD = /^[^\s(),=<>!]+/;
 
 type Mistake = [at: number, problem: string, hint: string];
 
-const attributeOf = (node: Expression) => (node.kind === 'path' ? String(node.path[0]) : undefined);
+/** A path into the headers or the message counts as data here, since it can hold any value. */
+const attributeOf = (node: Expression) =>
+  node.kind !== 'path' ? undefined : node.path.length > 1 ? 'data' : String(node.path[0]);
 const textOf = (node: Expression) =>
   node.kind === 'literal' && typeof node.value === 'string' ? node.value : undefined;
 

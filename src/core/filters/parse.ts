@@ -22,6 +22,7 @@ const ARITHMETIC = [
   ['*', '/', '%'],
 ];
 const COMPARISONS = ['=', '!=', '<>', '<', '<=', '>', '>='];
+const HAS_FIELDS = ['data', 'headers', 'message'];
 const RESERVED = new Set(['AND', 'OR', 'XOR', 'NOT', 'LIKE', 'IN', 'IS', 'NULL']);
 /** Hints for the operators of other query languages. */
 const OTHER_OPERATORS = new Map([
@@ -216,9 +217,14 @@ class Parser {
     const path: (string | number)[] = [text.toLowerCase()];
     for (let opener = this.take('.', '['); opener; opener = this.take('.', '[')) {
       const step = this.next;
-      if (path[0] !== 'data') {
+      if (!HAS_FIELDS.includes(path[0] as string)) {
         const hint = 'Put text in quotes, and start a path into the payload with "data."';
-        throw syntaxError(this.source, step.at - 1, `only data has fields, and ${text} is an attribute`, hint);
+        throw syntaxError(
+          this.source,
+          step.at - 1,
+          `only data has fields, and ${text} is an attribute`,
+          hint,
+        );
       }
       if (opener === '.' ? step.kind === 'word' : step.kind === 'string') path.push(step.text);
       else if (opener === '[' && /^\d+$/.test(step.text)) path.push(Number(step.text));

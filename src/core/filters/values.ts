@@ -28,6 +28,8 @@ export type Problem = 'missingAttribute' | 'math' | 'cast' | 'functionEvaluation
 export interface Scope {
   bytes: Buffer;
   start: number;
+  /** The record of the event's native message, if it has one and the filter names it. */
+  message?: Buffer | undefined;
   problem: Problem | undefined;
 }
 

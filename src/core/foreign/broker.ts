@@ -1,29 +1,70 @@
 import type { Broker } from '../broker/broker.js';
-import type { Reader } from '../broker/log.js';
+import type { Page, Reader, ReadQuery } from '../broker/log.js';
+import { BodyDecoder, type DecodingOptions } from '../messages/body-decoder.js';
 import { EventLines } from '../messages/event-lines.js';
-import type { Binding } from '../messages/message.js';
+import type { Binding, Message } from '../messages/message.js';
+import { messageRecord } from '../messages/record.js';
 import { letterParts } from './letters.js';
-import type { ForeignAdapter, MessageReader } from './port.js';
+import type { ForeignAdapter, MessagePage, MessageReader } from './port.js';
 
-function eventReader(reader: MessageReader, binding: Binding): Reader {
+async function* eventPages(
+  pages: AsyncIterable<MessagePage>,
+  { messages: detail, backward }: ReadQuery,
+  binding: Binding,
+  decoder: BodyDecoder,
+): AsyncGenerator<Page> {
+  const lines = new EventLines(binding);
+  const records: string[] = [];
+  let hasUndecoded = false;
+  let previous = '';
+  const add = (shown: Message) => {
+    lines.add(shown);
+    if (detail) records.push(messageRecord(shown, binding, detail));
+    if (shown.decoding?.problem !== undefined) hasUndecoded = true;
+  };
+  for await (const { messages, ...page } of pages) {
+    let taken = 0;
+    const takePage = (): Page => {
+      const events = lines.take();
+      const meta = page.meta?.slice(taken, taken + events.count);
+      const part = { ...page, ...events, meta, messages: detail && records.splice(0), hasUndecoded };
+      taken += events.count;
+      hasUndecoded = false;
+      return part;
+    };
+    // A page whose bodies expand greatly is handed on in parts, unless the parts would then be in the wrong order.
+    for await (const _ of decoder.each(messages, binding, add)) {
+      if (backward) continue;
+      const part = takePage();
+      yield { ...part, last: part.meta?.at(-1)?.position ?? previous, notice: undefined };
+    }
+    yield takePage();
+    previous = page.last;
+  }
+}
+
+function eventReader(reader: MessageReader, binding: Binding, decoder: BodyDecoder): Reader {
   return {
     ...reader,
     async open(query, limit, signal) {
-      const pages = await reader.open(query, limit, signal);
-      const lines = new EventLines(binding);
-      return (async function* () {
-        for await (const { messages, ...page } of pages) yield { ...page, ...lines.of(messages) };
-      })();
+      await decoder.prepare();
+      return eventPages(await reader.open(query, limit, signal), query, binding, decoder);
     },
   };
 }
 
 /** Wraps an adapter, which deals in native messages, as a `Broker`, which deals in events. */
-export function foreignBroker<Held extends { key: string }>(adapter: ForeignAdapter<Held>): Broker {
+export function foreignBroker<Held extends { key: string }>(
+  adapter: ForeignAdapter<Held>,
+  decoding: DecodingOptions | undefined,
+): Broker {
   const { binding, reader, deadLetters, ...rest } = adapter;
+  const decoder = new BodyDecoder(decoding);
   return {
     ...rest,
-    ...(reader && { reader: eventReader(reader, binding) }),
-    ...letterParts(deadLetters, binding, adapter.target),
+    decoder,
+    ...(reader && { reader: eventReader(reader, binding, decoder) }),
+    ...letterParts(deadLetters, { binding, decoder, target: adapter.target }),
+    close: () => adapter.close().finally(() => decoder.close()),
   };
 }

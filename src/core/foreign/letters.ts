@@ -1,32 +1,23 @@
 // Builds the `DeadLetters` part of a broker from an adapter that deals only in native messages.
 import type { Broker } from '../broker/broker.js';
-import {
-  type DeadLetters,
-  endScan,
-  type Letter,
-  type LetterScope,
-  type MoveOutcome,
-  type Omission,
-} from '../broker/dead-letters.js';
-import type { Takeover } from '../broker/taken.js';
+import { type DeadLetters, endScan, type Letter, type MoveOutcome, type Omission } from '../broker/dead-letters.js';
+import type { TakenLetter, Takeover } from '../broker/taken.js';
 import { letterRecord } from '../dead-letters/json-record.js';
 import { moveBatch, refStartOf, refsByLocation, sendAccepted } from '../dead-letters/move-engine.js';
 import { EvtError, invalid } from '../errors.js';
 import { StoredEvent } from '../events/stored-event.js';
 import { stringifyRecord } from '../json/values.js';
-import { eventOfMessage } from '../messages/decode.js';
-import { encodeEdit, previewEdit } from '../messages/encode-edit.js';
-import { type Binding, type Message, packMessage, unpackMessage } from '../messages/message.js';
+import type { BodyDecoder } from '../messages/body-decoder.js';
+import { editMessage, previewEdit } from '../messages/edit.js';
+import type { Binding, Message } from '../messages/message.js';
+import { type MessageDetail, messageOfRecord, messageRecord } from '../messages/record.js';
+import { eventOfMessage } from '../messages/to-event.js';
 import type { Destination, NativeDeadLetters, NativeLetter, NativeTakeover, OutgoingLetter } from './port.js';
 
-function letterOf(native: NativeLetter, binding: Binding, detail: LetterScope['detail']): Letter {
-  const { location, key, message, ...letter } = native;
-  return Object.assign(letter, {
-    ref: refStartOf(location) + key,
-    state: 'dead' as const,
-    json: message && detail !== 'summary' ? eventOfMessage(message, binding).json : undefined,
-    message: message && detail === 'history' ? packMessage(message) : undefined,
-  });
+interface Conversion {
+  binding: Binding;
+  decoder: BodyDecoder;
+  target: string;
 }
 
 function present(message: Message | undefined): Message {
@@ -36,25 +27,67 @@ function present(message: Message | undefined): Message {
 
 export function letterParts<Held extends { key: string }>(
   native: NativeDeadLetters<Held>,
-  binding: Binding,
-  target: string,
+  { binding, decoder, target }: Conversion,
 ): Pick<Broker, 'deadLetters' | 'takeover' | 'reviewMove'> {
   const { keys, get, remove, review, record, takeover } = native;
 
-  async function send(letters: Held[], edits: (string | undefined)[], to: Destination): Promise<MoveOutcome[]> {
-    const outgoingLetters = letters.map((letter, index): OutgoingLetter<Held> | string => {
-      const json = edits[index];
-      if (json === undefined) return { letter };
-      try {
-        return { letter, edited: encodeEdit(present(native.messageOf(letter)), StoredEvent.of(json), binding) };
-      } catch (error) {
-        if (error instanceof EvtError) return error.message;
-        throw error;
-      }
+  /** `shown` is the letter's decoded message. */
+  function letterOf(from: NativeLetter, shown: Message | undefined, detail: MessageDetail | undefined): Letter {
+    const { location, key, message: _, ...letter } = from;
+    return Object.assign(letter, {
+      ref: refStartOf(location) + key,
+      state: 'dead' as const,
+      json: shown && eventOfMessage(shown, binding).json,
+      message: shown && detail && messageRecord(shown, binding, detail),
     });
+  }
+
+  async function wholeLetterOf(letter: NativeLetter): Promise<Letter> {
+    await decoder.prepare();
+    return letterOf(letter, letter.message && (await decoder.decode(letter.message, binding)), 'whole');
+  }
+
+  /** Yields the letters with their bodies decoded, in parts if those are large. */
+  async function* decoded(letters: NativeLetter[], detail: MessageDetail | undefined): AsyncGenerator<Letter[]> {
+    const page: Letter[] = [];
+    let next = 0;
+    const addBare = () => {
+      while (next < letters.length && !letters[next]?.message)
+        page.push(letterOf(letters[next++] as NativeLetter, undefined, detail));
+    };
+    const add = (shown: Message) => {
+      addBare();
+      page.push(letterOf(letters[next++] as NativeLetter, shown, detail));
+    };
+    for await (const _ of decoder.each(
+      letters.flatMap(({ message }) => message ?? []),
+      binding,
+      add,
+    ))
+      yield page.splice(0);
+    addBare();
+    yield page;
+  }
+
+  async function outgoingOf(letter: Held, json: string | undefined): Promise<OutgoingLetter<Held> | string> {
+    if (json === undefined) return { letter };
+    try {
+      return {
+        letter,
+        edited: await editMessage(present(native.messageOf(letter)), StoredEvent.of(json), binding, decoder),
+      };
+    } catch (error) {
+      if (error instanceof EvtError) return error.message;
+      throw error;
+    }
+  }
+
+  async function send(letters: Held[], edits: (string | undefined)[], to: Destination): Promise<MoveOutcome[]> {
+    const outgoingLetters = await Promise.all(letters.map((letter, index) => outgoingOf(letter, edits[index])));
     if (record) {
-      const records = letters.map((letter) => letterRecord(letterOf(record.letterOf(letter), binding, 'event')));
-      record.append(records.map((one) => `${stringifyRecord({ ...one, exportedFrom: target })}\n`).join(''));
+      const whole = await Promise.all(letters.map((letter) => wholeLetterOf(record.letterOf(letter))));
+      const records = whole.map((letter) => ({ ...letterRecord(letter), exportedFrom: target }));
+      record.append(records.map((one) => `${stringifyRecord(one)}\n`).join(''));
     }
     return sendAccepted(outgoingLetters, (accepted) => native.send(accepted, to));
   }
@@ -62,19 +95,26 @@ export function letterParts<Held extends { key: string }>(
   const deadLetters: DeadLetters = {
     async *scan(scope, limit, signal) {
       const omissions: Omission[] = [];
-      for await (const letters of native.scan({ ...scope, limit, signal, omit: (one) => omissions.push(one) }))
-        yield letters.map((letter) => letterOf(letter, binding, scope.detail));
+      const detail = scope.detail === 'history' ? 'whole' : scope.messages ? 'outline' : undefined;
+      if (scope.detail !== 'summary') await decoder.prepare();
+      for await (const letters of native.scan({ ...scope, limit, signal, omit: (one) => omissions.push(one) })) {
+        if (scope.detail === 'summary') yield letters.map((letter) => letterOf(letter, undefined, undefined));
+        else yield* decoded(letters, detail);
+      }
       endScan(omissions);
     },
-    previewEdits: async (edits) =>
-      edits.map(({ id, message, edited }) => {
+    async previewEdits(edits) {
+      const previews: string[] = [];
+      for (const { id, message, edited } of edits) {
         try {
-          const original = present(message === undefined ? undefined : unpackMessage(message));
-          return previewEdit(original, StoredEvent.of(edited), binding).json;
+          const original = present(message === undefined ? undefined : messageOfRecord(message));
+          previews.push((await previewEdit(original, StoredEvent.of(edited), binding, decoder)).json);
         } catch (error) {
           throw error instanceof EvtError ? error.at(id) : error;
         }
-      }),
+      }
+      return previews;
+    },
     replay: ({ refs, edited, to, allConsumers }) =>
       moveBatch(refs, {
         fetch: native.fetch,
@@ -88,7 +128,7 @@ export function letterParts<Held extends { key: string }>(
   if (get)
     deadLetters.get = async (id) => {
       const letter = await get(id);
-      return letter && letterOf(letter, binding, 'history');
+      return letter && wholeLetterOf(letter);
     };
   if (keys)
     deadLetters.refs = async function* (name, limit, signal) {
@@ -102,20 +142,20 @@ export function letterParts<Held extends { key: string }>(
 
   const takeoverOf = ({ takeable, take, restore }: NativeTakeover<Held>): Takeover => ({
     takeable,
-    take: (from, keep, signal) =>
-      take(
-        from,
-        (letters) =>
-          keep(
-            letters.map(({ message, ...letter }) => ({
-              ...letter,
-              queue: from.queue,
-              json: eventOfMessage(present(message), binding).json,
-            })),
-          ),
-        signal,
-      ),
-    messagesOf: async (stored) => stored.map((one) => packMessage(present(native.messageOf(restore(one))))),
+    async take(from, keep, signal) {
+      await decoder.prepare();
+      const keepDecoded: Parameters<typeof take>[1] = async (letters) => {
+        const taken: TakenLetter[] = [];
+        for (const { message, ...letter } of letters) {
+          const shown = await decoder.decode(present(message), binding);
+          taken.push({ ...letter, queue: from.queue, json: eventOfMessage(shown, binding).json });
+        }
+        return keep(taken);
+      };
+      return take(from, keepDecoded, signal);
+    },
+    messagesOf: async (stored) =>
+      stored.map((one) => messageRecord(present(native.messageOf(restore(one))), binding, 'whole')),
     sendBack: (stored, to) =>
       send(
         stored.map(restore),

@@ -15,7 +15,7 @@ import type { StoredMessage, Takeable, TakenMessage } from '../broker/taken.js';
 import type { Fetching } from '../dead-letters/move-engine.js';
 import type { Binding, Message } from '../messages/message.js';
 
-export interface MessagePage extends Omit<Page, 'lines' | 'count'> {
+export interface MessagePage extends Omit<Page, 'lines' | 'count' | 'messages' | 'hasUndecoded'> {
   /** The page's messages. They are iterated only once, so an adapter may create them lazily. */
   messages: Iterable<Message>;
 }

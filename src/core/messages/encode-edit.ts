@@ -1,24 +1,23 @@
 // Turns an edited event back into its message. Parts that the edit does not change keep their bytes and their order.
 import { isUtf8 } from 'node:buffer';
-import { invalid } from '../errors.js';
 import type { AttributeValue } from '../events/cloud-event.js';
 import { encodeHeaderValue } from '../events/headers.js';
 import type { StoredEvent } from '../events/stored-event.js';
-import { compactJson, jsonOrUndefined } from '../json/compact.js';
+import { compactJson } from '../json/compact.js';
 import { type Member, memberList, objectOf, textOfJson } from '../json/members.js';
-import { bodyOf, eventOfMessage, headerAttributes, partsOf } from './decode.js';
-import { ENVELOPE_MEMBERS, envelopeOf } from './envelope.js';
+import { ENVELOPE_MEMBERS } from './envelope.js';
 import { dataIsJson, isStructured } from './event-json.js';
-import { bodyFieldOf, fieldsOfJson } from './fields.js';
+import { bodyFieldIn, bodyOf, fieldsOfJson, withBody } from './fields.js';
 import { type Binding, type Header, type Message, textHeader } from './message.js';
+import { envelopeIn, eventOfMessage, headerAttributes, partsOf } from './to-event.js';
 
 /** The new JSON text of each member that an edit changes, or undefined for a member that it removes. */
 type Changes = Map<string, string | undefined>;
 
-const isData = (name: string) => name === 'data' || name === 'data_base64';
-const membersOf = (json: Buffer | string) => memberList(compactJson(json).bytes) ?? [];
+export const isData = (name: string) => name === 'data' || name === 'data_base64';
+export const membersOf = (json: Buffer | string) => memberList(compactJson(json).bytes) ?? [];
 
-function changesOf(before: StoredEvent, after: StoredEvent): Changes {
+export function changesOf(before: StoredEvent, after: StoredEvent): Changes {
   const [old, now] = [new Map(membersOf(before.json)), new Map(membersOf(after.json))];
   const names = [...new Set([...now.keys(), ...old.keys()])];
   return new Map(names.filter((name) => old.get(name) !== now.get(name)).map((name) => [name, now.get(name)]));
@@ -32,16 +31,10 @@ function patched(json: Buffer, changes: Changes): string {
 }
 
 /** Returns the event's data as a message body. Without `asJson`, a string loses its JSON quotes. */
-function dataBytes(event: StoredEvent, asJson: boolean): Buffer {
+export function dataBytes(event: StoredEvent, asJson: boolean): Buffer {
   const json = event.dataJson;
   if (json === undefined) return Buffer.from(event.text('data_base64') ?? '', 'base64');
   return Buffer.from(asJson ? json : textOfJson(json));
-}
-
-function withBody(message: Message, body: Buffer): Message {
-  if (message.body) return { ...message, body };
-  const at = bodyFieldOf(message.headers);
-  return { ...message, headers: message.headers.with(at, { ...(message.headers[at] as Header), value: body }) };
 }
 
 function editedHeader(name: Buffer, json: string, binding: Binding, original?: Header): Header {
@@ -84,10 +77,10 @@ function withAttributes(message: Message, changes: Changes, binding: Binding): M
 export function encodeEdit(message: Message, edited: StoredEvent, binding: Binding): Message {
   const changes = changesOf(eventOfMessage(message, binding), edited);
   const changesData = [...changes.keys()].some(isData);
-  if (!message.body && bodyFieldOf(message.headers) === -1)
+  if (bodyFieldIn(message) === -1)
     return changesData ? { ...message, headers: fieldsOfJson(edited.dataJson, message.headers) } : message;
   const body = bodyOf(message);
-  const envelope = binding.envelopes && envelopeOf(body);
+  const envelope = envelopeIn(message, binding, body);
   if (envelope) {
     const outer: Changes = new Map();
     for (const [name, member] of ENVELOPE_MEMBERS) if (changes.has(name)) outer.set(member, changes.get(name));
@@ -96,45 +89,11 @@ export function encodeEdit(message: Message, edited: StoredEvent, binding: Bindi
     return withBody(message, Buffer.from(patched(body, outer)));
   }
   const parts = partsOf(message, binding);
-  if (isStructured(parts)) {
+  if (!parts.isUndecoded && isStructured(parts)) {
     const id = binding.properties?.id;
     const properties = id ? { ...message.properties, [id]: edited.id } : message.properties;
     return withBody({ ...message, properties }, Buffer.from(patched(body, changes)));
   }
   const changed = changesData ? withBody(message, dataBytes(edited, dataIsJson(parts))) : message;
   return withAttributes(changed, changes, binding);
-}
-
-/** Compares two JSON values, treating 5 and "5" as equal, because some brokers store every value as text. */
-function isSame(asked: string | undefined, got: string | undefined): boolean {
-  if (asked === got || asked === undefined || got === undefined) return asked === got;
-  const [left, right] = [asked, got].map((json) => jsonOrUndefined(textOfJson(json)) ?? json) as [string, string];
-  if (left === right) return true;
-  const [ours, theirs] = [memberList(Buffer.from(left)), memberList(Buffer.from(right))];
-  if (!ours || ours.length !== theirs?.length) return false;
-  return ours.every(([name, value], index) => theirs[index]?.[0] === name && isSame(value, theirs[index]?.[1]));
-}
-
-/** Attributes that evt itself sets on an edited event. An edit succeeds even if the message cannot carry them. */
-const IDENTITY = ['id', 'causationid', 'correlationid'];
-
-/** Returns the event that the consumer will get after an edit, or throws if that event differs from the edit. */
-export function previewEdit(message: Message, edited: StoredEvent, binding: Binding): StoredEvent {
-  const result = eventOfMessage(encodeEdit(message, edited, binding), binding);
-  const isSetByOperator = (name: string) =>
-    !IDENTITY.includes(name) || (name === 'correlationid' && edited.text(name) !== edited.text('causationid'));
-  const [asked, got] = [new Map(membersOf(edited.json)), new Map(membersOf(result.json))];
-  const [lost] = [...changesOf(edited, result).keys()].filter(
-    (name) => !isData(name) && isSetByOperator(name) && !isSame(asked.get(name), got.get(name)),
-  );
-  if (lost !== undefined) {
-    throw invalid(
-      `This edit cannot be sent: the message has no place for a changed ${lost}`,
-      'The broker gives that attribute, or the message does not carry it. Change the data, or publish a new event.',
-    );
-  }
-  const sameBytes = dataBytes(edited, false).equals(dataBytes(result, false));
-  if (!sameBytes && !(edited.dataJson !== undefined && isSame(edited.dataJson, result.dataJson)))
-    throw invalid('This edit cannot be sent: the consumer would not read the data as it was written');
-  return result;
 }

@@ -13,6 +13,8 @@ export interface EventParts extends Pick<Message, 'id' | 'source' | 'type' | 'ti
   body: Buffer;
   /** CloudEvents attributes found outside the body, as in headers. They override the message's fallback values. */
   attributes: Map<string, AttributeValue> | undefined;
+  /** Whether the body could not be decoded, and so is shown as bytes whatever it looks like. */
+  isUndecoded?: boolean;
 }
 
 /** An event's JSON in two parts: the full text is `opening + json + '}'`, or just `json` if `opening` is empty. */
@@ -24,7 +26,7 @@ export interface SplitJson {
 /** A failed parse is slow, so a body that cannot start a JSON value is not tried. */
 const JSON_STARTS = new Set(Buffer.from('{["-0123456789tfn \t\r\n\ufeff'));
 
-function jsonOf(body: Buffer): CompactJson | undefined {
+export function jsonOf(body: Buffer): CompactJson | undefined {
   try {
     return JSON_STARTS.has(body[0] as number) ? compactJson(body) : undefined;
   } catch {
@@ -107,6 +109,7 @@ const NOTHING = Buffer.alloc(0);
 /** Builds the event's JSON in pieces. A body that does not match its content type is kept as text or as bytes. */
 export function splitJsonOf(parts: EventParts): SplitJson {
   const { body, attributes } = parts;
+  if (parts.isUndecoded) return { opening: openingOf(parts) + payloadMember({ bytes: body }), json: NOTHING };
   const json = jsonOf(body);
   const kind = json && !attributes?.has('specversion') ? kindOfJson(json) : 'no-event';
   if (json && kind !== 'no-event')

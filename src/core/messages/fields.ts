@@ -4,18 +4,35 @@ import { invalid } from '../errors.js';
 import { escapeBytes, unescapeBytes } from '../escaped-bytes.js';
 import { OPEN_OBJECT } from '../json/characters.js';
 import { type Member, memberList, objectOf, textOfJson } from '../json/members.js';
-import type { Header } from './message.js';
+import type { Header, Message } from './message.js';
 
 const BODY_FIELD = /^(?:data|payload|body)$/;
 const JSON_BODY_FIELD = /^(?:event|message|json|value)$/;
 
 /** Gives the index of the field that is the body, or -1 when the fields together are the data. */
-export function bodyFieldOf(fields: readonly Header[]): number {
+function bodyFieldOf(fields: readonly Header[]): number {
   if (fields.length === 1 && fields[0]?.value[0] === OPEN_OBJECT) return 0;
   return fields.findIndex(
     ({ name, value }) =>
       BODY_FIELD.test(String(name)) || (JSON_BODY_FIELD.test(String(name)) && value[0] === OPEN_OBJECT),
   );
+}
+
+/** Gives the index of the field that is a message's body: -1 if no single field is, and undefined if it has a body. */
+export function bodyFieldIn({ body, bodyField, headers }: Message): number | undefined {
+  return body ? undefined : (bodyField ?? bodyFieldOf(headers));
+}
+
+export function bodyOf(message: Message): Buffer {
+  return message.body ?? message.headers[bodyFieldIn(message) as number]?.value ?? fieldsAsJson(message.headers);
+}
+
+/** Replaces the body of a message that has one, or the field that serves as its body. */
+export function withBody(message: Message, body: Buffer): Message {
+  const bodyField = bodyFieldIn(message);
+  if (bodyField === undefined) return { ...message, body };
+  const headers = message.headers.with(bodyField, { ...(message.headers[bodyField] as Header), value: body });
+  return { ...message, headers, bodyField };
 }
 
 function memberOf({ name, value }: Header): Member {

@@ -1,4 +1,5 @@
 // The common shape of the messages that foreign brokers send and receive.
+import type { Codec } from '../codecs/codec.js';
 import type { AttributeValue } from '../events/cloud-event.js';
 
 /** A message header, or one field of a Redis stream entry. */
@@ -23,6 +24,10 @@ export interface Message {
   body: Buffer | undefined;
   /** Whether the broker marks the body as binary. A binary body must not be shown as JSON. */
   isBinary?: boolean | undefined;
+  /** For a message that has only fields, the index of the field that is its body, if the names do not tell. */
+  bodyField?: number | undefined;
+  /** Set by `BodyDecoder` on a message whose body it has decoded, or has failed to decode. */
+  decoding?: Decoding | undefined;
 
   // The fields below are fallbacks for CloudEvents attributes that the message does not carry itself.
   id: string;
@@ -32,8 +37,29 @@ export interface Message {
   contentType?: string | undefined;
 }
 
+/** One wrapping that was taken off a body: the codec, and the bytes that it was given. */
+export interface Layer {
+  codec: Codec;
+  body: Buffer;
+}
+
+export interface Decoding {
+  /** The message as the broker has it. */
+  native: Message;
+  /** The layers, outermost first. */
+  layers: Layer[];
+  /** Whether the decoded body is JSON, whatever the message's content type says. */
+  isJson?: boolean;
+  /** Whether the decoded body is the envelope that EventBridge puts around an event. */
+  isEnvelope?: boolean;
+  /** Why the body could not be decoded, in which case it is left as it was. */
+  problem?: string;
+}
+
 /** A protocol binding says where a broker's messages keep CloudEvents attributes. */
 export interface Binding {
+  /** The kind of broker, as a recorded message names it. */
+  broker: 'nats' | 'redis' | 'rabbitmq' | 'sqs' | 'kurrentdb';
   /** Gives the attribute that each header carries, or undefined for a header that carries none. */
   attributesIn(headers: readonly Header[]): (string | undefined)[];
   /** Returns the header name under which to add a new attribute to a binary-mode CloudEvent. */
@@ -45,30 +71,18 @@ export interface Binding {
   keyAttribute?: string;
   /** The header in which an edited message keeps the original event's id, if the message is not a CloudEvent. */
   causeHeader?: string;
-  /** Whether a body may be the envelope that EventBridge puts around an event. */
+  /** Whether every body is checked for EventBridge's envelope, and not only those that begin like one. */
   envelopes?: boolean;
+  /** Whether bodies must be text, so that senders write binary formats in base64. */
+  textOnly?: boolean;
 }
 
 export function textHeader(name: string, value: string): Header {
   return { name: Buffer.from(name), value: Buffer.from(value) };
 }
 
-/** Serializes a message as JSON text, so that a dead letter can carry the message. */
-export function packMessage({ headers, body, ...rest }: Message): string {
-  const packed = headers.map((header) => ({
-    ...header,
-    name: header.name.toString('base64'),
-    value: header.value.toString('base64'),
-  }));
-  return JSON.stringify({ ...rest, headers: packed, body: body?.toString('base64') });
-}
-
-export function unpackMessage(json: string): Message {
-  const { headers, body, ...rest } = JSON.parse(json);
-  const unpacked = (headers as { name: string; value: string }[]).map((header) => ({
-    ...header,
-    name: Buffer.from(header.name, 'base64'),
-    value: Buffer.from(header.value, 'base64'),
-  }));
-  return { ...rest, headers: unpacked, body: body === undefined ? undefined : Buffer.from(body, 'base64') };
+/** Returns the text of the first header whose name matches. */
+export function headerText({ headers }: Pick<Message, 'headers'>, name: RegExp): string | undefined {
+  const header = headers.find((each) => name.test(each.name.toString('latin1')));
+  return header && String(header.decoded ?? header.value);
 }

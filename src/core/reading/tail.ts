@@ -3,8 +3,10 @@ import { type Limit, PAGE } from '../broker/limit.js';
 import type { Meta, Page, Position, ReadQuery, Start } from '../broker/log.js';
 import { invalid } from '../errors.js';
 import { eventsOf, linesOf } from '../events/stored-event.js';
+import { UnreadBodies } from '../events/undecoded.js';
 import { FieldWatch } from '../filters/fields.js';
 import type { EventTest } from '../filters/filter.js';
+import { namesMessage } from '../filters/message-paths.js';
 import { checkFilter } from '../filters/mistakes.js';
 import { compileContent, compileSelection, type Selection } from '../filters/selection.js';
 import { normalizePatterns } from '../patterns/pattern.js';
@@ -21,6 +23,8 @@ export interface TailOptions extends Partial<Selection> {
   /** Whether to wait for new events. The default is true. */
   follow?: boolean | undefined;
   meta?: boolean | undefined;
+  /** Whether pages also describe the native messages, on a foreign broker. */
+  messages?: ReadQuery['messages'];
   limit?: Limit | undefined;
 }
 
@@ -34,6 +38,7 @@ export async function tail(broker: Broker, options: TailOptions, signal: AbortSi
   const isPast = until !== undefined && until <= Date.now();
   const start = options.start ?? (follow && last === undefined && !isPast ? 'end' : 'beginning');
   const query: ReadQuery = { patterns, stream, category, start, through: options.through, until, follow, meta };
+  query.messages = options.messages ?? (namesMessage(options.where) ? 'outline' : undefined);
   if (last !== undefined) {
     const through = query.through ?? (await reader.head?.());
     const scan = { ...query, through, follow: false, meta: true, backward: broker.traits.readsBackward };
@@ -45,9 +50,11 @@ export async function tail(broker: Broker, options: TailOptions, signal: AbortSi
     );
     query.start = first ?? (through === undefined ? start : { after: through });
     if (!follow) query.through = through;
+    // The events that the search has passed through are read again, and must not be counted twice.
+    if (watch) watch.unread.isPaused = !follow;
   }
   const pages = await reader.open(query, limit, signal);
-  return selected(pages, select, count, watch && { watch, isLive: follow && !isPast, signal });
+  return selected(pages, select, count, { watch, isLive: follow && !isPast, signal });
 }
 
 type Selector = (page: Page) => Page;
@@ -62,16 +69,22 @@ function selector(selection: Selection, filter: EventTest | undefined): Selector
 function keep(page: Page, test: EventTest | undefined): Page {
   if (!test) return page;
   const meta: Meta[] | undefined = page.meta && [];
+  const messages: string[] | undefined = page.messages && [];
   const events = eventsOf(page.lines).filter((event, index) => {
+    if (page.hasUndecoded) event.mayBeUndecoded = true;
+    if (page.messages) event.message = Buffer.from(page.messages[index] as string);
     const kept = test(event);
     if (kept) meta?.push(page.meta?.[index] as Meta);
+    if (kept) messages?.push(page.messages?.[index] as string);
     return kept;
   });
-  return events.length === page.count ? page : { ...page, lines: linesOf(events), count: events.length, meta };
+  return events.length === page.count
+    ? page
+    : { ...page, lines: linesOf(events), count: events.length, meta, messages };
 }
 
 interface Watching {
-  watch: FieldWatch;
+  watch: FieldWatch | undefined;
   /** A live read may never end, so it reports a misnamed field at once. Any other read first sees every event. */
   isLive: boolean;
   signal: AbortSignal;
@@ -82,25 +95,38 @@ function noticePages(notices: string[], last: Position): Page[] {
   return notices.map((notice) => ({ lines: Buffer.alloc(0), count: 0, last, meta: [], notice }));
 }
 
+/** A live read reports unread bodies when it meets the first, and then this often at most. */
+const UNREAD_NOTICE_MS = 30_000;
+
 async function* selected(
   pages: AsyncIterable<Page>,
   select: Selector,
-  count = Number.POSITIVE_INFINITY,
-  watching?: Watching,
+  count: number | undefined,
+  { watch, isLive, signal }: Watching,
 ): AsyncGenerator<Page> {
-  let left = count;
+  const unread = watch?.unread ?? new UnreadBodies('none');
+  const reader = watch ? 'The filter' : 'evt';
+  let left = count ?? Number.POSITIVE_INFINITY;
   let last = '';
+  let noticeAt = 0;
   for await (const read of pages) {
     let remaining = left;
     let page = select(read);
     if (page.count > left) page = keep(page, () => remaining-- > 0);
+    if (!watch && page.hasUndecoded)
+      for (const event of eventsOf(page.lines)) unread.note(Object.assign(event, { mayBeUndecoded: true }));
     if (page.count > 0 || page.notice) yield page;
     left -= page.count;
-    if (left === 0) return;
     last = page.last;
-    if (watching?.isLive) yield* noticePages(watching.watch.takeSuggestions(), last);
+    if (left === 0) break;
+    if (!isLive) continue;
+    yield* noticePages(watch?.takeSuggestions() ?? [], last);
+    const notices = performance.now() < noticeAt ? [] : unread.take(reader);
+    if (notices.length > 0) noticeAt = performance.now() + UNREAD_NOTICE_MS;
+    yield* noticePages(notices, last);
   }
-  if (watching && !watching.isLive && !watching.signal.aborted) yield* noticePages(watching.watch.conclude(), last);
+  const isComplete = !isLive && left > 0 && !signal.aborted;
+  yield* noticePages([...((isComplete && watch?.conclude()) || []), ...unread.take(reader)], last);
 }
 
 const MAX_FORWARD_LAST = 1_000_000;

@@ -3,6 +3,7 @@ import type { Start } from '../broker/log.js';
 import type { Definition } from '../broker/subscriptions.js';
 import { invalid, quoted } from '../errors.js';
 import { newId } from '../events/prepare.js';
+import { namesMessage } from '../filters/message-paths.js';
 import { checkFilter } from '../filters/mistakes.js';
 import { compileSelection, type Selection, selectionOf } from '../filters/selection.js';
 import { normalizePatterns } from '../patterns/pattern.js';
@@ -25,6 +26,10 @@ export interface Declaration extends Selection {
 export function checkSelection(selection: Selection): Selection {
   const checked = withoutSystemStream({ ...selectionOf(selection), patterns: normalizePatterns(selection.patterns) });
   compileSelection(checked);
+  if (namesMessage(checked.where))
+    throw invalid(
+      "A subscription's filter cannot name headers or message, since only a foreign broker's messages have them",
+    );
   return checked;
 }
 

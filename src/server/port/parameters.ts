@@ -36,6 +36,7 @@ const query = object<ReadQuery>({
   follow: flag,
   backward: maybeFlag,
   meta: maybeFlag,
+  messages: optional(oneOf('outline', 'whole')),
 });
 const handling = object<Handling>({ delayMs: optional(duration), depth: optional(number), wantsReply: maybeFlag });
 
@@ -80,6 +81,7 @@ const scope = object<LetterScope>({
   name: maybeText,
   ids: optional(texts),
   detail: oneOf('summary', 'event', 'history'),
+  messages: maybeFlag,
 });
 const move = object<IntendedMove>({
   verb: oneOf('replay', 'purge'),

@@ -3,6 +3,7 @@ import type { Broker, Caution, Verb } from '../../../core/broker/broker.js';
 import type { Subscriptions } from '../../../core/broker/subscriptions.js';
 import { foreignBroker } from '../../../core/foreign/broker.js';
 import { MAX_EVENT_BYTES } from '../../../core/limits.js';
+import type { OpenOptions } from '../../options.js';
 import { RESERVED_HEADER_BYTES } from '../own/event-format.js';
 import type { NatsClient } from '../wire/client.js';
 import { Stream } from '../wire/stream.js';
@@ -39,7 +40,7 @@ const LACKS = {
 };
 
 /** Opens a stream that evt did not create. Its consumers are the subscriptions, and a message's subject is its type. */
-export async function openForeignStream(client: NatsClient, name: string): Promise<Broker> {
+export async function openForeignStream(client: NatsClient, name: string, { decoding }: OpenOptions): Promise<Broker> {
   const { target, parameters } = client.address;
   const stream = new Stream(client, name);
   const { max_msg_size } = (await stream.info()).config;
@@ -106,26 +107,29 @@ export async function openForeignStream(client: NatsClient, name: string): Promi
     };
   }
 
-  return foreignBroker({
-    binding: NATS_BINDING,
-    target,
-    traits: {
-      name: `NATS stream ${name}`,
-      foreign: true,
-      maxEventBytes: Math.min(
-        MAX_EVENT_BYTES,
-        client.maxPayload - RESERVED_HEADER_BYTES,
-        max_msg_size > 0 ? max_msg_size : MAX_EVENT_BYTES,
-      ),
-      readsBackward: true,
-      lacks: canPause ? LACKS : { ...LACKS, 'subscriptions.pause': noPause },
+  return foreignBroker(
+    {
+      binding: NATS_BINDING,
+      target,
+      traits: {
+        name: `NATS stream ${name}`,
+        foreign: true,
+        maxEventBytes: Math.min(
+          MAX_EVENT_BYTES,
+          client.maxPayload - RESERVED_HEADER_BYTES,
+          max_msg_size > 0 ? max_msg_size : MAX_EVENT_BYTES,
+        ),
+        readsBackward: true,
+        lacks: canPause ? LACKS : { ...LACKS, 'subscriptions.pause': noPause },
+      },
+      reader: foreignReader(stream),
+      writer: foreignWriter(stream, parameters.mode === 'binary'),
+      subscriptions,
+      deadLetters: foreignDeadLetters(advisories),
+      maintenance: { init: (options) => advisories.setUp(options) },
+      check,
+      close: () => client.close(),
     },
-    reader: foreignReader(stream),
-    writer: foreignWriter(stream, parameters.mode === 'binary'),
-    subscriptions,
-    deadLetters: foreignDeadLetters(advisories),
-    maintenance: { init: (options) => advisories.setUp(options) },
-    check,
-    close: () => client.close(),
-  });
+    decoding,
+  );
 }

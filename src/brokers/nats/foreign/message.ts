@@ -6,6 +6,7 @@ import type { Message as WireMessage } from '../wire/message.js';
 const SERVER_HEADER = /^nats-/i;
 
 export const NATS_BINDING: Binding = {
+  broker: 'nats',
   attributesIn: (headers) =>
     headers.map(({ name, value }) => {
       const lower = String(name).toLowerCase();

@@ -1,7 +1,7 @@
 import type { Meta } from '../../../core/broker/log.js';
 import type { Handling, PreparedEvent } from '../../../core/events/prepare.js';
 import { linesOf, StoredEvent } from '../../../core/events/stored-event.js';
-import { eventOfMessage } from '../../../core/messages/decode.js';
+import { eventOfMessage } from '../../../core/messages/to-event.js';
 import { messageOf, NATS_BINDING } from '../foreign/message.js';
 import { Message } from '../wire/message.js';
 import { STREAMS, tokenOf } from './layout.js';

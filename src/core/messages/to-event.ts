@@ -1,20 +1,21 @@
-// Shows any message as a CloudEvent. Decoding never fails and has no size limit, as the broker accepted the message.
+// Shows any message as a CloudEvent. This never fails and has no size limit, as the broker accepted the message.
 import { isUtf8 } from 'node:buffer';
 import type { AttributeValue } from '../events/cloud-event.js';
 import { decodeHeaderValue } from '../events/headers.js';
 import { StoredEvent } from '../events/stored-event.js';
+import { UNDECODED_MARK } from '../events/undecoded.js';
 import { CLOSE_OBJECT } from '../json/characters.js';
 import { setValue } from '../json/edit.js';
-import { envelopeOf, partsOfEnvelope } from './envelope.js';
+import { type Envelope, envelopeOf, partsOfEnvelope } from './envelope.js';
 import { type EventParts, type SplitJson, splitJsonOf } from './event-json.js';
-import { bodyFieldOf, fieldsAsJson } from './fields.js';
+import { bodyFieldIn, bodyOf } from './fields.js';
 import type { Binding, Header, Message } from './message.js';
 
 /** Returns, for each header, the name of the CloudEvents attribute that it carries, if any. */
-export function headerAttributes({ headers, body }: Message, binding: Binding): (string | undefined)[] {
-  const bodyField = body ? undefined : bodyFieldOf(headers);
+export function headerAttributes(message: Message, binding: Binding): (string | undefined)[] {
+  const bodyField = bodyFieldIn(message);
   if (bodyField === -1) return [];
-  const attributes = binding.attributesIn(headers);
+  const attributes = binding.attributesIn(message.headers);
   return bodyField === undefined ? attributes : attributes.with(bodyField, undefined);
 }
 
@@ -46,16 +47,26 @@ function attributesOf(message: Message, binding: Binding): Map<string, Attribute
   return attributes;
 }
 
-export function bodyOf({ body, headers }: Message): Buffer {
-  return body ?? headers[bodyFieldOf(headers)]?.value ?? fieldsAsJson(headers);
+export function envelopeIn(message: Message, binding: Binding, body = bodyOf(message)): Envelope | undefined {
+  return binding.envelopes || message.decoding?.isEnvelope ? envelopeOf(body) : undefined;
 }
 
 export function partsOf(message: Message, binding: Binding): EventParts {
-  const { id, source, type, time, contentType, isBinary } = message;
+  const { id, source, type, time, contentType, isBinary, decoding } = message;
   const body = bodyOf(message);
-  const envelope = binding.envelopes && envelopeOf(body);
+  const envelope = envelopeIn(message, binding, body);
   if (envelope) return partsOfEnvelope(envelope, id);
-  return { id, source, type, time, contentType, isBinary, body, attributes: attributesOf(message, binding) };
+  const attributes = attributesOf(message, binding);
+  const parts: EventParts = { id, source, type, time, contentType, isBinary, body, attributes };
+  if (decoding?.problem !== undefined) {
+    parts.attributes = (attributes ?? new Map()).set(UNDECODED_MARK, decoding.problem);
+    parts.isUndecoded = bodyFieldIn(message) !== -1;
+  } else if (decoding?.isJson) {
+    parts.isBinary = false;
+    if (contentType !== undefined) parts.contentType = 'application/json';
+    if (attributes?.has('datacontenttype')) attributes.set('datacontenttype', 'application/json');
+  }
+  return parts;
 }
 
 export function splitJsonOfMessage(message: Message, binding: Binding): SplitJson {

@@ -1,0 +1,92 @@
+// An edit is encoded and then decoded again, so that what the operator sees is what the consumer will read.
+import { invalid } from '../errors.js';
+import type { StoredEvent } from '../events/stored-event.js';
+import { UNDECODED_MARK } from '../events/undecoded.js';
+import { jsonOrUndefined } from '../json/compact.js';
+import { formatPath } from '../json/edit.js';
+import { membersOf as childrenOf, textOfJson } from '../json/members.js';
+import type { Path } from '../json/navigate.js';
+import type { BodyDecoder } from './body-decoder.js';
+import { changesOf, dataBytes, encodeEdit, isData, membersOf } from './encode-edit.js';
+import type { Binding, Message } from './message.js';
+import { eventOfMessage } from './to-event.js';
+
+/** Attributes that evt itself sets on an event. An edit succeeds even if the message cannot carry them. */
+const OWN_ATTRIBUTES = ['id', 'causationid', 'correlationid', UNDECODED_MARK];
+/** A schema fills in these values for the fields that an edit leaves out. */
+const EMPTY = /^(?:0|""|false|null|\[\]|\{\})$/;
+const MAX_SHOWN_LENGTH = 60;
+
+/** Writes an edited event back into a native message, with the message's own format, schema and compression. */
+export async function editMessage(
+  native: Message,
+  edited: StoredEvent,
+  binding: Binding,
+  decoder: BodyDecoder,
+): Promise<Message> {
+  const shown = await decoder.decode(native, binding);
+  return decoder.encode(encodeEdit(shown, edited, binding), shown);
+}
+
+/** Some brokers store every value as text, so 5 equals "5". A decimal's schema fixes its scale, so 5.5 equals 5.50. */
+function normalized(json: string): string {
+  return (jsonOrUndefined(textOfJson(json)) ?? json).replace(/^(-?\d+)(?:\.0*|(\.\d*?)0*)$/, '$1$2');
+}
+
+/** Returns the first place at which `got` is not what was asked for, whatever the order of their members. */
+function differenceOf(
+  asked: string | undefined,
+  got: string | undefined,
+  path: Path,
+): { path: Path; got?: string } | undefined {
+  if (asked === got) return undefined;
+  if (asked === undefined || got === undefined)
+    return asked === undefined && EMPTY.test(got ?? '') ? undefined : { path, ...(got && { got }) };
+  const [left, right] = [normalized(asked), normalized(got)];
+  if (left === right) return undefined;
+  const [ours, theirs] = [childrenOf(Buffer.from(left)), childrenOf(Buffer.from(right))];
+  if (!ours || !theirs || left[0] !== right[0] || (left[0] === '[' && ours.size !== theirs.size)) return { path, got };
+  for (const step of new Set([...ours.keys(), ...theirs.keys()])) {
+    const difference = differenceOf(ours.get(step)?.toString(), theirs.get(step)?.toString(), [...path, step]);
+    if (difference) return difference;
+  }
+  return undefined;
+}
+
+/** Throws if `result` does not have the data of `edited`. */
+export function checkEditedData(edited: StoredEvent, result: StoredEvent): void {
+  if (dataBytes(edited, false).equals(dataBytes(result, false))) return;
+  const difference =
+    edited.dataJson === undefined ? { path: ['data'] } : differenceOf(edited.dataJson, result.dataJson, ['data']);
+  if (!difference) return;
+  const { path, got } = difference;
+  throw invalid(
+    'This edit cannot be sent: the consumer would not read the data as it was written',
+    result.text(UNDECODED_MARK) ??
+      `It would read ${formatPath(path)} as ${got?.slice(0, MAX_SHOWN_LENGTH) ?? 'missing'}.`,
+  );
+}
+
+/** Returns the event that the consumer will get after an edit, or throws if that event differs from the edit. */
+export async function previewEdit(
+  native: Message,
+  edited: StoredEvent,
+  binding: Binding,
+  decoder: BodyDecoder,
+): Promise<StoredEvent> {
+  const sent = await editMessage(native, edited, binding, decoder);
+  const result = eventOfMessage(await decoder.decode(sent, binding), binding);
+  const isSetByOperator = (name: string) =>
+    !OWN_ATTRIBUTES.includes(name) || (name === 'correlationid' && edited.text(name) !== edited.text('causationid'));
+  const [asked, got] = [new Map(membersOf(edited.json)), new Map(membersOf(result.json))];
+  const lost = [...changesOf(edited, result).keys()].find(
+    (name) =>
+      !isData(name) && isSetByOperator(name) && (!asked.has(name) || differenceOf(asked.get(name), got.get(name), [])),
+  );
+  checkEditedData(edited, result);
+  if (lost === undefined) return result;
+  throw invalid(
+    `This edit cannot be sent: the message has no place for a changed ${lost}`,
+    'The broker gives that attribute, or the message does not carry it. Change the data, or publish a new event.',
+  );
+}

@@ -1,0 +1,107 @@
+// Tells from a message's labels and its first bytes which wrapping to take off its body next.
+import { isJsonContent } from '../events/build.js';
+import { CLOSE_OBJECT, OPEN_OBJECT, QUOTE } from '../json/characters.js';
+import { jsonOf } from './event-json.js';
+import { headerText, type Layer, type Message } from './message.js';
+import { isSnsNotification } from './sns.js';
+
+/** Other senders' names for the compressions. Any other content encoding, such as `UTF-8`, changes nothing. */
+const ENCODINGS: Record<string, string> = {
+  base64: 'base64',
+  br: 'brotli',
+  brotli: 'brotli',
+  deflate: 'deflate',
+  gzip: 'gzip',
+  snappy: 'snappy',
+  'snappy-framed': 'snappy',
+  zlib: 'deflate',
+  zstd: 'zstd',
+  zstandard: 'zstd',
+};
+const FIRST_BYTES: [spec: string, start: Buffer][] = [
+  ['gzip', Buffer.from('1f8b08', 'hex')],
+  ['zstd', Buffer.from('28b52ffd', 'hex')],
+  // Gzip's first bytes in base64.
+  ['base64', Buffer.from('H4sI')],
+  ['avro', Buffer.from('Obj\x01')],
+];
+const CONTENT_TYPE = /^(?:content[-_]?type|(?:ce[-_]|cloudEvents[_:])?datacontenttype)$/i;
+const CONTENT_ENCODING = /^content[-_]?encoding$/i;
+const BASE64 = /^(?:[A-Za-z0-9+/]{4})*[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]{2}$/;
+const CONFLUENT_HEADER_BYTES = 5;
+/** The first two letters of the members with which an SNS or an EventBridge envelope begins, sorted or not. */
+const ENVELOPE_STARTS = new Set(['Ty', 'Me', 'To', 've', 'ac', 'de'].map((start) => Buffer.from(start).readUInt16BE()));
+
+function startsWith(body: Buffer, start: Buffer): boolean {
+  return body[0] === start[0] && body[1] === start[1] && body.subarray(0, start.length).equals(start);
+}
+
+/** Whether a body begins and ends like a compact JSON object. No compression or binary format does so in practice. */
+export function looksLikeJsonObject(body: Buffer): boolean {
+  return body[0] === OPEN_OBJECT && body[1] === QUOTE && body[body.length - 1] === CLOSE_OBJECT;
+}
+
+/** A quick test that spares most JSON bodies the search for an envelope's members. */
+export function mayBeEnvelope(body: Buffer): boolean {
+  if (body[0] !== OPEN_OBJECT) return false;
+  return body[1] !== QUOTE || ENVELOPE_STARTS.has(((body[2] ?? 0) << 8) | (body[3] ?? 0));
+}
+
+export function isEventBridgeEnvelope(body: Buffer): boolean {
+  return (
+    mayBeEnvelope(body) && ['"detail-type"', '"detail"', '"account"', '"region"'].every((name) => body.includes(name))
+  );
+}
+
+export function isJsonStructure(body: Buffer): boolean {
+  const first = jsonOf(body)?.bytes[0];
+  return first === OPEN_OBJECT || first === 0x5b;
+}
+
+export function contentTypeOf(message: Message): string | undefined {
+  return message.contentType ?? message.properties?.contentType ?? headerText(message, CONTENT_TYPE);
+}
+
+/** Lists the declared compressions, outermost first. Spring writes `gzip:UTF-8`, and HTTP writes `gzip, br`. */
+function encodingsOf(message: Message): string[] {
+  const declared = message.properties?.contentEncoding ?? headerText(message, CONTENT_ENCODING);
+  const names = declared?.toLowerCase().split(/[\s,:;]+/) ?? [];
+  return names
+    .flatMap((name) =>
+      Object.hasOwn(ENCODINGS, name.replace(/^x-/, '')) ? (ENCODINGS[name.replace(/^x-/, '')] as string) : [],
+    )
+    .reverse();
+}
+
+export interface Choices {
+  /** The decoder that the user has named for this message. */
+  named: string | undefined;
+  hasRegistry: boolean;
+  /** Whether the broker carries only text. */
+  textOnly: boolean | undefined;
+}
+
+/** Returns the codec for the next layer of `body`, or undefined if nothing more can be taken off. */
+export function nextCodec(message: Message, layers: Layer[], body: Buffer, choices: Choices): string | undefined {
+  const { named, hasRegistry, textOnly } = choices;
+  const specs = layers.map(({ codec }) => codec.name);
+  if (mayBeEnvelope(body) && !specs.includes('sns') && isSnsNotification(body)) return 'sns';
+  const isCommand = named?.startsWith('exec:');
+  // A queue often mixes formats, so JSON stays JSON whatever is named, unless a command is to see every body.
+  const isPlainJson = named === undefined ? looksLikeJsonObject(body) : !isCommand && isJsonStructure(body);
+  if (isPlainJson || body.length === 0) return undefined;
+  const declared = encodingsOf(message).find((spec) => !specs.includes(spec));
+  const found = FIRST_BYTES.find(([, start]) => startsWith(body, start))?.[0];
+  if (found !== undefined && !(found === 'avro' && isCommand)) return found;
+  if (declared !== undefined && !isJsonStructure(body)) return declared;
+  if (isCommand) return named;
+  const contentType = contentTypeOf(message) ?? '';
+  const labelled = /[/+.-](?:msgpack|messagepack|cbor)\s*(?:;|$)/i.exec(contentType)?.[0];
+  const isFramed = hasRegistry && body[0] === 0 && body.length >= CONFLUENT_HEADER_BYTES;
+  const format = isFramed ? 'registry' : labelled === undefined ? named : /cbor/i.test(labelled) ? 'cbor' : 'msgpack';
+  const mayBeBase64 = (textOnly || specs.includes('sns')) && !specs.includes('base64') && (format || hasRegistry);
+  if (mayBeBase64 && BASE64.test(body.toString('latin1'))) return 'base64';
+  return specs.includes(format ?? '') || (format === named && isJsonContent(contentType) && jsonOf(body))
+    ? undefined
+    : format;
+}
