@@ -21,6 +21,7 @@ export const PROGRAMS = {
   'RabbitMQ 3': firstThatExists(join(DEBIAN_SCRIPTS, 'rabbitmq-server')),
   'RabbitMQ 4': firstThatExists(join(CACHE, 'rabbitmq-4.2.5/lib/rabbitmq/sbin/rabbitmq-server')),
   moto: firstThatExists(onPath('moto_server'), join(CACHE, 'moto/bin/moto_server')),
+  "Python's codecs": firstThatExists(join(CACHE, 'python-codecs/bin/python')),
   bash: firstThatExists(onPath('bash')),
   zsh: firstThatExists(onPath('zsh')),
   fish: firstThatExists(onPath('fish')),

@@ -24,3 +24,30 @@ export interface CodecOptions {
   /** The URL of a schema registry. */
   registry?: string | undefined;
 }
+
+/** A codec that never waits. */
+export interface SyncCodec extends Codec {
+  decode(body: Buffer): Buffer;
+  encode(decoded: Buffer, original?: Buffer): Buffer;
+}
+
+export function tooLarge(): Error {
+  return new Error(`it expands past ${MAX_DECODED_BYTES / 1024 / 1024} MiB`);
+}
+
+export function truncated(): Error {
+  return new Error('it ends too early');
+}
+
+export function trailingBytes(count: number): Error {
+  return new Error(`${count === 1 ? '1 byte follows' : `${count} bytes follow`} its end`);
+}
+
+export function startsWith(body: Buffer, prefix: Buffer): boolean {
+  return body[0] === prefix[0] && body.subarray(0, prefix.length).equals(prefix);
+}
+
+/** Views a library's result as a Buffer, without copying it. */
+export function asBuffer(bytes: Uint8Array): Buffer {
+  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+}

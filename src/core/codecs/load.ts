@@ -1,15 +1,22 @@
-import { gunzipSync, gzipSync } from 'node:zlib';
 import { invalid, quoted } from '../errors.js';
-import { type Codec, type CodecOptions, MAX_DECODED_BYTES } from './codec.js';
+import type { Codec, CodecOptions } from './codec.js';
+import { checkCodecSpec } from './spec.js';
+
+export { absoluteSpec, checkCodecSpec } from './spec.js';
 
 /** Loads the codec that a value of `--decode` or `--encode` names, with its library and its schema. */
 export async function loadCodec(spec: string, _options: CodecOptions): Promise<Codec> {
-  if (spec !== 'gzip') throw invalid(`${quoted(spec)} is not a format that evt knows`);
-  return {
-    name: 'gzip',
-    kind: 'compression',
-    label: 'gzip',
-    decode: (body) => gunzipSync(body, { maxOutputLength: MAX_DECODED_BYTES }),
-    encode: (body) => gzipSync(body),
-  };
+  const { name } = checkCodecSpec(spec);
+  switch (name) {
+    case 'gzip':
+    case 'deflate':
+    case 'brotli':
+      return (await import('./compression/zlib.js'))[name];
+    case 'zstd':
+      return (await import('./compression/zstd.js')).loadZstd();
+    case 'snappy':
+      return (await import('./compression/snappy.js')).loadSnappy();
+    default:
+      throw invalid(`${quoted(spec)} is not a format that evt knows`);
+  }
 }
