@@ -63,17 +63,29 @@ type Tree<Prefix extends string, Rest> = [Rest] extends [never]
     };
 
 type Glob<Pattern> = Pattern extends `${infer First}.${infer Rest}`
-  ? First extends '**'
+  ? First extends '**' | '#'
     ? Glob<Rest> | `${string}.${Glob<Rest>}`
     : `${Glob<First>}.${Glob<Rest>}`
-  : Pattern extends '*' | '**' | '+' | '>'
+  : Pattern extends '*' | '**' | '#' | '+' | '>'
     ? string
     : Pattern & string;
+
+/** Splits `A.{x,y}`, `A.x,A.y` and `A.x|A.y` into a union of plain patterns. */
+type Alternatives<Pattern> = Pattern extends `${infer Start}{${infer List}}${infer End}`
+  ? Alternatives<`${Start}${Alternatives<List> & string}${End}`>
+  : Pattern extends `${infer First},${infer Rest}`
+    ? Alternatives<First | Rest>
+    : Pattern extends `${infer First}|${infer Rest}`
+      ? Alternatives<First | Rest>
+      : Pattern;
 
 /** The declared types that a pattern may match. Built-in types count only for a pattern that begins with `evt.`. */
 export type TypesOf<Pattern> = Pattern extends `$.${infer Plain}`
   ? TypesOf<Plain>
-  : Extract<EventType | (Pattern extends `evt.${string}` ? keyof BuiltInEvents : never), Glob<Pattern>>;
+  : Extract<
+      EventType | (Pattern extends `evt.${string}` ? keyof BuiltInEvents : never),
+      Glob<Pattern | Alternatives<Pattern>>
+    >;
 
 export type EventOfPattern<Pattern> = [TypesOf<Pattern>] extends [never] ? CloudEvent : DeclaredEvent<TypesOf<Pattern>>;
 

@@ -147,6 +147,7 @@ it('types the events of processors and streams, and the built-in events', async 
     // @ts-expect-error
     reactor({ eachMessage() {} });
 
+    for (const both of ['Order.{paid,shipped}', 'Order.paid|Order.shipped', 'Order.#'] as const) on(both, (order) => 'total' in order);
     on('evt.validation_failed', ({ failed_rules }) => failed_rules[0]?.field);
     on($.evt.validation_failed, ({ summary }) => summary.trim());
     on('*', (order) => ('total' in order ? order.total : order.parcel));

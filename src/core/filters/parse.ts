@@ -219,12 +219,7 @@ class Parser {
       const step = this.next;
       if (!HAS_FIELDS.includes(path[0] as string)) {
         const hint = 'Put text in quotes, and start a path into the payload with "data."';
-        throw syntaxError(
-          this.source,
-          step.at - 1,
-          `only data has fields, and ${text} is an attribute`,
-          hint,
-        );
+        throw syntaxError(this.source, step.at - 1, `only data has fields, and ${text} is an attribute`, hint);
       }
       if (opener === '.' ? step.kind === 'word' : step.kind === 'string') path.push(step.text);
       else if (opener === '[' && /^\d+$/.test(step.text)) path.push(Number(step.text));
