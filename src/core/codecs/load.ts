@@ -6,7 +6,7 @@ export { absoluteSpec, checkCodecSpec } from './spec.js';
 
 /** Loads the codec that a value of `--decode` or `--encode` names, with its library and its schema. */
 export async function loadCodec(spec: string, _options: CodecOptions): Promise<Codec> {
-  const { name } = checkCodecSpec(spec);
+  const { name, argument, message } = checkCodecSpec(spec);
   switch (name) {
     case 'gzip':
     case 'deflate':
@@ -16,6 +16,8 @@ export async function loadCodec(spec: string, _options: CodecOptions): Promise<C
       return (await import('./compression/zstd.js')).loadZstd();
     case 'snappy':
       return (await import('./compression/snappy.js')).loadSnappy();
+    case 'proto':
+      return (await import('./protobuf/codec.js')).loadProtobuf(argument as string, message);
     default:
       throw invalid(`${quoted(spec)} is not a format that evt knows`);
   }

@@ -1,0 +1,180 @@
+import { isUtf8 } from 'node:buffer';
+import { BACKSLASH, COMMA, QUOTE } from '../json/characters.js';
+import { MAX_NESTING } from '../limits.js';
+import { MAX_DECODED_BYTES, tooLarge } from './codec.js';
+
+const FIRST_BYTES = 64 * 1024;
+/** Below this length, a loop copies bytes faster than a call into Node does. */
+const SHORT_BYTES = 48;
+const NEEDS_ESCAPE = /[^\x20\x21\x23-\x5b\x5d-\xff]/;
+
+/** Writes compact JSON straight into bytes, which is exact and is faster than building objects to stringify. */
+export class JsonOutput {
+  private bytes = Buffer.allocUnsafeSlow(FIRST_BYTES);
+  length = 0;
+  private depth = 0;
+
+  private reserve(count: number): Buffer {
+    const needed = this.length + count;
+    if (needed <= this.bytes.length) return this.bytes;
+    if (needed > MAX_DECODED_BYTES) throw tooLarge();
+    const larger = Buffer.allocUnsafeSlow(Math.min(needed * 2, MAX_DECODED_BYTES));
+    this.bytes.copy(larger, 0, 0, this.length);
+    this.bytes = larger;
+    return larger;
+  }
+
+  byte(code: number): void {
+    this.reserve(1)[this.length++] = code;
+  }
+
+  /** Writes JSON text that is known to be ASCII. */
+  ascii(text: string): void {
+    const bytes = this.reserve(text.length);
+    let at = this.length;
+    if (text.length > SHORT_BYTES) at += bytes.write(text, at, 'latin1');
+    else for (let index = 0; index < text.length; index++) bytes[at++] = text.charCodeAt(index);
+    this.length = at;
+  }
+
+  raw(json: Buffer): void {
+    const bytes = this.reserve(json.length);
+    const at = this.length;
+    if (json.length > SHORT_BYTES) bytes.set(json, at);
+    else for (let index = 0; index < json.length; index++) bytes[at + index] = json[index] as number;
+    this.length = at + json.length;
+  }
+
+  string(text: string): void {
+    this.raw(Buffer.from(JSON.stringify(text)));
+  }
+
+  /** Writes UTF-8 bytes as a string, and throws if they are not UTF-8. */
+  utf8(source: Buffer, start: number, end: number): void {
+    const bytes = this.reserve(end - start + 2);
+    let at = this.length;
+    let allBits = 0;
+    let isPlain = true;
+    bytes[at++] = QUOTE;
+    if (end - start > 4 * SHORT_BYTES) {
+      at += source.copy(bytes, at, start, end);
+      allBits = 0x80;
+      isPlain = !NEEDS_ESCAPE.test(source.toString('latin1', start, end));
+    } else {
+      for (let from = start; from < end; from++) {
+        const code = source[from] as number;
+        if (code < 0x20 || code === QUOTE || code === BACKSLASH) isPlain = false;
+        allBits |= code;
+        bytes[at++] = code;
+      }
+    }
+    if (allBits >= 0x80 && !isUtf8(new Uint8Array(source.buffer, source.byteOffset + start, end - start)))
+      throw new Error('it has text that is not UTF-8');
+    if (!isPlain) return this.string(source.toString('utf8', start, end));
+    bytes[at++] = QUOTE;
+    this.length = at;
+  }
+
+  /** Writes a string whose characters are known to be ASCII and to need no escapes. */
+  plainString(text: string): void {
+    this.byte(QUOTE);
+    this.ascii(text);
+    this.byte(QUOTE);
+  }
+
+  base64(source: Buffer, start: number, end: number): void {
+    this.plainString(source.toString('base64', start, end));
+  }
+
+  integer(value: number | bigint): void {
+    if (typeof value === 'bigint') return this.ascii(String(value));
+    if (value < 0) this.byte(0x2d);
+    const size = Math.abs(value);
+    if (size < 1e9) return this.digits(size, 1);
+    const low = size % 1e9;
+    this.digits((size - low) / 1e9, 1);
+    this.digits(low, 9);
+  }
+
+  /** Writes a whole number below a billion, with zeros in front if it has fewer than `width` digits. */
+  digits(value: number, width: number): void {
+    let rest = value | 0;
+    let count = 1;
+    for (let power = 10; power <= rest; power *= 10) count++;
+    if (count < width) count = width;
+    const bytes = this.reserve(count);
+    for (let at = this.length + count - 1; at >= this.length; at--) {
+      const next = (rest / 10) | 0;
+      bytes[at] = 0x30 + rest - next * 10;
+      rest = next;
+    }
+    this.length += count;
+  }
+
+  /** JSON has no NaN or infinities, so they are written as the strings "NaN", "Infinity" and "-Infinity". */
+  double(value: number): void {
+    if (!Number.isFinite(value)) this.plainString(String(value));
+    else this.ascii(Object.is(value, -0) ? '-0.0' : String(value));
+  }
+
+  /** Starts an object or an array. */
+  open(bracket: number): void {
+    if (++this.depth > MAX_NESTING) throw new Error(`it is nested more than ${MAX_NESTING} levels deep`);
+    this.byte(bracket);
+  }
+
+  /** Every member or element is followed by a comma, and `close` removes the last one. */
+  comma(): void {
+    this.byte(COMMA);
+  }
+
+  close(bracket: number): void {
+    this.depth--;
+    if (this.bytes[this.length - 1] === COMMA) this.length--;
+    this.byte(bracket);
+  }
+
+  /** Removes what was written from `start` on, and returns it. */
+  cut(start: number): Buffer {
+    const json = Buffer.allocUnsafe(this.length - start);
+    this.bytes.copy(json, 0, start, this.length);
+    this.length = start;
+    return json;
+  }
+
+  /** Empties the output, and gives back the memory that a large body took. */
+  reset(): this {
+    this.length = 0;
+    this.depth = 0;
+    if (this.bytes.length > 64 * FIRST_BYTES) this.bytes = Buffer.allocUnsafeSlow(FIRST_BYTES);
+    return this;
+  }
+}
+
+const shared = new JsonOutput();
+
+/** Returns the JSON that `write` produces. All calls share one output, so `write` must not call this function. */
+export function writeJson(write: (output: JsonOutput) => void): Buffer {
+  write(shared.reset());
+  return shared.cut(0);
+}
+
+/** Returns the number with the fewest digits that gives the same 32-bit float, such as 0.1 for 0.10000000149. */
+export function shortestFloat(value: number): number {
+  const size = Math.abs(value);
+  const isOrdinary = size > 1e-3 && size < 1e7;
+  for (let digits = 0; digits < 12; digits++) {
+    const scale = 10 ** digits;
+    const near = isOrdinary ? Math.round(value * scale) / scale : Number(value.toPrecision(digits + 1));
+    if (Object.is(Math.fround(near), value)) return near;
+  }
+  return value;
+}
+
+/** Writes `unscaled` divided by ten to the power of `scale`, with every digit. */
+export function decimalText(unscaled: bigint, scale: number): string {
+  if (scale === 0) return String(unscaled);
+  if (scale < 0 || scale > 1000) return `${unscaled}e${-scale}`;
+  const digits = String(unscaled < 0n ? -unscaled : unscaled).padStart(scale + 1, '0');
+  return `${unscaled < 0n ? '-' : ''}${digits.slice(0, -scale)}.${digits.slice(-scale)}`;
+}

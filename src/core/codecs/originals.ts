@@ -1,0 +1,47 @@
+import { membersOf } from '../json/members.js';
+import type { JsonInput } from './json-input.js';
+
+/** A value of the body that is being edited, as it was sent and as it was shown. */
+export interface Original {
+  bytes: Buffer;
+  json: Buffer;
+}
+
+/** Comparing every changed element with every original is quadratic, so it is done only up to this many pairs. */
+const MAX_COMPARISONS = 250_000;
+
+/**
+ * Finds the original of each element of an edited list, so that what JSON does not show stays with its element when
+ * the list is reordered, or gains or loses elements.
+ */
+export function originalsOf(elements: JsonInput[], originals: Original[]): (Original | undefined)[] {
+  const unused = new Set(originals);
+  const use = (original: Original | undefined) => (original && unused.delete(original) ? original : undefined);
+  const found = elements.map(({ json }, index) =>
+    originals[index]?.json.equals(json) ? use(originals[index]) : undefined,
+  );
+
+  const byJson = new Map<string, Original[]>();
+  for (const original of [...unused].reverse()) {
+    const key = original.json.toString('latin1');
+    if (!byJson.get(key)?.push(original)) byJson.set(key, [original]);
+  }
+  for (const [index, { json }] of elements.entries()) found[index] ??= use(byJson.get(json.toString('latin1'))?.pop());
+
+  const changed = [...elements.entries()].filter(([index]) => !found[index]);
+  const left = [...unused];
+  if (changed.length === left.length || changed.length * left.length > MAX_COMPARISONS) {
+    for (const [place, [index]] of changed.entries()) found[index] = left[place];
+    return found;
+  }
+  const candidates = left.map((original) => ({ original, members: membersOf(original.json) }));
+  const pairs = changed.flatMap(([index, { json }]) => {
+    const own = [...(membersOf(json) ?? [])];
+    return candidates.map(({ original, members }) => {
+      const shared = own.filter(([name, value]) => members?.get(name)?.equals(value)).length;
+      return { index, original, shared };
+    });
+  });
+  for (const { index, original } of pairs.sort((a, b) => b.shared - a.shared)) found[index] ??= use(original);
+  return found;
+}
