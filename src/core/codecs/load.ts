@@ -18,6 +18,8 @@ export async function loadCodec(spec: string, _options: CodecOptions): Promise<C
       return (await import('./compression/snappy.js')).loadSnappy();
     case 'proto':
       return (await import('./protobuf/codec.js')).loadProtobuf(argument as string, message);
+    case 'avro':
+      return (await import('./avro/codec.js')).loadAvro(argument);
     default:
       throw invalid(`${quoted(spec)} is not a format that evt knows`);
   }

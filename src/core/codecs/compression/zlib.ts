@@ -8,7 +8,7 @@ const MAX_CHUNK_BYTES = 1024 * 1024;
 const BROTLI_OPTIONS = { params: { [zlib.constants.BROTLI_PARAM_QUALITY]: 5 } };
 
 /** `likelyBytes` sizes the output buffer, because Node's 16 KiB is slow for bodies that are much smaller or larger. */
-function expand(run: Expand, body: Buffer, likelyBytes = body.length * 8): Buffer {
+function expand(run: Expand, body: Buffer, likelyBytes = body.length * 8, spareBytes = 0): Buffer {
   const chunkSize = Math.min(Math.max(likelyBytes + 1, body.length, 256), MAX_CHUNK_BYTES);
   let result: { buffer: Buffer; engine: zlib.Zlib };
   try {
@@ -20,7 +20,8 @@ function expand(run: Expand, body: Buffer, likelyBytes = body.length * 8): Buffe
   }
   // Node ignores what follows the compressed data. Only padding with zeros is harmless.
   const used = result.engine.bytesWritten;
-  if (used < body.length && body.subarray(used).some((byte) => byte !== 0)) throw trailingBytes(body.length - used);
+  if (used + spareBytes < body.length && body.subarray(used).some((byte) => byte !== 0))
+    throw trailingBytes(body.length - used);
   return result.buffer;
 }
 
@@ -37,8 +38,9 @@ export const gzip: SyncCodec = {
   encode: (body) => zlib.gzipSync(body),
 };
 
-export function inflateRaw(body: Buffer): Buffer {
-  return expand(zlib.inflateRawSync, body);
+/** Up to `spareBytes` may follow the compressed data. */
+export function inflateRaw(body: Buffer, spareBytes = 0): Buffer {
+  return expand(zlib.inflateRawSync, body, undefined, spareBytes);
 }
 
 /** HTTP's `deflate` has a zlib header, but some senders leave the header out. */

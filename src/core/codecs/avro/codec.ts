@@ -1,0 +1,69 @@
+import { invalid, messageOf } from '../../errors.js';
+import { type SyncCodec, startsWith } from '../codec.js';
+import { JsonInput } from '../json-input.js';
+import { readSchemaFile } from '../schema-file.js';
+import { absoluteFile } from '../spec.js';
+import { isContainer, loadContainers } from './container.js';
+import { AvroCursor, decodeAvro } from './decode.js';
+import { encodeValue, readOriginal } from './encode.js';
+import { type AvroSchema, type AvroType, loadAvroParser } from './schema.js';
+
+const AVRO = { name: 'avro', kind: 'format', label: 'application/avro' } as const;
+const SINGLE_OBJECT_MARKER = Buffer.of(0xc3, 0x01);
+const EMPTY_FINGERPRINT = 0xc15d213aa4d7a795n;
+
+/** Reads and writes a value with no header. */
+export function avroCodec(type: AvroType): SyncCodec {
+  return {
+    ...AVRO,
+    decode: (body) => decodeAvro(type, body),
+    encode: (json, original) =>
+      encodeValue(type, JsonInput.of(json), original && readOriginal(type, new AvroCursor(original))),
+  };
+}
+
+/** The single-object encoding starts with a marker and the CRC-64-AVRO of the schema. */
+function singleObjectHeader(schema: AvroSchema): Buffer {
+  let crc = EMPTY_FINGERPRINT;
+  for (const byte of Buffer.from(schema.canonicalText())) {
+    crc ^= BigInt(byte);
+    for (let bit = 0; bit < 8; bit++) crc = (crc >> 1n) ^ (crc & 1n ? EMPTY_FINGERPRINT : 0n);
+  }
+  const fingerprint = Buffer.alloc(8);
+  fingerprint.writeBigUInt64LE(crc);
+  return Buffer.concat([SINGLE_OBJECT_MARKER, fingerprint]);
+}
+
+/** A container file is read with its own schema, whether or not `file` is given. */
+export async function loadAvro(file: string | undefined): Promise<SyncCodec> {
+  const parse = await loadAvroParser();
+  const containers = await loadContainers(parse);
+  if (file === undefined) {
+    const encode = (json: Buffer, original?: Buffer) => {
+      if (!original) throw invalid('A new Avro message needs a schema', 'Name its file, as in avro:order.avsc');
+      return containers.encode(json, original);
+    };
+    return { ...AVRO, decode: containers.decode, encode };
+  }
+  const schema = parse(file, new TextDecoder().decode(readSchemaFile(absoluteFile(file))));
+  const bare = avroCodec(schema.type);
+  const header = singleObjectHeader(schema);
+  return {
+    ...AVRO,
+    decode(body) {
+      if (isContainer(body)) return containers.decode(body);
+      if (startsWith(body, header)) return bare.decode(body.subarray(header.length));
+      try {
+        return bare.decode(body);
+      } catch (error) {
+        if (!startsWith(body, SINGLE_OBJECT_MARKER)) throw error;
+        throw new Error(`its fingerprint is not that of ${file}, and ${messageOf(error)}`);
+      }
+    },
+    encode(json, original) {
+      if (original && isContainer(original)) return containers.encode(json, original);
+      if (!original || !startsWith(original, header)) return bare.encode(json, original);
+      return Buffer.concat([header, bare.encode(json, original.subarray(header.length))]);
+    },
+  };
+}
