@@ -25,7 +25,7 @@ export function typeReader(stream: Stream, source: TypeSource): Required<Pick<Re
 }
 
 async function typeNames(stream: Stream, { filter, typeOf, hidden }: TypeSource): Promise<string[]> {
-  if (await stream.hasMoreSubjects(filter, MAX_TYPE_NAMES)) return [];
+  if (await stream.mayHaveMoreSubjects(filter, MAX_TYPE_NAMES)) return [];
   const names = new Set((await stream.subjects(filter)).map(([subject]) => typeOf(subject)));
   if (!hidden) return [...names];
   const through = await stream.head();

@@ -20,6 +20,8 @@ const DELETES_AT_ONCE = 200;
 /** To overwrite one message, a server may rewrite its whole block of up to 8 MB. */
 const OVERWRITES_AT_ONCE = 4;
 const SPARE_CONSUMERS = 100;
+/** The server copies and sorts subjects to count them, which with millions keeps it busy for many seconds. */
+const MAX_COUNTED_SUBJECTS = 250_000;
 
 export type Lookup = { seq: number; next_by_subj?: string } | { last_by_subj: string };
 
@@ -90,10 +92,11 @@ export class Stream {
     );
   }
 
-  /** Whether more than `count` subjects match the filter. The subjects themselves are not fetched. */
-  async hasMoreSubjects(filter: string, count: number): Promise<boolean> {
+  /** Whether more than `count` subjects match the filter, or the stream has too many to tell. None is fetched. */
+  async mayHaveMoreSubjects(filter: string, count: number): Promise<boolean> {
     const { num_subjects: offset = 0 } = (await this.info()).state;
     if (offset <= count) return false;
+    if (offset > MAX_COUNTED_SUBJECTS) return true;
     const request = { subjects_filter: filter, offset };
     const { total = 0 } = await this.call<{ total?: number }>('read', `STREAM.INFO.${this.name}`, request);
     return total > count;
