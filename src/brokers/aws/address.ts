@@ -1,4 +1,5 @@
 import { invalid, quoted } from '../../core/errors.js';
+import { type Mode, modeInUrl } from '../../core/publishing/outgoing.js';
 import { parseBrokerUrl } from '../foreign/broker-url.js';
 
 export interface Address {
@@ -13,11 +14,11 @@ export interface Address {
   account?: string | undefined;
   /** When this is `sqs`, evt makes no Lambda or EventBridge requests. */
   only?: string | undefined;
-  /** When this is `cloudevents`, evt publishes whole events rather than only their data. */
-  format?: string | undefined;
+  /** `format=cloudevents` is another spelling of `mode=structured`. */
+  mode?: Mode | undefined;
 }
 
-const OPTIONS = ['bus', 'queue', 'prefix', 'account', 'only', 'format'];
+const OPTIONS = ['bus', 'queue', 'prefix', 'account', 'only', 'format', 'mode'];
 const ONE_VALUE: Record<string, string> = { only: 'sqs', format: 'cloudevents' };
 
 export function parseAddress(text: string): Address {
@@ -31,7 +32,10 @@ export function parseAddress(text: string): Address {
     );
   for (const [name, value] of url.searchParams)
     if (value !== (ONE_VALUE[name] ?? value)) throw invalid(`The URL's "${name}" can only be ${ONE_VALUE[name]}`);
-  const address: Address = { ...Object.fromEntries(url.searchParams), region: url.hostname.toLowerCase() };
+  const { format, mode: named, ...names } = Object.fromEntries(url.searchParams);
+  const mode = modeInUrl(named ?? (format && 'structured'));
+  if (format && mode !== 'structured') throw invalid(`format=cloudevents does not go with mode=${mode}`);
+  const address: Address = { ...names, mode, region: url.hostname.toLowerCase() };
   if (address.only && address.bus) throw invalid('A bus needs EventBridge, which only=sqs leaves out');
   return address;
 }

@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import type { MessageAttributeValue } from '@aws-sdk/client-sqs';
 import { HEADER_PREFIX } from '../../core/events/headers.js';
 import type { Binding, Header, Message } from '../../core/messages/message.js';
@@ -42,10 +43,10 @@ export function messageOf({ id, source, type, time, body, attributes, groupId }:
 }
 
 /** Converts headers back to SQS attributes. An edited attribute keeps the data type that it has in `original`. */
-export function attributesOf({ headers }: Message, original: Attributes): Attributes {
+export function attributesOf({ headers }: Message, original: Attributes = {}): Attributes {
   return Object.fromEntries(
-    headers.map(({ name, value }) => {
-      const { DataType = 'String' } = original[String(name)] ?? {};
+    headers.map(({ name, value, type }) => {
+      const { DataType = type ?? (isUtf8(value) ? 'String' : 'Binary') } = original[String(name)] ?? {};
       return [
         String(name),
         DataType.startsWith('Binary') ? { DataType, BinaryValue: value } : { DataType, StringValue: String(value) },

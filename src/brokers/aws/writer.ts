@@ -1,71 +1,25 @@
 import type { PutEventsRequestEntry } from '@aws-sdk/client-eventbridge';
-import type { AppendResult, Writer } from '../../core/broker/log.js';
+import type { AppendResult } from '../../core/broker/log.js';
 import { EvtError, invalid, quoted } from '../../core/errors.js';
-import { HEADER_PREFIX } from '../../core/events/headers.js';
-import type { PreparedEvent } from '../../core/events/prepare.js';
-import { StoredEvent } from '../../core/events/stored-event.js';
-import { ENVELOPE_EXTENSIONS } from '../../core/messages/envelope.js';
-import { bodyOfEvent } from '../../core/messages/event-json.js';
+import type { MessageWriter, OutgoingMessage } from '../../core/publishing/outgoing.js';
 import { forEachItem } from './clients.js';
-import { inRequests, type Outgoing, Queue } from './queue.js';
-import { deduplicationId } from './redeliver.js';
+import { adoptForBus, busEntry, composeForBus, composeForQueue, isFifo, queueMessage } from './outgoing.js';
+import { inRequests, Queue } from './queue.js';
+import { TAP_PREFIX } from './rules.js';
 import type { Region } from './topology.js';
 
 type Sent = Awaited<ReturnType<Queue['send']>>;
 
-const MAX_ATTRIBUTES = 10;
-const LONGEST_DELAY_SECONDS = 900;
-const WHOLE_EVENTS = 'Add format=cloudevents to the URL to send whole CloudEvents, if the consumers read those.';
-/** The attributes that an EventBridge envelope can carry, or fills in by itself. */
-const ON_THE_BUS = ['specversion', 'id', 'source', 'type', 'time', 'datacontenttype', ...ENVELOPE_EXTENSIONS];
-
-function attributesOf(event: StoredEvent): [name: string, value: string][] {
-  return Object.entries(event.parse()).flatMap(([name, value]) =>
-    name === 'data' || value === null ? [] : [[name, String(value)]],
-  );
-}
-
-function busEntry({ bytes, id, source, type, handling }: PreparedEvent, whole: boolean): PutEventsRequestEntry {
-  const event = new StoredEvent(bytes);
-  if (handling?.delayMs) throw new EvtError('unsupported', 'EventBridge cannot delay an event');
-  const Detail = whole ? event.json : (event.dataJson ?? '{}');
-  const [lost] = whole ? [] : (attributesOf(event).find(([name]) => !ON_THE_BUS.includes(name)) ?? []);
-  if (lost) throw invalid(`Event ${quoted(id)} has ${quoted(lost)}, for which EventBridge has no place`, WHOLE_EVENTS);
-  if (!Detail.startsWith('{'))
-    throw invalid(`The data of event ${quoted(id)} is not a JSON object, which EventBridge needs`, WHOLE_EVENTS);
-  const time = Date.parse(event.text('time') ?? '');
-  const resources = whole ? undefined : event.text('resources')?.split(',');
-  return { Source: source, DetailType: type, Detail, Time: time ? new Date(time) : undefined, Resources: resources };
-}
-
-function queueMessage(prepared: PreparedEvent, whole: boolean, { name, isFifo }: Queue): Outgoing {
-  const { bytes, id, source, type, stream, handling } = prepared;
-  const event = new StoredEvent(bytes);
-  const DelaySeconds = handling?.delayMs ? Math.ceil(handling.delayMs / 1000) : undefined;
-  if (DelaySeconds && (isFifo || DelaySeconds > LONGEST_DELAY_SECONDS))
-    throw new EvtError('unsupported', `${name} cannot delay a message${isFifo ? '' : ' by more than 15 minutes'}`);
-  const order = isFifo && {
-    MessageGroupId: stream ?? event.text('subject') ?? type.replace(/[^!-~]/g, '_').slice(0, 128),
-    MessageDeduplicationId: deduplicationId(source, id),
-  };
-  if (whole) return { ...order, DelaySeconds, MessageBody: event.json };
-  const attributes = attributesOf(event).filter(([, value]) => value !== '');
-  const MessageBody = event.dataJson === undefined ? '' : bodyOfEvent(event).toString();
-  if (MessageBody === '')
-    throw invalid(`Event ${quoted(id)} has no JSON or text as its data, which a message needs`, WHOLE_EVENTS);
-  if (attributes.length > MAX_ATTRIBUTES)
-    throw invalid(`Event ${quoted(id)} has ${attributes.length} attributes, and SQS allows 10`, WHOLE_EVENTS);
-  const MessageAttributes = Object.fromEntries(
-    attributes.map(([attribute, StringValue]) => [HEADER_PREFIX + attribute, { DataType: 'String', StringValue }]),
-  );
-  return { ...order, DelaySeconds, MessageBody, MessageAttributes };
-}
-
-export function awsWriter(region: Region): Writer {
+export function awsWriter(region: Region): MessageWriter {
   const { clients, address } = region;
-  const whole = address.format !== undefined;
   const queues = new Map<string, Queue>();
   let busExists = false;
+
+  /** Returns the queue to send to, or undefined for the bus. */
+  function queueOf({ target = address.queue }: Pick<OutgoingMessage, 'target'>): string | undefined {
+    if (target !== undefined || address.bus !== undefined) return target;
+    throw invalid('Nothing says where to publish', 'Add ?bus=NAME or ?queue=NAME to the URL, or give --to QUEUE.');
+  }
 
   async function putEvents(entries: PutEventsRequestEntry[]): Promise<Sent> {
     const events = await clients.events();
@@ -83,16 +37,14 @@ export function awsWriter(region: Region): Writer {
   }
 
   /** Returns a function that sends the events. Messages are built first, so nothing is sent if an event is invalid. */
-  async function prepare(name: string | undefined, events: PreparedEvent[]): Promise<() => Promise<Sent>> {
+  async function prepare(name: string | undefined, events: OutgoingMessage[]): Promise<() => Promise<Sent>> {
     if (name !== undefined) {
       const queue = queues.get(name) ?? (await Queue.named(clients.sqs, name));
       queues.set(name, queue);
-      const messages = events.map((event) => queueMessage(event, whole, queue));
+      const messages = events.map((event) => queueMessage(event, queue.name));
       return () => queue.send(messages);
     }
-    if (address.bus === undefined)
-      throw invalid('Nothing says where to publish', 'Add ?bus=NAME or ?queue=NAME to the URL, or give --to QUEUE.');
-    const entries = events.map((event) => busEntry(event, whole));
+    const entries = events.map(busEntry);
     // The bus is checked first, because EventBridge reports success for an event sent to a bus that does not exist.
     if (!busExists) await (await clients.events()).describeEventBus({ Name: address.bus });
     busExists = true;
@@ -100,16 +52,32 @@ export function awsWriter(region: Region): Writer {
   }
 
   return {
-    async append(events, expected) {
+    defaultMode: 'binary',
+    mode: address.mode,
+    compose(parts) {
+      const queue = queueOf(parts.event);
+      return queue === undefined ? composeForBus(parts) : composeForQueue(parts, queue);
+    },
+    adopt(message, leaveOut) {
+      if ((message.target ?? address.queue) !== undefined) return message;
+      if (address.bus !== undefined) return adoptForBus(message, leaveOut);
+      // A message that was tailed on a bus has a temporary queue as its route.
+      return message.route.startsWith(TAP_PREFIX) ? message : { ...message, target: message.route };
+    },
+    check(message) {
+      const queue = queueOf(message);
+      if (queue === undefined) busEntry(message);
+      else queueMessage(message, queue);
+    },
+    async send(events, expected) {
       if (expected !== undefined)
         throw new EvtError('unsupported', 'SQS and EventBridge have no streams with versions to expect');
-      const queueOf = ({ target }: PreparedEvent) => target ?? address.queue;
       const shares = [];
       for (const queueName of new Set(events.map(queueOf))) {
         const share = events.filter((event) => queueOf(event) === queueName);
         shares.push({ share, send: await prepare(queueName, share) });
       }
-      const outcomes = new Map<PreparedEvent, Sent[number] | undefined>();
+      const outcomes = new Map<OutgoingMessage, Sent[number] | undefined>();
       for (const { share, send } of shares) {
         const sent = await send();
         for (const [index, event] of share.entries()) outcomes.set(event, sent[index]);
@@ -121,7 +89,7 @@ export function awsWriter(region: Region): Writer {
           (event): AppendResult => ({
             position: outcomes.get(event)?.id as string,
             duplicate: false,
-            mayBeDuplicate: queueOf(event)?.endsWith('.fifo') === true,
+            mayBeDuplicate: isFifo(queueOf(event)),
           }),
         );
       const reason = outcomes.get(first)?.refusal ?? '';

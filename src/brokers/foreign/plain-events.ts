@@ -4,7 +4,7 @@ import type { PreparedEvent } from '../../core/events/prepare.js';
 
 /** Throws if a publish asks for what the broker would ignore: an expected version, a delay, a reply or a target. */
 export function assertPlainEvents(
-  events: PreparedEvent[],
+  events: Partial<Pick<PreparedEvent, 'handling' | 'target'>>[],
   expected: ExpectedVersion | undefined,
   broker: { name: string; hasTargets: boolean },
 ): void {

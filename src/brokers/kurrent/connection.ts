@@ -1,12 +1,23 @@
 import type { KurrentDBClient } from '@kurrent/kurrentdb-client';
 import { redactUrl } from '../../core/broker/redact.js';
 import { EvtError, invalid, messageOf, quoted } from '../../core/errors.js';
+import { type Mode, parseMode } from '../../core/publishing/outgoing.js';
 import { sleep } from '../../core/time/waiting.js';
 import { decodeUrlPart } from '../foreign/broker-url.js';
 import { loadOptionalDriver } from '../foreign/optional-driver.js';
 
 const OPTIONS = [
-  ...['stream', 'tls', 'tlsVerifyCert', 'tlsCAFile', 'userCertFile', 'userKeyFile', 'nodePreference', 'connectionName'],
+  ...[
+    'stream',
+    'mode',
+    'tls',
+    'tlsVerifyCert',
+    'tlsCAFile',
+    'userCertFile',
+    'userKeyFile',
+    'nodePreference',
+    'connectionName',
+  ],
   ...['defaultDeadline', 'keepAliveInterval', 'keepAliveTimeout', 'throwOnAppendFailure'],
   ...['dnsDiscover', 'discoveryInterval', 'gossipTimeout', 'maxDiscoverAttempts'],
 ];
@@ -37,6 +48,7 @@ export class Connection {
     readonly target: string,
     /** The default stream for reads and appends. */
     readonly stream: string | undefined,
+    readonly mode: Mode | undefined,
   ) {}
 
   /** Translates a driver error into an EvtError. `action` is a verb phrase that follows "Cannot" in the message. */
@@ -73,12 +85,13 @@ export class Connection {
 }
 
 /** Validates the URL before the driver sees it, because the driver prints the password on an unknown option. */
-function parseUrl(url: string): { text: string; stream: string | undefined } {
+function parseUrl(url: string): { text: string; stream: string | undefined; mode: Mode | undefined } {
   const [, discover = '', credentials = '', hosts = '', query = ''] =
     /^[a-z]+(\+discover)?:\/\/([^:@?&]+:[^@?&:]+@)?([\w.:,-]+)\/?(?:\?(.*))?$/is.exec(url.trim()) ?? [];
   if (hosts === '')
     throw invalid(`${quoted(redactUrl(url))} is not a valid URL`, `${EXAMPLE} Percent-encode a password.`);
   let stream: string | undefined;
+  let mode: Mode | undefined;
   const forClient: string[] = [];
   for (const option of query.split(/[&?]/).filter(Boolean)) {
     const [name = '', value = ''] = option.split(/=(.*)/s);
@@ -86,16 +99,17 @@ function parseUrl(url: string): { text: string; stream: string | undefined } {
       throw invalid(`The URL has an unknown parameter, ${quoted(name)}`, `There is ${OPTIONS.join(', ')}.`);
     if (value === '') throw invalid(`The URL's parameter ${quoted(name)} is empty`);
     if (name.toLowerCase() === 'stream') stream = decodeUrlPart(value);
+    else if (name.toLowerCase() === 'mode') mode = parseMode(value);
     else forClient.push(`${forClient.length === 0 ? '?' : '&'}${option}`);
   }
-  return { text: `kurrentdb${discover.toLowerCase()}://${credentials}${hosts}${forClient.join('')}`, stream };
+  return { text: `kurrentdb${discover.toLowerCase()}://${credentials}${hosts}${forClient.join('')}`, stream, mode };
 }
 
 export async function connect(url: string): Promise<Connection> {
-  const { text, stream } = parseUrl(url);
+  const { text, stream, mode } = parseUrl(url);
   const driver = await loadOptionalDriver('KurrentDB', ['@kurrent/kurrentdb-client@1.3.1'], loadDriver);
   try {
-    return new Connection(driver, driver.api.KurrentDBClient.connectionString(text), redactUrl(url), stream);
+    return new Connection(driver, driver.api.KurrentDBClient.connectionString(text), redactUrl(url), stream, mode);
   } catch (error) {
     const password = /:\/\/[^:@]+:([^@]+)@/.exec(text)?.[1];
     const said = password ? messageOf(error).replaceAll(password, '***') : messageOf(error);

@@ -1,13 +1,14 @@
 // Converts between KurrentDB events and evt's messages. Attributes other than the type travel in the metadata.
+
+import { isUtf8 } from 'node:buffer';
 import { createHash } from 'node:crypto';
-import { isJsonContent } from '../../core/events/build.js';
+import { invalid, quoted } from '../../core/errors.js';
 import type { AttributeValue } from '../../core/events/cloud-event.js';
-import { DEFAULT_SOURCE, type PreparedEvent } from '../../core/events/prepare.js';
-import { StoredEvent } from '../../core/events/stored-event.js';
+import { DEFAULT_SOURCE } from '../../core/events/prepare.js';
 import { jsonOrUndefined } from '../../core/json/compact.js';
-import { memberList } from '../../core/json/members.js';
-import { bodyOfEvent } from '../../core/messages/event-json.js';
+import { type Member, memberList, objectOf } from '../../core/json/members.js';
 import { type Binding, type Header, type Message, textHeader } from '../../core/messages/message.js';
+import { assertDistinctNames, type OutgoingMessage } from '../../core/publishing/outgoing.js';
 import { extensionName } from '../foreign/extension-names.js';
 import type { Proposed, Recorded } from './grpc-calls.js';
 
@@ -18,7 +19,10 @@ const NATIVE_NAMES = new Map([
   ['correlationid', '$correlationId'],
   ['causationid', '$causationId'],
 ]);
-const OUTSIDE_METADATA = ['type', 'stream', 'data', 'data_base64'];
+/** The one header that stands for metadata that is not a JSON object. */
+const OPAQUE_METADATA = 'metadatabase64';
+/** The type of a header whose value is known to be JSON text. */
+const JSON_TYPE = 'json';
 
 /** Converts a metadata value to an attribute. Anything but a string, boolean or 32-bit integer stays JSON text. */
 function attributeOf(text: string): AttributeValue {
@@ -26,10 +30,10 @@ function attributeOf(text: string): AttributeValue {
   return isPlain ? JSON.parse(text) : text;
 }
 
-export function metadataOf({ metadata }: Recorded): Header[] {
+export function metadataOf({ metadata }: Pick<Recorded, 'metadata'>): Header[] {
   if (metadata.length === 0) return [];
   const members = memberList(Buffer.from(jsonOrUndefined(metadata) ?? ''));
-  if (!members) return [{ name: Buffer.from('metadatabase64'), value: metadata, decoded: metadata.toString('base64') }];
+  if (!members) return [{ name: Buffer.from(OPAQUE_METADATA), value: metadata, decoded: metadata.toString('base64') }];
   return members
     .filter(([, json]) => json !== 'null')
     .map(([name, json]) => ({ ...textHeader(name, json), decoded: attributeOf(json) }));
@@ -56,12 +60,22 @@ export const KURRENT_BINDING: Binding = {
   keyAttribute: 'stream',
 };
 
+/** Metadata of any other length has spaces, escaped names or null members, which its headers do not show. */
+function usualLengthOf(headers: readonly Header[]): number {
+  return headers.reduce(
+    (sum, { name, value }) => sum + name.length + value.length + '"":,'.length,
+    headers.length && 1,
+  );
+}
+
 export function messageOf(recorded: Recorded): Message {
   const { id, type, stream, data, isJson, createdAt } = recorded;
   const headers = metadataOf(recorded);
-  const implied = isJson ? 'application/json' : 'application/octet-stream';
+  const implied = isJson ? 'application/json' : (textIn(headers, 'content-type') ?? 'application/octet-stream');
+  const isUsual = recorded.metadata.length === usualLengthOf(headers);
   return {
     ...{ route: type, key: stream, headers, body: data, isBinary: !isJson },
+    rawHeaders: isUsual ? undefined : { bytes: recorded.metadata, headers },
     ...{
       id,
       source: SOURCE,
@@ -73,7 +87,8 @@ export function messageOf(recorded: Recorded): Message {
 }
 
 /** Returns the UUID by which the server deduplicates: the event's own id if usable, else a hash of source and id. */
-function uuidOf({ id, source }: PreparedEvent): string {
+function uuidOf({ id, source, isCopy }: OutgoingMessage): string {
+  if (isCopy) return crypto.randomUUID();
   if (UUID.test(id) && (source === DEFAULT_SOURCE || source === SOURCE)) return id;
   const hex = createHash('sha256')
     .update(JSON.stringify([source, id]))
@@ -81,16 +96,34 @@ function uuidOf({ id, source }: PreparedEvent): string {
   return hex.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, '$1-$2-8$3-8$4-$5');
 }
 
-export function proposedOf(prepared: PreparedEvent): Proposed {
-  const event = new StoredEvent(prepared.bytes);
-  const members = (memberList(prepared.bytes) ?? [])
-    .filter(([name]) => !OUTSIDE_METADATA.includes(name))
-    .map(([name, text]) => `${JSON.stringify(NATIVE_NAMES.get(name) ?? name)}:${text}`);
-  return {
-    id: uuidOf(prepared),
-    type: prepared.type,
-    isJson: event.dataJson !== undefined && isJsonContent(event.text('datacontenttype') ?? 'application/json'),
-    data: bodyOfEvent(event),
-    metadata: Buffer.from(`{${members.join(',')}}`),
-  };
+/** Returns the header for an attribute. The type and the stream have their own places. */
+export function attributeHeader([name, json]: Member): Header | [] {
+  if (name === 'type' || name === 'stream') return [];
+  return { name: Buffer.from(KURRENT_BINDING.headerFor(name, [])), value: Buffer.from(json), type: JSON_TYPE };
+}
+
+/** A recorded header holds JSON text. A header that a user gave or edited holds plain text. */
+function memberOf({ name, value, type, decoded }: Header): Member {
+  if (!isUtf8(name) || !isUtf8(value))
+    throw invalid(`KurrentDB cannot carry the header ${quoted(String(name))}: metadata is JSON, and it holds bytes`);
+  const text = value.toString();
+  const isJson = type === JSON_TYPE || (jsonOrUndefined(text) === text && attributeOf(text) === decoded);
+  return [name.toString(), isJson ? text : JSON.stringify(decoded ?? text)];
+}
+
+function metadataBytes({ headers, rawHeaders }: Message): Buffer {
+  const [first] = headers;
+  const recorded = rawHeaders && metadataOf({ metadata: rawHeaders.bytes });
+  const isSame = ({ name, value }: Header, at: number) =>
+    recorded?.[at]?.name.equals(name) && recorded[at].value.equals(value);
+  if (rawHeaders && recorded?.length === headers.length && headers.every(isSame)) return rawHeaders.bytes;
+  if (!first) return Buffer.alloc(0);
+  if (headers.length === 1 && String(first.name) === OPAQUE_METADATA) return first.value;
+  assertDistinctNames(headers, 'KurrentDB');
+  return Buffer.from(objectOf(headers.map(memberOf)));
+}
+
+export function proposedOf(message: OutgoingMessage): Proposed {
+  const { route: type, isBinary, body } = message;
+  return { id: uuidOf(message), type, isJson: !isBinary, data: body as Buffer, metadata: metadataBytes(message) };
 }

@@ -1,5 +1,6 @@
 import { redactUrl } from '../../core/broker/redact.js';
 import { invalid, quoted } from '../../core/errors.js';
+import { type Mode, modeInUrl } from '../../core/publishing/outgoing.js';
 import { decodeUrlPart, hostOf, parseBrokerUrl } from '../foreign/broker-url.js';
 
 export interface Login {
@@ -14,6 +15,7 @@ export interface Address extends Login {
   vhost: string;
   heartbeat: number;
   exchange: string | undefined;
+  mode: Mode | undefined;
   /** Whether a tap also receives messages that no queue is bound for. */
   tapsAll: boolean;
   /** The queues that the URL declares to be dead-letter queues, with `dlq=`. */
@@ -23,7 +25,7 @@ export interface Address extends Login {
   origin: string;
 }
 
-const PARAMETERS = ['exchange', 'management', 'dlq', 'tap', 'heartbeat'];
+const PARAMETERS = ['exchange', 'management', 'dlq', 'tap', 'heartbeat', 'mode'];
 const PORTS = { amqp: 5672, amqps: 5671 };
 const MANAGEMENT = { amqp: (host: string) => `http://${host}:15672`, amqps: (host: string) => `https://${host}:15671` };
 
@@ -67,6 +69,7 @@ export function parseAddress(text: string): Address {
     ...login,
     heartbeat: Number(heartbeat),
     exchange,
+    mode: modeInUrl(parameters.get('mode')),
     tapsAll: parameters.has('tap'),
     namedDlqs: parameters.getAll('dlq'),
     management,

@@ -88,6 +88,12 @@ export function splitHeaders(table = ''): Map<string, string> {
   return headers;
 }
 
+/** Whether a header's type is known, and its value has the size that the type requires. */
+export function isWellFormed(tagged: string): boolean {
+  const size = VALUE_SIZES[tagged.charCodeAt(0)];
+  return size === LONG_TEXT || size === tagged.length - 1;
+}
+
 export function joinHeaders(headers: Map<string, string>): string {
   let table = '';
   for (const [name, value] of headers) table += String.fromCharCode(name.length) + name + value;

@@ -9,7 +9,7 @@ import { Capacity } from './capacity.js';
 import { type AmqpClient, translate } from './client.js';
 import { FIRST_EXCHANGE, FIRST_ROUTING_KEY, REPLAYS } from './failure.js';
 import type { Outgoing } from './frames.js';
-import { editedProperties, type Route } from './message.js';
+import { DROPPED_HEADER, editedProperties, type Route } from './message.js';
 import {
   bytesOf,
   countHeader,
@@ -31,10 +31,6 @@ export interface Republishable extends Route {
   properties: Buffer;
   body: Buffer;
 }
-
-/** Headers that a replay removes, because they would carry over old attempts, misroute or deduplicate the message. */
-const DROPPED_HEADER =
-  /^(?:BCC|x-(?:death|(?:first|last)-death-.*|(?:delivery|acquired|retry)-count|retries|deduplication-header))$/;
 
 /** Names the queues that a message with all of `keys` would pass through if it failed in `start`. */
 function queuesAfterFailure(topology: Topology, start: Queue, keys: string[]): string[] {

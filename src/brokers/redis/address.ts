@@ -1,4 +1,5 @@
 import { invalid, placed, quoted } from '../../core/errors.js';
+import { type Mode, modeInUrl } from '../../core/publishing/outgoing.js';
 import { parseDuration } from '../../core/time/durations.js';
 import { parseBrokerUrl } from '../foreign/broker-url.js';
 
@@ -11,13 +12,18 @@ export interface Address {
   stuckAfterMs: number;
   /** The one stream to read and publish to, for events that carry their own types. */
   stream: string | undefined;
-  /** The field that a published event goes in. */
-  field: string;
+  /** The field that the body of a published message goes in, if the URL names one. */
+  field: string | undefined;
+  mode: Mode | undefined;
   target: string;
 }
 
 export function parseAddress(text: string): Address {
-  const url = parseBrokerUrl(text, ['deadAfter', 'stuckAfter', 'stream', 'field'], 'redis://:password@host:6379/0');
+  const url = parseBrokerUrl(
+    text,
+    ['deadAfter', 'stuckAfter', 'stream', 'field', 'mode'],
+    'redis://:password@host:6379/0',
+  );
   const database = url.pathname.slice(1) || '0';
   if (!/^\d{1,9}$/.test(database))
     throw invalid(`The URL's database, ${quoted(database)}, is not a number`, 'To name one stream, write ?stream=KEY');
@@ -33,7 +39,8 @@ export function parseAddress(text: string): Address {
     deadAfter: Number(deadAfter),
     stuckAfterMs,
     stream,
-    field: url.searchParams.get('field') ?? 'event',
+    field: url.searchParams.get('field') ?? undefined,
+    mode: modeInUrl(url.searchParams.get('mode')),
     target: stream === undefined ? base : `${base}?stream=${stream}`,
   };
 }

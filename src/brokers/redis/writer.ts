@@ -1,9 +1,21 @@
-import type { Writer } from '../../core/broker/log.js';
 import { EvtError, invalid, isKind, quoted } from '../../core/errors.js';
+import { isJsonContent } from '../../core/events/build.js';
+import { OPEN_OBJECT } from '../../core/json/characters.js';
+import { textOfJson } from '../../core/json/members.js';
+import { fieldsOfJson } from '../../core/messages/fields.js';
+import { type Header, textHeader } from '../../core/messages/message.js';
+import {
+  contentHeaders,
+  type MessageParts,
+  type MessageWriter,
+  messageWith,
+  type OutgoingMessage,
+} from '../../core/publishing/outgoing.js';
 import { assertPlainEvents } from '../foreign/plain-events.js';
 import type { Connection } from './connection.js';
 import { positionOf } from './positions.js';
 
+const REDIS = { name: 'Redis Streams', hasTargets: false };
 const REMEMBERED_TYPES = 10_000;
 /** For a type with at most this many dots, every mix of `.` and `:` is tried as the stream key. */
 const MAX_MIXED = 6;
@@ -15,9 +27,30 @@ function spellingsOf(type: string): string[] {
   return rest.reduce((keys, name) => keys.flatMap((key) => [`${key}:${name}`, `${key}.${name}`]), [first]);
 }
 
-/** Writes each event as one field of an entry, in the stream whose key maps to the event's type. */
-export function redisWriter(redis: Connection): Writer {
-  const { stream, field } = redis.address;
+/** In plain mode, the members of a JSON object become the entry's fields. */
+function isObjectOfFields({ mode, body, contentType = '', contentEncoding, isCopy }: MessageParts): boolean {
+  const isObject = body[0] === OPEN_OBJECT && body.length > '{}'.length && isJsonContent(contentType);
+  return mode === 'plain' && isObject && contentEncoding === undefined && !isCopy;
+}
+
+function check(message: OutgoingMessage): void {
+  assertPlainEvents([message], undefined, REDIS);
+  if (message.key !== undefined)
+    throw invalid('A Redis entry has no key of its own', 'To choose its stream, add ?stream=KEY to the URL.');
+  if (message.headers.length === 0) throw invalid('A Redis entry needs at least one field');
+}
+
+/** Adds each message as an entry. A message without a route goes to the stream whose key maps to its type. */
+export function redisWriter(redis: Connection): MessageWriter {
+  const { stream, field, mode } = redis.address;
+  const [eventField, dataField] = [Buffer.from(field ?? 'event'), Buffer.from(field ?? 'data')];
+  function fieldsOf(parts: MessageParts): Header[] {
+    if (field === undefined && isObjectOfFields(parts)) return fieldsOfJson(parts.body.toString(), []);
+    const body = { name: parts.mode === 'structured' ? eventField : dataField, value: parts.body };
+    if (parts.mode === 'structured' && parts.contentEncoding === undefined) return [body];
+    const attributes = parts.attributes.filter(([, json]) => json !== 'null');
+    return [...attributes.map(([name, json]) => textHeader(name, textOfJson(json))), body, ...contentHeaders(parts)];
+  }
   const keys = new Map<string, string>();
   async function keyOf(type: string): Promise<string> {
     const spellings = spellingsOf(type);
@@ -31,17 +64,35 @@ export function redisWriter(redis: Connection): Writer {
     return streams[0] ?? (spellings[0] as string);
   }
   return {
-    async append(events, expected) {
-      assertPlainEvents(events, expected, { name: 'Redis Streams', hasTargets: false });
+    defaultMode: 'structured',
+    mode,
+    compose(parts) {
+      const message = messageWith(parts, fieldsOf(parts));
+      message.route = '';
+      message.body = undefined;
+      return message;
+    },
+    adopt(message, leaveOut) {
+      if (message.route !== (stream ?? message.route)) leaveOut('the stream key (the URL names another)');
+      return message;
+    },
+    check,
+    async send(messages, expected) {
+      assertPlainEvents([], expected, REDIS);
+      messages.forEach(check);
       if (keys.size > REMEMBERED_TYPES) keys.clear();
       const targets: string[] = [];
-      for (const { type } of events) {
-        const key = stream ?? keys.get(type) ?? (await keyOf(type));
-        keys.set(type, key);
-        targets.push(key);
+      for (const { route, type } of messages) {
+        const named = stream ?? (route || undefined);
+        if (named === undefined && !keys.has(type)) keys.set(type, await keyOf(type));
+        targets.push(named ?? (keys.get(type) as string));
       }
       const ids = await redis.pipeline(
-        events.map(({ bytes }, index) => ['xadd', targets[index] as string, '*', field, bytes]),
+        messages.map(({ headers }, index) => {
+          const command: [string, ...(string | Buffer)[]] = ['xadd', targets[index] as string, '*'];
+          for (const { name, value } of headers) command.push(name, value);
+          return command;
+        }),
       );
       const failed = ids.findIndex((id) => id instanceof EvtError);
       if (failed === -1)

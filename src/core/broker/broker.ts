@@ -1,5 +1,7 @@
 import { EvtError } from '../errors.js';
 import type { BodyDecoder } from '../messages/body-decoder.js';
+import type { Binding } from '../messages/message.js';
+import type { Composer } from '../publishing/outgoing.js';
 import type { DeadLetters, IntendedMove, MoveReview, Verification } from './dead-letters.js';
 import type { Delivery } from './delivery.js';
 import type { Reader, Streams, Writer } from './log.js';
@@ -56,6 +58,8 @@ export interface Broker extends Partial<Parts> {
   readOnly?: boolean;
   /** Decodes the bodies of this broker's messages, or the binary payloads of its events. */
   decoder?: BodyDecoder;
+  /** Builds and checks a foreign broker's native messages, which `writer` then sends. */
+  composer?: Composer & { binding: Binding };
   /** Where operator changes are recorded, for a broker without `records`. */
   auditRecords?: Records;
   /** The canonical URL, without credentials, that marks letters taken from this broker. Set only with `takeover`. */

@@ -4,6 +4,8 @@ import { BodyDecoder, type DecodingOptions } from '../messages/body-decoder.js';
 import { EventLines } from '../messages/event-lines.js';
 import type { Binding, Message } from '../messages/message.js';
 import { messageRecord } from '../messages/record.js';
+import type { OutgoingEvent } from '../publishing/outgoing.js';
+import { partsOfEvent } from '../publishing/parts.js';
 import { letterParts } from './letters.js';
 import type { ForeignAdapter, MessagePage, MessageReader } from './port.js';
 
@@ -58,11 +60,16 @@ export function foreignBroker<Held extends { key: string }>(
   adapter: ForeignAdapter<Held>,
   decoding: DecodingOptions | undefined,
 ): Broker {
-  const { binding, reader, deadLetters, ...rest } = adapter;
+  const { binding, reader, writer, deadLetters, ...rest } = adapter;
+  const { send, ...composer } = writer;
+  const messageOf = (event: OutgoingEvent) =>
+    event.message ?? writer.compose(partsOfEvent(event, writer.mode ?? writer.defaultMode));
   const decoder = new BodyDecoder(decoding);
   return {
     ...rest,
     decoder,
+    composer: { ...composer, binding },
+    writer: { append: async (events, expected) => send(events.map(messageOf), expected) },
     ...(reader && { reader: eventReader(reader, binding, decoder) }),
     ...letterParts(deadLetters, { binding, decoder, target: adapter.target }),
     close: () => adapter.close().finally(() => decoder.close()),

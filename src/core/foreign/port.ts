@@ -14,6 +14,7 @@ import type { Page, Reader, ReadQuery } from '../broker/log.js';
 import type { StoredMessage, Takeable, TakenMessage } from '../broker/taken.js';
 import type { Fetching } from '../dead-letters/move-engine.js';
 import type { Binding, Message } from '../messages/message.js';
+import type { MessageWriter } from '../publishing/outgoing.js';
 
 export interface MessagePage extends Omit<Page, 'lines' | 'count' | 'messages' | 'hasUndecoded'> {
   /** The page's messages. They are iterated only once, so an adapter may create them lazily. */
@@ -92,8 +93,9 @@ export interface NativeTakeover<Held> {
 }
 
 export interface ForeignAdapter<Held extends { key: string }>
-  extends Omit<Broker, 'reader' | 'deadLetters' | 'takeover' | 'reviewMove'> {
+  extends Omit<Broker, 'reader' | 'writer' | 'deadLetters' | 'takeover' | 'reviewMove'> {
   binding: Binding;
   reader?: MessageReader | undefined;
+  writer: MessageWriter;
   deadLetters: NativeDeadLetters<Held>;
 }

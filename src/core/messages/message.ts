@@ -15,10 +15,14 @@ export interface Header {
 export interface Message {
   /** The subject, routing key or stream key. */
   route: string;
+  /** The exchange that the message was published to, on a broker that has exchanges. */
+  exchange?: string | undefined;
   /** The broker's ordering key, such as a message group or an event stream. */
   key?: string | undefined;
   /** Headers keep their order, and a name may repeat. */
   headers: readonly Header[];
+  /** The headers as the broker has them, if their layout is unusual. `bytes` is valid only for these `headers`. */
+  rawHeaders?: { bytes: Buffer; headers: readonly Header[] } | undefined;
   properties?: Record<string, string> | undefined;
   /** Undefined for a message that has only fields, such as a Redis stream entry. */
   body: Buffer | undefined;
@@ -75,6 +79,8 @@ export interface Binding {
   envelopes?: boolean;
   /** Whether bodies must be text, so that senders write binary formats in base64. */
   textOnly?: boolean;
+  /** Matches the names of headers that instruct the broker or count deliveries, which a copy must not have. */
+  instructions?: RegExp;
 }
 
 export function textHeader(name: string, value: string): Header {

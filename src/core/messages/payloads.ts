@@ -15,11 +15,26 @@ import type { Message } from './message.js';
 function messageOfPayload(event: StoredEvent): Message {
   const { id, type } = event;
   const body = Buffer.from(event.text('data_base64') ?? '', 'base64');
-  return { route: type, headers: [], body, id, source: '', type, contentType: event.text('datacontenttype') };
+  const contentEncoding = event.text('contentencoding');
+  const properties = contentEncoding === undefined ? undefined : { contentEncoding };
+  return {
+    route: type,
+    headers: [],
+    properties,
+    body,
+    id,
+    source: '',
+    type,
+    contentType: event.text('datacontenttype'),
+  };
 }
 
 /** Returns the event with another payload. `attributes` replace those of the same name, and undefined removes one. */
-function withPayload(event: StoredEvent, payload: string, attributes: Record<string, string | undefined>): StoredEvent {
+export function withPayload(
+  event: StoredEvent,
+  payload: string,
+  attributes: Record<string, string | undefined>,
+): StoredEvent {
   const kept = membersOf(event.json).filter(([name]) => !isData(name) && !Object.hasOwn(attributes, name));
   const added = Object.entries(attributes).flatMap(([name, value]): Member[] =>
     value === undefined ? [] : [[name, JSON.stringify(value)]],

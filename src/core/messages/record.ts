@@ -1,7 +1,9 @@
 // The JSON form of a native message, which listings and filters see as `message`.
 import { isUtf8 } from 'node:buffer';
+import { createHash } from 'node:crypto';
 import { invalid } from '../errors.js';
 import { escapeBytes, unescapeBytes } from '../escaped-bytes.js';
+import type { StoredEvent } from '../events/stored-event.js';
 import { compactJson } from '../json/compact.js';
 import { memberList, objectOf, textOfJson } from '../json/members.js';
 import { RawJson, stringifyRecord } from '../json/values.js';
@@ -10,6 +12,7 @@ import { jsonOf } from './event-json.js';
 import { bodyFieldIn, bodyOf } from './fields.js';
 import type { Binding, Header, Message } from './message.js';
 import { SNS_ENVELOPE, snsMembersOf } from './sns.js';
+import { eventOfMessage } from './to-event.js';
 
 /** An `outline` is for reading. A `whole` record also has the body, and all else that rebuilding the message needs. */
 export type MessageDetail = 'outline' | 'whole';
@@ -66,16 +69,23 @@ function formatOf(shown: Message): string {
   return problem !== undefined ? 'bytes' : jsonOf(body) ? 'json' : textOf(body) === undefined ? 'bytes' : 'text';
 }
 
+/** A record holds its event's checksum, which tells whether a person has since changed the event or the message. */
+export function checksumOf({ bytes, start, end }: StoredEvent): string {
+  return createHash('sha256').update(bytes.subarray(start, end)).digest('hex').slice(0, 12);
+}
+
 /** `shown` is a message as `BodyDecoder` returned it. The record describes the message as the broker has it. */
-export function messageRecord(shown: Message, { broker }: Binding, detail: MessageDetail): string {
+export function messageRecord(shown: Message, binding: Binding, detail: MessageDetail): string {
   const { native = shown, layers = [], problem } = shown.decoding ?? {};
   const { route, key = null, properties = {}, body, id, source, type, time, contentType, isBinary } = native;
   const headers = headersByName(native.headers);
   const sns = layers.find(({ codec }) => codec === SNS_ENVELOPE);
   const bodyField = native.headers[bodyFieldIn(shown) ?? -1]?.name;
   const encodings = layers.flatMap(({ codec }) => (codec.kind === 'compression' ? codec.name : []));
+  const raw = native.rawHeaders;
   return stringifyRecord({
-    broker,
+    broker: binding.broker,
+    exchange: native.exchange,
     route,
     key,
     headers: new RawJson(headers.json),
@@ -88,7 +98,9 @@ export function messageRecord(shown: Message, { broker }: Binding, detail: Messa
     ...(detail === 'whole' && {
       body: body && new RawJson(bytesJson(body)),
       wireHeaders: headers.isExact ? undefined : native.headers.map(wireHeaderOf),
+      rawHeaders: raw?.headers === native.headers ? new RawJson(bytesJson(raw.bytes)) : undefined,
       defaults: { id, source, type, time: time === undefined ? time : isoTime(time), contentType, isBinary },
+      checksum: checksumOf(eventOfMessage(shown, binding)),
     }),
   });
 }
@@ -96,7 +108,9 @@ export function messageRecord(shown: Message, { broker }: Binding, detail: Messa
 /** Cuts a whole record down to its outline. */
 export function outlineOfRecord(json: string): string {
   const members = memberList(Buffer.from(json)) ?? [];
-  return objectOf(members.filter(([name]) => !['body', 'wireHeaders', 'defaults'].includes(name)));
+  return objectOf(
+    members.filter(([name]) => !['body', 'wireHeaders', 'rawHeaders', 'defaults', 'checksum'].includes(name)),
+  );
 }
 
 function wrong(name: string, what: string) {
@@ -104,6 +118,7 @@ function wrong(name: string, what: string) {
 }
 
 function bytesOfJson(json: string, name: string): Buffer {
+  if (name === 'body' && !/^["{]/.test(json)) throw wrong(name, 'text or {"base64": TEXT}');
   if (!json.startsWith('{')) return Buffer.from(textOfJson(json));
   const { base64 } = JSON.parse(json) as { base64?: unknown };
   if (typeof base64 === 'string' && /^[\w+/-]*={0,2}$/.test(base64)) return Buffer.from(base64, 'base64');
@@ -134,18 +149,25 @@ function headersOfRecord(byName: string, wire: unknown[]): Header[] {
 /** Rebuilds a message from a whole record, which may have been through an editor. `broker` is its kind of broker. */
 export function messageOfRecord(json: string): Message & { broker: string | undefined } {
   const members = new Map(memberList(compactJson(json).bytes) ?? []);
-  const { broker, route, key, properties, wireHeaders, defaults } = Object(JSON.parse(json)) as Record<string, unknown>;
+  const { broker, exchange, route, key, properties, wireHeaders, bodyField, defaults } = Object(
+    JSON.parse(json),
+  ) as Record<string, unknown>;
   const { id, source, type, time, contentType, isBinary } = Object(defaults) as Record<string, string | undefined>;
-  const [body, headers = '{}'] = [members.get('body'), members.get('headers')];
+  const [body, byName = '{}', raw] = ['body', 'headers', 'rawHeaders'].map((name) => members.get(name));
   if (typeof route !== 'string') throw wrong('route', 'text');
-  if (!headers.startsWith('{')) throw wrong('headers', 'an object');
+  if (!byName.startsWith('{')) throw wrong('headers', 'an object');
   if (body === undefined && broker !== 'redis') throw wrong('body', 'present');
   const textProperties = Object.entries(Object(properties)).map(([name, value]) => [name, String(value)]);
+  const headers = headersOfRecord(byName, Array.isArray(wireHeaders) ? wireHeaders : []);
+  const bodyAt = body === undefined ? headers.findIndex(({ name }) => escapeBytes(name) === bodyField) : -1;
   return {
     broker: typeof broker === 'string' ? broker : undefined,
+    exchange: typeof exchange === 'string' ? exchange : undefined,
     route,
     key: key === null || key === undefined ? undefined : String(key),
-    headers: headersOfRecord(headers, Array.isArray(wireHeaders) ? wireHeaders : []),
+    headers,
+    rawHeaders: raw === undefined ? undefined : { bytes: bytesOfJson(raw, 'rawHeaders'), headers },
+    bodyField: bodyAt === -1 ? undefined : bodyAt,
     properties: Object.fromEntries(textProperties),
     body: body === undefined ? undefined : bytesOfJson(body, 'body'),
     isBinary: isBinary ? true : undefined,

@@ -7,7 +7,7 @@ import type { StoredEvent } from '../events/stored-event.js';
 export type StreamVersion = number | 'none';
 
 /** Returns the events' stream. An append with an expected version must be for exactly one stream. */
-export function streamOf(events: readonly PreparedEvent[]): string {
+export function streamOf(events: readonly Pick<PreparedEvent, 'stream'>[]): string {
   const stream = events[0]?.stream;
   if (stream !== undefined && events.every((event) => event.stream === stream)) return stream;
   throw invalid('An expected version needs events that all belong to one stream');

@@ -3,6 +3,7 @@ import type { Broker, Caution, Verb } from '../../../core/broker/broker.js';
 import type { Subscriptions } from '../../../core/broker/subscriptions.js';
 import { foreignBroker } from '../../../core/foreign/broker.js';
 import { MAX_EVENT_BYTES } from '../../../core/limits.js';
+import { modeInUrl } from '../../../core/publishing/outgoing.js';
 import type { OpenOptions } from '../../options.js';
 import { RESERVED_HEADER_BYTES } from '../own/event-format.js';
 import type { NatsClient } from '../wire/client.js';
@@ -43,7 +44,8 @@ const LACKS = {
 export async function openForeignStream(client: NatsClient, name: string, { decoding }: OpenOptions): Promise<Broker> {
   const { target, parameters } = client.address;
   const stream = new Stream(client, name);
-  const { max_msg_size } = (await stream.info()).config;
+  const { config: opened } = await stream.info();
+  const { max_msg_size } = opened;
   const advisories = new AdvisoryStream(stream, parameters.dlq);
   const canPause = client.isAtLeast(2, 11);
   const noPause = `Pausing a consumer needs NATS 2.11, and this server is ${client.version}. The ways around that lose messages or use up deliveries, so stop the consumer's program instead.`;
@@ -123,7 +125,7 @@ export async function openForeignStream(client: NatsClient, name: string, { deco
         lacks: canPause ? LACKS : { ...LACKS, 'subscriptions.pause': noPause },
       },
       reader: foreignReader(stream),
-      writer: foreignWriter(stream, parameters.mode === 'binary'),
+      writer: foreignWriter(stream, opened, modeInUrl(parameters.mode)),
       subscriptions,
       deadLetters: foreignDeadLetters(advisories),
       maintenance: { init: (options) => advisories.setUp(options) },

@@ -1,3 +1,4 @@
+import { invalid, quoted } from '../../../core/errors.js';
 import { HEADER_PREFIX } from '../../../core/events/headers.js';
 import type { Binding, Header, Message } from '../../../core/messages/message.js';
 import type { Message as WireMessage } from '../wire/message.js';
@@ -14,12 +15,13 @@ export const NATS_BINDING: Binding = {
     }),
   headerFor: (attribute) => HEADER_PREFIX + attribute,
   percentEncoded: true,
+  instructions: SERVER_HEADER,
 };
 
 /** A received header keeps its original line, so that a replay preserves the spacing. */
 type HeaderLine = Header & { line?: string };
 
-function headersOf({ headerText }: WireMessage): HeaderLine[] {
+function headersOf(headerText: string): HeaderLine[] {
   return headerText
     .split('\r\n')
     .slice(1)
@@ -30,12 +32,16 @@ function headersOf({ headerText }: WireMessage): HeaderLine[] {
 }
 
 export function messageOf(wire: WireMessage, stream: string, subject = wire.subject): Message {
-  const headers = wire.bodyStart === wire.start ? [] : headersOf(wire);
+  const headers = wire.bodyStart === wire.start ? [] : headersOf(wire.headerText);
+  const isUsual = headers.every(
+    ({ name, value, line }) => line?.length === name.length + value.length + 2 && line[name.length + 1] === ' ',
+  );
   const header = (wanted: string) =>
     headers.find(({ name }) => String(name).toLowerCase() === wanted)?.value.toString();
   return {
     route: subject,
     headers,
+    rawHeaders: isUsual ? undefined : { bytes: Buffer.from(wire.headerText, 'latin1'), headers },
     body: wire.body,
     id: header('nats-msg-id') || (wire.seq === 0 ? crypto.randomUUID() : String(wire.seq)),
     source: `/nats/${encodeURIComponent(stream)}`,
@@ -45,9 +51,38 @@ export function messageOf(wire: WireMessage, stream: string, subject = wire.subj
   };
 }
 
+const lineOf = ({ name, value, line }: HeaderLine) =>
+  `${line ?? `${name.toString('latin1')}: ${value.toString('latin1')}`}\r\n`;
+
+/** Formats a letter's headers for a replay, without those that instruct the server. */
 export function headerLinesOf(headers: readonly HeaderLine[]): string {
   return headers
-    .map(({ name, value, line }) => `${line ?? `${name.toString('latin1')}: ${value.toString('latin1')}`}\r\n`)
-    .filter((line) => !SERVER_HEADER.test(line))
+    .filter(({ name }) => !SERVER_HEADER.test(String(name)))
+    .map(checkedLineOf)
     .join('');
+}
+
+/** Formats one header. Throws if its name or value would be read as anything but that one header. */
+function checkedLineOf(header: HeaderLine): string {
+  const line = lineOf(header);
+  if (header.line !== undefined) return line;
+  const { name, value } = header;
+  const refuse = (why: string) => invalid(`NATS cannot carry the header ${quoted(String(name))}: ${why}`);
+  if (!/^[!-9;-~]+$/.test(line.slice(0, name.length))) throw refuse('a name is ASCII without spaces or colons');
+  const text = line.slice(name.length + 2, name.length + 2 + value.length);
+  if (/[\r\n]/.test(text)) throw refuse('its value has a line break');
+  if (/^[ \t]|[ \t]$/.test(text)) throw refuse('clients remove the spaces around a value');
+  return line;
+}
+
+/** Formats the headers of a message. A recorded header that has not been changed keeps its spacing. */
+export function allHeaderLinesOf({ headers, rawHeaders }: Pick<Message, 'headers' | 'rawHeaders'>): string {
+  const recorded = rawHeaders ? headersOf(rawHeaders.bytes.toString('latin1')) : [];
+  let lines = '';
+  for (const header of headers) {
+    const at = recorded.findIndex(({ name, value }) => name.equals(header.name) && value.equals(header.value));
+    const [same] = at === -1 ? [] : recorded.splice(at, 1);
+    lines += checkedLineOf(same && !/[\r\n]/.test(same.line as string) ? same : header);
+  }
+  return lines;
 }

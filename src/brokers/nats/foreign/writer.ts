@@ -1,15 +1,21 @@
 import type { StreamConfig } from '@nats-io/jetstream';
-import type { Writer } from '../../../core/broker/log.js';
-import { invalid, quoted } from '../../../core/errors.js';
+import { EvtError, invalid, quoted } from '../../../core/errors.js';
 import { encodeHeaderValue, HEADER_PREFIX } from '../../../core/events/headers.js';
-import type { PreparedEvent } from '../../../core/events/prepare.js';
-import { StoredEvent } from '../../../core/events/stored-event.js';
-import { bodyOfEvent } from '../../../core/messages/event-json.js';
+import type { Member } from '../../../core/json/members.js';
+import { type Header, textHeader } from '../../../core/messages/message.js';
+import {
+  type MessageParts,
+  type MessageWriter,
+  type Mode,
+  messageWith,
+  type OutgoingMessage,
+} from '../../../core/publishing/outgoing.js';
 import { assertPlainEvents } from '../../foreign/plain-events.js';
 import { idOf } from '../own/event-format.js';
 import { isNatsName } from '../wire/address.js';
-import { headerLines, type Outgoing } from '../wire/message.js';
+import { headerLines, type Outgoing, payloadSize } from '../wire/message.js';
 import { resultOf, type Stream } from '../wire/stream.js';
+import { allHeaderLinesOf } from './message.js';
 import { isCapturedBy } from './other-streams.js';
 
 const LONGEST_SUBJECT = 2000;
@@ -29,38 +35,73 @@ export function subjectRefusal({ name, subjects = [] }: StreamConfig, subject: s
   };
 }
 
-function attributeHeaders(event: StoredEvent): string {
-  const { data: _, data_base64: __, ...attributes } = event.parse();
-  const given = Object.entries(attributes).filter(([name, value]) => value !== null && /^[\w-]+$/.test(name));
-  return headerLines(
-    Object.fromEntries(given.map(([name, value]) => [HEADER_PREFIX + name, encodeHeaderValue(String(value))])),
-  );
+const STRUCTURED = [textHeader('Content-Type', 'application/cloudevents+json')];
+const STRUCTURED_LINES = allHeaderLinesOf({ headers: STRUCTURED });
+
+function attributeHeader([name, json]: Member): Header | [] {
+  if (json === 'null' || !/^[\w-]+$/.test(name)) return [];
+  return textHeader(HEADER_PREFIX + name, encodeHeaderValue(String(JSON.parse(json))));
 }
 
-export function foreignWriter(stream: Stream, isBinary: boolean): Writer {
-  const messageOf = (event: PreparedEvent): Outgoing => {
-    const headers = headerLines({
-      'Nats-Msg-Id': idOf(event),
-      'Nats-Expected-Stream': Buffer.from(stream.name).toString('latin1'),
+function headersOf({ mode, attributes, contentType, contentEncoding, isCopy }: MessageParts): Header[] {
+  if (mode === 'structured' && contentEncoding === undefined && !isCopy) return STRUCTURED;
+  const headers = attributes.flatMap(attributeHeader);
+  if (mode !== 'binary' && contentType !== undefined) headers.push(textHeader('Content-Type', contentType));
+  if (contentEncoding !== undefined) headers.push(textHeader('Content-Encoding', contentEncoding));
+  return headers;
+}
+
+/** Subjects are checked before publishing, as core NATS subscribers would get a message that the stream ignores. */
+function checkSubject(config: StreamConfig, subject: string): void {
+  if (acceptsSubject(config, subject)) return;
+  const { why, hint } = subjectRefusal(config, subject);
+  throw invalid(why, hint);
+}
+
+/** `opened` is the stream's configuration when the broker was opened. `send` reads the current one. */
+export function foreignWriter(stream: Stream, opened: StreamConfig, mode: Mode | undefined): MessageWriter {
+  const broker = { name: `stream ${stream.name}`, hasTargets: false };
+  const streamName = Buffer.from(stream.name).toString('latin1');
+
+  function outgoingOf(message: OutgoingMessage): Outgoing {
+    const { route: subject, key, headers, body, isCopy } = message;
+    assertPlainEvents([message], undefined, broker);
+    if (key !== undefined) throw invalid('A message on NATS has no key', "Its subject is the event's type.");
+    const lines = headers === STRUCTURED ? STRUCTURED_LINES : allHeaderLinesOf(message);
+    // A copy gets no headers of evt's own, and a header that the user gives replaces evt's.
+    const isOwn = (given: RegExp) => !isCopy && (headers === STRUCTURED || !given.test(lines));
+    const own = headerLines({
+      'Nats-Msg-Id': isOwn(/^nats-msg-id:/im) ? idOf(message) : undefined,
+      'Nats-Expected-Stream': isOwn(/^nats-expected-stream:/im) ? streamName : undefined,
     });
-    const stored = new StoredEvent(event.bytes);
-    return isBinary
-      ? { subject: event.type, headers: headers + attributeHeaders(stored), body: bodyOfEvent(stored) }
-      : { subject: event.type, headers: `${headers}Content-Type: application/cloudevents+json\r\n`, body: event.bytes };
-  };
+    return { subject, headers: own + lines, body: body as Buffer };
+  }
+
   return {
-    async append(events, expected) {
-      assertPlainEvents(events, expected, { name: `stream ${stream.name}`, hasTargets: false });
-      // Subjects are checked before publishing, as core NATS subscribers would get a message that the stream ignores.
+    defaultMode: 'structured',
+    mode,
+    compose: (parts) => messageWith(parts, headersOf(parts)),
+    check(message) {
+      checkSubject(opened, message.route);
+      const [size, most] = [payloadSize(outgoingOf(message)), stream.client.maxPayload];
+      if (size > most)
+        throw invalid(`The message has ${size} bytes with its headers, over the server's limit of ${most}`);
+    },
+    async send(messages, expected) {
+      assertPlainEvents([], expected, broker);
+      const outgoing = messages.map(outgoingOf);
       const { config } = await stream.info();
-      const stray = [...new Set(events.map(({ type }) => type))].find((type) => !acceptsSubject(config, type));
-      if (stray !== undefined) {
-        const { why, hint } = subjectRefusal(config, stray);
-        throw invalid(why, hint);
-      }
+      for (const subject of new Set(messages.map(({ route }) => route))) checkSubject(config, subject);
       if (config.no_ack)
         throw invalid(`Stream ${stream.name} has no_ack set, so it would not say whether it stored an event`);
-      return (await stream.publish(events.map(messageOf))).map(resultOf);
+      const acks = await stream.publish(outgoing);
+      const unmet = acks.find(({ error }) => error)?.error;
+      if (!unmet) return acks.map(resultOf);
+      const duplicates = acks.filter((ack) => resultOf(ack).duplicate).length;
+      const published = acks.filter(({ error }) => !error).length - duplicates;
+      throw new EvtError('conflict', `Stream ${stream.name} refused a message: ${unmet.description}`, {
+        facts: { batch: { published, duplicates, unconfirmed: 0 } },
+      });
     },
   };
 }

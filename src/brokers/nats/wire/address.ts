@@ -2,6 +2,7 @@ import { checkServerIdentity, type PeerCertificate } from 'node:tls';
 import { credsAuthenticator, type NodeConnectionOptions, nkeyAuthenticator } from '@nats-io/transport-node';
 import { redactUrl } from '../../../core/broker/redact.js';
 import { fileProblem, invalid, quoted } from '../../../core/errors.js';
+import { modeInUrl } from '../../../core/publishing/outgoing.js';
 import { readSmallFile } from '../../../core/small-file.js';
 import { decodeUrlPart } from '../../foreign/broker-url.js';
 
@@ -71,8 +72,7 @@ function parametersOf(query: string | undefined): Address['parameters'] {
   }
   if (given.stream === undefined && (given.dlq ?? given.mode) !== undefined)
     throw invalid('dlq= and mode= are for a stream that was made without evt', 'Name it too: ?stream=ORDERS');
-  if (given.mode !== undefined && given.mode !== 'binary' && given.mode !== 'structured')
-    throw invalid(`mode=${given.mode} is not structured or binary`);
+  modeInUrl(given.mode);
   return given;
 }
 

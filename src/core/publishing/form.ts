@@ -1,0 +1,95 @@
+// Turns an event into the message that `--mode`, `--header`, `--key` and `--encode` ask for.
+import type { Broker } from '../broker/broker.js';
+import { EvtError, invalid, quoted } from '../errors.js';
+import type { PreparedEvent } from '../events/prepare.js';
+import { bodyOf } from '../messages/fields.js';
+import { type Header, textHeader } from '../messages/message.js';
+import { compressed, type Encoding, withEncodedPayload, withFormat } from './encoding.js';
+import type { Mode, OutgoingEvent, OutgoingMessage } from './outgoing.js';
+import { partsOfEvent } from './parts.js';
+
+export interface Form {
+  mode?: Mode | undefined;
+  headers?: readonly { name: string; value: string }[] | undefined;
+  key?: string | undefined;
+  encoding?: Encoding | undefined;
+}
+
+const ALTERNATIVES = {
+  mode: 'It takes whole events. To send the data as bytes, give --encode.',
+  header: 'Its events have attributes instead: give --ext NAME=VALUE.',
+  key: 'Give --subject, or --stream for an event-sourced stream.',
+};
+
+/** Returns a foreign broker's composer. `what` completes "Cannot ..." on a broker that has none. */
+export function composerOf({ composer, traits }: Broker, what: string, hint?: string): NonNullable<Broker['composer']> {
+  if (composer) return composer;
+  throw new EvtError('unsupported', `Cannot ${what} ${traits.foreign ? 'through evt serve' : `on ${traits.name}`}`, {
+    hint: traits.foreign ? `Give the URL of ${traits.name} itself.` : hint,
+  });
+}
+
+/** Throws if the form needs native messages, and the broker takes only events. */
+export function checkForm(broker: Broker, { mode, headers, key }: Form): void {
+  const flag = mode ? 'mode' : headers?.length ? 'header' : key === undefined ? undefined : 'key';
+  if (flag) composerOf(broker, `use --${flag}`, ALTERNATIVES[flag]);
+}
+
+/** Data in a binary format goes as the body itself, unless the user asks for structured mode. */
+export function modeOf({ composer }: Broker, { mode, encoding }: Form): Mode | undefined {
+  return mode ?? composer?.mode ?? (composer && encoding?.format ? 'binary' : composer?.defaultMode);
+}
+
+/** Gives a message the form's key and headers. Those replace any headers of the same names. */
+export function withKeyAndHeaders(broker: Broker, message: OutgoingMessage, form: Form): OutgoingMessage {
+  const { key = message.key, headers: given = [] } = form;
+  if (given.length === 0 && key === message.key) return message;
+  const { binding, placeOf } = composerOf(broker, 'send messages');
+  const properties = { ...message.properties };
+  const added: Header[] = [];
+  for (const { name, value } of given) {
+    const place = placeOf?.(name) ?? { header: name };
+    if ('property' in place) properties[place.property] = value;
+    else added.push(textHeader(place.header, value));
+  }
+  const nameOf = ({ name }: Header) => (binding.broker === 'nats' ? String(name).toLowerCase() : String(name));
+  const names = new Set(added.map(nameOf));
+  const replaced = message.headers.find((header) => names.has(nameOf(header)));
+  if (replaced && !message.body && !message.isCopy)
+    throw invalid(`The entry already has the field ${quoted(String(replaced.name))}`, 'Give the header another name.');
+  const kept = message.headers.filter((header) => !names.has(nameOf(header)));
+  return { ...message, key, properties, headers: [...kept, ...added] };
+}
+
+/** Attaches a message to its event. Throws, with the cause, if the broker cannot carry the message. */
+export function checkedEvent(broker: Broker, event: PreparedEvent, message: OutgoingMessage): OutgoingEvent {
+  checkSize(broker, 'message', bodyOf(message).length);
+  composerOf(broker, 'send messages').check(message);
+  return { ...event, message };
+}
+
+function checkSize({ traits }: Broker, what: string, bytes: number): void {
+  if (bytes > traits.maxEventBytes)
+    throw invalid(`The ${what} has ${bytes} bytes, over the limit of ${traits.maxEventBytes} on ${traits.name}`);
+}
+
+/** Returns the event in the form that is asked for, ready for `Writer.append`. It sends nothing. */
+export async function formedEvent(broker: Broker, given: PreparedEvent, form: Form): Promise<OutgoingEvent> {
+  const { composer } = broker;
+  const { encoding } = form;
+  checkForm(broker, form);
+  if (!composer) {
+    const event = encoding ? await withEncodedPayload(given, encoding) : given;
+    checkSize(broker, 'encoded event', event.bytes.length);
+    return event;
+  }
+  const event = encoding ? await withFormat(given, encoding) : given;
+  const parts = partsOfEvent(event, modeOf(broker, form) as Mode);
+  if (encoding && (encoding.label !== undefined || parts.mode !== 'structured')) {
+    const body = await compressed(parts.body, encoding);
+    const { textOnly } = composer.binding;
+    parts.body = textOnly ? Buffer.from(body.toString('base64')) : body;
+    parts.contentEncoding = [encoding.label, textOnly && 'base64'].filter(Boolean).join(', ') || undefined;
+  }
+  return checkedEvent(broker, event, withKeyAndHeaders(broker, composer.compose(parts), form));
+}

@@ -1,0 +1,87 @@
+// What core and a foreign broker's writer exchange. Core chooses a message's parts, and the writer places them.
+import type { AppendResult, ExpectedVersion } from '../broker/log.js';
+import { invalid, quoted } from '../errors.js';
+import { isJsonContent } from '../events/build.js';
+import type { PreparedEvent } from '../events/prepare.js';
+import type { Member } from '../json/members.js';
+import { type Header, type Message, textHeader } from '../messages/message.js';
+
+const MODES = ['structured', 'binary', 'plain'] as const;
+
+/** The body is the whole event in `structured` mode, and else its data. Only `binary` mode sends attribute headers. */
+export type Mode = (typeof MODES)[number];
+
+export function parseMode(text: string): Mode {
+  const mode = MODES.find((known) => known === text.toLowerCase());
+  if (mode) return mode;
+  throw invalid(`The mode ${quoted(text)} is not structured, binary or plain`);
+}
+
+/** Reads the `mode` parameter of a broker's URL. */
+export function modeInUrl(text: string | null | undefined): Mode | undefined {
+  return typeof text === 'string' ? parseMode(text) : undefined;
+}
+
+export interface MessageParts {
+  event: PreparedEvent;
+  mode: Mode;
+  body: Buffer;
+  /** The attributes that go beside the body. There are none unless the mode is `binary`. */
+  attributes: readonly Member[];
+  contentType: string | undefined;
+  contentEncoding?: string | undefined;
+  /** Whether the body was recorded on another kind of broker, and so must keep its bytes. */
+  isCopy?: boolean | undefined;
+}
+
+export interface OutgoingMessage extends Message, Partial<Pick<PreparedEvent, 'target' | 'handling'>> {
+  /** Whether this is a copy of a recorded message, which the broker must not drop as a duplicate of the original. */
+  isCopy?: boolean | undefined;
+}
+
+/** An event that goes to a foreign broker as `message`, if that is set, and else in the broker's default form. */
+export interface OutgoingEvent extends PreparedEvent {
+  message?: OutgoingMessage;
+}
+
+/** The methods of a foreign broker's writer that send nothing. */
+export interface Composer {
+  defaultMode: Mode;
+  /** The mode that the URL names. */
+  mode: Mode | undefined;
+  /** Puts the parts where the broker's consumers look for them. */
+  compose(parts: MessageParts): OutgoingMessage;
+  /** Throws, with the cause, if the broker cannot carry the message as it is. */
+  check(message: OutgoingMessage): void;
+  /** Says whether a name that a user gives with `--header` is one of the broker's properties or a header. */
+  placeOf?(name: string): { property: string } | { header: string };
+  /** Adapts a message that was recorded on this kind of broker, and names each part that it leaves out. */
+  adopt?(message: OutgoingMessage, leaveOut: (part: string) => void): OutgoingMessage;
+}
+
+export interface MessageWriter extends Composer {
+  /** Works like `Writer.append`. Nothing is sent if any of the messages fails `check`. */
+  send(messages: OutgoingMessage[], expected?: ExpectedVersion): Promise<AppendResult[]>;
+}
+
+/** Returns a message whose route is the event's type. */
+export function messageWith({ event, body }: MessageParts, headers: readonly Header[]): OutgoingMessage {
+  const { id, source, type, target, handling } = event;
+  return { route: type, key: undefined, headers, properties: undefined, body, id, source, type, target, handling };
+}
+
+/** Returns the headers that describe a body, on a broker whose consumers expect JSON unless they are told otherwise. */
+export function contentHeaders({ mode, contentType, contentEncoding }: MessageParts): Header[] {
+  const headers: Header[] = [];
+  if (mode === 'plain' && contentType !== undefined && !isJsonContent(contentType))
+    headers.push(textHeader('content-type', contentType));
+  if (contentEncoding !== undefined) headers.push(textHeader('content-encoding', contentEncoding));
+  return headers;
+}
+
+/** Throws if two headers have one name, for a broker that keeps its headers in a map. */
+export function assertDistinctNames(headers: readonly Header[], broker: string): void {
+  const names = headers.map(({ name }) => name.toString('latin1'));
+  const repeated = headers.find((_, index) => names.indexOf(names[index] as string) !== index);
+  if (repeated) throw invalid(`${broker} cannot carry the header ${quoted(String(repeated.name))} more than once`);
+}
