@@ -3,6 +3,8 @@ import { invalid } from '../core/errors.js';
 import { normalizePatterns } from '../core/patterns/pattern.js';
 import { parseStart } from '../core/reading/start.js';
 import { tail } from '../core/reading/tail.js';
+import type { RedactedPath } from '../core/redaction/paths.js';
+import { scrubPage } from '../core/redaction/scrub-page.js';
 import { withoutSystemStream } from '../core/streams/system-streams.js';
 import { parseCount } from '../core/subscriptions/settings.js';
 import { checkTimeRange, parseTime } from '../core/time/instants.js';
@@ -11,6 +13,7 @@ import { watchOutput } from './runtime/closed-output.js';
 import type { Context } from './runtime/context.js';
 import { eventPrinter } from './runtime/event-printer.js';
 import { hintAtPatterns } from './runtime/pattern-hints.js';
+import { concludeRedaction, openRedactor, REDACT_FLAG } from './runtime/redact-flag.js';
 import { WHERE_FLAG } from './runtime/selection-flags.js';
 import type { Verb } from './runtime/verb.js';
 
@@ -26,6 +29,7 @@ interface TailFlags {
   stream?: string;
   category?: string;
   meta?: boolean;
+  redact?: RedactedPath[];
 }
 
 export function define(program: Verb): void {
@@ -42,17 +46,19 @@ export function define(program: Verb): void {
     .option('--stream <name>', 'only this event-sourced stream')
     .option('--category <name>', 'only streams of this category')
     .option('--meta', "add the position, the arrival time and a foreign message's headers")
+    .repeated(...REDACT_FLAG)
     .printsData('message')
     .examples(
       `evt tail 'Order.*'`,
       `evt tail 'Order.*' --since 15m --where 'data.total > 100'`,
       'evt tail --last 20 --no-follow',
       'evt tail --no-follow > events.jsonl',
+      'evt tail -o message --redact data.customer.email > recording.jsonl',
     )
     .run(run);
 }
 
-async function run(context: Context, written: string[], { from, since, ...flags }: TailFlags): Promise<void> {
+async function run(context: Context, written: string[], { from, since, redact, ...flags }: TailFlags): Promise<void> {
   const { io } = context;
   const over = new AbortController();
   const signal = AbortSignal.any([context.signal, over.signal]);
@@ -64,20 +70,26 @@ async function run(context: Context, written: string[], { from, since, ...flags 
   const broker = await context.broker({ retriesConnect: flags.follow });
   await context.approve('tail');
   const start = since === undefined ? from : { time: since };
+  const redactor = await openRedactor(redact, broker);
+  // A value that a path names in a header may be repeated in the event, so scrubbing always needs the message.
+  const messages = redactor && broker.traits.foreign ? 'whole' : printer.messages;
   const pages = await tail(
     broker,
-    { ...withoutSystemStream({ ...flags, patterns }), start, meta: printer.needsMeta, messages: printer.messages },
+    { ...withoutSystemStream({ ...flags, patterns }), start, meta: printer.needsMeta, messages },
     signal,
   );
   io.printNote(`Tailing ${patterns.join(' ')} on ${await context.targetLabel()}`, 'dim');
   await hintAtPatterns(broker, patterns, io);
   if (flags.follow) void watchOutput(io, () => over.abort(), signal);
   try {
-    for await (const page of pages) {
+    for await (const read of pages) {
+      const page = redactor ? await scrubPage(read, redactor, printer.messages !== undefined) : read;
+      if (flags.follow) for (const warning of redactor?.takeWarnings() ?? []) io.printNote(warning, 'yellow');
       if (page.notice) io.printNote(page.notice, 'yellow');
       if (page.count > 0) await unlessAborted(printer.print(page), signal);
     }
   } finally {
     over.abort();
   }
+  if (redactor) concludeRedaction(redactor, io);
 }

@@ -3,8 +3,10 @@ import { nothingLeftOut } from '../../core/dead-letters/select.js';
 import { exportLetters } from '../../core/dead-letters/transfer.js';
 import { fileProblem, invalid } from '../../core/errors.js';
 import { stringifyRecord } from '../../core/json/values.js';
+import type { RedactedPath } from '../../core/redaction/paths.js';
 import { counted } from '../../views/format.js';
 import type { Context } from '../runtime/context.js';
+import { concludeRedaction, openRedactor, REDACT_FLAG } from '../runtime/redact-flag.js';
 import type { Verb } from '../runtime/verb.js';
 import { assertFinished, noteLeftOut, type SelectorFlags, selectorOf, withSelectorFlags } from './selector-flags.js';
 
@@ -14,6 +16,7 @@ const OWNER_ONLY = 0o600;
 export function defineExport(dlq: Verb): void {
   withSelectorFlags(dlq.verb('export [subscription]', 'write dead letters, with their history, as JSON Lines'))
     .option('-f, --file <file>', 'write to this new file, and not to stdout')
+    .repeated(...REDACT_FLAG)
     .examples(
       'evt dlq export billing --file billing.jsonl',
       'evt dlq export billing --context prod | evt dlq import --url sqlite:rehearsal.db',
@@ -42,24 +45,26 @@ function restrictStdoutToOwner({ io }: Context): void {
 async function run(
   context: Context,
   name: string | undefined,
-  flags: SelectorFlags & { file?: string },
+  flags: SelectorFlags & { file?: string; redact?: RedactedPath[] },
 ): Promise<void> {
   const { io, signal } = context;
   const path = flags.file === '-' ? undefined : flags.file;
   const broker = await context.broker();
   await context.approve('list-letters', name);
+  const redactor = await openRedactor(flags.redact, broker);
   const file = path === undefined ? undefined : create(path);
   if (file === undefined) restrictStdoutToOwner(context);
   const leftOut = nothingLeftOut();
   let exported = 0;
   try {
-    for await (const records of exportLetters(broker, selectorOf(name, flags), leftOut, signal)) {
+    for await (const records of exportLetters(broker, selectorOf(name, flags), leftOut, signal, redactor)) {
       if (file === undefined) await io.writeRecords(records);
       else writeFileSync(file, records.map((record) => `${stringifyRecord(record)}\n`).join(''));
       exported += records.length;
       if (file !== undefined || !io.terminal.out) io.progress(() => `Exported ${counted(exported, 'dead letter')}`);
     }
     assertFinished(signal);
+    if (redactor) concludeRedaction(redactor, io);
     // A purge often follows an export, and then this file is the only copy.
     if (file !== undefined) fsyncSync(file);
   } catch (error) {

@@ -1,7 +1,7 @@
 import type { Meta, Page } from '../../core/broker/log.js';
 import { eventsOf, type StoredEvent } from '../../core/events/stored-event.js';
 import { RawJson } from '../../core/json/values.js';
-import type { MessageDetail } from '../../core/messages/record.js';
+import { type MessageDetail, outlineOfRecord } from '../../core/messages/record.js';
 import { isoTime } from '../../core/time/instants.js';
 import { eventLineFormatter } from '../../views/event.js';
 import type { Context } from './context.js';
@@ -44,7 +44,7 @@ export function eventPrinter(context: Context, { meta = false }: { meta?: boolea
     receivedAt: isoTime(receivedAt),
     streamVersion: streamVersion ?? null,
     event: new RawJson(event.json),
-    message: message && new RawJson(message),
+    message: message && new RawJson(format === 'message' ? message : outlineOfRecord(message)),
   });
   return {
     needsMeta: true,

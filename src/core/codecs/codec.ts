@@ -13,8 +13,11 @@ export interface Codec {
   label?: string | undefined;
   /** Throws, with the reason as the error's message, if the body cannot be decoded. */
   decode(body: Buffer): Buffer | Promise<Buffer>;
-  /** `original` is the body from which the JSON was decoded, whose schema and unknown fields the result keeps. */
-  encode(decoded: Buffer, original?: Buffer): Buffer | Promise<Buffer>;
+  /**
+   * `original` is the body from which the JSON was decoded. The result keeps its schema, and also the fields that the
+   * schema does not know, unless `dropsUnknown` is set.
+   */
+  encode(decoded: Buffer, original?: Buffer, dropsUnknown?: boolean): Buffer | Promise<Buffer>;
   /** Names the format of a body that has been decoded, where one codec reads several formats. */
   nameFor?(body: Buffer): string;
   close?(): Promise<void>;
@@ -28,7 +31,7 @@ export interface CodecOptions {
 /** A codec that never waits. */
 export interface SyncCodec extends Codec {
   decode(body: Buffer): Buffer;
-  encode(decoded: Buffer, original?: Buffer): Buffer;
+  encode(decoded: Buffer, original?: Buffer, dropsUnknown?: boolean): Buffer;
 }
 
 export function tooLarge(): Error {

@@ -1,4 +1,4 @@
-import { type EvtError, invalid, quoted } from '../errors.js';
+import { EvtError, invalid, quoted } from '../errors.js';
 import { OPEN_ARRAY, OPEN_OBJECT, QUOTE } from '../json/characters.js';
 import { compactJson } from '../json/compact.js';
 import { formatPath } from '../json/edit.js';
@@ -75,7 +75,11 @@ export class JsonInput {
   symbol(typeName: string, symbols: readonly string[]): string {
     const text = this.text(`a value of ${typeName}`);
     if (symbols.includes(text)) return text;
-    throw this.problem(`is ${quoted(text)}, which is not a value of ${typeName}`, choicesFor(text, symbols));
+    const { message, hint } = this.problem(
+      `is ${quoted(text)}, which is not a value of ${typeName}`,
+      choicesFor(text, symbols),
+    );
+    throw new EvtError('invalid', message, { hint, facts: { symbols } });
   }
 
   boolean(): boolean {

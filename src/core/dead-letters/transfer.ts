@@ -1,5 +1,6 @@
 import { type Broker, methodOf } from '../broker/broker.js';
 import { runAudited } from '../operations/audit.js';
+import type { Redactor } from '../redaction/redactor.js';
 import { createSubscription } from '../subscriptions/change.js';
 import { outlineSubscriptions } from '../subscriptions/find.js';
 import { unlessAborted } from '../time/waiting.js';
@@ -15,18 +16,20 @@ export async function* exportLetters(
   selector: LetterSelector,
   leftOut: LeftOut,
   signal: AbortSignal,
+  redactor?: Redactor,
 ): AsyncGenerator<object[]> {
   const infos = await outlineSubscriptions(broker);
   const definitions = new Map(infos.map(({ name, definition }) => [name, definition]));
   for await (const letters of selectLetters(broker, selector, { detail: 'history', leftOut }, signal)) {
-    yield letters.map((letter) => {
+    const records: object[] = [];
+    for (const letter of letters) {
       const { patterns, where } = definitions.get(letter.subscription) ?? {};
-      return Object.assign(letterRecord({ ...letter, json: letter.storedJson ?? letter.json }), {
-        patterns,
-        where,
-        exportedFrom: broker.target,
-      });
-    });
+      const stored = { ...letter, json: letter.storedJson ?? letter.json, where };
+      const kept = redactor ? await redactor.scrubLetter(stored) : stored;
+      if (kept)
+        records.push(Object.assign(letterRecord(kept), { patterns, where: kept.where, exportedFrom: broker.target }));
+    }
+    yield records;
   }
 }
 

@@ -12,7 +12,7 @@ import { checkEditedData } from './edit.js';
 import { dataBytes, isData, membersOf } from './encode-edit.js';
 import type { Message } from './message.js';
 
-function messageOfPayload(event: StoredEvent): Message {
+export function messageOfPayload(event: StoredEvent): Message {
   const { id, type } = event;
   const body = Buffer.from(event.text('data_base64') ?? '', 'base64');
   const contentEncoding = event.text('contentencoding');

@@ -21,7 +21,8 @@ export function protobufCodec(type: Type): SyncCodec {
     kind: 'format',
     label: 'application/x-protobuf',
     decode: (body) => decodeProtobuf(plan, body),
-    encode: (json, original) => encodeMessage(plan, JsonInput.of(json), original),
+    encode: (json, original, dropsUnknown) =>
+      encodeMessage(plan, JsonInput.of(json), dropsUnknown ? undefined : original),
   };
 }
 

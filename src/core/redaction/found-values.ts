@@ -1,0 +1,147 @@
+// The values that the paths name in one record, and their removal from wherever the record repeats them.
+import { encodeHeaderValue } from '../events/headers.js';
+import { textOfJson } from '../json/members.js';
+import { type Rewriter, rewriteJson } from '../json/rewrite.js';
+import { TIMESTAMP } from './stand-ins.js';
+
+/**
+ * Where a text stands. A short value recurs by chance, so in `data` only long values count as repeats. In a `label`,
+ * such as a header, a short value counts as a whole word, and in an `error` even a single character does.
+ */
+export type Setting = 'data' | 'label' | 'error';
+
+interface Found {
+  standIn: string;
+  isFromData: boolean;
+}
+
+const LONG = 4;
+/** A value of this length that is not a plain word does not occur by chance. */
+const DISTINCTIVE = 8;
+const WORD_CHARACTER = /[\p{L}\p{N}]/u;
+const BASE64_RUN = /[A-Za-z0-9+/]{8,}={0,2}/g;
+
+export const isPlainName = (name: string) => /^[\p{L}_$@][\p{L}_$-]*\d?$/u.test(name);
+
+/** Lowers the case without changing the length, so that offsets stay valid in the original text. */
+const folded = (text: string) => text.replaceAll('İ', 'i').toLowerCase().replaceAll('ς', 'σ');
+
+function integerBytes(text: string): string {
+  const bytes = Buffer.alloc(8);
+  bytes.writeBigInt64BE(BigInt(text));
+  return bytes.toString('latin1', BigInt.asIntN(32, BigInt(text)) === BigInt(text) ? 4 : 0);
+}
+
+/** Finds any of many values in one pass over a text. */
+class Search {
+  private readonly values = new Map<string, Found>();
+  /** The values' lengths, longest first, by their first character. */
+  private readonly lengths = new Map<number, number[]>();
+
+  add(text: string, found: Found): void {
+    const value = folded(text);
+    const lengths = this.lengths.get(value.charCodeAt(0)) ?? [];
+    this.values.set(value, found);
+    if (lengths.includes(value.length)) return;
+    this.lengths.set(
+      value.charCodeAt(0),
+      [...lengths, value.length].sort((a, b) => b - a),
+    );
+  }
+
+  /** `replace` returns the text for an occurrence, or undefined to leave that occurrence alone. */
+  replaceAll(text: string, replace: (found: Found, start: number, end: number) => string | undefined): string {
+    const lower = folded(text);
+    let [result, copied] = ['', 0];
+    for (let at = 0; at < text.length; at++) {
+      for (const length of this.lengths.get(lower.charCodeAt(at)) ?? []) {
+        const found = at + length <= text.length ? this.values.get(lower.slice(at, at + length)) : undefined;
+        const standIn = found && replace(found, at, at + length);
+        if (standIn === undefined) continue;
+        result += text.slice(copied, at) + standIn;
+        copied = at + length;
+        at = copied - 1;
+        break;
+      }
+    }
+    return result + text.slice(copied);
+  }
+}
+
+export class FoundValues {
+  private readonly exact = new Map<string, Found>();
+  private readonly inTexts = new Search();
+  private readonly inBinary = new Search();
+  private readonly distinctive: string[] = [];
+
+  /** Both arguments are JSON. */
+  add(value: string, standInJson: string, isFromData: boolean): void {
+    const text = textOfJson(value);
+    const isBoolean = value === 'true' || value === 'false';
+    if ((isBoolean && isFromData) || (isFromData && this.exact.has(text))) return;
+    const found = { standIn: textOfJson(standInJson), isFromData };
+    this.exact.set(text, found);
+    if (isBoolean) return;
+    const escaped = JSON.stringify(text).slice(1, -1);
+    const inAscii = escaped.replace(/[^ -~]/g, (one) => `\\u${one.charCodeAt(0).toString(16).padStart(4, '0')}`);
+    const wellFormed = Buffer.from(text).toString();
+    const [inUrl, inHeader] = [encodeURIComponent(wellFormed), encodeHeaderValue(wellFormed)];
+    for (const spelling of new Set([text, escaped, inAscii, inHeader, inUrl, inUrl.replaceAll('%20', '+')]))
+      this.inTexts.add(spelling, found);
+    if (text.length >= LONG) this.inBinary.add(Buffer.from(text).toString('latin1'), found);
+    if (/^\d{4,18}$/.test(text)) this.inBinary.add(integerBytes(text), found);
+    if (text.length >= DISTINCTIVE && !isPlainName(text)) this.distinctive.push(text);
+  }
+
+  inText(text: string, setting: Setting): string {
+    if (this.exact.size === 0) return text;
+    const counts = ({ isFromData }: Found, length: number) =>
+      length >= LONG || setting === 'error' || (setting === 'label' && (length > 1 || !isFromData));
+    const same = this.exact.get(text);
+    if (same && counts(same, text.length)) return same.standIn;
+    if (TIMESTAMP.test(text)) return text;
+    const replaced = this.inTexts.replaceAll(text, (found, start, end) => {
+      const neighbours = (text[start - 1] ?? '') + (text[end] ?? '');
+      const isPart =
+        end - start < LONG
+          ? WORD_CHARACTER.test(neighbours)
+          : end - start < DISTINCTIVE && /^\d+$/.test(text.slice(start, end)) && /\d/.test(neighbours);
+      return counts(found, end - start) && !isPart ? found.standIn : undefined;
+    });
+    return replaced.replace(BASE64_RUN, (run) => {
+      const bytes = Buffer.from(run, 'base64');
+      const scrubbed = this.inBytes(bytes);
+      return scrubbed.equals(bytes) ? run : scrubbed.toString('base64');
+    });
+  }
+
+  /** Overwrites each value with as many bytes, so that any lengths which the bytes record stay right. */
+  inBytes(bytes: Buffer): Buffer {
+    const fill = ({ standIn }: Found, start: number, end: number) =>
+      standIn.slice(start - end).padStart(end - start, 'x');
+    return Buffer.from(this.inBinary.replaceAll(bytes.toString('latin1'), fill), 'latin1');
+  }
+
+  /** Scrubs one string, number or boolean, which keeps its JSON type. */
+  inValue(json: string, setting: Setting): string {
+    const text = textOfJson(json);
+    const isString = json.startsWith('"');
+    if (!isString && !this.exact.has(text)) return json;
+    const scrubbed = this.inText(text, setting);
+    if (scrubbed === text) return json;
+    if (isString) return JSON.stringify(scrubbed);
+    return /^(?:-?\d+(?:\.\d+)?|false)$/.test(scrubbed) ? scrubbed : /^[tf]/.test(json) ? 'false' : '0';
+  }
+
+  /** A name that is a plain word belongs to the schema, and any other name may be a map's key. */
+  readonly inName: NonNullable<Rewriter['name']> = (name) => (isPlainName(name) ? name : this.inText(name, 'data'));
+
+  inJson(json: string, setting: Setting): string {
+    return rewriteJson(json, { value: (value) => this.inValue(value, setting), name: this.inName });
+  }
+
+  /** Whether encoded bytes still hold a value that cannot be there by chance. */
+  remainIn(bytes: Buffer): boolean {
+    return this.distinctive.slice(0, 100).some((text) => bytes.includes(text));
+  }
+}

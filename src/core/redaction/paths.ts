@@ -1,0 +1,97 @@
+// The paths that `--redact` takes, and which of them the records have had.
+import { invalid, quoted } from '../errors.js';
+import { parsePath } from '../json/edit.js';
+import type { Path } from '../json/navigate.js';
+import { lettersOf, nearestWord } from '../nearest.js';
+
+export interface RedactedPath {
+  written: string;
+  /** The steps begin with `data`, an attribute, `headers` or `message`. `*` stands for any member. */
+  steps: Path;
+}
+
+const MESSAGE_PARTS = ['key', 'route', 'properties', 'envelope'];
+const MAX_SEEN_PATHS = 2000;
+const CHOICES = "A path looks like data.customer.email, data.items[*].sku, subject, headers['x-token'] or message.key.";
+
+/** Whether an attribute or a header is one without which consumers could not read the body. */
+export const describesBody = (name: string) =>
+  /(?:specversion|content[-_]?(?:type|encoding)|^data_base64)$/i.test(name);
+
+/** Whether a property is one in which a broker would refuse a stand-in. */
+export const isFixedProperty = (name: string) =>
+  describesBody(name) || /^(?:deliveryMode|priority|timestamp|expiration)$/i.test(name);
+
+export function parseRedactedPath(written: string): RedactedPath {
+  const plain = written
+    .trim()
+    .replace(/^(?:\$\.|\.)/, '')
+    .replace(/\[\*?\]/g, '');
+  const steps = parsePath(plain.replace(/^event\./, '').replace(/^message\.(?=headers\b)/, ''));
+  const [root, part, name = ''] = steps.map(String) as [string, string?, string?];
+  if (describesBody(root) || (root === 'message' && part === 'properties' && isFixedProperty(name)))
+    throw invalid(`${quoted(written)} cannot be replaced, because the record could not be played without it`, CHOICES);
+  if (root === 'message' && part !== undefined && !MESSAGE_PARTS.includes(part))
+    throw invalid(`${quoted(written)} is not a part of a message that can be replaced`, CHOICES);
+  if (part !== undefined && !['data', 'headers', 'message'].includes(root))
+    throw invalid(`${quoted(written)} names no part of an event. Did you mean data.${plain}?`, CHOICES);
+  return { written, steps };
+}
+
+/** Whether `path` is the place that `steps` name, or lies inside it. A list without an index means all its items. */
+function covers(steps: Path, path: Path): boolean {
+  const ignoresCase = path[0] !== 'data';
+  let next = 0;
+  for (const step of path) {
+    const wanted = steps[next];
+    if (wanted === undefined) break;
+    const isSame = ignoresCase
+      ? String(wanted).toLowerCase() === String(step).toLowerCase()
+      : `${wanted}` === `${step}`;
+    if (isSame || wanted === '*') next++;
+    else if (typeof step !== 'number') return false;
+  }
+  return next === steps.length;
+}
+
+/** Spells a path without its indexes, as `--redact` takes it. */
+export function placeOf(path: Path): string {
+  const [root, ...names] = path.filter((step) => typeof step === 'string');
+  return root + names.map((name) => (/^[\p{L}\p{N}_$]+$/u.test(name) ? `.${name}` : `['${name}']`)).join('');
+}
+
+/** Tests places against the paths, and remembers enough to say which path matched nothing, and what is near it. */
+export class PathWatch {
+  private readonly unmatched: Set<RedactedPath>;
+  private readonly seen = new Map<string, string>();
+
+  constructor(private readonly paths: readonly RedactedPath[]) {
+    this.unmatched = new Set(paths);
+  }
+
+  isNamed(path: Path): boolean {
+    let isNamed = false;
+    for (const one of this.paths) {
+      if (!covers(one.steps, path)) continue;
+      this.unmatched.delete(one);
+      isNamed = true;
+    }
+    if (this.unmatched.size > 0 && this.seen.size < MAX_SEEN_PATHS)
+      for (const [index, step] of path.entries())
+        if (typeof step === 'string' && step.length < 100) this.seen.set(placeOf(path.slice(0, index + 1)), step);
+    return isNamed;
+  }
+
+  /** Returns the paths that no record has had, each with the known path that it most likely misspells. */
+  missing(): { written: string; near: string | undefined }[] {
+    const known = [...this.seen.keys()];
+    return [...this.unmatched].map(({ written, steps }) => {
+      const [place, last] = [placeOf(steps), lettersOf(String(steps.findLast((step) => typeof step === 'string')))];
+      const near =
+        nearestWord(place, known) ??
+        known.find((other) => lettersOf(this.seen.get(other) as string) === last) ??
+        nearestWord(`data.${place}`, known);
+      return { written, near };
+    });
+  }
+}

@@ -1,0 +1,239 @@
+// Replaces the values that `--redact` names, one record at a time. Nothing is kept from one record to the next.
+import type { Letter } from '../broker/dead-letters.js';
+import { EvtError, invalid, messageOf } from '../errors.js';
+import { StoredEvent } from '../events/stored-event.js';
+import { UNDECODED_MARK } from '../events/undecoded.js';
+import { setValue } from '../json/edit.js';
+import type { Path } from '../json/navigate.js';
+import { rewriteJson } from '../json/rewrite.js';
+import { BodyDecoder } from '../messages/body-decoder.js';
+import { bodyFieldIn, bodyOf, fieldsOfJson, withBody } from '../messages/fields.js';
+import type { Binding, Header, Message } from '../messages/message.js';
+import { decodePayload, messageOfPayload } from '../messages/payloads.js';
+import { messageOfRecord, messageRecord } from '../messages/record.js';
+import { SNS_ENVELOPE, snsMembersOf } from '../messages/sns.js';
+import { FoundValues, isPlainName } from './found-values.js';
+import { PathWatch, placeOf, type RedactedPath } from './paths.js';
+import { type DataChange, headerJson, scrubBody, scrubLabels, scrubMembers } from './scrub-message.js';
+import { FORMS, type Form, StandIns } from './stand-ins.js';
+
+export interface Scrubbed {
+  event: string;
+  /** The whole record of the native message. */
+  message: string | undefined;
+  values: FoundValues;
+}
+
+/** One record with its body decoded. */
+interface Opened {
+  event: StoredEvent;
+  shown: Message | undefined;
+  /** Whether the data is a Redis entry's fields, which are also its headers. */
+  isFields: boolean;
+}
+
+/** Gives the form of the stand-ins at a place in the data, or undefined to leave that place alone. */
+type FormAt = (place: string) => Form | undefined;
+
+const NOTHING_TO_HIDE = /^(?:null|""|\[\]|\{\})$/;
+const MAX_KNOWN_FORMS = 10_000;
+
+/** Returns the first form that `encode` accepts. */
+async function fittingForm(encode: (form: Form) => Promise<unknown>): Promise<Form> {
+  for (const form of FORMS) {
+    try {
+      await encode(form);
+      return form;
+    } catch (error) {
+      const [symbol] = (error instanceof EvtError && (error.facts?.symbols as string[] | undefined)) || [];
+      if (symbol !== undefined) return { symbol };
+    }
+  }
+  return 'usual';
+}
+
+export class Redactor {
+  /** The records that could not be scrubbed, and the reason for the first of them. */
+  readonly leftOut = { count: 0, reason: '' };
+  private readonly watch: PathWatch;
+  private readonly standIns = new StandIns();
+  /** The form that has fitted the schema, by event type and place, where the usual form did not. */
+  private readonly forms = new Map<string, Form>();
+  private readonly namesFields: boolean;
+  private readonly warned = new Set<string>();
+  private scrubbedCount = 0;
+
+  constructor(
+    paths: readonly RedactedPath[],
+    private readonly decoder = new BodyDecoder(),
+  ) {
+    this.watch = new PathWatch(paths);
+    this.namesFields = paths.some(({ steps }) => steps[0] === 'data' && steps.length > 1);
+  }
+
+  /** Returns undefined for a record that must be left out. `keepsMessage` is false if only the event is printed. */
+  async scrub(event: StoredEvent, message: string | undefined, keepsMessage = true): Promise<Scrubbed | undefined> {
+    try {
+      const scrubbed = await (message === undefined
+        ? this.scrubEvent(event)
+        : this.scrubForeign(event, message, keepsMessage));
+      this.scrubbedCount++;
+      return scrubbed;
+    } catch (error) {
+      return this.leaveOut(messageOf(error));
+    }
+  }
+
+  /** `where` is the filter of the letter's subscription. */
+  async scrubLetter<Full extends Letter & { where: string | undefined }>(letter: Full): Promise<Full | undefined> {
+    // Without the event, the values that the error may quote are not known.
+    if (letter.json === undefined) return this.leaveOut('the broker no longer has its event');
+    const scrubbed = await this.scrub(StoredEvent.of(letter.json), letter.message);
+    if (!scrubbed) return undefined;
+    const { event: json, message, values } = scrubbed;
+    const inError = (text: string) => values.inText(text, 'error');
+    const rounds = letter.rounds?.map((round) => ({
+      ...round,
+      editedId: round.editedId && values.inText(round.editedId, 'label'),
+      failures: round.failures.map((one) => ({
+        ...one,
+        error: inError(one.error),
+        stack: one.stack && inError(one.stack),
+      })),
+    }));
+    const id = values.inText(letter.id, 'data');
+    const where = letter.where && values.inText(letter.where, 'data');
+    return { ...letter, id, json, message, error: inError(letter.error), rounds, where };
+  }
+
+  /** Returns a warning for each path that is missing so far and looks misspelt. No warning is returned twice. */
+  takeWarnings(): string[] {
+    const fresh = this.watch.missing().filter(({ written, near }) => near !== undefined && !this.warned.has(written));
+    for (const { written } of fresh) this.warned.add(written);
+    return fresh.map(({ written, near }) => `--redact ${written} has matched nothing so far. Did you mean ${near}?`);
+  }
+
+  /** Throws if records were written and a path was in none of them, so that a typo cannot pass for a clean result. */
+  conclude(): void {
+    const missing = this.scrubbedCount === 0 ? [] : this.watch.missing();
+    if (missing.length === 0) return;
+    const describe = ({ written, near }: (typeof missing)[number]) =>
+      `--redact ${written} matched nothing in any record.${near === undefined ? '' : ` Did you mean ${near}?`}`;
+    throw invalid(missing.map(describe).join(' '), 'Do not share the output: it may hold what you meant to remove.');
+  }
+
+  private leaveOut(reason: string): undefined {
+    if (this.leftOut.count++ === 0) this.leftOut.reason = reason;
+  }
+
+  private async scrubEvent(stored: StoredEvent): Promise<Scrubbed> {
+    const isBinary = Boolean(stored.text('data_base64')) && stored.text(UNDECODED_MARK) === undefined;
+    const event = isBinary ? await decodePayload(stored, this.decoder) : stored;
+    this.checkReadable(event);
+    const opened = { event, shown: undefined, isFields: false };
+    if (!isBinary) return this.eventOnly(opened);
+    const shown = await this.decoder.decode(messageOfPayload(stored), {});
+    const { data, values, body } = await this.encode(opened, shown);
+    const json = setValue(scrubMembers(stored.json, data, values), ['data_base64'], `"${body.toString('base64')}"`);
+    return { event: json, message: undefined, values };
+  }
+
+  private async scrubForeign(event: StoredEvent, record: string, keepsMessage: boolean): Promise<Scrubbed> {
+    this.checkReadable(event);
+    const native = messageOfRecord(record);
+    const binding = { broker: native.broker, textOnly: native.broker === 'sqs' } as Binding;
+    const shown = await this.decoder.decode(native, binding);
+    if (shown.decoding?.problem !== undefined) throw new Error(shown.decoding.problem);
+    const opened = { event, shown, isFields: bodyFieldIn(shown) === -1 };
+    if (!keepsMessage) return this.eventOnly(opened);
+    const { data, values, body } = opened.isFields
+      ? { ...this.find(opened), body: undefined }
+      : await this.encode(opened, shown);
+    const isNamed = ({ name }: Header) => this.watch.isNamed(['headers', String(name)]);
+    const { decoding: _, ...labelled } = scrubLabels(shown, isNamed, values);
+    const sent = body ? withBody(labelled, body) : { ...labelled, headers: fieldsOfJson(data.after, shown.headers) };
+    const result = await this.decoder.decode(sent, binding);
+    if (result.decoding?.problem !== undefined) throw new Error(result.decoding.problem);
+    // A schema may spell a stand-in in its own way, as with an enum, and the event must say what the body says.
+    if (shown.decoding?.isJson && String(bodyOf(shown)) === data.before) data.after = String(bodyOf(result));
+    return { event: scrubMembers(event.json, data, values), message: messageRecord(result, binding, 'whole'), values };
+  }
+
+  private checkReadable(event: StoredEvent): void {
+    const problem = event.text(UNDECODED_MARK);
+    if (problem !== undefined) throw new Error(problem);
+    if (event.text('data_base64')) throw new Error('bytes of an unknown format');
+    if (this.namesFields && /^"[^"]/.test(event.dataJson ?? '')) throw new Error('text that is not JSON with fields');
+  }
+
+  private eventOnly(opened: Opened): Scrubbed {
+    const { data, values } = this.find(opened);
+    return { event: scrubMembers(opened.event.json, data, values), message: undefined, values };
+  }
+
+  /** Encodes the scrubbed body. If the schema refuses it, each place in turn is tried with other forms of stand-in. */
+  private async encode(opened: Opened, shown: Message) {
+    const keyOf = (place: string) => `${opened.event.type} ${place}`;
+    const attempt = async (formAt: FormAt) => {
+      const found = this.find(opened, formAt);
+      return { ...found, body: await scrubBody(shown, found.data, found.values) };
+    };
+    const places = new Set<string>();
+    const knownForm: FormAt = (place) => {
+      places.add(place);
+      return this.forms.get(keyOf(place)) ?? 'usual';
+    };
+    try {
+      return await attempt(knownForm);
+    } catch {
+      if (this.forms.size > MAX_KNOWN_FORMS) this.forms.clear();
+      for (const place of places)
+        this.forms.set(
+          keyOf(place),
+          await fittingForm((form) => attempt((other) => (other === place ? form : undefined))),
+        );
+      return attempt(knownForm).catch((error) => {
+        // The codec's reason may quote a value.
+        throw new Error(`it cannot be encoded again: ${this.find(opened).values.inText(messageOf(error), 'error')}`);
+      });
+    }
+  }
+
+  /** Finds the named values, and scrubs the data. */
+  private find({ event, shown, isFields }: Opened, formAt: FormAt = () => 'usual') {
+    const values = new FoundValues();
+    const standInAt = (json: string, path: Path): string | undefined => {
+      const isData = path[0] === 'data';
+      const isHeader = isData && isFields && this.watch.isNamed(['headers', ...path.slice(1, 2)]);
+      if (!(this.watch.isNamed(path) || isHeader) || NOTHING_TO_HIDE.test(json) || path.at(-1) === '@type')
+        return undefined;
+      const form = isData ? formAt(placeOf(path)) : 'usual';
+      return form && this.standIns.of(json, form);
+    };
+    const note = (json: string, path: Path) => {
+      const standIn = standInAt(json, path);
+      if (standIn !== undefined) values.add(json, standIn, path[0] === 'data');
+      return json;
+    };
+    // Inside a named object, a member's name that is not a plain word is a map's key, and may be as secret as a value.
+    const noteName = (name: string, path: Path) => {
+      const json = JSON.stringify(name);
+      if (path[0] === 'data' && /^\d{4}|[^\w$-]/.test(name) && !isPlainName(name) && this.watch.isNamed(path))
+        values.add(json, this.standIns.of(json), true);
+      return name;
+    };
+    rewriteJson(event.json, { value: note, name: noteName });
+    if (shown) {
+      for (const [index, header] of shown.headers.entries())
+        if (!isFields && index !== bodyFieldIn(shown)) note(headerJson(header), ['headers', String(header.name)]);
+      const sns = shown.decoding?.layers.find(({ codec }) => codec === SNS_ENVELOPE);
+      const parts = JSON.stringify({ route: shown.route, key: shown.key, properties: shown.properties });
+      rewriteJson(parts, { value: note }, ['message']);
+      if (sns) rewriteJson(snsMembersOf(sns.body), { value: note }, ['message', 'envelope']);
+    }
+    const before = event.dataJson;
+    const value = (json: string, path: Path) => standInAt(json, path) ?? values.inValue(json, 'data');
+    const data: DataChange = { before, after: before && rewriteJson(before, { value, name: values.inName }, ['data']) };
+    return { data, values };
+  }
+}

@@ -1,0 +1,18 @@
+import type { Meta, Page } from '../broker/log.js';
+import { eventsOf } from '../events/stored-event.js';
+import type { Redactor } from './redactor.js';
+
+/** Returns the page with its records scrubbed, and without those that cannot be. */
+export async function scrubPage(page: Page, redactor: Redactor, keepsMessages: boolean): Promise<Page> {
+  const lines: string[] = [];
+  const meta: Meta[] | undefined = page.meta && [];
+  const messages: string[] | undefined = keepsMessages ? page.messages && [] : undefined;
+  for (const [index, event] of eventsOf(page.lines).entries()) {
+    const scrubbed = await redactor.scrub(event, page.messages?.[index], keepsMessages);
+    if (!scrubbed) continue;
+    lines.push(`${scrubbed.event}\n`);
+    meta?.push(page.meta?.[index] as Meta);
+    messages?.push(scrubbed.message as string);
+  }
+  return { ...page, lines: Buffer.from(lines.join('')), count: lines.length, meta, messages };
+}

@@ -1,0 +1,58 @@
+// A stand-in is derived from its value with a key that exists only in this process, so nobody can test a guess.
+import { createHmac, randomBytes } from 'node:crypto';
+import { textOfJson } from '../json/members.js';
+
+/**
+ * The forms of a stand-in, in the order in which they are tried against a schema. A `usual` one hides even the value's
+ * length. A `same-size` one fits a decimal's precision or a fixed size, and `zero` fits a duration or a time of day.
+ */
+export const FORMS = ['usual', 'same-size', 'zero'] as const;
+/** An enum has so few values that each is replaced by the same `symbol`. */
+export type Form = (typeof FORMS)[number] | { symbol: string };
+
+export const TIMESTAMP = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(Z|[+-]\d\d:?\d\d)?$/;
+const UUID = /^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
+const NUMBER = /^-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?$/;
+const INT32_LIMIT = 2 ** 31;
+const THIRTY_YEARS_IN_SECONDS = 946_684_800;
+
+function usualText(text: string, digest: Buffer): string {
+  const [hex, number] = [digest.toString('hex'), digest.readUIntBE(0, 6)];
+  // An integer stays within 32 bits if it was, and a fraction is exact even as a 32-bit float.
+  if (/^-?\d+$/.test(text))
+    return String(Math.abs(Number(text)) <= INT32_LIMIT ? 1 + (number % (INT32_LIMIT - 1)) : INT32_LIMIT + number);
+  if (NUMBER.test(text)) return `${number % 1_000_000}.5`;
+  if (UUID.test(text)) return hex.replace(/^(.{8})(.{4})(.{3})(.{3})(.{12}).*/, '$1-$2-4$3-8$4-$5');
+  if (/^[^\s@]+@[^\s@]+$/.test(text)) return `redacted${hex.slice(0, 16)}@example.invalid`;
+  const time = new Date((number % THIRTY_YEARS_IN_SECONDS) * 1000).toISOString();
+  if (/^\d{4}-\d\d-\d\d$/.test(text)) return time.slice(0, 10);
+  const timestamp = TIMESTAMP.exec(text);
+  if (timestamp) return time.slice(0, 19) + (timestamp[1] ? 'Z' : '');
+  // These 24 letters and digits are also valid as base64, in a subject and in a header.
+  return `redacted${hex.slice(0, 16)}`;
+}
+
+function sameSizeText(text: string, digest: Buffer): string {
+  const byteAt = (at: number) => digest[at % digest.length] as number;
+  if (NUMBER.test(text)) return text.replace(/[eE].*/, '').replace(/\d/g, (_, at) => String(1 + (byteAt(at) % 9)));
+  return Buffer.alloc(Buffer.byteLength(text, 'base64'), digest).toString('base64');
+}
+
+export class StandIns {
+  private readonly key = randomBytes(32);
+
+  /** Returns the JSON that replaces a string, a number or a boolean. The number 7 and the text "7" get the same digits. */
+  of(json: string, form: Form = 'usual'): string {
+    // With only two values, any stand-in that depended on the value would give it away.
+    if (json === 'true' || json === 'false') return 'false';
+    const text = textOfJson(json);
+    if (typeof form === 'object') return JSON.stringify(form.symbol);
+    if (form === 'zero')
+      return /^"[\d:.-]+s?"$/.test(json) ? json.replace(/\d/g, '0') : json.startsWith('"') ? '""' : '0';
+    const standIn = (form === 'usual' ? usualText : sameSizeText)(
+      text,
+      createHmac('sha256', this.key).update(text).digest(),
+    );
+    return json.startsWith('"') ? JSON.stringify(standIn) : standIn;
+  }
+}
