@@ -117,6 +117,18 @@ export class JsonOutput {
     else this.ascii(Object.is(value, -0) ? '-0.0' : String(value));
   }
 
+  /** Writes a float so that it does not look like an integer, for formats with no schema to tell the two apart. */
+  markedDouble(value: number): void {
+    this.double(value);
+    if (Number.isInteger(value) && Math.abs(value) < 1e21 && !Object.is(value, -0)) this.ascii('.0');
+  }
+
+  /** Turns the value that was written from `start` into a member's name. One that is not text becomes its JSON. */
+  endName(start: number): void {
+    if (this.bytes[start] !== QUOTE) this.string(this.cut(start).toString());
+    this.ascii(':');
+  }
+
   /** Starts an object or an array. */
   open(bracket: number): void {
     if (++this.depth > MAX_NESTING) throw new Error(`it is nested more than ${MAX_NESTING} levels deep`);

@@ -20,6 +20,10 @@ export async function loadCodec(spec: string, _options: CodecOptions): Promise<C
       return (await import('./protobuf/codec.js')).loadProtobuf(argument as string, message);
     case 'avro':
       return (await import('./avro/codec.js')).loadAvro(argument);
+    case 'msgpack':
+      return (await import('./schemaless/msgpack.js')).loadMsgpack();
+    case 'cbor':
+      return (await import('./schemaless/cbor.js')).loadCbor();
     default:
       throw invalid(`${quoted(spec)} is not a format that evt knows`);
   }
