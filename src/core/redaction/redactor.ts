@@ -10,7 +10,7 @@ import { BodyDecoder } from '../messages/body-decoder.js';
 import { bodyFieldIn, bodyOf, fieldsOfJson, withBody } from '../messages/fields.js';
 import type { Binding, Header, Message } from '../messages/message.js';
 import { decodePayload, messageOfPayload } from '../messages/payloads.js';
-import { messageOfRecord, messageRecord } from '../messages/record.js';
+import { checksumOf, messageOfRecord, messageRecord } from '../messages/record.js';
 import { SNS_ENVELOPE, snsMembersOf } from '../messages/sns.js';
 import { FoundValues, isPlainName } from './found-values.js';
 import { PathWatch, placeOf, type RedactedPath } from './paths.js';
@@ -37,6 +37,16 @@ type FormAt = (place: string) => Form | undefined;
 
 const NOTHING_TO_HIDE = /^(?:null|""|\[\]|\{\})$/;
 const MAX_KNOWN_FORMS = 10_000;
+
+/** The event is scrubbed apart from its message, so where the broker keeps attributes does not matter here. */
+function bindingFor(broker: string | undefined): Binding {
+  return {
+    broker: broker as Binding['broker'],
+    textOnly: broker === 'sqs',
+    attributesIn: (headers) => headers.map(() => undefined),
+    headerFor: String,
+  };
+}
 
 /** Returns the first form that `encode` accepts. */
 async function fittingForm(encode: (form: Form) => Promise<unknown>): Promise<Form> {
@@ -141,7 +151,7 @@ export class Redactor {
   private async scrubForeign(event: StoredEvent, record: string, keepsMessage: boolean): Promise<Scrubbed> {
     this.checkReadable(event);
     const native = messageOfRecord(record);
-    const binding = { broker: native.broker, textOnly: native.broker === 'sqs' } as Binding;
+    const binding = bindingFor(native.broker);
     const shown = await this.decoder.decode(native, binding);
     if (shown.decoding?.problem !== undefined) throw new Error(shown.decoding.problem);
     const opened = { event, shown, isFields: bodyFieldIn(shown) === -1 };
@@ -156,7 +166,9 @@ export class Redactor {
     if (result.decoding?.problem !== undefined) throw new Error(result.decoding.problem);
     // A schema may spell a stand-in in its own way, as with an enum, and the event must say what the body says.
     if (shown.decoding?.isJson && String(bodyOf(shown)) === data.before) data.after = String(bodyOf(result));
-    return { event: scrubMembers(event.json, data, values), message: messageRecord(result, binding, 'whole'), values };
+    const json = scrubMembers(event.json, data, values);
+    const checksum = JSON.stringify(checksumOf(StoredEvent.of(json)));
+    return { event: json, message: setValue(messageRecord(result, binding, 'whole'), ['checksum'], checksum), values };
   }
 
   private checkReadable(event: StoredEvent): void {

@@ -2,6 +2,7 @@
 import { isUtf8 } from 'node:buffer';
 import { setValue } from '../json/edit.js';
 import { memberList, objectOf, textOfJson } from '../json/members.js';
+import { rewriteJson } from '../json/rewrite.js';
 import { jsonOf } from '../messages/event-json.js';
 import { bodyFieldIn, bodyOf } from '../messages/fields.js';
 import type { Header, Message } from '../messages/message.js';
@@ -31,13 +32,26 @@ export function headerJson({ value, decoded }: Header): string {
   return JSON.stringify(decoded ?? value.toString(isUtf8(value) ? 'utf8' : 'base64'));
 }
 
+/** Returns a nested table's JSON once its texts are overwritten in place, or undefined if a value would remain. */
+function overwrittenTable(json: string, values: FoundValues): string | undefined {
+  const overwritten = (text: string) => String(values.inBytes(Buffer.from(text)));
+  const table = rewriteJson(json, {
+    value: (one) => (one.startsWith('"') ? JSON.stringify(overwritten(textOfJson(one))) : one),
+    name: overwritten,
+  });
+  return values.inJson(table, 'label') === table ? table : undefined;
+}
+
 function scrubHeader(header: Header, isNamed: boolean, values: FoundValues): Header {
   const { value, type, decoded } = header;
   if (!isNamed && describesBody(String(header.name))) return header;
   const name = isUtf8(header.name) ? Buffer.from(values.inName(String(header.name), [])) : header.name;
-  // Bytes may be a nested table, whose lengths must stay right.
-  const isBytes = decoded === undefined && (!isUtf8(value) || value.includes(0));
-  if (isBytes && !isNamed) return { ...header, name, value: values.inBytes(value) };
+  const isBytes = !isUtf8(value) || value.includes(0);
+  if (isBytes && !isNamed) {
+    if (decoded === undefined) return { ...header, name, value: values.inBytes(value) };
+    const table = /^[[{]/.test(String(decoded)) ? overwrittenTable(String(decoded), values) : undefined;
+    if (table !== undefined) return { name, type, value: values.inBytes(value), decoded: table };
+  }
   const before = headerJson(header);
   const after = values.inValue(before, 'label');
   if (after === before) return { ...header, name };
@@ -54,6 +68,7 @@ export function scrubLabels(shown: Message, isNamed: (header: Header) => boolean
   const properties = Object.entries(shown.properties ?? {});
   return {
     ...shown,
+    exchange: shown.exchange && label(shown.exchange),
     route: label(shown.route),
     key: shown.key && label(shown.key),
     headers: shown.headers.map((header, index) =>
