@@ -113,6 +113,19 @@ export class Bench {
     return this.server('nats-server', (port, folder) => ['-js', '-a', '127.0.0.1', '-p', port, '-sd', folder]);
   }
 
+  redis() {
+    return this.server('redis-server', (port, folder) => [
+      '--bind',
+      '127.0.0.1',
+      '--port',
+      port,
+      '--dir',
+      folder,
+      '--save',
+      '',
+    ]);
+  }
+
   async evtOnNats() {
     const { port, stop } = await this.nats();
     const url = `nats://127.0.0.1:${port}`;

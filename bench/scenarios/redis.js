@@ -49,16 +49,7 @@ async function leavePending(client, count) {
 
 export default async function redis(bench) {
   const { count } = bench;
-  const { port, stop } = await bench.server('redis-server', (port, folder) => [
-    '--bind',
-    '127.0.0.1',
-    '--port',
-    port,
-    '--dir',
-    folder,
-    '--save',
-    '',
-  ]);
+  const { port, stop } = await bench.redis();
   const client = new Redis(port, '127.0.0.1', { protocol: 2 });
   const evt = `${EVT} --url redis://127.0.0.1:${port}`;
   const plain = `${script('peers/redis-plain.js')} ${port}`;
