@@ -77,6 +77,7 @@ async function run(context: Context, flags: EraseFlags): Promise<void> {
       context.exitCode = 1;
     }
     for (const note of plan.notes) io.printNote(escapeTerminal(note), 'yellow');
+    if (plan.mayHaveMissed) context.exitCode = 1;
     const preview = await previewOf(context, plan);
     const planned = { selected, erased: 0, letters, projectors: plan.projectors.names, dryRun };
     if (dryRun) return await io.result(planned, `${preview}\nDry run: nothing was changed.`);

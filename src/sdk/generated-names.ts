@@ -4,9 +4,13 @@ import { createHash } from 'node:crypto';
 import type { Broker } from '../core/broker/broker.js';
 import type { Definition, HandlerIdentity } from '../core/broker/subscriptions.js';
 import { type EvtError, invalid, quoted } from '../core/errors.js';
+import { sleep } from '../core/time/waiting.js';
+import { numbered, pair, type Seeker } from './pair-handlers.js';
 
 /** Minifiers give functions names of up to this length, which differ from one build to the next. */
 const MINIFIED_LENGTH = 3;
+/** How long a doubtful decision waits for the handlers that a program adds after an `await`. */
+const LATE_HANDLERS_MS = 1000;
 
 /** A running handler that has no name of its own. */
 export interface UnnamedHandler {
@@ -17,7 +21,13 @@ export interface UnnamedHandler {
   hash: string;
   functionName: string;
   /** The handler's subscription once it is known, or the reason why it cannot be known. */
-  outcome?: { name: string; handler: HandlerIdentity } | { error: EvtError };
+  outcome?: Found | { error: EvtError };
+}
+
+interface Found {
+  name: string;
+  handler: HandlerIdentity;
+  notice: string | undefined;
 }
 
 /** `filters` holds the handler's options that narrow its events. */
@@ -32,64 +42,17 @@ export function unnamedHandler(
   return { label, baseName, hash, functionName: handler.name.length > MINIFIED_LENGTH ? handler.name : '' };
 }
 
-/** A handler that has yet to be paired with a subscription. */
-interface Seeker {
-  unnamed: UnnamedHandler;
-  identity: HandlerIdentity;
-}
-
-function numbered(base: string, index: number): string {
-  return index === 0 ? base : `${base}:${index + 1}`;
-}
-
 function indexOf(base: string, name: string): number | undefined {
   const index = name === base ? 0 : Number(name.slice(base.length + 1)) - 1;
   return Number.isInteger(index) && index >= 0 && numbered(base, index) === name ? index : undefined;
 }
 
-/** Each function gives a key that identifies a handler if only one handler and one subscription have that key. */
-const KEYS: ((identity: HandlerIdentity) => string)[] = [
-  ({ hash, functionName }) => `${hash} ${functionName}`,
-  ({ hash }) => hash,
-  ({ functionName }) => functionName,
-];
-
-/** Pairs handlers with the stored subscriptions that are theirs. Subscriptions that get no handler stay in `free`. */
-function pair(base: string, seekers: Seeker[], free: Set<Definition>): Map<Seeker, Definition> {
-  const pairs = new Map<Seeker, Definition>();
-  const unpaired = () => seekers.filter((seeker) => !pairs.has(seeker));
-  const take = (seeker: Seeker, fits: (stored: Definition) => boolean) => {
-    const [stored, another] = [...free].filter(fits);
-    if (stored && !another && free.delete(stored)) pairs.set(seeker, stored);
-  };
-  for (const keyOf of KEYS) {
-    const keyed = unpaired().map((seeker) => ({ seeker, key: keyOf(seeker.identity) }));
-    for (const { seeker, key } of keyed) {
-      if (key !== '' && keyed.every((other) => other.seeker === seeker || other.key !== key))
-        take(seeker, ({ handler }) => handler !== undefined && keyOf(handler) === key);
-    }
-  }
-
-  // The order of the calls is trusted only while the program has as many handlers as before, in the same places.
-  const isInPlace = ({ identity }: Seeker, { handler }: Definition) =>
-    handler?.index === identity.index && handler.count === identity.count;
-  for (const seeker of unpaired())
-    take(seeker, (stored) => stored.handler?.hash === seeker.identity.hash && isInPlace(seeker, stored));
-  const [edited, another] = unpaired();
-  if (edited && !another && [...pairs].every(([seeker, stored]) => isInPlace(seeker, stored))) {
-    const { functionName } = edited.identity;
-    const isOther = ({ handler }: Definition) =>
-      functionName !== '' && ![functionName, ''].includes(handler?.functionName ?? '');
-    take(edited, (stored) => isInPlace(edited, stored) && !isOther(stored));
-  }
-
-  // A subscription from evt.yaml or from version 0.1.0 records no handler, so only its number can identify it.
-  const unrecorded = [...free].filter(({ handler, layers }) => !handler && layers.code).length;
-  if (unrecorded === 0 || unpaired().length <= unrecorded) {
-    for (const seeker of unpaired())
-      take(seeker, ({ handler, name }) => !handler && name === numbered(base, seeker.identity.index));
-  }
-  return pairs;
+/** Returns the base name under which these patterns are already stored, which may list them in another order. */
+function storedSpelling(base: string, definitions: Definition[]): string {
+  const partsOf = (name: string) => name.split(/[:,]/).sort().join();
+  if (!base.includes(',') || definitions.some(({ name }) => indexOf(base, name) !== undefined)) return base;
+  const bases = definitions.map(({ name }) => name.replace(/:\d+$/, ''));
+  return bases.find((other) => partsOf(other) === partsOf(base)) ?? base;
 }
 
 function ambiguity(base: string, { functionName, index }: HandlerIdentity, stored: Definition[]): EvtError {
@@ -104,6 +67,7 @@ function ambiguity(base: string, { functionName, index }: HandlerIdentity, store
 /** The generated names of one client. */
 export class GeneratedNames {
   private readonly groups = new Map<string, Set<UnnamedHandler>>();
+  private readonly assigned = new Set<string>();
   /** Handlers that start together share one listing of the subscriptions. */
   private listing: Promise<Definition[]> | undefined;
 
@@ -114,6 +78,7 @@ export class GeneratedNames {
   }
 
   remove(unnamed: UnnamedHandler): void {
+    if (unnamed.outcome && 'name' in unnamed.outcome) this.assigned.delete(unnamed.outcome.name);
     const group = this.groups.get(unnamed.label);
     if (group?.delete(unnamed) && group.size === 0) this.groups.delete(unnamed.label);
   }
@@ -124,43 +89,87 @@ export class GeneratedNames {
   }
 
   /** Returns the handler's subscription name and the identity to store in it. Throws rather than guess. */
-  async resolve(broker: Broker, unnamed: UnnamedHandler) {
-    this.listing ??= Promise.resolve(broker.subscriptions?.definitions?.() ?? []).finally(() => {
-      this.listing = undefined;
-    });
-    const definitions = await this.listing;
-    if (!unnamed.outcome) this.assign(unnamed.baseName(), this.numberedWith(unnamed), definitions);
-    const { outcome } = unnamed as Required<UnnamedHandler>;
-    if ('error' in outcome) throw outcome.error;
-    return outcome;
+  async resolve(broker: Broker, unnamed: UnnamedHandler, signal: AbortSignal): Promise<Found> {
+    for (let mayGuess = false; !unnamed.outcome; mayGuess = true) {
+      if (mayGuess) await sleep(LATE_HANDLERS_MS, signal);
+      this.listing ??= Promise.resolve(broker.subscriptions?.definitions?.() ?? []).finally(() => {
+        this.listing = undefined;
+      });
+      const definitions = await this.listing;
+      if (!unnamed.outcome) this.assign(unnamed, definitions, mayGuess);
+    }
+    if ('error' in unnamed.outcome) throw unnamed.outcome.error;
+    return unnamed.outcome;
   }
 
   private numberedWith({ label, baseName }: UnnamedHandler): UnnamedHandler[] {
     return [...(this.groups.get(label) ?? [])].filter((other) => other.baseName() === baseName());
   }
 
-  private assign(base: string, group: UnnamedHandler[], definitions: Definition[]): void {
-    const taken = new Set(group.flatMap(({ outcome }) => (outcome && 'name' in outcome ? outcome.name : [])));
+  private isInUse(name: string): boolean {
+    return this.assigned.has(name) || this.isGiven(name);
+  }
+
+  /** Decides for all the handlers that are numbered with this one or, without `mayGuess`, only if nothing is in doubt. */
+  private assign(asking: UnnamedHandler, definitions: Definition[], mayGuess: boolean): void {
+    const group = this.numberedWith(asking);
+    const base = storedSpelling(asking.baseName(), definitions);
     const stored = definitions.filter(({ name }) => indexOf(base, name) !== undefined);
-    const free = new Set(stored.filter(({ name }) => !taken.has(name) && !this.isGiven(name)));
+    const free = new Set(stored.filter(({ name }) => !this.isInUse(name)));
     const seekers = group.flatMap((unnamed, index) => {
       const { hash, functionName, outcome } = unnamed;
       return outcome ? [] : { unnamed, identity: { hash, functionName, index, count: group.length } };
     });
     const pairs = pair(base, seekers, free);
     const abandoned = [...free].filter(({ layers }) => layers.code);
-    for (const { name } of stored) taken.add(name);
+    const isCertain = (seeker: Seeker) => {
+      const found = pairs.get(seeker);
+      return found ? found.handler?.hash === seeker.identity.hash || !found.layers.code : abandoned.length === 0;
+    };
+    if (!mayGuess && !seekers.every(isCertain)) return;
     for (const seeker of seekers) {
       const { unnamed, identity } = seeker;
-      let name = pairs.get(seeker)?.name;
-      if (name === undefined && abandoned.length > 0) {
-        unnamed.outcome = { error: ambiguity(base, identity, abandoned) };
+      const found = pairs.get(seeker);
+      // This code once had a subscription, which another handler has since been given as if it were an edit of it.
+      const lost = stored.filter(({ handler }) => handler?.previousHash === identity.hash);
+      if (!found && abandoned.length + lost.length > 0) {
+        unnamed.outcome = { error: ambiguity(base, identity, [...new Set([...abandoned, ...lost])]) };
         continue;
       }
-      for (let index = 0; name === undefined; index++)
-        if (!taken.has(numbered(base, index)) && !this.isGiven(numbered(base, index))) name = numbered(base, index);
-      taken.add(name);
-      unnamed.outcome = { name, handler: identity };
+      const name = found?.name ?? this.newName(base, stored);
+      const previousHash = found?.handler?.hash === identity.hash ? found.handler.previousHash : found?.handler?.hash;
+      const notice = found ? undefined : this.noticeOfOtherPatterns(name, identity, definitions);
+      this.assigned.add(name);
+      unnamed.outcome = { name, handler: { ...identity, previousHash }, notice };
     }
+  }
+
+  private newName(base: string, stored: Definition[]): string {
+    for (let index = 0; ; index++) {
+      const name = numbered(base, index);
+      if (!this.isInUse(name) && !stored.some((other) => other.name === name)) return name;
+    }
+  }
+
+  /** A handler whose patterns were edited gets a new name, which must not hide the backlog under its old one. */
+  private noticeOfOtherPatterns(
+    name: string,
+    { hash }: HandlerIdentity,
+    definitions: Definition[],
+  ): string | undefined {
+    const running = [...this.groups.values()].flatMap((group) => [...group]).filter((other) => other.hash === hash);
+    const service = name.slice(0, name.indexOf(':') + 1);
+    const old = definitions.find(
+      (other) =>
+        other.handler?.hash === hash &&
+        other.name.startsWith(service) &&
+        !this.isInUse(other.name) &&
+        !running.some(({ baseName }) => indexOf(baseName(), other.name) !== undefined),
+    );
+    if (!old) return undefined;
+    return (
+      `${name} is new, and starts at the end of the log. ${old.name} had the same handler, and keeps its own backlog. ` +
+      `To go on with that one, give the handler the option name: ${quoted(old.name)}`
+    );
   }
 }

@@ -3,7 +3,7 @@ import { type Selection, selectionKey } from '../core/filters/selection.js';
 
 /** The subscription names that a program has given to the handlers that are running in one client. */
 export class GivenNames {
-  private readonly uses = new Map<string, { key: string; workers: Set<object> }>();
+  private readonly uses = new Map<string, { key: string; handler: unknown; workers: Set<object> }>();
 
   has(name: string): boolean {
     return this.uses.has(name);
@@ -11,12 +11,12 @@ export class GivenNames {
 
   /**
    * Reserves a name, and returns a function that releases it. The workers of one name share its events, so a second
-   * use is refused unless it has the same code and selects the same events.
+   * use is refused unless it has the same function and selects the same events. `detail` must be equal too.
    */
-  reserve(name: string, selection: Selection, code: unknown): () => void {
-    const key = `${selectionKey(selection)}\n${code}`;
-    const use = this.uses.get(name) ?? { key, workers: new Set() };
-    if (use.key !== key) {
+  reserve(name: string, selection: Selection, handler: unknown, detail = ''): () => void {
+    const key = `${selectionKey(selection)}\n${detail}`;
+    const use = this.uses.get(name) ?? { key, handler, workers: new Set() };
+    if (use.key !== key || use.handler !== handler) {
       throw invalid(
         `Another handler of this client is already named ${quoted(name)}, and each would miss the other's events`,
         'Give each handler its own name, or give one handler a list of patterns.',

@@ -36,7 +36,7 @@ export interface ProcessorPlan {
   allowPruned?: boolean | undefined;
   includeErased: boolean | undefined;
   batchSize: number | undefined;
-  /** The application's function. Only processors with this same code may share a name in one client. */
+  /** The application's function. Only processors with this same function may share a name in one client. */
   code: unknown;
   handlerFor(name: string, broker: Broker): Handler;
   stopAfter: ((attempt: Attempt) => unknown) | undefined;

@@ -66,7 +66,7 @@ export function scheduleMethods(session: Session): ScheduleMethods {
       declare: () => ({ name: name ?? generated(), patterns: [TICK_TYPE], where: ADDRESSED, layers }),
       ...(name === undefined
         ? { unnamed: unnamedHandler(label, generated, handler) }
-        : { code: `${label}\n${handler}` }),
+        : { code: handler, timing: label }),
       handlerFor: (own) => (attempt) => handler(attempt.stored.data as Tick, new AttemptContext(attempt, own) as never),
     });
 

@@ -7,7 +7,7 @@ import { traceparentOf } from '../core/events/trace-context.js';
 import { parseJson } from '../core/json/values.js';
 import { awaitReply } from '../core/publishing/request.js';
 import { type Duration, parseDuration } from '../core/time/durations.js';
-import { isEventTime, isoTime } from '../core/time/instants.js';
+import { isEventTime, isoTime, readEpoch } from '../core/time/instants.js';
 import { eventOfMessage, isCloudEvent, partsOf } from './cloud-events.js';
 import { type Events, type EventType, type IfDeclared, type Named, readName } from './names.js';
 import { checkOptions, SEND_OPTIONS, type SendOptions, type Time, timeOf } from './options.js';
@@ -53,7 +53,12 @@ export type SendMethods = CloudEventMethods & IfDeclared<CheckedSendMethods, Loo
 /** The correlation and cause that a parent process passed in the environment. Read once, as `process.env` is slow. */
 const PROCESS_LINEAGE = lineageFromEnvironment();
 
+/** About thirty years. A larger number of milliseconds is a time since 1970. */
+const LONGEST_DELAY_MS = 1e12;
+
 function delayOf({ delay, at }: SendOptions): number | undefined {
+  if (typeof delay === 'number' && delay > LONGEST_DELAY_MS)
+    throw invalid('delay is a duration, and this looks like a time', 'For a time, use at.');
   if (at === undefined) return delay === undefined ? undefined : parseDuration(delay);
   if (delay !== undefined) throw invalid('Give an event either at or delay, not both');
   return parseDuration(Math.max(0, timeOf(at, 'at') - Date.now()));
@@ -61,6 +66,9 @@ function delayOf({ delay, at }: SendOptions): number | undefined {
 
 /** Text that is already valid is kept, with its offset and all its digits. */
 function timeAttributeOf(time: Time): string {
+  // A number too small to be seconds of a recent time can only be milliseconds.
+  if (typeof time === 'number' && readEpoch(String(Math.round(time))) === undefined)
+    return isoTime(timeOf(new Date(time), 'time'));
   return typeof time === 'string' && isEventTime(time) ? time : isoTime(timeOf(time, 'time'));
 }
 
@@ -104,6 +112,11 @@ export async function store(session: Session, event: PreparedEvent): Promise<Sen
 export function sendMethods(session: Session): CloudEventMethods & LooseSendMethods {
   function sendWhole(event: CloudEventV1<unknown>, delivery: SendOptions = {}): Promise<Sent> {
     checkOptions(delivery, ['delay', 'at', 'to'], 'send() of a whole CloudEvent');
+    if (event.stream !== undefined)
+      throw invalid(
+        'This event names a stream, to which sending it would append',
+        'Use appendToStream, or set stream: undefined.',
+      );
     const { type, data, options } = partsOf(event);
     return store(session, buildEvent(draftOf(session, type, data, { ...options, ...delivery })));
   }

@@ -109,7 +109,7 @@ function expectedOf(options: AppendOptions): ExpectedVersion | undefined {
   if (typeof options !== 'object') throw invalid('appendToStream() takes its version as { expectedVersion }');
   checkOptions(options, ['expectedVersion', 'expectedStreamVersion'], 'appendToStream()');
   const { expectedStreamVersion, expectedVersion: given = expectedStreamVersion } = options;
-  if (given !== (expectedStreamVersion ?? given))
+  if (!Object.is(given, expectedStreamVersion ?? given))
     throw invalid('Give expectedVersion or expectedStreamVersion, not both');
   if (given === undefined) return undefined;
   return typeof given === 'string' && Object.hasOwn(EXPECTED_WORDS, given)

@@ -41,8 +41,9 @@ export interface SubscriptionPlan {
   declare(): Declaration;
   /** Set for a handler with no name. If its subscription is durable, the generated name replaces the declared one. */
   unnamed?: UnnamedHandler | undefined;
-  /** Set for a handler with a name, which only workers with this same code may share in one client. */
+  /** Set for a handler with a name, which only workers with this same function and `timing` may share in one client. */
   code?: unknown;
+  timing?: string;
   handlerFor(name: string, broker: Broker): Handler;
   rank?: number | undefined;
   includeErased?: boolean | undefined;
@@ -68,7 +69,7 @@ export class LiveSubscription implements Subscription {
     const { unnamed, code } = plan;
     const declared = plan.declare();
     this.definition = definitionOf(declared);
-    this.releaseName = code ? session.givenNames.reserve(declared.name, this.definition, code) : undefined;
+    this.releaseName = code ? session.givenNames.reserve(declared.name, this.definition, code, plan.timing) : undefined;
     if (unnamed) session.generatedNames.add(unnamed);
     if (unnamed && !declared.temporary) this.definition.name = session.generatedNames.expected(unnamed);
     const running = new Wakeup();
@@ -130,8 +131,11 @@ export class LiveSubscription implements Subscription {
   private async run(broker: Broker, onRunning: () => void): Promise<void> {
     const { unnamed, rank, includeErased, batchSize } = this.plan;
     const declaration = this.plan.declare();
-    if (unnamed && !declaration.temporary)
-      Object.assign(declaration, await this.session.generatedNames.resolve(broker, unnamed));
+    if (unnamed && !declaration.temporary) {
+      const { notice, ...found } = await this.session.generatedNames.resolve(broker, unnamed, this.session.signal);
+      Object.assign(declaration, found);
+      if (notice) this.session.log(notice);
+    }
     const { subscriberId, subscribedAt } = this.definition;
     const fresh = { ...definitionOf(declaration), subscriberId, subscribedAt };
     this.definition = await declareSubscription(broker, declaration, fresh);

@@ -146,6 +146,9 @@ export function logContract(fresh: FreshBroker) {
         message: expect.stringContaining('in stream "z-1"'),
       });
     await expect(append('e1', { stream: 'z-1', type: 'Other.thing' })).rejects.toThrow('belongs to');
+    const changed = { stream: 'z-1', payload: { json: '"other"' } };
+    await expect(append('e2', changed)).rejects.toThrow('which has other data');
+    await expect(append('e2', changed, 0)).rejects.toMatchObject({ kind: 'conflict', facts: { actualVersion: 1 } });
     await expect(append('plain', { stream: 'z-2' })).rejects.toThrow('outside any stream');
     await expect(publish(broker, [event('e3', { stream: 'z-3' }), event('e3', { stream: 'z-4' })])).rejects.toThrow(
       'in stream "z-3"',

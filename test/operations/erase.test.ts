@@ -275,7 +275,7 @@ it('refuses a filter whose field is misspelt, instead of reporting that nothing 
   await publish(await open(), [secret('a')]);
   const { code, stderr } = await evt(['erase', '--where', `token = '${SECRET}'`, '--yes']);
   expect([code, stderr]).toEqual([2, expect.stringContaining('Did you mean data.token?')]);
-  const dryRun = await ok(['erase', '--where', `data.tokn = '${SECRET}'`, '--dry-run']);
+  const dryRun = await evt(['erase', '--where', `data.tokn = '${SECRET}'`, '--dry-run']);
   expect(dryRun.stderr).toContain('Did you mean data.token?');
   expect(stderr + dryRun.stderr).not.toContain(SECRET);
 });
@@ -319,5 +319,24 @@ describe.skipIf(!NATS_SERVER)('erase on NATS', () => {
     await (await natsClient(url)).manager.streams.add({ name: 'ORDERS', subjects: ['orders.>'] });
     const { code, stderr } = await evt(`erase --id a --yes --url ${url}?stream=ORDERS`);
     expect([code, stderr]).toEqual([2, expect.stringContaining("that broker's own tools")]);
+  });
+});
+
+it('gives no all-clear over payloads that it cannot read, a misspelt field or pruned events', async () => {
+  const { send, appendToStream, projector, idle } = client();
+  await appendToStream('user-1', { type: 'User.added', data: { email: 'ada@example.com' } });
+  projector({ name: 'users', category: 'user', initialState: () => ({}), evolve: (_, { data }) => data });
+  await idle();
+  const erase = (where: string) => evt(['erase', '--yes', '-o', 'json', '--where', where]);
+  expect(await erase("data.emial = 'ada@example.com'")).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('data.email'),
+  });
+  await ok('prune --stream user-1 --before now --yes');
+  expect((await erase("data.email = 'ada@example.com'")).records).toMatchObject([{ erased: 0, projectors: ['users'] }]);
+  await send('Token.made', Buffer.from('token=secret'));
+  expect(await erase("data LIKE '%secret%'")).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('met 1 body that it could not read'),
   });
 });

@@ -103,6 +103,39 @@ describe('unnamed handlers', () => {
     expect(await deploy(undefined, wrapped('charge'))).toEqual([refusal]);
   });
 
+  it('waits for a handler that is added late, and refuses it if its subscription has been given away', async () => {
+    const [mail, ship] = [() => 'mail', () => 'ship'].map((handler) =>
+      Object.defineProperty(handler, 'name', { value: '' }),
+    );
+    await deploy(undefined, mail);
+    const prompt = client({ service: 'shop' });
+    const shipping = prompt.on('Order.paid', ship);
+    await client().send('Other.thing');
+    const mailing = prompt.on('Order.paid', mail);
+    await Promise.all([shipping.ready, mailing.ready]);
+    expect([mailing.name, shipping.name]).toEqual([NAMES[0], NAMES[1]]);
+
+    const first = client({ service: 'late' });
+    await first.on('Order.paid', mail).ready;
+    await first.close();
+    await first.on('Order.paid', ship).ready;
+    await expect(first.on('Order.paid', mail).ready).rejects.toThrow('is the handler of "late:Order.paid"');
+  });
+
+  it('keeps its subscription when its patterns are reordered, and says so when other patterns leave it behind', async () => {
+    const handler = () => {};
+    const start = async (...patterns) => {
+      const { on, close, logged } = client({ service: 'shop' });
+      const subscription = on(patterns, handler);
+      await subscription.ready;
+      await close();
+      return [subscription.name, ...logged];
+    };
+    expect(await start('A.x', 'B.x')).toEqual(['shop:A.x,B.x']);
+    expect(await start('B.x', 'A.x')).toEqual(['shop:A.x,B.x']);
+    expect(await start('A.x')).toEqual(['shop:A.x', expect.stringContaining('shop:A.x,B.x had the same handler')]);
+  });
+
   it("does not give a removed handler's subscription to a later one", async () => {
     const email = () => 'email';
     await deploy(undefined, email, () => 'charge');
@@ -127,7 +160,7 @@ it('refuses a second handler of one name in a client, until the first has stoppe
   const first = on('A.x', (n) => seen.push(n), { name: 'billing' });
   for (const second of [
     () => on('B.x', (n) => seen.push(n), { name: 'billing' }),
-    () => on('A.x', () => {}, { name: 'billing' }),
+    () => on('A.x', (n) => seen.push(n), { name: 'billing' }),
     () => reactor({ name: 'billing', eachMessage() {} }),
     () => projector({ name: 'billing', initialState: () => 0, evolve: () => 1 }),
     () => every('1h', () => {}, { name: 'billing' }),
@@ -162,4 +195,13 @@ it("refuses a consume key that changes a role or sets an operator's settings", a
     await expect(
       declareSubscription(consumer, { name: 'new', patterns: ['*'], layers: { [layer]: { maxAttempts: 1 } } }),
     ).rejects.toMatchObject(denied);
+});
+
+it('says so when a narrower filter leaves collected events pending', async () => {
+  const { on, send, logged } = client();
+  const handler = () => {};
+  await on('A.x', handler, { name: 'billing', where: 'data > 0' }).unsubscribe();
+  await send('A.x', 1);
+  on('A.x', handler, { name: 'billing', where: 'data > 2' });
+  await expect.poll(() => logged).toEqual([expect.stringContaining('such as A.x, stay pending')]);
 });

@@ -64,6 +64,10 @@ it('sets the time attribute, and refuses what is not a time', async () => {
     '2027-01-15T09:00:00.123456+01:00',
   ]);
   await expect(send('A.b', 1, { at: '5m' })).rejects.toMatchObject({ hint: expect.stringContaining('use delay') });
+  await expect(send('A.b', 1, { delay: Date.now() + 5000 })).rejects.toThrow('looks like a time');
+  await expect(send({ specversion: '1.0', id: 'a', source: '/s', type: 'A.b', stream: 'a-1' })).rejects.toThrow(
+    'names a stream',
+  );
   await expect(send('A.b', 1, { at: 5000 })).rejects.toThrow('not a date and time');
   await expect(send('A.b', 1, { time: new Date('nonsense') })).rejects.toThrow('invalid date');
   await expect(send('A.b', 1, { at: new Date(), delay: 1 })).rejects.toThrow('not both');
@@ -76,6 +80,7 @@ it.each([
   [{ error: Object.assign(new Error('no'), { code: 1 }) }, '"error" is an Error'],
   [{ at: new Date('nonsense'), big: 1n }, '"at" is an invalid Date'],
   [{ pending: Promise.resolve(1) }, '"pending" is a Promise'],
+  [{ items: new Map().values() }, '"items" is a Map Iterator'],
   [{ pattern: /a/ }, '"pattern" is a RegExp'],
   [{ query: new URLSearchParams('a=1') }, '"query" is a URLSearchParams'],
   [{ total() {} }, '"total" is a function'],

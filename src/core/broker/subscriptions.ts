@@ -13,6 +13,8 @@ export interface Pause {
 export interface HandlerIdentity {
   /** A hash of the handler's code and its filters. */
   hash: string;
+  /** The hash before the handler last seemed to have been edited. */
+  previousHash?: string | undefined;
   /** The function's name, or empty text if the name says nothing about it. */
   functionName: string;
   /** The handler's place, from 0, among the `count` handlers that the program had for the same patterns. */

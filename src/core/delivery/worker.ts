@@ -86,6 +86,7 @@ export class Worker {
   private settings: Settings;
   private position: Position | undefined;
   private suspended = false;
+  private hasDeclined = false;
   private heldUntil = 0;
   private fatal: unknown;
   private readonly report = withoutRepeats(REPEAT_PROBLEM_MS, (problem) => this.options.onProblem?.(problem));
@@ -280,12 +281,22 @@ export class Worker {
     const attempts: Attempt[] = [];
     for (const [index, stored] of eventsOf(claimed.lines).entries()) {
       if (isErased(stored) && !this.options.includeErased) lease.record({ index, kind: 'done' });
-      else if (this.accepts && !this.accepts(stored)) lease.record({ index, kind: 'decline' });
+      else if (this.accepts && !this.accepts(stored)) this.decline(lease, index, stored.type);
       else attempts.push(new Attempt(stored, lease, index, claimed.notes[index]));
     }
     this.runner.add(attempts);
     // The events are released if the subscription was paused, moved or reconfigured during the claim.
     if (interrupted || claimed.revision !== this.current.revision) this.runner.releaseQueued();
+  }
+
+  private decline(lease: OpenLease, index: number, type: string): void {
+    lease.record({ index, kind: 'decline' });
+    if (this.hasDeclined) return;
+    this.hasDeclined = true;
+    this.options.onNotice?.(
+      `Events that were collected under other patterns or another filter, such as ${type}, stay pending for a worker ` +
+        'that takes them. Handle them with evt sub run, or skip them with evt sub seek.',
+    );
   }
 
   private hold(hold: HoldError): void {

@@ -40,6 +40,6 @@ export function findLoss(value: unknown, converted?: object): Loss | undefined {
     }
     return undefined;
   }
-  const isPlain = value.constructor === Object && !('toJSON' in value);
+  const isPlain = Object.getPrototypeOf(value) === Object.prototype && !('toJSON' in value);
   return isPlain || value === converted ? lossInMembers(value) : lossOfObject(value);
 }

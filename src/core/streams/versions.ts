@@ -1,7 +1,8 @@
 import type { ExpectedVersion } from '../broker/log.js';
 import { EvtError, invalid, quoted } from '../errors.js';
+import { isErased } from '../events/erased.js';
 import type { PreparedEvent } from '../events/prepare.js';
-import type { StoredEvent } from '../events/stored-event.js';
+import { StoredEvent } from '../events/stored-event.js';
 
 /** The version of a stream's last event, or `none` for a missing stream. Both are valid as an expected version. */
 export type StreamVersion = number | 'none';
@@ -29,14 +30,19 @@ export function precedes(expected: ExpectedVersion, firstVersion: number | undef
   return firstVersion !== undefined && expected === (firstVersion === 0 ? 'none' : firstVersion - 1);
 }
 
+const payloadOf = (event: StoredEvent) => event.dataJson ?? event.text('data_base64');
+
 /** Returns the error for an event of a stream that has the source and id of `original` but is not a repeat of it. */
 export function reusedIdError(event: PreparedEvent, original: StoredEvent): EvtError | undefined {
   const stream = original.text('stream');
-  if (event.stream === undefined || (event.stream === stream && event.type === original.type)) return undefined;
+  if (event.stream === undefined) return undefined;
+  const isSameKind = event.stream === stream && event.type === original.type;
+  if (isSameKind && (isErased(original) || payloadOf(original) === payloadOf(new StoredEvent(event.bytes))))
+    return undefined;
   const place = stream === undefined ? 'outside any stream' : `in stream ${quoted(stream)}`;
   // This error is not a `conflict`, because a loop that retries on conflicts would never end.
   return invalid(
-    `Cannot append ${event.type} to stream ${quoted(event.stream)}: its id ${quoted(event.id)} belongs to ${original.type} ${place}`,
+    `Cannot append ${event.type} to stream ${quoted(event.stream)}: its id ${quoted(event.id)} belongs to ${original.type} ${place}${isSameKind ? ', which has other data' : ''}`,
     'An id is unique within its source, across all streams. Give this event an id of its own, or leave the id out.',
   );
 }

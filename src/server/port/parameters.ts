@@ -56,7 +56,15 @@ const definition = object<Definition>({
   subscribedAt: instant,
   role: oneOf('subscription', 'reactor', 'projector'),
   temporary: flag,
-  handler: optional(object<HandlerIdentity>({ hash: text, functionName: text, index: whole(0), count: whole(1) })),
+  handler: optional(
+    object<HandlerIdentity>({
+      hash: text,
+      previousHash: maybeText,
+      functionName: text,
+      index: whole(0),
+      count: whole(1),
+    }),
+  ),
   layers: object(Object.fromEntries(LAYERS.map((layer) => [layer, optional(settings)]))),
 });
 const pause = object<Pause>({ at: instant, by: text, reason: maybeText, until: optional(instant) });

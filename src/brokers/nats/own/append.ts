@@ -29,12 +29,17 @@ export async function append(
   let results: AppendResult[] = [];
   for (const run of runsOf(events)) results = results.concat(await appendRun(store, indexer, run, expected));
   announce(store.client, events);
-  await checkRepeats(store, events, results);
+  await checkRepeats(store, events, results, expected);
   return results;
 }
 
 /** The server drops a duplicate by its id alone, so each one in a stream is compared with its original afterwards. */
-async function checkRepeats(store: Store, events: PreparedEvent[], results: AppendResult[]): Promise<void> {
+async function checkRepeats(
+  store: Store,
+  events: PreparedEvent[],
+  results: AppendResult[],
+  expected: ExpectedVersion | undefined,
+): Promise<void> {
   const repeats = results.flatMap(({ duplicate, position }, index) => {
     const event = events[index] as PreparedEvent;
     return duplicate && event.stream !== undefined ? [{ event, seq: Number(position) }] : [];
@@ -49,6 +54,11 @@ async function checkRepeats(store: Store, events: PreparedEvent[], results: Appe
     return (original && reusedIdError(event, storedEvent(original))) ?? [];
   });
   if (!errors[0]) return;
+  if (expected !== undefined) {
+    // Writers that derive ids from versions reuse an id when they race, and the loser must see an ordinary conflict.
+    const [last] = await store.log.getAll([{ last_by_subj: streamSubject(streamOf(events)) }]);
+    checkVersion(streamOf(events), expected, versionOf(last));
+  }
   const published = results.filter(({ duplicate }) => !duplicate).length;
   const batch = { published, duplicates: results.length - published - errors.length, unconfirmed: 0 };
   throw new EvtError('invalid', errors[0].message, { hint: errors[0].hint, facts: { batch } });

@@ -17,15 +17,16 @@ interface KindCount {
 export function append(store: Store, events: PreparedEvent[], expected: ExpectedVersion | undefined): AppendResult[] {
   const log = store.row('SELECT head, received_at AS receivedAt FROM log') as { head: number; receivedAt: number };
   const keys = events.map(idKey);
-  const stored = findStored(store, events, keys);
+  const { stored, reusedId } = findStored(store, events, keys);
   const versions = new Map<string, number>();
   const versionOf = (stream: string) =>
     versions.get(stream) ?? store.value<number | undefined>('SELECT version FROM streams WHERE name = ?', stream);
   if (expected !== undefined && events.length > 0) {
     const stream = streamOf(events);
-    const isRetry = stored.size === events.length && precedes(expected, stored.get(0)?.streamVersion);
+    const isRetry = !reusedId && stored.size === events.length && precedes(expected, stored.get(0)?.streamVersion);
     if (!isRetry) checkVersion(stream, expected, versionOf(stream));
   }
+  if (reusedId) throw reusedId;
 
   const results: AppendResult[] = [];
   const fresh: number[] = [];

@@ -17,8 +17,8 @@ export function idKey({ id, source }: { id: string; source: string }): number {
   return hash32(id) * SOURCES + (hash32(source) % SOURCES);
 }
 
-/** Returns the events that are already stored, keyed by their index in `events`. Throws if one only reuses an id. */
-export function findStored(store: Store, events: PreparedEvent[], keys: number[]): Map<number, AppendResult> {
+/** Returns the events that are already stored, keyed by their index in `events`, and an error if one only reuses an id. */
+export function findStored(store: Store, events: PreparedEvent[], keys: number[]) {
   const hits = store.sql(`
     SELECT hit.place, position, version, CAST(body AS BLOB) AS body FROM (
       SELECT wanted.key AS place, position FROM json_each(@keys) AS wanted CROSS JOIN recent_ids ON recent_ids.key = wanted.value
@@ -26,6 +26,7 @@ export function findStored(store: Store, events: PreparedEvent[], keys: number[]
       SELECT wanted.key, position FROM json_each(@keys) AS wanted CROSS JOIN ids ON ids.key = wanted.value
     ) AS hit CROSS JOIN events USING (position)`);
   const stored = new Map<number, AppendResult>();
+  let reusedId: Error | undefined;
   for (const hit of hits.iterate({ keys: JSON.stringify(keys) })) {
     const { place, position, version, body } = hit as {
       place: number;
@@ -36,11 +37,10 @@ export function findStored(store: Store, events: PreparedEvent[], keys: number[]
     const event = events[place] as PreparedEvent;
     const original = new StoredEvent(body);
     if (original.id !== event.id || original.text('source') !== event.source) continue;
-    const error = event.stream !== undefined && reusedIdError(event, original);
-    if (error) throw error;
+    if (event.stream !== undefined) reusedId ??= reusedIdError(event, original);
     stored.set(place, { position: String(position), duplicate: true, streamVersion: version ?? undefined });
   }
-  return stored;
+  return { stored, reusedId };
 }
 
 /** Indexes the id keys of newly appended events. The first key belongs to position `head + 1`. */

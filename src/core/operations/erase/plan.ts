@@ -32,8 +32,9 @@ export interface ErasePlan {
   letters: number;
   alreadyErased: number;
   unknownIds: string[];
-  /** Remarks on a filter that names fields which no event has. */
   notes: string[];
+  /** Whether the filter seems to misspell a field, or met payloads that it could not read. `notes` says which. */
+  mayHaveMissed: boolean;
   /** The first few events, and the first few letters. */
   shown: Selected[];
   projectors: ProjectorSearch;
@@ -59,6 +60,7 @@ export async function planErase(
     alreadyErased: 0,
     unknownIds: [],
     notes: [],
+    mayHaveMissed: false,
     shown: [],
     projectors: await ProjectorSearch.on(broker),
     batches: new Spool(),
@@ -90,7 +92,11 @@ export async function planErase(
     }
     await endBatch();
     if (signal.aborted) throw new EvtError('failed', 'Interrupted. Nothing was changed.');
-    plan.notes = selection.fieldWatch?.conclude() ?? [];
+    const { fieldWatch } = selection;
+    const doubts = fieldWatch ? [...fieldWatch.takeSuggestions(), ...fieldWatch.unread.take('The filter')] : [];
+    plan.notes = [...doubts, ...(fieldWatch?.conclude() ?? [])];
+    plan.mayHaveMissed = doubts.length > 0;
+    await plan.projectors.checkPruned();
   } catch (error) {
     plan.batches.close();
     throw error;

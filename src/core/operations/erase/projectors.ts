@@ -1,27 +1,36 @@
 import { type Broker, partOf } from '../../broker/broker.js';
 import type { Position } from '../../broker/log.js';
+import type { Definition } from '../../broker/subscriptions.js';
+import { whyIncomplete } from '../../subscriptions/seek.js';
 
 /** Collects the projectors whose documents may hold data from the events that are being erased. */
 export class ProjectorSearch {
   private readonly found = new Set<string>();
 
   static async on(broker: Broker): Promise<ProjectorSearch> {
-    const definitions = (await broker.subscriptions?.definitions?.()) ?? [];
+    const projectors = ((await broker.subscriptions?.definitions?.()) ?? []).filter(({ role }) => role === 'projector');
     const hasWorkers = new Map<string, boolean>();
-    for (const { name } of definitions.filter(({ role }) => role === 'projector')) {
+    for (const { name } of projectors) {
       const [info] = (await broker.subscriptions?.list(name)) ?? [];
       hasWorkers.set(name, info?.workers !== 0);
     }
-    return new ProjectorSearch(broker, hasWorkers);
+    return new ProjectorSearch(broker, projectors, hasWorkers);
   }
 
   private constructor(
     private readonly broker: Broker,
+    private readonly projectors: Definition[],
     private readonly hasWorkers: Map<string, boolean>,
   ) {}
 
   get names(): string[] {
     return [...this.found].sort();
+  }
+
+  /** A pruned event cannot be searched, so every projector that may have used one is counted. */
+  async checkPruned(): Promise<void> {
+    for (const { name, patterns, stream, category } of this.projectors)
+      if (await whyIncomplete(this.broker, { name, patterns, stream, category }, 'beginning')) this.found.add(name);
   }
 
   /** A pending event counts if the projector is running, because it can apply the event just after this check. */

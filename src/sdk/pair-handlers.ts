@@ -1,0 +1,56 @@
+// Recognizes handlers that have no name by their code, their function's name or, as a last resort, their place.
+import type { Definition, HandlerIdentity } from '../core/broker/subscriptions.js';
+
+/** A handler that has yet to be paired with a subscription. */
+export interface Seeker {
+  identity: HandlerIdentity;
+}
+
+export function numbered(base: string, index: number): string {
+  return index === 0 ? base : `${base}:${index + 1}`;
+}
+
+/** Each function gives a key that identifies a handler if only one handler and one subscription have that key. */
+const KEYS: ((identity: HandlerIdentity) => string)[] = [
+  ({ hash, functionName }) => `${hash} ${functionName}`,
+  ({ hash }) => hash,
+  ({ functionName }) => functionName,
+];
+
+/** Pairs handlers with the stored subscriptions that are theirs. Subscriptions that get no handler stay in `free`. */
+export function pair(base: string, seekers: Seeker[], free: Set<Definition>): Map<Seeker, Definition> {
+  const pairs = new Map<Seeker, Definition>();
+  const unpaired = () => seekers.filter((seeker) => !pairs.has(seeker));
+  const take = (seeker: Seeker, fits: (stored: Definition) => boolean) => {
+    const [stored, another] = [...free].filter(fits);
+    if (stored && !another && free.delete(stored)) pairs.set(seeker, stored);
+  };
+  for (const keyOf of KEYS) {
+    const keyed = unpaired().map((seeker) => ({ seeker, key: keyOf(seeker.identity) }));
+    for (const { seeker, key } of keyed) {
+      if (key !== '' && keyed.every((other) => other.seeker === seeker || other.key !== key))
+        take(seeker, ({ handler }) => handler !== undefined && keyOf(handler) === key);
+    }
+  }
+
+  // The order of the calls is trusted only while the program has as many handlers as before, in the same places.
+  const isInPlace = ({ identity }: Seeker, { handler }: Definition) =>
+    handler?.index === identity.index && handler.count === identity.count;
+  for (const seeker of unpaired())
+    take(seeker, (stored) => stored.handler?.hash === seeker.identity.hash && isInPlace(seeker, stored));
+  const [edited, another] = unpaired();
+  if (edited && !another && [...pairs].every(([seeker, stored]) => isInPlace(seeker, stored))) {
+    const { functionName } = edited.identity;
+    const isOther = ({ handler }: Definition) =>
+      functionName !== '' && ![functionName, ''].includes(handler?.functionName ?? '');
+    take(edited, (stored) => isInPlace(edited, stored) && !isOther(stored));
+  }
+
+  // A subscription from evt.yaml or from version 0.1.0 records no handler, so only its number can identify it.
+  const unrecorded = [...free].filter(({ handler, layers }) => !handler && layers.code).length;
+  if (unrecorded === 0 || unpaired().length <= unrecorded) {
+    for (const seeker of unpaired())
+      take(seeker, ({ handler, name }) => !handler && name === numbered(base, seeker.identity.index));
+  }
+  return pairs;
+}
