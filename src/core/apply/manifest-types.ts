@@ -1,14 +1,8 @@
 import { EvtError, quoted } from '../errors.js';
 import { parsePattern } from '../patterns/pattern.js';
 import { parseSwitch } from '../subscriptions/settings.js';
-import { checkSchema } from '../validation/compile-schema.js';
-import {
-  type EventType,
-  type EventTypes,
-  isOwnType,
-  type JsonSchema,
-  type Messages,
-} from '../validation/event-types.js';
+import { checkSchema, type JsonSchema } from '../validation/compile-schema.js';
+import { type EventType, type EventTypes, isOwnType, type Messages } from '../validation/event-types.js';
 import { schemaOfRules } from '../validation/short-rules.js';
 import { readYaml } from '../yaml.js';
 import type { Section } from './section.js';

@@ -1,11 +1,10 @@
-import { invalid, quoted } from '../errors.js';
 import type { Codec, CodecOptions } from './codec.js';
 import { checkCodecSpec } from './spec.js';
 
 export { absoluteSpec, checkCodecSpec } from './spec.js';
 
 /** Loads the codec that a value of `--decode` or `--encode` names, with its library and its schema. */
-export async function loadCodec(spec: string, _options: CodecOptions): Promise<Codec> {
+export async function loadCodec(spec: string, options: CodecOptions): Promise<Codec> {
   const { name, argument, message } = checkCodecSpec(spec);
   switch (name) {
     case 'gzip':
@@ -24,7 +23,9 @@ export async function loadCodec(spec: string, _options: CodecOptions): Promise<C
       return (await import('./schemaless/msgpack.js')).loadMsgpack();
     case 'cbor':
       return (await import('./schemaless/cbor.js')).loadCbor();
-    default:
-      throw invalid(`${quoted(spec)} is not a format that evt knows`);
+    case 'registry':
+      return (await import('./registry/codec.js')).registryCodec(options.registry, argument);
+    case 'exec':
+      return (await import('./exec/codec.js')).execCodec(argument as string);
   }
 }

@@ -1,10 +1,11 @@
 import type { ErrorObject, Options } from 'ajv';
 import { type EvtError, invalid, isKind, messageOf } from '../errors.js';
-import type { JsonSchema } from './event-types.js';
 import { schemaFormats } from './formats.js';
 import { linearPattern, type TextPattern } from './linear-pattern.js';
 import { limitReferences } from './reference-limit.js';
 import { UNIQUE_ITEMS } from './unique-items.js';
+
+export type JsonSchema = boolean | { [keyword: string]: unknown };
 
 /** Returns the errors in the data, or undefined if the data is valid. */
 export type SchemaCheck = (data: unknown) => ErrorObject[] | undefined;

@@ -1,8 +1,7 @@
 import { type Broker, partOf } from '../broker/broker.js';
 import type { Records } from '../broker/records.js';
 import { compilePatterns, type TypeMatcher } from '../patterns/match.js';
-
-export type JsonSchema = boolean | { [keyword: string]: unknown };
+import type { JsonSchema } from './compile-schema.js';
 
 /** Custom error messages, keyed by field (`*` for any) or `field.rule`. A field may have a message for each rule. */
 export type Messages = Record<string, string | Record<string, string>>;

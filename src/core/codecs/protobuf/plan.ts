@@ -70,7 +70,10 @@ export function planOf(type: Type): MessagePlan {
   plan = { name, wellKnown: /^google\.protobuf\.(\w+)$/.exec(name)?.[1], fields: [], byId: [], find };
   // The plan is stored before its fields are added, because a message may contain itself.
   plans.set(type, plan);
-  for (const field of type.fieldsArray) addField(plan, field.map ? mapField(plan, field) : ordinaryField(field));
+  for (const field of type.fieldsArray) {
+    if (type.options?.map_entry) addField(plan, plainField(field.name, field.id, field.type, field.resolvedType));
+    else addField(plan, field.map ? mapField(plan, field) : ordinaryField(field));
+  }
   return plan;
 }
 
@@ -104,10 +107,12 @@ function ordinaryField(field: Field): FieldFacts {
   // protobufjs names an extension by its full name, which canonical JSON writes in brackets.
   const name = field.declaringField ? `[${field.name.replace(/^\./, '')}]` : field.name;
   const plain = plainField(name, field.id, field.type, field.resolvedType);
+  // A registry may give a map in the form that protoc expands it to.
+  const isMap = field.repeated && field.resolvedType?.options?.map_entry === true;
   return {
     ...plain,
     wireType: plain.message && field.delimited ? GROUP : plain.wireType,
-    shape: field.repeated ? 'list' : 'single',
+    shape: isMap ? 'map' : field.repeated ? 'list' : 'single',
     isPacked: field.repeated && field.packed && plain.wireType !== SIZED,
     isRequired: field.required,
     hasPresence: !field.repeated && Boolean(field.hasPresence || plain.message),
