@@ -32,8 +32,13 @@ export class Cursor {
 
   /** Reads an unsigned integer of seven bits to a byte. The result is a bigint only if a number cannot hold it. */
   varint(): number | bigint {
-    let byte = this.byte();
-    if (byte < 0x80) return byte;
+    const first = this.byte();
+    return first < 0x80 ? first : this.longerVarint(first);
+  }
+
+  /** This is apart from `varint`, so that the common case is small enough for V8 to inline. */
+  private longerVarint(first: number): number | bigint {
+    let byte = first;
     let value = byte & 0x7f;
     for (let scale = 0x80; scale < 2 ** 49; scale *= 0x80) {
       byte = this.byte();

@@ -1,27 +1,65 @@
 import { isUtf8 } from 'node:buffer';
-import { BACKSLASH, COMMA, QUOTE } from '../json/characters.js';
+import { COMMA, QUOTE } from '../json/characters.js';
 import { MAX_NESTING } from '../limits.js';
 import { MAX_DECODED_BYTES, tooLarge } from './codec.js';
 
+const [MINUS, POINT, ZERO] = [0x2d, 0x2e, 0x30];
 const FIRST_BYTES = 64 * 1024;
 /** Below this length, a loop copies bytes faster than a call into Node does. */
 const SHORT_BYTES = 48;
 const NEEDS_ESCAPE = /[^\x20\x21\x23-\x5b\x5d-\xff]/;
+const [ESCAPED, NOT_ASCII] = [1, 2];
+const BYTE_CLASSES = Uint8Array.from({ length: 256 }, (_, code) =>
+  code >= 0x80 ? NOT_ASCII : NEEDS_ESCAPE.test(String.fromCharCode(code)) ? ESCAPED : 0,
+);
+
+const viewOf = (bytes: Buffer) => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+
+/** A member's name and its colon, prepared once for a field of a schema. */
+export interface Label {
+  words: number[];
+  length: number;
+}
+
+export function labelOf(name: string): Label {
+  const json = Buffer.from(`${JSON.stringify(name)}:`);
+  const padded = Buffer.concat([json], Math.ceil(json.length / 4) * 4);
+  const words = Array.from({ length: padded.length / 4 }, (_, index) => padded.readInt32LE(4 * index));
+  return { words, length: json.length };
+}
 
 /** Writes compact JSON straight into bytes, which is exact and is faster than building objects to stringify. */
 export class JsonOutput {
-  private bytes = Buffer.allocUnsafeSlow(FIRST_BYTES);
+  private bytes: Buffer = Buffer.allocUnsafeSlow(FIRST_BYTES);
+  private view = viewOf(this.bytes);
+  private capacity = FIRST_BYTES;
   length = 0;
   private depth = 0;
 
   private reserve(count: number): Buffer {
-    const needed = this.length + count;
-    if (needed <= this.bytes.length) return this.bytes;
+    if (this.length + count > this.capacity) this.grow(this.length + count);
+    return this.bytes;
+  }
+
+  private grow(needed: number): void {
     if (needed > MAX_DECODED_BYTES) throw tooLarge();
     const larger = Buffer.allocUnsafeSlow(Math.min(needed * 2, MAX_DECODED_BYTES));
     this.bytes.copy(larger, 0, 0, this.length);
-    this.bytes = larger;
-    return larger;
+    this.use(larger);
+  }
+
+  private use(bytes: Buffer): void {
+    this.bytes = bytes;
+    this.view = viewOf(bytes);
+    this.capacity = bytes.length;
+  }
+
+  /** Writes a member's name four bytes at a time. The bytes after its end are overwritten by its value. */
+  label({ words, length }: Label): void {
+    this.reserve(length + 3);
+    const { view, length: at } = this;
+    for (let index = 0; index < words.length; index++) view.setInt32(at + 4 * index, words[index] as number, true);
+    this.length = at + length;
   }
 
   byte(code: number): void {
@@ -38,11 +76,8 @@ export class JsonOutput {
   }
 
   raw(json: Buffer): void {
-    const bytes = this.reserve(json.length);
-    const at = this.length;
-    if (json.length > SHORT_BYTES) bytes.set(json, at);
-    else for (let index = 0; index < json.length; index++) bytes[at + index] = json[index] as number;
-    this.length = at + json.length;
+    this.reserve(json.length).set(json, this.length);
+    this.length += json.length;
   }
 
   string(text: string): void {
@@ -53,24 +88,22 @@ export class JsonOutput {
   utf8(source: Buffer, start: number, end: number): void {
     const bytes = this.reserve(end - start + 2);
     let at = this.length;
-    let allBits = 0;
-    let isPlain = true;
+    let found = 0;
     bytes[at++] = QUOTE;
     if (end - start > 4 * SHORT_BYTES) {
       at += source.copy(bytes, at, start, end);
-      allBits = 0x80;
-      isPlain = !NEEDS_ESCAPE.test(source.toString('latin1', start, end));
+      found = NOT_ASCII | (NEEDS_ESCAPE.test(source.toString('latin1', start, end)) ? ESCAPED : 0);
     } else {
+      const classes = BYTE_CLASSES;
       for (let from = start; from < end; from++) {
         const code = source[from] as number;
-        if (code < 0x20 || code === QUOTE || code === BACKSLASH) isPlain = false;
-        allBits |= code;
+        found |= classes[code] as number;
         bytes[at++] = code;
       }
     }
-    if (allBits >= 0x80 && !isUtf8(new Uint8Array(source.buffer, source.byteOffset + start, end - start)))
+    if (found & NOT_ASCII && !isUtf8(new Uint8Array(source.buffer, source.byteOffset + start, end - start)))
       throw new Error('it has text that is not UTF-8');
-    if (!isPlain) return this.string(source.toString('utf8', start, end));
+    if (found & ESCAPED) return this.string(source.toString('utf8', start, end));
     bytes[at++] = QUOTE;
     this.length = at;
   }
@@ -88,7 +121,7 @@ export class JsonOutput {
 
   integer(value: number | bigint): void {
     if (typeof value === 'bigint') return this.ascii(String(value));
-    if (value < 0) this.byte(0x2d);
+    if (value < 0) this.byte(MINUS);
     const size = Math.abs(value);
     if (size < 1e9) return this.digits(size, 1);
     const low = size % 1e9;
@@ -105,7 +138,7 @@ export class JsonOutput {
     const bytes = this.reserve(count);
     for (let at = this.length + count - 1; at >= this.length; at--) {
       const next = (rest / 10) | 0;
-      bytes[at] = 0x30 + rest - next * 10;
+      bytes[at] = ZERO + rest - next * 10;
       rest = next;
     }
     this.length += count;
@@ -113,8 +146,20 @@ export class JsonOutput {
 
   /** JSON has no NaN or infinities, so they are written as the strings "NaN", "Infinity" and "-Infinity". */
   double(value: number): void {
-    if (!Number.isFinite(value)) this.plainString(String(value));
-    else this.ascii(Object.is(value, -0) ? '-0.0' : String(value));
+    const size = Math.abs(value);
+    const scaled = Math.round(size * 1e4);
+    if (size === 0 || size >= 1e9 || scaled / 1e4 !== size) {
+      if (!Number.isFinite(value)) return this.plainString(String(value));
+      return this.ascii(Object.is(value, -0) ? '-0.0' : String(value));
+    }
+    // Most amounts have at most four decimal places, and writing their digits directly is several times faster.
+    const whole = Math.floor(size);
+    if (value < 0) this.byte(MINUS);
+    this.digits(whole, 1);
+    if (whole === size) return;
+    this.byte(POINT);
+    this.digits(scaled - whole * 1e4, 4);
+    while (this.bytes[this.length - 1] === ZERO) this.length--;
   }
 
   /** Writes a float so that it does not look like an integer, for formats with no schema to tell the two apart. */
@@ -158,7 +203,7 @@ export class JsonOutput {
   reset(): this {
     this.length = 0;
     this.depth = 0;
-    if (this.bytes.length > 64 * FIRST_BYTES) this.bytes = Buffer.allocUnsafeSlow(FIRST_BYTES);
+    if (this.bytes.length > 64 * FIRST_BYTES) this.use(Buffer.allocUnsafeSlow(FIRST_BYTES));
     return this;
   }
 }

@@ -53,7 +53,7 @@ export function writeValue(output: JsonOutput, type: AvroType, cursor: AvroCurso
       const start = cursor.at;
       output.open(OPEN_OBJECT);
       for (const field of type.fields) {
-        output.ascii(field.label);
+        output.label(field.label);
         writeValue(output, field.type, cursor);
         output.comma();
       }

@@ -1,12 +1,12 @@
 import type { ForSchemaOptions, Type } from 'avsc';
 import { invalid, messageOf } from '../../errors.js';
 import { parseJson, stringifyJson } from '../../json/values.js';
+import { type Label, labelOf } from '../json-output.js';
 import { type TimeType, timeTypeOf } from './time-types.js';
 
 export interface AvroField {
   name: string;
-  /** The field's name as JSON, with the colon after it. */
-  label: string;
+  label: Label;
   type: AvroType;
   /** The default value in Avro's own JSON form, if the field has one. */
   defaultJson: string | undefined;
@@ -116,7 +116,7 @@ function convert(parsed: Parsed, definitions: Map<Type, Definition>, records: Ma
       records.set(parsed, record);
       record.fields = parsed.fields.map((field, index) => ({
         name: field.name,
-        label: `"${field.name}":`,
+        label: labelOf(field.name),
         type: inner(field.type),
         defaultJson: stringifyJson(fields?.[index]?.default),
       }));

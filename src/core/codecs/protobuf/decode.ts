@@ -86,7 +86,7 @@ function writeMembers(output: JsonOutput, plan: MessagePlan, cursor: Cursor, fra
       if (field.isRequired) throw new Error(`it lacks the required field ${plan.name}.${field.name}`);
       continue;
     }
-    output.raw(field.label);
+    output.label(field.label);
     writeField(output, field, cursor, frame);
     output.comma();
   }

@@ -1,4 +1,5 @@
 import type { Enum, Field, MapField, Type } from 'protobufjs';
+import { type Label, labelOf } from '../json-output.js';
 
 export const [VARINT, FIXED64, SIZED, GROUP, GROUP_END, FIXED32] = [0, 1, 2, 3, 4, 5] as const;
 
@@ -23,12 +24,13 @@ const WIRE_TYPES = {
 };
 
 export type Kind = keyof typeof WIRE_TYPES;
+/** A field's kind is taken from this list, because a switch compares these strings faster than the parser's copies. */
+const KINDS = Object.keys(WIRE_TYPES);
 
 /** What decoding and encoding need to know of a field, worked out once. */
 export interface FieldPlan {
   name: string;
-  /** The field's name as JSON, with the colon after it. */
-  label: Buffer;
+  label: Label;
   id: number;
   /** The field's place in its message's `fields`. */
   index: number;
@@ -80,14 +82,14 @@ export function planOf(type: Type): MessagePlan {
 type FieldFacts = Omit<FieldPlan, 'index' | 'label'>;
 
 function addField(plan: MessagePlan, facts: FieldFacts): void {
-  const field = { ...facts, index: plan.fields.length, label: Buffer.from(`${JSON.stringify(facts.name)}:`) };
+  const field = { index: plan.fields.length, label: labelOf(facts.name), ...facts };
   plan.fields.push(field);
   plan.byId[field.id] = field;
 }
 
 function plainField(name: string, id: number, type: string, resolved: Type | Enum | null = null): FieldFacts {
   const message = resolved && 'fieldsArray' in resolved ? planOf(resolved) : undefined;
-  const kind = message ? 'message' : resolved ? 'enum' : (type as Kind);
+  const kind = message ? 'message' : resolved ? 'enum' : (KINDS.find((known) => known === type) as Kind);
   return {
     name,
     id,
