@@ -3,10 +3,11 @@ import type { Broker } from '../core/broker/broker.js';
 import type { Records } from '../core/broker/records.js';
 import type { TakenLetters } from '../core/broker/taken.js';
 import { withTakenLetters } from '../core/dead-letters/taken.js';
+import type { TakenDecoding } from '../core/dead-letters/taken-messages.js';
 import { embeddedUrl } from './home.js';
 
 /** Adds the audit and taken letters to a broker that cannot store them, by keeping them in the embedded store. */
-export function withLocalStore(broker: Broker, openLocal: () => Promise<Broker>): Broker {
+export function withLocalStore(broker: Broker, decoding: TakenDecoding, openLocal: () => Promise<Broker>): Broker {
   let opened: Promise<Broker> | undefined;
   const local = () => {
     opened ??= openLocal();
@@ -28,17 +29,20 @@ export function withLocalStore(broker: Broker, openLocal: () => Promise<Broker>)
     forget: async (refs) => (await kept()).forget(refs),
     lock: async () => (await kept()).lock(),
   };
-  return withTakenLetters({
-    ...broker,
-    ...(broker.origin !== undefined && { taken }),
-    auditRecords: {
-      get: async (space, key) => (await records()).get(space, key),
-      list: async (space, query, count) => (await records()).list(space, query, count),
-      write: async (write) => (await records()).write(write),
+  return withTakenLetters(
+    {
+      ...broker,
+      ...(broker.origin !== undefined && { taken }),
+      auditRecords: {
+        get: async (space, key) => (await records()).get(space, key),
+        list: async (space, query, count) => (await records()).list(space, query, count),
+        write: async (write) => (await records()).write(write),
+      },
+      async close() {
+        await broker.close();
+        await (await opened?.catch(() => undefined))?.close();
+      },
     },
-    async close() {
-      await broker.close();
-      await (await opened?.catch(() => undefined))?.close();
-    },
-  });
+    decoding,
+  );
 }

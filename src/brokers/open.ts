@@ -7,6 +7,7 @@ import { invalid, quoted } from '../core/errors.js';
 import { embeddedUrl } from './home.js';
 import { withLocalStore } from './local-store.js';
 import type { OpenOptions } from './options.js';
+import { takenFormatOf } from './taken-formats.js';
 
 type Opener = (url: string, options: OpenOptions) => Promise<Broker>;
 
@@ -18,9 +19,13 @@ const rabbitmq: Opener = async (url, options) => (await import('./rabbitmq/index
 const kurrent: Opener = async (url, options) => (await import('./kurrent/index.js')).openKurrent(url, options);
 
 const OPENERS: Record<string, Opener> = {
-  sqlite: async (url, { decoding }) =>
-    withTakenLetters(await (await import('./sqlite/index.js')).openSqlite(sqlitePath(url)), async (origin) =>
-      (await import('./origins.js')).openOrigin(origin, (url) => openerOf(url)(url, { decoding })),
+  // Payloads are decoded beneath the taken letters, which are decoded from their native messages.
+  sqlite: async (url, options) =>
+    withTakenLetters(
+      await withPayloadsDecoded(await (await import('./sqlite/index.js')).openSqlite(sqlitePath(url)), options),
+      takenDecoding(options),
+      async (origin) =>
+        (await import('./origins.js')).openOrigin(origin, (url) => openerOf(url)(url, { decoding: options.decoding })),
     ),
   memory: async () => (await import('./sqlite/index.js')).openSqlite(),
   ws: remote,
@@ -59,17 +64,22 @@ export function absoluteUrl(url: string): string {
   return /^sqlite:/i.test(url) ? `sqlite:${sqlitePath(url)}` : url;
 }
 
+const takenDecoding = ({ decoding }: OpenOptions) => ({ decoding, formatOf: takenFormatOf });
+
+/** Decodes binary payloads if the user has named a decoder or a registry, and the broker does not decode by itself. */
+async function withPayloadsDecoded(broker: Broker, { decoding, keepsPayloads }: OpenOptions): Promise<Broker> {
+  const { registry, rules = [] } = decoding ?? {};
+  if (broker.decoder || keepsPayloads || (registry === undefined && rules.length === 0)) return broker;
+  const [{ withDecodedPayloads }, { BodyDecoder }] = await Promise.all([
+    import('../core/messages/payloads.js'),
+    import('../core/messages/body-decoder.js'),
+  ]);
+  return withDecodedPayloads(broker, new BodyDecoder(decoding));
+}
+
 export async function openBroker(options: OpenOptions = {}): Promise<Broker> {
   const url = options.url ?? embeddedUrl();
-  const broker = await openerOf(url)(url, options);
-  let whole = broker.records ? broker : withLocalStore(broker, () => openBroker());
-  const { registry, rules = [] } = options.decoding ?? {};
-  if (!broker.decoder && !options.keepsPayloads && (registry !== undefined || rules.length > 0)) {
-    const [{ withDecodedPayloads }, { BodyDecoder }] = await Promise.all([
-      import('../core/messages/payloads.js'),
-      import('../core/messages/body-decoder.js'),
-    ]);
-    whole = withDecodedPayloads(whole, new BodyDecoder(options.decoding));
-  }
+  const broker = await withPayloadsDecoded(await openerOf(url)(url, options), options);
+  const whole = broker.records ? broker : withLocalStore(broker, takenDecoding(options), () => openBroker());
   return options.readOnly ? readOnly(whole) : whole;
 }

@@ -1,8 +1,10 @@
+import { PAGE } from '../core/broker/limit.js';
 import type { Start } from '../core/broker/log.js';
-import { invalid } from '../core/errors.js';
+import { invalid, quoted } from '../core/errors.js';
+import { matchesEverything } from '../core/patterns/match.js';
 import { normalizePatterns } from '../core/patterns/pattern.js';
 import { parseStart } from '../core/reading/start.js';
-import { tail } from '../core/reading/tail.js';
+import { type TailOptions, tail } from '../core/reading/tail.js';
 import type { RedactedPath } from '../core/redaction/paths.js';
 import { scrubPage } from '../core/redaction/scrub-page.js';
 import { withoutSystemStream } from '../core/streams/system-streams.js';
@@ -20,14 +22,15 @@ import type { Verb } from './runtime/verb.js';
 interface TailFlags {
   where?: string;
   source?: string;
-  from?: Start;
-  since?: number;
+  from?: Start | undefined;
+  since?: number | undefined;
   until?: number;
   last?: number;
   count?: number;
   follow: boolean;
   stream?: string;
   category?: string;
+  queue?: string;
   meta?: boolean;
   redact?: RedactedPath[];
 }
@@ -45,6 +48,7 @@ export function define(program: Verb): void {
     .option('--no-follow', 'end at the end of the log; alone, it reads from the beginning')
     .option('--stream <name>', 'only this event-sourced stream')
     .option('--category <name>', 'only streams of this category')
+    .flag('--queue <name>', "peek at a classic RabbitMQ queue's backlog, and end", (name) => name)
     .option('--meta', "add the position, the arrival time and a foreign message's headers")
     .repeated(...REDACT_FLAG)
     .printsData('message')
@@ -58,6 +62,21 @@ export function define(program: Verb): void {
     .run(run);
 }
 
+/** Refuses the flags that a queue cannot honour, and returns the options that a peek needs. */
+function peekOptions(flags: TailFlags, patterns: string[]): Pick<TailOptions, 'follow' | 'limit'> {
+  const unfit = (['from', 'since', 'until', 'last', 'stream', 'category'] as const).find(
+    (name) => flags[name] !== undefined,
+  );
+  if (unfit)
+    throw invalid(
+      `--${unfit} does not go with --queue, as a queue has no positions, arrival times or streams`,
+      'A peek starts at the oldest message. Narrow it with a pattern, --where or --count.',
+    );
+  // Each message that is received is marked as redelivered, so no more are received than will be shown.
+  const showsAll = matchesEverything(patterns) && flags.where === undefined && flags.source === undefined;
+  return { follow: false, limit: { ...PAGE, count: Math.min(PAGE.count, (showsAll && flags.count) || PAGE.count) } };
+}
+
 async function run(context: Context, written: string[], { from, since, redact, ...flags }: TailFlags): Promise<void> {
   const { io } = context;
   const over = new AbortController();
@@ -66,9 +85,10 @@ async function run(context: Context, written: string[], { from, since, redact, .
     throw invalid('--from and --since both say where to start', 'Give one of them.');
   checkTimeRange({ since, until: flags.until });
   const patterns = normalizePatterns(written);
+  if (flags.queue !== undefined) Object.assign(flags, peekOptions({ ...flags, from, since }, patterns));
   const printer = eventPrinter(context, flags);
   const broker = await context.broker({ retriesConnect: flags.follow });
-  await context.approve('tail');
+  await context.approve(flags.queue === undefined ? 'tail' : 'peek', flags.queue);
   const start = since === undefined ? from : { time: since };
   const redactor = await openRedactor(redact, broker);
   // A value that a path names in a header may be repeated in the event, so scrubbing always needs the message.
@@ -78,7 +98,8 @@ async function run(context: Context, written: string[], { from, since, redact, .
     { ...withoutSystemStream({ ...flags, patterns }), start, meta: printer.needsMeta, messages },
     signal,
   );
-  io.printNote(`Tailing ${patterns.join(' ')} on ${await context.targetLabel()}`, 'dim');
+  const where = flags.queue === undefined ? '' : ` in the queue ${quoted(flags.queue)}`;
+  io.printNote(`Tailing ${patterns.join(' ')}${where} on ${await context.targetLabel()}`, 'dim');
   await hintAtPatterns(broker, patterns, io);
   if (flags.follow) void watchOutput(io, () => over.abort(), signal);
   try {

@@ -1,6 +1,17 @@
 import { execFileSync } from 'node:child_process';
-import { chmodSync, closeSync, copyFileSync, mkdirSync, openSync, readdirSync, writeSync } from 'node:fs';
+import {
+  chmodSync,
+  closeSync,
+  copyFileSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  writeFileSync,
+  writeSync,
+} from 'node:fs';
 import { dirname } from 'node:path';
+import { gunzipSync } from 'node:zlib';
 import Database from 'better-sqlite3';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { openBroker } from '../../src/brokers/open.js';
@@ -77,6 +88,12 @@ describe.each(Object.entries(FAULTS))('with %s', (name, fault) => {
     if (name === 'a full disk') return;
     expect((await run('backup copy.db')).code).toBe(0);
     expect(await json('tail --no-follow --url sqlite:copy.db')).toHaveLength(3);
+  });
+
+  it('a store of the released format, which cannot be migrated there, shows its dead letter', async () => {
+    mkdirSync(dirname(storePath()));
+    writeFileSync(storePath(), gunzipSync(readFileSync(`${ROOT}/test/fixtures/store-2.db.gz`)));
+    expect((await run('dlq export')).records).toMatchObject([{ event: { id: 'order-3' } }]);
   });
 
   it.each(STATES)('tail follows a store that %s once writing is possible again', async (_, suffixes) => {

@@ -254,7 +254,8 @@ it('cleans the files of what was pruned earlier, and removes taken letters', asy
   const broker = await open();
   await publish(broker, [secret('pruned')]);
   await ok('prune --before now --yes');
-  const failure = { subscription: 's', queue: 'q', error: SECRET, attempts: 1, failedAt: 1, envelope: '{}' };
+  const envelope = JSON.stringify({ exchange: '', routingKey: 's', replays: 0, properties: 'AAA=' });
+  const failure = { subscription: 's', queue: 'q', error: SECRET, attempts: 1, failedAt: 1, envelope };
   const { bytes } = secret('taken');
   await broker.taken.keep('amqp://127.0.0.1', [{ ...failure, json: bytes.toString(), body: bytes }]);
   expect(await json(['erase', '--where', WHERE, '--yes'])).toMatchObject([{ erased: 0, letters: 1 }]);

@@ -1,11 +1,10 @@
 import { EvtError } from '../../core/errors.js';
-import { StoredEvent } from '../../core/events/stored-event.js';
 import type { NativeTakeover } from '../../core/foreign/port.js';
 import { noSubscription } from '../../core/subscriptions/find.js';
 import { HOLD_SECONDS } from './hidden-messages.js';
-import { type HeldLetter, pack, type Resendable, readLetter, unpack } from './letter.js';
-import { messageOf } from './message.js';
+import { type HeldLetter, pack, readLetter } from './letter.js';
 import { type Queue, type Received, totalOf } from './queue.js';
+import { restoreTaken } from './taken-message.js';
 import type { Region, Topology } from './topology.js';
 
 function takenOf(message: Received, queue: Queue, topology: Topology) {
@@ -55,12 +54,6 @@ export function awsTakeover(region: Region): NativeTakeover<HeldLetter> {
       }
     },
 
-    restore({ ref, envelope, body, event }) {
-      const resendable = { ...unpack<Resendable>(envelope), body: body.toString() };
-      const shown = StoredEvent.of(event);
-      const standIns = { id: resendable.messageId, source: shown.text('source') as string, type: shown.type };
-      const time = Date.parse(shown.text('time') ?? '') || undefined;
-      return { key: ref, location: '', resendable, message: messageOf({ ...resendable, ...standIns, time }) };
-    },
+    restore: restoreTaken,
   };
 }

@@ -1,6 +1,7 @@
 import type { Message, XDeath } from 'amqplib';
 import type { Letter } from '../../core/broker/dead-letters.js';
-import { type Route, timeOf } from './message.js';
+import { timeOf } from './header-values.js';
+import type { Route } from './message.js';
 import { REPLAY_PREFIX } from './resources.js';
 
 /** Headers that evt adds on replay, because RabbitMQ 3 and 4 differ in what `x-death` keeps. */

@@ -9,6 +9,7 @@ import { discover, topologyOf } from './discovery.js';
 import { rabbitLetters } from './letters.js';
 import { checkListing } from './listing.js';
 import { AMQP_BINDING } from './message.js';
+import { checkPeek } from './peek.js';
 import { checkReplay } from './republish.js';
 import { Sender } from './sender.js';
 import { rabbitSubscriptions } from './subscriptions.js';
@@ -47,13 +48,21 @@ export async function openRabbitMq(url: string, options: OpenOptions): Promise<B
       binding: AMQP_BINDING,
       target: address.target,
       origin: address.origin,
-      traits: { name: 'RabbitMQ', foreign: true, maxEventBytes: MAX_EVENT_BYTES, readsBackward: false, lacks: LACKS },
+      traits: {
+        name: 'RabbitMQ',
+        foreign: true,
+        maxEventBytes: MAX_EVENT_BYTES,
+        readsBackward: false,
+        peeksAtQueues: true,
+        lacks: LACKS,
+      },
       reader: rabbitReader(client, options),
       writer: rabbitWriter(address, sender),
       subscriptions: rabbitSubscriptions(client, () => discover(client)),
       deadLetters,
       async check(verb, name) {
         if (verb === 'tail') return checkTap(address, await routesIfKnown(address));
+        if (verb === 'peek') return checkPeek(client, name ?? '');
         if (verb === 'replay' && name !== undefined) return checkReplay(await topology(), name);
         return verb === 'list-letters' ? checkListing(client, await topology(), name) : undefined;
       },

@@ -1,8 +1,8 @@
 import { invalid, quoted } from '../../core/errors.js';
 import { escapeBytes, unescapeBytes } from '../../core/escaped-bytes.js';
-import type { AttributeValue } from '../../core/events/cloud-event.js';
 import type { Binding, Header, Message } from '../../core/messages/message.js';
 import { assertDistinctNames } from '../../core/publishing/outgoing.js';
+import { headerOf, SIZED_TYPES, timeOf, unsigned } from './header-values.js';
 import {
   countHeader,
   isWellFormed,
@@ -16,7 +16,6 @@ import {
 } from './properties.js';
 
 const ATTRIBUTE_HEADER = /^cloudEvents[_:](.+)$/;
-const LATEST_TIME = 8.64e15;
 const TEXT_PROPERTIES = [
   'contentType',
   'contentEncoding',
@@ -55,37 +54,6 @@ export const AMQP_BINDING: Binding = {
   causeHeader: 'x-evt-causationid',
   instructions: new RegExp(`${DROPPED_HEADER.source}|^(?:CC|x-evt-(?:replays|exchange|routing-key))$`),
 };
-
-/** AMQP's timestamps are seconds, but many clients send milliseconds. */
-export function timeOf(stamp: unknown): number | undefined {
-  if (typeof stamp !== 'number' || stamp <= 0 || stamp > LATEST_TIME) return undefined;
-  return stamp < 1e11 ? stamp * 1000 : stamp;
-}
-
-const unsigned = (bytes: Buffer) => BigInt(`0x${bytes.toString('hex')}`);
-
-function decode(type: string, bytes: Buffer): AttributeValue | undefined {
-  if (type === 't') return bytes[0] !== 0;
-  if (type === 'T') return new Date(timeOf(Number(unsigned(bytes))) ?? 0).toISOString();
-  if (type === 'f' || type === 'd') return String(type === 'f' ? bytes.readFloatBE() : bytes.readDoubleBE());
-  if (!'bBsuIilL'.includes(type)) return undefined;
-  const integer = 'bsIlL'.includes(type) ? BigInt.asIntN(8 * bytes.length, unsigned(bytes)) : unsigned(bytes);
-  return BigInt.asIntN(32, integer) === integer ? Number(integer) : String(integer);
-}
-
-/** The tags of the AMQP field types whose values start with a length prefix. */
-const SIZED_TYPES = 'SxAF';
-
-function headerOf([name, tagged]: [string, string]): Header {
-  const type = tagged[0] as string;
-  const value = Buffer.from(tagged.slice(SIZED_TYPES.includes(type) ? 5 : 1), 'latin1');
-  return {
-    name: Buffer.from(name, 'latin1'),
-    value,
-    type: type === 'S' ? undefined : type,
-    decoded: decode(type, value),
-  };
-}
 
 /** Returns a header's value in wire format. Text and edited headers have no type, so the value decides it. */
 function taggedValueOf({ value, type, decoded }: Header): string {
@@ -127,6 +95,10 @@ export function messageOf({ exchange, routingKey }: Route, rawProperties: Buffer
     type: routingKey || exchange || 'message',
     time: timeOf(Number(properties.timestamp ?? 0)),
   };
+}
+
+export function messageOfHeld(held: Route & { key: string; properties: Buffer; body: Buffer }): Message {
+  return messageOf(held, held.properties, held.body, held.key);
 }
 
 function propertyBytes(name: string, text: string): string {

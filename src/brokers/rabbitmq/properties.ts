@@ -74,14 +74,25 @@ export function shortText(text: string): string | undefined {
   return bytes.length < 256 ? bytes : undefined;
 }
 
+function endOfValue(bytes: string, start: number): number {
+  const size = VALUE_SIZES[bytes.charCodeAt(start)];
+  if (size === undefined) throw new EvtError('failed', 'A message has a header of an unknown type');
+  return start + 1 + (size < 0 ? 4 + numberAt(bytes, start + 1, 4) : size);
+}
+
+/** Returns the items of an array. Each item still starts with its type tag. */
+export function splitList(list: string): string[] {
+  const items: string[] = [];
+  for (let at = 0; at < list.length; at = endOfValue(list, at)) items.push(list.slice(at, endOfValue(list, at)));
+  return items;
+}
+
 /** Returns header values by name. Each value still starts with its type tag. */
 export function splitHeaders(table = ''): Map<string, string> {
   const headers = new Map<string, string>();
   for (let at = 0; at < table.length; ) {
     const start = at + 1 + table.charCodeAt(at);
-    const size = VALUE_SIZES[table.charCodeAt(start)];
-    if (size === undefined) throw new EvtError('failed', 'A message has a header of an unknown type');
-    const end = start + 1 + (size < 0 ? 4 + numberAt(table, start + 1, 4) : size);
+    const end = endOfValue(table, start);
     headers.set(table.slice(at + 1, start), table.slice(start, end));
     at = end;
   }

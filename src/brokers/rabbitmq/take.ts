@@ -8,8 +8,9 @@ import { type DeadLetterQueues, ownedQueue } from './dead-letter-queue.js';
 import type { Failure } from './failure.js';
 import { LetterFilter } from './letter-filter.js';
 import { isListable, isTakeable, nameInUrl, whyAmbiguous } from './listing.js';
-import { messageOf } from './message.js';
+import { messageOfHeld } from './message.js';
 import { isNamedFailed } from './queue-names.js';
+import { restoreTaken } from './taken-message.js';
 import type { Topology } from './topology.js';
 
 /** Pages are small, because an interrupted take adds a delivery to every message that it held from a quorum queue. */
@@ -20,7 +21,7 @@ function takenOf(held: UnackedMessage) {
   return {
     ...(held.failure as Failure),
     ...{ id: key, location: queue, key, subscription, body },
-    message: messageOf(held, properties, body, key),
+    message: messageOfHeld(held),
     envelope: JSON.stringify({ exchange, routingKey, replays, properties: properties.toString('base64') }),
   };
 }
@@ -73,9 +74,6 @@ export function rabbitTakeover(
       }
       if (letterFilter.omission) throw new EvtError('failed', `Not all were taken: ${letterFilter.omission.why}`);
     },
-    restore({ ref, envelope, body, subscription }) {
-      const kept = JSON.parse(envelope);
-      return { ...kept, key: ref, subscription, body, properties: Buffer.from(kept.properties, 'base64') };
-    },
+    restore: restoreTaken,
   };
 }

@@ -9,6 +9,7 @@ import type { OpenOptions } from '../options.js';
 import { type AmqpClient, translate, type WatchedChannel } from './client.js';
 import { rawPropertiesOf } from './frames.js';
 import { messageOf } from './message.js';
+import { peek } from './peek.js';
 import { type Routes, TAP_PREFIX } from './resources.js';
 import { checkTap, feedersOf, routesIfKnown, type TapBinding, tapBindings } from './tap-bindings.js';
 
@@ -68,7 +69,7 @@ class Tap {
 function assertLive({ start, follow, through }: ReadQuery): void {
   if (start === 'end' && follow && through === undefined) return;
   throw new EvtError('unsupported', 'Cannot read history on RabbitMQ, as an exchange keeps none', {
-    hint: 'Tail new events, or see a backlog with: evt sub list',
+    hint: 'Tail new events, or peek at a backlog with: evt tail --queue NAME',
   });
 }
 
@@ -76,6 +77,7 @@ export function rabbitReader(client: AmqpClient, options: OpenOptions): MessageR
   const { address } = client;
   return {
     async open(query, limit, signal) {
+      if (query.queue !== undefined) return peek(client, query, limit, signal);
       assertLive(query);
       const buffer = new LiveBuffer(limit, query);
       const ended = new AbortController();

@@ -37,11 +37,13 @@ export interface Traits {
   maxEventBytes: number;
   /** Whether `reader.open` takes `backward`. */
   readsBackward: boolean;
+  /** Whether `reader.open` takes `queue`. */
+  peeksAtQueues?: boolean;
   /** For each missing `part` or `part.method`, a hint that says why it is missing and what to use instead. */
   lacks?: Record<string, string>;
 }
 
-export type Verb = 'tail' | 'publish' | 'list-letters' | 'replay' | 'purge' | 'pause' | 'seek';
+export type Verb = 'tail' | 'peek' | 'publish' | 'list-letters' | 'replay' | 'purge' | 'pause' | 'seek';
 
 /** A warning about an operation's side effect on a resource, or the reason why the operation cannot run there. */
 export interface Caution {

@@ -1,4 +1,5 @@
 import { EvtError } from '../errors.js';
+import type { MessageDetail } from '../messages/record.js';
 import type { Failure } from './delivery.js';
 import type { Limit } from './limit.js';
 import type { Position } from './log.js';
@@ -56,6 +57,11 @@ export interface LetterScope {
   messages?: boolean | undefined;
 }
 
+/** Returns how much of each letter's native message a scan must give. */
+export function messageDetailOf({ detail, messages }: LetterScope): MessageDetail | undefined {
+  return detail === 'history' ? 'whole' : detail === 'event' && messages ? 'outline' : undefined;
+}
+
 export interface RefPage {
   subscription: string;
   refs: LetterRef[];
@@ -105,7 +111,7 @@ export interface Edit extends Pick<Letter, 'id' | 'ref' | 'message'> {
   edited: string;
 }
 
-export type ImportedLetter = Pick<Letter, 'subscription' | 'error' | 'attempts' | 'failedAt'> & {
+export type ImportedLetter = Pick<Letter, 'subscription' | 'error' | 'attempts' | 'failedAt' | 'message'> & {
   json: string;
   rounds: Round[];
 };

@@ -24,6 +24,8 @@ export interface Page {
   meta?: Meta[] | undefined;
   /** The record of each line's native message, if the query sets `messages` and the broker is a foreign one. */
   messages?: string[] | undefined;
+  /** The events as a filter must see them, if `lines` keeps their binary payloads for a recording. */
+  decodedLines?: Buffer | undefined;
   /** Whether any of the events has a body that could not be decoded. */
   hasUndecoded?: boolean | undefined;
   /** Whether the broker has already applied the query's patterns, stream and category, so that core need not. */
@@ -38,6 +40,8 @@ export interface ReadQuery {
   patterns: string[];
   stream?: string | undefined;
   category?: string | undefined;
+  /** The queue whose backlog to read from the beginning, in place of the log. It needs `traits.peeksAtQueues`. */
+  queue?: string | undefined;
   start: Start;
   /** The last position to read. */
   through?: Position | undefined;

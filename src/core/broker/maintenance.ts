@@ -27,6 +27,8 @@ export interface PruneResult {
 export interface LetterCopy {
   id: string;
   json: string;
+  /** The outline of an imported or taken letter's native message. */
+  message?: string | undefined;
   /** Whether the event was edited, imported or taken, and so may differ from every event in the log. */
   isOutsideLog: boolean;
   isEdited: boolean;

@@ -27,7 +27,7 @@ export const ACCESS: { [Name in keyof Parts]: Record<keyof Parts[Name], Access> 
     put: 'write',
   },
   verification: { outcomes: 'read' },
-  takeover: { takeable: 'read', messagesOf: 'read', take: 'write', sendBack: 'write' },
+  takeover: { takeable: 'read', take: 'write', sendBack: 'write' },
   taken: {
     scan: 'read',
     get: 'read',

@@ -28,7 +28,7 @@ export interface TakenMessage extends StoredMessage {
   ref: LetterRef;
   origin: string;
   subscription: string;
-  /** The message as CloudEvents JSON, which listings show. */
+  /** The undecoded message as CloudEvents JSON. It has the attributes that the broker, and not the message, gave. */
   event: string;
 }
 
@@ -42,8 +42,6 @@ export interface Takeover {
     keep: (letters: TakenLetter[]) => Promise<void>,
     signal: AbortSignal,
   ): Promise<void>;
-  /** Returns each taken letter's native message, serialized as in `Letter.message`. */
-  messagesOf(letters: TakenMessage[]): Promise<string[]>;
   /** Sends each taken letter, or its edited event, to the subscription that failed, or to `to` if that is given. */
   sendBack(letters: (TakenMessage & { edited?: string | undefined })[], to: string | undefined): Promise<MoveOutcome[]>;
 }
@@ -55,9 +53,9 @@ export const TAKEN_PREFIX = 'taken-';
 export interface TakenLetters {
   /** Resolves once the letters are on disk. */
   keep(origin: string, letters: TakenLetter[]): Promise<void>;
-  /** Yields the letters that were taken from `origin` or, without an origin, from every broker. */
+  /** Yields the letters, without their events, that were taken from `origin` or, without an origin, from every broker. */
   scan(
-    scope: LetterScope & { origin?: string | undefined },
+    scope: Pick<LetterScope, 'name'> & { origin?: string | undefined },
     limit: Limit,
     signal: AbortSignal,
   ): AsyncIterable<Letter[]>;

@@ -61,9 +61,9 @@ async function withStoredPayloads({ decoder }: Broker, letters: Letter[], events
   if (!decoder || letters.every(({ storedJson }) => storedJson === undefined)) return events;
   const { encodePayload } = await import('../messages/payloads.js');
   const encode = async (json: string, index: number) => {
-    const { id, storedJson } = letters[index] as Letter;
+    const { id, storedJson, message } = letters[index] as Letter;
     if (storedJson === undefined) return json;
-    const encoding = encodePayload(StoredEvent.of(json), StoredEvent.of(storedJson), decoder);
+    const encoding = encodePayload(StoredEvent.of(json), StoredEvent.of(storedJson), decoder, message);
     return (await encoding.catch((error) => Promise.reject(error instanceof EvtError ? error.at(id) : error))).json;
   };
   return Promise.all(events.map(encode));

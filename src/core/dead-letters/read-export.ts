@@ -4,8 +4,9 @@ import type { Failure } from '../broker/delivery.js';
 import { invalid } from '../errors.js';
 import { prepareEvent } from '../events/prepare.js';
 import { type CompactJson, compactJson } from '../json/compact.js';
-import { memberLocator, skipValue } from '../json/navigate.js';
+import { memberLocator, skipValue, textAt } from '../json/navigate.js';
 import { readRecords } from '../json/records.js';
+import { checkRecord } from '../messages/record.js';
 import type { EventInput } from '../publishing/input.js';
 import { checkSelection } from '../subscriptions/define.js';
 import { checkName } from '../subscriptions/settings.js';
@@ -76,6 +77,7 @@ const rounds = listOf((item): Round => {
 
 const patterns = listOf((pattern) => text({ pattern }, 'pattern'));
 const locateEvent = memberLocator('event');
+const locateMessage = memberLocator('message');
 
 function letterOf({ bytes }: CompactJson): ExportedLetter {
   const fields = Object(JSON.parse(bytes.toString())) as Fields;
@@ -87,6 +89,8 @@ function letterOf({ bytes }: CompactJson): ExportedLetter {
   // The event is cut out as text, because parsing would change its numbers. The rules of its event type are not
   // applied, because breaking those rules may be why the event failed.
   const event = fields.event === null ? undefined : prepareEvent(compactJson(bytes.subarray(at, skipValue(bytes, at))));
+  const message = optional(() => textAt(bytes, locateMessage(bytes, 0)), fields, 'message');
+  if (message !== undefined) checkRecord(message);
   return {
     id: optional(text, fields, 'id'),
     exportedFrom: optional(text, fields, 'exportedFrom'),
@@ -98,6 +102,7 @@ function letterOf({ bytes }: CompactJson): ExportedLetter {
     failedAt: time(fields, 'failedAt'),
     rounds: optional(rounds, fields, 'history') ?? [],
     json: event?.bytes.toString(),
+    message,
   };
 }
 

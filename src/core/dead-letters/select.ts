@@ -72,7 +72,11 @@ function typeSuggestions(patterns: string[], types: string[]): string[] {
   });
 }
 
-function filteredEvent({ json = '', message }: Letter, withMessage: boolean): StoredEvent {
+/** Returns a letter's event as a filter sees it. */
+export function filteredEvent(
+  { json = '', message }: Pick<Letter, 'json' | 'message'>,
+  withMessage: boolean,
+): StoredEvent {
   const event = StoredEvent.of(json);
   event.mayBeUndecoded = json.includes(UNDECODED_MARK);
   if (withMessage && message !== undefined) event.message = Buffer.from(message);

@@ -1,17 +1,19 @@
-import { type Broker, methodOf, partOf } from '../broker/broker.js';
-import type { Edit, LetterRef, LetterResults, Replay } from '../broker/dead-letters.js';
+import { type Broker, partOf } from '../broker/broker.js';
+import type { LetterRef, LetterResults, Replay } from '../broker/dead-letters.js';
 import type { TakenLetters, TakenMessage } from '../broker/taken.js';
 import { moveBatch } from './move-engine.js';
 
 type BrokerAt = (origin: string) => Promise<Broker>;
 
-/** Yields the letters that are still stored, in pages whose letters all came from one broker. */
-async function* pagesOf(taken: TakenLetters, refs: LetterRef[]): AsyncGenerator<TakenMessage[]> {
+/** Yields the letters that are still stored, in order, in pages whose letters all came from one broker. */
+export async function* takenPages(taken: TakenLetters, refs: LetterRef[]): AsyncGenerator<TakenMessage[]> {
   for (let at = 0; at < refs.length; ) {
     const { messages, read } = await taken.messages(refs.slice(at));
     at += read;
-    for (const origin of new Set(messages.map((message) => message.origin)))
-      yield messages.filter((message) => message.origin === origin);
+    while (messages.length > 0) {
+      const other = messages.findIndex(({ origin }) => origin !== originOf(messages));
+      yield messages.splice(0, other === -1 ? messages.length : other);
+    }
   }
 }
 
@@ -27,7 +29,7 @@ export function replayTaken(taken: TakenLetters, brokerAt: BrokerAt, { refs, edi
   return withLock(taken, () =>
     moveBatch<TakenMessage & { key: string }>(refs, {
       async fetch(_location, keys, use) {
-        for await (const page of pagesOf(taken, keys)) await use(page.map((one) => ({ ...one, key: one.ref })));
+        for await (const page of takenPages(taken, keys)) await use(page.map((one) => ({ ...one, key: one.ref })));
         return undefined;
       },
       async send(letters, indexes) {
@@ -44,19 +46,4 @@ export function replayTaken(taken: TakenLetters, brokerAt: BrokerAt, { refs, edi
 
 export function purgeTaken(taken: TakenLetters, refs: LetterRef[]): Promise<LetterResults> {
   return withLock(taken, async () => ({ stale: await taken.forget(refs), failed: [] }));
-}
-
-/** Asks each letter's original broker for the preview, because only that broker knows the message's format. */
-export async function previewTakenEdits(taken: TakenLetters, brokerAt: BrokerAt, edits: Edit[]): Promise<string[]> {
-  const events = new Map(edits.map(({ ref, edited }) => [ref, edited]));
-  for await (const page of pagesOf(taken, [...events.keys()])) {
-    const broker = await brokerAt(originOf(page));
-    const messages = await partOf(broker, 'takeover', 'edit taken letters').messagesOf(page);
-    const preview = methodOf(broker, 'deadLetters', 'previewEdits', 'edit taken letters');
-    const previews = await preview(
-      page.map(({ ref }, at) => ({ id: ref, ref, message: messages[at], edited: events.get(ref) as string })),
-    );
-    for (const [at, { ref }] of page.entries()) events.set(ref, previews[at] as string);
-  }
-  return [...events.values()];
 }

@@ -1,10 +1,21 @@
 // Merges the letters taken into the embedded store with a broker's own, so that every command works on both.
 import { type Broker, type Caution, methodOf, partOf, type Verb } from '../broker/broker.js';
-import { type DeadLetters, endScan, type LetterRef, type LetterResults, type Replay } from '../broker/dead-letters.js';
+import {
+  type DeadLetters,
+  endScan,
+  type Letter,
+  type LetterRef,
+  type LetterResults,
+  messageDetailOf,
+  type Replay,
+} from '../broker/dead-letters.js';
+import type { LetterCopy } from '../broker/maintenance.js';
 import type { Subscriptions } from '../broker/subscriptions.js';
 import { TAKEN_PREFIX, type TakenLetters } from '../broker/taken.js';
 import { EvtError } from '../errors.js';
-import { previewTakenEdits, purgeTaken, replayTaken } from './taken-moves.js';
+import type { MessageDetail } from '../messages/record.js';
+import type { TakenDecoding, TakenMessages } from './taken-messages.js';
+import { purgeTaken, replayTaken } from './taken-moves.js';
 
 const isTaken = (ref: LetterRef) => ref.startsWith(TAKEN_PREFIX);
 
@@ -22,14 +33,31 @@ const noOutcomes = () =>
  * Adds taken letters to a broker's dead letters. A foreign broker gets only the letters that were taken from it.
  * The embedded broker gets all taken letters, and connects to their original brokers through `openOrigin`.
  */
-export function withTakenLetters(broker: Broker, openOrigin?: (origin: string) => Promise<Broker>): Broker {
-  const { taken, deadLetters: own, origin, subscriptions, verification } = broker;
+export function withTakenLetters(
+  broker: Broker,
+  decoding: TakenDecoding,
+  openOrigin?: (origin: string) => Promise<Broker>,
+): Broker {
+  const { taken, deadLetters: own, origin, subscriptions, verification, maintenance } = broker;
   if (!taken || !own) return broker;
   const opened = new Map<string, Broker>();
   const brokerAt = async (from: string) => {
     if (!openOrigin) return broker;
     if (!opened.has(from)) opened.set(from, await openOrigin(from));
     return opened.get(from) as Broker;
+  };
+
+  let loaded: Promise<TakenMessages> | undefined;
+  const messages = () => {
+    loaded ??= import('./taken-messages.js').then(
+      (module) => new module.TakenMessages(taken, decoding, broker.decoder),
+    );
+    return loaded;
+  };
+  const shownAtOnce = async <Item extends Letter | LetterCopy>(letters: Item[], detail: MessageDetail) => {
+    const shown: Item[] = [];
+    if (letters.length > 0) for await (const part of (await messages()).shown(letters, detail)) shown.push(...part);
+    return shown;
   };
 
   const holds = async (name: string | undefined) =>
@@ -53,19 +81,25 @@ export function withTakenLetters(broker: Broker, openOrigin?: (origin: string) =
   const deadLetters: DeadLetters = {
     ...own,
     async *scan(scope, limit, signal) {
-      yield* taken.scan({ ...scope, origin }, limit, signal);
+      for await (const letters of taken.scan({ name: scope.name, origin }, limit, signal)) {
+        if (scope.detail === 'summary') yield letters;
+        else yield* (await messages()).shown(letters, messageDetailOf(scope));
+      }
       await endIfUnlistable(scope.name);
       yield* own.scan(scope, limit, signal);
     },
-    get: async (id) => (isTaken(id) ? taken.get(id, origin) : own.get?.(id)),
+    async get(id) {
+      if (!isTaken(id)) return own.get?.(id);
+      const letter = await taken.get(id, origin);
+      return letter && (await shownAtOnce([letter], 'whole'))[0];
+    },
     async previewEdits(edits) {
       const rest = edits.filter(({ ref }) => !isTaken(ref));
       const ofOwn = (await own.previewEdits?.(rest)) ?? rest.map(({ edited }) => edited);
-      const ofTaken = await previewTakenEdits(
-        taken,
-        brokerAt,
-        edits.filter(({ ref }) => isTaken(ref)),
-      );
+      const ofTaken =
+        rest.length === edits.length
+          ? []
+          : await (await messages()).previewEdits(edits.filter(({ ref }) => isTaken(ref)));
       return edits.map(({ ref }) => (isTaken(ref) ? ofTaken : ofOwn).shift() as string);
     },
     async replay(replay) {
@@ -88,7 +122,7 @@ export function withTakenLetters(broker: Broker, openOrigin?: (origin: string) =
   const ownRefs = own.refs?.bind(own);
   if (ownRefs)
     deadLetters.refs = async function* (name, limit, signal) {
-      for await (const letters of taken.scan({ name, origin, detail: 'summary' }, limit, signal))
+      for await (const letters of taken.scan({ name, origin }, limit, signal))
         for (const subscription of new Set(letters.map((letter) => letter.subscription))) {
           const refs = letters.filter((letter) => letter.subscription === subscription).map(({ ref }) => ref);
           yield { subscription, refs, expired: 0 };
@@ -108,8 +142,18 @@ export function withTakenLetters(broker: Broker, openOrigin?: (origin: string) =
     return { ...review, notes: [...notes, ...(review?.notes ?? [])], foreign: origins.size > 0 || review?.foreign };
   };
 
+  const letterCopies = async (page: { after?: string | undefined }) => {
+    const { letters, resumeAfter } = await methodOf(broker, 'maintenance', 'letterCopies', 'erase events')(page);
+    const shown = await shownAtOnce(
+      letters.filter(({ id }) => isTaken(id)),
+      'outline',
+    );
+    return { letters: [...letters.filter(({ id }) => !isTaken(id)), ...shown], resumeAfter };
+  };
+
   return {
     ...broker,
+    ...(maintenance?.letterCopies && { maintenance: { ...maintenance, letterCopies } }),
     ...(broker.check && { check }),
     ...(subscriptions && origin !== undefined && { subscriptions: countingTaken(subscriptions, taken, origin) }),
     ...(verification && {
@@ -121,6 +165,7 @@ export function withTakenLetters(broker: Broker, openOrigin?: (origin: string) =
     reviewMove,
     async close() {
       for (const other of opened.values()) await other.close();
+      await (await loaded)?.close();
       await broker.close();
     },
   };

@@ -73,12 +73,12 @@ export async function importLetters(
     const letters = [];
     for (const record of batch) {
       const letter = { ...record, subscription: to ?? record.subscription };
-      const { subscription, error, attempts, failedAt, rounds, json } = letter;
+      const { subscription, error, attempts, failedAt, rounds, json, message } = letter;
       if (json === undefined) counts.withoutEvent++;
       else if (letter.exportedFrom === broker.target && (await isOriginalHere(letter))) counts.duplicates++;
       else {
         if (!known.has(subscription)) await ensureSubscription(letter);
-        letters.push({ subscription, error, attempts, failedAt, rounds, json });
+        letters.push({ subscription, error, attempts, failedAt, rounds, json, message });
       }
     }
     const imported = await put(letters);

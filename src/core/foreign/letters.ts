@@ -1,7 +1,14 @@
 // Builds the `DeadLetters` part of a broker from an adapter that deals only in native messages.
 import type { Broker } from '../broker/broker.js';
-import { type DeadLetters, endScan, type Letter, type MoveOutcome, type Omission } from '../broker/dead-letters.js';
-import type { TakenLetter, Takeover } from '../broker/taken.js';
+import {
+  type DeadLetters,
+  endScan,
+  type Letter,
+  type MoveOutcome,
+  messageDetailOf,
+  type Omission,
+} from '../broker/dead-letters.js';
+import type { StoredMessage, TakenLetter, Takeover } from '../broker/taken.js';
 import { letterRecord } from '../dead-letters/json-record.js';
 import { moveBatch, refStartOf, refsByLocation, sendAccepted } from '../dead-letters/move-engine.js';
 import { EvtError, invalid } from '../errors.js';
@@ -95,7 +102,7 @@ export function letterParts<Held extends { key: string }>(
   const deadLetters: DeadLetters = {
     async *scan(scope, limit, signal) {
       const omissions: Omission[] = [];
-      const detail = scope.detail === 'history' ? 'whole' : scope.messages ? 'outline' : undefined;
+      const detail = messageDetailOf(scope);
       if (scope.detail !== 'summary') await decoder.prepare();
       for await (const letters of native.scan({ ...scope, limit, signal, omit: (one) => omissions.push(one) })) {
         if (scope.detail === 'summary') yield letters.map((letter) => letterOf(letter, undefined, undefined));
@@ -142,20 +149,14 @@ export function letterParts<Held extends { key: string }>(
 
   const takeoverOf = ({ takeable, take, restore }: NativeTakeover<Held>): Takeover => ({
     takeable,
-    async take(from, keep, signal) {
-      await decoder.prepare();
-      const keepDecoded: Parameters<typeof take>[1] = async (letters) => {
-        const taken: TakenLetter[] = [];
-        for (const { message, ...letter } of letters) {
-          const shown = await decoder.decode(present(message), binding);
-          taken.push({ ...letter, queue: from.queue, json: eventOfMessage(shown, binding).json });
-        }
-        return keep(taken);
-      };
-      return take(from, keepDecoded, signal);
+    take(from, keep, signal) {
+      const takenOf = ({ message, ...letter }: NativeLetter & StoredMessage): TakenLetter => ({
+        ...letter,
+        queue: from.queue,
+        json: eventOfMessage(present(message), binding).json,
+      });
+      return take(from, (letters) => keep(letters.map(takenOf)), signal);
     },
-    messagesOf: async (stored) =>
-      stored.map((one) => messageRecord(present(native.messageOf(restore(one))), binding, 'whole')),
     sendBack: (stored, to) =>
       send(
         stored.map(restore),

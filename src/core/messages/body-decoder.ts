@@ -67,7 +67,7 @@ export class BodyDecoder {
       nextCodec(message, layers, bytes, {
         named,
         hasRegistry: this.options.registry !== undefined,
-        textOnly: binding.textOnly,
+        textOnly: binding.textOnly || message.textOnly,
       });
     if (body) return this.unwrap(message, [], body, next);
 

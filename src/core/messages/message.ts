@@ -28,6 +28,8 @@ export interface Message {
   body: Buffer | undefined;
   /** Whether the broker marks the body as binary. A binary body must not be shown as JSON. */
   isBinary?: boolean | undefined;
+  /** Whether this body had to be text, on a broker whose other bodies need not be. */
+  textOnly?: boolean | undefined;
   /** For a message that has only fields, the index of the field that is its body, if the names do not tell. */
   bodyField?: number | undefined;
   /** Set by `BodyDecoder` on a message whose body it has decoded, or has failed to decode. */

@@ -1,7 +1,10 @@
 // evt's own brokers hold events, whose binary payloads are decoded only for a user who names a decoder or a registry.
+import { isUtf8 } from 'node:buffer';
 import type { Broker } from '../broker/broker.js';
 import type { DeadLetters, Letter } from '../broker/dead-letters.js';
-import type { Page, Reader } from '../broker/log.js';
+import type { Page, Reader, ReadQuery } from '../broker/log.js';
+import type { Maintenance } from '../broker/maintenance.js';
+import type { Tracking } from '../broker/tracking.js';
 import { payloadMember } from '../events/build.js';
 import { eventsOf, linesOf, StoredEvent } from '../events/stored-event.js';
 import { UNDECODED_MARK } from '../events/undecoded.js';
@@ -11,22 +14,38 @@ import type { BodyDecoder } from './body-decoder.js';
 import { checkEditedData } from './edit.js';
 import { dataBytes, isData, membersOf } from './encode-edit.js';
 import type { Message } from './message.js';
+import { messageOfRecord } from './record.js';
 
-export function messageOfPayload(event: StoredEvent): Message {
+/** An event as a broker gave it, with the record of the native message that it was made from, if any. */
+interface EventWithRecord {
+  event: StoredEvent;
+  record?: string | undefined;
+}
+
+/** The text of an event that was made from a native message is its body, as binary formats can be valid text. */
+function hasTextBody(event: StoredEvent, record: string | undefined): boolean {
+  return record !== undefined && event.dataJson?.[0] === '"';
+}
+
+/** Returns what a native message tells about the form of its event's payload. */
+function labelsOf(record: string): Partial<Message> {
+  const { broker, envelope, problem, headers, properties } = JSON.parse(record);
+  const textOnly = broker === 'sqs' || envelope !== undefined;
+  if (problem === undefined) return { textOnly };
+  // A body that could not be decoded is as the broker had it, so its content encoding still applies.
+  const native = messageOfRecord(JSON.stringify({ route: '', body: '', headers, properties }));
+  return { textOnly, headers: native.headers, properties: native.properties };
+}
+
+export function messageOfPayload(event: StoredEvent, record?: string): Message {
   const { id, type } = event;
-  const body = Buffer.from(event.text('data_base64') ?? '', 'base64');
+  const isText = hasTextBody(event, record);
+  const body = isText ? dataBytes(event, false) : Buffer.from(event.text('data_base64') ?? '', 'base64');
   const contentEncoding = event.text('contentencoding');
   const properties = contentEncoding === undefined ? undefined : { contentEncoding };
-  return {
-    route: type,
-    headers: [],
-    properties,
-    body,
-    id,
-    source: '',
-    type,
-    contentType: event.text('datacontenttype'),
-  };
+  const labels = record !== undefined && body.length > 0 && labelsOf(record);
+  const contentType = event.text('datacontenttype');
+  return { route: type, headers: [], properties, body, id, source: '', type, contentType, ...labels };
 }
 
 /** Returns the event with another payload. `attributes` replace those of the same name, and undefined removes one. */
@@ -52,55 +71,81 @@ function eventOfShown(event: StoredEvent, { decoding, body = Buffer.alloc(0) }: 
 }
 
 /** Returns the event with its binary payload decoded, or the same event if it has none. */
-export async function decodePayload(event: StoredEvent, decoder: BodyDecoder): Promise<StoredEvent> {
-  return eventOfShown(event, await decoder.decode(messageOfPayload(event), {}));
+export async function decodePayload(event: StoredEvent, decoder: BodyDecoder, record?: string): Promise<StoredEvent> {
+  return eventOfShown(event, await decoder.decode(messageOfPayload(event, record), {}));
 }
 
-/** Gives an edited event its data in the form that `stored` has. Throws if the data would not read as it was written. */
+/** Gives an edited event its data in the form that `event` has. Throws if the data would not read as it was written. */
 export async function encodePayload(
   edited: StoredEvent,
-  stored: StoredEvent,
+  event: StoredEvent,
   decoder: BodyDecoder,
+  record?: string,
 ): Promise<StoredEvent> {
-  const shown = await decoder.decode(messageOfPayload(stored), {});
-  const { body } = await decoder.encode({ ...shown, body: dataBytes(edited, true) }, shown);
-  const attributes = { datacontenttype: stored.text('datacontenttype'), [UNDECODED_MARK]: undefined };
-  const encoded = withPayload(edited, payloadMember({ bytes: body as Buffer }), attributes);
-  checkEditedData(edited, await decodePayload(encoded, decoder));
+  const shown = await decoder.decode(messageOfPayload(event, record), {});
+  const bytes = (await decoder.encode({ ...shown, body: dataBytes(edited, true) }, shown)).body as Buffer;
+  const payload = hasTextBody(event, record) && isUtf8(bytes) ? { json: JSON.stringify(String(bytes)) } : { bytes };
+  const attributes = { datacontenttype: event.text('datacontenttype'), [UNDECODED_MARK]: undefined };
+  const encoded = withPayload(edited, payloadMember(payload), attributes);
+  checkEditedData(edited, await decodePayload(encoded, decoder, record));
   return encoded;
 }
 
 /** Yields the events decoded, in parts if their payloads expand greatly. */
-async function* decodedParts(events: StoredEvent[], decoder: BodyDecoder): AsyncGenerator<StoredEvent[]> {
+async function* decodedParts(stored: EventWithRecord[], decoder: BodyDecoder): AsyncGenerator<StoredEvent[]> {
   const part: StoredEvent[] = [];
   let next = 0;
-  const add = (shown: Message) => part.push(eventOfShown(events[next++] as StoredEvent, shown));
-  for await (const _ of decoder.each(events.map(messageOfPayload), {}, add)) yield part.splice(0);
+  const add = (shown: Message) => part.push(eventOfShown((stored[next++] as EventWithRecord).event, shown));
+  const messages = stored.map(({ event, record }) => messageOfPayload(event, record));
+  for await (const _ of decoder.each(messages, {}, add)) yield part.splice(0);
   yield part;
 }
 
-function decodingReader(reader: Reader, decoder: BodyDecoder): Reader {
-  async function* decoded(pages: AsyncIterable<Page>, isBackward: boolean | undefined): AsyncGenerator<Page> {
+type Shown = Pick<Letter, 'json' | 'message'>;
+
+/** Yields letters or found events with their payloads decoded, in parts if those expand greatly. */
+async function* decodedItems<Item extends Shown>(letters: Item[], decoder: BodyDecoder): AsyncGenerator<Item[]> {
+  await decoder.prepare();
+  const stored = letters.map(({ json = '{}', message }) => ({ event: StoredEvent.of(json), record: message }));
+  let next = 0;
+  for await (const events of decodedParts(stored, decoder))
+    yield events.map((event) => {
+      const letter = letters[next] as Item;
+      return event === stored[next++]?.event ? letter : { ...letter, json: event.json, storedJson: letter.json };
+    });
+}
+
+function decodingReader(reader: Reader, decoder: BodyDecoder, isForeign: boolean): Reader {
+  async function* decoded(pages: AsyncIterable<Page>, query: ReadQuery): AsyncGenerator<Page> {
     for await (const page of pages) {
       let done = 0;
       const parts: Page[] = [];
-      for await (const events of decodedParts(eventsOf(page.lines), decoder)) {
+      const stored = eventsOf(page.lines).map((event, index) => ({ event, record: page.messages?.[index] }));
+      for await (const events of decodedParts(stored, decoder)) {
         const [meta, messages] = [
           page.meta?.slice(done, done + events.length),
           page.messages?.slice(done, done + events.length),
         ];
+        // A recording must hold the payloads as they are stored, so only its filter sees them decoded.
+        const lines =
+          query.messages === 'whole'
+            ? {
+                lines: linesOf(stored.slice(done, done + events.length).map(({ event }) => event)),
+                decodedLines: linesOf(events),
+              }
+            : { lines: linesOf(events) };
         done += events.length;
         const notice = done === events.length ? page.notice : undefined;
         const part = {
           ...page,
-          lines: linesOf(events),
+          ...lines,
           count: events.length,
           meta,
           messages,
           notice,
           hasUndecoded: true,
         };
-        if (isBackward) parts.unshift(part);
+        if (query.backward) parts.unshift(part);
         else yield part;
       }
       yield* parts;
@@ -110,42 +155,66 @@ function decodingReader(reader: Reader, decoder: BodyDecoder): Reader {
     ...reader,
     async open(query, limit, signal) {
       await decoder.prepare();
-      const pages = await reader.open(query, limit, signal);
-      // A recording must hold the payloads as they are stored.
-      return query.messages === 'whole' ? pages : decoded(pages, query.backward);
+      const messages = query.messages ?? (isForeign ? 'outline' : undefined);
+      return decoded(await reader.open({ ...query, messages }, limit, signal), query);
     },
   };
 }
 
+async function decodedAtOnce<Item extends Shown>(items: Item[], decoder: BodyDecoder): Promise<Item[]> {
+  const shown: Item[] = [];
+  for await (const part of decodedItems(items, decoder)) shown.push(...part);
+  return shown;
+}
+
 function decodingLetters(letters: DeadLetters, decoder: BodyDecoder): DeadLetters {
-  async function decoded(letter: Letter): Promise<Letter> {
-    const { json } = letter;
-    const shown = json && (await decodePayload(StoredEvent.of(json), decoder)).json;
-    return shown === json ? letter : { ...letter, json: shown, storedJson: json };
-  }
   const { get } = letters;
   return {
     ...letters,
     async *scan(scope, limit, signal) {
       await decoder.prepare();
-      for await (const page of letters.scan(scope, limit, signal)) yield await Promise.all(page.map(decoded));
+      for await (const page of letters.scan({ ...scope, messages: true }, limit, signal))
+        yield* decodedItems(page, decoder);
     },
     ...(get && {
       async get(id) {
-        const [letter] = await Promise.all([get.call(letters, id), decoder.prepare()]);
-        return letter && decoded(letter);
+        const letter = await get.call(letters, id);
+        return letter && (await decodedAtOnce([letter], decoder))[0];
       },
     }),
   };
 }
 
+function decodingCopies(maintenance: Maintenance, decoder: BodyDecoder): Maintenance {
+  const { letterCopies } = maintenance;
+  if (!letterCopies) return maintenance;
+  return {
+    ...maintenance,
+    async letterCopies(page) {
+      const { letters, resumeAfter } = await letterCopies.call(maintenance, page);
+      return { letters: await decodedAtOnce(letters, decoder), resumeAfter };
+    },
+  };
+}
+
+function decodingTracking(tracking: Tracking, decoder: BodyDecoder): Tracking {
+  const decoding =
+    (find: Tracking['find']): Tracking['find'] =>
+    async (...parameters) =>
+      decodedAtOnce(await find.apply(tracking, parameters), decoder);
+  const { find, findOutlines } = tracking;
+  return { ...tracking, find: decoding(find), ...(findOutlines && { findOutlines: decoding(findOutlines) }) };
+}
+
 /** Shows a broker's events and dead letters with their binary payloads decoded. Handlers still get the bytes. */
 export function withDecodedPayloads(broker: Broker, decoder: BodyDecoder): Broker {
-  const { reader, deadLetters } = broker;
+  const { reader, deadLetters, maintenance, tracking, traits } = broker;
   return {
     ...broker,
     decoder,
-    ...(reader && { reader: decodingReader(reader, decoder) }),
+    ...(reader && { reader: decodingReader(reader, decoder, traits.foreign) }),
+    ...(tracking && { tracking: decodingTracking(tracking, decoder) }),
+    ...(maintenance && { maintenance: decodingCopies(maintenance, decoder) }),
     ...(deadLetters && { deadLetters: decodingLetters(deadLetters, decoder) }),
     close: () => broker.close().finally(() => decoder.close()),
   };

@@ -113,6 +113,12 @@ export function outlineOfRecord(json: string): string {
   );
 }
 
+/** Returns as much of a stored record as a reader has asked for. */
+export function recordWithDetail(json: string | null | undefined, detail: MessageDetail | undefined) {
+  if (!json || !detail) return undefined;
+  return detail === 'whole' ? json : outlineOfRecord(json);
+}
+
 function wrong(name: string, what: string) {
   return invalid(`"message.${name}" must be ${what}`, 'Give what evt tail -o message or evt dlq export wrote.');
 }
@@ -146,6 +152,13 @@ function headersOfRecord(byName: string, wire: unknown[]): Header[] {
   return [...ordered, ...[...values].flatMap(([name, list]) => list.map((json) => headerOf(name, json)))];
 }
 
+/** Throws unless the JSON has the members that every record has, whether it is an outline or whole. */
+export function checkRecord(json: string): void {
+  const members = new Map(memberList(compactJson(json).bytes) ?? []);
+  if (!members.get('route')?.startsWith('"')) throw wrong('route', 'text');
+  if (members.get('headers')?.startsWith('{') === false) throw wrong('headers', 'an object');
+}
+
 /** Rebuilds a message from a whole record, which may have been through an editor. `broker` is its kind of broker. */
 export function messageOfRecord(json: string): Message & { broker: string | undefined } {
   const members = new Map(memberList(compactJson(json).bytes) ?? []);
@@ -154,8 +167,7 @@ export function messageOfRecord(json: string): Message & { broker: string | unde
   ) as Record<string, unknown>;
   const { id, source, type, time, contentType, isBinary } = Object(defaults) as Record<string, string | undefined>;
   const [body, byName = '{}', raw] = ['body', 'headers', 'rawHeaders'].map((name) => members.get(name));
-  if (typeof route !== 'string') throw wrong('route', 'text');
-  if (!byName.startsWith('{')) throw wrong('headers', 'an object');
+  checkRecord(json);
   if (body === undefined && broker !== 'redis') throw wrong('body', 'present');
   const textProperties = Object.entries(Object(properties)).map(([name, value]) => [name, String(value)]);
   const headers = headersOfRecord(byName, Array.isArray(wireHeaders) ? wireHeaders : []);
@@ -163,7 +175,7 @@ export function messageOfRecord(json: string): Message & { broker: string | unde
   return {
     broker: typeof broker === 'string' ? broker : undefined,
     exchange: typeof exchange === 'string' ? exchange : undefined,
-    route,
+    route: String(route),
     key: key === null || key === undefined ? undefined : String(key),
     headers,
     rawHeaders: raw === undefined ? undefined : { bytes: bytesOfJson(raw, 'rawHeaders'), headers },

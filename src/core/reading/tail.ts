@@ -1,7 +1,7 @@
 import { type Broker, partOf } from '../broker/broker.js';
 import { type Limit, PAGE } from '../broker/limit.js';
 import type { Meta, Page, Position, ReadQuery, Start } from '../broker/log.js';
-import { invalid } from '../errors.js';
+import { EvtError, invalid } from '../errors.js';
 import { eventsOf, linesOf } from '../events/stored-event.js';
 import { UnreadBodies } from '../events/undecoded.js';
 import { FieldWatch } from '../filters/fields.js';
@@ -14,6 +14,8 @@ import { normalizePatterns } from '../patterns/pattern.js';
 export interface TailOptions extends Partial<Selection> {
   /** Where to start. Defaults to the end, but to the beginning if the other options ask for past events. */
   start?: Start | undefined;
+  /** A queue whose backlog to read, in place of the log. Such a read does not follow. */
+  queue?: string | undefined;
   through?: Position | undefined;
   until?: number | undefined;
   /** Starts with this many of the newest matching events. */
@@ -30,14 +32,18 @@ export interface TailOptions extends Partial<Selection> {
 
 /** Resolves once the reader is open and can miss no event. Live events follow history with no gap or duplicate. */
 export async function tail(broker: Broker, options: TailOptions, signal: AbortSignal): Promise<AsyncIterable<Page>> {
-  const { stream, category, until, last, count, follow = true, meta, limit = PAGE } = options;
+  const { stream, category, queue, until, last, count, follow = true, meta, limit = PAGE } = options;
+  if (queue !== undefined && !broker.traits.peeksAtQueues)
+    throw new EvtError('unsupported', `Cannot peek at a queue on ${broker.traits.name}: only RabbitMQ allows that`, {
+      hint: 'See the size of each backlog with: evt sub list',
+    });
   const reader = partOf(broker, 'reader', 'read events');
   const patterns = normalizePatterns(options.patterns);
   const watch = options.where === undefined ? undefined : new FieldWatch(checkFilter(options.where));
   const select = selector({ ...options, patterns }, watch?.test);
   const isPast = until !== undefined && until <= Date.now();
   const start = options.start ?? (follow && last === undefined && !isPast ? 'end' : 'beginning');
-  const query: ReadQuery = { patterns, stream, category, start, through: options.through, until, follow, meta };
+  const query: ReadQuery = { patterns, stream, category, queue, start, through: options.through, until, follow, meta };
   query.messages = options.messages ?? (namesMessage(options.where) ? 'outline' : undefined);
   if (last !== undefined) {
     const through = query.through ?? (await reader.head?.());
@@ -70,7 +76,9 @@ function keep(page: Page, test: EventTest | undefined): Page {
   if (!test) return page;
   const meta: Meta[] | undefined = page.meta && [];
   const messages: string[] | undefined = page.messages && [];
-  const events = eventsOf(page.lines).filter((event, index) => {
+  const decoded = page.decodedLines && eventsOf(page.decodedLines);
+  const events = eventsOf(page.lines).filter((stored, index) => {
+    const event = decoded?.[index] ?? stored;
     if (page.hasUndecoded) event.mayBeUndecoded = true;
     if (page.messages) event.message = Buffer.from(page.messages[index] as string);
     const kept = test(event);
@@ -80,7 +88,7 @@ function keep(page: Page, test: EventTest | undefined): Page {
   });
   return events.length === page.count
     ? page
-    : { ...page, lines: linesOf(events), count: events.length, meta, messages };
+    : { ...page, lines: linesOf(events), decodedLines: undefined, count: events.length, meta, messages };
 }
 
 interface Watching {

@@ -1,7 +1,7 @@
 import { METHODS, type Method, portPathOf } from '../../brokers/remote/protocol.js';
 import type { Broker } from '../../core/broker/broker.js';
 import type { LetterScope } from '../../core/broker/dead-letters.js';
-import type { ExpectedVersion, Position } from '../../core/broker/log.js';
+import type { ExpectedVersion, Position, ReadQuery } from '../../core/broker/log.js';
 import { isDryRun } from '../../core/broker/read-only.js';
 import type { RecordWrite } from '../../core/broker/records.js';
 import type { Pause } from '../../core/broker/subscriptions.js';
@@ -90,7 +90,10 @@ export class AuthorizedPort {
 
   private async assertNoSideEffects(method: Method, first: unknown): Promise<void> {
     const { service } = this;
-    if (method === 'reader.open') await service.assertNoSideEffects('tail');
+    if (method === 'reader.open') {
+      const { queue } = first as ReadQuery;
+      await service.assertNoSideEffects(queue === undefined ? 'tail' : 'peek', queue);
+    }
     if (method === 'deadLetters.scan') await service.assertNoSideEffects('list-letters', (first as LetterScope).name);
     if (method === 'deadLetters.refs') await service.assertNoSideEffects('list-letters', first as string | undefined);
   }

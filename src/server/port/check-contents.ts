@@ -10,6 +10,7 @@ import { eventsOf } from '../../core/events/stored-event.js';
 import { NEWLINE } from '../../core/json/characters.js';
 import { compactJson } from '../../core/json/compact.js';
 import { structuredEvent } from '../../core/messages/event-json.js';
+import { checkRecord } from '../../core/messages/record.js';
 import { checkSelection } from '../../core/subscriptions/define.js';
 import { checkName, SETTING_RULES } from '../../core/subscriptions/settings.js';
 import { LIMIT, PARAMETERS } from './parameters.js';
@@ -29,7 +30,12 @@ const CHECKS: Partial<Record<Method, (...parameters: never[]) => void>> = {
       for (const [key, { parse }] of SETTING_RULES) if (layer?.[key] !== undefined) parse(layer[key]);
   },
   'deadLetters.put'(letters: ImportedLetter[]) {
-    for (const { json } of letters) checkEvent(json);
+    for (const letter of letters) {
+      checkEvent(letter.json);
+      if (letter.message === undefined) continue;
+      letter.message = compactJson(letter.message).bytes.toString();
+      checkRecord(letter.message);
+    }
   },
   'deadLetters.previewEdits'(edits: Edit[]) {
     for (const { edited } of edits) checkEvent(edited);

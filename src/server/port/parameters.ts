@@ -30,6 +30,7 @@ const query = object<ReadQuery>({
   patterns: texts,
   stream: maybeText,
   category: maybeText,
+  queue: maybeText,
   start,
   through: maybeText,
   until: optional(instant),
@@ -83,6 +84,7 @@ const letter = object<ImportedLetter>({
   attempts: orNull(whole()),
   failedAt: instant,
   json: text,
+  message: maybeText,
   rounds: list(round),
 });
 const scope = object<LetterScope>({
@@ -128,7 +130,7 @@ const write = object<RecordWrite>({ space: text, key: text, value: orNull(text),
 
 /** Each method's argument schemas. A new broker method fails to compile until it is listed here or in `LocalOnly`. */
 export const PARAMETERS: Record<Method, Field[]> = {
-  check: [oneOf('tail', 'publish', 'list-letters', 'replay', 'purge', 'pause', 'seek'), maybeText],
+  check: [oneOf('tail', 'peek', 'publish', 'list-letters', 'replay', 'purge', 'pause', 'seek'), maybeText],
   reviewMove: [move],
   'reader.open': [query, limit],
   'reader.head': [],

@@ -6,6 +6,7 @@
 import type { Letter, LetterState, Round } from '../../../core/broker/dead-letters.js';
 import type { Failure } from '../../../core/broker/delivery.js';
 import { NEWLINE } from '../../../core/json/characters.js';
+import { type MessageDetail, recordWithDetail } from '../../../core/messages/record.js';
 import type { Settings } from '../../../core/subscriptions/settings.js';
 import { headerLines, type Message, type Outgoing } from '../wire/message.js';
 import { eventsAt } from './erase/restore.js';
@@ -35,6 +36,8 @@ export interface StoredLetter {
   editedId?: string | undefined;
   /** The event, which is omitted only when it is too large for the letter and is also in the log. */
   json?: string | undefined;
+  /** The record of an imported letter's native message, until the letter is edited. */
+  message?: string | undefined;
 }
 
 export function keyFor(position: number, identity: string): string {
@@ -83,9 +86,9 @@ export function shortenedFailures(failures: Failure[], kept = 10): Failure[] {
   });
 }
 
-/** Whether an event that is not in the log fits in a letter, with room left for the letter's history. */
-export function fitsInLetter({ client }: Store, json: string): boolean {
-  return Buffer.byteLength(json) <= client.maxPayload * 0.9;
+/** Whether an event that is not in the log fits in a letter with its native message, leaving room for the history. */
+export function fitsInLetter({ client }: Store, json: string, message = ''): boolean {
+  return Buffer.byteLength(json) + Buffer.byteLength(JSON.stringify(message)) <= client.maxPayload * 0.9;
 }
 
 /** Encodes a letter. If it exceeds `max_payload`, omits the event (if the log has it), then shortens the history. */
@@ -115,12 +118,22 @@ export async function withEvents(store: Store, letters: StoredLetter[]): Promise
   for (const [index, letter] of bare.entries()) letter.json = found[index] && storedEvent(found[index]).json;
 }
 
+/** Version 0.1.0 of evt keeps every member that it does not know, so a letter that it has edited has a stale message. */
+export function currentMessageOf({ message, editedId }: StoredLetter): string | undefined {
+  return editedId === undefined ? message : undefined;
+}
+
 function refOf(seq: number, { key, subscription }: StoredLetter): string {
   return `${seq} ${tokenOf(subscription)} ${key}`;
 }
 
 /** Converts a stored letter to a `Letter`. A dead letter expires `retentionMs` after its message was stored. */
-export function letterOf(message: Message, stored: StoredLetter, retentionMs = stored.retentionMs): Letter {
+export function letterOf(
+  message: Message,
+  stored: StoredLetter,
+  detail: MessageDetail | undefined,
+  retentionMs = stored.retentionMs,
+): Letter {
   const { key, subscription, queue, error, attempts, failedAt, json, rounds } = stored;
   const state = stateOfLetter(message);
   const position = positionOf(stored);
@@ -136,6 +149,7 @@ export function letterOf(message: Message, stored: StoredLetter, retentionMs = s
     expiresAt: state === 'dead' ? message.time + retentionMs : undefined,
     position: position === 0 ? undefined : String(position),
     json,
+    message: recordWithDetail(currentMessageOf(stored), detail),
     rounds,
   };
 }

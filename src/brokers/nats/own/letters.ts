@@ -1,12 +1,13 @@
-import type {
-  DeadLetters,
-  ImportedLetter,
-  Letter,
-  LetterRef,
-  LetterResults,
-  LetterScope,
-  LetterState,
-  Replay,
+import {
+  type DeadLetters,
+  type ImportedLetter,
+  type Letter,
+  type LetterRef,
+  type LetterResults,
+  type LetterScope,
+  type LetterState,
+  messageDetailOf,
+  type Replay,
 } from '../../../core/broker/dead-letters.js';
 import type { Limit } from '../../../core/broker/limit.js';
 import { invalid, quoted } from '../../../core/errors.js';
@@ -48,7 +49,7 @@ export function natsDeadLetters(store: Store, stateStores: StateStores): DeadLet
       const stored = readLetter(message);
       await withEvents(store, [stored]);
       const subState = await stateStores(stored.subscription).read();
-      return letterOf(message, stored, subState && resolveSettings(subState.definition.layers).dlqRetentionMs);
+      return letterOf(message, stored, 'whole', subState && resolveSettings(subState.definition.layers).dlqRetentionMs);
     },
     replay: (replay) => queueReplays(store, stateStores, replay),
     async remove(refs) {
@@ -61,10 +62,11 @@ export function natsDeadLetters(store: Store, stateStores: StateStores): DeadLet
 
 async function* scanLetters(
   store: Store,
-  { name, detail }: LetterScope,
+  scope: LetterScope,
   limit: Limit,
   signal: AbortSignal,
 ): AsyncGenerator<Letter[]> {
+  const { name, detail } = scope;
   const through = await store.letters.head();
   const settings = new Map(
     (await readAllStates(store)).map(({ definition }) => [definition.name, resolveSettings(definition.layers)]),
@@ -87,7 +89,7 @@ async function* scanLetters(
           page.map(({ stored }) => stored),
         );
       yield page.map(({ message, stored }) =>
-        letterOf(message, stored, settings.get(stored.subscription)?.dlqRetentionMs),
+        letterOf(message, stored, messageDetailOf(scope), settings.get(stored.subscription)?.dlqRetentionMs),
       );
     }
   }
@@ -133,7 +135,7 @@ async function queueReplays(
       else if (json !== undefined && !fitsInLetter(store, json))
         results.failed.push({ ref, reason: "the edited event is too large for this server's max_payload" });
       else {
-        const edit = json === undefined ? {} : { json, editedId: StoredEvent.of(json).id };
+        const edit = json === undefined ? {} : { json, editedId: StoredEvent.of(json).id, message: undefined };
         batch.push({ ref, letter: { ...dead, ...edit, subscription, replayedAt: Date.now(), from: message.seq } });
         bytes += message.size;
       }
@@ -170,7 +172,7 @@ export async function replayOutcomes(store: Store, refs: LetterRef[]): Promise<L
 async function importLetters(store: Store, stateStores: StateStores, imported: ImportedLetter[]): Promise<number> {
   const letters = new Map<string, StoredLetter>();
   const settingsOf = new Map<string, ReturnType<typeof resolveSettings>>();
-  for (const { subscription, json, error, attempts, failedAt, rounds } of imported) {
+  for (const { subscription, json, error, attempts, failedAt, rounds, message } of imported) {
     let settings = settingsOf.get(subscription);
     if (!settings) {
       const subState = await stateStores(subscription).read();
@@ -181,6 +183,11 @@ async function importLetters(store: Store, stateStores: StateStores, imported: I
     const event = StoredEvent.of(json);
     if (!fitsInLetter(store, json))
       throw invalid(`Event ${quoted(event.id)} is too large for this server's max_payload`);
+    if (!fitsInLetter(store, json, message))
+      throw invalid(
+        `Event ${quoted(event.id)} and its native message are together too large for this server's max_payload`,
+        `Raise max_payload, import into the embedded store, or leave the messages out with: jq -c 'del(.message)'`,
+      );
     const key = keyFor(0, JSON.stringify([subscription, event.text('source'), event.id, failedAt]));
     letters.set(key, {
       key,
@@ -192,6 +199,7 @@ async function importLetters(store: Store, stateStores: StateStores, imported: I
       retentionMs: settings.dlqRetentionMs,
       rounds,
       json,
+      message,
     });
   }
   let fresh = [...letters.values()];

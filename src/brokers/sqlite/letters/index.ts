@@ -62,7 +62,7 @@ function queueReplays(store: Store, { refs, edited, to }: Replay): LetterResults
     } else if (letter?.serial !== serial) results.stale.push(ref);
     else if (body !== undefined)
       store.run(
-        'UPDATE letter_details SET body = ?, edited_id = ? WHERE id = ?',
+        'UPDATE letter_details SET body = ?, edited_id = ?, message = NULL WHERE id = ?',
         body,
         StoredEvent.of(body).id,
         letter.id,

@@ -100,7 +100,7 @@ export function recordDeadLetter(
 /** Stores an imported letter, or returns false if it was imported before. Retention counts from the import. */
 export function importLetter(
   store: Store,
-  { subscription, json, error, attempts, failedAt, rounds }: ImportedLetter,
+  { subscription, json, error, attempts, failedAt, rounds, message }: ImportedLetter,
 ): boolean {
   const loaded = requireSubscription(store, subscription);
   const event = StoredEvent.of(json);
@@ -108,7 +108,7 @@ export function importLetter(
   const seq = store.nextSerial();
   const isNew =
     store.run(
-      'INSERT OR IGNORE INTO letter_details VALUES (?, ?, ?, NULL, ?, ?, ?, ?)',
+      'INSERT OR IGNORE INTO letter_details VALUES (?, ?, ?, NULL, ?, ?, ?, ?, ?)',
       seq,
       seq,
       attempts,
@@ -116,6 +116,7 @@ export function importLetter(
       error,
       json,
       JSON.stringify(rounds),
+      message ?? null,
     ) > 0;
   if (isNew) insertDead(store, loaded.subscription, { seq, id: seq, position: 0, failedAt, since: Date.now() });
   return isNew;

@@ -1,5 +1,6 @@
-import type { Letter, LetterScope, RefPage } from '../../../core/broker/dead-letters.js';
+import { type Letter, type LetterScope, messageDetailOf, type RefPage } from '../../../core/broker/dead-letters.js';
 import type { Limit } from '../../../core/broker/limit.js';
+import { type MessageDetail, recordWithDetail } from '../../../core/messages/record.js';
 import type { Store } from '../storage/store.js';
 import { DEAD, letterId, stateName } from './states.js';
 
@@ -16,34 +17,33 @@ type Row = [
   error: string,
   body: string | null,
   rounds: string | null,
+  message: string | null,
 ];
 
 const DEAD_IN_SCOPE = `letters.seq > @after AND letters.seq <= @through AND +state = ${DEAD}
   AND (@name IS NULL OR +subscription = @name OR queue = @name)`;
 
-function select(detail: LetterScope['detail']): string {
+const hasMessages = (store: Store) =>
+  store.value<number>(`SELECT count(*) FROM pragma_table_info('letter_details') WHERE name = 'message'`) > 0;
+
+/** Returns SQL for a letter's native message. A store on a read-only disk is not migrated, and may lack that column. */
+export const messageColumn = (store: Store) => (store.cached(hasMessages) ? 'message' : 'NULL');
+
+function select(store: Store, scope: LetterScope): string {
+  const { detail } = scope;
+  const message = messageDetailOf(scope) ? messageColumn(store) : 'NULL';
   const body =
     detail === 'summary'
       ? 'NULL'
       : 'coalesce(body, (SELECT body FROM events WHERE events.position = letters.position))';
   return `SELECT letters.seq, id, state, subscription, queue, position, failed_at, expires_at, attempts, error, ${body},
-    ${detail === 'history' ? 'rounds' : 'NULL'} FROM letters CROSS JOIN letter_details USING (id)`;
+    ${detail === 'history' ? 'rounds' : 'NULL'}, ${message} FROM letters CROSS JOIN letter_details USING (id)`;
 }
 
-function letterOf([
-  seq,
-  id,
-  state,
-  subscription,
-  queue,
-  position,
-  failedAt,
-  expiresAt,
-  attempts,
-  error,
-  body,
-  rounds,
-]: Row): Letter {
+function letterOf(
+  [seq, id, state, subscription, queue, position, failedAt, expiresAt, attempts, error, body, rounds, message]: Row,
+  detail: MessageDetail | undefined,
+): Letter {
   return {
     id: letterId(id),
     ref: String(seq),
@@ -56,15 +56,16 @@ function letterOf([
     expiresAt: expiresAt || undefined,
     position: position === 0 ? undefined : String(position),
     json: body ?? undefined,
+    message: recordWithDetail(message, detail),
     rounds: rounds === null ? undefined : JSON.parse(rounds),
   };
 }
 
 export function getLetter(store: Store, id: string): Letter | undefined {
   const number = /^dl-(\d+)$/.exec(id)?.[1];
-  const query = `${select('history')} WHERE letters.seq = (SELECT seq FROM letter_details WHERE id = ?)`;
+  const query = `${select(store, { detail: 'history' })} WHERE letters.seq = (SELECT seq FROM letter_details WHERE id = ?)`;
   const row = number === undefined ? undefined : (store.sql(query).raw().get(Number(number)) as Row | undefined);
-  return row && letterOf(row);
+  return row && letterOf(row, 'whole');
 }
 
 /** Pages through the letters that existed when the scan began. `page` returns `last: undefined` when none remain. */
@@ -85,17 +86,18 @@ export async function* inPages<Page>(
 
 export function scanLetters(
   store: Store,
-  { name, detail }: LetterScope,
+  scope: LetterScope,
   limit: Limit,
   signal: AbortSignal,
 ): AsyncIterable<Letter[]> {
   return inPages(store, signal, (range) => {
     const letters: Letter[] = [];
     let bytes = 0;
-    const rows = store.sql(`${select(detail)} WHERE ${DEAD_IN_SCOPE} ORDER BY letters.seq`).raw();
-    for (const row of rows.iterate({ ...range, name: name ?? null }) as Iterable<Row>) {
-      bytes += row[9].length + (row[10]?.length ?? 0) + (row[11]?.length ?? 0);
-      if (letters.push(letterOf(row)) >= limit.count || bytes >= limit.bytes) return { pages: [letters], last: row[0] };
+    const rows = store.sql(`${select(store, scope)} WHERE ${DEAD_IN_SCOPE} ORDER BY letters.seq`).raw();
+    for (const row of rows.iterate({ ...range, name: scope.name ?? null }) as Iterable<Row>) {
+      bytes += row[9].length + (row[10]?.length ?? 0) + (row[11]?.length ?? 0) + (row[12]?.length ?? 0);
+      if (letters.push(letterOf(row, messageDetailOf(scope))) >= limit.count || bytes >= limit.bytes)
+        return { pages: [letters], last: row[0] };
     }
     return { pages: letters.length > 0 ? [letters] : [], last: undefined };
   });

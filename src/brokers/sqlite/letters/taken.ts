@@ -11,17 +11,16 @@ interface Row {
   subscription: string;
   queue: string;
   letter: string;
-  event: string | null;
 }
 
-const SELECT = `SELECT id, origin, subscription, queue, letter, iif(@summary, NULL, event) AS event
+const SELECT = `SELECT id, origin, subscription, queue, letter
   FROM taken_letters WHERE (@origin IS NULL OR +origin = @origin)`;
 
 const numberOf = (ref: LetterRef) => Number(ref.slice(TAKEN_PREFIX.length));
 
-function letterOf({ id, origin, subscription, queue, letter, event }: Row): Letter {
+function letterOf({ id, origin, subscription, queue, letter }: Row): Letter {
   const ref = TAKEN_PREFIX + id;
-  return { id: ref, ref, subscription, queue, origin, state: 'dead', json: event ?? undefined, ...JSON.parse(letter) };
+  return { id: ref, ref, subscription, queue, origin, state: 'dead', ...JSON.parse(letter) };
 }
 
 export function sqliteTakenLetters(store: Store, path: string | undefined): TakenLetters {
@@ -40,7 +39,7 @@ export function sqliteTakenLetters(store: Store, path: string | undefined): Take
           );
         }
       }),
-    scan: ({ name = null, origin = null, detail }, limit, signal) =>
+    scan: ({ name = null, origin = null }, limit, signal) =>
       inPages(store, signal, (range) => {
         const letters: Letter[] = [];
         let bytes = 0;
@@ -51,9 +50,8 @@ export function sqliteTakenLetters(store: Store, path: string | undefined): Take
           ...range,
           name,
           origin,
-          summary: Number(detail === 'summary'),
         }) as Iterable<Row>) {
-          bytes += row.letter.length + (row.event?.length ?? 0);
+          bytes += row.letter.length;
           if (letters.push(letterOf(row)) >= limit.count || bytes >= limit.bytes)
             return { pages: [letters], last: row.id };
         }
@@ -61,7 +59,7 @@ export function sqliteTakenLetters(store: Store, path: string | undefined): Take
       }),
     get: (id, origin) =>
       store.read(() => {
-        const row = store.row<Row>(`${SELECT} AND id = @id`, { id: numberOf(id), origin: origin ?? null, summary: 0 });
+        const row = store.row<Row>(`${SELECT} AND id = @id`, { id: numberOf(id), origin: origin ?? null });
         return row && letterOf(row);
       }),
     counts: (origin) =>

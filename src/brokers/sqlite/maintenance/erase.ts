@@ -3,30 +3,33 @@ import type { Erasure, LetterCopies, LetterCopy } from '../../../core/broker/mai
 import { TAKEN_PREFIX } from '../../../core/broker/taken.js';
 import { erasedJson } from '../../../core/events/erased.js';
 import { StoredEvent } from '../../../core/events/stored-event.js';
+import { recordWithDetail } from '../../../core/messages/record.js';
 import { itemOf, type Slot } from '../delivery/leases.js';
+import { messageColumn } from '../letters/scan.js';
 import { letterId } from '../letters/states.js';
 import type { Store } from '../storage/store.js';
 
 const among = (name: string) => `IN (SELECT value FROM json_each(@${name}))`;
 
 /** Own and taken letters draw their numbers from one serial, so one cursor pages through both. */
-const LETTERS_AFTER = `
+const lettersAfter = (store: Store) => `
   SELECT details.id, 0 AS isTaken, coalesce(details.body, events.body) AS json, details.body IS NOT NULL AS isOutsideLog,
-      edited_id IS NOT NULL OR instr(rounds, '"editedId":') > 0 AS isEdited
+      edited_id IS NOT NULL OR instr(rounds, '"editedId":') > 0 AS isEdited, ${messageColumn(store)} AS message
     FROM letter_details AS details CROSS JOIN letters ON letters.seq = details.seq LEFT JOIN events USING (position)
     WHERE details.id > @after AND json IS NOT NULL
-  UNION ALL SELECT id, 1, event, 1, 0 FROM taken_letters WHERE id > @after
+  UNION ALL SELECT id, 1, event, 1, 0, NULL FROM taken_letters WHERE id > @after
   ORDER BY 1`;
 
-type Row = Record<'id' | 'isTaken' | 'isOutsideLog' | 'isEdited', number> & { json: string };
+type Row = Record<'id' | 'isTaken' | 'isOutsideLog' | 'isEdited', number> & { json: string; message: string | null };
 
 export function letterCopies(store: Store, after = '0'): LetterCopies {
   const letters: LetterCopy[] = [];
   let bytes = 0;
-  for (const row of store.sql(LETTERS_AFTER).iterate({ after: Number(after) }) as Iterable<Row>) {
+  for (const row of store.sql(lettersAfter(store)).iterate({ after: Number(after) }) as Iterable<Row>) {
     const id = row.isTaken ? TAKEN_PREFIX + row.id : letterId(row.id);
-    letters.push({ id, json: row.json, isOutsideLog: row.isOutsideLog === 1, isEdited: row.isEdited === 1 });
-    bytes += row.json.length;
+    const message = recordWithDetail(row.message, 'outline');
+    letters.push({ id, json: row.json, message, isOutsideLog: row.isOutsideLog === 1, isEdited: row.isEdited === 1 });
+    bytes += row.json.length + (message?.length ?? 0);
     if (letters.length >= PAGE.count || bytes >= PAGE.bytes) return { letters, resumeAfter: String(row.id) };
   }
   return { letters };

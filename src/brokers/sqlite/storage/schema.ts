@@ -148,4 +148,8 @@ export const MIGRATIONS = [
   CREATE INDEX letters_queued ON letters (subscription) WHERE state = 1;
   CREATE INDEX letters_running ON letters (subscription) WHERE state = 2;
   `,
+  `
+  -- JSON: the native message of an imported letter, until the letter is edited.
+  ALTER TABLE letter_details ADD COLUMN message TEXT;
+  `,
 ];

@@ -2,6 +2,7 @@
 import { type Broker, methodOf, partOf } from '../../broker/broker.js';
 import type { Meta } from '../../broker/log.js';
 import type { LetterCopy } from '../../broker/maintenance.js';
+import { filteredEvent } from '../../dead-letters/select.js';
 import { isErased } from '../../events/erased.js';
 import { eventsOf, StoredEvent } from '../../events/stored-event.js';
 import { FieldWatch } from '../../filters/fields.js';
@@ -68,7 +69,7 @@ export class EraseSelection {
     let after: string | undefined;
     do {
       const { letters, resumeAfter } = await read({ after });
-      const page = letters.map((letter) => ({ ...letter, event: StoredEvent.of(letter.json) }));
+      const page = letters.map((letter) => ({ ...letter, event: filteredEvent(letter, true) }));
       const ofLog = page.filter(({ isOutsideLog, event }) => !isOutsideLog && this.selects(event));
       const outside = page.filter(({ isOutsideLog }) => isOutsideLog);
       yield [...ofLog, ...(await this.withCopies(outside, (letter) => originalOfLetter(letter, letter.event)))];

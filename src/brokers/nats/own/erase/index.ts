@@ -1,12 +1,13 @@
 import type { Erasure, LetterCopies } from '../../../../core/broker/maintenance.js';
 import { erasedJson } from '../../../../core/events/erased.js';
+import { recordWithDetail } from '../../../../core/messages/record.js';
 import type { Message } from '../../wire/message.js';
 import { Scanner, scan } from '../../wire/scanner.js';
 import { GETS_AT_ONCE } from '../../wire/stream.js';
 import { expectUnreplaced } from '../compare-and-set.js';
 import { handlingOf, storedEvent, versionMarkerHeaders } from '../event-format.js';
 import type { Store } from '../layout.js';
-import { keyOfId, letterId, positionOf, readLetter, withEvents } from '../letter-format.js';
+import { currentMessageOf, keyOfId, letterId, positionOf, readLetter, withEvents } from '../letter-format.js';
 import { lettersWithKey } from '../letter-search.js';
 import { replySubject } from '../settle.js';
 import type { StateStores } from '../state-store.js';
@@ -29,7 +30,8 @@ export async function letterCopies(store: Store, after = '0'): Promise<LetterCop
     const { key, json, editedId, rounds } = letter;
     const isEdited = [editedId, ...rounds.map((round) => round.editedId)].some((id) => id !== undefined);
     const isOutsideLog = isEdited || positionOf(letter) === 0;
-    return json === undefined ? [] : [{ id: letterId(key), json, isEdited, isOutsideLog }];
+    const message = recordWithDetail(currentMessageOf(letter), 'outline');
+    return json === undefined ? [] : [{ id: letterId(key), json, message, isEdited, isOutsideLog }];
   });
   return { letters, resumeAfter: last < through ? String(last) : undefined };
 }

@@ -1,0 +1,17 @@
+import type { TakenMessage } from '../../core/broker/taken.js';
+import type { TakenFormat } from '../../core/dead-letters/taken-messages.js';
+import { StoredEvent } from '../../core/events/stored-event.js';
+import type { UnackedMessage } from './cursor.js';
+import { AMQP_BINDING, messageOfHeld } from './message.js';
+
+/** The key is the id of the stored event, so that a message without an id keeps the one that its take gave it. */
+export function restoreTaken({ envelope, body, subscription, event }: TakenMessage): UnackedMessage {
+  const kept = JSON.parse(envelope);
+  const properties = Buffer.from(kept.properties, 'base64');
+  return { ...kept, key: StoredEvent.of(event).id, subscription, body, properties };
+}
+
+export const AMQP_TAKEN_FORMAT: TakenFormat = {
+  binding: AMQP_BINDING,
+  messageOf: (stored) => messageOfHeld(restoreTaken(stored)),
+};

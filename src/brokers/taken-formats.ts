@@ -1,0 +1,9 @@
+import type { TakenFormat } from '../core/dead-letters/taken-messages.js';
+import { EvtError } from '../core/errors.js';
+
+/** Loads only the code that reads a stored message, which needs neither the broker nor its client library. */
+export async function takenFormatOf(origin: string): Promise<TakenFormat> {
+  if (origin.startsWith('amqp')) return (await import('./rabbitmq/taken-message.js')).AMQP_TAKEN_FORMAT;
+  if (origin.startsWith('sqs')) return (await import('./aws/taken-message.js')).SQS_TAKEN_FORMAT;
+  throw new EvtError('unsupported', `Cannot read the letters that were taken from ${origin}`, { hint: 'Upgrade evt.' });
+}
