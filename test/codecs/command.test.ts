@@ -7,7 +7,8 @@ import { writeOlderProto } from '../support/protobuf.js';
 import { startRegistry } from '../support/schema-registry.js';
 
 it('decodes with every library in the built command', async () => {
-  const schema = '{"type":"record","name":"Line","fields":[{"name":"sku","type":"string"},{"name":"count","type":"int"}]}';
+  const schema =
+    '{"type":"record","name":"Line","fields":[{"name":"sku","type":"string"},{"name":"count","type":"int"}]}';
   const { url: registry } = await startRegistry([{ id: 1, subject: 'lines', schema }]);
   const specs = [
     ...['zstd', 'snappy', 'msgpack', 'cbor', 'registry:lines'],

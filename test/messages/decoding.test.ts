@@ -38,7 +38,7 @@ describe.skipIf(!hasRabbitMq(4))('on RabbitMQ', () => {
     const listed = await ok(words('dlq list -o json --yes --where', CHF));
     expect(numbers(listed.records)).toEqual([1, 2, 3]);
     expect(listed.stdout).toContain('"id":90071992547409929');
-    expect(listed.stderr).toContain('met 2 bodies that it could not read (the first: gzip: unexpected end of file)');
+    expect(listed.stderr).toContain('met 2 bodies that it could not read (the first: gzip: it ends too early)');
     expect(listed.records[1].message).toMatchObject({
       route: 'Order.created',
       headers: { 'x-tenant': 'acme' },
@@ -122,7 +122,7 @@ describe.skipIf(!NATS_SERVER)('on a NATS stream', () => {
     const { records, stderr } = await ok(words('tail --no-follow'));
     expect(records).toMatchObject([
       { evtundecoded: expect.stringMatching(/^gzip: /), data_base64: expect.any(String) },
-      { evtundecoded: 'gzip: unexpected end of file', data_base64: CORRUPT.toString('base64') },
+      { evtundecoded: 'gzip: it ends too early', data_base64: CORRUPT.toString('base64') },
       { data: { n: 1 } },
     ]);
     expect(stderr).toContain('evt met 2 bodies that it could not read');
