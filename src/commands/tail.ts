@@ -7,6 +7,7 @@ import { parseStart } from '../core/reading/start.js';
 import { type TailOptions, tail } from '../core/reading/tail.js';
 import type { RedactedPath } from '../core/redaction/paths.js';
 import { scrubPage } from '../core/redaction/scrub-page.js';
+import { checkExactNames, hasWildcard } from '../core/streams/stream-names.js';
 import { withoutSystemStream } from '../core/streams/system-streams.js';
 import { parseCount } from '../core/subscriptions/settings.js';
 import { checkTimeRange, parseTime } from '../core/time/instants.js';
@@ -14,7 +15,7 @@ import { unlessAborted } from '../core/time/waiting.js';
 import { watchOutput } from './runtime/closed-output.js';
 import type { Context } from './runtime/context.js';
 import { eventPrinter } from './runtime/event-printer.js';
-import { hintAtPatterns } from './runtime/pattern-hints.js';
+import { hintAtPatterns, hintAtStreams } from './runtime/pattern-hints.js';
 import { concludeRedaction, openRedactor, REDACT_FLAG } from './runtime/redact-flag.js';
 import { WHERE_FLAG } from './runtime/selection-flags.js';
 import type { Verb } from './runtime/verb.js';
@@ -93,22 +94,30 @@ async function run(context: Context, written: string[], { from, since, redact, .
   const redactor = await openRedactor(redact, broker);
   // A value that a path names in a header may be repeated in the event, so scrubbing always needs the message.
   const messages = redactor && broker.traits.foreign ? 'whole' : printer.messages;
+  const selection = withoutSystemStream({ ...flags, patterns });
+  // A stream that really has a star in its name can still be read.
+  const isKnown = selection.stream && hasWildcard(selection.stream) && (await broker.streams?.get(selection.stream));
+  checkExactNames(isKnown ? { ...selection, stream: undefined } : selection);
   const pages = await tail(
     broker,
-    { ...withoutSystemStream({ ...flags, patterns }), start, meta: printer.needsMeta, messages },
+    { ...selection, start, mask: context.view.mask, meta: printer.needsMeta, messages },
     signal,
   );
   const where = flags.queue === undefined ? '' : ` in the queue ${quoted(flags.queue)}`;
   io.printNote(`Tailing ${patterns.join(' ')}${where} on ${await context.targetLabel()}`, 'dim');
   await hintAtPatterns(broker, patterns, io);
+  if (flags.follow) await hintAtStreams(broker, selection, io);
   if (flags.follow) void watchOutput(io, () => over.abort(), signal);
+  let isEmpty = true;
   try {
     for await (const read of pages) {
       const page = redactor ? await scrubPage(read, redactor, printer.messages !== undefined) : read;
       if (flags.follow) for (const warning of redactor?.takeWarnings() ?? []) io.printNote(warning, 'yellow');
       if (page.notice) io.printNote(page.notice, 'yellow');
+      isEmpty &&= page.count === 0;
       if (page.count > 0) await unlessAborted(printer.print(page), signal);
     }
+    if (isEmpty && !flags.follow && !signal.aborted) await hintAtStreams(broker, selection, io);
   } finally {
     over.abort();
   }

@@ -11,3 +11,6 @@ export function isSecretKey(name: string): boolean {
       .toLowerCase(),
   );
 }
+
+/** Whether to hide the value at a path, such as `['data', 'card', 'number']`. Paths omit array indexes. */
+export type Mask = (names: readonly string[]) => boolean;

@@ -1,7 +1,6 @@
-import { isSecretKey } from '../core/secrets.js';
+import { isSecretKey, type Mask } from '../core/secrets.js';
 
-/** Whether to hide the value at a path, such as `['data', 'card', 'number']`. Paths omit array indexes. */
-export type Mask = (names: readonly string[]) => boolean;
+export type { Mask };
 
 export const REVEALED: Mask = () => false;
 

@@ -75,6 +75,30 @@ describe('filters', () => {
     ["type LIKE '*.paid'", '* is not a wildcard', "type LIKE '%.paid'"],
     ["day > '2027-01-02'", 'compares an attribute as a number', 'data.day'],
     ['data.order-id = 5', 'read as a minus', "data['order-id']"],
+    ['100 < data.total < 200', 'cannot be chained', 'Write data.total > 100 AND data.total < 200.'],
+    ['data.total >= 1 <= 9', 'cannot be chained', 'data.total >= 1 AND data.total <= 9'],
+    ['(1 < data.n) < 9', 'cannot be chained', 'data.n > 1 AND data.n < 9'],
+    ['data.a != data.b != data.c', 'cannot be chained', 'AND'],
+    ["data.status = 'new' OR 'paid'", 'a condition is needed', "data.status IN ('new', 'paid')"],
+    ['data.n != 1 AND 2', 'a condition is needed', 'data.n NOT IN (1, 2)'],
+    ["'ada'", 'a condition is needed', "data LIKE '%ada%'"],
+    ['NOT subject', 'a condition is needed', 'Compare it'],
+    ['LENGTH(data.items)', 'a condition is needed', 'Compare it'],
+    ["data.status LIKE 'pa*'", '* is not a wildcard', "data.status LIKE 'pa%'"],
+    ["data.email = '%ada%'", 'only after LIKE', "data.email LIKE '%ada%'"],
+    ["type != 'Order.%'", 'only after LIKE', "type NOT LIKE 'Order.%'"],
+    ["time = '2027-01-31'", 'its midnight', "time >= '2027-01-31' AND time < '2027-02-01'"],
+    ["time BETWEEN '2027-01-04' AND '2027-01-04'", 'its midnight', "time < '2027-01-05'"],
+    ['data.n BETWEEN 50 AND 1', 'no value of data.n', 'lower end first'],
+    ['data.n NOT BETWEEN 1 AND -1', 'no value of data.n', 'lower end first'],
+    ["time > '2027-01-02' AND data.n = 1 AND time < '2027-01-01'", 'no value of time', 'lower end first'],
+    ["type = 'A.a' AND type = 'A.b'", 'no value of type', 'OR or IN'],
+    ["data.status != 'new' OR data.status <> 'paid'", 'every value of data.status', 'AND'],
+    ['100 < data.n OR data.n < 200', 'every value of data.n', 'AND'],
+    ["data.id NOT IN ('1') OR NOT data.id = '2'", 'every value of data.id', 'AND'],
+    ['data.n = data.n', 'compared with itself', 'quotes'],
+    ['"data.n" IS NOT NULL', 'a name in quotes is text', 'Write data.n without'],
+    [`LOWER("data.name") NOT LIKE 'a%'`, 'a name in quotes is text', 'Write data.name without'],
     ["data.name ILIKE 'zo%'", 'found ILIKE', 'LOWER('],
   ])('refuses %s as it is typed', (filter, problem, hint) =>
     expect(() => checkFilter(filter)).toThrow(refusal(problem, hint)),
@@ -84,7 +108,37 @@ describe('filters', () => {
     "tenant = 'a' AND 'a' = region AND subject = correlationid AND sequence > '5'",
     'EXISTS tenant AND data.tenant = tenant',
     'data.a-data.b > data.c-1 AND 1 = 1',
+    '(data.a > 1) = (data.b > 1) AND (data.c > 1) != data.flag AND data.d > 1 = TRUE AND NOT data.done',
+    'data.n > 1 AND data.n < 2 AND data.m BETWEEN 5 AND 5.0 AND (data.k < 1 OR data.k > 1)',
+    "data.off = '10%' AND data.cron = '* * * * *' AND data.note LIKE '%*%' AND source = '/a%20b'",
+    "data.n > '9' AND data.n < '10' AND time = '2027-01-04T00:00:00Z'",
+    'TRUE',
   ])('accepts %s as it is typed', (filter) => expect(checkFilter(filter)).toBe(filter));
+
+  it('refuses tests of one field exactly when their result is the same for every value', () => {
+    const test = fc.tuple(fc.constantFrom('=', '!=', '<', '<=', '>', '>='), fc.integer({ min: -2, max: 2 }));
+    const values = Array.from({ length: 13 }, (_, step) => step / 2 - 3);
+    fc.assert(
+      fc.property(fc.array(test, { minLength: 2, maxLength: 4 }), fc.constantFrom('AND', 'OR'), (tests, joint) => {
+        const filter = tests.map(([operator, n]) => `data.n ${operator} ${n}`).join(` ${joint} `);
+        if (new Set(values.map((n) => matches(filter, { n }))).size === 2) expect(checkFilter(filter)).toBe(filter);
+        else expect(() => checkFilter(filter)).toThrow('value of data.n');
+      }),
+      { numRuns: 1000 },
+    );
+  });
+
+  it('refuses a type that the patterns leave out', () => {
+    for (const filter of ["type = 'Payment.x'", "data.n = 1 AND type IN ('A.b', 'order.b')", "type LIKE 'Pay%'"])
+      expect(() => checkFilter(filter, ['Order.*'])).toThrow('no event can be selected');
+    for (const filter of [
+      "type = 'Payment.x' OR data.n = 1",
+      "type != 'Payment.x'",
+      "type LIKE '%.x'",
+      "type LIKE 'Or%'",
+    ])
+      expect(checkFilter(filter, ['Order.*'])).toBe(filter);
+  });
 
   it('takes thousands of alternatives, and a LIKE that would make a backtracking matcher hang', () => {
     expect(matches(Array.from({ length: 4000 }, (_, n) => `data.n=${4000 - n}`).join(' OR '))).toBe(true);

@@ -83,6 +83,10 @@ describe('patterns', () => {
     expect(suggestPattern(pattern, ['Order.created', 'Shop.Paid, Shop, v1'])).toBe(near),
   );
 
+  it.each(['Fut.*', 'Fut.created', 'Mail.*', 'Order.paid'])('suggests no different word for %s', (pattern) =>
+    expect(suggestPattern(pattern, ['Out.created', 'Fail.x', 'Order.void'])).toBeUndefined(),
+  );
+
   it('suggests another letter case or a missing wildcard', () => {
     const suggestions = ['order.*', 'Order', 'order', 'Order.*', 'Nope'].map((pattern) =>
       suggestPattern(pattern, ['Order.created']),

@@ -29,6 +29,10 @@ describe.each(FULL_BROKERS)('a projector whose events were pruned on %s', (name,
 
     const refused = await evt('sub seek totals --to beginning --yes', options);
     expect([refused.code, refused.stderr]).toEqual([2, expect.stringMatching(/incomplete.*--allow-pruned/s)]);
+    for (const to of ['0', '1h']) {
+      const partway = await evt(`sub seek totals --to ${to} --yes`, options);
+      expect([partway.code, partway.stderr]).toEqual([2, expect.stringContaining('Rebuild it with --to beginning')]);
+    }
     const refusal = { kind: 'invalid', hint: expect.stringContaining('allowPruned') };
     await expect(projector({ ...totals, startFrom: 'beginning' }).ready).rejects.toMatchObject(refusal);
     await expect(projector({ ...totals, name: 'new' }).ready).rejects.toMatchObject(refusal);

@@ -1,7 +1,10 @@
 import { existsSync } from 'node:fs';
 import type { Broker } from '../../core/broker/broker.js';
+import { EvtError } from '../../core/errors.js';
+import type { Selection } from '../../core/filters/selection.js';
 import { compilePatterns, matchesEverything, suggestPattern } from '../../core/patterns/match.js';
 import { knownTypes } from '../../core/reading/types.js';
+import { describeUnknownStream } from '../../core/streams/stream-names.js';
 import { shellWord } from '../../views/shell.js';
 import type { Io } from './io.js';
 
@@ -20,4 +23,12 @@ export async function hintAtPatterns(broker: Broker, patterns: readonly string[]
     return types.length === 0 ? [] : [`No known type matches ${pattern} yet. evt types lists them.`];
   });
   for (const hint of hints) io.printNote(hint, 'yellow');
+}
+
+/** Warns of a stream or a category that the broker does not have, if the broker can tell. */
+export async function hintAtStreams(broker: Broker, selection: Selection, io: Io): Promise<void> {
+  const hint = await describeUnknownStream(broker, selection).catch((error: unknown) => {
+    if (!(error instanceof EvtError)) throw error;
+  });
+  if (hint) io.printNote(hint, 'yellow');
 }

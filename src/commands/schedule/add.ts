@@ -2,6 +2,7 @@ import { parseAssignment } from '../../core/json/edit.js';
 import { addSchedule } from '../../core/schedules/change.js';
 import { listSchedules, type ScheduleInfo } from '../../core/schedules/list.js';
 import { TICK_TYPE } from '../../core/schedules/schedule.js';
+import { checkTypeAfterSchedule } from '../../core/schedules/stray-word.js';
 import { checkTimeZone, DEFAULT_TIME_ZONE } from '../../core/schedules/timetable.js';
 import type { Context } from '../runtime/context.js';
 import { draftOf, type EventFlags } from '../runtime/event-flags.js';
@@ -33,6 +34,7 @@ export function defineAdd(schedule: Verb): void {
 
 async function run(context: Context, name: string, schedule: string, type: string | undefined, flags: AddFlags) {
   const { io } = context;
+  if (type !== undefined) checkTypeAfterSchedule(schedule, type);
   const { payload } = await draftOf(type ?? TICK_TYPE, flags);
   const data = payload && 'json' in payload ? payload.json : undefined;
   const broker = await context.writableBroker();

@@ -4,7 +4,7 @@ import { createSubscription } from '../../core/subscriptions/change.js';
 import { findSubscription } from '../../core/subscriptions/find.js';
 import { formatPending } from '../../views/subscription.js';
 import type { Context } from '../runtime/context.js';
-import { hintAtPatterns } from '../runtime/pattern-hints.js';
+import { hintAtPatterns, hintAtStreams } from '../runtime/pattern-hints.js';
 import { WHERE_FLAG } from '../runtime/selection-flags.js';
 import { REASON_FLAG, type Verb } from '../runtime/verb.js';
 import { subscriptionRecord } from './record.js';
@@ -50,4 +50,5 @@ async function run(context: Context, name: string, patterns: string[], flags: Cr
   await context.io.result({ ...subscriptionRecord(info), created }, sentence);
   for (const note of notes) context.io.printNote(note, 'yellow');
   await hintAtPatterns(broker, info.patterns, context.io);
+  await hintAtStreams(broker, info.definition ?? info, context.io);
 }

@@ -3,7 +3,7 @@ import { parsePattern } from '../patterns/pattern.js';
 import { parseSwitch } from '../subscriptions/settings.js';
 import { checkSchema, type JsonSchema } from '../validation/compile-schema.js';
 import { type EventType, type EventTypes, isOwnType, type Messages } from '../validation/event-types.js';
-import { schemaOfRules } from '../validation/short-rules.js';
+import { checkRules } from '../validation/short-rules.js';
 import { readYaml } from '../yaml.js';
 import type { Section } from './section.js';
 
@@ -29,6 +29,7 @@ export async function typesOf(types: Section, readRelative: ReadRelativeFile): P
 async function typeOf(section: Section, readRelative: ReadRelativeFile): Promise<EventType> {
   const keys = section.keyed(TYPE_KEYS);
   const rules = keys.rules && Object.fromEntries(keys.rules.members().map((field) => [field.key, rulesOf(field)]));
+  keys.rules?.check(() => checkRules(rules ?? {}));
   return {
     description: keys.description?.text(),
     public: keys.public?.check(() => parseSwitch(keys.public?.value)),
@@ -45,10 +46,10 @@ function rulesOf(field: Section): string[] {
       .text()
       .split(',')
       .map((rule) => rule.trim().replace(/\s+/g, ' '));
-    item.check(() => schemaOfRules({ [field.key]: written }));
+    item.check(() => checkRules({ [field.key]: written }));
     return written;
   });
-  field.check(() => schemaOfRules({ [field.key]: rules }));
+  field.check(() => checkRules({ [field.key]: rules }));
   return rules;
 }
 

@@ -1,4 +1,5 @@
 import type { Start } from '../broker/log.js';
+import { invalid, quoted } from '../errors.js';
 import { checkFilter } from '../filters/mistakes.js';
 import type { Selection } from '../filters/selection.js';
 import { normalizeType, parsePattern } from '../patterns/pattern.js';
@@ -6,7 +7,7 @@ import { parseStart } from '../reading/start.js';
 import { scheduleOf } from '../schedules/change.js';
 import type { Schedule } from '../schedules/schedule.js';
 import { checkTimeZone } from '../schedules/timetable.js';
-import { checkSelection } from '../subscriptions/define.js';
+import { checkTypedSelection } from '../subscriptions/define.js';
 import { checkName, parseSwitch, type Settings } from '../subscriptions/settings.js';
 import type { EventTypes } from '../validation/event-types.js';
 import { readYaml } from '../yaml.js';
@@ -57,6 +58,16 @@ export async function readManifest(bytes: Buffer, name: string, readRelative: Re
   };
 }
 
+/** YAML reads `-Order.a` as text, because the dash of a list item needs a space after it. */
+function listedPattern(text: string): string[] {
+  const [, first] = /^-(\S+)/.exec(text) ?? [];
+  if (first === undefined) return parsePattern(text);
+  throw invalid(
+    `The dash before ${quoted(first)} needs a space after it`,
+    `Write "- ${first}". If the type starts with a dash, write "$.-${first}".`,
+  );
+}
+
 function subscriptionOf(section: Section): DeclaredSubscription {
   const name = section.check(() => checkName(section.key));
   const keys = section.keyed(SUBSCRIPTION_KEYS);
@@ -65,15 +76,14 @@ function subscriptionOf(section: Section): DeclaredSubscription {
   if (narrowing && !patterns) throw narrowing.refusal(`${narrowing.key} needs patterns`, `For all, add patterns: '*'`);
   if (patterns?.items().length === 0) throw patterns.refusal('patterns is empty', `For all, write patterns: '*'`);
   where?.parse(checkFilter);
-  const selection =
-    patterns &&
-    checkSelection({
-      patterns: patterns.items().flatMap((item) => item.parse(parsePattern)),
-      where: where?.text(),
-      source: source?.text(),
-      stream: stream?.text(),
-      category: category?.text(),
-    });
+  const typed = patterns && {
+    patterns: patterns.items().flatMap((item) => item.parse(listedPattern)),
+    where: where?.text(),
+    source: source?.text(),
+    stream: stream?.text(),
+    category: category?.text(),
+  };
+  const selection = typed && section.check(() => checkTypedSelection(typed));
   if (/^@\D/.test(String(from?.value)))
     throw from?.refusal('from says where in the log a subscription begins', 'To select a sender, write source.');
   const start = from?.check(() => parseStart(String(from.value)));

@@ -3,6 +3,7 @@ import type { Start } from '../broker/log.js';
 import type { Definition, SubscriptionInfo } from '../broker/subscriptions.js';
 import { isKind, quoted } from '../errors.js';
 import { type Selection, selectionKey, selectionOf } from '../filters/selection.js';
+import { refuseFutureStart } from '../reading/start.js';
 import { deleteSubscription } from '../subscriptions/change.js';
 import { checkRole, DEFAULTS_RECORD, definitionOf, orderProblem, reviseDefinition } from '../subscriptions/define.js';
 import { checkFilterFields } from '../subscriptions/filter-fields.js';
@@ -113,6 +114,7 @@ async function planDeclared(broker: Broker, declared: DeclaredSubscription, curr
 async function checkStart(broker: Broker, { section }: DeclaredSubscription, start: Start): Promise<void> {
   const reading = new AbortController();
   try {
+    refuseFutureStart(start);
     await broker.reader?.open({ patterns: ['*'], start, follow: false }, { count: 1, bytes: 1 }, reading.signal);
   } catch (error) {
     throw isKind(error, 'invalid') ? error.at(section.place) : error;

@@ -5,6 +5,7 @@ import { StoredEvent } from '../events/stored-event.js';
 import { UNDECODED_MARK } from '../events/undecoded.js';
 import { FieldWatch } from '../filters/fields.js';
 import { namesMessage } from '../filters/message-paths.js';
+import { checkFilter } from '../filters/mistakes.js';
 import { compileSelection } from '../filters/selection.js';
 import { suggestPattern } from '../patterns/match.js';
 import { normalizePatterns } from '../patterns/pattern.js';
@@ -97,8 +98,9 @@ export async function* selectLetters(
   const deadLetters = partOf(broker, 'deadLetters', 'list dead letters');
   const { name, groups, since, until, expired = false } = selector;
   const ids = selector.ids && new Set(selector.ids);
-  const watch = selector.where === undefined ? undefined : new FieldWatch(selector.where);
   const patterns = normalizePatterns(selector.patterns);
+  const { where } = selector;
+  const watch = where === undefined ? undefined : new FieldWatch(checkFilter(where, patterns));
   const matchesEvent = compileSelection({ patterns }, watch?.test);
   const needsMessage = namesMessage(selector.where);
   const text = selector.error?.toLowerCase();
@@ -134,8 +136,10 @@ export async function* selectLetters(
     const [sentence] = watch?.unread.take('The filter') ?? [];
     if (watch && sentence) leftOut.unread = { count: watch.unread.count, sentence };
     if (selected.length > 0) yield selected;
-    if (left === 0) return;
+    if (left === 0) break;
   }
+  if (!signal.aborted) watch?.refuseFailedExclusion();
+  if (left === 0) return;
   if (!signal.aborted) leftOut.notes = [...typeSuggestions(patterns, [...types]), ...(watch?.conclude() ?? [])];
   if (scanned === 0 && !ids && !signal.aborted) await checkScopeName(broker, name);
 }

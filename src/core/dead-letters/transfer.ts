@@ -63,7 +63,7 @@ export async function importLetters(
   const ensureSubscription = async ({ subscription: name, patterns, where }: ExportedLetter) => {
     known.add(name);
     if (await get(name)) return;
-    await createSubscription(broker, { name, patterns, where }, 'to hold imported dead letters');
+    await createSubscription(broker, { name, patterns, where, isCopy: true }, 'to hold imported dead letters');
     counts.created.push(name);
   };
   // A letter is not imported if this broker still has the original, as a replay would deliver the event twice.

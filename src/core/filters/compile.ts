@@ -20,9 +20,9 @@ import {
 
 export type Evaluate = (scope: Scope) => Value;
 type Node<Kind> = Expression & { kind: Kind };
-type Ordered = string | bigint | number;
+export type Ordered = string | bigint | number;
 
-const ORDERINGS: Record<string, (left: Ordered, right: Ordered) => boolean> = {
+export const ORDERINGS: Record<string, (left: Ordered, right: Ordered) => boolean> = {
   '=': (left, right) => left === right,
   '!=': (left, right) => left !== right,
   '<>': (left, right) => left !== right,

@@ -4,9 +4,12 @@ import { UnreadBodies } from '../events/undecoded.js';
 import { membersOf } from '../json/members.js';
 import { ABSENT, eventLocator, type Path } from '../json/navigate.js';
 import { lettersOf, nearestWord } from '../nearest.js';
+import type { Mask } from '../secrets.js';
+import { spellPath } from './field-tests.js';
 import { compileFilter, type EventTest } from './filter.js';
 import { isMessagePath, messageLocator } from './message-paths.js';
 import { type Expression, nodesOf, parseFilter } from './parse.js';
+import { ValueWatch } from './value-watch.js';
 
 const ALWAYS_PRESENT = ['id', 'source', 'type', 'specversion'];
 /** Listing an event's paths is slow, so suggestions come from a bounded sample of events and paths. */
@@ -27,17 +30,6 @@ interface Field {
   isIn(event: StoredEvent): boolean;
   /** Whether the filter tests the field with EXISTS or IS NULL. */
   isOptional: boolean;
-}
-
-/** Writes a path as a filter must spell it. */
-function spell([attribute, ...steps]: Path): string {
-  const stepOf = (step: string | number) =>
-    typeof step === 'number'
-      ? `[${step}]`
-      : /^[\p{L}_$][\p{L}\p{N}_$]*$/u.test(step)
-        ? `.${step}`
-        : `['${step.replaceAll("'", "''")}']`;
-  return attribute + steps.map(stepOf).join('');
 }
 
 /** Gives the same text for `orderid`, `data.orderId` and `data.order_id`, whatever the indexes in the path. */
@@ -64,6 +56,9 @@ function testedPathOf(node: Expression): Path | undefined {
  */
 export class FieldWatch {
   readonly unread: UnreadBodies;
+  private readonly values: ValueWatch;
+  /** The fields that the filter tests with EXISTS or IS NULL, which says that they are written as meant. */
+  private readonly optional: Set<string | undefined>;
   private missing: Field[];
   private readonly seenPaths = new Map<string, Path>();
   private readonly seenTypes = new Set<string>();
@@ -72,50 +67,71 @@ export class FieldWatch {
   private events = 0;
   private sampledBytes = 0;
   private pathsAtLastSuggestion = 0;
-  private hasMatched = false;
 
-  constructor(where: string) {
+  /** Notes show values from the events' data only if there is a `mask`. */
+  constructor(where: string, mask?: Mask) {
     this.filter = compileFilter(where);
-    const nodes = nodesOf(parseFilter(where));
-    const optional = new Set(nodes.map(testedPathOf).map((path) => path && spell(path)));
-    const paths = new Map(nodes.flatMap((node) => ('path' in node ? [[spell(node.path), node.path] as const] : [])));
+    const filter = parseFilter(where);
+    const nodes = nodesOf(filter);
+    this.values = new ValueWatch(filter, mask);
+    this.optional = new Set(nodes.map(testedPathOf).map((path) => path && spellPath(path)));
+    const paths = new Map(
+      nodes.flatMap((node) => ('path' in node ? [[spellPath(node.path), node.path] as const] : [])),
+    );
     this.missing = [...paths]
       .filter(([name]) => !ALWAYS_PRESENT.includes(name))
       .slice(0, MAX_WATCHED)
-      .map(([name, path]) => ({ path, isIn: presenceTest(path), isOptional: optional.has(name) }));
+      .map(([name, path]) => ({ path, isIn: presenceTest(path), isOptional: this.optional.has(name) }));
     const inData = [...paths.values()].filter(([root]) => root === 'data');
     this.unread = new UnreadBodies(
       inData.some(({ length }) => length > 1) ? 'fields' : inData.length > 0 ? 'whole' : 'none',
     );
   }
 
-  /** Whether every field has been in some event, after which the watch costs nothing. */
+  /** Whether every field has been in some event, after which no names are looked for. */
   get isComplete(): boolean {
     return this.missing.length === 0;
   }
 
   readonly test: EventTest = (event) => {
     this.unread.note(event);
-    if (this.isComplete) return this.filter(event);
-    this.examine(event);
-    const matches = this.filter(event);
-    this.hasMatched ||= matches;
-    return matches;
+    const missing = this.missing.length;
+    if (missing > 0) this.examine(event);
+    return this.values.note(event, this.filter(event), this.missing.length < missing);
   };
 
-  /** Returns a sentence for each missing field that has a suggestion. No sentence is returned twice. */
+  /** Returns a sentence for each missing field or wrong value that has a suggestion. No sentence is returned twice. */
   takeSuggestions(): string[] {
-    if (this.seenPaths.size === this.pathsAtLastSuggestion) return [];
+    const ofValues = this.values.takeSuggestions();
+    if (this.seenPaths.size === this.pathsAtLastSuggestion) return ofValues;
     this.pathsAtLastSuggestion = this.seenPaths.size;
-    return this.take(({ hasSuggestion }) => hasSuggestion);
+    return [...this.take(({ hasSuggestion }) => hasSuggestion), ...ofValues];
   }
 
   /** Ends a read. Throws if a mistake is why nothing matched, and otherwise returns what the user should know. */
   conclude(): string[] {
+    const ofNames = this.concludeNames();
+    return [...ofNames, ...(ofNames.length > 0 ? this.values.takeSuggestions() : this.values.conclude())];
+  }
+
+  /** Ends a read of a few events, in which it is no surprise that no value matched. */
+  concludeSample(): string[] {
+    return [...this.concludeNames(), ...this.values.takeSuggestions()];
+  }
+
+  /** Throws if a misspelt value has let through the events that the filter was meant to leave out. */
+  refuseFailedExclusion(): void {
+    const failed = this.values.failedExclusion;
+    if (failed && this.values.hasMatched && !this.optional.has(failed.field))
+      throw invalid(failed.sentence, `If the filter is right, start it with: EXISTS ${failed.field} AND`);
+  }
+
+  private concludeNames(): string[] {
+    const { hasMatched } = this.values;
     // A field that no event has may be in the bodies that could not be read.
-    const mistake = !this.hasMatched && this.unread.count === 0 && this.describe().find(({ isMistake }) => isMistake);
+    const mistake = !hasMatched && this.unread.count === 0 && this.describe().find(({ isMistake }) => isMistake);
     if (mistake) throw invalid(mistake.sentence, 'If the name is right, test it with EXISTS first.');
-    return this.take(({ hasSuggestion }) => hasSuggestion || !this.hasMatched);
+    return this.take(({ hasSuggestion }) => hasSuggestion || !hasMatched);
   }
 
   private take(isWanted: (field: MissingField) => boolean): string[] {
@@ -143,7 +159,7 @@ export class FieldWatch {
     for (const [step, value] of membersOf(json) ?? []) {
       if (step === 1 || this.seenPaths.size === SAMPLE.paths) return;
       if (String(step).length > SAMPLE.nameLength) continue;
-      this.seenPaths.set(spell([...path, step]), [...path, step]);
+      this.seenPaths.set(spellPath([...path, step]), [...path, step]);
       this.notePaths(value, [...path, step]);
     }
   }
@@ -153,17 +169,17 @@ export class FieldWatch {
   }
 
   private describeField({ path, isOptional }: Field): MissingField {
-    const missing = `The filter names ${spell(path)}, which none of the events read has.`;
+    const missing = `The filter names ${spellPath(path)}, which none of the events read has.`;
     // A field that the first item of a list has is spelt correctly, and the lists are only shorter than the index.
-    const seen = this.seenPaths.has(spell(indexesAtZero(path))) ? [] : [...this.seenPaths];
+    const seen = this.seenPaths.has(spellPath(indexesAtZero(path))) ? [] : [...this.seenPaths];
     const [name, last] = [looseNameOf(path), looseNameOf(path.slice(-1))];
     const same = seen.find(([, other]) => looseNameOf(other) === name)?.[0];
     const suggestion =
       same ??
-      (last === 'length' ? `LENGTH(${spell(path.slice(0, -1))})` : undefined) ??
+      (last === 'length' ? `LENGTH(${spellPath(path.slice(0, -1))})` : undefined) ??
       seen.find(([, other]) => last !== '' && looseNameOf(other.slice(-1)) === last)?.[0] ??
       nearestWord(
-        spell(path[0] === 'data' || isMessagePath(path) ? path : ['data', ...path]),
+        spellPath(path[0] === 'data' || isMessagePath(path) ? path : ['data', ...path]),
         seen.map(([spelt]) => spelt),
       );
     return {

@@ -1,5 +1,10 @@
 // Refuses filters that are valid CloudEvents SQL but cannot mean what was typed. Stored filters are not checked.
+import { invalid } from '../errors.js';
+import { shortList } from '../short-list.js';
+import { isoTime } from '../time/instants.js';
+import { fieldTestOf, mirrored, spellPath, spellValue } from './field-tests.js';
 import { compileFilter } from './filter.js';
+import { excludesPatterns, fieldWithFixedResult } from './fixed-results.js';
 import { type Expression, nodesOf, parseFilter } from './parse.js';
 import { syntaxError } from './tokens.js';
 import { isNumeric } from './values.js';
@@ -10,6 +15,9 @@ const ATTRIBUTES = new Set(
    correlationid causationid traceparent tracestate priority stream target`.split(/\s+/),
 );
 const UNQUOTED_DATE = /^\d{4}-\d\d-\d\d/;
+const DAY = /^\d{4}-\d\d-\d\d$/;
+const DAY_MS = 86_400_000;
+const CONDITIONS = ['compare', 'logic', 'not', 'like', 'in', 'is-null', 'exists'];
 const WORD = /^[^\s(),=<>!]+/;
 
 type Mistake = [at: number, problem: string, hint: string];
@@ -19,6 +27,17 @@ const attributeOf = (node: Expression) =>
   node.kind !== 'path' ? undefined : node.path.length > 1 ? 'data' : String(node.path[0]);
 const textOf = (node: Expression) =>
   node.kind === 'literal' && typeof node.value === 'string' ? node.value : undefined;
+
+/** Whether an expression is true or false. A field may be either, which only the events can show. */
+function mayBeBoolean(node: Expression): boolean {
+  if (node.kind === 'literal') return /^(?:true|false)$/i.test(String(node.value));
+  if (node.kind === 'path') return attributeOf(node) === 'data' || !ATTRIBUTES.has(String(node.path[0]));
+  return node.kind === 'call' ? node.name === 'BOOL' : CONDITIONS.includes(node.kind);
+}
+
+/** Writes a field or a value as it would be typed, and anything longer as `x`. */
+const spell = (node: Expression) =>
+  node.kind === 'path' ? spellPath(node.path) : node.kind === 'literal' ? spellValue(node.value ?? '') : 'x';
 
 /** Finds the likely mistake in each kind of expression. */
 class Mistakes {
@@ -35,16 +54,126 @@ class Mistakes {
   of(node: Expression): Mistake | undefined {
     switch (node.kind) {
       case 'compare':
-        return this.comparison(node.left, node.right) ?? this.ordering(node.operator, node.left, node.right);
+        return (
+          this.chain(node) ??
+          this.comparison(node.left, node.right) ??
+          this.ordering(node.operator, node.left, node.right) ??
+          this.exactValue(node)
+        );
+      case 'logic':
+        return this.valueAsCondition(node.operands) ?? this.fixedResult(node);
+      case 'not':
+        return this.valueAsCondition([node.operand]);
+      case 'is-null':
+        return this.quotedName(node.operand);
       case 'in':
-        return node.options.map((option) => this.comparison(node.operand, option)).find(Boolean);
+        return (
+          node.options.map((option) => this.comparison(node.operand, option)).find(Boolean) ?? this.exactValue(node)
+        );
       case 'like':
-        return this.wildcardInType(node.operand, node.pattern);
+        return this.quotedName(node.operand) ?? this.starInLike(node.operand, node.pattern);
       case 'arithmetic':
         return node.operator === '-' ? this.hyphenInField(node.left, node.right) : undefined;
       default:
         return undefined;
     }
+  }
+
+  valueAsCondition(operands: Expression[]): Mistake | undefined {
+    const value = operands.find((operand) => !mayBeBoolean(operand));
+    if (!value) return undefined;
+    const before = operands[operands.indexOf(value) - 1];
+    const test = before && value.kind === 'literal' ? fieldTestOf(before) : undefined;
+    const hint =
+      test && /^!?=$/.test(test.operator)
+        ? `Write ${spellPath(test.path)} ${test.operator === '=' ? '' : 'NOT '}IN (${spellValue(test.values[0] ?? '')}, ${spell(value)}).`
+        : textOf(value) === undefined
+          ? 'Compare it with something, as in data.total > 100.'
+          : `Compare a field with it, or search the payload: data LIKE ${spellValue(`%${textOf(value)}%`)}.`;
+    return [value.at, 'this is a value, where a condition is needed', hint];
+  }
+
+  /** In `1 < x < 9`, the second comparison is given the true or false of the first, which counts as 1 or 0. */
+  private chain({
+    operator,
+    left,
+    right,
+  }: Expression & { left: Expression; right: Expression; operator: string }): Mistake | undefined {
+    if (!CONDITIONS.includes(left.kind)) return undefined;
+    const isBracketed = /\)\s*[!<=>]+[\s(]*$/.test(this.source.slice(Math.max(0, right.at - 40), right.at));
+    const isMeant = /^(?:!?=|<>)$/.test(operator) && mayBeBoolean(right) && (isBracketed || right.kind !== 'path');
+    if (isMeant) return undefined;
+    let hint = 'Join the comparisons with AND or OR.';
+    if (left.kind === 'compare') {
+      const isFieldFirst = left.right.kind === 'literal';
+      const [field, bound] = (isFieldFirst ? [left.left, left.right] : [left.right, left.left]).map(spell);
+      const first = isFieldFirst ? left.operator : mirrored(left.operator);
+      hint = `Write ${field} ${first} ${bound} AND ${field} ${operator} ${spell(right)}.`;
+    }
+    return [right.at, 'comparisons cannot be chained, as this one would be given only true or false', hint];
+  }
+
+  private fixedResult(node: Expression & { kind: 'logic' }): Mistake | undefined {
+    const [from, to] = node.operands.map(fieldTestOf);
+    if (
+      node.operator === 'AND' &&
+      from?.operator === '>=' &&
+      to?.operator === '<=' &&
+      from.values[0] === to.values[0]
+    ) {
+      const mistake = from.path[0] === 'time' && to.path[0] === 'time' && this.wholeDay(node.at, String(to.values[0]));
+      if (mistake) return mistake;
+    }
+    const field = fieldWithFixedResult(node);
+    if (field === undefined) return undefined;
+    return node.operator === 'OR'
+      ? [
+          node.at,
+          `every value of ${field} passes one of these tests`,
+          `To require them all, join them with AND. For any value, write EXISTS ${field}.`,
+        ]
+      : [
+          node.at,
+          `no value of ${field} passes all of these tests`,
+          'In a range, put the lower end first. For alternatives, use OR or IN.',
+        ];
+  }
+
+  private wholeDay(at: number, day: string): Mistake | undefined {
+    if (!DAY.test(day) || Number.isNaN(Date.parse(day))) return undefined;
+    const next = isoTime(Date.parse(day) + DAY_MS).slice(0, 10);
+    return [
+      at,
+      'a date alone is the instant of its midnight',
+      `For that day, write time >= '${day}' AND time < '${next}'.`,
+    ];
+  }
+
+  /** Finds a day or a pattern where =, != or IN needs one exact value. */
+  private exactValue(node: Expression): Mistake | undefined {
+    const test = fieldTestOf(node);
+    if (!test || /[<>]/.test(test.operator)) return undefined;
+    const [field, texts] = [spellPath(test.path), test.values.map(String)];
+    if (field === 'time') return this.wholeDay(node.at, texts.find((text) => DAY.test(text)) ?? '');
+    // Data such as '10%' or '*' is ordinary, so there only a % at both ends is surely a pattern.
+    const pattern = texts.find((text) => (field === 'type' ? /\*|%(?![\da-f]{2})/i : /^%.+%$/s).test(text));
+    if (pattern === undefined) return undefined;
+    const like = `${field} ${test.operator === '!=' ? 'NOT ' : ''}LIKE ${spellValue(pattern.replace(/\*+/g, '%'))}`;
+    return pattern.includes('*')
+      ? [node.at, '* is not a wildcard in a filter', `Write ${like}.`]
+      : [node.at, '% is a wildcard only after LIKE', `Write ${like}. There, \\% is a percent sign.`];
+  }
+
+  private quotedName(operand: Expression): Mistake | undefined {
+    const name = textOf(
+      operand.kind === 'call' && operand.operands.length === 1 ? (operand.operands[0] as Expression) : operand,
+    );
+    if (name === undefined || !/^[\w.[\]-]+$/.test(name)) return undefined;
+    return [
+      operand.at,
+      'a name in quotes is text, so this test is the same for every event',
+      `Write ${name} without quotes.`,
+    ];
   }
 
   private isUnknownWord(node: Expression): boolean {
@@ -65,10 +194,9 @@ class Mistakes {
       const hint = `Write '${word}' for text, or data.${word} for a field. For an attribute, add: EXISTS ${attributeOf(first)} AND`;
       return [right.at, `${word} has no quotes`, hint];
     }
-    const name = textOf(left);
-    if (name !== undefined && right.kind === 'literal' && /^[\w.]+$/.test(name))
-      return [left.at, 'a name in quotes is text, so both sides are constants', `Write ${name} without quotes.`];
-    return this.wildcardInType(left, textOf(right));
+    if (left.kind === 'path' && spell(left) === spell(right) && right.kind === 'path')
+      return [right.at, `${spell(left)} is compared with itself`, 'Put text in quotes.'];
+    return right.kind === 'literal' ? this.quotedName(left) : undefined;
   }
 
   private ordering(operator: string, left: Expression, right: Expression): Mistake | undefined {
@@ -79,9 +207,11 @@ class Mistakes {
     return [right.at, `${operator} compares an attribute as a number, and this is not one`, hint];
   }
 
-  private wildcardInType(operand: Expression, text: string | undefined): Mistake | undefined {
-    if (attributeOf(operand) !== 'type' || !text?.includes('*')) return undefined;
-    return [operand.at, '* is not a wildcard in a filter', `Write type LIKE '${text.replace(/\*+/g, '%')}'.`];
+  private starInLike(operand: Expression, pattern: string): Mistake | undefined {
+    // Someone who also writes % knows the wildcard, and means a real star. No type has one.
+    if (!pattern.includes('*') || (pattern.includes('%') && attributeOf(operand) !== 'type')) return undefined;
+    const hint = `Write ${spell(operand)} LIKE ${spellValue(pattern.replace(/\*+/g, '%'))}.`;
+    return [operand.at, '* is not a wildcard in a filter', hint];
   }
 
   private hyphenInField(left: Expression, right: Expression): Mistake | undefined {
@@ -93,14 +223,24 @@ class Mistakes {
   }
 }
 
-/** Validates a filter as it was typed, and returns it. */
-export function checkFilter(source: string): string {
+/** Validates a filter as it was typed, and returns it. `patterns` are those of the types that it is applied to. */
+export function checkFilter(source: string, patterns: readonly string[] = []): string {
   compileFilter(source);
-  const nodes = nodesOf(parseFilter(source));
+  const filter = parseFilter(source);
+  const nodes = nodesOf(filter);
   const mistakes = new Mistakes(source, nodes);
-  for (const node of nodes) {
-    const mistake = mistakes.of(node);
-    if (mistake) throw syntaxError(source, ...mistake);
-  }
+  let mistake: Mistake | undefined;
+  for (const node of nodes) mistake ??= mistakes.of(node);
+  mistake ??= mistakes.valueAsCondition([filter]);
+  if (mistake) throw syntaxError(source, ...mistake);
+  checkFilterFitsPatterns(source, patterns);
   return source;
+}
+
+export function checkFilterFitsPatterns(source: string, patterns: readonly string[]): void {
+  if (excludesPatterns(parseFilter(source), patterns))
+    throw invalid(
+      `The filter asks for a type that ${shortList(patterns)} does not match, so no event can be selected`,
+      'An event must match both a pattern and the filter. Check the letter case, or add a pattern for that type.',
+    );
 }

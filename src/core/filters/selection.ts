@@ -38,7 +38,7 @@ export function compileSelection(selection: Selection, filter?: EventTest): Even
   ]);
 }
 
-function every(candidates: (EventTest | false | undefined)[]): EventTest | undefined {
+export function every(candidates: (EventTest | false | undefined)[]): EventTest | undefined {
   const tests = candidates.filter((test) => typeof test === 'function');
   return tests.length > 1 ? (event) => tests.every((test) => test(event)) : tests[0];
 }

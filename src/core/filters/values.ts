@@ -8,6 +8,10 @@ export class Structure {
     private readonly start: number,
   ) {}
 
+  get isList(): boolean {
+    return this.bytes[this.start] === OPEN_ARRAY;
+  }
+
   get size(): number {
     return childrenAt(this.bytes, this.start).length;
   }

@@ -1,4 +1,4 @@
-import { nearestWord } from '../nearest.js';
+import { lettersOf, nearestWord } from '../nearest.js';
 import { ANY, ONE, patternOfType, type Segment, segmentsOf } from './pattern.js';
 
 export type TypeMatcher = (type: string) => boolean;
@@ -82,9 +82,13 @@ export function suggestPattern(pattern: string, types: readonly string[]): strin
 /** Finds a known type, or for `Odrer.*` a known prefix, that differs only by punctuation or a typing mistake. */
 function nearestPattern(pattern: string, types: readonly string[]): string | undefined {
   const [, prefix = pattern, wildcard = ''] = /^(.+)(\.(?:\*\*?|[+>]))$/.exec(pattern) ?? [];
-  const depth = prefix.split('.').length;
-  const known = wildcard ? new Set(types.map((type) => type.split('.', depth).join('.'))) : types;
+  const names = prefix.split('.');
+  const known = wildcard ? new Set(types.map((type) => type.split('.', names.length).join('.'))) : types;
+  // Each segment must be close by itself, or a long shared segment would excuse a different short one.
+  const isClose = (other: string) =>
+    lettersOf(other) === lettersOf(prefix) ||
+    other.split('.').every((name, index) => nearestWord(names[index] ?? '', [name]) !== undefined);
   // A type that contains a comma was split into alternatives, and the first of them starts that type.
-  const near = nearestWord(prefix, known) ?? types.find((type) => type.startsWith(`${pattern},`));
+  const near = nearestWord(prefix, [...known].filter(isClose)) ?? types.find((type) => type.startsWith(`${pattern},`));
   return near === undefined || near === prefix ? undefined : patternOfType(near) + wildcard;
 }

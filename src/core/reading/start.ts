@@ -1,5 +1,6 @@
 import type { Start } from '../broker/log.js';
-import { parseTime, readTime } from '../time/instants.js';
+import { invalid } from '../errors.js';
+import { isoTime, parseTime, readTime } from '../time/instants.js';
 
 /** Parses `beginning`, `end`, a time, or a position to start after. Positions are left for the broker to validate. */
 export function parseStart(text: string): Start {
@@ -9,4 +10,16 @@ export function parseStart(text: string): Start {
   if (/^\d+(?:-\d+)?$/.test(text)) return { after: text };
   const time = /^\d{4}-\d\d-\d\d/.test(text) ? parseTime(text) : readTime(text);
   return time === undefined ? { after: text } : { time };
+}
+
+/** A time that a program took from another machine's clock may be this far ahead. */
+const CLOCK_SKEW_MS = 2000;
+
+/** A start is turned into a position at once, and the log has no position yet for a time to come. */
+export function refuseFutureStart(start: Start | undefined): void {
+  if (typeof start !== 'object' || !('time' in start) || start.time <= Date.now() + CLOCK_SKEW_MS) return;
+  throw invalid(
+    `Cannot start at ${isoTime(start.time)}, which is in the future`,
+    'Give a past time, such as 1h for an hour ago, or end. To hold a subscription back, use evt sub pause --for.',
+  );
 }

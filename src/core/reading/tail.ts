@@ -8,8 +8,11 @@ import { FieldWatch } from '../filters/fields.js';
 import type { EventTest } from '../filters/filter.js';
 import { namesMessage } from '../filters/message-paths.js';
 import { checkFilter } from '../filters/mistakes.js';
-import { compileContent, compileSelection, type Selection } from '../filters/selection.js';
+import { compileContent, compileSelection, every, type Selection } from '../filters/selection.js';
+import { ValueWatch } from '../filters/value-watch.js';
 import { normalizePatterns } from '../patterns/pattern.js';
+import type { Mask } from '../secrets.js';
+import { refuseFutureStart } from './start.js';
 
 export interface TailOptions extends Partial<Selection> {
   /** Where to start. Defaults to the end, but to the beginning if the other options ask for past events. */
@@ -28,6 +31,8 @@ export interface TailOptions extends Partial<Selection> {
   /** Whether pages also describe the native messages, on a foreign broker. */
   messages?: ReadQuery['messages'];
   limit?: Limit | undefined;
+  /** Lets a notice show the values that the filter's fields have, except those that this mask hides. */
+  mask?: Mask | undefined;
 }
 
 /** Resolves once the reader is open and can miss no event. Live events follow history with no gap or duplicate. */
@@ -39,8 +44,12 @@ export async function tail(broker: Broker, options: TailOptions, signal: AbortSi
     });
   const reader = partOf(broker, 'reader', 'read events');
   const patterns = normalizePatterns(options.patterns);
-  const watch = options.where === undefined ? undefined : new FieldWatch(checkFilter(options.where));
-  const select = selector({ ...options, patterns }, watch?.test);
+  // On a foreign broker, a pattern may match a subject or a key instead of the type.
+  if (options.where !== undefined) checkFilter(options.where, broker.traits.foreign ? [] : patterns);
+  refuseFutureStart(options.start);
+  const watch = options.where === undefined ? undefined : new FieldWatch(options.where, options.mask);
+  const bySource = options.source === undefined ? undefined : ValueWatch.ofSource(options.source);
+  const select = selector({ ...options, patterns, source: undefined }, every([bySource?.test, watch?.test]));
   const isPast = until !== undefined && until <= Date.now();
   const start = options.start ?? (follow && last === undefined && !isPast ? 'end' : 'beginning');
   const query: ReadQuery = { patterns, stream, category, queue, start, through: options.through, until, follow, meta };
@@ -60,7 +69,7 @@ export async function tail(broker: Broker, options: TailOptions, signal: AbortSi
     if (watch) watch.unread.isPaused = !follow;
   }
   const pages = await reader.open(query, limit, signal);
-  return selected(pages, select, count, { watch, isLive: follow && !isPast, signal });
+  return selected(pages, select, count, { watch, sources: bySource?.watch, isLive: follow && !isPast, signal });
 }
 
 type Selector = (page: Page) => Page;
@@ -93,6 +102,7 @@ function keep(page: Page, test: EventTest | undefined): Page {
 
 interface Watching {
   watch: FieldWatch | undefined;
+  sources: ValueWatch | undefined;
   /** A live read may never end, so it reports a misnamed field at once. Any other read first sees every event. */
   isLive: boolean;
   signal: AbortSignal;
@@ -110,10 +120,11 @@ async function* selected(
   pages: AsyncIterable<Page>,
   select: Selector,
   count: number | undefined,
-  { watch, isLive, signal }: Watching,
+  { watch, sources, isLive, signal }: Watching,
 ): AsyncGenerator<Page> {
   const unread = watch?.unread ?? new UnreadBodies('none');
   const reader = watch ? 'The filter' : 'evt';
+  const watches = [sources ?? [], watch ?? []].flat();
   let left = count ?? Number.POSITIVE_INFINITY;
   let last = '';
   let noticeAt = 0;
@@ -128,13 +139,16 @@ async function* selected(
     last = page.last;
     if (left === 0) break;
     if (!isLive) continue;
-    yield* noticePages(watch?.takeSuggestions() ?? [], last);
+    yield* noticePages(
+      watches.flatMap((one) => one.takeSuggestions()),
+      last,
+    );
     const notices = performance.now() < noticeAt ? [] : unread.take(reader);
     if (notices.length > 0) noticeAt = performance.now() + UNREAD_NOTICE_MS;
     yield* noticePages(notices, last);
   }
   const isComplete = !isLive && left > 0 && !signal.aborted;
-  yield* noticePages([...((isComplete && watch?.conclude()) || []), ...unread.take(reader)], last);
+  yield* noticePages([...(isComplete ? watches.flatMap((one) => one.conclude()) : []), ...unread.take(reader)], last);
 }
 
 const MAX_FORWARD_LAST = 1_000_000;

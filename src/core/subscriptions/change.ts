@@ -1,8 +1,11 @@
 import { type Broker, methodOf, sideEffectsOf } from '../broker/broker.js';
 import type { Definition, Pause } from '../broker/subscriptions.js';
 import { invalid, quoted } from '../errors.js';
+import { checkFilter, checkFilterFitsPatterns } from '../filters/mistakes.js';
 import { type Selection, selectionKey } from '../filters/selection.js';
 import { currentOperator, runAudited } from '../operations/audit.js';
+import { refuseFutureStart } from '../reading/start.js';
+import { checkExactNames } from '../streams/stream-names.js';
 import { checkSelection, type Declaration, definitionOf, orderProblem, reviseDefinition } from './define.js';
 import { checkFilterFields } from './filter-fields.js';
 import { findSubscription, noSubscription } from './find.js';
@@ -28,7 +31,8 @@ export async function createSubscription(
   };
   const existing = await methodOf(broker, 'subscriptions', 'get', 'create subscriptions')(name);
   if (refuseAnother(existing?.definition) !== fresh) return { created: false, notes: [] };
-  const notes = await checkFilterFields(broker, fresh);
+  refuseFutureStart(declaration.from);
+  const notes = declaration.isCopy ? [] : await checkFilterFields(broker, fresh);
   const details = { ...checkSelection(fresh), from: declaration.from, settings: fresh.layers.operator };
   await runAudited(broker, { action: 'sub create', resource: name, reason, details }, async () => {
     await reviseDefinition(broker, name, refuseAnother, declaration.from);
@@ -67,7 +71,11 @@ export async function updateSubscription(
   };
   methodOf(broker, 'subscriptions', 'put', 'change subscriptions');
   const changed = change((await findSubscription(broker, name)).definition);
-  const notes = update.selection?.where === undefined ? [] : await checkFilterFields(broker, changed);
+  const { where, patterns, ...names } = update.selection ?? {};
+  checkExactNames(names);
+  if (where !== undefined) checkFilter(where, changed.patterns);
+  else if (patterns && changed.where !== undefined) checkFilterFitsPatterns(changed.where, changed.patterns);
+  const notes = where === undefined ? [] : await checkFilterFields(broker, changed);
   await runAudited(broker, { action: 'sub update', resource: name, reason, details: update }, async () => {
     await reviseDefinition(broker, name, change);
   });

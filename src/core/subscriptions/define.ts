@@ -7,6 +7,8 @@ import { namesMessage } from '../filters/message-paths.js';
 import { checkFilter } from '../filters/mistakes.js';
 import { compileSelection, type Selection, selectionOf } from '../filters/selection.js';
 import { normalizePatterns } from '../patterns/pattern.js';
+import { refuseFutureStart } from '../reading/start.js';
+import { checkExactNames } from '../streams/stream-names.js';
 import { withoutSystemStream } from '../streams/system-streams.js';
 import { checkName, type SettingLayers, type Settings } from './settings.js';
 
@@ -21,6 +23,8 @@ export interface Declaration extends Selection {
   handler?: Definition['handler'];
   /** Where a new subscription begins. The default is the end of the log. */
   from?: Start | undefined;
+  /** Whether the selection is copied from a stored subscription, and so is not checked for typing mistakes. */
+  isCopy?: boolean | undefined;
 }
 
 export function checkSelection(selection: Selection): Selection {
@@ -33,12 +37,19 @@ export function checkSelection(selection: Selection): Selection {
   return checked;
 }
 
+/** Validates a selection as it was typed. Unlike a stored one, it is refused if it cannot mean what was intended. */
+export function checkTypedSelection(selection: Selection): Selection {
+  const checked = checkSelection(selection);
+  checkExactNames(checked);
+  if (checked.where !== undefined) checkFilter(checked.where, checked.patterns);
+  return checked;
+}
+
 export function definitionOf(declaration: Declaration): Definition {
   const { name, layers = {}, role = 'subscription', temporary = false, handler } = declaration;
-  if (declaration.where !== undefined) checkFilter(declaration.where);
   return {
     name: checkName(name),
-    ...checkSelection(declaration),
+    ...(declaration.isCopy ? checkSelection : checkTypedSelection)(declaration),
     subscriberId: newId(),
     subscribedAt: Date.now(),
     role,
@@ -61,6 +72,7 @@ export async function reviseDefinition(
     const state = await get(name);
     let definition = change(state?.definition);
     if (!state) {
+      refuseFutureStart(from);
       const stored = await broker.records?.get(DEFAULTS_RECORD.space, DEFAULTS_RECORD.key);
       const defaults = stored && (JSON.parse(stored.value) as Partial<Settings>);
       definition = { ...definition, layers: { defaults, ...definition.layers } };

@@ -1,11 +1,13 @@
 // Compares the field names in a subscription's filter with real events. The broker applies that filter, so a worker
 // never sees the events that a misspelt name keeps from it.
+
 import { type Broker, methodOf, partOf } from '../broker/broker.js';
 import { EvtError } from '../errors.js';
 import { eventsOf } from '../events/stored-event.js';
 import { FieldWatch } from '../filters/fields.js';
 import type { EventTest } from '../filters/filter.js';
-import { compileSelection, type Selection, selectionOf } from '../filters/selection.js';
+import { compileSelection, every, type Selection, selectionOf } from '../filters/selection.js';
+import { ValueWatch } from '../filters/value-watch.js';
 import { normalizePatterns } from '../patterns/pattern.js';
 import { tail } from '../reading/tail.js';
 
@@ -25,24 +27,26 @@ function skipUnreadable(error: unknown): void {
   if (!(error instanceof EvtError)) throw error;
 }
 
-/** Shows the watch the newest page of events that the selection's other conditions let through. */
-async function readRecent(broker: Broker, selection: Selection, watch: FieldWatch, signal: AbortSignal): Promise<void> {
+/** Gives `filter`, in place of the selection's own, the newest page of events that its other conditions let through. */
+async function readRecent(broker: Broker, selection: Selection, filter: EventTest, signal: AbortSignal): Promise<void> {
   const { patterns, stream, category } = selection;
   const query = { patterns, stream, category, start: 'beginning', follow: false, backward: true } as const;
-  const test = compileSelection(selection, watch.test) as EventTest;
+  const test = compileSelection(selection, filter) as EventTest;
   for await (const { lines, count } of await partOf(broker, 'reader', 'read events').open(query, RECENT, signal)) {
     for (const event of eventsOf(lines)) test(event);
     if (count > 0) return;
   }
 }
 
-/** Throws if the newest events show that the filter misnames a field. Returns notes on other fields that they lack. */
+/** Throws if the newest events show that the filter misnames a field. Returns notes on other likely mistakes. */
 export async function checkFilterFields(broker: Broker, selection: Selection): Promise<string[]> {
-  const watch = watchFor(broker, selection);
-  if (!watch) return [];
-  const checked = { ...selection, patterns: normalizePatterns(selection.patterns) };
-  await readRecent(broker, checked, watch, AbortSignal.timeout(MAX_SEARCH_MS)).catch(skipUnreadable);
-  return watch.conclude();
+  const watch = selection.where === undefined ? undefined : new FieldWatch(selection.where);
+  const bySource = selection.source === undefined ? undefined : ValueWatch.ofSource(selection.source);
+  const filter = every([bySource?.test, watch?.test]);
+  if (!filter || broker.traits.foreign) return [];
+  const checked = { ...selection, source: undefined, patterns: normalizePatterns(selection.patterns) };
+  await readRecent(broker, checked, filter, AbortSignal.timeout(MAX_SEARCH_MS)).catch(skipUnreadable);
+  return [...(bySource?.watch.takeSuggestions() ?? []), ...(watch?.concludeSample() ?? [])];
 }
 
 /** Reads recent and new events until each field has been seen, and reports the fields that look misnamed. */
@@ -60,7 +64,7 @@ export async function watchFilterFields(
   };
   try {
     const head = await methodOf(broker, 'reader', 'head', 'read events')();
-    await readRecent(broker, selection, watch, signal);
+    await readRecent(broker, selection, watch.test, signal);
     if (isDone()) return;
     const options = { ...selectionOf(selection), where: undefined, start: { after: head }, count: MAX_NEW_EVENTS };
     for await (const { lines } of await tail(broker, options, signal)) {

@@ -3,6 +3,7 @@ import type { LogScope, Start } from '../broker/log.js';
 import type { SeekPreview } from '../broker/subscriptions.js';
 import { EvtError, invalid } from '../errors.js';
 import { runAudited } from '../operations/audit.js';
+import { refuseFutureStart } from '../reading/start.js';
 import { findSubscription } from './find.js';
 
 export interface SeekPlan extends SeekPreview {
@@ -37,11 +38,15 @@ export function refuseIncomplete(why: string | undefined, consent: string): void
 
 export async function planSeek(broker: Broker, name: string, to: Start): Promise<SeekPlan> {
   const preview = methodOf(broker, 'subscriptions', 'previewSeek', 'seek subscriptions');
+  refuseFutureStart(to);
   const { definition } = await findSubscription(broker, name);
   const sideEffects = await sideEffectsOf(broker, 'seek', name);
   const plan = await preview(name, to);
   const isProjector = definition?.role === 'projector';
-  if (isProjector && to !== 'beginning' && plan.replayed !== 0) {
+  // A seek back over events that have been pruned finds nothing to replay, and would pass for a rebuild.
+  const isBackOverPruned = async () =>
+    plan.skipped === 0 && definition && (await whyIncomplete(broker, definition, to));
+  if (isProjector && to !== 'beginning' && (plan.replayed !== 0 || (await isBackOverPruned()))) {
     throw invalid(
       `${name} is a projector, and going back partway would apply events twice`,
       'Rebuild it with --to beginning.',

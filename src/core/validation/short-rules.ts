@@ -1,5 +1,7 @@
 // Compiles short rules, such as `required`, to JSON Schema. Each rule becomes a subschema with its own message.
+
 import { invalid, quoted } from '../errors.js';
+import { findConflict } from './rule-conflicts.js';
 
 /** Marks a subschema with the rule that it stands for. */
 export const RULE = 'x-evt-rule';
@@ -61,6 +63,9 @@ const KNOWN_RULES =
   'The rules are required, optional, string, number, integer, boolean, object, array, valid uuid|email|url|date|timestamp, ' +
   'greater than N, less than N, min N, max N, min N chars, max N chars, min N items, max N items, and one of A|B.';
 
+const BOUNDS_HINT =
+  'min N and max N bound a number, min N chars bounds text, and min N items bounds a list. A minimum cannot be above its maximum.';
+
 function subschemaOf(rule: string): Keywords | undefined {
   if (/^optional$/i.test(rule)) return undefined;
   if (/^required$/i.test(rule)) return { not: { type: 'null' }, [RULE]: REQUIRED };
@@ -102,12 +107,24 @@ class Field {
     return [...this.children].some(([step, child]) => step !== EACH && child.required);
   }
 
+  /** The subschemas of the field's own rules, and of the rules that its children imply. */
+  private get subschemas(): Keywords[] {
+    const isObject = [...this.children.keys()].some((step) => step !== EACH);
+    const implied = [this.required && 'required', isObject && 'object', this.children.has(EACH) && 'array'];
+    const rules = [...this.rules, ...implied.filter((rule): rule is string => !!rule && !this.says(rule))];
+    return rules.map(subschemaOf).filter((subschema) => subschema !== undefined);
+  }
+
+  refuseConflicts(name: string): void {
+    const rules = findConflict(this.subschemas)?.map((part) => quoted((part[RULE] as RuleNote).rule));
+    if (rules) throw invalid(`No value of ${name} can pass ${rules.join(' and ')}`, BOUNDS_HINT);
+    for (const [step, child] of this.children) child.refuseConflicts(name + (step === EACH ? step : `.${step}`));
+  }
+
   schema(): Keywords {
     const named = [...this.children].filter(([step]) => step !== EACH);
     const items = this.children.get(EACH);
-    const implied = [this.required && 'required', named.length > 0 && 'object', items && 'array'];
-    const rules = [...this.rules, ...implied.filter((rule): rule is string => !!rule && !this.says(rule))];
-    const allOf = rules.flatMap((rule) => subschemaOf(rule) ?? []);
+    const allOf = this.subschemas;
     const required = named.filter(([, child]) => child.required).map(([name]) => name);
     return {
       ...(allOf.length > 0 && { allOf }),
@@ -118,12 +135,21 @@ class Field {
   }
 }
 
-export function schemaOfRules(rules: Record<string, string[]>): Keywords {
+function dataFieldOf(rules: Record<string, string[]>): Field {
   const data = new Field();
   for (const [name, list] of Object.entries(rules)) {
     const field = stepsOf(name).reduce((parent, step) => parent.child(step), data);
     field.rules = list;
     if (field.says('required') && field.says('optional')) throw invalid(`${name} is both required and optional`);
   }
-  return data.schema();
+  return data;
+}
+
+export function schemaOfRules(rules: Record<string, string[]>): Keywords {
+  return dataFieldOf(rules).schema();
+}
+
+/** Validates rules as they were typed. Unlike stored rules, they are refused if no value can pass them. */
+export function checkRules(rules: Record<string, string[]>): void {
+  dataFieldOf(rules).refuseConflicts('data');
 }

@@ -55,8 +55,9 @@ export async function askFilter(dashboard: Dashboard): Promise<void> {
     text: filterText(selection),
     read(text) {
       const { words, where } = splitFilter(text, types);
-      if (where !== undefined) checkFilter(where);
-      return { patterns: normalizePatterns(words), where, search: selection.search };
+      const patterns = normalizePatterns(words);
+      if (where !== undefined) checkFilter(where, session.broker.traits.foreign ? [] : patterns);
+      return { patterns, where, search: selection.search };
     },
     facts: (query) => [['Same as', commandOf(query)]],
     words: (text) => ({

@@ -93,6 +93,7 @@ export async function planErase(
     await endBatch();
     if (signal.aborted) throw new EvtError('failed', 'Interrupted. Nothing was changed.');
     const { fieldWatch } = selection;
+    fieldWatch?.refuseFailedExclusion();
     const doubts = fieldWatch ? [...fieldWatch.takeSuggestions(), ...fieldWatch.unread.take('The filter')] : [];
     plan.notes = [...doubts, ...(fieldWatch?.conclude() ?? [])];
     plan.mayHaveMissed = doubts.length > 0;

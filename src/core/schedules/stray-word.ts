@@ -1,0 +1,27 @@
+import { invalid, quoted } from '../errors.js';
+import { readPhrase } from './phrases.js';
+import { checkTimeZone } from './timetable.js';
+
+function succeeds(read: () => unknown): boolean {
+  try {
+    return read() !== undefined;
+  } catch {
+    return false;
+  }
+}
+
+/** Refuses an event type that is really the end of an unquoted schedule, as in `daily 9am`, or its time zone. */
+export function checkTypeAfterSchedule(schedule: string, type: string): void {
+  if (/\.[a-z]{2}/i.test(type) || type.startsWith('$.')) return;
+  const isPhrase = (text: string) => succeeds(() => readPhrase(text));
+  const refusal = (what: string, hint: string) =>
+    invalid(
+      `${quoted(type)} is ${what}, but stands in the place of the event type`,
+      `${hint} If it is the type, write '$.${type}'.`,
+    );
+  const whole = [' ', ' at ', ' on '].map((joint) => schedule + joint + type).find(isPhrase);
+  if (whole) throw refusal('part of the schedule', `Put the whole schedule in quotes: '${whole}'.`);
+  if (['daily at', 'weekly on', 'monthly on'].some((start) => isPhrase(`${start} ${type}`)))
+    throw refusal('a time or a day', "Put the whole schedule in quotes, as in 'weekly on friday at 9am'.");
+  if (succeeds(() => checkTimeZone(type))) throw refusal('a time zone', `Write --time-zone ${type}.`);
+}

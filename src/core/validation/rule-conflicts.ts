@@ -1,0 +1,56 @@
+// Finds short rules that contradict each other, and so would refuse every event that has the field.
+type Keywords = Record<string, unknown>;
+
+/** All that the rules can tell about a value. The size of a number is the number itself. */
+interface Candidate {
+  type: string;
+  size: number;
+  value?: unknown;
+}
+
+const TYPES = ['number', 'string', 'array', 'object', 'boolean'];
+
+function boundsOf(rule: Keywords): [least: number, most: number, above: number, below: number] {
+  const [least, most] = [
+    rule.minimum ?? rule.minLength ?? rule.minItems,
+    rule.maximum ?? rule.maxLength ?? rule.maxItems,
+  ];
+  return [Number(least), Number(most), Number(rule.exclusiveMinimum), Number(rule.exclusiveMaximum)];
+}
+
+function passes({ type, size, value }: Candidate, rule: Keywords): boolean {
+  if (Array.isArray(rule.enum)) return rule.enum.includes(value);
+  const [wanted = type] = (rule.type ?? []) as string[];
+  if (wanted === 'integer' ? type !== 'number' || !Number.isInteger(size) : wanted !== type) return false;
+  const [least, most, above, below] = boundsOf(rule);
+  // An absent bound is NaN, with which every comparison is false.
+  return !(size < least || size > most || size <= above || size >= below);
+}
+
+/** Tries the listed values, and values of every type at, beside and between the bounds. */
+function canPass(rules: Keywords[]): boolean {
+  const bounds = [0, ...rules.flatMap(boundsOf).filter(Number.isFinite)];
+  const sizes = bounds.flatMap((a) => [Math.floor(a) + 1, Math.ceil(a) - 1, ...bounds.map((b) => (a + b) / 2)]);
+  const listed = rules.flatMap((rule) => (rule.enum ?? []) as unknown[]).filter((value) => value !== null);
+  const candidates: Candidate[] = [
+    ...listed.map((value) => ({
+      type: typeof value,
+      size: typeof value === 'string' ? [...value].length : Number(value),
+      value,
+    })),
+    ...TYPES.flatMap((type) => sizes.map((size) => ({ type, size }))),
+  ];
+  return candidates.some((candidate) => rules.every((rule) => passes(candidate, rule)));
+}
+
+/** The work grows steeply with the number of a field's rules, so a longer list is not checked. */
+const MAX_RULES = 20;
+
+/** Returns the fewest of a field's subschemas that no value passes together, if there are such. */
+export function findConflict(rules: Keywords[]): Keywords[] | undefined {
+  if (rules.length > MAX_RULES || canPass(rules)) return undefined;
+  return rules.reduce((needed, rule) => {
+    const others = needed.filter((other) => other !== rule);
+    return canPass(others) ? needed : others;
+  }, rules);
+}
