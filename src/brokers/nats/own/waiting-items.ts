@@ -6,6 +6,8 @@ import type { Bundle, DeliveryItem, StoredState } from './subscription-state.js'
 
 const KEPT_IN_STATE = 200;
 const BUNDLE_SIZE = 500;
+/** Items that arrive together share larger bundles, because every change of the state rewrites the list of bundles. */
+const LARGE_BUNDLE_SIZE = 4000;
 
 interface PartStorage {
   obsolete: number[];
@@ -16,15 +18,18 @@ interface PartStorage {
 const least = (values: number[]) => Math.min(...values);
 
 export async function bundleExcess(draft: PartStorage, subState: StoredState): Promise<void> {
-  const bundles = Math.floor((subState.waiting.length - KEPT_IN_STATE) / BUNDLE_SIZE);
-  if (bundles <= 0) return;
+  const excess = Math.floor((subState.waiting.length - KEPT_IN_STATE) / BUNDLE_SIZE) * BUNDLE_SIZE;
+  if (excess <= 0) return;
   subState.waiting.sort(
     (a, b) =>
       (a.declined?.length ?? 0) - (b.declined?.length ?? 0) ||
       (a.dueAt ?? 0) - (b.dueAt ?? 0) ||
       a.position - b.position,
   );
-  const groups = Array.from({ length: bundles }, () => subState.waiting.splice(-BUNDLE_SIZE));
+  // A change that has unpacked a bundle makes small ones, as the next claims will unpack those items again.
+  const size = draft.obsolete.length > 0 ? BUNDLE_SIZE : LARGE_BUNDLE_SIZE;
+  const bundled = subState.waiting.splice(-excess);
+  const groups = Array.from({ length: Math.ceil(excess / size) }, () => bundled.splice(-size));
   for (const [index, seq] of (await draft.storeParts(groups)).entries()) {
     const items = groups[index] as DeliveryItem[];
     const positions = items.flatMap(({ position, letter }) => (letter ? [] : [position]));
