@@ -41,18 +41,18 @@ const linesOf = (records) => records.map((record) => `${JSON.stringify(record)}\
 const input = linesOf(LETTERS);
 const contents = (records) => records.map(({ event, message }) => ({ event, message }));
 
+async function delivered(broker) {
+  const payloads = [];
+  await work(broker, 'billing', ({ stored }) => void payloads.push(stored.data));
+  await drained(broker, 'billing');
+  return payloads;
+}
+
 describe.each(FULL_BROKERS)('on %s', (_, startBroker) => {
   async function setUp() {
     const url = await startBroker();
     const on = (text: string, ...more: string[]) => [...text.split(' '), ...more, ...(url ? ['--url', url] : [])];
     return { on, broker: await open(url) };
-  }
-
-  async function delivered(broker) {
-    const payloads = [];
-    await work(broker, 'billing', ({ stored }) => void payloads.push(stored.data));
-    await drained(broker, 'billing');
-    return payloads;
   }
 
   it('an import keeps each message, shows it decoded on request, and drops it with an edit', async () => {
@@ -125,6 +125,25 @@ it('leaves no trace of a purged or erased message in the embedded store', async 
   await ok('dlq purge --yes --id bytes');
   await ok('erase --yes --id gzip');
   expect([0, 1, 2].map(isOnDisk)).toEqual([false, false, true]);
+});
+
+it('prunes an imported letter, with its message, only once its replay has succeeded', async () => {
+  await ok('dlq import --yes', { input });
+  const [{ id }] = await json('dlq list');
+  await ok('dlq replay --yes --limit 1');
+  expect(await json('prune --before now --yes')).toMatchObject([{ pruned: 0 }]);
+  await delivered(await open());
+  for (const flags of ['--before 1h', 'Other.* --before now'])
+    expect(await json(`prune ${flags} --yes`)).toMatchObject([{ pruned: 0 }]);
+  expect(await json('prune --before now --yes')).toMatchObject([{ selected: 1, pruned: 1 }]);
+  expect([(await evt(['dlq', 'show', id])).code, (await json('dlq list')).length]).toEqual([2, LETTERS.length - 1]);
+});
+
+it('scrubs the message of an imported letter', async () => {
+  await ok('dlq import --yes', { input });
+  const [{ event, message }] = await json('dlq export --id gzip --redact data.currency');
+  expect(JSON.parse(String(gunzipSync(Buffer.from(message.body.base64, 'base64'))))).toEqual(event.data);
+  expect(event.data.currency).not.toBe('CHF');
 });
 
 it('refuses to import a message that is not a record', async () => {

@@ -11,6 +11,7 @@ import { aggregateAt, linesAt, type Range, scanLog } from '../log/scan.js';
 import { Scope } from '../log/scope.js';
 import type { Store } from '../storage/store.js';
 import { loadSubscriptions, unreadRanges } from '../subscriptions/subscription.js';
+import { pruneImported } from './prune-imported.js';
 
 /** Removing a batch of this size holds the write lock for about 10 ms. */
 const REMOVED_AT_ONCE = { count: 500, bytes: 2 * 1024 * 1024 };
@@ -128,6 +129,11 @@ export async function prune(store: Store, scope: PruneScope, signal: AbortSignal
     for (const [, , , bytes] of rows) result.bytes += bytes;
     range = rest;
     await new Promise(setImmediate);
+  }
+  for await (const sizes of streams.length === 0 ? pruneImported(store, scope) : []) {
+    result.events += sizes.length;
+    for (const bytes of sizes) result.bytes += bytes;
+    if (signal.aborted) return { ...result, resumeAfter: String(range.after) };
   }
   return result;
 }
