@@ -4,6 +4,7 @@ import { BodyDecoder, type DecodingOptions } from '../messages/body-decoder.js';
 import { EventLines } from '../messages/event-lines.js';
 import type { Binding, Message } from '../messages/message.js';
 import { messageRecord } from '../messages/record.js';
+import { eventOfMessage } from '../messages/to-event.js';
 import type { OutgoingEvent } from '../publishing/outgoing.js';
 import { partsOfEvent } from '../publishing/parts.js';
 import { letterParts } from './letters.js';
@@ -21,7 +22,8 @@ async function* eventPages(
   let previous = '';
   const add = (shown: Message) => {
     lines.add(shown);
-    if (detail) records.push(messageRecord(shown, binding, detail));
+    const event = detail === 'whole' ? eventOfMessage(shown, binding).bytes : undefined;
+    if (detail) records.push(messageRecord(shown, binding, detail, event));
     if (shown.decoding?.problem !== undefined) hasUndecoded = true;
   };
   for await (const { messages, ...page } of pages) {

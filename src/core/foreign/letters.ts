@@ -41,11 +41,12 @@ export function letterParts<Held extends { key: string }>(
   /** `shown` is the letter's decoded message. */
   function letterOf(from: NativeLetter, shown: Message | undefined, detail: MessageDetail | undefined): Letter {
     const { location, key, message: _, ...letter } = from;
+    const json = shown && eventOfMessage(shown, binding).json;
     return Object.assign(letter, {
       ref: refStartOf(location) + key,
       state: 'dead' as const,
-      json: shown && eventOfMessage(shown, binding).json,
-      message: shown && detail && messageRecord(shown, binding, detail),
+      json,
+      message: shown && detail && messageRecord(shown, binding, detail, json),
     });
   }
 

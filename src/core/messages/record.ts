@@ -3,7 +3,6 @@ import { isUtf8 } from 'node:buffer';
 import { createHash } from 'node:crypto';
 import { invalid } from '../errors.js';
 import { escapeBytes, unescapeBytes } from '../escaped-bytes.js';
-import type { StoredEvent } from '../events/stored-event.js';
 import { compactJson } from '../json/compact.js';
 import { memberList, objectOf, textOfJson } from '../json/members.js';
 import { RawJson, stringifyRecord } from '../json/values.js';
@@ -12,7 +11,6 @@ import { jsonOf } from './event-json.js';
 import { bodyFieldIn, bodyOf } from './fields.js';
 import type { Binding, Header, Message } from './message.js';
 import { SNS_ENVELOPE, snsMembersOf } from './sns.js';
-import { eventOfMessage } from './to-event.js';
 
 /** An `outline` is for reading. A `whole` record also has the body, and all else that rebuilding the message needs. */
 export type MessageDetail = 'outline' | 'whole';
@@ -70,12 +68,20 @@ function formatOf(shown: Message): string {
 }
 
 /** A record holds its event's checksum, which tells whether a person has since changed the event or the message. */
-export function checksumOf({ bytes, start, end }: StoredEvent): string {
-  return createHash('sha256').update(bytes.subarray(start, end)).digest('hex').slice(0, 12);
+export function checksumOf(eventJson: string | Buffer): string {
+  return createHash('sha256').update(eventJson).digest('hex').slice(0, 12);
 }
 
-/** `shown` is a message as `BodyDecoder` returned it. The record describes the message as the broker has it. */
-export function messageRecord(shown: Message, binding: Binding, detail: MessageDetail): string {
+/**
+ * `shown` is a message as `BodyDecoder` returned it. The record describes the message as the broker has it.
+ * `eventJson` is the event that is written beside a whole record.
+ */
+export function messageRecord(
+  shown: Message,
+  { broker }: Binding,
+  detail: MessageDetail,
+  eventJson?: string | Buffer,
+): string {
   const { native = shown, layers = [], problem } = shown.decoding ?? {};
   const { route, key = null, properties = {}, body, id, source, type, time, contentType, isBinary } = native;
   const headers = headersByName(native.headers);
@@ -84,7 +90,7 @@ export function messageRecord(shown: Message, binding: Binding, detail: MessageD
   const encodings = layers.flatMap(({ codec }) => (codec.kind === 'compression' ? codec.name : []));
   const raw = native.rawHeaders;
   return stringifyRecord({
-    broker: binding.broker,
+    broker,
     exchange: native.exchange,
     route,
     key,
@@ -100,7 +106,7 @@ export function messageRecord(shown: Message, binding: Binding, detail: MessageD
       wireHeaders: headers.isExact ? undefined : native.headers.map(wireHeaderOf),
       rawHeaders: raw?.headers === native.headers ? new RawJson(bytesJson(raw.bytes)) : undefined,
       defaults: { id, source, type, time: time === undefined ? time : isoTime(time), contentType, isBinary },
-      checksum: checksumOf(eventOfMessage(shown, binding)),
+      checksum: eventJson && checksumOf(eventJson),
     }),
   });
 }
