@@ -8,6 +8,8 @@ import type { WorkflowFlags } from './workflow-file.js';
 const HEAD_BYTES = 4096;
 /** Matches the start of a workflow in JSON. No CloudEvent matches, as its attributes cannot be objects or lists. */
 const JSON_BLOCK = /^\{\s*(?:"(?!data")[^"]*"\s*:\s*\{\s*)?"(?:document|do|emit|event|try)"\s*:\s*[{[]/;
+/** Matches the start of a recording's line that begins with its event. An emit block's `event` has only `with`. */
+const RECORDED_EVENT = /^\{\s*"event"\s*:\s*\{\s*"(?!with")/;
 /** Matches a first key in YAML that starts a list of tasks, a workflow or a named task. */
 const YAML_BLOCK = /^(?:(?:#.*|---.*|[ \t]*)[\r\n])*(?:- +\S+:|\{?\s*(?:document|do|emit|event):|[\w-]+: *[{#\r\n])/;
 
@@ -44,7 +46,8 @@ export async function readEmitOrEvents(
 ): Promise<{ input?: Input | undefined; emitted?: PreparedEvent }> {
   const { head, input } = await peek(opened);
   const isAskedFor = (flags.input ?? flags.task) !== undefined || /\.ya?ml$/i.test(input.name);
-  if (!isAskedFor && !JSON_BLOCK.test(head) && !YAML_BLOCK.test(head)) return { input };
+  const isBlock = (JSON_BLOCK.test(head) && !RECORDED_EVENT.test(head)) || YAML_BLOCK.test(head);
+  if (!isAskedFor && !isBlock) return { input };
   const [{ readTask }, { eventOfEmit }] = await Promise.all([
     import('./workflow-file.js'),
     import('../core/workflow/emit.js'),

@@ -1,35 +1,21 @@
 import type { Broker } from '../core/broker/broker.js';
 import type { ExpectedVersion } from '../core/broker/log.js';
-import { lineageFromEnvironment } from '../core/delivery/lineage.js';
+import { checkCodecSpec } from '../core/codecs/spec.js';
 import { EvtError, invalid, quoted } from '../core/errors.js';
-import { buildEvent, type Draft } from '../core/events/build.js';
+import { buildEvent } from '../core/events/build.js';
 import type { PreparedEvent } from '../core/events/prepare.js';
-import { parseTraceContext } from '../core/events/trace-context.js';
-import { readEvents } from '../core/publishing/input.js';
-import { admitAll, eventCheckFor, publishAtomically, withRefusalEvents } from '../core/publishing/publish.js';
+import { parseMode } from '../core/publishing/outgoing.js';
+import { parsePace } from '../core/publishing/pace.js';
+import { publishAtomically, withRefusalEvents } from '../core/publishing/publish.js';
 import { countResults, type PublishCounts, publishAll } from '../core/publishing/publish-all.js';
-import { flagOf, parseCount } from '../core/subscriptions/settings.js';
+import { parseCount } from '../core/subscriptions/settings.js';
 import { counted, formatCount } from '../views/format.js';
+import { checkFlags, type PublishFlags } from './publish-flags.js';
+import { copyOf, type Source, Sources } from './publish-sources.js';
 import type { Context } from './runtime/context.js';
-import { draftOf, type EventFlags, withEventFlags } from './runtime/event-flags.js';
+import { parseNamedValue, withEventFlags } from './runtime/event-flags.js';
 import { openInput } from './runtime/files.js';
 import { parseRate, type Verb } from './runtime/verb.js';
-
-interface PublishFlags extends EventFlags {
-  file?: string;
-  stream?: string;
-  expectVersion?: ExpectedVersion;
-  count?: number;
-  rate?: number;
-  input?: string;
-  task?: string;
-}
-
-type Batches = AsyncIterable<PreparedEvent[]> | Iterable<PreparedEvent[]>;
-
-/** The flags allowed when no type is given. The file then holds complete events, which flags cannot alter. */
-const FLAGS_WITHOUT_TYPE = ['file', 'rate', 'delay', 'expectVersion', 'input', 'task'];
-const COPIES_A_BATCH_BYTES = 1024 * 1024;
 
 function parseExpectedVersion(text: string): ExpectedVersion {
   if (text === 'none' || text === 'exists') return text;
@@ -41,7 +27,7 @@ export function define(program: Verb): void {
   withEventFlags(program.verb('publish [type]', 'publish an event, or the events in a file'))
     .option(
       '-f, --file <file|->',
-      'CloudEvents as one object, an array or JSON Lines; with a type, each record is the data; or a Serverless Workflow emit block',
+      'CloudEvents as one object, an array or JSON Lines; a recording or an export; with a type, each record is the data; or a Serverless Workflow emit block',
     )
     .option('--input <json|@file>', "what an emit block's expressions read")
     .option('--task <name>', 'which emit task, where the file has several')
@@ -53,31 +39,31 @@ export function define(program: Verb): void {
     )
     .flag('--count <n>', 'publish n copies, each with its own id', parseCount)
     .flag('--rate <n>', 'events a second', parseRate)
+    .option('--template', 'fill in {{n}}, {{uuid}}, {{now}} and {{pick a b c}} for each copy')
+    .flag('--pace <1x|10x>', "keep a recording's own gaps, at this speed", parsePace)
+    .flag(
+      '--mode <structured|binary|plain>',
+      'send the whole event, the data with attribute headers, or the data alone',
+      parseMode,
+    )
+    .repeated('--header <name=value>', 'a header or field of the message, or a RabbitMQ property', parseNamedValue)
+    .option('--key <key>', 'the message group on SQS, or the stream on KurrentDB')
+    .repeated(
+      '--encode <format>',
+      'a format or a compression, spelt as for --decode',
+      (text) => checkCodecSpec(text) && text,
+    )
     .examples(
       `evt publish Order.created --data '{"total":42}' --subject order-1`,
       'evt publish Order.created --set total=42 --set city=Lyon',
       'evt publish --file events.jsonl',
+      `evt publish Order.created --data '{"total":42}' --mode plain --header x-tenant=acme --encode gzip`,
+      `evt publish Order.created --template --count 100 --data '{"n":{{n}},"currency":"{{pick EUR CHF}}"}'`,
+      'evt publish --file recording.jsonl --pace 10x --set data.test=true',
       `evt publish --file emit.yaml --input '{"orderId":17}'`,
       'evt tail --no-follow | evt publish --url sqlite:copy.db',
     )
     .run(run);
-}
-
-function checkFlags(type: string | undefined, file: string | undefined, flags: PublishFlags): void {
-  const stray = type === undefined && Object.keys(flags).find((flag) => !FLAGS_WITHOUT_TYPE.includes(flag));
-  if (stray)
-    throw invalid(`--${flagOf(stray)} needs a type`, `Name one: evt publish Order.created --${flagOf(stray)} ...`);
-  if (type === undefined && file === undefined)
-    throw invalid('There is nothing to publish', 'Name a type, as in evt publish Order.created, or give --file.');
-  const forOne =
-    file === undefined ? undefined : (['data', 'count', 'id'] as const).find((flag) => flags[flag] !== undefined);
-  if (forOne) throw invalid(`--${forOne} does not go with --file`);
-  if (type !== undefined && (flags.input ?? flags.task) !== undefined)
-    throw invalid('--input and --task are for an emit block, which names its own type');
-  if (flags.id !== undefined && (flags.count ?? 1) > 1)
-    throw invalid('With --id every copy after the first would be a duplicate', 'Leave out --id or --count.');
-  if (type !== undefined && flags.expectVersion !== undefined && flags.stream === undefined)
-    throw invalid('--expect-version needs --stream');
 }
 
 async function run(context: Context, type: string | undefined, flags: PublishFlags): Promise<void> {
@@ -89,70 +75,36 @@ async function run(context: Context, type: string | undefined, flags: PublishFla
     opened && type === undefined
       ? await (await import('./publish-emit.js')).readEmitOrEvents(context, opened, flags)
       : { input: opened };
-  const draft =
-    type === undefined
-      ? undefined
-      : { ...(await draftOf(type, input ? { ...flags, set: [] } : flags)), stream: flags.stream };
-  const sample = draft && buildEvent(draft);
+  if (emitted && (flags.set ?? flags.to ?? flags.pace))
+    throw invalid('--set, --to and --pace do not go with an emit block');
+  const fill = flags.template
+    ? await (await import('./publish-template.js')).templateOf(type as string, flags)
+    : undefined;
+  const first =
+    type === undefined ? undefined : await (fill?.(1) ?? copyOf(type, input ? { ...flags, set: [] } : flags));
+  const sample = first ? buildEvent(first.draft) : emitted;
   const broker = await context.writableBroker();
-  await context.approve('publish', (draft ?? emitted)?.type);
+  await context.approve('publish', sample?.type);
 
   const counts: PublishCounts = { published: 0, duplicates: 0 };
+  const sources = new Sources(context, broker, flags);
   await withRefusalEvents(broker, async () => {
-    if (emitted) {
-      await admitAll(broker, [emitted]);
-      await store(context, broker, [[emitted]], { ...flags, counts, total: 1 });
-    } else if (input) {
-      const { depth, traceparent, tracestate } = lineageFromEnvironment();
-      const template = {
-        draft: draft ?? { delayMs: flags.delay, depth: flags.delay ? undefined : depth },
-        trace: parseTraceContext(traceparent, tracestate),
-        assignments: flags.set ?? [],
-      };
-      const checkEvent = await eventCheckFor(broker);
-      const read = () => readEvents(broker, { name: input.name, chunks: input.chunks() }, template, checkEvent);
-      const total = input.isFile ? await checkFile(context, input.name, read()) : undefined;
-      await store(context, broker, read(), { ...flags, counts, total });
-    } else {
-      await admitAll(broker, [sample as PreparedEvent]);
-      await store(context, broker, copies(draft as Draft, sample as PreparedEvent, flags), {
-        ...flags,
-        counts,
-        total: flags.count ?? 1,
-      });
-    }
-  });
-  await printCounts(context, counts, (draft ?? emitted)?.type);
-}
-
-async function checkFile({ io }: Context, name: string, batches: Batches): Promise<number> {
-  let total = 0;
-  for await (const events of batches) {
-    total += events.length;
-    io.progress(() => `Checking ${name}: ${counted(total, 'event')}`);
-  }
-  return total;
-}
-
-/** Yields copies of the event, each built just before it is sent so that it has its own id and an accurate time. */
-function* copies(
-  draft: Draft,
-  first: PreparedEvent,
-  { count = 1, rate = Number.POSITIVE_INFINITY }: PublishFlags,
-): Generator<PreparedEvent[]> {
-  yield [first];
-  const most = Math.ceil(Math.min(COPIES_A_BATCH_BYTES / first.bytes.length, rate / 20));
-  for (let left = count - 1; left > 0; left -= most)
-    yield Array.from({ length: Math.min(left, most) }, () => buildEvent(draft));
+    const source = input ? sources.file(input, first?.draft) : sources.copies(sample as PreparedEvent, first, fill);
+    await store(context, broker, await source, { ...flags, counts });
+  }).finally(() => sources.close());
+  // Without --file, an empty stdin and flags that describe an event mean that the type was forgotten.
+  if (!sample && !counts.latest && flags.file === undefined && (flags.set ?? flags.to ?? flags.header ?? flags.key))
+    checkFlags(type, undefined, flags);
+  await printCounts(context, counts, sample?.type);
 }
 
 async function store(
   context: Context,
   broker: Broker,
-  batches: Batches,
-  options: PublishFlags & { counts: PublishCounts; total: number | undefined },
+  { batches, total }: Source,
+  options: PublishFlags & { counts: PublishCounts },
 ): Promise<void> {
-  const { counts, total, rate, expectVersion } = options;
+  const { counts, rate, expectVersion } = options;
   if (expectVersion !== undefined || total === 1) {
     const { events, results } = await publishAtomically(broker, batches, expectVersion);
     return countResults(counts, events, results);

@@ -1,7 +1,7 @@
-import { isUtf8 } from 'node:buffer';
 import type { MessageAttributeValue } from '@aws-sdk/client-sqs';
 import { HEADER_PREFIX } from '../../core/events/headers.js';
 import type { Binding, Header, Message } from '../../core/messages/message.js';
+import { isXmlText } from '../../core/messages/text-body.js';
 import { extensionName } from '../foreign/extension-names.js';
 
 export type Attributes = Record<string, MessageAttributeValue>;
@@ -46,7 +46,7 @@ export function messageOf({ id, source, type, time, body, attributes, groupId }:
 export function attributesOf({ headers }: Message, original: Attributes = {}): Attributes {
   return Object.fromEntries(
     headers.map(({ name, value, type }) => {
-      const { DataType = type ?? (isUtf8(value) ? 'String' : 'Binary') } = original[String(name)] ?? {};
+      const { DataType = type ?? (isXmlText(value) ? 'String' : 'Binary') } = original[String(name)] ?? {};
       return [
         String(name),
         DataType.startsWith('Binary') ? { DataType, BinaryValue: value } : { DataType, StringValue: String(value) },

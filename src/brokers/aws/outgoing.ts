@@ -1,5 +1,4 @@
 // Converts messages to the requests of SQS and EventBridge, and refuses what those services cannot carry.
-import { isUtf8 } from 'node:buffer';
 import type { PutEventsRequestEntry } from '@aws-sdk/client-eventbridge';
 import { EvtError, invalid, quoted } from '../../core/errors.js';
 import { HEADER_PREFIX } from '../../core/events/headers.js';
@@ -8,6 +7,7 @@ import { OPEN_OBJECT } from '../../core/json/characters.js';
 import { ENVELOPE_EXTENSIONS, envelopeOf } from '../../core/messages/envelope.js';
 import { jsonOf } from '../../core/messages/event-json.js';
 import { type Header, textHeader } from '../../core/messages/message.js';
+import { isXmlText } from '../../core/messages/text-body.js';
 import {
   assertDistinctNames,
   contentHeaders,
@@ -26,11 +26,8 @@ const WHOLE_EVENTS =
 /** The attributes that an EventBridge envelope can carry, or fills in by itself. */
 const ON_THE_BUS = ['specversion', 'id', 'source', 'type', 'time', 'datacontenttype', ...ENVELOPE_EXTENSIONS];
 const ATTRIBUTE_NAME = /^(?!aws\.|amazon\.|.{257})[\w-]+(?:\.[\w-]+)*$/i;
-/** SQS allows only the characters that XML does. */
-const FORBIDDEN_CHARACTER = /[^\t\n\r -\ufffd]/;
 
 export const isFifo = (queue: string | undefined) => queue?.endsWith('.fifo') === true;
-const isText = (bytes: Buffer) => isUtf8(bytes) && !FORBIDDEN_CHARACTER.test(bytes.toString());
 const groupOf = (type: string) => type.replace(/[^!-~]/g, '_').slice(0, 128);
 
 const givenAttributes = ({ attributes }: MessageParts) =>
@@ -46,7 +43,9 @@ export function composeForQueue(parts: MessageParts, queue: string): OutgoingMes
 }
 
 export function composeForBus(parts: MessageParts): OutgoingMessage {
-  const { event, mode, body } = parts;
+  const { event, mode, body, contentEncoding } = parts;
+  if (contentEncoding !== undefined)
+    throw invalid('EventBridge carries only JSON, and this body is encoded', 'Publish to a queue, with --to QUEUE.');
   const attributes = givenAttributes(parts);
   const lost = attributes.find(({ name }) => !ON_THE_BUS.includes(name))?.name;
   if (lost)
@@ -111,7 +110,7 @@ export function queueMessage(message: OutgoingMessage, queue: string): Outgoing 
       'unsupported',
       `${queue} cannot delay a message${isFifo(queue) ? '' : ' by more than 15 minutes'}`,
     );
-  if (!body?.length || !isText(body))
+  if (!body?.length || !isXmlText(body))
     throw invalid(`Event ${quoted(id)} has no JSON or text as its data, which a message needs`, WHOLE_EVENTS);
   if (headers.length > MAX_ATTRIBUTES)
     throw invalid(`Event ${quoted(id)} has ${headers.length} attributes, and SQS allows 10`, WHOLE_EVENTS);

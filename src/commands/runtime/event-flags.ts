@@ -11,7 +11,8 @@ import type { Verb } from './verb.js';
 
 export interface EventFlags {
   data?: string;
-  set?: Assignment[];
+  /** `text` is the flag's value as it was typed. */
+  set?: (Assignment & { text: string })[];
   id?: string;
   source?: string;
   subject?: string;
@@ -23,7 +24,7 @@ export interface EventFlags {
   to?: string;
 }
 
-function parseExtension(text: string): { name: string; value: string } {
+export function parseNamedValue(text: string): { name: string; value: string } {
   const split = text.indexOf('=');
   if (split < 1) throw invalid(`${quoted(text)} is not NAME=VALUE`);
   return { name: text.slice(0, split), value: text.slice(split + 1) };
@@ -32,11 +33,14 @@ function parseExtension(text: string): { name: string; value: string } {
 export function withEventFlags(verb: Verb): Verb {
   return verb
     .option('-d, --data <json|@file|@->', "the event's data")
-    .repeated('--set <path=value>', 'set a field of the data: JSON if it parses, else a string', parseAssignment)
+    .repeated('--set <path=value>', 'set a field of the data: JSON if it parses, else a string', (text) => ({
+      ...parseAssignment(text),
+      text,
+    }))
     .option('--id <id>', 'the same source and id again is a duplicate')
     .option('--source <source>', 'who sends it (default: /evt)')
     .option('--subject <subject>', 'what it is about')
-    .repeated('--ext <name=value>', 'an extension attribute', parseExtension)
+    .repeated('--ext <name=value>', 'an extension attribute', parseNamedValue)
     .option('--content-type <type>', 'data that is neither JSON nor text becomes data_base64')
     .option('--correlation-id <id>', 'the flow that it belongs to')
     .flag('--priority <level>', PRIORITIES.join(', '), parsePriority)
@@ -44,17 +48,24 @@ export function withEventFlags(verb: Verb): Verb {
     .option('--to <subscription>', 'deliver it to this subscription only');
 }
 
-async function readPayload({ data, set = [], contentType }: EventFlags): Promise<Payload | undefined> {
+/** Reads the bytes that `--data` gives. `name` says where they came from. */
+export async function readData({ data }: EventFlags): Promise<{ body: Buffer; name: string } | undefined> {
+  if (data === undefined) return undefined;
+  const input = data.startsWith('@') ? openInput(data.slice(1)) : undefined;
+  return input ? { body: await readWhole(input), name: input.name } : { body: Buffer.from(data), name: '--data' };
+}
+
+async function readPayload(flags: EventFlags, given: Buffer | undefined): Promise<Payload | undefined> {
+  const { set = [], contentType } = flags;
+  const data = given ? { body: given, name: '--data' } : await readData(flags);
   let payload: Payload | undefined;
-  if (data !== undefined) {
-    const input = data.startsWith('@') ? openInput(data.slice(1)) : undefined;
-    const body = input ? await readWhole(input) : Buffer.from(data);
+  if (data) {
     try {
-      payload = payloadOfBody(body, contentType);
+      payload = payloadOfBody(data.body, contentType);
     } catch (error) {
       if (!(error instanceof EvtError)) throw error;
       throw invalid(error.message, 'For data that is not JSON, give its --content-type, such as text/plain.').at(
-        input?.name ?? '--data',
+        data.name,
       );
     }
   }
@@ -63,8 +74,11 @@ async function readPayload({ data, set = [], contentType }: EventFlags): Promise
   return { json: assignAll(payload?.json ?? 'null', set) };
 }
 
-/** Builds an event from the flags. Its correlation and cause come from the environment in a handler or `wait --run`. */
-export async function draftOf(type: string, flags: EventFlags): Promise<Draft> {
+/**
+ * Builds an event from the flags, with `body` in place of `--data` if it is given.
+ * Its correlation and cause come from the environment in a handler or `wait --run`.
+ */
+export async function draftOf(type: string, flags: EventFlags, body?: Buffer): Promise<Draft> {
   const { id, source, subject, contentType, correlationId, priority, delay: delayMs, to: target, ext } = flags;
   const extensions = ext && Object.fromEntries(ext.map(({ name, value }) => [name, value]));
   const draft = {
@@ -79,5 +93,5 @@ export async function draftOf(type: string, flags: EventFlags): Promise<Draft> {
     target,
     extensions,
   };
-  return inherit({ ...draft, payload: await readPayload(flags) }, lineageFromEnvironment());
+  return inherit({ ...draft, payload: await readPayload(flags, body) }, lineageFromEnvironment());
 }

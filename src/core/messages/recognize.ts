@@ -25,8 +25,8 @@ const FIRST_BYTES: [spec: string, start: Buffer][] = [
   ['base64', Buffer.from('H4sI')],
   ['avro', Buffer.from('Obj\x01')],
 ];
-const CONTENT_TYPE = /^(?:content[-_]?type|(?:ce[-_]|cloudEvents[_:])?datacontenttype)$/i;
-const CONTENT_ENCODING = /^content[-_]?encoding$/i;
+export const CONTENT_TYPE = /^(?:content[-_]?type|(?:ce[-_]|cloudEvents[_:])?datacontenttype)$/i;
+export const CONTENT_ENCODING = /^content[-_]?encoding$/i;
 const BASE64 = /^(?:[A-Za-z0-9+/]{4})*[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]{2}$/;
 const CONFLUENT_HEADER_BYTES = 5;
 /** The first two letters of the members with which an SNS or an EventBridge envelope begins, sorted or not. */

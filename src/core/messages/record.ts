@@ -104,7 +104,10 @@ export function messageRecord(
     ...(detail === 'whole' && {
       body: body && new RawJson(bytesJson(body)),
       wireHeaders: headers.isExact ? undefined : native.headers.map(wireHeaderOf),
-      rawHeaders: raw?.headers === native.headers ? new RawJson(bytesJson(raw.bytes)) : undefined,
+      rawHeaders:
+        raw && (raw.headers === native.headers || raw.bytes.length === 0)
+          ? new RawJson(bytesJson(raw.bytes))
+          : undefined,
       defaults: { id, source, type, time: time === undefined ? time : isoTime(time), contentType, isBinary },
       checksum: eventJson && checksumOf(eventJson),
     }),

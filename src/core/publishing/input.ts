@@ -1,12 +1,18 @@
 import type { Broker } from '../broker/broker.js';
+import { EvtError } from '../errors.js';
 import { buildEvent, type Draft } from '../events/build.js';
 import { type PreparedEvent, prepareEvent } from '../events/prepare.js';
+import { StoredEvent } from '../events/stored-event.js';
 import { type TraceContext, withTraceContext } from '../events/trace-context.js';
+import { OPEN_OBJECT } from '../json/characters.js';
 import type { CompactJson } from '../json/compact.js';
 import { type Assignment, setValue } from '../json/edit.js';
 import { readRecords } from '../json/records.js';
 import type { EventCheck } from './publish.js';
 import { firstUndeliverable } from './target.js';
+
+/** The first letter of `null`. */
+const LETTER_N = 0x6e;
 
 export interface EventInput {
   name: string;
@@ -19,17 +25,32 @@ export interface EventTemplate {
   assignments: Assignment[];
   /** The trace context for each record that is a whole event and has none. */
   trace?: TraceContext | undefined;
+  /** Prepares a line of a recording, or returns undefined to skip it. It is also given each event if `formsAll` is set. */
+  form(record: PreparedEvent | Buffer): Promise<PreparedEvent | undefined>;
+  formsAll: boolean;
 }
 
 export function assignAll(json: string, assignments: readonly Assignment[]): string {
   return assignments.reduce((text, { path, value }) => setValue(text, path, value), json);
 }
 
+/** Whether a record is a line of `tail -o message` or `dlq export`. No attribute of an event can be an object. */
+function isRecordedLine({ bytes, scan: { members }, offset }: CompactJson): boolean {
+  for (let at = 0; at < members.length; at += 3) {
+    const [nameStart, start] = [(members[at] as number) - offset, (members[at + 1] as number) - offset];
+    if (start - nameStart === '"data":'.length || (bytes[start] !== OPEN_OBJECT && bytes[start] !== LETTER_N)) continue;
+    const name = bytes.toString('latin1', nameStart, start);
+    if (name !== '"event":' && name !== '"message":') continue;
+    if (new StoredEvent(bytes).attribute('type') === undefined) return true;
+  }
+  return false;
+}
+
 /** Yields the events of a file or a pipe in batches, each event validated for publishing. */
 export async function* readEvents(
   broker: Broker,
   input: EventInput,
-  { draft, assignments, trace }: EventTemplate,
+  { draft, assignments, trace, form, formsAll }: EventTemplate,
   checkEvent: EventCheck,
 ): AsyncGenerator<PreparedEvent[]> {
   const { type, delayMs, depth } = draft;
@@ -38,19 +59,32 @@ export async function* readEvents(
     type === undefined
       ? prepareEvent(withTraceContext(record, trace), handling)
       : buildEvent({ ...draft, type, payload: { json: assignAll(record.bytes.toString(), assignments) } });
+  // An event that `--set` is about to change is checked afterwards.
+  const isFinal = type !== undefined || assignments.length === 0;
   const convert = (record: CompactJson) => {
+    if (type === undefined && isRecordedLine(record)) return record.bytes;
     const event = make(record);
-    checkEvent(event);
+    if (isFinal) checkEvent(event);
     return event;
   };
   let count = 0;
-  for await (const events of readRecords({ ...input, arrays: type !== undefined, convert })) {
-    const refused = await firstUndeliverable(broker, events);
-    if (refused) {
-      yield events.slice(0, refused.index);
-      throw refused.error.at(`${input.name}, event ${count + refused.index + 1}`);
+  for await (const records of readRecords({ ...input, arrays: type !== undefined, convert })) {
+    const events: PreparedEvent[] = [];
+    const placeOf = (index: number) => `${input.name}, event ${count + index + 1}`;
+    let failure: unknown;
+    for (let index = 0; index < records.length && !failure; index++) {
+      const record = records[index] as PreparedEvent | Buffer;
+      try {
+        const event = formsAll || Buffer.isBuffer(record) ? await form(record) : record;
+        if (event) events.push(event);
+      } catch (error) {
+        failure = error instanceof EvtError ? error.at(placeOf(index)) : error;
+      }
     }
-    count += events.length;
-    yield events;
+    const refused = await firstUndeliverable(broker, events);
+    yield refused ? events.slice(0, refused.index) : events;
+    if (refused) throw refused.error.at(placeOf(refused.index));
+    if (failure) throw failure;
+    count += records.length;
   }
 }

@@ -42,6 +42,8 @@ export interface OutgoingMessage extends Message, Partial<Pick<PreparedEvent, 't
 /** An event that goes to a foreign broker as `message`, if that is set, and else in the broker's default form. */
 export interface OutgoingEvent extends PreparedEvent {
   message?: OutgoingMessage;
+  /** When the event was recorded, in epoch milliseconds, if it is to be played at the recording's pace. */
+  recordedAt?: number;
 }
 
 /** The methods of a foreign broker's writer that send nothing. */

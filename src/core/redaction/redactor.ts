@@ -10,7 +10,7 @@ import { BodyDecoder } from '../messages/body-decoder.js';
 import { bodyFieldIn, bodyOf, fieldsOfJson, withBody } from '../messages/fields.js';
 import type { Binding, Header, Message } from '../messages/message.js';
 import { decodePayload, messageOfPayload } from '../messages/payloads.js';
-import { checksumOf, messageOfRecord, messageRecord } from '../messages/record.js';
+import { messageOfRecord, messageRecord } from '../messages/record.js';
 import { SNS_ENVELOPE, snsMembersOf } from '../messages/sns.js';
 import { FoundValues, isPlainName } from './found-values.js';
 import { PathWatch, placeOf, type RedactedPath } from './paths.js';
@@ -167,8 +167,7 @@ export class Redactor {
     // A schema may spell a stand-in in its own way, as with an enum, and the event must say what the body says.
     if (shown.decoding?.isJson && String(bodyOf(shown)) === data.before) data.after = String(bodyOf(result));
     const json = scrubMembers(event.json, data, values);
-    const checksum = JSON.stringify(checksumOf(StoredEvent.of(json)));
-    return { event: json, message: setValue(messageRecord(result, binding, 'whole'), ['checksum'], checksum), values };
+    return { event: json, message: messageRecord(result, binding, 'whole', json), values };
   }
 
   private checkReadable(event: StoredEvent): void {

@@ -6,6 +6,7 @@ import { expectTls } from '../../support/tls.js';
 import { eventTests } from './events.js';
 import { letterTests } from './letters.js';
 import { replayTests, timeoutTests } from './replay.js';
+import { sendingTests } from './sending.js';
 import { takeTests } from './take.js';
 import { topologyTests } from './topologies.js';
 
@@ -52,6 +53,7 @@ for (const [version, dlq] of [
       };
     });
     describe('exchanges and queues', () => eventTests(fresh));
+    if (version === 4) describe('sending', () => sendingTests(fresh));
     describe('dead-letter queues', () => letterTests(fresh));
     describe('topologies', () => topologyTests(fresh));
     describe('replay', () => replayTests(fresh));

@@ -1,0 +1,9 @@
+import type { Binding } from '../core/messages/message.js';
+import { SQS_BINDING } from './aws/message.js';
+import { KURRENT_BINDING } from './kurrent/message.js';
+import { NATS_BINDING } from './nats/foreign/message.js';
+import { AMQP_BINDING } from './rabbitmq/message.js';
+import { REDIS_BINDING } from './redis/entries.js';
+
+/** Every foreign broker's binding, for reading a recording that was made on any of them. This loads no driver. */
+export const BINDINGS: readonly Binding[] = [AMQP_BINDING, NATS_BINDING, REDIS_BINDING, SQS_BINDING, KURRENT_BINDING];

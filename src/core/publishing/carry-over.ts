@@ -1,0 +1,138 @@
+// Sends a recorded message to another kind of broker, with its body's bytes and whatever else fits there.
+import type { Broker } from '../broker/broker.js';
+import { EvtError } from '../errors.js';
+import type { StoredEvent } from '../events/stored-event.js';
+import type { Member } from '../json/members.js';
+import { structuredEvent } from '../messages/event-json.js';
+import { bodyFieldIn, bodyOf } from '../messages/fields.js';
+import { type Binding, type Header, headerText, type Message, textHeader } from '../messages/message.js';
+import { CONTENT_ENCODING, CONTENT_TYPE, contentTypeOf } from '../messages/recognize.js';
+import { isXmlText } from '../messages/text-body.js';
+import { headerAttributes } from '../messages/to-event.js';
+import { type CopyOptions, standIn, withoutInstructions } from './copy.js';
+import { checkedEvent, composerOf, withKeyAndHeaders } from './form.js';
+import type { MessageParts, OutgoingEvent, OutgoingMessage } from './outgoing.js';
+import { attributeMembers } from './parts.js';
+
+/** AMQP's lists, tables, decimals and nulls have no form as text. */
+const NESTED_TYPE = /^[AFDV]$/;
+const CARRIED_PROPERTIES = ['contentType', 'contentEncoding'];
+
+/** The route as an event type. A Redis key has colons, and an SQS queue's name says nothing of the message. */
+function typeOf(message: Message, event: StoredEvent, { broker }: Binding): string {
+  if (broker === 'sqs' || message.route === '') return event.type;
+  return broker === 'redis' ? message.route.replaceAll(':', '.') : message.route;
+}
+
+/** Splits a message into its parts and its remaining headers. CloudEvents attributes are taken out of the headers. */
+function takeApart(message: Message, event: StoredEvent, from: Binding, options: CopyOptions) {
+  const [body, bodyField] = [bodyOf(message), bodyFieldIn(message)];
+  const carried = headerAttributes(message, from);
+  const isBinaryMode = carried.includes('specversion');
+  const isAttribute = ({ name }: Header, at: number) =>
+    isBinaryMode &&
+    carried[at] !== undefined &&
+    event.attribute(carried[at]) !== undefined &&
+    [from.headerFor(carried[at], message.headers)].includes(
+      from.percentEncoded ? String(name).toLowerCase() : String(name),
+    );
+  const isLabel = ({ name }: Header) => CONTENT_TYPE.test(String(name)) || CONTENT_ENCODING.test(String(name));
+  const isOther = (header: Header, at: number) => at !== bodyField && !isAttribute(header, at) && !isLabel(header);
+  const contentType = bodyField === -1 ? 'application/json' : contentTypeOf(message);
+  const attributes = (isBinaryMode ? attributeMembers(standIn(event, options).bytes) : []).filter(
+    ([name]) => carried.includes(name) && name !== 'datacontenttype',
+  );
+  if (isBinaryMode && !carried.includes('type')) attributes.push(['type', JSON.stringify(event.type)]);
+  if (isBinaryMode && contentType) attributes.push(['datacontenttype', JSON.stringify(contentType)] satisfies Member);
+  const parts: MessageParts = {
+    event: { ...standIn(event, options), type: typeOf(message, event, from), stream: undefined },
+    mode: isBinaryMode ? 'binary' : structuredEvent(body) ? 'structured' : 'plain',
+    body,
+    attributes,
+    contentType,
+    contentEncoding:
+      bodyField === -1 ? undefined : (message.properties?.contentEncoding ?? headerText(message, CONTENT_ENCODING)),
+    isCopy: true,
+  };
+  return { parts, others: bodyField === -1 ? [] : message.headers.filter(isOther) };
+}
+
+/** Types belong to one kind of broker, so a typed value is carried as its text. */
+function untyped({ name, value, decoded }: Header): Header {
+  const isReadable = decoded !== undefined && decoded !== value.toString('base64');
+  return { name, value: isReadable ? textHeader('', String(decoded)).value : value };
+}
+
+function unlessRefused<Result>(attempt: () => Result): Result | undefined {
+  try {
+    return attempt();
+  } catch (error) {
+    if (error instanceof EvtError) return undefined;
+    throw error;
+  }
+}
+
+export function carriedEvent(
+  broker: Broker,
+  { message: recorded, binding: from }: { message: Message; binding: Binding },
+  event: StoredEvent,
+  options: CopyOptions,
+): OutgoingEvent {
+  const { binding, compose, check } = composerOf(broker, 'send messages');
+  const { leaveOut } = options;
+  const message = withoutInstructions(withoutInstructions(recorded, from, leaveOut), binding, leaveOut);
+  const { parts, others } = takeApart(message, event, from, options);
+  if (binding.textOnly && !isXmlText(parts.body)) {
+    parts.body = Buffer.from(parts.body.toString('base64'));
+    parts.contentEncoding = parts.contentEncoding ? `${parts.contentEncoding}, base64` : 'base64';
+  }
+  const build = (from: MessageParts, key: string | undefined, headers: Header[]): OutgoingMessage => {
+    const bare = compose(from);
+    const copy = { ...bare, key: key ?? bare.key, headers: [...bare.headers, ...headers], isCopy: true };
+    const built = withKeyAndHeaders(broker, copy, options);
+    check(built);
+    return built;
+  };
+  const fitting = others.filter(({ type = '' }) => !NESTED_TYPE.test(type));
+  for (const header of others) {
+    if (!fitting.includes(header)) leaveOut(`header ${header.name}`);
+    else if (header.decoded === undefined ? /^Number/.test(header.type ?? '') : typeof header.decoded !== 'string')
+      leaveOut(`the type of header ${header.name}`);
+  }
+  let sent = unlessRefused(() => build(parts, message.key, fitting.map(untyped)));
+  if (!sent) {
+    // Something does not fit, so the key, the attributes and each header are tried in turn.
+    const bare: MessageParts = { ...parts, mode: parts.mode === 'binary' ? 'plain' : parts.mode, attributes: [] };
+    const key = unlessRefused(() => build(bare, message.key, [])) ? message.key : undefined;
+    sent = build(bare, key, []);
+    if (key !== message.key) leaveOut('the key');
+    const withAttributes = unlessRefused(() => build(parts, key, []));
+    if (!withAttributes) leaveOut('the CloudEvents attributes');
+    sent = withAttributes ?? sent;
+    const kept: Header[] = [];
+    for (const header of fitting.map(untyped)) {
+      const fuller = unlessRefused(() => build(withAttributes ? parts : bare, key, [...kept, header]));
+      if (fuller) kept.push(header);
+      else leaveOut(`header ${header.name}`);
+      sent = fuller ?? sent;
+    }
+  }
+  for (const name in message.properties) if (!CARRIED_PROPERTIES.includes(name)) leaveOut(`property ${name}`);
+  return checkedEvent(broker, parts.event, sent);
+}
+
+/** Names what is lost when only a message's event is stored, as on evt's own brokers. */
+export function leaveOutBesideEvent(
+  { message, binding }: { message: Message; binding: Binding },
+  leaveOut: CopyOptions['leaveOut'],
+): void {
+  const [carried, bodyField] = [headerAttributes(message, binding), bodyFieldIn(message)];
+  const isWholeEvent = !carried.includes('specversion') && structuredEvent(bodyOf(message)) !== undefined;
+  if (bodyField !== -1)
+    for (const [at, { name }] of message.headers.entries())
+      if (at !== bodyField && (isWholeEvent || carried[at] === undefined) && !CONTENT_TYPE.test(String(name)))
+        leaveOut(`header ${name}`);
+  const attributes = Object.values(binding.properties ?? {});
+  for (const name in message.properties) if (!attributes.includes(name)) leaveOut(`property ${name}`);
+  if (message.key !== undefined && !binding.keyAttribute) leaveOut('the key');
+}
