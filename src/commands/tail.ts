@@ -100,7 +100,7 @@ async function run(context: Context, written: string[], { from, since, redact, .
   checkExactNames(isKnown ? { ...selection, stream: undefined } : selection);
   const pages = await tail(
     broker,
-    { ...selection, start, mask: context.view.mask, meta: printer.needsMeta, messages },
+    { ...selection, start, mask: redact ? undefined : context.view.mask, meta: printer.needsMeta, messages },
     signal,
   );
   const where = flags.queue === undefined ? '' : ` in the queue ${quoted(flags.queue)}`;

@@ -1,5 +1,5 @@
 const SECRET =
-  /(?:^|_)(?:pass(?:word|wd|phrase)|pwd|secrets?|token|authorization|credentials?|cookie)(?:$|_)|(?:password|secret|token|(?:api|private|access)_?key)s?$(?<!tokens)/;
+  /(?:^|_)(?:pass(?:word|wd|phrase)|pwd|secrets?|token|authorization|credentials?|cookie)(?:$|_)|(?:password|secret|token|authorization|cookie|(?:api|private|access)_?key)s?$(?<!tokens)/;
 
 /** Whether a member's name says that its value is a password, a key or the like. */
 export function isSecretKey(name: string): boolean {

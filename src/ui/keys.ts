@@ -28,7 +28,12 @@ const SECTIONS = {
     { action: 'repair', keys: ['e'], hint: 'edit', does: "edit a letter's data and replay it", writes: true },
   ],
   Events: [
-    { action: 'filter', keys: ['/'], hint: 'filter', does: 'set the patterns and the filter' },
+    {
+      action: 'filter',
+      keys: ['/'],
+      hint: 'filter',
+      does: 'set the patterns and the filter, here or in a list of letters',
+    },
     { action: 'hold', keys: ['p'], hint: 'hold', does: 'stop the list from scrolling' },
     { action: 'follow', keys: ['f', 'p'], hint: 'follow', does: 'follow new events again' },
     { action: 'publish', keys: ['n'], hint: 'publish', does: 'publish a new event', writes: true },

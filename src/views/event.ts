@@ -2,31 +2,39 @@ import type { Meta } from '../core/broker/log.js';
 import { escapeTerminal } from '../core/escape-terminal.js';
 import { isErased } from '../core/events/erased.js';
 import type { StoredEvent } from '../core/events/stored-event.js';
+import { UNDECODED_MARK } from '../core/events/undecoded.js';
 import { ABSENT, eventLocator } from '../core/json/navigate.js';
 import { counted, formatClock, formatDate } from './format.js';
-import { inlineJson, type JsonView } from './json.js';
+import { inlineJson, type JsonView, maskedText } from './json.js';
+import { HIDDEN, type Mask } from './mask.js';
 import { paintOfType } from './style.js';
 
 const DATA_LENGTH = 4000;
+const LABEL_LENGTH = 500;
 const locateData = eventLocator(['data']);
 
 export function dataSummary(event: StoredEvent, view: JsonView, length: number): string {
   const start = locateData(event.bytes, event.start);
-  if (start !== ABSENT) return inlineJson({ bytes: event.bytes, start, names: ['data'] }, view, length);
+  const problem = start === ABSENT || event.mayBeUndecoded ? attributeText(event, UNDECODED_MARK, view) : undefined;
+  const reason = problem === undefined ? '' : `${view.style.yellow(`Not decoded: ${problem}`)} `;
+  if (start !== ABSENT) return reason + inlineJson({ bytes: event.bytes, start, names: ['data'] }, view, length);
   if (isErased(event)) return view.style.yellow('(erased)');
   const base64 = event.text('data_base64');
   return base64 === undefined
     ? ''
-    : view.style.dim(`(${counted(Buffer.byteLength(base64, 'base64'), 'byte')} of binary data)`);
+    : reason + view.style.dim(`(${counted(Buffer.byteLength(base64, 'base64'), 'byte')} of binary data)`);
+}
+
+/** Makes the value of an attribute or a header safe to show: masked, shortened and escaped. */
+export function labelText(text: string, names: string[], mask: Mask): string {
+  if (mask(names)) return HIDDEN;
+  const shown = maskedText(text, names, mask);
+  return escapeTerminal(shown.length > LABEL_LENGTH ? `${shown.slice(0, LABEL_LENGTH)}…` : shown);
 }
 
 export function attributeText(event: StoredEvent, name: string, { mask }: JsonView): string | undefined {
   const text = event.text(name);
-  return text === undefined
-    ? undefined
-    : mask([name])
-      ? '••••••'
-      : escapeTerminal(text.length > 500 ? `${text.slice(0, 500)}…` : text);
+  return text === undefined ? undefined : labelText(text, [name], mask);
 }
 
 /** Returns a function that formats each event as one line. Columns widen as longer values arrive. */

@@ -1,5 +1,6 @@
 import { escapeTerminal } from '../core/escape-terminal.js';
 import { CLOSE_ARRAY, CLOSE_OBJECT, COLON, COMMA, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from '../core/json/characters.js';
+import { jsonOrUndefined } from '../core/json/compact.js';
 import { skipString, skipValue, stringAt } from '../core/json/navigate.js';
 import type { Mask } from './mask.js';
 import type { Style } from './style.js';
@@ -25,6 +26,13 @@ export interface JsonValueRef {
 }
 
 const MASKED = '"••••••"';
+
+/** A header, or the attribute that shows it, may hold JSON. Returns such a text with its secrets masked. */
+export function maskedText(text: string, names: string[], mask: Mask): string {
+  const json = /^\s*[[{]/.test(text) ? jsonOrUndefined(text) : undefined;
+  const tokens = json === undefined ? [] : [...jsonTokens({ bytes: Buffer.from(json), start: 0, names }, mask)];
+  return tokens.some(({ hidden }) => hidden) ? tokens.map((token) => token.text).join('') : text;
+}
 
 /** Tokenizes lazily, so a large value is read only as far as needed. A token over `longest` bytes is cut short. */
 export function* jsonTokens(
@@ -64,6 +72,10 @@ export function* jsonTokens(
         hidden = mask(path);
         yield { kind: 'name', text: textOf(at, end++) };
         yield { kind: 'colon', text: ':' };
+      } else if (byte === QUOTE && path.length === 1 && path[0] !== 'data' && path[0] !== 'data_base64') {
+        const text = stringAt(bytes, at, end);
+        const shown = maskedText(text, path, mask);
+        yield { kind: 'string', text: shown === text ? textOf(at, end) : JSON.stringify(shown.slice(0, longest)) };
       } else yield { kind: byte === QUOTE ? 'string' : byte > 0x39 ? 'word' : 'number', text: textOf(at, end) };
     }
     at = end;

@@ -4,6 +4,7 @@ import { StoredEvent } from '../core/events/stored-event.js';
 import { formatDuration } from '../core/time/durations.js';
 import { formatCount, formatMoment } from './format.js';
 import { indentedJson, type JsonView } from './json.js';
+import { messageLines } from './message.js';
 
 function* roundLines(
   { subscription, failures, replayedAt, resolvedAt, editedId }: Round,
@@ -27,7 +28,7 @@ function* roundLines(
   if (resolvedAt !== undefined) yield style.green(`  Succeeded at ${formatMoment(resolvedAt)}`);
 }
 
-/** Yields the event, each attempt and earlier replays, as lines that are safe for a terminal. */
+/** Yields the event, its native message, each attempt and earlier replays, as lines that are safe for a terminal. */
 export function* letterLines(letter: Letter, view: JsonView, longest?: number): Generator<string> {
   const { style } = view;
   const expiry =
@@ -42,5 +43,6 @@ export function* letterLines(letter: Letter, view: JsonView, longest?: number): 
   yield '';
   if (letter.json === undefined) yield style.dim('The broker no longer has this event.');
   else yield* indentedJson(StoredEvent.of(letter.json), view, longest);
+  if (letter.message !== undefined) yield* ['', ...messageLines(letter.message, view)];
   for (const round of letter.rounds ?? []) yield* ['', ...roundLines(round, view)];
 }

@@ -1,8 +1,20 @@
+import { lettersOf } from '../core/nearest.js';
 import { isSecretKey, type Mask } from '../core/secrets.js';
 
 export type { Mask };
 
+export const HIDDEN = '••••••';
+
 export const REVEALED: Mask = () => false;
+
+/** Gives one spelling to a header and to the attribute that shows it, such as `ce-subject` and `subject`. */
+const labelOf = (name: string) => lettersOf(name.replace(/^(?:ce-|cloudEvents[_:])/i, ''));
+
+/** Returns the label of a header or an attribute, and undefined for any other path. */
+function labelAt([root = '', name, ...rest]: readonly string[]): string | undefined {
+  if (name === undefined) return root === 'data' ? undefined : labelOf(root);
+  return root === 'headers' && rest.length === 0 ? labelOf(name) : undefined;
+}
 
 /** Hides secrets by their usual names, and the given paths, such as `data.card.number` or `data.users[*].ssn`. */
 export function maskOf(paths: readonly string[] = []): Mask {
@@ -10,11 +22,17 @@ export function maskOf(paths: readonly string[] = []): Mask {
     path
       .replace(/\[(?:\*|\d*)\]/g, '')
       .replace(/\[['"](.*?)['"]\]/g, '.$1')
+      .replace(/^message\.(?=headers\.)/, '')
       .split('.'),
   );
   const all = named.flatMap((path) => (path[0] === 'data' ? [path] : [path, ['data', ...path]]));
+  const labels = new Set(named.map(labelAt).filter(Boolean));
+  // The fields of a Redis entry are both its headers and its data.
+  const fields = new Set(named.filter(([root]) => root === 'headers').map(labelAt));
   return (names) =>
     isSecretKey(names.at(-1) as string) ||
+    (labels.size > 0 && labels.has(labelAt(names))) ||
+    (fields.size > 0 && names.length === 2 && names[0] === 'data' && fields.has(labelOf(names[1] as string))) ||
     all.some(
       (path) => path.length === names.length && path.every((name, index) => name === '*' || name === names[index]),
     );

@@ -17,6 +17,12 @@ export function describeNone({ omissions }: LeftOut, allClear: string): string {
   return omissions.length === 0 ? allClear : 'Found no dead letter among the messages that could be checked.';
 }
 
+/** Warns that a filter's result may lack some events. */
+export function describeUnread(count: number): string {
+  const bodies = count === 1 ? '1 body' : `${formatCount(count)} bodies`;
+  return `The filter could not read ${bodies}. Name the format with --decode or --registry.`;
+}
+
 export function notTriedOf({ selected, moved, failed, stale, unconfirmed }: MoveCounts): number {
   return selected - moved - failed - stale - unconfirmed;
 }

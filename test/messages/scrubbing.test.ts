@@ -9,6 +9,7 @@ import { inHome, writeInHome } from '../support/files.js';
 import { NATS_SERVER, natsClient, startNats } from '../support/nats.js';
 import { hasRabbitMq, useRabbitMq } from '../support/rabbitmq.js';
 import { REDIS_SERVER, startRedis } from '../support/redis.js';
+import { startRegistry } from '../support/schema-registry.js';
 
 const EMAIL = 'ada.lovelace@maths.example';
 const TOKEN = 'tok-51f0c2e9a7';
@@ -125,6 +126,23 @@ describe("on evt's own broker", () => {
       email: expect.stringMatching(STAND_IN),
     });
     expectGone(scrubbed, ...entries.map(([, [, value]]) => String(value)));
+  });
+
+  it("drops unknown protobuf fields and fits a JSON Schema's enum, in a registry's framing", async () => {
+    const { url } = await startRegistry([
+      { id: 1, subject: 'a', schemaType: 'PROTOBUF', schema: PROTO },
+      { id: 2, subject: 'b', schemaType: 'JSON', schema: '{"properties":{"tier":{"enum":["BASIC","PLATINUM"]}}}' },
+    ]);
+    const framed = (prefix: string, body: Buffer) => ({
+      datacontenttype: 'application/octet-stream',
+      data_base64: Buffer.concat([Buffer.from(prefix, 'hex'), body]).toString('base64'),
+    });
+    await publish(framed('00000000010202', protoOrder(1)), framed('0000000002', Buffer.from('{"tier":"PLATINUM"}')));
+    const words = ['tail', '--no-follow', '-o', 'message', '--registry', url, '--redact', 'data.customer.pin'];
+    const { records } = await ok([...words, '--redact', 'data.tier']);
+    const [first, second] = records.map(({ event }) => Buffer.from(event.data_base64, 'base64'));
+    expect(Object.keys(Order.toObject(Order.decode(first.subarray(7))))).toEqual(['n', 'customer', 'note']);
+    expect(String(second.subarray(5))).toBe('{"tier":"BASIC"}');
   });
 
   it("takes the value out of a letter's errors, stacks and history, and the export can be imported", async () => {

@@ -13,7 +13,8 @@ export async function connectWithRetry<Connection>(
       if (failures > 0) onConnection?.(true);
       return connection;
     } catch (error) {
-      if (!retriesConnect || !isKind(error, 'unreachable')) throw error;
+      // Ending a read closes its connection, which is no outage.
+      if (!retriesConnect || signal?.aborted || !isKind(error, 'unreachable')) throw error;
       if (failures === 0) onConnection?.(false, error.message);
       await sleep(Math.min(2000, 100 * 2 ** failures), signal);
       if (signal?.aborted) throw error;

@@ -4,7 +4,9 @@ import type { LetterSelector } from '../../core/dead-letters/select.js';
 import { EvtError } from '../../core/errors.js';
 import { escapeTerminal } from '../../core/escape-terminal.js';
 import { counted, formatCount } from '../../views/format.js';
+import { inlineMessage } from '../../views/message.js';
 import { describeMoves, describeNone, notTriedOf } from '../../views/moves.js';
+import { styleOf } from '../../views/style.js';
 import type { Context } from '../runtime/context.js';
 import { noteLeftOut, type SelectorFlags } from './selector-flags.js';
 
@@ -49,9 +51,11 @@ export async function moveLetters(context: Context, flags: MoveFlags, move: Move
       return await io.result(nothingYet, describeNone(plan.leftOut, 'No dead letters match.'));
     }
     const { lines, run } = await move.prepare(plan);
+    const view = { ...context.view, style: styleOf(false) };
     const preview = [
       `${ask} ${counted(plan.count, 'dead letter')} on ${await context.targetLabel()}`,
       ...shareLines(plan),
+      ...plan.samples.map(({ id, message }) => `${id}: ${inlineMessage(message, view)}`),
       ...(unread ? [`The filter could not read the body of ${counted(unread, 'dead letter')}.`] : []),
       ...lines,
     ]

@@ -6,7 +6,7 @@ import type { Verb } from '../runtime/verb.js';
 
 export function defineShow(dlq: Verb): void {
   dlq
-    .verb('show <id>', "show a dead letter's event, each attempt and earlier replays")
+    .verb('show <id>', "show a dead letter's event, its message's headers, each attempt and earlier replays")
     .examples('evt dlq show dl-17', 'evt dlq show dl-17 --reveal')
     .run(run);
 }

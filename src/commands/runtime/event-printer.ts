@@ -4,13 +4,14 @@ import { RawJson } from '../../core/json/values.js';
 import { type MessageDetail, outlineOfRecord } from '../../core/messages/record.js';
 import { isoTime } from '../../core/time/instants.js';
 import { eventLineFormatter } from '../../views/event.js';
+import { inlineMessage } from '../../views/message.js';
 import type { Context } from './context.js';
 
 export interface EventPrinter {
   needsMeta: boolean;
   /** How much of the native messages the printer shows. */
   messages?: MessageDetail | undefined;
-  print(page: Pick<Page, 'lines' | 'meta' | 'messages'>): Promise<void>;
+  print(page: Pick<Page, 'lines' | 'meta' | 'messages' | 'hasUndecoded'>): Promise<void>;
 }
 
 export function dataOf(event: StoredEvent): string {
@@ -22,10 +23,19 @@ export function eventPrinter(context: Context, { meta = false }: { meta?: boolea
   const { io } = context;
   const format = io.format ?? (io.terminal.out ? 'pretty' : 'json');
   if (format === 'pretty') {
-    const line = eventLineFormatter(context.view, { positions: meta });
+    const { view } = context;
+    const line = eventLineFormatter(view, { positions: meta });
     return {
       needsMeta: true,
-      print: (page) => io.writeLines(eventsOf(page.lines).map((event, index) => line(event, page.meta?.[index]))),
+      messages: meta ? 'outline' : undefined,
+      print: (page) =>
+        io.writeLines(
+          eventsOf(page.lines).map((event, index) => {
+            if (page.hasUndecoded) event.mayBeUndecoded = true;
+            const message = meta ? page.messages?.[index] : undefined;
+            return line(event, page.meta?.[index]) + (message ? `\n  ${inlineMessage(message, view)}` : '');
+          }),
+        ),
     };
   }
   if (format === 'data')

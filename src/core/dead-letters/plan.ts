@@ -3,6 +3,7 @@ import type { Letter, LetterRef } from '../broker/dead-letters.js';
 import { checkScopeName, type LetterSelector, nothingLeftOut, notingOmissions, selectLetters } from './select.js';
 import { Spool } from './spool.js';
 
+const MAX_SAMPLES = 3;
 const REFS_A_PAGE = { count: 5000, bytes: 1024 * 1024 };
 
 export interface LetterBatch {
@@ -15,6 +16,8 @@ export class LetterPlan {
   count = 0;
   readonly bySubscription = new Map<string, number>();
   readonly leftOut = nothingLeftOut();
+  /** The native messages of the first letters, if the selection had to read them. */
+  readonly samples: { id: string; message: string }[] = [];
   edited = false;
   private readonly spool = new Spool();
   /** The subscription of each page in the spool. */
@@ -86,9 +89,11 @@ export async function planLetters(
       for await (const letters of selectLetters(
         broker,
         selector,
-        { detail: edit ? 'history' : 'summary', leftOut: plan.leftOut },
+        { detail: edit ? 'history' : 'summary', messages: true, leftOut: plan.leftOut },
         signal,
       )) {
+        for (const { id, message } of letters.slice(0, MAX_SAMPLES - plan.samples.length))
+          if (message !== undefined) plan.samples.push({ id, message });
         for (const [subscription, share] of splitBySubscription(letters))
           plan.add(subscription, { refs: share.map(({ ref }) => ref), edited: await edit?.(share) });
       }

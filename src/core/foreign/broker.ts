@@ -28,17 +28,24 @@ async function* eventPages(
   };
   for await (const { messages, ...page } of pages) {
     let taken = 0;
+    // A backward read decodes the newest message first, so that its parts come in the order of its pages.
+    const reversed = backward ? [...messages].reverse() : undefined;
+    const decoded: Message[] = [];
     const takePage = (): Page => {
+      for (const shown of decoded.splice(0).reverse()) add(shown);
       const events = lines.take();
-      const meta = page.meta?.slice(taken, taken + events.count);
+      const first = reversed ? reversed.length - taken - events.count : taken;
+      const meta = page.meta?.slice(first, first + events.count);
       const part = { ...page, ...events, meta, messages: detail && records.splice(0), hasUndecoded };
       taken += events.count;
       hasUndecoded = false;
       return part;
     };
-    // A page whose bodies expand greatly is handed on in parts, unless the parts would then be in the wrong order.
-    for await (const _ of decoder.each(messages, binding, add)) {
-      if (backward) continue;
+    const decoding = reversed
+      ? decoder.each(reversed, binding, (shown) => decoded.push(shown))
+      : decoder.each(messages, binding, add);
+    // A page whose bodies expand greatly is handed on in parts.
+    for await (const _ of decoding) {
       const part = takePage();
       yield { ...part, last: part.meta?.at(-1)?.position ?? previous, notice: undefined };
     }

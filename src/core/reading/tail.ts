@@ -30,6 +30,8 @@ export interface TailOptions extends Partial<Selection> {
   meta?: boolean | undefined;
   /** Whether pages also describe the native messages, on a foreign broker. */
   messages?: ReadQuery['messages'];
+  /** Applies `where` for a caller that counts the unread bodies itself, and so gets no notice of them. */
+  watch?: FieldWatch | undefined;
   limit?: Limit | undefined;
   /** Lets a notice show the values that the filter's fields have, except those that this mask hides. */
   mask?: Mask | undefined;
@@ -47,7 +49,8 @@ export async function tail(broker: Broker, options: TailOptions, signal: AbortSi
   // On a foreign broker, a pattern may match a subject or a key instead of the type.
   if (options.where !== undefined) checkFilter(options.where, broker.traits.foreign ? [] : patterns);
   refuseFutureStart(options.start);
-  const watch = options.where === undefined ? undefined : new FieldWatch(options.where, options.mask);
+  const watch =
+    options.watch ?? (options.where === undefined ? undefined : new FieldWatch(options.where, options.mask));
   const bySource = options.source === undefined ? undefined : ValueWatch.ofSource(options.source);
   const select = selector({ ...options, patterns, source: undefined }, every([bySource?.test, watch?.test]));
   const isPast = until !== undefined && until <= Date.now();
@@ -69,7 +72,13 @@ export async function tail(broker: Broker, options: TailOptions, signal: AbortSi
     if (watch) watch.unread.isPaused = !follow;
   }
   const pages = await reader.open(query, limit, signal);
-  return selected(pages, select, count, { watch, sources: bySource?.watch, isLive: follow && !isPast, signal });
+  return selected(pages, select, count, {
+    watch,
+    isCounted: options.watch !== undefined,
+    sources: bySource?.watch,
+    isLive: follow && !isPast,
+    signal,
+  });
 }
 
 type Selector = (page: Page) => Page;
@@ -103,6 +112,8 @@ function keep(page: Page, test: EventTest | undefined): Page {
 interface Watching {
   watch: FieldWatch | undefined;
   sources: ValueWatch | undefined;
+  /** Whether the caller reports the unread bodies. */
+  isCounted: boolean;
   /** A live read may never end, so it reports a misnamed field at once. Any other read first sees every event. */
   isLive: boolean;
   signal: AbortSignal;
@@ -120,9 +131,9 @@ async function* selected(
   pages: AsyncIterable<Page>,
   select: Selector,
   count: number | undefined,
-  { watch, sources, isLive, signal }: Watching,
+  { watch, sources, isCounted, isLive, signal }: Watching,
 ): AsyncGenerator<Page> {
-  const unread = watch?.unread ?? new UnreadBodies('none');
+  const unread = (isCounted ? undefined : watch?.unread) ?? new UnreadBodies('none');
   const reader = watch ? 'The filter' : 'evt';
   const watches = [sources ?? [], watch ?? []].flat();
   let left = count ?? Number.POSITIVE_INFINITY;

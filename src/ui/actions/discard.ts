@@ -18,7 +18,10 @@ export async function discard(dashboard: Dashboard, selector: LetterSelector, ab
     const what = `${counted(plan.count, 'dead letter')} on ${dashboard.targetLabel}`;
     const agreed = await choose(dashboard, {
       title: `Discard ${what}?`,
-      facts: [...planFacts(plan, about), ['Careful', dashboard.style.red(escapeTerminal(preview.notes.join(' ')))]],
+      facts: [
+        ...planFacts(dashboard, plan, about),
+        ['Careful', dashboard.style.red(escapeTerminal(preview.notes.join(' ')))],
+      ],
       command,
       buttons: [[`Discard ${formatCount(plan.count)}`, true]],
       tone: 'red',

@@ -9,6 +9,14 @@ import { confirmSideEffects } from './confirm-side-effects.js';
 const WORD = /"([^"]*)"(?!\S)|'([^']*)'(?!\S)|(?:\{[^{}]*\}|(?<=\.)\([^()]*\)|\\.|[^\s,])+/g;
 const PATTERN_SYNTAX = /^\$|[{|]|\.\(|(?:^|\.)(?:\*\*?|[+>#])(?:\.|$)/;
 const OPERATOR = /[=<]|(?<!\.)\(|(?<!\.)>|\s(?:like|in|between|is)\s|^(?:not|exists)\s/i;
+const MESSAGE_PARTS = [
+  "headers['",
+  'message.key',
+  'message.route',
+  'message.format',
+  'message.encoding',
+  'message.properties.',
+];
 const ATTRIBUTES = ['data.', 'type', 'subject', 'source', 'id', 'time', 'correlationid'];
 
 /** Splits a line such as `Order.* where data.total > 100`. The word `where` is optional if the meaning is clear. */
@@ -41,15 +49,18 @@ export async function showEvents(dashboard: Dashboard, selection: EventQuery): P
   if (isApproved || (await confirmSideEffects(dashboard, 'tail'))) session.select(selection, true);
 }
 
-export async function askFilter(dashboard: Dashboard): Promise<void> {
+/** Asks for patterns and a filter, starting from `selection`. `commandOf` gives the command that does the same. */
+export function askQuery(
+  dashboard: Dashboard,
+  selection: EventQuery,
+  commandOf: (query: EventQuery) => string,
+): Promise<EventQuery | undefined> {
   const { session } = dashboard;
-  const { selection } = session.feed;
+  const fields = session.broker.traits.foreign ? [...ATTRIBUTES, ...MESSAGE_PARTS] : ATTRIBUTES;
   const types = session.typeNames;
   const families = types.filter((type) => type.includes('.')).map((type) => `${type.split('.', 1)[0]}.*`);
   const patternWords = [...new Set(families), ...types.map(patternOfType)].map(quote);
-  const commandOf = ({ patterns, where }: EventQuery) =>
-    dashboard.command('tail', ...(matchesEverything(patterns) ? [] : patterns), ...(where ? ['--where', where] : []));
-  const chosen = await prompt<EventQuery>(dashboard, {
+  return prompt<EventQuery>(dashboard, {
     title: 'Patterns and filter, such as Order.* where data.total > 100',
     kind: 'filter',
     text: filterText(selection),
@@ -62,9 +73,15 @@ export async function askFilter(dashboard: Dashboard): Promise<void> {
     facts: (query) => [['Same as', commandOf(query)]],
     words: (text) => ({
       word: (/[^\s,]*$/.exec(text.slice(-500))?.[0] ?? '').replace(/^\$\./, ''),
-      known: splitFilter(text, types).where === undefined ? patternWords : ATTRIBUTES,
+      known: splitFilter(text, types).where === undefined ? patternWords : fields,
     }),
   });
+}
+
+export async function askFilter(dashboard: Dashboard): Promise<void> {
+  const commandOf = ({ patterns, where }: EventQuery) =>
+    dashboard.command('tail', ...(matchesEverything(patterns) ? [] : patterns), ...(where ? ['--where', where] : []));
+  const chosen = await askQuery(dashboard, dashboard.session.feed.selection, commandOf);
   if (!chosen) return;
   await showEvents(dashboard, chosen);
   dashboard.message.command = commandOf(chosen);

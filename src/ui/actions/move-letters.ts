@@ -4,7 +4,9 @@ import type { LeftOut, LetterSelector } from '../../core/dead-letters/select.js'
 import { escapeTerminal } from '../../core/escape-terminal.js';
 import { shortList } from '../../core/short-list.js';
 import { counted, formatCount } from '../../views/format.js';
-import { describeNone, notTriedOf } from '../../views/moves.js';
+import { inlineMessage } from '../../views/message.js';
+import { describeNone, describeUnread, notTriedOf } from '../../views/moves.js';
+import { clip } from '../../views/text-width.js';
 import type { Dashboard } from '../dashboard-state.js';
 import { whileRunning } from '../dialogs/while-running.js';
 import type { Fact } from '../panes/facts.js';
@@ -13,10 +15,13 @@ import { explain } from '../status-message.js';
 import { confirmSideEffects } from './confirm-side-effects.js';
 
 const MAX_NAMED = 4;
+const LONGEST_SAMPLE = 200;
 
 export interface LetterSummary {
   errors: string[];
   lastAt?: number;
+  /** The number of letters that the list's filter could not read, and so did not offer. */
+  unread?: number | undefined;
 }
 
 export function selectorWords({ name, groups = [], ids = [], limit }: LetterSelector): string[] {
@@ -40,10 +45,18 @@ export function escapedShortList(texts: string[], separator = ', '): string {
 
 export const omissionsOf = ({ omissions }: LeftOut) => escapeTerminal(omissions.map(({ why }) => why).join(' '));
 
-export function planFacts({ bySubscription, leftOut }: LetterPlan, { errors }: LetterSummary): Fact[] {
+export function planFacts({ json, style }: Dashboard, plan: LetterPlan, { errors, unread }: LetterSummary): Fact[] {
+  const {
+    bySubscription,
+    leftOut,
+    count,
+    samples: [sample],
+  } = plan;
   return [
-    ['Letters', escapedShortList([...bySubscription].map(([name, count]) => `${formatCount(count)} from ${name}`))],
+    ['Letters', escapedShortList([...bySubscription].map(([name, share]) => `${formatCount(share)} from ${name}`))],
     ['Cause', escapedShortList(errors, '; ')],
+    [count === 1 ? 'Message' : 'The first', sample && clip(inlineMessage(sample.message, json), LONGEST_SAMPLE)],
+    ['Not read', unread ? style.yellow(describeUnread(unread)) : undefined],
     ['Left out', leftOut.expired > 0 && counted(leftOut.expired, 'expired dead letter')],
     ['Not seen', omissionsOf(leftOut)],
   ];

@@ -4,24 +4,40 @@ import { invalid } from '../../core/errors.js';
 import { escapeTerminal } from '../../core/escape-terminal.js';
 import { buildEvent, type Draft, isJsonContent } from '../../core/events/build.js';
 import type { AttributeValue } from '../../core/events/cloud-event.js';
-import { StoredEvent } from '../../core/events/stored-event.js';
+import { type PreparedEvent, prepareEvent } from '../../core/events/prepare.js';
+import { eventsOf, StoredEvent } from '../../core/events/stored-event.js';
 import { compileSelection } from '../../core/filters/selection.js';
+import { compactJson } from '../../core/json/compact.js';
 import { membersOf } from '../../core/json/members.js';
+import { encodePayload } from '../../core/messages/payloads.js';
 import { normalizeType, patternOfType } from '../../core/patterns/pattern.js';
+import { editedCopy } from '../../core/publishing/edited-copy.js';
 import { eventCheckFor, publish } from '../../core/publishing/publish.js';
 import { checkTargets } from '../../core/publishing/target.js';
 import { tail } from '../../core/reading/tail.js';
-import { type Mask, REVEALED } from '../../views/mask.js';
+import { HIDDEN, type Mask, REVEALED } from '../../views/mask.js';
+import { inlineMessage } from '../../views/message.js';
+import { clip } from '../../views/text-width.js';
 import type { Dashboard } from '../dashboard-state.js';
 import { showForm } from '../dialogs/form.js';
 import { MAX_EDITED, TextField } from '../dialogs/text-field.js';
+import type { Row } from '../live/history.js';
 import { blanked, EditableData, masked } from './editable-data.js';
 import { escapedShortList } from './move-letters.js';
 
 const NOT_EXTENSIONS =
   /^(?:specversion|id|source|type|subject|time|data|datacontenttype|causationid|trace(?:parent|state)|stream)$/;
 
-const HIDDEN = '••••••';
+/** An event that is ready to send in the form of the one that it was made from. */
+interface Formed {
+  event: PreparedEvent;
+  /** The outline of the native message, and the parts of the original that it lacks. */
+  message?: { record: string; leftOut: string[] };
+}
+
+type Former = (event: PreparedEvent) => Promise<Formed>;
+
+const LONGEST_MESSAGE = 200;
 
 function commandWords({ type, subject, source, contentType, payload, extensions = {} }: Draft, mask: Mask): string[] {
   const json = payload && 'json' in payload ? masked(payload.json, ['data'], mask) : undefined;
@@ -67,7 +83,13 @@ async function lastDataOf({ session, signal }: Dashboard, type: string): Promise
   return undefined;
 }
 
-function publishForm(dashboard: Dashboard, title: string, start: Draft, data: EditableData): Promise<void> {
+function publishForm(
+  dashboard: Dashboard,
+  title: string,
+  start: Draft,
+  data: EditableData,
+  former?: Former,
+): Promise<void> {
   const { session } = dashboard;
   const { broker } = session;
   const shownSubject = start.subject !== undefined && dashboard.json.mask(['subject']) ? HIDDEN : (start.subject ?? '');
@@ -105,19 +127,24 @@ function publishForm(dashboard: Dashboard, title: string, start: Draft, data: Ed
       (await eventCheckFor(broker))(sample);
       await checkTargets(broker, [sample]);
       const sideEffects = await sideEffectsOf(broker, 'publish', name);
-      const command = dashboard.command(...commandWords(draft, dashboard.json.mask));
+      const { message } = (await former?.(sample)) ?? {};
+      // No single command makes a copy in the form of another message.
+      const commandWith = (mask: Mask) => (former ? undefined : dashboard.command(...commandWords(draft, mask)));
+      const command = commandWith(dashboard.json.mask);
       // A retry after a failure reuses the event's id, so that the retry cannot publish a second event.
       let event: typeof sample | undefined;
       return {
         facts: [
           ['Goes to', receiversOf(dashboard, new StoredEvent(sample.bytes))],
+          ['Message', message && clip(inlineMessage(message.record, dashboard.json), LONGEST_MESSAGE)],
+          ['Left out', message && escapedShortList(message.leftOut)],
           ['Careful', dashboard.style.yellow(escapeTerminal(sideEffects ?? ''))],
           ['Same as', command],
         ],
         async send() {
-          event ??= buildEvent(draft);
+          event ??= former ? (await former(buildEvent(draft))).event : buildEvent(draft);
           await publish(broker, [event]);
-          const exact = dashboard.command(...commandWords(draft, REVEALED));
+          const exact = commandWith(REVEALED);
           dashboard.message.say(`Published ${name} ${new StoredEvent(event.bytes).id}.`, 'green', command, exact);
         },
       };
@@ -129,8 +156,33 @@ export function publishNew(dashboard: Dashboard): Promise<void> {
   return publishForm(dashboard, 'Publish an event', { type: '' }, new EditableData());
 }
 
-/** Opens the publish form on a copy of the event, without its id, time, stream or `causationid`. */
-export function republish(dashboard: Dashboard, event: StoredEvent): Promise<void> {
+/** Returns what gives a new event the form of the row's message, or of its payload if that is shown decoded. */
+async function formerOf(
+  { session: { broker }, signal }: Dashboard,
+  { meta, message }: Row,
+): Promise<Former | undefined> {
+  const { composer, decoder } = broker;
+  if (composer && message !== undefined)
+    return async (wanted) => {
+      const { outgoing, ...copy } = await editedCopy(broker, message, wanted);
+      return { event: outgoing, message: copy };
+    };
+  if (!decoder || broker.traits.foreign) return undefined;
+  const query = { start: { at: meta.position }, count: 1, follow: false, messages: 'whole' } as const;
+  for await (const { lines } of await tail(broker, query, signal)) {
+    const [stored] = eventsOf(lines);
+    if (stored?.text('data_base64') === undefined) break;
+    return async ({ bytes }) => {
+      const encoded = await encodePayload(new StoredEvent(bytes), stored, decoder);
+      return { event: prepareEvent(compactJson(encoded.bytes)) };
+    };
+  }
+  return undefined;
+}
+
+/** Opens the publish form on a copy of the event, without its id, time or `causationid`. */
+export async function republish(dashboard: Dashboard, row: Row): Promise<void> {
+  const { event } = row;
   const extensions: Record<string, AttributeValue> = {};
   for (const name of membersOf(event.bytes.subarray(event.start, event.end))?.keys() ?? []) {
     const isKept = typeof name === 'string' && /^[a-z\d]+$/.test(name) && !NOT_EXTENSIONS.test(name);
@@ -145,5 +197,6 @@ export function republish(dashboard: Dashboard, event: StoredEvent): Promise<voi
     contentType: contentType === 'application/json' ? undefined : contentType,
     extensions,
   };
-  return publishForm(dashboard, 'Publish as a new event', start, new EditableData(event, dashboard.json.mask));
+  const data = new EditableData(event, dashboard.json.mask);
+  return publishForm(dashboard, 'Publish as a new event', start, data, await formerOf(dashboard, row));
 }

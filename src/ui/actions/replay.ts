@@ -119,7 +119,7 @@ async function offer(
     title: `Replay ${counted(plan.count, 'dead letter')} on ${dashboard.targetLabel}?`,
     facts: [
       ['Tried one', tried && style[tried.isGood ? 'green' : 'red'](`${escapeTerminal(tried.summary)} ${tried.causes}`)],
-      ...planFacts(plan, about),
+      ...planFacts(dashboard, plan, about),
       ...(edit?.facts ?? []),
       ['Goes to', escapeTerminal(destination)],
       ['Careful', style.yellow(escapeTerminal(cautions.filter(Boolean).join(' ')))],

@@ -21,13 +21,21 @@ export class TargetConnection {
   }
 
   async open({ open }: DashboardOptions): Promise<Broker> {
-    const { url, apiKey, readOnly } = this.target;
+    const { url, apiKey, readOnly, decoding } = this.target;
     const onConnection = (connected: boolean, problem = 'The connection is lost') => {
       this.problem = connected ? undefined : problem;
       if (connected) this.onReconnected();
       this.changed();
     };
-    const broker = await open({ url, apiKey, readOnly, retriesConnect: true, onConnection, signal: this.signal });
+    const broker = await open({
+      url,
+      apiKey,
+      readOnly,
+      decoding,
+      retriesConnect: true,
+      onConnection,
+      signal: this.signal,
+    });
     this.problem = undefined;
     return broker;
   }

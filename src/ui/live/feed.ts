@@ -2,9 +2,10 @@ import { type Broker, partOf, sideEffectsOf } from '../../core/broker/broker.js'
 import { PAGE } from '../../core/broker/limit.js';
 import type { Position } from '../../core/broker/log.js';
 import { isKind, messageOf } from '../../core/errors.js';
+import { FieldWatch } from '../../core/filters/fields.js';
 import { tail } from '../../core/reading/tail.js';
 import { sleep } from '../../core/time/waiting.js';
-import { bounded, type EventQuery, History, type Row, rowsOf } from './history.js';
+import { bounded, type EventQuery, History, messageDetailOf, type Row, rowsOf } from './history.js';
 
 const RETRY_MS = 1000;
 const NOTICE_MS = 5 * 60_000;
@@ -25,6 +26,7 @@ export class Feed {
   private readonly stopper = new AbortController();
   private lastNotice: { text: string; at: number } | undefined;
   private position: Position | undefined;
+  private watch: FieldWatch | undefined;
 
   constructor(
     private readonly broker: Broker,
@@ -35,6 +37,11 @@ export class Feed {
   /** The broker's latest notice, such as how many events it dropped, until the notice expires. */
   get notice(): string | undefined {
     return this.lastNotice && Date.now() - this.lastNotice.at < NOTICE_MS ? this.lastNotice.text : undefined;
+  }
+
+  /** The number of bodies, earlier or live, of which the filter cannot tell whether they match. */
+  get unread(): number {
+    return (this.history?.unread.size ?? 0) + (this.watch?.unread.count ?? 0);
   }
 
   /** Reads until the feed is stopped, and resumes from the last position after a failure. */
@@ -65,9 +72,11 @@ export class Feed {
     const { broker, selection } = this;
     const head = this.position ?? (await broker.reader?.head?.());
     const start = head === undefined ? 'end' : { after: head };
+    const { patterns, where } = selection;
+    if (where !== undefined) this.watch ??= new FieldWatch(where);
     const pages = await tail(
       broker,
-      { patterns: selection.patterns, where: selection.where, start, meta: true },
+      { patterns, where, watch: this.watch, start, meta: true, messages: messageDetailOf(broker) },
       signal,
     );
     this.error = undefined;

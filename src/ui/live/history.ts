@@ -4,11 +4,14 @@ import type { Meta, Page, Position, ReadQuery, Start } from '../../core/broker/l
 import { eventsOf, type StoredEvent } from '../../core/events/stored-event.js';
 import { FieldWatch } from '../../core/filters/fields.js';
 import type { EventTest } from '../../core/filters/filter.js';
+import { namesMessage } from '../../core/filters/message-paths.js';
 import { compileSelection } from '../../core/filters/selection.js';
 
 export interface Row {
   event: StoredEvent;
   meta: Meta;
+  /** The whole record of the native message, on a foreign broker. */
+  message: string | undefined;
 }
 
 export interface EventQuery {
@@ -23,6 +26,11 @@ export const ROWS_A_STEP = 200;
 /** How far back each successive search starts on a broker that cannot read backward, before trying the whole log. */
 const LOOK_BACKS_MS = [10_000, 600_000, 86_400_000];
 
+const MAX_NOTED_POSITIONS = 100_000;
+
+/** Rows keep whole messages, because a broker without a log cannot give one again when it is to be edited. */
+export const messageDetailOf = ({ traits }: Broker) => (traits.foreign ? ('whole' as const) : undefined);
+
 /** Returns a predicate for the query, if one is needed. `matched` means the broker already filtered by pattern. */
 function testOf(
   { patterns, where, search }: EventQuery,
@@ -36,24 +44,33 @@ function testOf(
 }
 
 /** Returns a page's matching rows. Filtered rows are copied, so that a few do not keep the whole page in memory. */
-export function rowsOf({ lines, meta, last, matched }: Page, query: EventQuery, filter?: EventTest): Row[] {
-  const rows = eventsOf(lines).map((event, index) => ({
-    event,
-    meta: meta?.[index] ?? { position: last, receivedAt: Date.now() },
-  }));
-  const test = testOf(query, matched, filter);
-  const kept = test ? rows.filter(({ event }) => test(event)) : rows;
+export function rowsOf(page: Page, query: EventQuery, filter?: (event: StoredEvent, row: Row) => boolean): Row[] {
+  const { lines, meta, messages, last, matched, hasUndecoded } = page;
+  const needsMessage = namesMessage(query.where);
+  const rows = eventsOf(lines).map((event, index): Row => {
+    if (hasUndecoded) event.mayBeUndecoded = true;
+    return { event, meta: meta?.[index] ?? { position: last, receivedAt: Date.now() }, message: messages?.[index] };
+  });
+  let tested: Row;
+  const test = testOf(query, matched, filter && ((event) => filter(event, tested)));
+  const isKept = (row: Row) => {
+    tested = row;
+    if (needsMessage && row.message !== undefined) row.event.message = Buffer.from(row.message);
+    const keeps = test?.(row.event) !== false;
+    if (needsMessage) row.event.message = undefined;
+    return keeps;
+  };
+  const kept = test ? rows.filter(isKept) : rows;
   return kept.length === rows.length ? rows : kept.map((row) => ({ ...row, event: row.event.detach() }));
 }
 
-const bytesOf = (rows: Row[]) => rows.reduce((bytes, { event }) => bytes + event.end - event.start, 0);
+const sizeOf = ({ event, message = '' }: Row) => event.end - event.start + message.length;
+const bytesOf = (rows: Row[]) => rows.reduce((bytes, row) => bytes + sizeOf(row), 0);
 
 export function bounded(rows: Row[], keep: 'oldest' | 'newest'): Row[] {
   let count = 0;
-  for (let bytes = 0; count < Math.min(rows.length, MOST.rows) && bytes < MOST.bytes; count++) {
-    const { start, end } = (rows.at(keep === 'oldest' ? count : -1 - count) as Row).event;
-    bytes += end - start;
-  }
+  for (let bytes = 0; count < Math.min(rows.length, MOST.rows) && bytes < MOST.bytes; count++)
+    bytes += sizeOf(rows.at(keep === 'oldest' ? count : -1 - count) as Row);
   return keep === 'oldest' ? rows.slice(0, count) : rows.slice(rows.length - count);
 }
 
@@ -61,6 +78,8 @@ export function bounded(rows: Row[], keep: 'oldest' | 'newest'): Row[] {
 export class History {
   /** Notes the fields that the filter names and that the events read so far lack. */
   readonly fields: FieldWatch | undefined;
+  /** The positions of the bodies that the filter could not read. Paging reads an event again, and must count it once. */
+  readonly unread = new Set<Position>();
 
   constructor(
     private readonly broker: Broker,
@@ -72,7 +91,7 @@ export class History {
 
   async from(start: Start): Promise<Row[]> {
     for await (const page of await this.read({ start })) {
-      const rows = rowsOf(page, this.query, this.fields?.test);
+      const rows = this.rowsOf(page);
       if (rows.length > 0) return rows.slice(0, ROWS_A_STEP);
     }
     return [];
@@ -86,7 +105,7 @@ export class History {
     for (const start of [...starts, 'beginning' as const]) {
       rows = [];
       for await (const page of await this.read({ start, through, backward })) {
-        const found = rowsOf(page, this.query, this.fields?.test);
+        const found = this.rowsOf(page);
         rows = bounded((backward ? [...found, ...rows] : [...rows, ...found]).slice(-ROWS_A_STEP), 'newest');
         if (backward && (rows.length >= ROWS_A_STEP || bytesOf(rows) >= MOST.bytes)) break;
       }
@@ -95,8 +114,25 @@ export class History {
     return rows;
   }
 
+  private rowsOf(page: Page): Row[] {
+    const { fields, unread } = this;
+    if (!fields) return rowsOf(page, this.query);
+    return rowsOf(page, this.query, (event, { meta }) => {
+      const before = fields.unread.count;
+      const matches = fields.test(event);
+      if (fields.unread.count > before && unread.size < MAX_NOTED_POSITIONS) unread.add(meta.position);
+      return matches;
+    });
+  }
+
   private read(range: Pick<ReadQuery, 'start' | 'through' | 'backward'>): Promise<AsyncIterable<Page>> {
-    const query = { ...range, patterns: this.query.patterns, follow: false, meta: true };
+    const query = {
+      ...range,
+      patterns: this.query.patterns,
+      follow: false,
+      meta: true,
+      messages: messageDetailOf(this.broker),
+    };
     return partOf(this.broker, 'reader', 'read events').open(query, PAGE, this.signal);
   }
 }

@@ -4,6 +4,7 @@ import { membersOf } from '../../core/json/members.js';
 import { attributeText, dataSummary } from '../../views/event.js';
 import { formatClock, formatDate } from '../../views/format.js';
 import { indentedJson } from '../../views/json.js';
+import { messageLines } from '../../views/message.js';
 import { paintOfType, type Style } from '../../views/style.js';
 import { describeHandled } from '../../views/trace.js';
 import { copy, writeOut } from '../actions/copy-and-save.js';
@@ -38,7 +39,8 @@ function handledLines(handled: DeliveryStatus[], style: Style): string[] {
   });
 }
 
-export function eventDetail(dashboard: Dashboard, { event, meta }: Row, isShown: () => boolean): Detail {
+export function eventDetail(dashboard: Dashboard, row: Row, isShown: () => boolean): Detail {
+  const { event, meta, message } = row;
   const { style, session } = dashboard;
   const { tracking } = session.broker;
   const deliveries = session.poll(async () => (await tracking?.journeys([meta.position]))?.[0], {
@@ -66,10 +68,11 @@ export function eventDetail(dashboard: Dashboard, { event, meta }: Row, isShown:
         ['version', meta.streamVersion?.toString()],
       ];
       yield* ['', ...factLines(facts, width, style)];
+      if (message !== undefined) yield* ['', ...messageLines(message, dashboard.json)];
     },
     foot: () => (tracking && deliveries.value ? handledLines(deliveries.value.handled, style) : []),
     actions: () => ({
-      republish: () => republish(dashboard, event),
+      republish: () => republish(dashboard, row),
       trace: () => dashboard.open(tracePage(dashboard, event.id)),
       copy: () => copy(dashboard, 'the event', event.json),
       write: () => writeOut(dashboard, event.id, 'json', [event.json]),

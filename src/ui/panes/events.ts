@@ -2,6 +2,7 @@ import { escapeTerminal } from '../../core/escape-terminal.js';
 import { matchesEverything, suggestPattern } from '../../core/patterns/match.js';
 import { attributeText, dataSummary } from '../../views/event.js';
 import { formatClock, formatCount, formatDate } from '../../views/format.js';
+import { describeUnread } from '../../views/moves.js';
 import { paintOfType } from '../../views/style.js';
 import { clip, fit, widthOf } from '../../views/text-width.js';
 import { writeOut } from '../actions/copy-and-save.js';
@@ -55,14 +56,16 @@ export class EventsPane implements View {
   draw({ width, height }: Size, focused: boolean): Drawing {
     const { style } = this.dashboard;
     const { scroller } = this;
-    const { selection, error, notice } = scroller.feed;
+    const { selection, error, notice, unread } = scroller.feed;
     const search = selection.search ? style.yellow(`  "${escapeTerminal(selection.search)}"`) : '';
     const heading = {
       title: `Events  ${style.cyan(escapeTerminal(filterText(selection)) || '*')}${search}`,
       note: this.note(),
     };
-    if (!scroller.chosen) return { ...heading, lines: emptyStateLines(['', ...this.whyEmpty()], width) };
+    const doubts = unread > 0 ? [style.yellow(describeUnread(unread))] : [];
+    if (!scroller.chosen) return { ...heading, lines: emptyStateLines(['', ...this.whyEmpty(), ...doubts], width) };
     const trouble = error ? [` ${failureLine(error, style)}`] : notice ? [` ${style.yellow(explain(notice))}`] : [];
+    trouble.push(...doubts.map((line) => ` ${line}`));
     this.pageRows = height - trouble.length;
     const rows = scroller.window(this.pageRows);
     const lines = this.linesOf(rows, width - 3).map((line, at) =>

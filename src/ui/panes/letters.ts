@@ -9,19 +9,23 @@ import {
 } from '../../core/dead-letters/select.js';
 import { escapeTerminal } from '../../core/escape-terminal.js';
 import { StoredEvent } from '../../core/events/stored-event.js';
+import { matchesEverything } from '../../core/patterns/match.js';
 import { attributeText } from '../../views/event.js';
 import { formatCount } from '../../views/format.js';
 import { letterLines } from '../../views/letter.js';
+import { describeUnread } from '../../views/moves.js';
 import { paintOfType } from '../../views/style.js';
 import { confirmSideEffects } from '../actions/confirm-side-effects.js';
 import { copy, writeOut } from '../actions/copy-and-save.js';
 import { discard } from '../actions/discard.js';
 import { editAndReplay } from '../actions/edit-letter.js';
-import { omissionsOf } from '../actions/move-letters.js';
+import { askQuery, filterText } from '../actions/filter.js';
+import { omissionsOf, selectorWords } from '../actions/move-letters.js';
 import { replay } from '../actions/replay.js';
 import type { Dashboard } from '../dashboard-state.js';
 import { whileRunning } from '../dialogs/while-running.js';
 import type { Actions } from '../keys.js';
+import type { EventQuery } from '../live/history.js';
 import { ageOf } from '../screen/indicators.js';
 import type { Detail } from '../view.js';
 import { LONGEST_VALUE } from './event-detail.js';
@@ -63,9 +67,9 @@ function eventOf(letter: Letter): StoredEvent | undefined {
   return events.get(letter);
 }
 
-function movesOf(dashboard: Dashboard, name: string | undefined, letters: Letter[]): Actions {
+function movesOf(dashboard: Dashboard, name: string | undefined, letters: Letter[], unread?: number): Actions {
   const selector = { name, ids: letters.map(({ id }) => id) };
-  const about = { errors: [...new Set(letters.map(({ error }) => error))] };
+  const about = { errors: [...new Set(letters.map(({ error }) => error))], unread };
   return { replay: () => replay(dashboard, selector, about), discard: () => discard(dashboard, selector, about) };
 }
 
@@ -95,8 +99,17 @@ function letterDetail(dashboard: Dashboard, name: string | undefined, listed: ()
   };
 }
 
+const ALL: EventQuery = { patterns: ['*'] };
+const patternsOf = ({ patterns }: EventQuery) => (matchesEverything(patterns) ? undefined : patterns);
+
 /** Opens a list of the oldest letters of a group or a subscription. Reaching the last row reads more. */
-export async function openLetters(dashboard: Dashboard, selector: LetterSelector, label: string): Promise<void> {
+export async function openLetters(
+  dashboard: Dashboard,
+  scope: LetterSelector,
+  label: string,
+  query = ALL,
+): Promise<void> {
+  const selector = { ...scope, patterns: patternsOf(query), where: query.where };
   const { session, style } = dashboard;
   // Block keys while the list opens. Otherwise a key meant for one letter would act on the whole group.
   const isFree = await whileRunning(dashboard, 'Opening', async () =>
@@ -114,12 +127,33 @@ export async function openLetters(dashboard: Dashboard, selector: LetterSelector
     return (event && attributeText(event, name, dashboard.json)) ?? '';
   };
   const typeOf = attribute('type');
+  const unread = () => listing.last?.leftOut.unread?.count ?? 0;
+  const commandOf = (chosen: EventQuery) =>
+    dashboard.command(
+      ...['dlq', 'list', ...selectorWords(scope)],
+      ...(patternsOf(chosen) ?? []).flatMap((pattern) => ['--type', pattern]),
+      ...(chosen.where ? ['--where', chosen.where] : []),
+    );
+  // A filtered list opens over the whole one, so that esc clears the filter.
+  const filter = async () => {
+    const chosen = await askQuery(dashboard, query, commandOf);
+    if (!chosen) return;
+    if (query !== ALL) dashboard.opened.pop();
+    if (filterText(chosen) !== '') await openLetters(dashboard, scope, label, chosen);
+    dashboard.message.command = commandOf(chosen);
+  };
   const view: List<Letter> = new List<Letter>(dashboard, {
-    title: `Dead letters of ${escapeTerminal(label)}`,
+    title: `Dead letters of ${escapeTerminal(label)}  ${style.cyan(escapeTerminal(filterText(query)))}`.trimEnd(),
     note() {
       const { letters = [], isWhole = true, leftOut = nothingLeftOut() } = listing.last ?? {};
       const extent = isWhole ? '' : `the oldest ${formatCount(letters.length)}`;
-      return `${isIncomplete(leftOut) ? 'incomplete' : extent}${isFree ? '' : '  R lists again'}`.trim();
+      return [
+        unread() > 0 && style.yellow(`${formatCount(unread())} not read`),
+        isIncomplete(leftOut) ? 'incomplete' : extent,
+        !isFree && 'R lists again',
+      ]
+        .filter(Boolean)
+        .join('  ');
     },
     items() {
       if (isFree && revision !== session.revision) listing.expire();
@@ -128,7 +162,12 @@ export async function openLetters(dashboard: Dashboard, selector: LetterSelector
       return listing.value?.letters;
     },
     error: () => listing.error,
-    empty: () => [(listing.last && omissionsOf(listing.last.leftOut)) || 'None is left. Esc goes back.'],
+    empty: () => [
+      (listing.last && omissionsOf(listing.last.leftOut)) ||
+        `None ${query === ALL ? 'is left' : 'matches'}. Esc goes back.`,
+      ...(listing.last?.leftOut.notes ?? []).map(escapeTerminal),
+      ...(unread() > 0 ? [style.yellow(describeUnread(unread()))] : []),
+    ],
     keyOf: ({ id }) => id,
     columns: [
       { title: 'ID', text: ({ id }) => id, minWidth: 12 },
@@ -146,7 +185,8 @@ export async function openLetters(dashboard: Dashboard, selector: LetterSelector
       listing.expire();
     },
     actions: (chosen, marked) => ({
-      ...(marked.length > 0 && movesOf(dashboard, selector.name, marked)),
+      ...(chosen && movesOf(dashboard, selector.name, marked.length > 0 ? marked : [chosen], unread())),
+      filter,
       write:
         chosen &&
         (() =>

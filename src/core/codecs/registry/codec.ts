@@ -47,11 +47,13 @@ export function registryCodec(url: string | undefined, subject: string | undefin
       const length = prefixLength(body);
       return formats.use(keyOf(body, length), (format) => format.decode(body.subarray(length)));
     },
-    encode(json, original) {
+    encode(json, original, dropsUnknown) {
       if (original) {
         const length = prefixLength(original);
         const [prefix, payload] = [original.subarray(0, length), original.subarray(length)];
-        return formats.use(keyOf(original, length), (format) => Buffer.concat([prefix, format.encode(json, payload)]));
+        return formats.use(keyOf(original, length), (format) =>
+          Buffer.concat([prefix, format.encode(json, payload, dropsUnknown)]),
+        );
       }
       if (subject === undefined) throw invalid('A new message needs a subject', 'Name it, as in registry:orders-value');
       return latest.use(subject, ({ prefix, format }) => Buffer.concat([prefix, format.encode(json)]));

@@ -1,5 +1,5 @@
 import type { Type } from 'protobufjs';
-import { invalid, quoted } from '../../errors.js';
+import { EvtError, quoted } from '../../errors.js';
 import { compactJson } from '../../json/compact.js';
 import { formatPath } from '../../json/edit.js';
 import { compileSchema, type SchemaCheck } from '../../validation/compile-schema.js';
@@ -68,9 +68,9 @@ async function protobufFormat(name: string, text: string, references: Map<string
       const cursor = new Cursor(payload);
       return codecAt(cursor).decode(payload.subarray(cursor.at));
     },
-    encode(json, original) {
+    encode(json, original, dropsUnknown) {
       const cursor = new Cursor(original ?? Buffer.of(0));
-      const message = codecAt(cursor).encode(json, original?.subarray(cursor.at));
+      const message = codecAt(cursor).encode(json, original?.subarray(cursor.at), dropsUnknown);
       return Buffer.concat([cursor.bytes.subarray(0, cursor.at), message]);
     },
   };
@@ -88,7 +88,10 @@ function jsonFormat(name: string, text: string, references: Map<string, string>)
       if (!error) return bytes;
       const steps = error.instancePath.split('/').slice(1);
       const path = formatPath(['data', ...steps.map((step) => (/^\d+$/.test(step) ? Number(step) : step))]);
-      throw invalid(`${path} ${error.message}, according to ${name}`);
+      const facts = {
+        symbols: (error.params.allowedValues as unknown[] | undefined)?.filter((one) => typeof one === 'string'),
+      };
+      throw new EvtError('invalid', `${path} ${error.message}, according to ${name}`, { facts });
     },
   };
 }

@@ -1,0 +1,53 @@
+// Makes a new message from an existing one, so that the consumers of the original can read it too.
+import type { Broker } from '../broker/broker.js';
+import type { PreparedEvent } from '../events/prepare.js';
+import { StoredEvent } from '../events/stored-event.js';
+import { type Member, objectOf } from '../json/members.js';
+import type { BodyDecoder } from '../messages/body-decoder.js';
+import { editMessage, previewEdit } from '../messages/edit.js';
+import { membersOf } from '../messages/encode-edit.js';
+import { messageOfRecord, messageRecord } from '../messages/record.js';
+import { eventOfMessage } from '../messages/to-event.js';
+import { isoTime } from '../time/instants.js';
+import { copiedEvent } from './copy.js';
+import { composerOf } from './form.js';
+import type { OutgoingEvent } from './outgoing.js';
+import { partsOfEvent } from './parts.js';
+
+export interface EditedCopy {
+  outgoing: OutgoingEvent;
+  /** The outline of the message that will be sent. */
+  record: string;
+  /** The parts of the original that are not safe to send again. */
+  leftOut: string[];
+}
+
+/**
+ * Returns a message with the id, type, subject and data of `wanted`, and with the route, key, headers, format and
+ * compression of the message in `record`. Throws if such a message cannot carry them.
+ */
+export async function editedCopy(broker: Broker, record: string, wanted: PreparedEvent): Promise<EditedCopy> {
+  const composer = composerOf(broker, 'send messages');
+  const { binding } = composer;
+  const decoder = broker.decoder as BodyDecoder;
+  const now = Date.now();
+  const native = { ...messageOfRecord(record), id: wanted.id, time: now };
+  if (native.properties?.timestamp) native.properties.timestamp = String(Math.floor(now / 1000));
+  const shownEvent = async () => eventOfMessage(await decoder.decode(native, binding), binding);
+  // A route that gave the message its type follows a new type.
+  if (native.type !== wanted.type && native.type === (await shownEvent()).type)
+    Object.assign(native, { type: wanted.type, route: composer.compose(partsOfEvent(wanted, 'structured')).route });
+
+  const members = new Map<string, string | undefined>(membersOf((await shownEvent()).json));
+  const given = new Map(membersOf(wanted.bytes));
+  for (const name of ['id', 'type', 'subject', 'causationid', 'data']) members.set(name, given.get(name));
+  if (members.has('time')) members.set('time', JSON.stringify(isoTime(now)));
+  const edited = StoredEvent.of(objectOf([...members].filter(([, json]) => json !== undefined) as Member[]));
+  const event = await previewEdit(native, edited, binding, decoder);
+
+  const leftOut = new Set<string>();
+  const message = await editMessage(native, edited, binding, decoder);
+  const outgoing = copiedEvent(broker, message, event, { leaveOut: (part) => leftOut.add(part) });
+  const sent = await decoder.decode(outgoing.message ?? message, binding);
+  return { outgoing, record: messageRecord(sent, binding, 'outline'), leftOut: [...leftOut] };
+}

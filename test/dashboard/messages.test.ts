@@ -1,0 +1,97 @@
+import { gunzipSync, gzipSync } from 'node:zlib';
+import protobuf from 'protobufjs';
+import { describe, expect, it } from 'vitest';
+import { ok } from '../support/cli.js';
+import { writeInHome } from '../support/files.js';
+import { NATS_SERVER, natsClient, startNats } from '../support/nats.js';
+import { REDIS_SERVER, startRedis } from '../support/redis.js';
+import { dashboard } from './screen.js';
+
+const PROTO = 'syntax = "proto3"; message Order { int32 n = 1; string currency = 2; }';
+const Order = protobuf.parse(PROTO).root.lookupType('Order');
+const packed = (n: number) => gzipSync(Order.encode({ n, currency: 'CHF' }).finish());
+const unpacked = (body: Uint8Array) => Order.toObject(Order.decode(gunzipSync(body)));
+const CORRUPT = packed(9).subarray(0, 20);
+const decodeFlag = () => ['--decode', `proto:${writeInHome('order.proto', PROTO)}`];
+const IN_EUROS = '{"n":7,"currency":"EUR"}';
+
+describe.skipIf(!REDIS_SERVER)('on Redis', () => {
+  async function withEntries() {
+    const redis = await startRedis();
+    const add = (body: Buffer, tenant: string) =>
+      redis.client.xadd('orders', '*', 'data', body, 'x-tenant', tenant, 'Authorization', 'Bearer abc');
+    await redis.group('orders', 'billing');
+    await add(packed(1), 'acme');
+    await add(packed(2), 'zeta');
+    await add(CORRUPT, 'acme');
+    return { ...redis, add, open: () => dashboard(['--url', redis.url, ...decodeFlag()], { rows: 44, columns: 140 }) };
+  }
+
+  it('shows the message, filters earlier and live events by it, and counts the bodies that it cannot read', async () => {
+    const { add, open } = await withEntries();
+    const ui = await open();
+    await ui.shows('Not decoded: gzip: it ends too early');
+    await ui.after(['3', '/', "headers['x-tenant'] = 'acme' AND data.n > 0", 'enter'], 'could not read 1 body');
+    await ui.shows(/\{"n":1,[^$]*format +protobuf[^$]*encoding +gzip[^$]*x-tenant +acme[^$]*Authorization +••••••/);
+    await add(packed(4), 'zeta');
+    await add(CORRUPT, 'acme');
+    await add(packed(5), 'acme');
+    await ui.shows(/could not read 2 bodies[^$]*\{"n":5,/);
+    expect([...ui.screen.matchAll(/\{"n":(\d)/g)].map(([, n]) => n)).toEqual(['1', '5']);
+    expect(ui.raw).not.toMatch(/Bearer|disconnected/);
+    await ui.after(['x'], 'Bearer abc');
+  });
+
+  it('filters a list of letters, and replays an edit in protobuf and gzip', async () => {
+    const { client, fail, open } = await withEntries();
+    await fail('orders', 'billing');
+    const ui = await open();
+    await ui.after(['2', 'R'], '3 in 1 group');
+    await ui.after(['enter'], 'Dead letters of');
+    await ui.after(['/', "data.currency = 'CHF' AND headers['x-tenant'] = 'zeta'", 'enter'], '1 not read');
+    await ui.after(['enter'], /Headers[^$]*x-tenant +zeta/);
+    await ui.escape('Headers');
+    await ui.after(['r'], /Message +route=orders format=protobuf[^$]*could not read 1 body/);
+    await ui.escape('Replay 1 dead letter');
+    await ui.after(['e'], 'and replay it to');
+    await ui.after(['ctrl+u', IN_EUROS], '+ data.currency: "EUR"');
+    await ui.after(['ctrl+s'], 'Replay 1 dead letter');
+    await ui.after(['left', 'enter'], 'Replayed 1 dead letter');
+    const [[, [, body, , tenant]]] = await client.xrevrangeBuffer('orders', '+', '-', 'COUNT', 1);
+    expect([unpacked(body), String(tenant)]).toEqual([JSON.parse(IN_EUROS), 'zeta']);
+  });
+});
+
+it.skipIf(!NATS_SERVER)('edits a message as a new one with its route, headers, format and compression', async () => {
+  const server = await startNats();
+  const { client, manager } = await natsClient(server.url);
+  await manager.streams.add({ name: 'ORDERS', subjects: ['orders.>'] });
+  const url = `${server.url}?stream=ORDERS`;
+  const headers = (await import('@nats-io/nats-core')).headers();
+  headers.set('X-Tenant', 'acme');
+  await client.publish('orders.new', packed(1), { headers, msgID: 'first' });
+  const ui = await dashboard(['--url', url, ...decodeFlag()]);
+  await ui.after(['3', 'e'], /Message +route=orders.new format=protobuf encoding=gzip +headers: X-Tenant=acme/);
+  await ui.after(['ctrl+u', '{"n":"seven"}'], 'data.n must be');
+  await ui.after(['ctrl+u', IN_EUROS], /Message +route/);
+  await ui.after(['ctrl+s'], 'Published orders.new');
+  const sent = await manager.streams.getMessage('ORDERS', { seq: 2 });
+  expect([sent.subject, sent.header.get('X-Tenant'), unpacked(sent.data)]).toEqual([
+    'orders.new',
+    'acme',
+    JSON.parse(IN_EUROS),
+  ]);
+});
+
+it("encodes a decoded payload again when it is edited as a new event on evt's own broker", async () => {
+  const type = ['--content-type', 'application/x-protobuf'];
+  await ok(['publish', 'Order.created', '--data', '@-', ...type], { input: packed(1) });
+  const ui = await dashboard(decodeFlag());
+  await ui.after(['3', 'e'], 'Publish as a new event');
+  await ui.after(['ctrl+u', IN_EUROS, 'ctrl+s'], 'Published Order.created');
+  const [, sent] = (await ok('tail --no-follow')).records;
+  expect([sent.datacontenttype, unpacked(Buffer.from(sent.data_base64, 'base64'))]).toEqual([
+    type[1],
+    JSON.parse(IN_EUROS),
+  ]);
+});
