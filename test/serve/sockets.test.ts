@@ -164,6 +164,7 @@ describe('a plain CloudEvents client', () => {
     const { url, broker } = await serving();
     await publish(broker, [event('old')]);
     await expect(plain(url, "?pattern=Order.%23&where=n='old'")).rejects.toThrow('400');
+    await expect(plain(url, '?where=1<data.n<9')).rejects.toThrow('400');
   });
 
   it('has what came before a bad event stored, and is told which one it was', async () => {
