@@ -3,11 +3,10 @@ import { FULL_BROKERS } from '../support/brokers.js';
 import { evt, json, ok, start } from '../support/cli.js';
 import { writeInHome } from '../support/files.js';
 import { client } from '../support/sdk-client.js';
+import { saying, withFilter } from '../support/typed-input.js';
 
 const ORDER = '{"orderId":7,"total":5,"items":[{"sku":"A1"}],"customer":{"city":"Lyon"}}';
 const publishOrder = () => ok(['publish', 'Order.created', '--data', ORDER]);
-const withFilter = (words: string, where: string) => [...words.split(' '), '--where', where];
-const saying = (code: number, text: string) => ({ code, stderr: expect.stringContaining(text) });
 
 describe('a filter with a name that no event has', () => {
   it.each([

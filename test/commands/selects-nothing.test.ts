@@ -3,11 +3,10 @@ import { FULL_BROKERS } from '../support/brokers.js';
 import { evt, json, ok } from '../support/cli.js';
 import { writeInHome } from '../support/files.js';
 import { client } from '../support/sdk-client.js';
+import { saying, withFilter } from '../support/typed-input.js';
 
 const ORDER = { total: 5, status: 'Paid', email: 'ada@x.org', tags: ['a', 'b'], ms: 1800000000000, token: 'Hunter2' };
 const publishOrder = () => ok(['publish', 'Order.created', '--data', JSON.stringify(ORDER)]);
-const withFilter = (words: string, where: string) => [...words.split(' '), '--where', where];
-const saying = (code: number, text: string) => ({ code, stderr: expect.stringContaining(text) });
 
 async function withDeadLetter(): Promise<void> {
   await ok('sub create s Order.* --max-attempts 1');
@@ -71,6 +70,13 @@ describe('a filter that would select everything', () => {
     expect(await json('dlq list')).toHaveLength(1);
     await ok(withFilter('dlq purge s --yes', "EXISTS data.status AND data.status != 'paid'"));
     expect(await json('dlq list')).toEqual([]);
+  });
+
+  it('erases nothing even if only one event, late in the log, should have been left out', async () => {
+    await ok('publish Order.created --count 1100');
+    await ok('publish Order.kept');
+    const erase = await evt(withFilter('erase --yes', "type != 'order.kept'"));
+    expect(erase).toMatchObject(saying(2, "Did you mean type != 'Order.kept'?"));
   });
 
   it('keeps its meaning where it is already stored, and in an export of dead letters', async () => {

@@ -100,7 +100,7 @@ export async function* selectLetters(
   const ids = selector.ids && new Set(selector.ids);
   const patterns = normalizePatterns(selector.patterns);
   const { where } = selector;
-  const watch = where === undefined ? undefined : new FieldWatch(checkFilter(where, patterns));
+  const watch = where === undefined ? undefined : new FieldWatch(checkFilter(where, patterns), { mayRemove: true });
   const matchesEvent = compileSelection({ patterns }, watch?.test);
   const needsMessage = namesMessage(selector.where);
   const text = selector.error?.toLowerCase();

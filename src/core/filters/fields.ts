@@ -4,12 +4,11 @@ import { UnreadBodies } from '../events/undecoded.js';
 import { membersOf } from '../json/members.js';
 import { ABSENT, eventLocator, type Path } from '../json/navigate.js';
 import { lettersOf, nearestWord } from '../nearest.js';
-import type { Mask } from '../secrets.js';
 import { spellPath } from './field-tests.js';
 import { compileFilter, type EventTest } from './filter.js';
 import { isMessagePath, messageLocator } from './message-paths.js';
 import { type Expression, nodesOf, parseFilter } from './parse.js';
-import { ValueWatch } from './value-watch.js';
+import { ValueWatch, type WatchOptions } from './value-watch.js';
 
 const ALWAYS_PRESENT = ['id', 'source', 'type', 'specversion'];
 /** Listing an event's paths is slow, so suggestions come from a bounded sample of events and paths. */
@@ -68,12 +67,11 @@ export class FieldWatch {
   private sampledBytes = 0;
   private pathsAtLastSuggestion = 0;
 
-  /** Notes show values from the events' data only if there is a `mask`. */
-  constructor(where: string, mask?: Mask) {
+  constructor(where: string, options?: WatchOptions) {
     this.filter = compileFilter(where);
     const filter = parseFilter(where);
     const nodes = nodesOf(filter);
-    this.values = new ValueWatch(filter, mask);
+    this.values = new ValueWatch(filter, options);
     this.optional = new Set(nodes.map(testedPathOf).map((path) => path && spellPath(path)));
     const paths = new Map(
       nodes.flatMap((node) => ('path' in node ? [[spellPath(node.path), node.path] as const] : [])),

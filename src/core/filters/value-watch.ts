@@ -111,17 +111,24 @@ function testsOf(node: Expression, isNegated: boolean, shows: (path: Path) => bo
   return test ? [new WatchedTest(node, test, isNegated !== (test.operator === '!='), shows(test.path))] : [];
 }
 
+export interface WatchOptions {
+  /** Values from the events' data are shown only if there is a mask, and it does not hide them. */
+  mask?: Mask | undefined;
+  /** Whether the selected events may be removed. A test that excludes is then watched on every event, not on a sample. */
+  mayRemove?: boolean;
+}
+
 export class ValueWatch {
   hasMatched = false;
   private readonly tests: WatchedTest[];
   /** The tests that can still explain something. Once it is empty, the watch costs nothing. */
   private open: WatchedTest[];
   private readonly reported = new Set<string>();
+  private readonly mayRemove: boolean;
   private events = 0;
   private sampledBytes = 0;
 
-  /** Values from the events' data are shown only if there is a `mask`, and it does not hide them. */
-  constructor(filter: Expression, mask?: Mask) {
+  constructor(filter: Expression, { mask, mayRemove = false }: WatchOptions = {}) {
     const shows = (path: Path) => {
       const names = path.filter((step) => typeof step === 'string');
       if (!mask || path[0] === 'message') return LABELS.includes(path[0] as string);
@@ -129,6 +136,7 @@ export class ValueWatch {
     };
     this.tests = testsOf(filter, false, shows).slice(0, MAX.tests);
     this.open = this.tests;
+    this.mayRemove = mayRemove;
   }
 
   /** Watches a selection by source, and returns the watch with the test that applies the selection. */
@@ -144,9 +152,10 @@ export class ValueWatch {
     if (matches) this.hasMatched = true;
     if (this.open.length === 0) return matches;
     const isEarly = this.events++ < SAMPLE.firstEvents && this.sampledBytes < SAMPLE.firstBytes;
-    if (!isEarly && !isNovel && this.events % SAMPLE.interval !== 0) return matches;
+    const isSampled = isEarly || isNovel || this.events % SAMPLE.interval === 0;
+    if (!isSampled && !this.mayRemove) return matches;
     this.sampledBytes += event.end - event.start;
-    for (const test of this.open) test.examine(event);
+    for (const test of this.open) if (isSampled || test.excludes) test.examine(event);
     this.open = this.open.filter((test) => !test.hasHeld && (test.excludes || !this.hasMatched));
     return matches;
   }

@@ -50,7 +50,7 @@ export async function tail(broker: Broker, options: TailOptions, signal: AbortSi
   if (options.where !== undefined) checkFilter(options.where, broker.traits.foreign ? [] : patterns);
   refuseFutureStart(options.start);
   const watch =
-    options.watch ?? (options.where === undefined ? undefined : new FieldWatch(options.where, options.mask));
+    options.watch ?? (options.where === undefined ? undefined : new FieldWatch(options.where, { mask: options.mask }));
   const bySource = options.source === undefined ? undefined : ValueWatch.ofSource(options.source);
   const select = selector({ ...options, patterns, source: undefined }, every([bySource?.test, watch?.test]));
   const isPast = until !== undefined && until <= Date.now();

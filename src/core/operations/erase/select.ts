@@ -60,7 +60,7 @@ export class EraseSelection {
     const { ids, where, stream } = request;
     this.ids = ids && new Set(ids);
     this.unknownIds = new Set(ids);
-    this.fieldWatch = where === undefined ? undefined : new FieldWatch(checkFilter(where));
+    this.fieldWatch = where === undefined ? undefined : new FieldWatch(checkFilter(where), { mayRemove: true });
     this.meetsConditions = compileSelection({ patterns: ['*'], stream }, this.fieldWatch?.test);
   }
 
