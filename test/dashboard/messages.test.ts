@@ -42,6 +42,21 @@ describe.skipIf(!REDIS_SERVER)('on Redis', () => {
     await ui.after(['x'], 'Bearer abc');
   });
 
+  it("reads the chosen event's message again among several streams, and edits it as a new entry", async () => {
+    const { client, open } = await withEntries();
+    await client.xadd('refunds:eu', '1-0', 'data', packed(4), 'x-tenant', 'old');
+    const ui = await open();
+    await ui.after(['3', 'g'], /route +refunds:eu[^$]*x-tenant +old/);
+    await client.xadd('orders', '*', 'data', packed(5), 'x-tenant', 'other');
+    await ui.after(['f'], /Headers[^$]*x-tenant +other/);
+    await client.xadd('refunds:eu', '*', 'data', packed(6), 'x-tenant', 'live');
+    await ui.shows(/Headers[^$]*x-tenant +live/);
+    await ui.after(['e'], /Message +route=refunds:eu/);
+    await ui.after(['ctrl+u', IN_EUROS, 'ctrl+s'], 'Published refunds.eu');
+    const [[, [, body, ...rest]]] = await client.xrevrangeBuffer('refunds:eu', '+', '-', 'COUNT', 1);
+    expect([unpacked(body), ...rest.map(String)]).toEqual([JSON.parse(IN_EUROS), 'x-tenant', 'live']);
+  });
+
   it('filters a list of letters, and replays an edit in protobuf and gzip', async () => {
     const { client, fail, open } = await withEntries();
     await fail('orders', 'billing');

@@ -178,7 +178,13 @@ describe.skipIf(!hasRabbitMq(4))('on RabbitMQ', () => {
   it('scrubs gzip and protobuf bodies, headers and properties, so that they still fit their schema', async () => {
     const rabbit = await virtualHost();
     await rabbit.billing();
-    const headers = { 'X-Token': TOKEN, pin: 2_000_000_001, nested: { to: EMAIL, pin: 2_000_000_001 }, tenant: 'acme' };
+    const headers = {
+      'X-Token': TOKEN,
+      pin: 2_000_000_001,
+      nested: { to: EMAIL },
+      codes: [2_000_000_001],
+      tenant: 'acme',
+    };
     const options = { headers, messageId: `m-${EMAIL}`, correlationId: TOKEN };
     const bodies = [gzipSync(protoOrder(1)), gzipSync(JSON.stringify(order(2))).subarray(0, 30)];
     for (const body of bodies) rabbit.channel.publish('events', 'Order.created', body, options);
@@ -208,6 +214,17 @@ describe.skipIf(!hasRabbitMq(4))('on RabbitMQ', () => {
       headers: { tenant: 'acme', pin: String(customer.pin), 'X-Token': message.properties.correlationId },
       properties: { messageId: `m-${customer.email}` },
     });
+    await ok(rabbit.words('publish --yes --file -', ...decodeFlag()), { input: stdout });
+    await rabbit.holds('billing', 1);
+    const [{ content, properties }] = await rabbit.drain('billing');
+    expect(Order.decode(gunzipSync(content)).customer.email).toBe(customer.email);
+    expect(properties.headers).toMatchObject({ pin: customer.pin, nested: { to: expect.any(String) }, tenant: 'acme' });
+
+    // These letters are taken without their schema, so their events are stored as bytes.
+    await ok(rabbit.words('dlq take billing --yes'));
+    const taken = await ok(['dlq', 'export', ...BY_EMAIL, ...decodeFlag()]);
+    expect(taken.records.map((record) => record.event.data.customer.email)).toEqual([expect.stringMatching(STAND_IN)]);
+    expectGone(taken.stdout, EMAIL);
   });
 });
 

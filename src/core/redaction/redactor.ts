@@ -148,7 +148,9 @@ export class Redactor {
     return { event: json, message: undefined, values };
   }
 
-  private async scrubForeign(event: StoredEvent, record: string, keepsMessage: boolean): Promise<Scrubbed> {
+  private async scrubForeign(stored: StoredEvent, record: string, keepsMessage: boolean): Promise<Scrubbed> {
+    // A letter may have been stored before its body could be decoded.
+    const event = /^[[{]/.test(stored.dataJson ?? '') ? stored : await decodePayload(stored, this.decoder, record);
     this.checkReadable(event);
     const native = messageOfRecord(record);
     const binding = bindingFor(native.broker);

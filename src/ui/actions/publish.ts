@@ -5,7 +5,7 @@ import { escapeTerminal } from '../../core/escape-terminal.js';
 import { buildEvent, type Draft, isJsonContent } from '../../core/events/build.js';
 import type { AttributeValue } from '../../core/events/cloud-event.js';
 import { type PreparedEvent, prepareEvent } from '../../core/events/prepare.js';
-import { eventsOf, StoredEvent } from '../../core/events/stored-event.js';
+import { StoredEvent } from '../../core/events/stored-event.js';
 import { compileSelection } from '../../core/filters/selection.js';
 import { compactJson } from '../../core/json/compact.js';
 import { membersOf } from '../../core/json/members.js';
@@ -21,6 +21,7 @@ import { clip } from '../../views/text-width.js';
 import type { Dashboard } from '../dashboard-state.js';
 import { showForm } from '../dialogs/form.js';
 import { MAX_EDITED, TextField } from '../dialogs/text-field.js';
+import { whileRunning } from '../dialogs/while-running.js';
 import type { Row } from '../live/history.js';
 import { blanked, EditableData, masked } from './editable-data.js';
 import { escapedShortList } from './move-letters.js';
@@ -157,27 +158,24 @@ export function publishNew(dashboard: Dashboard): Promise<void> {
 }
 
 /** Returns what gives a new event the form of the row's message, or of its payload if that is shown decoded. */
-async function formerOf(
-  { session: { broker }, signal }: Dashboard,
-  { meta, message }: Row,
-): Promise<Former | undefined> {
+async function formerOf(dashboard: Dashboard, row: Row): Promise<Former | undefined> {
+  const { broker, feed } = dashboard.session;
   const { composer, decoder } = broker;
+  if (!composer && !decoder) return undefined;
+  // Keys are blocked meanwhile, as they are meant for the form.
+  const whole = row.message === undefined ? await whileRunning(dashboard, 'Opening', () => feed.wholeRow(row)) : row;
+  if (!whole) throw invalid('Its message could not be read again', 'The broker may have removed it.');
+  const { event: stored, message } = whole;
   if (composer && message !== undefined)
     return async (wanted) => {
       const { outgoing, ...copy } = await editedCopy(broker, message, wanted);
       return { event: outgoing, message: copy };
     };
-  if (!decoder || broker.traits.foreign) return undefined;
-  const query = { start: { at: meta.position }, count: 1, follow: false, messages: 'whole' } as const;
-  for await (const { lines } of await tail(broker, query, signal)) {
-    const [stored] = eventsOf(lines);
-    if (stored?.text('data_base64') === undefined) break;
-    return async ({ bytes }) => {
-      const encoded = await encodePayload(new StoredEvent(bytes), stored, decoder);
-      return { event: prepareEvent(compactJson(encoded.bytes)) };
-    };
-  }
-  return undefined;
+  if (!decoder || stored.text('data_base64') === undefined) return undefined;
+  return async ({ bytes }) => {
+    const encoded = await encodePayload(new StoredEvent(bytes), stored, decoder);
+    return { event: prepareEvent(compactJson(encoded.bytes)) };
+  };
 }
 
 /** Opens the publish form on a copy of the event, without its id, time or `causationid`. */

@@ -3,9 +3,10 @@ import { PAGE } from '../../core/broker/limit.js';
 import type { Position } from '../../core/broker/log.js';
 import { isKind, messageOf } from '../../core/errors.js';
 import { FieldWatch } from '../../core/filters/fields.js';
+import { namesMessage } from '../../core/filters/message-paths.js';
 import { tail } from '../../core/reading/tail.js';
 import { sleep } from '../../core/time/waiting.js';
-import { bounded, type EventQuery, History, messageDetailOf, type Row, rowsOf } from './history.js';
+import { bounded, type EventQuery, History, type Row, rowsOf, wholeRowOf } from './history.js';
 
 const RETRY_MS = 1000;
 const NOTICE_MS = 5 * 60_000;
@@ -64,6 +65,11 @@ export class Feed {
     this.state = 'on-request';
   }
 
+  /** Without a log, a second read would have side effects and could not find the event, so the row stays as it is. */
+  async wholeRow(row: Row): Promise<Row | undefined> {
+    return this.history ? wholeRowOf(this.broker, row, this.selection, this.stopper.signal) : row;
+  }
+
   stop(): void {
     this.stopper.abort();
   }
@@ -74,11 +80,9 @@ export class Feed {
     const start = head === undefined ? 'end' : { after: head };
     const { patterns, where } = selection;
     if (where !== undefined) this.watch ??= new FieldWatch(where);
-    const pages = await tail(
-      broker,
-      { patterns, where, watch: this.watch, start, meta: true, messages: messageDetailOf(broker) },
-      signal,
-    );
+    // A broker without a log cannot give a message again once its row is chosen.
+    const messages = broker.traits.foreign && (head === undefined || namesMessage(where)) ? 'whole' : undefined;
+    const pages = await tail(broker, { patterns, where, watch: this.watch, start, meta: true, messages }, signal);
     this.error = undefined;
     this.state = 'live';
     this.position = head;

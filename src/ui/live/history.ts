@@ -10,7 +10,7 @@ import { compileSelection } from '../../core/filters/selection.js';
 export interface Row {
   event: StoredEvent;
   meta: Meta;
-  /** The whole record of the native message, on a foreign broker. */
+  /** The whole record of the native message, if the filter needed it or the broker cannot give it again. */
   message: string | undefined;
 }
 
@@ -25,11 +25,8 @@ const MOST = { rows: 2000, bytes: 16 * 1024 * 1024 };
 export const ROWS_A_STEP = 200;
 /** How far back each successive search starts on a broker that cannot read backward, before trying the whole log. */
 const LOOK_BACKS_MS = [10_000, 600_000, 86_400_000];
-
+const ONE_EVENT = { ...PAGE, count: 1 };
 const MAX_NOTED_POSITIONS = 100_000;
-
-/** Rows keep whole messages, because a broker without a log cannot give one again when it is to be edited. */
-export const messageDetailOf = ({ traits }: Broker) => (traits.foreign ? ('whole' as const) : undefined);
 
 /** Returns a predicate for the query, if one is needed. `matched` means the broker already filtered by pattern. */
 function testOf(
@@ -72,6 +69,29 @@ export function bounded(rows: Row[], keep: 'oldest' | 'newest'): Row[] {
   for (let bytes = 0; count < Math.min(rows.length, MOST.rows) && bytes < MOST.bytes; count++)
     bytes += sizeOf(rows.at(keep === 'oldest' ? count : -1 - count) as Row);
   return keep === 'oldest' ? rows.slice(0, count) : rows.slice(rows.length - count);
+}
+
+/**
+ * Returns a row with its native message, and with its payload as it is stored. Describing a message costs more than
+ * reading it, so the lists leave that until a row is chosen. Returns undefined if the broker has dropped the event.
+ */
+export async function wholeRowOf(
+  broker: Broker,
+  row: Row,
+  { patterns }: EventQuery,
+  signal: AbortSignal,
+): Promise<Row | undefined> {
+  if (row.message !== undefined) return row;
+  const { event, meta } = row;
+  const range = { start: { at: meta.position }, through: meta.position, follow: false };
+  const query: ReadQuery = { ...range, patterns: patterns, meta: true, messages: 'whole' };
+  for await (const page of await partOf(broker, 'reader', 'read events').open(query, ONE_EVENT, signal)) {
+    const whole = rowsOf(page, { patterns: [] }).find(
+      (one) => one.event.id === event.id && one.event.type === event.type,
+    );
+    if (whole) return whole;
+  }
+  return undefined;
 }
 
 /** Pages through a stored log, a screenful or so at a time. */
@@ -131,7 +151,7 @@ export class History {
       patterns: this.query.patterns,
       follow: false,
       meta: true,
-      messages: messageDetailOf(this.broker),
+      messages: this.broker.traits.foreign && namesMessage(this.query.where) ? ('whole' as const) : undefined,
     };
     return partOf(this.broker, 'reader', 'read events').open(query, PAGE, this.signal);
   }

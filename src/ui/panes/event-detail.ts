@@ -17,7 +17,7 @@ import { tracePage } from './trace.js';
 
 /** A string of more bytes than this is truncated on the screen. Copying (`y`) and writing (`w`) keep it whole. */
 export const LONGEST_VALUE = 16_384;
-/** The broker is not asked about an event's deliveries until the event has been on the screen this long. */
+/** The broker is not asked about an event's deliveries or its message until the event has been on the screen this long. */
 const LOOKUP_DELAY_MS = 150;
 const SHOWN_ABOVE = ['type', 'subject', 'data', 'data_base64'];
 const USUAL = ['specversion 1.0', 'datacontenttype application/json'];
@@ -40,7 +40,7 @@ function handledLines(handled: DeliveryStatus[], style: Style): string[] {
 }
 
 export function eventDetail(dashboard: Dashboard, row: Row, isShown: () => boolean): Detail {
-  const { event, meta, message } = row;
+  const { event, meta } = row;
   const { style, session } = dashboard;
   const { tracking } = session.broker;
   const deliveries = session.poll(async () => (await tracking?.journeys([meta.position]))?.[0], {
@@ -48,6 +48,7 @@ export function eventDetail(dashboard: Dashboard, row: Row, isShown: () => boole
     afterMs: LOOKUP_DELAY_MS,
     isWanted: isShown,
   });
+  const whole = session.poll(() => session.feed.wholeRow(row), { afterMs: LOOKUP_DELAY_MS, isWanted: isShown });
   const members = membersOf(event.bytes.subarray(event.start, event.end)) ?? new Map();
   const data: Buffer | undefined = members.get('data');
   const text = (name: string) => (members.has(name) ? attributeText(event, name, dashboard.json) : undefined);
@@ -68,6 +69,7 @@ export function eventDetail(dashboard: Dashboard, row: Row, isShown: () => boole
         ['version', meta.streamVersion?.toString()],
       ];
       yield* ['', ...factLines(facts, width, style)];
+      const message = row.message ?? (session.broker.traits.foreign ? whole.value?.message : undefined);
       if (message !== undefined) yield* ['', ...messageLines(message, dashboard.json)];
     },
     foot: () => (tracking && deliveries.value ? handledLines(deliveries.value.handled, style) : []),
