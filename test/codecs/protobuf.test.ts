@@ -45,7 +45,7 @@ protoc('-Iolder', '-opart.pb', 'shop/order.proto')`);
 itWithPython('keeps unknown fields at every depth, with the element that had them', async () => {
   const codec = await load('shop.Order');
   const [body] = await python(`${ORDER}give(order.SerializeToString())`);
-  expect(await edited(codec, body, {})).toEqual(body);
+  await python(`${ORDER}assert Order.FromString(given[0]) == order`, await edited(codec, body, {}));
   const edit = await edited(codec, body, {
     'total.amount': '9007199254740993',
     lines: '[{"sku":"c","count":2},{"sku":"b","count":7}]',
@@ -108,7 +108,25 @@ it('reads proto2 groups, extensions and required fields', async () => {
   expect(await edited(codec, body, { 'part.n': '2', 'list[1]': '3' })).toEqual(
     hex('0800 13 1802 4807 14 2001 2003 a00609'),
   );
-  expect(() => codec.decode(hex('2001'))).toThrow('lacks the required field Old.id');
+  expect(() => codec.decode(hex('2001'))).toThrow("missing required 'id'");
+});
+
+it('keeps the values that the library would hide or misread', async () => {
+  const text = `syntax = "proto2"; enum Kind { A = 0; }
+    message Old { optional Kind kind = 1; map<fixed64, bool> seen = 2; map<string, int32> counts = 3; optional string note = 4; }`;
+  const codec = await loadCodec(`proto:${writeInHome('old.proto', text)}`, {});
+  const rest = '120b 093131313131313131 1001 1a0d 0a095f5f70726f746f5f5f 1001 2204efbbbf61';
+  expect(String(codec.decode(hex(`0807 ${rest}`)))).toBe(
+    '{"kind":7,"seen":{"3544668469065756977":true},"counts":{"__proto__":1},"note":"\ufeffa"}',
+  );
+  expect(await edited(codec, hex(`0807 ${rest}`), { kind: '"A"' })).toEqual(hex(`0800 ${rest}`));
+  expect(() => codec.decode(hex('2201ff'))).toThrow('not UTF-8');
+});
+
+it('refuses a body of millions of tiny values', async () => {
+  const [order, numbers] = [await load('Order'), await load('Numbers')];
+  expect(() => order.decode(Buffer.alloc(6e7, hex('2a00')))).toThrow('more than 2 million values');
+  expect(() => numbers.decode(Buffer.concat([hex('62 80808010'), Buffer.alloc(2 ** 25)]))).toThrow('2 million values');
 });
 
 it.each([
@@ -116,7 +134,7 @@ it.each([
   ['1201ff', 'not UTF-8'],
   ['f80101', 'none of its fields is a field of shop.Order'],
   ['12ffffffff07', 'ends too early'],
-  [Buffer.from('{"order_id":1}').toString('hex'), 'wire type'],
+  [Buffer.from('{"order_id":1}').toString('hex'), 'ends too early'],
 ])('refuses the bytes %s', async (bytes, reason) => {
   const codec = await load('Order');
   expect(() => codec.decode(hex(bytes))).toThrow(reason);

@@ -14,14 +14,17 @@ const MAX_COMPARISONS = 250_000;
  * Finds the original of each element of an edited list, so that what JSON does not show stays with its element when
  * the list is reordered, or gains or loses elements.
  */
-export function originalsOf(elements: JsonInput[], originals: Original[]): (Original | undefined)[] {
+export function originalsOf<Item extends { json: Buffer }>(
+  elements: JsonInput[],
+  originals: Item[],
+): (Item | undefined)[] {
   const unused = new Set(originals);
-  const use = (original: Original | undefined) => (original && unused.delete(original) ? original : undefined);
+  const use = (original: Item | undefined) => (original && unused.delete(original) ? original : undefined);
   const found = elements.map(({ json }, index) =>
     originals[index]?.json.equals(json) ? use(originals[index]) : undefined,
   );
 
-  const byJson = new Map<string, Original[]>();
+  const byJson = new Map<string, Item[]>();
   for (const original of [...unused].reverse()) {
     const key = original.json.toString('latin1');
     if (!byJson.get(key)?.push(original)) byJson.set(key, [original]);
@@ -44,4 +47,19 @@ export function originalsOf(elements: JsonInput[], originals: Original[]): (Orig
   });
   for (const { index, original } of pairs.sort((a, b) => b.shared - a.shared)) found[index] ??= use(original);
   return found;
+}
+
+/** Converts each element of an edited list, together with the value that it had in the original. */
+export function editedList<Value>(
+  input: JsonInput,
+  values: readonly Value[],
+  jsonOf: (value: Value) => string,
+  convert: (element: JsonInput, original: Value | undefined) => Value,
+): Value[] {
+  const elements = input.elements();
+  const originals = originalsOf(
+    elements,
+    values.map((value) => ({ value, json: Buffer.from(jsonOf(value)) })),
+  );
+  return elements.map((element, index) => convert(element, originals[index]?.value));
 }

@@ -91,3 +91,14 @@ export function splitNanos(total: bigint): { seconds: number; nanos: number } {
   const nanos = ((total % SECOND_NANOS) + SECOND_NANOS) % SECOND_NANOS;
   return { seconds: Number((total - nanos) / SECOND_NANOS), nanos: Number(nanos) };
 }
+
+/** Returns the fraction of a second with 0, 3, 6 or 9 digits, whichever is the fewest that is exact. */
+export function fractionText(nanos: number): string {
+  return nanos === 0 ? '' : `.${String(nanos).padStart(9, '0')}`.replace(/(?:000)+$/, '');
+}
+
+/** Returns a time as RFC 3339 text in UTC, or undefined if that form cannot show it. */
+export function instantText(seconds: number, nanos: number): string | undefined {
+  if (!(seconds >= FIRST_SECOND && seconds <= LAST_SECOND) || nanos < 0 || nanos >= 1e9) return undefined;
+  return `${new Date(seconds * 1000).toISOString().slice(0, 19)}${fractionText(nanos)}Z`;
+}

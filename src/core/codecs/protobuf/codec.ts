@@ -5,40 +5,46 @@ import type { Type } from 'protobufjs';
 import { invalid, quoted } from '../../errors.js';
 import { nearestWord } from '../../nearest.js';
 import { shortList } from '../../short-list.js';
-import type { SyncCodec } from '../codec.js';
+import { asBuffer, type SyncCodec } from '../codec.js';
 import { JsonInput } from '../json-input.js';
+import { readAsJson, readBody } from '../reading.js';
 import { readSchemaFile } from '../schema-file.js';
 import { absoluteFile } from '../spec.js';
-import { decodeProtobuf } from './decode.js';
-import { encodeMessage } from './encode.js';
-import { fullNameOf, planOf } from './plan.js';
+import { messageOfJson } from './from-json.js';
+import { fullNameOf, readMessage } from './message.js';
 import { allMessages, type ProtoSchema, type ProtoSource, parseDescriptorSet, parseProto } from './schema.js';
+import { messageJson } from './to-json.js';
 
 export function protobufCodec(type: Type): SyncCodec {
-  const plan = planOf(type);
+  function decode(body: Buffer): string {
+    const message = readMessage(type, body);
+    const json = messageJson(type, message, 0);
+    // A body with only unknown fields is refused, as it would pass for a message of defaults.
+    if (message.$unknowns && Buffer.concat(message.$unknowns).length === body.length)
+      throw new Error(`none of its fields is a field of ${fullNameOf(type)}`);
+    return json;
+  }
   return {
     name: 'protobuf',
     kind: 'format',
     label: 'application/x-protobuf',
-    decode: (body) => decodeProtobuf(plan, body),
-    encode: (json, original, dropsUnknown) =>
-      encodeMessage(plan, JsonInput.of(json), dropsUnknown ? undefined : original),
+    decode: (body) => readAsJson(() => decode(body)),
+    encode(json, original, dropsUnknown) {
+      const before = original && !dropsUnknown ? readBody(() => readMessage(type, original)) : undefined;
+      return asBuffer(type.encode(messageOfJson(type, JsonInput.of(json), before)).finish());
+    },
   };
 }
 
-export async function loadProtobuf(file: string, messageName: string | undefined): Promise<SyncCodec> {
+export function loadProtobuf(file: string, messageName: string | undefined): SyncCodec {
   const path = absoluteFile(file);
   const bytes = readSchemaFile(path);
   // A descriptor set always has the tag 0x12, which is a control character in text.
   const isText = path.endsWith('.proto') || (isUtf8(bytes) && !bytes.includes(0x12));
   const hint = 'evt looks for an import beside the file that names it, and in each folder above.';
   const schema = isText
-    ? await parseProto(
-        sourceOf(path, bytes),
-        (name, importer) => findAbove(name, importer) ?? findAbove(name, path),
-        hint,
-      )
-    : await parseDescriptorSet(path, bytes);
+    ? parseProto(sourceOf(path, bytes), (name, importer) => findAbove(name, importer) ?? findAbove(name, path), hint)
+    : parseDescriptorSet(path, bytes);
   return protobufCodec(chooseMessage(schema, file, messageName));
 }
 

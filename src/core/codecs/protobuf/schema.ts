@@ -1,7 +1,6 @@
-import type { INamespace, NamespaceBase, Root, Type } from 'protobufjs';
+import protobuf, { type INamespace, type NamespaceBase, type Root, type Type } from 'protobufjs';
+import descriptor from 'protobufjs/ext/descriptor.js';
 import { EvtError, invalid, messageOf } from '../../errors.js';
-
-type Library = typeof import('protobufjs');
 
 export interface ProtoSource {
   name: string;
@@ -24,31 +23,45 @@ interface FileDescriptor {
   messageType: { name: string }[];
 }
 
-async function loadLibrary(): Promise<Library> {
-  return (await import('protobufjs')).default;
-}
-
 /** Returns the definitions of a well-known file. descriptor.proto is imported by every file that defines options. */
-async function builtInFile(path: string): Promise<INamespace | null> {
-  if (path !== 'google/protobuf/descriptor.proto') return (await loadLibrary()).common.get(path);
-  const { FileDescriptorSet } = (await import('protobufjs/ext/descriptor.js')).default;
-  return { nested: { google: FileDescriptorSet.root.get('google')?.toJSON() as INamespace } };
-}
-
-function isMessage(object: object): object is Type {
-  return 'oneofsArray' in object;
+function builtInFile(path: string): INamespace | null {
+  if (path !== 'google/protobuf/descriptor.proto') return protobuf.common.get(path);
+  return { nested: { google: descriptor.FileDescriptorSet.root.get('google')?.toJSON() as INamespace } };
 }
 
 export function messagesIn(parent: NamespaceBase): Type[] {
-  return parent.nestedArray.filter(isMessage);
+  return parent.nestedArray.filter((child) => child instanceof protobuf.Type);
 }
 
 /** Lists the messages at every depth. */
 export function allMessages(parent: NamespaceBase): Type[] {
   return parent.nestedArray.flatMap((child) => [
-    ...(isMessage(child) ? [child] : []),
+    ...(child instanceof protobuf.Type ? [child] : []),
     ...('nestedArray' in child ? allMessages(child as NamespaceBase) : []),
   ]);
+}
+
+/** A registry may give a map in the form that protoc expands it to, which is a list of entries. */
+function restoreMaps(type: Type): void {
+  for (const field of type.fieldsArray) {
+    const entry = type.get(field.type.slice(field.type.lastIndexOf('.') + 1));
+    if (!field.repeated || !(entry instanceof protobuf.Type) || !entry.options?.map_entry) continue;
+    Object.assign(field, {
+      repeated: false,
+      map: true,
+      keyType: entry.fields.key?.type,
+      type: entry.fields.value?.type,
+    });
+  }
+}
+
+/** protobufjs hides a number that a proto2 enum lacks among the unknown fields, where it would override an edit. */
+function openEnums(parent: NamespaceBase): void {
+  for (const child of parent.nestedArray) {
+    const { _features } = child as unknown as { _features: object };
+    if (child instanceof protobuf.Enum) Object.assign(child, { _features: { ..._features, enum_type: 'OPEN' } });
+    else if (child instanceof protobuf.Namespace) openEnums(child);
+  }
 }
 
 function explained<Result>(name: string, read: () => Result): Result {
@@ -60,44 +73,36 @@ function explained<Result>(name: string, read: () => Result): Result {
 }
 
 /** Parses `.proto` text with all that it imports. The well-known types need no file. */
-export async function parseProto(
-  main: ProtoSource,
-  findImport: ImportFinder,
-  missingHint?: string,
-): Promise<ProtoSchema> {
-  const library = await loadLibrary();
-  const root = new library.Root();
+export function parseProto(main: ProtoSource, findImport: ImportFinder, missingHint?: string): ProtoSchema {
+  const root = new protobuf.Root();
   const seen = new Set([main.name]);
 
-  async function addImport(path: string, importer: string, isWeak: boolean): Promise<void> {
-    const builtIn = await builtInFile(path);
+  function addImport(path: string, importer: string, isWeak: boolean): void {
+    const builtIn = builtInFile(path);
     const source = builtIn ? { name: path, text: '' } : findImport(path, importer);
     if (!source && !isWeak) throw invalid(`Cannot find ${path}, which ${importer} imports`, missingHint);
     if (!source || seen.has(source.name)) return;
     seen.add(source.name);
     if (builtIn) root.addJSON(builtIn.nested ?? {});
-    else await addImportsOf(source.name, parse(source));
+    else addImportsOf(source.name, parse(source));
   }
 
-  const parse = ({ name, text }: ProtoSource) => explained(name, () => library.parse(text, root, { keepCase: true }));
-  async function addImportsOf(
-    name: string,
-    { imports = [], weakImports = [] }: ReturnType<typeof parse>,
-  ): Promise<void> {
-    for (const path of [...imports, ...weakImports]) await addImport(path, name, weakImports.includes(path));
+  const parse = ({ name, text }: ProtoSource) => explained(name, () => protobuf.parse(text, root, { keepCase: true }));
+  function addImportsOf(name: string, { imports = [], weakImports = [] }: ReturnType<typeof parse>): void {
+    for (const path of [...imports, ...weakImports]) addImport(path, name, weakImports.includes(path));
   }
 
   const parsed = parse(main);
   const messages = messagesIn(parsed.package ? root.define(parsed.package) : root);
-  await addImportsOf(main.name, parsed);
+  addImportsOf(main.name, parsed);
+  for (const type of allMessages(root)) restoreMaps(type);
   explained(main.name, () => root.resolveAll());
+  openEnums(root);
   return { root, messages };
 }
 
 /** Reads what `protoc --descriptor_set_out` or `buf build` writes. Its last file counts as the main one. */
-export async function parseDescriptorSet(name: string, bytes: Buffer): Promise<ProtoSchema> {
-  const library = await loadLibrary();
-  const descriptor = (await import('protobufjs/ext/descriptor.js')).default;
+export function parseDescriptorSet(name: string, bytes: Buffer): ProtoSchema {
   const set = explained(
     name,
     () => descriptor.FileDescriptorSet.decode(bytes) as unknown as { file: FileDescriptor[] },
@@ -106,13 +111,14 @@ export async function parseDescriptorSet(name: string, bytes: Buffer): Promise<P
   const names = new Set(set.file.map((file) => file.name));
   for (const file of [...set.file]) {
     for (const path of file.dependency.filter((path) => !names.has(path))) {
-      const builtIn = await builtInFile(path);
+      const builtIn = builtInFile(path);
       if (!builtIn)
         throw invalid(`${name} lacks ${path}, which ${file.name} imports`, 'Run protoc with --include_imports.');
       names.add(path);
-      set.file.unshift(...(library.Root.fromJSON(builtIn).toDescriptor('proto3').file as FileDescriptor[]));
+      set.file.unshift(...(protobuf.Root.fromJSON(builtIn).toDescriptor('proto3').file as FileDescriptor[]));
     }
   }
-  const root = explained(name, () => library.Root.fromDescriptor(set, { keepCase: true }));
+  const root = explained(name, () => protobuf.Root.fromDescriptor(set, { keepCase: true }));
+  openEnums(root.resolveAll() as Root);
   return { root, messages: main?.messageType.map((type) => root.lookupType(`${main.package}.${type.name}`)) ?? [] };
 }

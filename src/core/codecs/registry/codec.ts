@@ -1,7 +1,7 @@
 import { invalid } from '../../errors.js';
-import type { Codec } from '../codec.js';
+import type { Codec, SyncCodec } from '../codec.js';
 import { type RegisteredSchema, RegistryClient } from './client.js';
-import { type Format, formatOf } from './formats.js';
+import { formatOf } from './formats.js';
 import { SchemaCache } from './schema-cache.js';
 
 /** The length of a body's prefix, by its first byte. A 0 is followed by a 4-byte id, and a 1 by a 16-byte GUID. */
@@ -30,7 +30,7 @@ export function registryCodec(url: string | undefined, subject: string | undefin
   const client = new RegistryClient(url);
   const compile = async (name: string, schema: RegisteredSchema) =>
     formatOf(name, schema, await client.referencesOf(schema));
-  const formats = new SchemaCache<SchemaKey, Format>(async (key) => {
+  const formats = new SchemaCache<SchemaKey, SyncCodec>(async (key) => {
     const name = `schema ${key}`;
     return compile(name, await client.get(`/schemas/${typeof key === 'number' ? 'ids' : 'guids'}/${key}`, name));
   });
