@@ -1,8 +1,11 @@
 import { existsSync } from 'node:fs';
 import { gunzipSync, gzipSync } from 'node:zlib';
+import { jsonEvent } from '@kurrent/kurrentdb-client';
 import protobuf from 'protobufjs';
 import { describe, expect, it } from 'vitest';
 import { loadCodec } from '../../src/core/codecs/load.js';
+import { MOTO, on, stringAttributes, useMoto } from '../brokers/aws/moto.js';
+import { startKurrent } from '../brokers/kurrent/server.js';
 import { evt, json, ok, start } from '../support/cli.js';
 import { withDead } from '../support/dead-letters.js';
 import { inHome, writeInHome } from '../support/files.js';
@@ -242,6 +245,53 @@ describe.skipIf(!REDIS_SERVER)('on Redis', () => {
     expect(JSON.parse(String(gunzipSync(bytesOf(data))))).toEqual(order(1, to));
     expect(records[1].message.headers).toEqual({ pin: expect.stringMatching(/^\d\d+$/), n: '7', to });
     expect(records[1].event.data).toEqual(records[1].message.headers);
+  });
+
+  it("takes a value out of the stream's key in positions and names", async () => {
+    const redis = await startRedis();
+    await redis.group('orders:zeta-7', 'billing');
+    await redis.client.xadd('orders:zeta-7', '*', 'tenant', 'zeta-7');
+    await redis.fail('orders:zeta-7', 'billing');
+    for (const command of ['tail --no-follow -o message', 'dlq export']) {
+      const { stdout, records } = await ok(redis.words(`${command} --redact data.tenant`));
+      expect(records[0].message.route).toBe(`orders:${records[0].event.data.tenant}`);
+      expectGone(stdout, 'zeta-7');
+    }
+  });
+});
+
+it("scrubs a KurrentDB event's metadata and stream name, and the recording plays", async () => {
+  const { client, on, stream, type } = await startKurrent();
+  await client.appendToStream(
+    stream,
+    jsonEvent({ type, data: order(1), metadata: { to: EMAIL, by: { to: EMAIL }, pin: 4711 } }),
+  );
+  const { stdout, records } = await ok(
+    on('tail --no-follow -o message --redact message.key --redact headers.pin', type, ...BY_EMAIL),
+  );
+  expectGone(stdout, EMAIL, stream);
+  await ok(on('publish --yes --file -'), { input: stdout });
+  const [{ event, message }] = records;
+  const received = [];
+  for await (const one of client.readStream(message.key)) received.push([one.event.data, one.event.metadata]);
+  const to = event.data.customer.email;
+  expect(received).toEqual([[order(1, to), { to, by: { to }, pin: Number(message.headers.pin) }]]);
+});
+
+describe.skipIf(!MOTO)('on SQS', () => {
+  const account = useMoto();
+
+  it('scrubs protobuf in base64, and the attributes', async () => {
+    const aws = await account();
+    await aws.failed('billing', [
+      { MessageBody: protoOrder(1).toString('base64'), MessageAttributes: stringAttributes({ to: EMAIL }) },
+    ]);
+    const { stdout } = await ok(on('dlq export --yes', ...BY_EMAIL, ...decodeFlag()));
+    expectGone(stdout, EMAIL);
+    await ok(on('publish --yes --file - --to billing'), { input: stdout });
+    const [{ Body, MessageAttributes }] = await aws.drain('billing');
+    expect(MessageAttributes.to.StringValue).toMatch(STAND_IN);
+    expect(Order.decode(Buffer.from(Body, 'base64')).customer.email).toBe(MessageAttributes.to.StringValue);
   });
 });
 

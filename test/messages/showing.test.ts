@@ -6,6 +6,27 @@ import { REDIS_SERVER, startRedis } from '../support/redis.js';
 
 const SECRETS = ['hunter2', 'Bearer abc', 'sid=42', 'k-991', 'c-7', 'inner-secret'];
 
+it("reads decoded payloads backward in parts on evt's own broker, and keeps their order", async () => {
+  const event = (n: number) => {
+    const data_base64 = gzipSync(`{"n":${n},"pad":"${'x'.repeat(5_000_000)}"}`).toString('base64');
+    return `${JSON.stringify({ type: 'Order.created', data_base64 })}\n`;
+  };
+  await ok('publish --file -', { input: [1, 2, 3, 4, 5, 6, 7].map(event).join('') });
+  const { lines } = await ok([
+    'tail',
+    '--no-follow',
+    '--decode',
+    'cbor',
+    '-o',
+    'pretty',
+    '--last',
+    '2',
+    '--where',
+    'data.n < 6',
+  ]);
+  expect(lines.map((line) => /"n":(\d)/.exec(line)?.[1])).toEqual(['4', '5']);
+});
+
 describe.skipIf(!REDIS_SERVER)('in pretty output', () => {
   async function withEntries() {
     const redis = await startRedis();

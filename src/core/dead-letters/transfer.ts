@@ -24,10 +24,16 @@ export async function* exportLetters(
     const records: object[] = [];
     for (const letter of letters) {
       const { patterns, where } = definitions.get(letter.subscription) ?? {};
-      const stored = { ...letter, json: letter.storedJson ?? letter.json, where };
+      const stored = { ...letter, json: letter.storedJson ?? letter.json, patterns, where };
       const kept = redactor ? await redactor.scrubLetter(stored) : stored;
       if (kept)
-        records.push(Object.assign(letterRecord(kept), { patterns, where: kept.where, exportedFrom: broker.target }));
+        records.push(
+          Object.assign(letterRecord(kept), {
+            patterns: kept.patterns,
+            where: kept.where,
+            exportedFrom: broker.target,
+          }),
+        );
     }
     yield records;
   }

@@ -119,24 +119,24 @@ function decodingReader(reader: Reader, decoder: BodyDecoder, isForeign: boolean
   async function* decoded(pages: AsyncIterable<Page>, query: ReadQuery): AsyncGenerator<Page> {
     for await (const page of pages) {
       let done = 0;
-      const parts: Page[] = [];
       const stored = eventsOf(page.lines).map((event, index) => ({ event, record: page.messages?.[index] }));
-      for await (const events of decodedParts(stored, decoder)) {
-        const [meta, messages] = [
-          page.meta?.slice(done, done + events.length),
-          page.messages?.slice(done, done + events.length),
-        ];
+      // A backward read decodes the newest event first, so that its parts come in the order of its pages.
+      for await (const events of decodedParts(query.backward ? stored.toReversed() : stored, decoder)) {
+        if (query.backward) events.reverse();
+        const first = query.backward ? stored.length - done - events.length : done;
+        const cut = <Item>(all: Item[]) => all.slice(first, first + events.length);
+        const [meta, messages] = [page.meta && cut(page.meta), page.messages && cut(page.messages)];
         // A recording must hold the payloads as they are stored, so only its filter sees them decoded.
         const lines =
           query.messages === 'whole'
             ? {
-                lines: linesOf(stored.slice(done, done + events.length).map(({ event }) => event)),
+                lines: linesOf(cut(stored).map(({ event }) => event)),
                 decodedLines: linesOf(events),
               }
             : { lines: linesOf(events) };
         done += events.length;
         const notice = done === events.length ? page.notice : undefined;
-        const part = {
+        yield {
           ...page,
           ...lines,
           count: events.length,
@@ -145,10 +145,7 @@ function decodingReader(reader: Reader, decoder: BodyDecoder, isForeign: boolean
           notice,
           hasUndecoded: true,
         };
-        if (query.backward) parts.unshift(part);
-        else yield part;
       }
-      yield* parts;
     }
   }
   return {

@@ -115,6 +115,11 @@ export class FoundValues {
     });
   }
 
+  /** Scrubs a position or a subscription's name, which may contain a route. A bare number contains none. */
+  inRoute(text: string): string {
+    return /^[\d-]*$/.test(text) ? text : this.inText(text, 'label');
+  }
+
   /** Overwrites each value with as many bytes, so that any lengths which the bytes record stay right. */
   inBytes(bytes: Buffer): Buffer {
     const fill = ({ standIn }: Found, start: number, end: number) =>

@@ -24,6 +24,9 @@ export interface Scrubbed {
   values: FoundValues;
 }
 
+/** A letter with the patterns and the filter of its subscription. */
+type SelectedLetter = Letter & { patterns: string[] | undefined; where: string | undefined };
+
 /** One record with its body decoded. */
 interface Opened {
   event: StoredEvent;
@@ -94,16 +97,17 @@ export class Redactor {
     }
   }
 
-  /** `where` is the filter of the letter's subscription. */
-  async scrubLetter<Full extends Letter & { where: string | undefined }>(letter: Full): Promise<Full | undefined> {
+  async scrubLetter(letter: SelectedLetter): Promise<SelectedLetter | undefined> {
     // Without the event, the values that the error may quote are not known.
     if (letter.json === undefined) return this.leaveOut('the broker no longer has its event');
     const scrubbed = await this.scrub(StoredEvent.of(letter.json), letter.message);
     if (!scrubbed) return undefined;
     const { event: json, message, values } = scrubbed;
     const inError = (text: string) => values.inText(text, 'error');
+    const inName = (text: string) => values.inRoute(text);
     const rounds = letter.rounds?.map((round) => ({
       ...round,
+      subscription: inName(round.subscription),
       editedId: round.editedId && values.inText(round.editedId, 'label'),
       failures: round.failures.map((one) => ({
         ...one,
@@ -111,9 +115,19 @@ export class Redactor {
         stack: one.stack && inError(one.stack),
       })),
     }));
-    const id = values.inText(letter.id, 'data');
-    const where = letter.where && values.inText(letter.where, 'data');
-    return { ...letter, id, json, message, error: inError(letter.error), rounds, where };
+    return {
+      ...letter,
+      id: values.inText(letter.id, 'data'),
+      subscription: inName(letter.subscription),
+      queue: letter.queue && inName(letter.queue),
+      position: letter.position && inName(letter.position),
+      patterns: letter.patterns?.map(inName),
+      where: letter.where && inName(letter.where),
+      error: inError(letter.error),
+      json,
+      message,
+      rounds,
+    };
   }
 
   /** Returns a warning for each path that is missing so far and looks misspelt. No warning is returned twice. */

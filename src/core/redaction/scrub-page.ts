@@ -11,7 +11,8 @@ export async function scrubPage(page: Page, redactor: Redactor, keepsMessages: b
     const scrubbed = await redactor.scrub(event, page.messages?.[index], keepsMessages);
     if (!scrubbed) continue;
     lines.push(`${scrubbed.event}\n`);
-    meta?.push(page.meta?.[index] as Meta);
+    const one = page.meta?.[index];
+    if (one) meta?.push({ ...one, position: scrubbed.values.inRoute(one.position) });
     messages?.push(scrubbed.message as string);
   }
   return { ...page, lines: Buffer.from(lines.join('')), count: lines.length, meta, messages };
