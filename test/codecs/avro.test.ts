@@ -110,13 +110,39 @@ it('fills in defaults for a new message, and refuses what does not fit, by its p
 
 it.each([
   ['string', 'feffffffffffffff7f', 'ends too early'],
-  ['bytes', '01', 'negative length'],
+  ['bytes', '01', 'ends too early'],
+  ['string', '02ff', 'not UTF-8'],
+  ['boolean', '02', 'neither true nor false'],
+  ['int', 'ffffffff7f', 'more than 32 bits'],
+  ['long', 'ffffffffffffffffff02', 'more than 64 bits'],
+  [{ type: 'map', values: 'null' }, 'feffffffffffffff7f', 'ends too early'],
   [{ type: 'array', items: 'int' }, 'feffffffffffffff7f', 'ends too early'],
-  [{ type: 'array', items: 'null' }, 'feffffffffffffff7f', 'too many empty values'],
+  [{ type: 'array', items: 'null' }, 'feffffffffffffff7f', 'more than 2 million values'],
   [{ type: 'record', name: 'R', fields: [{ name: 'r', type: ['null', 'R'] }] }, '02'.repeat(9999), 'nested more than'],
-])('refuses a length that the body cannot hold, with the schema %j', async (schema, bytes, reason) => {
+])('refuses a body that does not fit the schema %j', async (schema, bytes, reason) => {
   const codec = await codecFor(schema);
   expect(() => codec.decode(hex(bytes))).toThrow(reason);
+});
+
+it('keeps a map key named __proto__', async () => {
+  const codec = await codecFor({ type: 'map', values: 'int' });
+  const body = await codec.encode(Buffer.from('{"__proto__":1,"a":2}'));
+  expect(String(codec.decode(await edited(codec, body, { a: '3' })))).toBe('{"__proto__":1,"a":3}');
+});
+
+it('refuses a schema that doubles empty records without end', async () => {
+  let schema: object = { type: 'record', name: 'R0', fields: [] };
+  for (let n = 1; n < 50; n++)
+    schema = {
+      type: 'record',
+      name: `R${n}`,
+      fields: [
+        { name: 'a', type: schema },
+        { name: 'b', type: `R${n - 1}` },
+      ],
+    };
+  const codec = await codecFor(schema);
+  expect(() => codec.decode(hex(''))).toThrow('more than 2 million values');
 });
 
 it('says what is wrong with a schema, or that one is needed', async () => {

@@ -1,31 +1,36 @@
 import { invalid, messageOf } from '../../errors.js';
-import { type SyncCodec, startsWith } from '../codec.js';
+import { type SyncCodec, startsWith, trailingBytes } from '../codec.js';
 import { JsonInput } from '../json-input.js';
+import { readAsJson, readBody } from '../reading.js';
 import { readSchemaFile } from '../schema-file.js';
 import { absoluteFile } from '../spec.js';
 import { isContainer, loadContainers } from './container.js';
-import { AvroCursor, decodeAvro } from './decode.js';
-import { encodeValue, readOriginal } from './encode.js';
-import { type AvroSchema, type AvroType, loadAvroParser } from './schema.js';
+import { type AvroSchema, parseAvro } from './schema.js';
+import { readValue } from './strict-reads.js';
 
 const AVRO = { name: 'avro', kind: 'format', label: 'application/avro' } as const;
 const SINGLE_OBJECT_MARKER = Buffer.of(0xc3, 0x01);
 const EMPTY_FINGERPRINT = 0xc15d213aa4d7a795n;
 
 /** Reads and writes a value with no header. */
-export function avroCodec(type: AvroType): SyncCodec {
+export function avroCodec({ type, mapping }: AvroSchema): SyncCodec {
+  function read(body: Buffer): unknown {
+    const { value, offset } = readValue(type, body, 0);
+    if (offset < body.length) throw trailingBytes(body.length - offset);
+    return value;
+  }
   return {
     ...AVRO,
-    decode: (body) => decodeAvro(type, body),
+    decode: (body) => readAsJson(() => mapping.toJson(read(body), 0)),
     encode: (json, original) =>
-      encodeValue(type, JsonInput.of(json), original && readOriginal(type, new AvroCursor(original))),
+      type.toBuffer(mapping.fromJson(JsonInput.of(json), original && readBody(() => read(original)))),
   };
 }
 
-/** The single-object encoding starts with a marker and the CRC-64-AVRO of the schema. */
+/** The single-object encoding starts with a marker and the CRC-64-AVRO of the schema, which avsc does not compute. */
 function singleObjectHeader(schema: AvroSchema): Buffer {
   let crc = EMPTY_FINGERPRINT;
-  for (const byte of Buffer.from(schema.canonicalText())) {
+  for (const byte of Buffer.from(JSON.stringify(schema.type.schema()))) {
     crc ^= BigInt(byte);
     for (let bit = 0; bit < 8; bit++) crc = (crc >> 1n) ^ (crc & 1n ? EMPTY_FINGERPRINT : 0n);
   }
@@ -36,8 +41,7 @@ function singleObjectHeader(schema: AvroSchema): Buffer {
 
 /** A container file is read with its own schema, whether or not `file` is given. */
 export async function loadAvro(file: string | undefined): Promise<SyncCodec> {
-  const parse = await loadAvroParser();
-  const containers = await loadContainers(parse);
+  const containers = await loadContainers();
   if (file === undefined) {
     const encode = (json: Buffer, original?: Buffer) => {
       if (!original) throw invalid('A new Avro message needs a schema', 'Name its file, as in avro:order.avsc');
@@ -45,8 +49,8 @@ export async function loadAvro(file: string | undefined): Promise<SyncCodec> {
     };
     return { ...AVRO, decode: containers.decode, encode };
   }
-  const schema = parse(file, new TextDecoder().decode(readSchemaFile(absoluteFile(file))));
-  const bare = avroCodec(schema.type);
+  const schema = parseAvro(file, new TextDecoder().decode(readSchemaFile(absoluteFile(file))));
+  const bare = avroCodec(schema);
   const header = singleObjectHeader(schema);
   return {
     ...AVRO,

@@ -1,31 +1,28 @@
+// avsc reads a container only as a stream, with no limit on its size, so the header and blocks are read here as records.
 import { crc32, deflateRawSync } from 'node:zlib';
+import type { types } from 'avsc';
 import { quoted } from '../../errors.js';
-import { CLOSE_ARRAY, OPEN_ARRAY } from '../../json/characters.js';
-import { MAX_DECODED_BYTES, type SyncCodec, startsWith, tooLarge, truncated } from '../codec.js';
+import { MAX_DECODED_BYTES, type SyncCodec, startsWith, tooLarge, trailingBytes } from '../codec.js';
 import { loadSnappy } from '../compression/snappy.js';
 import { inflateRaw } from '../compression/zlib.js';
 import { loadZstd } from '../compression/zstd.js';
-import { zigzagBytes } from '../cursor.js';
 import { JsonInput } from '../json-input.js';
-import { writeJson } from '../json-output.js';
-import { type Original, originalsOf } from '../originals.js';
-import { AvroCursor, writeValue } from './decode.js';
-import { encodeValue, readOriginal, sizedBytes } from './encode.js';
-import type { AvroParser, AvroType } from './schema.js';
+import { countValues, readAsJson, readBody } from '../reading.js';
+import { arrayMapping } from './mapping.js';
+import { type AvroSchema, parseAvro } from './schema.js';
+import { readValue } from './strict-reads.js';
 
 const MAGIC = Buffer.from('Obj\x01');
-const SYNC_BYTES = 16;
 const MAX_KEPT_SCHEMAS = 100;
+const SYNC = { name: 'sync', type: { type: 'fixed', name: 'Sync', size: 16 } };
+const recordOf = (...fields: object[]) =>
+  parseAvro('a container', JSON.stringify({ type: 'record', name: 'Part', fields })).type;
+const HEADER = recordOf({ name: 'meta', type: { type: 'map', values: 'bytes' } }, SYNC);
+const BLOCK = recordOf({ name: 'count', type: 'long' }, { name: 'data', type: 'bytes' }, SYNC);
 
+type Header = { meta: Record<string, Buffer>; sync: Buffer };
+type Block = { count: bigint; data: Buffer; sync: Buffer };
 type Compression = Pick<SyncCodec, 'decode' | 'encode'>;
-
-interface Container {
-  header: Buffer;
-  type: AvroType;
-  compression: Compression;
-  blocks: { count: number; cursor: AvroCursor }[];
-  count: number;
-}
 
 export function isContainer(body: Buffer): boolean {
   return startsWith(body, MAGIC);
@@ -51,81 +48,58 @@ async function loadCompressions(): Promise<Map<string, Compression>> {
   ]);
 }
 
-function readRecords({ blocks }: Container, read: (cursor: AvroCursor) => void): void {
-  for (const { count, cursor } of blocks) {
-    for (let index = 0; index < count; index++) read(cursor);
-    cursor.expectEnd();
-  }
-}
-
 /** Reads and edits container files, whose header holds their schema. */
-export async function loadContainers(parse: AvroParser) {
+export async function loadContainers() {
   const compressions = await loadCompressions();
-  const types = new Map<string, AvroType>();
+  const schemas = new Map<string, AvroSchema>();
 
-  function typeFor(text: string): AvroType {
-    if (types.size > MAX_KEPT_SCHEMAS) types.clear();
-    const type = types.get(text) ?? parse('the schema in its header', text).type;
-    types.set(text, type);
-    return type;
-  }
-
-  function open(body: Buffer): Container {
+  function open(body: Buffer) {
     if (!isContainer(body)) throw new Error('it is not an Avro container file, so it needs a schema, as in avro:FILE');
-    const cursor = new AvroCursor(body, MAGIC.length);
-    const metadata = new Map<string, Buffer>();
-    for (let count = cursor.blockCount(); count > 0; count = cursor.blockCount())
-      for (let index = 0; index < count; index++) metadata.set(cursor.sized().toString(), cursor.sized());
-    const sync = cursor.take(SYNC_BYTES);
-    const codec = String(metadata.get('avro.codec') ?? 'null');
+    const { value: header, offset: headerBytes } = readValue<Header>(HEADER, body, MAGIC.length);
+    const [codec, text] = [String(header.meta['avro.codec'] ?? 'null'), String(header.meta['avro.schema'] ?? '')];
     const compression = compressions.get(codec);
     if (!compression) throw new Error(`it is compressed with ${quoted(codec)}, which evt cannot read`);
-    const type = typeFor(String(metadata.get('avro.schema') ?? ''));
-    const container: Container = { header: body.subarray(0, cursor.at), type, compression, blocks: [], count: 0 };
-    for (let room = MAX_DECODED_BYTES; !cursor.isDone; ) {
-      const [count, bytes] = [Number(cursor.zigzag()), compression.decode(cursor.sized())];
-      if (count < 0 || !cursor.take(SYNC_BYTES).equals(sync)) throw new Error('it has a corrupt block');
-      // Records of no bytes would let a small body claim any count, so the count may not exceed the bytes by much.
-      if (count > bytes.length + 1000) throw truncated();
-      room -= bytes.length;
+    if (schemas.size > MAX_KEPT_SCHEMAS) schemas.clear();
+    const schema = schemas.get(text) ?? parseAvro('the schema in its header', text);
+    schemas.set(text, schema);
+    const records: unknown[] = [];
+    for (let at = headerBytes, room = MAX_DECODED_BYTES; at < body.length; ) {
+      const { value: block, offset } = readValue<Block>(BLOCK, body, at);
+      if (block.count < 0 || !block.sync.equals(header.sync)) throw new Error('it has a corrupt block');
+      const bytes = compression.decode(block.data);
+      [at, room] = [offset, room - bytes.length];
       if (room < 0) throw tooLarge();
-      container.blocks.push({ count, cursor: new AvroCursor(bytes) });
-      container.count += count;
+      readRecords(schema, bytes, Number(block.count), records);
     }
-    return container;
+    return { ...schema, sync: header.sync, headerBytes, compression, records };
   }
 
-  function decode(body: Buffer): Buffer {
-    const container = open(body);
-    const isList = container.count !== 1;
-    return writeJson((output) => {
-      if (isList) output.open(OPEN_ARRAY);
-      readRecords(container, (cursor) => {
-        writeValue(output, container.type, cursor);
-        if (isList) output.comma();
-      });
-      if (isList) output.close(CLOSE_ARRAY);
-    });
+  function decode(body: Buffer): string {
+    const { mapping, records } = open(body);
+    return records.length === 1 ? mapping.toJson(records[0], 0) : arrayMapping(mapping).toJson(records, 0);
   }
 
   function encode(json: Buffer, original: Buffer): Buffer {
-    const container = open(original);
-    const { header, type, compression } = container;
-    const before: Original[] = [];
-    readRecords(container, (cursor) => before.push(readOriginal(type, cursor)));
+    const { type, mapping, sync, headerBytes, compression, records } = readBody(() => open(original));
     const input = JsonInput.of(json);
-    const takesArray = (type.kind === 'union' ? type.branches : [type]).some(({ kind }) => kind === 'array');
-    const records = input.type !== 'array' || (container.count === 1 && takesArray) ? [input] : input.elements();
-    const originals = originalsOf(records, before);
-    const bytes = Buffer.concat(records.map((record, index) => encodeValue(type, record, originals[index])));
-    if (records.length === 0) return header;
-    return Buffer.concat([
-      header,
-      zigzagBytes(records.length),
-      sizedBytes(compression.encode(bytes)),
-      header.subarray(-SYNC_BYTES),
-    ]);
+    const takesArray = ((type as types.WrappedUnionType).types ?? [type]).some(({ typeName }) => typeName === 'array');
+    const isOne = input.type !== 'array' || (records.length === 1 && takesArray);
+    const edited = isOne ? [mapping.fromJson(input, records[0])] : arrayMapping(mapping).fromJson(input, records);
+    const data = compression.encode(Buffer.concat(edited.map((record) => type.toBuffer(record))));
+    const blocks = edited.length === 0 ? [] : [BLOCK.toBuffer({ count: BigInt(edited.length), data, sync })];
+    return Buffer.concat([original.subarray(0, headerBytes), ...blocks]);
   }
 
-  return { decode, encode };
+  return { decode: (body: Buffer) => readAsJson(() => decode(body)), encode };
+}
+
+function readRecords({ type }: AvroSchema, bytes: Buffer, count: number, records: unknown[]): void {
+  let at = 0;
+  countValues(count);
+  for (let index = 0; index < count; index++) {
+    const { value, offset } = readValue(type, bytes, at);
+    records.push(value);
+    at = offset;
+  }
+  if (at < bytes.length) throw trailingBytes(bytes.length - at);
 }

@@ -2,8 +2,6 @@ import { EvtError, quoted } from '../../errors.js';
 import { compactJson } from '../../json/compact.js';
 import { formatPath } from '../../json/edit.js';
 import { compileSchema, type SchemaCheck } from '../../validation/compile-schema.js';
-import { avroCodec } from '../avro/codec.js';
-import { loadAvroParser } from '../avro/schema.js';
 import type { SyncCodec } from '../codec.js';
 import type { RegisteredSchema } from './client.js';
 
@@ -13,7 +11,10 @@ export async function formatOf(
   { schema, schemaType = 'AVRO' }: RegisteredSchema,
   references: Map<string, string>,
 ): Promise<SyncCodec> {
-  if (schemaType === 'AVRO') return avroCodec((await loadAvroParser())(name, schema, [...references.values()]).type);
+  if (schemaType === 'AVRO') {
+    const [{ avroCodec }, { parseAvro }] = await Promise.all([import('../avro/codec.js'), import('../avro/schema.js')]);
+    return avroCodec(parseAvro(name, schema, [...references.values()]));
+  }
   if (schemaType === 'PROTOBUF') return (await import('./protobuf.js')).protobufFormat(name, schema, references);
   if (schemaType === 'JSON') return jsonFormat(name, schema, references);
   throw new Error(`${name} has the type ${quoted(schemaType)}, which evt cannot read`);
