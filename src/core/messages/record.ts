@@ -163,20 +163,24 @@ function headersOfRecord(byName: string, wire: unknown[]): Header[] {
 
 /** Throws unless the JSON has the members that every record has, whether it is an outline or whole. */
 export function checkRecord(json: string): void {
+  checkedMembers(json);
+}
+
+function checkedMembers(json: string): Map<string, string> {
   const members = new Map(memberList(compactJson(json).bytes) ?? []);
   if (!members.get('route')?.startsWith('"')) throw wrong('route', 'text');
   if (members.get('headers')?.startsWith('{') === false) throw wrong('headers', 'an object');
+  return members;
 }
 
 /** Rebuilds a message from a whole record, which may have been through an editor. `broker` is its kind of broker. */
 export function messageOfRecord(json: string): Message & { broker: string | undefined } {
-  const members = new Map(memberList(compactJson(json).bytes) ?? []);
+  const members = checkedMembers(json);
   const { broker, exchange, route, key, properties, wireHeaders, bodyField, defaults } = Object(
     JSON.parse(json),
   ) as Record<string, unknown>;
   const { id, source, type, time, contentType, isBinary } = Object(defaults) as Record<string, string | undefined>;
   const [body, byName = '{}', raw] = ['body', 'headers', 'rawHeaders'].map((name) => members.get(name));
-  checkRecord(json);
   if (body === undefined && broker !== 'redis') throw wrong('body', 'present');
   const textProperties = Object.entries(Object(properties)).map(([name, value]) => [name, String(value)]);
   const headers = headersOfRecord(byName, Array.isArray(wireHeaders) ? wireHeaders : []);

@@ -65,7 +65,7 @@ export function withKeyAndHeaders(broker: Broker, message: OutgoingMessage, form
 export function checkedEvent(broker: Broker, event: PreparedEvent, message: OutgoingMessage): OutgoingEvent {
   checkSize(broker, 'message', bodyOf(message).length);
   composerOf(broker, 'send messages').check(message);
-  return { ...event, message };
+  return Object.assign({}, event, { message });
 }
 
 function checkSize({ traits }: Broker, what: string, bytes: number): void {

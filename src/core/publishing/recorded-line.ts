@@ -87,7 +87,8 @@ export async function recordedOf(members: Map<string, string>, reading: LineRead
   const record = Object(JSON.parse(json)) as Record<string, unknown>;
   if (record.format !== undefined && record.body === undefined && record.defaults === undefined)
     throw invalid('This line has only an outline of its message', 'Record with evt tail -o message or evt dlq export.');
-  const { broker = '', ...message } = messageOfRecord(json);
+  const message = messageOfRecord(json);
+  const { broker = '' } = message;
   const binding = bindings.find((known) => known.broker === broker);
   if (!binding)
     throw invalid(

@@ -35,6 +35,8 @@ export function subjectRefusal({ name, subjects = [] }: StreamConfig, subject: s
   };
 }
 
+const GIVEN_ID = /^nats-msg-id:/im;
+const GIVEN_STREAM = /^nats-expected-stream:/im;
 const STRUCTURED = [textHeader('Content-Type', 'application/cloudevents+json')];
 const STRUCTURED_LINES = allHeaderLinesOf({ headers: STRUCTURED });
 
@@ -61,7 +63,7 @@ function checkSubject(config: StreamConfig, subject: string): void {
 /** `opened` is the stream's configuration when the broker was opened. `send` reads the current one. */
 export function foreignWriter(stream: Stream, opened: StreamConfig, mode: Mode | undefined): MessageWriter {
   const broker = { name: `stream ${stream.name}`, hasTargets: false };
-  const streamName = Buffer.from(stream.name).toString('latin1');
+  const expectedStream = headerLines({ 'Nats-Expected-Stream': Buffer.from(stream.name).toString('latin1') });
 
   function outgoingOf(message: OutgoingMessage): Outgoing {
     const { route: subject, key, headers, body, isCopy } = message;
@@ -69,12 +71,10 @@ export function foreignWriter(stream: Stream, opened: StreamConfig, mode: Mode |
     if (key !== undefined) throw invalid('A message on NATS has no key', "Its subject is the event's type.");
     const lines = headers === STRUCTURED ? STRUCTURED_LINES : allHeaderLinesOf(message);
     // A copy gets no headers of evt's own, and a header that the user gives replaces evt's.
-    const isOwn = (given: RegExp) => !isCopy && (headers === STRUCTURED || !given.test(lines));
-    const own = headerLines({
-      'Nats-Msg-Id': isOwn(/^nats-msg-id:/im) ? idOf(message) : undefined,
-      'Nats-Expected-Stream': isOwn(/^nats-expected-stream:/im) ? streamName : undefined,
-    });
-    return { subject, headers: own + lines, body: body as Buffer };
+    const isDefault = headers === STRUCTURED;
+    const id = isCopy || (!isDefault && GIVEN_ID.test(lines)) ? '' : `Nats-Msg-Id: ${idOf(message)}\r\n`;
+    const expectation = isCopy || (!isDefault && GIVEN_STREAM.test(lines)) ? '' : expectedStream;
+    return { subject, headers: id + expectation + lines, body: body as Buffer };
   }
 
   return {
