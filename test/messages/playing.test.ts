@@ -117,6 +117,18 @@ it.skipIf(!REDIS_SERVER)('plays Redis entries with their keys, and their fields 
   expect(played).toEqual(entries.map((fields) => fields.map((field) => Buffer.from(field))));
 });
 
+it.skipIf(!REDIS_SERVER)('plays a scrubbed recording, and takes an edit that is written with escapes', async () => {
+  const [from, to] = [await startRedis(), await startRedis()];
+  await from.client.xadd('k', '*', 'email', 'ann@example.org', 'name', 'Ann');
+  const { stdout, records } = await ok(from.words(`${RECORD} --redact data.email`));
+  await ok(to.words('publish'), { input: stdout + stdout.replace('"Ann"', String.raw`"Zo\u00eb"`) });
+  const { email } = records[0].event.data;
+  expect(email).not.toBe('ann@example.org');
+  expect((await to.client.xrange('k', '-', '+')).map(([, fields]) => fields)).toEqual(
+    ['Ann', 'Zoë'].map((name) => ['email', email, 'name', name]),
+  );
+});
+
 it('plays KurrentDB events with the bytes of their metadata, under new ids', async () => {
   const { on, url, type, stream } = await startKurrent();
   const connection = await connectKurrent(url);

@@ -30,7 +30,8 @@ export async function editMessage(
 
 /** Some brokers store every value as text, so 5 equals "5". A decimal's schema fixes its scale, so 5.5 equals 5.50. */
 function normalized(json: string): string {
-  return (jsonOrUndefined(textOfJson(json)) ?? json).replace(/^(-?\d+)(?:\.0*|(\.\d*?)0*)$/, '$1$2');
+  const text = textOfJson(json);
+  return (jsonOrUndefined(text) ?? JSON.stringify(text)).replace(/^(-?\d+)(?:\.0*|(\.\d*?)0*)$/, '$1$2');
 }
 
 /** Returns the first place at which `got` is not what was asked for, whatever the order of their members. */

@@ -1,6 +1,5 @@
 // The JSON form of a native message, which listings and filters see as `message`.
 import { isUtf8 } from 'node:buffer';
-import { createHash } from 'node:crypto';
 import { invalid } from '../errors.js';
 import { escapeBytes, unescapeBytes } from '../escaped-bytes.js';
 import { compactJson } from '../json/compact.js';
@@ -69,6 +68,8 @@ function formatOf(shown: Message): string {
 
 /** A record holds its event's checksum, which tells whether a person has since changed the event or the message. */
 export function checksumOf(eventJson: string | Buffer): string {
+  // Every tail imports this file, and loading the module at the top would slow its start.
+  const { createHash } = process.getBuiltinModule('node:crypto');
   return createHash('sha256').update(eventJson).digest('hex').slice(0, 12);
 }
 

@@ -49,7 +49,11 @@ export function standIn(event: StoredEvent, { target, handling }: CopyOptions): 
 export function copiedEvent(broker: Broker, message: Message, event: StoredEvent, options: CopyOptions): OutgoingEvent {
   const { binding, adopt } = composerOf(broker, 'send messages');
   const { target, handling, leaveOut } = options;
-  const copy: OutgoingMessage = Object.assign({}, withoutInstructions(message, binding, leaveOut), { target, handling, isCopy: true });
+  const copy: OutgoingMessage = Object.assign({}, withoutInstructions(message, binding, leaveOut), {
+    target,
+    handling,
+    isCopy: true,
+  });
   const adopted = adopt?.(copy, leaveOut) ?? copy;
   return checkedEvent(broker, standIn(event, options), withKeyAndHeaders(broker, adopted, options));
 }
