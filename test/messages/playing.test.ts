@@ -4,12 +4,10 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import { connect as connectKurrent } from '../../src/brokers/kurrent/connection.js';
 import { appendEvents } from '../../src/brokers/kurrent/grpc-calls.js';
 import { withChanges } from '../../src/core/json/changes.js';
-import { textHeader } from '../../src/core/messages/message.js';
-import { sendMessages } from '../../src/core/publishing/copy.js';
 import { paced } from '../../src/core/publishing/pace.js';
 import { startKurrent } from '../brokers/kurrent/server.js';
 import { orders } from '../brokers/nats/orders.js';
-import { open, testSignal } from '../support/broker.js';
+import { testSignal } from '../support/broker.js';
 import { json, ok } from '../support/cli.js';
 import { NATS_SERVER } from '../support/nats.js';
 import { expectRefusal, GZIPPED_ORDER, ORDER, rabbitLine, saved } from '../support/recordings.js';
@@ -93,15 +91,6 @@ describe.skipIf(!NATS_SERVER)('a recording of a NATS stream', () => {
     const [[, fields]] = await redis.client.xrange('orders:created', '-', '+');
     expect(fields.slice(-4)).toEqual(['data', '{"a":1}', 'tenant', 'acme']);
     expect(await json(redis.words('tail --no-follow'))).toEqual([{ ...recording.records[0].event, tenant: 'acme' }]);
-  });
-
-  it('sends given messages, and nothing in read-only mode', async () => {
-    const at = await orders();
-    const headers = [textHeader('Nats-Rollup', 'all'), textHeader('a', '1')];
-    const message = { route: 'orders.x', headers, body: Buffer.from('hi'), id: '1', source: '/s', type: 'orders.x' };
-    await expect(sendMessages(await open(at.url, { readOnly: true }), [message])).rejects.toThrow('read-only');
-    expect((await sendMessages(await open(at.url), [message])).leftOut).toEqual(['header Nats-Rollup']);
-    expect(await at.drain('billing')).toEqual([{ body: message.body, headers: { a: '1' } }]);
   });
 });
 

@@ -73,7 +73,8 @@ export function redisWriter(redis: Connection): MessageWriter {
       return message;
     },
     adopt(message, leaveOut) {
-      if (message.route !== (stream ?? message.route)) leaveOut('the stream key (the URL names another)');
+      if (message.route && message.route !== (stream ?? message.route))
+        leaveOut('the stream key (the URL names another)');
       return message;
     },
     check,

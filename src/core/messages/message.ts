@@ -89,6 +89,11 @@ export function textHeader(name: string, value: string): Header {
   return { name: Buffer.from(name), value: Buffer.from(value) };
 }
 
+/** Returns a typed header's value as text, or undefined if its bytes say all that there is to say. */
+export function decodedText({ value, decoded }: Header): string | undefined {
+  return decoded === undefined || decoded === value.toString('base64') ? undefined : String(decoded);
+}
+
 /** Returns the text of the first header whose name matches. */
 export function headerText({ headers }: Pick<Message, 'headers'>, name: RegExp): string | undefined {
   const header = headers.find((each) => name.test(each.name.toString('latin1')));

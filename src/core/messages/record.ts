@@ -8,7 +8,7 @@ import { RawJson, stringifyRecord } from '../json/values.js';
 import { isoTime } from '../time/instants.js';
 import { jsonOf } from './event-json.js';
 import { bodyFieldIn, bodyOf } from './fields.js';
-import type { Binding, Header, Message } from './message.js';
+import { type Binding, decodedText, type Header, type Message } from './message.js';
 import { SNS_ENVELOPE, snsMembersOf } from './sns.js';
 
 /** An `outline` is for reading. A `whole` record also has the body, and all else that rebuilding the message needs. */
@@ -26,9 +26,9 @@ function bytesJson(bytes: Buffer): string {
   return JSON.stringify(textOf(bytes) ?? { base64: bytes.toString('base64') });
 }
 
-function valueJson({ value, decoded }: Header): string {
-  const isReadable = decoded !== undefined && decoded !== value.toString('base64');
-  return isReadable ? JSON.stringify(String(decoded)) : bytesJson(value);
+function valueJson(header: Header): string {
+  const text = decodedText(header);
+  return text === undefined ? bytesJson(header.value) : JSON.stringify(text);
 }
 
 /** Returns the headers by name, and whether that form gives them all back, with their types and in their order. */

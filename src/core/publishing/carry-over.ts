@@ -2,10 +2,9 @@
 import type { Broker } from '../broker/broker.js';
 import { EvtError } from '../errors.js';
 import type { StoredEvent } from '../events/stored-event.js';
-import type { Member } from '../json/members.js';
 import { structuredEvent } from '../messages/event-json.js';
 import { bodyFieldIn, bodyOf } from '../messages/fields.js';
-import { type Binding, type Header, headerText, type Message, textHeader } from '../messages/message.js';
+import { type Binding, decodedText, type Header, headerText, type Message } from '../messages/message.js';
 import { CONTENT_ENCODING, CONTENT_TYPE, contentTypeOf } from '../messages/recognize.js';
 import { isXmlText } from '../messages/text-body.js';
 import { headerAttributes } from '../messages/to-event.js';
@@ -29,13 +28,12 @@ function takeApart(message: Message, event: StoredEvent, from: Binding, options:
   const [body, bodyField] = [bodyOf(message), bodyFieldIn(message)];
   const carried = headerAttributes(message, from);
   const isBinaryMode = carried.includes('specversion');
-  const isAttribute = ({ name }: Header, at: number) =>
-    isBinaryMode &&
-    carried[at] !== undefined &&
-    event.attribute(carried[at]) !== undefined &&
-    [from.headerFor(carried[at], message.headers)].includes(
-      from.percentEncoded ? String(name).toLowerCase() : String(name),
-    );
+  // Some bindings show every header as an attribute, so only a header with the attribute's own spelling is one.
+  const isAttribute = ({ name }: Header, at: number) => {
+    const attribute = isBinaryMode ? carried[at] : undefined;
+    if (attribute === undefined || event.attribute(attribute) === undefined) return false;
+    return from.headerFor(attribute, message.headers).toLowerCase() === String(name).toLowerCase();
+  };
   const isLabel = ({ name }: Header) => CONTENT_TYPE.test(String(name)) || CONTENT_ENCODING.test(String(name));
   const isOther = (header: Header, at: number) => at !== bodyField && !isAttribute(header, at) && !isLabel(header);
   const contentType = bodyField === -1 ? 'application/json' : contentTypeOf(message);
@@ -43,7 +41,7 @@ function takeApart(message: Message, event: StoredEvent, from: Binding, options:
     ([name]) => carried.includes(name) && name !== 'datacontenttype',
   );
   if (isBinaryMode && !carried.includes('type')) attributes.push(['type', JSON.stringify(event.type)]);
-  if (isBinaryMode && contentType) attributes.push(['datacontenttype', JSON.stringify(contentType)] satisfies Member);
+  if (isBinaryMode && contentType) attributes.push(['datacontenttype', JSON.stringify(contentType)]);
   const parts: MessageParts = {
     event: { ...standIn(event, options), type: typeOf(message, event, from), stream: undefined },
     mode: isBinaryMode ? 'binary' : structuredEvent(body) ? 'structured' : 'plain',
@@ -58,9 +56,9 @@ function takeApart(message: Message, event: StoredEvent, from: Binding, options:
 }
 
 /** Types belong to one kind of broker, so a typed value is carried as its text. */
-function untyped({ name, value, decoded }: Header): Header {
-  const isReadable = decoded !== undefined && decoded !== value.toString('base64');
-  return { name, value: isReadable ? textHeader('', String(decoded)).value : value };
+function untyped(header: Header): Header {
+  const text = decodedText(header);
+  return { name: header.name, value: text === undefined ? header.value : Buffer.from(text) };
 }
 
 function unlessRefused<Result>(attempt: () => Result): Result | undefined {
@@ -72,6 +70,7 @@ function unlessRefused<Result>(attempt: () => Result): Result | undefined {
   }
 }
 
+/** Prepares a message for `Writer.append` on another kind of broker. Throws if even its body does not fit there. */
 export function carriedEvent(
   broker: Broker,
   { message: recorded, binding: from }: { message: Message; binding: Binding },
@@ -86,8 +85,8 @@ export function carriedEvent(
     parts.body = Buffer.from(parts.body.toString('base64'));
     parts.contentEncoding = parts.contentEncoding ? `${parts.contentEncoding}, base64` : 'base64';
   }
-  const build = (from: MessageParts, key: string | undefined, headers: Header[]): OutgoingMessage => {
-    const bare = compose(from);
+  const build = (chosen: MessageParts, key: string | undefined, headers: Header[]): OutgoingMessage => {
+    const bare = compose(chosen);
     const copy = { ...bare, key: key ?? bare.key, headers: [...bare.headers, ...headers], isCopy: true };
     const built = withKeyAndHeaders(broker, copy, options);
     check(built);

@@ -1,11 +1,9 @@
 // Sends messages that already exist, such as recorded ones, in their own form.
-import { type Broker, partOf } from '../broker/broker.js';
-import type { AppendResult } from '../broker/log.js';
+import type { Broker } from '../broker/broker.js';
 import type { PreparedEvent } from '../events/prepare.js';
 import { NORMAL_LEVEL } from '../events/priority.js';
 import type { StoredEvent } from '../events/stored-event.js';
 import type { Binding, Message } from '../messages/message.js';
-import { eventOfMessage } from '../messages/to-event.js';
 import { checkedEvent, composerOf, type Form, withKeyAndHeaders } from './form.js';
 import type { OutgoingEvent, OutgoingMessage } from './outgoing.js';
 
@@ -45,7 +43,10 @@ export function standIn(event: StoredEvent, { target, handling }: CopyOptions): 
   };
 }
 
-/** Prepares a copy of a message that comes from this kind of broker. `event` is the event that shows the message. */
+/**
+ * Prepares a message from this kind of broker for `Writer.append`, with its route, key, headers and bytes.
+ * `event` is the event that shows the message. Throws if the broker cannot carry the message.
+ */
 export function copiedEvent(broker: Broker, message: Message, event: StoredEvent, options: CopyOptions): OutgoingEvent {
   const { binding, adopt } = composerOf(broker, 'send messages');
   const { target, handling, leaveOut } = options;
@@ -56,21 +57,4 @@ export function copiedEvent(broker: Broker, message: Message, event: StoredEvent
   });
   const adopted = adopt?.(copy, leaveOut) ?? copy;
   return checkedEvent(broker, standIn(event, options), withKeyAndHeaders(broker, adopted, options));
-}
-
-/**
- * Sends native messages to the kind of broker that they came from, each with its route, key, headers and bytes.
- * Nothing is sent if the broker cannot carry one of them. `leftOut` names the parts that were not safe to send again.
- */
-export async function sendMessages(
-  broker: Broker,
-  messages: readonly Message[],
-  options: Omit<CopyOptions, 'leaveOut'> = {},
-): Promise<{ results: AppendResult[]; leftOut: string[] }> {
-  const writer = partOf(broker, 'writer', 'publish');
-  const { binding } = composerOf(broker, 'send messages');
-  const leftOut = new Set<string>();
-  const copying = { ...options, leaveOut: (part: string) => leftOut.add(part) };
-  const events = messages.map((message) => copiedEvent(broker, message, eventOfMessage(message, binding), copying));
-  return { results: await writer.append(events), leftOut: [...leftOut] };
 }
