@@ -42,12 +42,14 @@ export class TakenMessages {
     for await (const { refs, messages, binding } of this.pages([...byRef.keys()])) {
       const part: Item[] = [];
       let next = 0;
-      const add = (shown: Message) =>
+      const add = (shown: Message) => {
+        const { json } = eventOfMessage(shown, binding);
         part.push({
           ...(byRef.get(refs[next++] as LetterRef) as Item),
-          json: eventOfMessage(shown, binding).json,
-          message: detail && messageRecord(shown, binding, detail),
+          json,
+          message: detail && messageRecord(shown, binding, detail, json),
         });
+      };
       for await (const _ of this.decoder.each(messages, binding, add)) yield part.splice(0);
       yield part;
     }
