@@ -5,20 +5,11 @@ import { loadCodec } from '../../src/core/codecs/load.js';
 import { expectDamageIsHandled, hex, itWithPython, python } from '../support/codecs.js';
 
 const TEXT = Buffer.from(JSON.stringify(Array.from({ length: 9000 }, (_, id) => ({ id, name: `Zoë ${id * 7919}` }))));
-const HELPERS = `import gzip, zlib, zstandard, cramjam, struct
+const HELPERS = `import gzip, zlib, zstandard, cramjam
 def streamed(b):
     stream = zstandard.ZstdCompressor(write_checksum=True).compressobj()
     return stream.compress(b) + stream.flush()
 def unzstd(b): return zstandard.ZstdDecompressor().decompressobj().decompress(b)
-XERIAL = b'\\x82SNAPPY\\0' + struct.pack('>ii', 1, 1)
-def xerial(b):
-    blocks = [bytes(cramjam.snappy.compress_raw(b[at:at + 32768])) for at in range(0, len(b), 32768)]
-    return XERIAL + b''.join(struct.pack('>i', len(block)) + block for block in blocks)
-def unxerial(b):
-    stream, out = io.BytesIO(b), b''
-    assert stream.read(16) == XERIAL
-    while size := stream.read(4): out += bytes(cramjam.snappy.decompress_raw(stream.read(struct.unpack('>i', size)[0])))
-    return out
 b = given[0]
 `;
 
@@ -32,8 +23,6 @@ itWithPython.each([
   ['zstd', 'streamed(b)', 'unzstd(b)'],
   ['zstd', 'streamed(b[:300]) + bytes.fromhex("502a4d180100000007") + zstandard.compress(b[300:])', 'unzstd(b)'],
   ['snappy', 'cramjam.snappy.compress_raw(b)', 'cramjam.snappy.decompress_raw(b)'],
-  ['snappy', 'cramjam.snappy.compress(b)', 'cramjam.snappy.decompress(b)'],
-  ['snappy', 'xerial(b)', 'unxerial(b)'],
 ])('reads %s from %s, and writes an edit in the same variant', async (spec, write, read) => {
   const codec = await loadCodec(spec, {});
   const plain = Buffer.concat([TEXT, randomBytes(70_000)]);
@@ -60,6 +49,13 @@ describe.each(['gzip', 'deflate', 'brotli', 'zstd', 'snappy'])('%s', (spec) => {
     for (let length = 0; length < body.length; length++) expect(() => codec.decode(body.subarray(0, length))).toThrow();
     expect(() => codec.decode(Buffer.concat([body, Buffer.from('more')]))).toThrow();
   });
+});
+
+itWithPython('says why it refuses framed snappy, and zstd with a dictionary', async () => {
+  const [framed] = await python(`${HELPERS}give(cramjam.snappy.compress(b))`, TEXT);
+  const [snappy, zstd] = [await loadCodec('snappy', {}), await loadCodec('zstd', {})];
+  expect(() => snappy.decode(framed)).toThrow('reads only raw snappy');
+  expect(() => zstd.decode(hex('28b52ffd 21 07 01 090000 61'))).toThrow('with a dictionary');
 });
 
 it('refuses a zstd frame that declares no size and repeats one byte for gigabytes', async () => {

@@ -47,7 +47,7 @@ from datetime import *
 from decimal import Decimal
 from uuid import UUID
 ${COMMON}value.update(at=datetime(2027, 1, 2, 3, 4, 5, 678901, timezone.utc), total=Decimal('-0.10'), big=-2**70, uuid=UUID(int=1),
-    tag=CBORTag(4000, {'a': 1.0, 'b': 1}), gone=undefined, simple=CBORSimpleValue(99))
+    tag=CBORTag(4000, {'a': 1.0, 'b': 1}), gone=undefined)
 `;
   const bodies = await python(`${value}give(dumps(value))
 give(b'\\xd9\\xd9\\xf7' + dumps(value, datetime_as_timestamp=True, indefinite_containers=True))`);
@@ -55,7 +55,7 @@ give(b'\\xd9\\xd9\\xf7' + dumps(value, datetime_as_timestamp=True, indefinite_co
   for (const body of bodies) {
     expect(String(codec.decode(body))).toBe(
       `${COMMON_JSON},"at":"2027-01-02T03:04:05.678901Z","total":-0.10,"big":-1180591620717411303424,"uuid":"00000000-0000-0000-0000-000000000001",` +
-        '"tag":{"$tag":4000,"$value":{"a":1.0,"b":1}},"gone":null,"simple":{"$simple":99}}',
+        '"tag":{"$tag":4000,"$value":{"a":1.0,"b":1}},"gone":null}',
     );
     const own = { at: '"2027-01-01T00:00:00.25Z"', total: '12.500', big: String(2n ** 68n), "tag['$value'].b": '2' };
     edits.push(await edited(codec, body, { ...COMMON_EDIT, ...own, uuid: '"00000000-0000-0000-0000-000000000002"' }));
@@ -72,8 +72,7 @@ for body in [dumps(value), *given]: give(repr(loads(body.removeprefix(b'\\xd9\\x
 });
 
 it.each([
-  ['7f657374726561646d696e67ff', '"streaming"'],
-  ['5f42010243030405ff', '{"$base64":"AQIDBAU="}'],
+  ['fa3dcccccd', '0.10000000149011612'],
   ['83f93c00f97c00f98000', '[1.0,"Infinity",-0.0]'],
   ['3bffffffffffffffff', '-18446744073709551616'],
   ['c1fb41d452d9ec200000', '"2013-03-21T20:04:00.500Z"'],
@@ -88,8 +87,9 @@ describe.each([
     {
       'ends too early': 'ddffffffff',
       'nested more than': '91'.repeat(9999),
-      'follows its end': '0101',
+      'follow its end': '0101',
       'UTF-8': 'a1ff',
+      repeat: '82 0101 0102',
     },
   ],
   [
@@ -97,8 +97,10 @@ describe.each([
     {
       'ends too early': '9affffffff',
       'nested more than': 'c1'.repeat(9999),
-      'follows its end': '0101',
+      'follow its end': '0101',
       'UTF-8': '61ff',
+      repeat: 'a2 0101 0102',
+      'in chunks': '7f657374726561646d696e67ff',
     },
   ],
 ])('%s', (spec, refused) => {
@@ -110,6 +112,19 @@ describe.each([
     };
     fc.assert(fc.property(fc.jsonValue({ stringUnit: 'grapheme' }), check));
     check([Array(16).fill(1), Array(70_000).fill(null)]);
+  });
+
+  it('keeps a byte order mark at the start of text', async () => {
+    const codec = await loadCodec(spec, {});
+    const json = JSON.stringify(['\ufeff', `\ufeff${'é'.repeat(300)}`]);
+    expect(String(codec.decode(await codec.encode(Buffer.from(json))))).toBe(json);
+  });
+
+  it('refuses a body of millions of tiny values', async () => {
+    const codec = await loadCodec(spec, {});
+    const [head, item] = spec === 'cbor' ? ['9a', '80'] : ['dd', '90'];
+    const body = Buffer.concat([hex(`${head}02000000`), Buffer.alloc(2 ** 25, hex(item))]);
+    expect(() => codec.decode(body)).toThrow('more than 2 million values');
   });
 
   it.each(Object.entries(refused))('refuses a body with the reason "%s"', async (reason, bytes) => {

@@ -132,14 +132,6 @@ export class JsonInput {
     if (!Number.isFinite(bits === 32 ? Math.fround(value) : value)) throw this.mustBe(`within a ${bits}-bit float`);
     return value;
   }
-
-  /** Returns a float's bytes, with the least significant first. */
-  floatBytes(bits: 32 | 64): Buffer {
-    const bytes = Buffer.alloc(bits / 8);
-    if (bits === 32) bytes.writeFloatLE(this.float(32));
-    else bytes.writeDoubleLE(this.float(64));
-    return bytes;
-  }
 }
 
 export function choicesFor(word: string, known: readonly string[]): string {

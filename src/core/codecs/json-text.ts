@@ -2,7 +2,7 @@
 import { MAX_NESTING } from '../limits.js';
 import { MAX_DECODED_BYTES, tooLarge } from './codec.js';
 
-const NEEDS_ESCAPE = /["\\]|[^ -\ud7ff]/;
+const NEEDS_ESCAPE = /[^ !#-[\]-\ud7ff]/;
 
 export function stringJson(text: string): string {
   return NEEDS_ESCAPE.test(text) ? JSON.stringify(text) : `"${text}"`;

@@ -14,13 +14,13 @@ export async function loadCodec(spec: string, options: CodecOptions): Promise<Co
     case 'zstd':
       return (await import('./compression/zstd.js')).loadZstd();
     case 'snappy':
-      return (await import('./compression/snappy.js')).loadSnappy();
+      return (await import('./compression/snappy.js')).snappy;
     case 'proto':
       return (await import('./protobuf/codec.js')).loadProtobuf(argument as string, message);
     case 'avro':
       return (await import('./avro/codec.js')).loadAvro(argument);
     case 'msgpack':
-      return (await import('./schemaless/msgpack.js')).loadMsgpack();
+      return (await import('./schemaless/msgpack.js')).msgpack;
     case 'cbor':
       return (await import('./schemaless/cbor.js')).loadCbor();
     case 'registry':

@@ -1,12 +1,6 @@
 import { membersOf } from '../json/members.js';
 import type { JsonInput } from './json-input.js';
 
-/** A value of the body that is being edited, as it was sent and as it was shown. */
-export interface Original {
-  bytes: Buffer;
-  json: Buffer;
-}
-
 /** Comparing every changed element with every original is quadratic, so it is done only up to this many pairs. */
 const MAX_COMPARISONS = 250_000;
 
@@ -14,10 +8,7 @@ const MAX_COMPARISONS = 250_000;
  * Finds the original of each element of an edited list, so that what JSON does not show stays with its element when
  * the list is reordered, or gains or loses elements.
  */
-export function originalsOf<Item extends { json: Buffer }>(
-  elements: JsonInput[],
-  originals: Item[],
-): (Item | undefined)[] {
+function originalsOf<Item extends { json: Buffer }>(elements: JsonInput[], originals: Item[]): (Item | undefined)[] {
   const unused = new Set(originals);
   const use = (original: Item | undefined) => (original && unused.delete(original) ? original : undefined);
   const found = elements.map(({ json }, index) =>

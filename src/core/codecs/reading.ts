@@ -13,6 +13,7 @@ const REASONS: [RegExp, string][] = [
     'it ends too early',
   ],
   [/^Extra \d+ of|too many terminals/, 'other bytes follow its end'],
+  [/indefinite length/, 'it has text or bytes in chunks, which evt cannot read'],
   [/call stack/, `it is nested more than ${MAX_NESTING} levels deep`],
   [/max depth/, 'its messages are nested more than 100 levels deep'],
   [/utf-?8/i, 'it has text that is not UTF-8'],

@@ -3,7 +3,7 @@ import { crc32, deflateRawSync } from 'node:zlib';
 import type { types } from 'avsc';
 import { quoted } from '../../errors.js';
 import { MAX_DECODED_BYTES, type SyncCodec, startsWith, tooLarge, trailingBytes } from '../codec.js';
-import { loadSnappy } from '../compression/snappy.js';
+import { snappy } from '../compression/snappy.js';
 import { inflateRaw } from '../compression/zlib.js';
 import { loadZstd } from '../compression/zstd.js';
 import { JsonInput } from '../json-input.js';
@@ -29,11 +29,10 @@ export function isContainer(body: Buffer): boolean {
 }
 
 async function loadCompressions(): Promise<Map<string, Compression>> {
-  const snappy = await loadSnappy();
   const checksumOf = (bytes: Buffer) => Buffer.from(crc32(bytes).toString(16).padStart(8, '0'), 'hex');
   const checkedSnappy: Compression = {
     decode(block) {
-      const bytes = snappy.decodeRaw(block.subarray(0, -4));
+      const bytes = snappy.decode(block.subarray(0, -4));
       if (!checksumOf(bytes).equals(block.subarray(-4))) throw new Error('its checksum is wrong');
       return bytes;
     },

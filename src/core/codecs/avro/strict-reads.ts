@@ -1,4 +1,5 @@
-// avsc trusts its input, and has no option to check it. These reads replace its `_read` where that loses something.
+// avsc trusts its input, and has no option to check it. These reads replace its `_read` where that loses something,
+// which is why its version is pinned.
 import type { Type, types } from 'avsc';
 import { truncated } from '../codec.js';
 import { countValues, strictText } from '../reading.js';

@@ -1,84 +1,81 @@
-import { type SyncCodec, trailingBytes } from '../codec.js';
-import { JsonInput } from '../json-input.js';
-import type { Original } from '../originals.js';
-import { CborReader, FIRST_SIMPLE, FLOAT_CODES, LONG_SIMPLE, SIMPLE, TAG, TAG_VALUE } from './cbor-reader.js';
-import { BIG_NEGATIVE, BIG_POSITIVE, bytesJson, PLAIN_TAGS, SELF_DESCRIBED, STRING_REFERENCES } from './cbor-tags.js';
-import { encodeItem, onlyMembers, type Syntax, schemalessCodec } from './edit.js';
+import type { Tagged as TaggedValue } from 'cborg';
+import type { SyncCodec } from '../codec.js';
+import { countValues, readBody } from '../reading.js';
+import { BIG_NEGATIVE, BIG_POSITIVE, PLAIN_TAGS } from './cbor-tags.js';
+import { Float, fromJson, onlyMembers, type Syntax, schemalessCodec, toJson } from './mapping.js';
 
 /** The command's bundle turns `import()` into `require()`, which cborg does not allow, and provides this instead. */
 declare const importModule: ((specifier: string) => Promise<typeof import('cborg')>) | undefined;
 
-const MAJOR_TYPES = { array: 4, object: 5, tag: 6 };
-const HALF_FLOAT = 0xf9;
-
-const majorTypeOf = (item: Buffer) => (item[0] as number) >> 5;
+const [TAG, TAG_VALUE] = ['$tag', '$value'];
+const [STRING_REFERENCES, SELF_DESCRIBED] = [256, 55_799];
+const DOUBLE_TOKEN_BYTES = 9;
 
 export async function loadCbor(): Promise<SyncCodec> {
-  const library = await (typeof importModule === 'function' ? importModule('cborg') : import('cborg'));
-  const readerOf = (item: Buffer) => new CborReader(item, library.Tokenizer);
+  const { decode, encode, Tagged, Token, Tokenizer, Type } = await (typeof importModule === 'function'
+    ? importModule('cborg')
+    : import('cborg'));
+  const options = {
+    ...{ allowIndefinite: true, allowUndefined: true, allowBigInt: true },
+    ...{ useMaps: true, rejectDuplicateMapKeys: true, rejectInvalidUtf8: true },
+    // cborg refuses a tag that has no decoder, so every tag is given one.
+    tags: new Proxy({}, { get: (_, tag) => Tagged.decoder(Number.isSafeInteger(Number(tag)) ? Number(tag) : -1) }),
+  };
 
-  /** Every head is written like an unsigned integer, with its major type in the top three bits. */
-  function headOf(type: keyof typeof MAJOR_TYPES, count: number | bigint): Buffer {
-    const head = Buffer.from(library.encode(count));
-    head[0] = (head[0] as number) | (MAJOR_TYPES[type] << 5);
-    return head;
+  /** cborg gives a float as a plain number, so 2.0 would be written back as an integer. */
+  class FloatTokenizer extends Tokenizer {
+    hasShortFloats = false;
+
+    override next() {
+      const token = super.next();
+      countValues(1);
+      if (token.type !== Type.float) return token;
+      this.hasShortFloats ||= token.encodedLength !== DOUBLE_TOKEN_BYTES;
+      return new Token(Type.float, new Float(token.value));
+    }
   }
 
-  function tagged(tag: number | bigint, content: JsonInput, original?: Original): Buffer {
-    return Buffer.concat([headOf('tag', tag), encodeItem(syntax, content, original)]);
+  function read(body: Buffer): { value: unknown; hasShortFloats: boolean } {
+    const tokenizer = new FloatTokenizer(body, options);
+    return { value: decode(body, { ...options, tokenizer }), hasShortFloats: tokenizer.hasShortFloats };
   }
 
-  function tagOf({ bytes }: Original): { tag: number | bigint; content: Original } | undefined {
-    if (majorTypeOf(bytes) !== MAJOR_TYPES.tag) return undefined;
-    const reader = readerOf(bytes);
-    return { tag: reader.next().value, content: reader.readItem() };
+  function integerOf(value: bigint): unknown {
+    const size = value < 0n ? -1n - value : value;
+    if (size < 2n ** 64n) return value;
+    const hex = size.toString(16);
+    return new Tagged(value < 0n ? BIG_NEGATIVE : BIG_POSITIVE, Buffer.from(hex.length % 2 ? `0${hex}` : hex, 'hex'));
   }
 
   const syntax: Syntax = {
-    decode(item) {
-      const { json, bytes } = readerOf(item).readItem();
-      if (bytes.length < item.length) throw trailingBytes(item.length - bytes.length);
-      return json;
+    name: 'cbor',
+    read: (body) => read(body).value,
+    write: (value, original) =>
+      encode(value, {
+        // cborg writes either every float in 64 bits, or each in the fewest bits that hold it exactly.
+        float64: !original || !readBody(() => read(original)).hasShortFloats,
+        // Without these, cborg sorts the keys of every map.
+        ...{ addBreakTokens: true, mapSorter: () => 0 },
+        typeEncoders: { Object: (item) => (item instanceof Float ? new Token(Type.float, item.value) : null) },
+      }),
+    integerOf: (input) => integerOf(BigInt(input.json.toString())),
+    ownJson({ tag, value }: TaggedValue, depth) {
+      if (tag === SELF_DESCRIBED) return toJson(syntax, value, depth);
+      return PLAIN_TAGS.get(tag)?.toJson(value) ?? `{"${TAG}":${tag},"${TAG_VALUE}":${toJson(syntax, value, depth)}}`;
     },
-    childrenOf(item, type) {
-      if (majorTypeOf(item) !== MAJOR_TYPES[type]) return undefined;
-      const reader = readerOf(item);
-      const count = reader.next().value * (type === 'object' ? 2 : 1);
-      const children: Original[] = [];
-      while (reader.hasItem(children.length, count)) children.push(reader.readItem());
-      return children;
-    },
-    headOf,
-    floatCodes: FLOAT_CODES,
-    floatBitsOf: ([code]) =>
-      code === FLOAT_CODES[32] ? 32 : code === FLOAT_CODES[64] || code === HALF_FLOAT ? 64 : undefined,
-    integer(input) {
-      const value = BigInt(input.json.toString());
-      const size = value < 0n ? -1n - value : value;
-      if (size < 2n ** 64n) return library.encode(value);
-      const hex = size.toString(16);
-      return tagged(
-        value < 0n ? BIG_NEGATIVE : BIG_POSITIVE,
-        input.withJson(bytesJson(hex.length % 2 ? `0${hex}` : hex)),
-      );
-    },
-    scalar: (value) => library.encode(value),
-    ownType(input, members, original) {
-      const before = original && tagOf(original);
-      if (before?.tag === SELF_DESCRIBED) return tagged(SELF_DESCRIBED, input, before.content);
+    ownValue(input, original) {
+      const before = original instanceof Tagged ? original : undefined;
+      if (before?.tag === SELF_DESCRIBED) return new Tagged(SELF_DESCRIBED, fromJson(syntax, input, before.value));
       if (before?.tag === STRING_REFERENCES)
         throw input.problem('cannot be edited, because its strings refer to each other by position');
-      const [tag, tagValue] = onlyMembers(members, TAG, TAG_VALUE);
-      if (tag && tagValue) return tagged(tag.integer(64, false), tagValue, before?.content);
-      const [simple] = onlyMembers(members, SIMPLE);
-      if (simple) {
-        const value = Number(simple.integer(8, false));
-        return value < 24 ? Buffer.of(FIRST_SIMPLE + value) : Buffer.of(LONG_SIMPLE, value);
-      }
-      if (!original || !before || members || new JsonInput(original.json).type !== input.type) return undefined;
-      const content = PLAIN_TAGS.get(before.tag)?.contentOf?.(input);
-      return content === undefined ? undefined : tagged(before.tag, input.withJson(content));
+      const [tag, content] = onlyMembers(input, TAG, TAG_VALUE);
+      if (tag && content)
+        return new Tagged(Number(tag.integer(53, false)), fromJson(syntax, content, before ? before.value : null));
+      if (!before || input.type === 'object' || input.withJson(toJson(syntax, before, 0)).type !== input.type)
+        return undefined;
+      const edited = PLAIN_TAGS.get(before.tag)?.contentOf?.(input, integerOf);
+      return edited === undefined ? undefined : new Tagged(before.tag, edited);
     },
   };
-  return schemalessCodec('cbor', syntax);
+  return schemalessCodec(syntax);
 }
