@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { loadCodec } from '../../src/core/codecs/load.js';
 import { edited, expectDamageIsHandled, hex, itWithPython, python } from '../support/codecs.js';
@@ -122,6 +123,14 @@ it.each([
 ])('refuses a body that does not fit the schema %j', async (schema, bytes, reason) => {
   const codec = await codecFor(schema);
   expect(() => codec.decode(hex(bytes))).toThrow(reason);
+});
+
+it('gives back every long', async () => {
+  const codec = await codecFor({ type: 'array', items: 'long' });
+  const long = fc.tuple(fc.bigInt(-(2n ** 63n), 2n ** 63n - 1n), fc.nat(63)).map(([n, shift]) => n >> BigInt(shift));
+  const check = (longs: bigint[]) =>
+    expect(String(codec.decode(codec.encode(Buffer.from(`[${longs}]`)) as Buffer))).toBe(`[${longs}]`);
+  fc.assert(fc.property(fc.array(long, { maxLength: 400, size: 'max' }), check));
 });
 
 it('keeps a map key named __proto__', async () => {

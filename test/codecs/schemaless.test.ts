@@ -72,7 +72,7 @@ for body in [dumps(value), *given]: give(repr(loads(body.removeprefix(b'\\xd9\\x
 });
 
 it.each([
-  ['fa3dcccccd', '0.10000000149011612'],
+  ['fa3dcccccd', '0.1'],
   ['83f93c00f97c00f98000', '[1.0,"Infinity",-0.0]'],
   ['3bffffffffffffffff', '-18446744073709551616'],
   ['c1fb41d452d9ec200000', '"2013-03-21T20:04:00.500Z"'],
@@ -80,6 +80,12 @@ it.each([
 ])('reads the CBOR %s', async (bytes, json) =>
   expect(String((await loadCodec('cbor', {})).decode(hex(bytes)))).toBe(json),
 );
+
+it('keeps each CBOR float as wide as it was, when short and long ones are mixed', async () => {
+  const codec = await loadCodec('cbor', {});
+  const floats = 'fa3dcccccd fb4000000000000000 f93c00';
+  expect(await edited(codec, hex(`84 fa3dcccccd ${floats}`), { '[0]': '0.2' })).toEqual(hex(`84 fa3e4ccccd ${floats}`));
+});
 
 describe.each([
   [

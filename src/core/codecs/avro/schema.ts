@@ -2,8 +2,9 @@ import avro, { type ForSchemaOptions, type Type } from 'avsc';
 import { invalid, messageOf } from '../../errors.js';
 import { parseJson } from '../../json/values.js';
 import type { Definition } from './logical-types.js';
-import { type Mapping, mappingOf } from './mapping.js';
+import { mappingOf } from './mapping.js';
 import { withStrictRead } from './strict-reads.js';
+import type { Mapping } from './value-mapping.js';
 
 export interface AvroSchema {
   type: Type;

@@ -3,20 +3,9 @@ import { objectOf } from '../../json/members.js';
 import type { JsonInput } from '../json-input.js';
 import { editedList } from '../originals.js';
 import { instantOf } from '../times.js';
-import {
-  ANY_TYPE,
-  entriesOf,
-  formOf,
-  fullNameOf,
-  isNullValue,
-  isUnsigned,
-  jsonNameOf,
-  MAX_DURATION_SECONDS,
-  type Message,
-  readMessage,
-  typeAt,
-} from './message.js';
+import { entriesOf, fullNameOf, isUnsigned, jsonNameOf, type Message, readMessage } from './message.js';
 import { messageJson, valueJson } from './to-json.js';
+import { ANY_TYPE, formOf, isNullValue, MAX_DURATION_SECONDS, typeAt } from './well-known.js';
 
 const DURATION = /^(-?)(\d{1,12})(?:\.(\d{1,9}))?s$/;
 const A_DURATION = 'a duration such as "1.5s"';

@@ -8,9 +8,6 @@ export interface Message {
   $unknowns?: Uint8Array[];
 }
 
-export const ANY_TYPE = '@type';
-export const MAX_DURATION_SECONDS = 315_576_000_000;
-
 /** This reader keeps unknown fields, counts what it builds, and checks the text of proto2 as it does that of proto3. */
 class StrictReader extends protobuf.BufferReader {
   override discardUnknown = false;
@@ -56,24 +53,6 @@ export const fullNameOf = (type: { fullName: string }) => type.fullName.slice(1)
 /** protobufjs names an extension by its full name, which canonical JSON writes in brackets. */
 export function jsonNameOf(field: Field): string {
   return field.declaringField ? `[${field.name.replace(/^\./, '')}]` : field.name;
-}
-
-const WELL_KNOWN = /^\.google\.protobuf\.(?:(Timestamp|Duration|Any|Value)|\w+Value|Struct|FieldMask)$/;
-
-/** Tells how JSON shows a well-known type. A wrapper is shown as the value of its only field. */
-export function formOf(type: Type): string | undefined {
-  const match = WELL_KNOWN.exec(type.fullName);
-  return match ? (match[1] ?? (type.fieldsArray.length === 1 ? 'wrapper' : undefined)) : undefined;
-}
-
-export function isNullValue(field: Field): boolean {
-  return field.resolvedType?.fullName === '.google.protobuf.NullValue';
-}
-
-/** Finds the message that an Any's type URL names, if the schema has it. */
-export function typeAt(any: Type, url: string): Type | undefined {
-  const found = any.root.lookup(`.${url.slice(url.lastIndexOf('/') + 1)}`);
-  return found instanceof protobuf.Type ? found : undefined;
 }
 
 /** Returns a map's entries with their keys as text. protobufjs holds a 64-bit key as eight characters. */

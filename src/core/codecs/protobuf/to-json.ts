@@ -3,18 +3,8 @@
 import protobuf, { type Field, type Type } from 'protobufjs';
 import { base64Json, deeper, doubleJson, joinJson, shortestFloat, stringJson } from '../json-text.js';
 import { fractionText, instantText } from '../times.js';
-import {
-  ANY_TYPE,
-  entriesOf,
-  formOf,
-  fullNameOf,
-  isNullValue,
-  jsonNameOf,
-  MAX_DURATION_SECONDS,
-  type Message,
-  readMessage,
-  typeAt,
-} from './message.js';
+import { entriesOf, fullNameOf, jsonNameOf, type Message, readMessage } from './message.js';
+import { ANY_TYPE, formOf, isNullValue, MAX_DURATION_SECONDS, typeAt } from './well-known.js';
 
 /** protobufjs works out these facts anew at each use, so they are kept for each type. */
 interface Layout {

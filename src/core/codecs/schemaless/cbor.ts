@@ -1,6 +1,6 @@
 import type { Tagged as TaggedValue } from 'cborg';
 import type { SyncCodec } from '../codec.js';
-import { countValues, readBody } from '../reading.js';
+import { countValues } from '../reading.js';
 import { BIG_NEGATIVE, BIG_POSITIVE, PLAIN_TAGS } from './cbor-tags.js';
 import { Float, fromJson, onlyMembers, type Syntax, schemalessCodec, toJson } from './mapping.js';
 
@@ -24,20 +24,23 @@ export async function loadCbor(): Promise<SyncCodec> {
 
   /** cborg gives a float as a plain number, so 2.0 would be written back as an integer. */
   class FloatTokenizer extends Tokenizer {
-    hasShortFloats = false;
-
     override next() {
       const token = super.next();
       countValues(1);
       if (token.type !== Type.float) return token;
-      this.hasShortFloats ||= token.encodedLength !== DOUBLE_TOKEN_BYTES;
-      return new Token(Type.float, new Float(token.value));
+      return new Token(Type.float, new Float(token.value, token.encodedLength === DOUBLE_TOKEN_BYTES ? 64 : 32));
     }
   }
 
-  function read(body: Buffer): { value: unknown; hasShortFloats: boolean } {
-    const tokenizer = new FloatTokenizer(body, options);
-    return { value: decode(body, { ...options, tokenizer }), hasShortFloats: tokenizer.hasShortFloats };
+  /** cborg has one setting for the width of all floats, so each float sets it at the moment when cborg reads its value. */
+  function floatToken({ value, bits }: Float, settings: { float64?: boolean }) {
+    return {
+      type: Type.float,
+      get value() {
+        settings.float64 = bits === 64;
+        return value;
+      },
+    } as InstanceType<typeof Token>;
   }
 
   function integerOf(value: bigint): unknown {
@@ -49,14 +52,12 @@ export async function loadCbor(): Promise<SyncCodec> {
 
   const syntax: Syntax = {
     name: 'cbor',
-    read: (body) => read(body).value,
-    write: (value, original) =>
+    read: (body) => decode(body, { ...options, tokenizer: new FloatTokenizer(body, options) }),
+    write: (value) =>
       encode(value, {
-        // cborg writes either every float in 64 bits, or each in the fewest bits that hold it exactly.
-        float64: !original || !readBody(() => read(original)).hasShortFloats,
         // Without these, cborg sorts the keys of every map.
         ...{ addBreakTokens: true, mapSorter: () => 0 },
-        typeEncoders: { Object: (item) => (item instanceof Float ? new Token(Type.float, item.value) : null) },
+        typeEncoders: { Object: (item, _, settings) => (item instanceof Float ? floatToken(item, settings) : null) },
       }),
     integerOf: (input) => integerOf(BigInt(input.json.toString())),
     ownJson({ tag, value }: TaggedValue, depth) {

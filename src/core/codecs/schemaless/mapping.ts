@@ -21,7 +21,7 @@ export class Float {
 export interface Syntax {
   name: string;
   read(body: Buffer): unknown;
-  write(value: unknown, original: Buffer | undefined): Uint8Array;
+  write(value: unknown): Uint8Array;
   integerOf(input: JsonInput): unknown;
   /** Returns the JSON of a type that only this format has. */
   ownJson(value: object, depth: number): string;
@@ -37,7 +37,7 @@ export function schemalessCodec(syntax: Syntax): SyncCodec {
     decode: (body) => readAsJson(() => toJson(syntax, syntax.read(body), 0)),
     encode(json, original) {
       const before = original ? readBody(() => syntax.read(original)) : null;
-      return asBuffer(syntax.write(fromJson(syntax, JsonInput.of(json), before), original));
+      return asBuffer(syntax.write(fromJson(syntax, JsonInput.of(json), before)));
     },
   };
 }
@@ -87,7 +87,7 @@ export function fromJson(syntax: Syntax, input: JsonInput, original: unknown): u
   if (INTEGER.test(text) && !(float && Number.isSafeInteger(Number(text)))) return syntax.integerOf(input);
   const value = input.float(64);
   const isNarrow = float?.bits === 32 && Object.is(shortestFloat(Math.fround(value)), value);
-  return new Float(value, isNarrow ? 32 : 64);
+  return isNarrow ? new Float(Math.fround(value), 32) : new Float(value);
 }
 
 function mapOf(syntax: Syntax, input: JsonInput, original: Map<unknown, unknown>): Map<unknown, unknown> {

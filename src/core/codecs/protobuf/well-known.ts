@@ -1,0 +1,22 @@
+import protobuf, { type Field, type Type } from 'protobufjs';
+
+export const ANY_TYPE = '@type';
+export const MAX_DURATION_SECONDS = 315_576_000_000;
+
+const WELL_KNOWN = /^\.google\.protobuf\.(?:(Timestamp|Duration|Any|Value)|\w+Value|Struct|FieldMask)$/;
+
+/** Tells how JSON shows a well-known type. A wrapper is shown as the value of its only field. */
+export function formOf(type: Type): string | undefined {
+  const match = WELL_KNOWN.exec(type.fullName);
+  return match ? (match[1] ?? (type.fieldsArray.length === 1 ? 'wrapper' : undefined)) : undefined;
+}
+
+export function isNullValue(field: Field): boolean {
+  return field.resolvedType?.fullName === '.google.protobuf.NullValue';
+}
+
+/** Finds the message that an Any's type URL names, if the schema has it. */
+export function typeAt(any: Type, url: string): Type | undefined {
+  const found = any.root.lookup(`.${url.slice(url.lastIndexOf('/') + 1)}`);
+  return found instanceof protobuf.Type ? found : undefined;
+}
