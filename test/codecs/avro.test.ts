@@ -128,8 +128,9 @@ it.each([
 it('gives back every long', async () => {
   const codec = await codecFor({ type: 'array', items: 'long' });
   const long = fc.tuple(fc.bigInt(-(2n ** 63n), 2n ** 63n - 1n), fc.nat(63)).map(([n, shift]) => n >> BigInt(shift));
-  const check = (longs: bigint[]) =>
+  const check = (longs: bigint[]) => {
     expect(String(codec.decode(codec.encode(Buffer.from(`[${longs}]`)) as Buffer))).toBe(`[${longs}]`);
+  };
   fc.assert(fc.property(fc.array(long, { maxLength: 400, size: 'max' }), check));
 });
 
