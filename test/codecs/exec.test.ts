@@ -115,11 +115,14 @@ it('lets a program exit without closing it, and ends the command then', async ()
   const contents = `import { loadCodec } from './src/core/codecs/load.ts';
     const codec = await loadCodec(process.argv[2], {});
     console.log(String(await codec.decode(Buffer.from('a'))));`;
-  const outfile = inHome('program.mjs');
+  const outfile = inHome('stdin.mjs');
   await build({
     stdin: { contents, resolveDir: ROOT },
-    outfile,
+    outdir: inHome(),
+    outExtension: { '.js': '.mjs' },
     bundle: true,
+    // As in the SDK's build, splitting leaves the other codecs and their libraries unloaded.
+    splitting: true,
     platform: 'node',
     format: 'esm',
     packages: 'external',
