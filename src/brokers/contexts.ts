@@ -148,10 +148,12 @@ function decodingOf(
   flags: TargetFlags,
   { registry, registryPassword, decode = [] }: Partial<NamedContext> = {},
 ): DecodingOptions {
+  const rules = [...(flags.decode ?? []), ...decode].flatMap(parseDecodeRules);
   const url = flags.registry ?? (registry && urlOf({ url: registry, password: registryPassword }));
   return {
     registry: url === undefined ? undefined : checkRegistryUrl(url),
-    rules: [...(flags.decode ?? []), ...decode].flatMap(parseDecodeRules),
+    // The rules after one that matches every type are never used, so their schemas need not exist.
+    rules: rules.slice(0, rules.findIndex(({ pattern }) => pattern === '*') + 1 || undefined),
   };
 }
 

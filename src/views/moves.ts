@@ -13,8 +13,10 @@ export function describeDestination({ to, receivers, allConsumers, rate }: Repla
 }
 
 /** Describes an empty result. The `allClear` text is used only if the scan could check every message. */
-export function describeNone({ omissions }: LeftOut, allClear: string): string {
-  return omissions.length === 0 ? allClear : 'Found no dead letter among the messages that could be checked.';
+export function describeNone({ omissions, unread }: LeftOut, allClear: string): string {
+  return omissions.length === 0 && !unread
+    ? allClear
+    : 'Found no dead letter among the messages that could be checked.';
 }
 
 /** Warns that a filter's result may lack some events. */

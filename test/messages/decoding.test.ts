@@ -1,6 +1,8 @@
+import { rmSync } from 'node:fs';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { describe, expect, it } from 'vitest';
 import { evt, json, ok } from '../support/cli.js';
+import { writeInHome } from '../support/files.js';
 import { NATS_SERVER, natsClient, startNats } from '../support/nats.js';
 import { hasRabbitMq, useRabbitMq } from '../support/rabbitmq.js';
 import { REDIS_SERVER, startRedis } from '../support/redis.js';
@@ -57,6 +59,16 @@ describe.skipIf(!hasRabbitMq(4))('on RabbitMQ', () => {
       'could not read the body of 2 dead letters',
     );
     expect(numbers(await json(words('dlq list --yes --decode none --where', CHF)))).toEqual([1]);
+  });
+
+  it('never selects a letter by the data that it could not read, nor calls that no match', async () => {
+    const { words } = await withLetters();
+    for (const where of ['NOT EXISTS data.currency', 'data.currency IS NULL', 'NOT (data.currency IS NOT NULL)']) {
+      const { code, records } = await evt(words('dlq purge --yes -o json --where', where));
+      expect([code, records]).toMatchObject([1, [{ purged: 0, unread: 2 }]]);
+    }
+    const edited = await evt(words('dlq replay --yes --set data.currency=EUR'));
+    expect([edited.code, edited.stderr]).toEqual([2, expect.stringContaining('has no fields to set: gzip')]);
   });
 
   it('sends an edit back compressed, with its labels, and an unedited letter with its own bytes', async () => {
@@ -178,4 +190,31 @@ describe.skipIf(!NATS_SERVER)('on a NATS stream', () => {
 it("refuses a subscription's filter that names headers", async () => {
   const refused = await evt(['sub', 'create', 'billing', 'Order.*', '--where', "headers.tenant = 'acme'"]);
   expect([refused.code, refused.stderr]).toEqual([2, expect.stringContaining('cannot name headers')]);
+});
+
+it("takes a schema's defaults, unset fields and times in any zone for what was written", async () => {
+  const fields = 'int32 id = 1; Status status = 2; google.protobuf.Timestamp at = 3; Order parent = 4;';
+  writeInHome(
+    'order.proto',
+    `syntax = "proto3"; import "google/protobuf/timestamp.proto"; enum Status { NEW = 0; } message Order { ${fields} }`,
+  );
+  const data = '{"id":1,"at":"2027-01-01T01:00:00+01:00","parent":null}';
+  await ok(['publish', 'Order.created', '--encode', 'proto:order.proto#Order', '--data', data]);
+  expect(await json('tail --no-follow --decode proto:order.proto#Order')).toMatchObject([
+    { data: { id: 1, status: 'NEW', at: '2027-01-01T00:00:00Z' } },
+  ]);
+});
+
+it("runs a context's command in the folder where it was saved, and lets a flag override a missing schema", async () => {
+  writeInHome(
+    'codec.mjs',
+    `for await (const line of (await import('node:readline')).createInterface(process.stdin)) console.log(JSON.stringify({ id: JSON.parse(line).id, data: 7 }));`,
+  );
+  const schema = writeInHome('a.proto', 'syntax = "proto3"; message A { int32 n = 1; }');
+  await ok('publish A.b --encode proto:a.proto --data {"n":1} --url sqlite:a.db');
+  await ok(['context', 'add', 'command', 'sqlite:a.db', '--decode', `exec:"${process.execPath}" codec.mjs`]);
+  await ok('context add gone sqlite:a.db --decode proto:a.proto');
+  expect(await json('tail --no-follow --context command', { cwd: '/' })).toMatchObject([{ data: 7 }]);
+  rmSync(schema);
+  expect(await json('tail --no-follow --context gone --decode none')).toMatchObject([{ data_base64: 'CAE=' }]);
 });

@@ -5,7 +5,7 @@ import { absoluteSpec } from '../../core/codecs/spec.js';
 import { invalid } from '../../core/errors.js';
 import { BodyDecoder } from '../../core/messages/body-decoder.js';
 import { checkRegistryUrl, parseDecodeRules } from '../../core/messages/decode-rules.js';
-import { commandLine } from '../../views/shell.js';
+import { commandLine, shellWord } from '../../views/shell.js';
 import type { Context } from '../runtime/context.js';
 import type { Verb } from '../runtime/verb.js';
 import { contextRecord } from './list.js';
@@ -50,12 +50,17 @@ export function defineAdd(contexts: Verb): void {
     .run(run);
 }
 
+function savedSpec(spec: string): string {
+  if (spec.startsWith('exec:')) return `exec:cd ${shellWord(process.cwd())} && ${spec.slice('exec:'.length)}`;
+  return spec === 'none' ? spec : absoluteSpec(spec);
+}
+
 /** Loads each decoder once, so that a mistake shows now, and makes its file's path work from any folder. */
 async function savedRules(given: string[]): Promise<string[]> {
   const rules = given.flatMap(parseDecodeRules);
   const decoder = new BodyDecoder({ rules });
   await decoder.prepare().finally(() => decoder.close());
-  return rules.map(({ pattern, decoder: spec }) => `${pattern}=${spec === 'none' ? spec : absoluteSpec(spec)}`);
+  return rules.map(({ pattern, decoder: spec }) => `${pattern}=${savedSpec(spec)}`);
 }
 
 async function run(context: Context, name: string, typed: string | undefined, flags: AddFlags): Promise<void> {

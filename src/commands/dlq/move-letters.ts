@@ -56,7 +56,11 @@ export async function moveLetters(context: Context, flags: MoveFlags, move: Move
       `${ask} ${counted(plan.count, 'dead letter')} on ${await context.targetLabel()}`,
       ...shareLines(plan),
       ...plan.samples.map(({ id, message }) => `${id}: ${inlineMessage(message, view)}`),
-      ...(unread ? [`The filter could not read the body of ${counted(unread, 'dead letter')}.`] : []),
+      ...(unread
+        ? [
+            `The filter could not read the body of ${counted(unread, 'dead letter')}, which no test of the data selects.`,
+          ]
+        : []),
       ...lines,
     ]
       .map(escapeTerminal)

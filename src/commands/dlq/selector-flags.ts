@@ -60,5 +60,6 @@ export function noteLeftOut(context: Context, leftOut: LeftOut): void {
   for (const note of leftOut.notes ?? []) io.printNote(note, 'yellow');
   if (leftOut.unread) io.printNote(leftOut.unread.sentence, 'yellow');
   for (const { why } of omissions) io.printNote(why, 'yellow');
-  if (isIncomplete(leftOut)) context.exitCode = 1;
+  // An empty result must not pass for "no match" if some bodies could not be read.
+  if (isIncomplete(leftOut) || (leftOut.unread && !leftOut.hasSelected)) context.exitCode = 1;
 }

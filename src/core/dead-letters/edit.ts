@@ -3,6 +3,7 @@ import type { Letter } from '../broker/dead-letters.js';
 import { EvtError, invalid } from '../errors.js';
 import { newId, prepareEvent } from '../events/prepare.js';
 import { StoredEvent } from '../events/stored-event.js';
+import { UNDECODED_MARK } from '../events/undecoded.js';
 import { compactJson } from '../json/compact.js';
 import { type Assignment, formatPath, setValue } from '../json/edit.js';
 import { eventCheckFor } from '../publishing/publish.js';
@@ -23,6 +24,15 @@ export function eventOfLetter({ id, json }: Letter): string {
   return json;
 }
 
+function checkHasFields(event: StoredEvent): void {
+  const isText = event.dataJson?.startsWith('"');
+  if (!isText && event.attribute('data_base64') === undefined) return;
+  throw invalid(
+    `The data has no fields to set: ${event.text(UNDECODED_MARK) ?? (isText ? 'it is text, not a JSON object' : 'it is bytes')}`,
+    "Name its format with --decode, or select only the letters that have the field: --where 'EXISTS data.FIELD'",
+  );
+}
+
 /** Sets paths such as `data.total`, and leaves every other byte as it was. */
 export function assigning(assignments: readonly Assignment[]): (json: string) => string {
   return (json) =>
@@ -32,6 +42,7 @@ export function assigning(assignments: readonly Assignment[]): (json: string) =>
         throw invalid(`Cannot set ${name}`, 'An edited event gets a new id, and its causationid names the original.');
       if (!ADDABLE.includes(name) && StoredEvent.of(json).attribute(name) === undefined)
         throw invalid(`The event has no attribute ${name}`, `For a field of the data, write data.${formatPath(path)}`);
+      if (name === 'data' && path.length > 1) checkHasFields(StoredEvent.of(text));
       return setValue(text, path, value);
     }, json);
 }

@@ -47,6 +47,8 @@ export interface LeftOut {
   notes?: string[];
   /** The bodies that the filter could not read, and a sentence that says so. */
   unread?: { count: number; sentence: string };
+  /** Whether any letter was selected. */
+  hasSelected?: boolean;
 }
 
 export const nothingLeftOut = (): LeftOut => ({ expired: 0, omissions: [] });
@@ -117,7 +119,8 @@ export async function* selectLetters(
     name,
     ids: selector.ids,
     detail: detail === 'summary' && (ids || matchesEvent) ? 'event' : detail,
-    messages: messages || needsMessage || undefined,
+    // On evt's own brokers, only its message tells that a letter came from a foreign one.
+    messages: messages || needsMessage || (watch && !broker.traits.foreign) || undefined,
   };
   let left = selector.limit ?? Number.POSITIVE_INFINITY;
   let scanned = 0;
@@ -127,6 +130,7 @@ export async function* selectLetters(
     if (selector.patterns && types.size < MAX_NOTED_TYPES)
       for (const { json } of page) if (json !== undefined) types.add(StoredEvent.of(json).type);
     const selected = page.filter((letter) => {
+      if (watch) watch.unread.countsText = broker.traits.foreign || letter.message !== undefined;
       if (left === 0 || !matches(letter)) return false;
       const isExpired = letter.expiresAt !== undefined && letter.expiresAt <= now;
       if (isExpired && !expired) leftOut.expired++;
@@ -135,6 +139,7 @@ export async function* selectLetters(
     });
     const [sentence] = watch?.unread.take('The filter') ?? [];
     if (watch && sentence) leftOut.unread = { count: watch.unread.count, sentence };
+    leftOut.hasSelected ||= selected.length > 0;
     if (selected.length > 0) yield selected;
     if (left === 0) break;
   }

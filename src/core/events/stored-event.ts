@@ -20,6 +20,8 @@ export class StoredEvent {
   declare message?: Buffer | undefined;
   /** Set on an event that came with others of which some could not be decoded. */
   declare mayBeUndecoded?: boolean | undefined;
+  /** Set by `UnreadBodies` on an event whose data could not be read. */
+  declare isUnread?: boolean | undefined;
 
   constructor(
     readonly bytes: Buffer,

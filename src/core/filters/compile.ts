@@ -3,7 +3,7 @@ import { readInstant } from '../time/instants.js';
 import { FUNCTIONS } from './functions.js';
 import { compileLike } from './like.js';
 import { isMessagePath, messageLocator } from './message-paths.js';
-import type { Expression, Logic } from './parse.js';
+import { type Expression, type Logic, nodesOf } from './parse.js';
 import { syntaxError } from './tokens.js';
 import {
   calculate,
@@ -68,7 +68,8 @@ export function compileExpression(node: Expression, source: string): Evaluate {
     case 'is-null': {
       const { operand } = node;
       const read = operand.kind === 'path' ? compilePath(operand, true) : compile(operand);
-      return (scope) => read(scope) === null;
+      const readsData = nodesOf(operand).some((inner) => 'path' in inner && inner.path[0] === 'data');
+      return (scope) => (readsData && scope.isUnread ? null : read(scope) === null);
     }
     case 'logic':
       return compileLogic(node.operator, node.operands.map(compile));
@@ -95,6 +96,7 @@ function compilePath({ kind, path }: Node<'path' | 'exists'>, optional = false):
   const inData = path[0] === 'data';
   return (scope) => {
     const at = locate(scope.bytes, scope.start);
+    if (at === ABSENT && inData && scope.isUnread) return null;
     if (kind === 'exists') return at !== ABSENT && (inData || valueAt(scope.bytes, at) !== null);
     const value = at === ABSENT ? null : valueAt(scope.bytes, at);
     return value !== null || inData || optional ? value : fail(scope, 'missingAttribute', false);

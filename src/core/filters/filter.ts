@@ -15,8 +15,8 @@ export function compileEvaluator(source: string): Evaluate {
 /** Compiles CloudEvents SQL. An event matches when the result is true and nothing raised an error. */
 export function compileFilter(source: string): EventTest {
   const evaluate = compileEvaluator(source);
-  return ({ bytes, start, message }) => {
-    const scope: Scope = { bytes, start, message, problem: undefined };
+  return ({ bytes, start, message, isUnread }) => {
+    const scope: Scope = { bytes, start, message, isUnread, problem: undefined };
     return evaluate(scope) === true && scope.problem === undefined;
   };
 }

@@ -34,6 +34,8 @@ export interface Scope {
   start: number;
   /** The record of the event's native message, if it has one and the filter names it. */
   message?: Buffer | undefined;
+  /** Whether the data could not be read, in which case it is unknown even whether a field exists. */
+  isUnread?: boolean | undefined;
   problem: Problem | undefined;
 }
 

@@ -6,6 +6,7 @@ import { jsonOrUndefined } from '../json/compact.js';
 import { formatPath } from '../json/edit.js';
 import { membersOf as childrenOf, textOfJson } from '../json/members.js';
 import type { Path } from '../json/navigate.js';
+import { isEventTime, readInstant } from '../time/instants.js';
 import type { BodyDecoder } from './body-decoder.js';
 import { changesOf, dataBytes, encodeEdit, isData, membersOf } from './encode-edit.js';
 import type { Binding, Message } from './message.js';
@@ -13,8 +14,6 @@ import { eventOfMessage } from './to-event.js';
 
 /** Attributes that evt itself sets on an event. An edit succeeds even if the message cannot carry them. */
 const OWN_ATTRIBUTES = ['id', 'causationid', 'correlationid', UNDECODED_MARK];
-/** A schema fills in these values for the fields that an edit leaves out. */
-const EMPTY = /^(?:0|""|false|null|\[\]|\{\})$/;
 const MAX_SHOWN_LENGTH = 60;
 
 /** Writes an edited event back into a native message, with the message's own format, schema and compression. */
@@ -34,6 +33,11 @@ function normalized(json: string): string {
   return (jsonOrUndefined(text) ?? JSON.stringify(text)).replace(/^(-?\d+)(?:\.0*|(\.\d*?)0*)$/, '$1$2');
 }
 
+/** A format that stores times gives them back in UTC. */
+function isSameTime(asked: string, got: string): boolean {
+  return isEventTime(asked) && readInstant(asked, 'utc') === readInstant(got, 'utc');
+}
+
 /** Returns the first place at which `got` is not what was asked for, whatever the order of their members. */
 function differenceOf(
   asked: string | undefined,
@@ -41,10 +45,11 @@ function differenceOf(
   path: Path,
 ): { path: Path; got?: string } | undefined {
   if (asked === got) return undefined;
-  if (asked === undefined || got === undefined)
-    return asked === undefined && EMPTY.test(got ?? '') ? undefined : { path, ...(got && { got }) };
+  // A schema gives its default for a field that is left out, and leaves out a field that is set to null.
+  if (asked === undefined) return undefined;
+  if (got === undefined) return asked === 'null' && path.length > 1 ? undefined : { path };
   const [left, right] = [normalized(asked), normalized(got)];
-  if (left === right) return undefined;
+  if (left === right || isSameTime(textOfJson(asked), textOfJson(got))) return undefined;
   const [ours, theirs] = [childrenOf(Buffer.from(left)), childrenOf(Buffer.from(right))];
   if (!ours || !theirs || left[0] !== right[0] || (left[0] === '[' && ours.size !== theirs.size)) return { path, got };
   for (const step of new Set([...ours.keys(), ...theirs.keys()])) {

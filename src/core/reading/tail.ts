@@ -51,6 +51,7 @@ export async function tail(broker: Broker, options: TailOptions, signal: AbortSi
   refuseFutureStart(options.start);
   const watch =
     options.watch ?? (options.where === undefined ? undefined : new FieldWatch(options.where, { mask: options.mask }));
+  if (watch) watch.unread.countsText = broker.traits.foreign;
   const bySource = options.source === undefined ? undefined : ValueWatch.ofSource(options.source);
   const select = selector({ ...options, patterns, source: undefined }, every([bySource?.test, watch?.test]));
   const isPast = until !== undefined && until <= Date.now();

@@ -107,6 +107,7 @@ export class History {
     private readonly signal: AbortSignal,
   ) {
     this.fields = query.where === undefined ? undefined : new FieldWatch(query.where);
+    if (this.fields) this.fields.unread.countsText = broker.traits.foreign;
   }
 
   async from(start: Start): Promise<Row[]> {
