@@ -7,6 +7,15 @@ export const HIDDEN = '••••••';
 
 export const REVEALED: Mask = () => false;
 
+/** Headers that carry a credential. In the data, a field with such a name is often no secret. */
+const SECRET_HEADER = /(?:^|[-_.])(?:auth|jwt|signature|hmac|bearer)(?:$|[-_.])|(?:auth|jwt|signature)$/i;
+
+function isSecretHeader(names: readonly string[]): boolean {
+  const name = names.at(-1) as string;
+  // The fields of a Redis entry show its headers in the data.
+  return (names[0] === 'headers' || /^x-/i.test(name)) && SECRET_HEADER.test(name.slice(-100));
+}
+
 /** Gives one spelling to a header and to the attribute that shows it, such as `ce-subject` and `subject`. */
 const labelOf = (name: string) => lettersOf(name.replace(/^(?:ce-|cloudEvents[_:])/i, ''));
 
@@ -31,6 +40,7 @@ export function maskOf(paths: readonly string[] = []): Mask {
   const fields = new Set(named.filter(([root]) => root === 'headers').map(labelAt));
   return (names) =>
     isSecretKey(names.at(-1) as string) ||
+    isSecretHeader(names) ||
     (labels.size > 0 && labels.has(labelAt(names))) ||
     (fields.size > 0 && names.length === 2 && names[0] === 'data' && fields.has(labelOf(names[1] as string))) ||
     all.some(

@@ -89,6 +89,42 @@ describe("on evt's own broker", () => {
     await ok('publish --file - --url sqlite:other.db', { input: stdout });
   });
 
+  it('finds a repeat that is escaped or compressed inside base64', async () => {
+    const escaped = Buffer.from('{"name": "Zo\\u00eb M\\u00fcller", "q": "???>>>"}');
+    const [ctx, url] = [escaped.toString('base64'), escaped.toString('base64url')];
+    const zipped = gzipSync(EMAIL).toString('base64');
+    await publish({ subject: ctx, data: { customer: { name: 'Zoë Müller', email: EMAIL }, ctx, url, zipped } });
+    const [{ subject, data }] = (await ok('tail --no-follow --redact data.customer')).records;
+    for (const text of [subject, data.ctx, data.url])
+      expect(JSON.parse(String(Buffer.from(text, 'base64')))).toEqual({ name: data.customer.name, q: '???>>>' });
+    expect(String(gunzipSync(Buffer.from(data.zipped, 'base64')))).toBe(data.customer.email);
+  });
+
+  it('follows a path in any letter case and into a string of JSON, and counts the records without it', async () => {
+    const customer = JSON.stringify({ email: EMAIL, n: 1 }, null, 1);
+    await publish({ data: { customer } }, { data: { Customer: { Email: EMAIL } } }, { data: { n: 3 } });
+    const { records, stderr } = await ok(['tail', '--no-follow', ...BY_EMAIL]);
+    const email = records[1].data.Customer.Email;
+    expect(email).toMatch(STAND_IN);
+    expect(JSON.parse(records[0].data.customer)).toEqual({ email, n: 1 });
+    expect(stderr).toContain('--redact data.customer.email matched nothing in 1 of 3 records.');
+  });
+
+  it('leaves the type, dates and small numbers that repeat a value by chance, and names the places', async () => {
+    const customer = { email: EMAIL, status: 'created', last: 'Order.created', zip: 2027, country: 'CH', at: '06:41' };
+    const others = { date: '2027-01-04', due: 'by 04.01.2027 06:41:17', total: 2027, kind: 'Order.created' };
+    const event = { subject: 'CH-ZH', data: { customer, ...others, note: 'to 2027 Town', by: { [EMAIL]: EMAIL } } };
+    await publish(event, event);
+    const { records, stderr } = await ok('tail --no-follow --redact data.customer');
+    const { email, zip, at } = records[0].data.customer;
+    expect(at).toMatch(/^\d\d:\d\d$/);
+    expect(records[0]).toMatchObject({ type: 'Order.created', subject: 'CH-ZH', data: others });
+    expect(records[0].data.note).toBe(`to ${zip} Town`);
+    expect(stderr).toContain(`Also replaced repeats of the values in data.note, data.by['${email}'].\n`);
+    expect(stderr).toContain('Left a short or common value in data.total, data.kind, type,');
+    expect((await ok('tail --no-follow --redact type')).records[0].type).toMatch(/^redacted/);
+  });
+
   it('scrubs inside a binary payload, and leaves out what it cannot read', async () => {
     const binary = (bytes: Buffer) => ({
       datacontenttype: 'application/octet-stream',
@@ -178,6 +214,25 @@ describe("on evt's own broker", () => {
 describe.skipIf(!hasRabbitMq(4))('on RabbitMQ', () => {
   const virtualHost = useRabbitMq(4);
 
+  it('keeps a route that repeats a common word, and gives a table the same stand-ins as the data', async () => {
+    const rabbit = await virtualHost();
+    await rabbit.billing();
+    const headersOf = ({ email, pin }) => ({ region: 'CH-ZH', by: { [email]: [{ email, pin }, 1.5, true], n: 7 } });
+    const customer = { email: EMAIL, pin: 4711, status: 'created', likes: 'events', country: 'CH' };
+    const headers = { ...headersOf(customer), 'x-jwt': TOKEN, 'X-Auth': TOKEN, 'x-hub-signature-256': TOKEN };
+    rabbit.channel.publish('events', 'Order.created', Buffer.from(JSON.stringify({ customer })), { headers });
+    await rabbit.reject('billing', 1);
+    const { stdout, records } = await ok(rabbit.words('dlq export --yes --redact data.customer'));
+    expectGone(stdout, EMAIL);
+    const shown = await ok(rabbit.words('dlq show --yes -o pretty', records[0].id));
+    expect(shown.stdout.match(/^ +(?:x-jwt|X-Auth|x-hub-signature-256) +••••••$/gm)).toHaveLength(3);
+    await ok(rabbit.words('publish --yes --file -'), { input: stdout });
+    await rabbit.holds('billing', 1);
+    const [{ content, fields, properties }] = await rabbit.drain('billing');
+    expect([fields.exchange, fields.routingKey]).toEqual(['events', 'Order.created']);
+    expect(properties.headers).toMatchObject(headersOf(JSON.parse(String(content)).customer));
+  });
+
   it('scrubs gzip and protobuf bodies, headers and properties, so that they still fit their schema', async () => {
     const rabbit = await virtualHost();
     await rabbit.billing();
@@ -221,7 +276,7 @@ describe.skipIf(!hasRabbitMq(4))('on RabbitMQ', () => {
     await rabbit.holds('billing', 1);
     const [{ content, properties }] = await rabbit.drain('billing');
     expect(Order.decode(gunzipSync(content)).customer.email).toBe(customer.email);
-    expect(properties.headers).toMatchObject({ pin: customer.pin, nested: { to: expect.any(String) }, tenant: 'acme' });
+    expect(properties.headers).toMatchObject({ pin: customer.pin, nested: { to: customer.email }, tenant: 'acme' });
 
     // These letters are taken without their schema, so their events are stored as bytes.
     await ok(rabbit.words('dlq take billing --yes'));

@@ -1,7 +1,8 @@
 import type { Broker } from '../../core/broker/broker.js';
 import { parseRedactedPath, type RedactedPath } from '../../core/redaction/paths.js';
 import type { Redactor } from '../../core/redaction/redactor.js';
-import { counted } from '../../views/format.js';
+import { shortList } from '../../core/short-list.js';
+import { counted, formatCount } from '../../views/format.js';
 import type { Io } from './io.js';
 
 export const REDACT_FLAG = [
@@ -14,12 +15,25 @@ export async function openRedactor(paths: RedactedPath[] | undefined, broker: Br
   return paths && new (await import('../../core/redaction/redactor.js')).Redactor(paths, broker.decoder);
 }
 
-/** Says how many records were left out, and throws if a path matched nothing. */
+/** Says what was left out, missed or changed besides the named values, and throws if a path matched nothing. */
 export function concludeRedaction(redactor: Redactor, io: Io): void {
   const { count, reason } = redactor.leftOut;
   if (count > 0)
     io.printNote(
       `Left out ${counted(count, 'record')} that could not be scrubbed (${count === 1 ? '' : 'the first: '}${reason}).`,
+      'yellow',
+    );
+  const { replaced, left } = redactor.repeats;
+  if (replaced.size > 0)
+    io.printNote(`Also replaced repeats of the values in ${shortList([...replaced], 20)}.`, 'yellow');
+  if (left.size > 0)
+    io.printNote(
+      `Left a short or common value in ${shortList([...left], 20)}, where it may be by chance. To replace it, name that place too.`,
+      'yellow',
+    );
+  for (const { written, count: missed } of redactor.watch.partlyMissing())
+    io.printNote(
+      `--redact ${written} matched nothing in ${formatCount(missed)} of ${counted(redactor.scrubbedCount, 'record')}.`,
       'yellow',
     );
   redactor.conclude();

@@ -1,25 +1,35 @@
 // The values that the paths name in one record, and their removal from wherever the record repeats them.
+import { isUtf8 } from 'node:buffer';
 import { encodeHeaderValue } from '../events/headers.js';
 import { textOfJson } from '../json/members.js';
+import type { Path } from '../json/navigate.js';
 import { type Rewriter, rewriteJson } from '../json/rewrite.js';
-import { TIMESTAMP } from './stand-ins.js';
+import { type Scrubber, scrubBase64, scrubOpaque } from './base64.js';
 
 /**
  * Where a text stands. A short value recurs by chance, so in `data` only long values count as repeats. In a `label`,
- * such as a header, a short value counts as a whole word, and in an `error` even a single character does.
+ * such as a header, a short value counts too, and in an `error` even a single character does. A changed `route` would
+ * not reach its consumer, so there only a value counts that cannot be there by chance.
  */
-export type Setting = 'data' | 'label' | 'error';
+export type Setting = 'data' | 'label' | 'error' | 'route';
 
 interface Found {
   standIn: string;
   isFromData: boolean;
+  changesRoutes: boolean;
 }
 
 const LONG = 4;
+/** A number with fewer characters equals other numbers by chance. */
+const LONG_NUMBER = 6;
 /** A value of this length that is not a plain word does not occur by chance. */
 const DISTINCTIVE = 8;
+/** An address, a full name or an id such as `c-7`. Words and versions, as in `order.created.v2`, are none of these. */
+const IDENTIFIER = /[@\s]|\p{L}-\d|^(?=.{6}).*(?<!\bv\d?)\d/iu;
 const WORD_CHARACTER = /[\p{L}\p{N}]/u;
-const BASE64_RUN = /[A-Za-z0-9+/]{8,}={0,2}/g;
+const DATE_OR_TIME =
+  /(?<!\d)(?:\d{4}-[01]\d-[0-3]\d[T ]?|\d\d?[./]\d\d?[./]\d{4}|\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?)+/g;
+const MAX_BASE64_DEPTH = 2;
 
 export const isPlainName = (name: string) => /^[\p{L}_$@][\p{L}_$-]*\d?$/u.test(name);
 
@@ -30,6 +40,15 @@ function integerBytes(text: string): string {
   const bytes = Buffer.alloc(8);
   bytes.writeBigInt64BE(BigInt(text));
   return bytes.toString('latin1', BigInt.asIntN(32, BigInt(text)) === BigInt(text) ? 4 : 0);
+}
+
+/** Returns a test of whether a range is a mere part of a date or a time, which a stand-in would make invalid. */
+function partsOfDates(text: string): (start: number, end: number) => boolean {
+  let marked: string | undefined;
+  return (start, end) => {
+    marked ??= text.replace(DATE_OR_TIME, (date) => '\0'.repeat(date.trimEnd().length).padEnd(date.length));
+    return /^\0+$/.test(marked.slice(start, end)) && (marked[start - 1] === '\0' || marked[end] === '\0');
+  };
 }
 
 /** Finds any of many values in one pass over a text. */
@@ -74,50 +93,47 @@ export class FoundValues {
   private readonly inBinary = new Search();
   private readonly distinctive: string[] = [];
 
-  /** Both arguments are JSON. */
+  /** The places in which a repeat was replaced, and those in which one was left because it may be there by chance. */
+  readonly places = { replaced: [] as Path[], left: [] as Path[] };
+
+  /** `routes` has the record's type, route and exchange, which are treated as routes wherever they stand. */
+  constructor(private readonly routes: readonly (string | undefined)[]) {}
+
+  /** The first two arguments are JSON. */
   add(value: string, standInJson: string, isFromData: boolean): void {
     const text = textOfJson(value);
     const isBoolean = value === 'true' || value === 'false';
     if ((isBoolean && isFromData) || (isFromData && this.exact.has(text))) return;
-    const found = { standIn: textOfJson(standInJson), isFromData };
+    const changesRoutes = IDENTIFIER.test(text) || (!isFromData && this.routes.includes(text));
+    const found = { standIn: textOfJson(standInJson), isFromData, changesRoutes };
     this.exact.set(text, found);
     if (isBoolean) return;
     const escaped = JSON.stringify(text).slice(1, -1);
     const inAscii = escaped.replace(/[^ -~]/g, (one) => `\\u${one.charCodeAt(0).toString(16).padStart(4, '0')}`);
     const wellFormed = Buffer.from(text).toString();
     const [inUrl, inHeader] = [encodeURIComponent(wellFormed), encodeHeaderValue(wellFormed)];
-    for (const spelling of new Set([text, escaped, inAscii, inHeader, inUrl, inUrl.replaceAll('%20', '+')]))
+    for (const spelling of new Set([text, escaped, inAscii, inHeader, inUrl, inUrl.replaceAll('%20', '+')])) {
       this.inTexts.add(spelling, found);
-    if (text.length >= LONG) this.inBinary.add(Buffer.from(text).toString('latin1'), found);
+      if (text.length >= LONG) this.inBinary.add(Buffer.from(spelling).toString('latin1'), found);
+    }
     if (/^\d{4,18}$/.test(text)) this.inBinary.add(integerBytes(text), found);
     if (text.length >= DISTINCTIVE && !isPlainName(text)) this.distinctive.push(text);
   }
 
-  inText(text: string, setting: Setting): string {
+  inText(text: string, setting: Setting, place?: Path): string {
     if (this.exact.size === 0) return text;
-    const counts = ({ isFromData }: Found, length: number) =>
-      length >= LONG || setting === 'error' || (setting === 'label' && (length > 1 || !isFromData));
-    const same = this.exact.get(text);
-    if (same && counts(same, text.length)) return same.standIn;
-    if (TIMESTAMP.test(text)) return text;
-    const replaced = this.inTexts.replaceAll(text, (found, start, end) => {
-      const neighbours = (text[start - 1] ?? '') + (text[end] ?? '');
-      const isPart =
-        end - start < LONG
-          ? WORD_CHARACTER.test(neighbours)
-          : end - start < DISTINCTIVE && /^\d+$/.test(text.slice(start, end)) && /\d/.test(neighbours);
-      return counts(found, end - start) && !isPart ? found.standIn : undefined;
-    });
-    return replaced.replace(BASE64_RUN, (run) => {
-      const bytes = Buffer.from(run, 'base64');
-      const scrubbed = this.inBytes(bytes);
-      return scrubbed.equals(bytes) ? run : scrubbed.toString('base64');
-    });
+    const scrubbed = this.replaced(text, this.routes.includes(text) ? 'route' : setting, 0, place);
+    if (place && scrubbed !== text) this.places.replaced.push([...place]);
+    return scrubbed;
   }
 
   /** Scrubs a position or a subscription's name, which may contain a route. A bare number contains none. */
   inRoute(text: string): string {
     return /^[\d-]*$/.test(text) ? text : this.inText(text, 'label');
+  }
+
+  inOpaque(bytes: Buffer): Buffer {
+    return scrubOpaque(bytes, this.scrubberAt(1));
   }
 
   /** Overwrites each value with as many bytes, so that any lengths which the bytes record stay right. */
@@ -128,11 +144,15 @@ export class FoundValues {
   }
 
   /** Scrubs one string, number or boolean, which keeps its JSON type. */
-  inValue(json: string, setting: Setting): string {
+  inValue(json: string, setting: Setting, place?: Path): string {
     const text = textOfJson(json);
     const isString = json.startsWith('"');
     if (!isString && !this.exact.has(text)) return json;
-    const scrubbed = this.inText(text, setting);
+    if (!isString && setting === 'data' && text.length < LONG_NUMBER) {
+      if (place && text.length >= LONG) this.places.left.push([...place]);
+      return json;
+    }
+    const scrubbed = this.inText(text, setting, place);
     if (scrubbed === text) return json;
     if (isString) return JSON.stringify(scrubbed);
     return /^(?:-?\d+(?:\.\d+)?|false)$/.test(scrubbed) ? scrubbed : /^[tf]/.test(json) ? 'false' : '0';
@@ -141,12 +161,44 @@ export class FoundValues {
   /** A name that is a plain word belongs to the schema, and any other name may be a map's key. */
   readonly inName: NonNullable<Rewriter['name']> = (name) => (isPlainName(name) ? name : this.inText(name, 'data'));
 
-  inJson(json: string, setting: Setting): string {
-    return rewriteJson(json, { value: (value) => this.inValue(value, setting), name: this.inName });
+  inRawName(name: Buffer): Buffer {
+    return isUtf8(name) ? Buffer.from(this.inName(String(name), [])) : this.inBytes(name);
+  }
+
+  inJson(json: string, setting: Setting, place?: Path): string {
+    return rewriteJson(json, { value: (value) => this.inValue(value, setting, place), name: this.inName });
   }
 
   /** Whether encoded bytes still hold a value that cannot be there by chance. */
   remainIn(bytes: Buffer): boolean {
     return this.distinctive.slice(0, 100).some((text) => bytes.includes(text));
+  }
+
+  private scrubberAt(depth: number): Scrubber {
+    return { text: (text) => this.replaced(text, 'data', depth), bytes: (bytes) => this.inBytes(bytes) };
+  }
+
+  /** `depth` is the number of layers of base64 around the text. */
+  private replaced(text: string, setting: Setting, depth: number, place?: Path): string {
+    const counts = ({ isFromData, changesRoutes }: Found, length: number) => {
+      if (setting === 'route') {
+        if (place && !changesRoutes) this.places.left.push([...place]);
+        return changesRoutes;
+      }
+      if (length >= LONG || setting === 'error') return true;
+      return setting === 'label' && (length < text.length ? length > 2 : length > 1 || !isFromData);
+    };
+    const same = this.exact.get(text);
+    if (same && counts(same, text.length)) return same.standIn;
+    const isInDate = partsOfDates(text);
+    const replaced = this.inTexts.replaceAll(text, (found, start, end) => {
+      const neighbours = (text[start - 1] ?? '') + (text[end] ?? '');
+      const isPart =
+        end - start < LONG
+          ? WORD_CHARACTER.test(neighbours)
+          : end - start < DISTINCTIVE && /^\d+$/.test(text.slice(start, end)) && /\d/.test(neighbours);
+      return !isPart && !isInDate(start, end) && counts(found, end - start) ? found.standIn : undefined;
+    });
+    return depth < MAX_BASE64_DEPTH ? scrubBase64(replaced, this.scrubberAt(depth + 1)) : replaced;
   }
 }

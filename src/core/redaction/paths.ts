@@ -10,7 +10,7 @@ export interface RedactedPath {
   steps: Path;
 }
 
-const MESSAGE_PARTS = ['key', 'route', 'properties', 'envelope'];
+const MESSAGE_PARTS = ['key', 'route', 'exchange', 'properties', 'envelope'];
 const MAX_SEEN_PATHS = 2000;
 const CHOICES = "A path looks like data.customer.email, data.items[*].sku, subject, headers['x-token'] or message.key.";
 
@@ -38,16 +38,13 @@ export function parseRedactedPath(written: string): RedactedPath {
   return { written, steps };
 }
 
-/** Whether `path` is the place that `steps` name, or lies inside it. A list without an index means all its items. */
+/** Whether `path` is the place that `steps` name, or lies inside it, in any letter case. Indexes are optional. */
 function covers(steps: Path, path: Path): boolean {
-  const ignoresCase = path[0] !== 'data';
   let next = 0;
   for (const step of path) {
     const wanted = steps[next];
     if (wanted === undefined) break;
-    const isSame = ignoresCase
-      ? String(wanted).toLowerCase() === String(step).toLowerCase()
-      : `${wanted}` === `${step}`;
+    const isSame = String(wanted).toLowerCase() === String(step).toLowerCase();
     if (isSame || wanted === '*') next++;
     else if (typeof step !== 'number') return false;
   }
@@ -63,6 +60,9 @@ export function placeOf(path: Path): string {
 /** Tests places against the paths, and remembers enough to say which path matched nothing, and what is near it. */
 export class PathWatch {
   private readonly unmatched: Set<RedactedPath>;
+  private readonly inRecord = new Set<RedactedPath>();
+  /** The number of records in which each path matched nothing. */
+  private readonly misses = new Map<RedactedPath, number>();
   private readonly seen = new Map<string, string>();
 
   constructor(private readonly paths: readonly RedactedPath[]) {
@@ -74,12 +74,24 @@ export class PathWatch {
     for (const one of this.paths) {
       if (!covers(one.steps, path)) continue;
       this.unmatched.delete(one);
+      this.inRecord.add(one);
       isNamed = true;
     }
     if (this.unmatched.size > 0 && this.seen.size < MAX_SEEN_PATHS)
       for (const [index, step] of path.entries())
         if (typeof step === 'string' && step.length < 100) this.seen.set(placeOf(path.slice(0, index + 1)), step);
     return isNamed;
+  }
+
+  endRecord(isWritten: boolean): void {
+    for (const one of this.paths)
+      if (isWritten && !this.inRecord.has(one)) this.misses.set(one, (this.misses.get(one) ?? 0) + 1);
+    this.inRecord.clear();
+  }
+
+  /** Returns the paths that only some records have had, each with the number of the other records. */
+  partlyMissing(): { written: string; count: number }[] {
+    return [...this.misses].flatMap(([one, count]) => (this.unmatched.has(one) ? [] : { written: one.written, count }));
   }
 
   /** Returns the paths that no record has had, each with the known path that it most likely misspells. */

@@ -3,9 +3,11 @@ import type { Letter } from '../broker/dead-letters.js';
 import { EvtError, invalid, messageOf } from '../errors.js';
 import { StoredEvent } from '../events/stored-event.js';
 import { UNDECODED_MARK } from '../events/undecoded.js';
+import { jsonOrUndefined } from '../json/compact.js';
 import { setValue } from '../json/edit.js';
+import { textOfJson } from '../json/members.js';
 import type { Path } from '../json/navigate.js';
-import { rewriteJson } from '../json/rewrite.js';
+import { type Rewriter, rewriteJson } from '../json/rewrite.js';
 import { BodyDecoder } from '../messages/body-decoder.js';
 import { bodyFieldIn, bodyOf, fieldsOfJson, withBody } from '../messages/fields.js';
 import type { Binding, Header, Message } from '../messages/message.js';
@@ -40,6 +42,15 @@ type FormAt = (place: string) => Form | undefined;
 
 const NOTHING_TO_HIDE = /^(?:null|""|\[\]|\{\})$/;
 const MAX_KNOWN_FORMS = 10_000;
+const MAX_REPORTED_PLACES = 1000;
+
+/** Rewrites a string that holds a JSON object or list, as if that stood in its place. Returns undefined for others. */
+function rewriteEmbedded(json: string, rewriter: Rewriter, path: Path): string | undefined {
+  const inner = /^"(?: |\\[nrt])*[[{]/.test(json) ? jsonOrUndefined(textOfJson(json)) : undefined;
+  if (inner === undefined) return undefined;
+  const rewritten = rewriteJson(inner, rewriter, path);
+  return rewritten === inner ? json : JSON.stringify(rewritten);
+}
 
 /** The event is scrubbed apart from its message, so where the broker keeps attributes does not matter here. */
 function bindingFor(broker: string | undefined): Binding {
@@ -68,13 +79,15 @@ async function fittingForm(encode: (form: Form) => Promise<unknown>): Promise<Fo
 export class Redactor {
   /** The records that could not be scrubbed, and the reason for the first of them. */
   readonly leftOut = { count: 0, reason: '' };
-  private readonly watch: PathWatch;
+  /** The places that no path names, in which a repeat was replaced, or was left because it may be there by chance. */
+  readonly repeats = { replaced: new Set<string>(), left: new Set<string>() };
+  readonly watch: PathWatch;
   private readonly standIns = new StandIns();
   /** The form that has fitted the schema, by event type and place, where the usual form did not. */
   private readonly forms = new Map<string, Form>();
   private readonly namesFields: boolean;
   private readonly warned = new Set<string>();
-  private scrubbedCount = 0;
+  scrubbedCount = 0;
 
   constructor(
     paths: readonly RedactedPath[],
@@ -91,8 +104,11 @@ export class Redactor {
         ? this.scrubEvent(event)
         : this.scrubForeign(event, message, keepsMessage));
       this.scrubbedCount++;
+      this.noteRepeats(scrubbed.values);
+      this.watch.endRecord(true);
       return scrubbed;
     } catch (error) {
+      this.watch.endRecord(false);
       return this.leaveOut(messageOf(error));
     }
   }
@@ -121,7 +137,7 @@ export class Redactor {
       subscription: inName(letter.subscription),
       queue: letter.queue && inName(letter.queue),
       position: letter.position && inName(letter.position),
-      patterns: letter.patterns?.map(inName),
+      patterns: letter.patterns?.map((pattern) => values.inText(pattern, 'route')),
       where: letter.where && inName(letter.where),
       error: inError(letter.error),
       json,
@@ -144,6 +160,15 @@ export class Redactor {
     const describe = ({ written, near }: (typeof missing)[number]) =>
       `--redact ${written} matched nothing in any record.${near === undefined ? '' : ` Did you mean ${near}?`}`;
     throw invalid(missing.map(describe).join(' '), 'Do not share the output: it may hold what you meant to remove.');
+  }
+
+  private noteRepeats(values: FoundValues): void {
+    for (const kind of ['replaced', 'left'] as const)
+      for (const path of values.places[kind])
+        if (this.repeats[kind].size < MAX_REPORTED_PLACES && !this.watch.isNamed(path))
+          this.repeats[kind].add(
+            placeOf(path.map((step) => (typeof step === 'string' ? values.inName(step, []) : step))),
+          );
   }
 
   private leaveOut(reason: string): undefined {
@@ -228,7 +253,7 @@ export class Redactor {
 
   /** Finds the named values, and scrubs the data. */
   private find({ event, shown, isFields }: Opened, formAt: FormAt = () => 'usual') {
-    const values = new FoundValues();
+    const values = new FoundValues([event.type, shown?.route, shown?.exchange]);
     const standInAt = (json: string, path: Path): string | undefined => {
       const isData = path[0] === 'data';
       const isHeader = isData && isFields && this.watch.isNamed(['headers', ...path.slice(1, 2)]);
@@ -237,9 +262,10 @@ export class Redactor {
       const form = isData ? formAt(placeOf(path)) : 'usual';
       return form && this.standIns.of(json, form);
     };
-    const note = (json: string, path: Path) => {
+    const note = (json: string, path: Path): string => {
       const standIn = standInAt(json, path);
       if (standIn !== undefined) values.add(json, standIn, path[0] === 'data');
+      if (path[0] === 'data') rewriteEmbedded(json, { value: note, name: noteName }, path);
       return json;
     };
     // Inside a named object, a member's name that is not a plain word is a map's key, and may be as secret as a value.
@@ -254,13 +280,18 @@ export class Redactor {
       for (const [index, header] of shown.headers.entries())
         if (!isFields && index !== bodyFieldIn(shown)) note(headerJson(header), ['headers', String(header.name)]);
       const sns = shown.decoding?.layers.find(({ codec }) => codec === SNS_ENVELOPE);
-      const parts = JSON.stringify({ route: shown.route, key: shown.key, properties: shown.properties });
+      const { route, exchange, key, properties } = shown;
+      const parts = JSON.stringify({ route, exchange, key, properties });
       rewriteJson(parts, { value: note }, ['message']);
       if (sns) rewriteJson(snsMembersOf(sns.body), { value: note }, ['message', 'envelope']);
     }
     const before = event.dataJson;
-    const value = (json: string, path: Path) => standInAt(json, path) ?? values.inValue(json, 'data');
-    const data: DataChange = { before, after: before && rewriteJson(before, { value, name: values.inName }, ['data']) };
+    const scrubber: Rewriter = {
+      value: (json, path) =>
+        standInAt(json, path) ?? rewriteEmbedded(json, scrubber, path) ?? values.inValue(json, 'data', path),
+      name: values.inName,
+    };
+    const data: DataChange = { before, after: before && rewriteJson(before, scrubber, ['data']) };
     return { data, values };
   }
 }

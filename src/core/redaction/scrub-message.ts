@@ -2,11 +2,11 @@
 import { isUtf8 } from 'node:buffer';
 import { setValue } from '../json/edit.js';
 import { memberList, objectOf, textOfJson } from '../json/members.js';
-import { rewriteJson } from '../json/rewrite.js';
 import { jsonOf } from '../messages/event-json.js';
 import { bodyFieldIn, bodyOf } from '../messages/fields.js';
 import type { Header, Message } from '../messages/message.js';
 import { SNS_ENVELOPE, snsMembersOf } from '../messages/sns.js';
+import { scrubAmqpValue } from './amqp-table.js';
 import type { FoundValues } from './found-values.js';
 import { describesBody, isFixedProperty } from './paths.js';
 
@@ -22,7 +22,7 @@ export function scrubMembers(json: string, data: DataChange, values: FoundValues
     const holdsData = name === 'data' || name === 'detail';
     if (holdsData && value === data.before) return data.after as string;
     if (holdsData && value.startsWith('{')) return scrubMembers(value, data, values);
-    return describesBody(name) ? value : values.inJson(value, 'label');
+    return describesBody(name) ? value : values.inJson(value, 'label', [name]);
   };
   return objectOf((memberList(Buffer.from(json)) ?? []).map(([name, value]) => [name, scrubbed(name, value)]));
 }
@@ -32,28 +32,19 @@ export function headerJson({ value, decoded }: Header): string {
   return JSON.stringify(decoded ?? value.toString(isUtf8(value) ? 'utf8' : 'base64'));
 }
 
-/** Returns a nested table's JSON once its texts are overwritten in place, or undefined if a value would remain. */
-function overwrittenTable(json: string, values: FoundValues): string | undefined {
-  const overwritten = (text: string) => String(values.inBytes(Buffer.from(text)));
-  const table = rewriteJson(json, {
-    value: (one) => (one.startsWith('"') ? JSON.stringify(overwritten(textOfJson(one))) : one),
-    name: overwritten,
-  });
-  return values.inJson(table, 'label') === table ? table : undefined;
-}
-
 function scrubHeader(header: Header, isNamed: boolean, values: FoundValues): Header {
   const { value, type, decoded } = header;
   if (!isNamed && describesBody(String(header.name))) return header;
-  const name = isUtf8(header.name) ? Buffer.from(values.inName(String(header.name), [])) : header.name;
-  const isBytes = !isUtf8(value) || value.includes(0);
-  if (isBytes && !isNamed) {
-    if (decoded === undefined) return { ...header, name, value: values.inBytes(value) };
-    const table = /^[[{]/.test(String(decoded)) ? overwrittenTable(String(decoded), values) : undefined;
-    if (table !== undefined) return { name, type, value: values.inBytes(value), decoded: table };
+  const name = values.inRawName(header.name);
+  const place = ['headers', String(header.name)];
+  if (!isNamed && (type === 'F' || type === 'A') && decoded !== undefined) {
+    const table = values.inJson(String(decoded), 'label', place);
+    return { name, type, value: scrubAmqpValue(type, value, values), decoded: table };
   }
+  const isBytes = !isUtf8(value) || value.includes(0);
+  if (isBytes && !isNamed && decoded === undefined) return { ...header, name, value: values.inOpaque(value) };
   const before = headerJson(header);
-  const after = values.inValue(before, 'label');
+  const after = values.inValue(before, 'label', place);
   if (after === before) return { ...header, name };
   const text = Buffer.from(textOfJson(after));
   if (decoded === undefined) return { name, value: text, type: isBytes ? undefined : type };
@@ -63,19 +54,20 @@ function scrubHeader(header: Header, isNamed: boolean, values: FoundValues): Hea
 
 /** Scrubs all of a message but the body. `isNamed` tells whether a path names a header. */
 export function scrubLabels(shown: Message, isNamed: (header: Header) => boolean, values: FoundValues): Message {
-  const label = (text: string) => values.inText(text, 'label');
+  const label = (text: string, ...place: string[]) =>
+    values.inText(text, 'label', place.length > 0 ? ['message', ...place] : undefined);
   const bodyField = bodyFieldIn(shown);
   const properties = Object.entries(shown.properties ?? {});
   return {
     ...shown,
-    exchange: shown.exchange && label(shown.exchange),
-    route: label(shown.route),
-    key: shown.key && label(shown.key),
+    exchange: shown.exchange && label(shown.exchange, 'exchange'),
+    route: label(shown.route, 'route'),
+    key: shown.key && label(shown.key, 'key'),
     headers: shown.headers.map((header, index) =>
       index === bodyField || bodyField === -1 ? header : scrubHeader(header, isNamed(header), values),
     ),
     properties: Object.fromEntries(
-      properties.map(([name, text]) => [name, isFixedProperty(name) ? text : label(text)]),
+      properties.map(([name, text]) => [name, isFixedProperty(name) ? text : label(text, 'properties', name)]),
     ),
     id: label(shown.id),
     source: label(shown.source),
@@ -104,7 +96,7 @@ export async function scrubBody(shown: Message, data: DataChange, values: FoundV
   let body = scrubDecodedBody(bodyOf(shown), data, values);
   for (const { codec, body: original } of shown.decoding?.layers.toReversed() ?? []) {
     if (codec === SNS_ENVELOPE) {
-      const envelope = values.inJson(snsMembersOf(original), 'label');
+      const envelope = values.inJson(snsMembersOf(original), 'label', ['message', 'envelope']);
       body = Buffer.from(setValue(envelope, ['Message'], JSON.stringify(String(body))));
     } else {
       body = await codec.encode(body, original, true);

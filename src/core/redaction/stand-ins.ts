@@ -10,7 +10,7 @@ export const FORMS = ['usual', 'same-size', 'zero'] as const;
 /** An enum has so few values that each is replaced by the same `symbol`. */
 export type Form = (typeof FORMS)[number] | { symbol: string };
 
-export const TIMESTAMP = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(Z|[+-]\d\d:?\d\d)?$/;
+const TIMESTAMP = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(Z|[+-]\d\d:?\d\d)?$/;
 const UUID = /^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
 const NUMBER = /^-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?$/;
 const INT32_LIMIT = 2 ** 31;
@@ -26,6 +26,7 @@ function usualText(text: string, digest: Buffer): string {
   if (/^[^\s@]+@[^\s@]+$/.test(text)) return `redacted${hex.slice(0, 16)}@example.invalid`;
   const time = new Date((number % THIRTY_YEARS_IN_SECONDS) * 1000).toISOString();
   if (/^\d{4}-\d\d-\d\d$/.test(text)) return time.slice(0, 10);
+  if (/^\d\d:\d\d(?::\d\d)?$/.test(text)) return time.slice(11, 11 + text.length);
   const timestamp = TIMESTAMP.exec(text);
   if (timestamp) return time.slice(0, 19) + (timestamp[1] ? 'Z' : '');
   // These 24 letters and digits are also valid as base64, in a subject and in a header.

@@ -1,0 +1,60 @@
+// Scrubs a header that is an AMQP table or array. Its lengths are written anew, so a stand-in may have any length.
+import { isUtf8 } from 'node:buffer';
+import type { FoundValues } from './found-values.js';
+
+/** The size of each type that has no length prefix. */
+const SIZES: Record<string, number> = {
+  V: 0,
+  t: 1,
+  b: 1,
+  B: 1,
+  s: 2,
+  u: 2,
+  I: 4,
+  i: 4,
+  f: 4,
+  D: 5,
+  l: 8,
+  L: 8,
+  d: 8,
+  T: 8,
+};
+
+function withLength(bytes: Buffer, width: number): Buffer {
+  const length = Buffer.alloc(width);
+  length.writeUIntBE(bytes.length, 0, width);
+  return Buffer.concat([length, bytes]);
+}
+
+/** Returns a value of a fixed size with its type. A number's stand-in gets a type that is wide enough for it. */
+function scrubFixed(type: string, bytes: Buffer, values: FoundValues): Buffer[] {
+  const bits = BigInt(`0x0${bytes.toString('hex')}`);
+  const integer = 'bsIlL'.includes(type) ? BigInt.asIntN(8 * bytes.length, bits) : bits;
+  const json = String(type === 'f' ? bytes.readFloatBE() : type === 'd' ? bytes.readDoubleBE() : integer);
+  const standIn = 'VtD'.includes(type) ? json : values.inValue(json, 'label');
+  if (standIn === json) return [Buffer.from(type), bytes];
+  const [wide, isInteger] = [Buffer.alloc(8), /^-?\d+$/.test(standIn)];
+  if (isInteger) wide.writeBigInt64BE(BigInt(standIn));
+  else wide.writeDoubleBE(Number(standIn));
+  return [Buffer.from(isInteger ? 'l' : 'd'), wide];
+}
+
+/** Scrubs the bytes after a length prefix. `type` is `F` for a table, `A` for an array, and otherwise a string's. */
+export function scrubAmqpValue(type: string, bytes: Buffer, values: FoundValues): Buffer {
+  if (type !== 'F' && type !== 'A')
+    return type === 'S' && isUtf8(bytes) ? Buffer.from(values.inText(String(bytes), 'label')) : values.inOpaque(bytes);
+  const parts: Buffer[] = [];
+  let at = 0;
+  const take = (length: number) => {
+    at += length;
+    return bytes.subarray(at - length, at);
+  };
+  while (at < bytes.length) {
+    if (type === 'F') parts.push(withLength(values.inRawName(take(take(1).readUInt8())), 1));
+    const inner = String(take(1));
+    const size = SIZES[inner];
+    if (size !== undefined) parts.push(...scrubFixed(inner, take(size), values));
+    else parts.push(Buffer.from(inner), withLength(scrubAmqpValue(inner, take(take(4).readUInt32BE()), values), 4));
+  }
+  return Buffer.concat(parts);
+}

@@ -1,0 +1,44 @@
+// Scrubs what a text holds in base64.
+import { isUtf8 } from 'node:buffer';
+import { gunzipSync, gzipSync } from 'node:zlib';
+
+export interface Scrubber {
+  text(text: string): string;
+  bytes(bytes: Buffer): Buffer;
+}
+
+const RUNS = { base64: /[A-Za-z0-9+/]{8,}={0,2}/g, base64url: /[\w-]{8,}={0,2}/g };
+const MAX_UNZIPPED_BYTES = 1024 * 1024;
+/** A binary format may be valid UTF-8, but then it has control characters, if only the first. */
+const TEXT = /^\P{Cc}[\P{Cc}\t\r\n]*$/u;
+
+function unzipped(bytes: Buffer): Buffer | undefined {
+  try {
+    return bytes[0] === 0x1f && bytes[1] === 0x8b
+      ? gunzipSync(bytes, { maxOutputLength: MAX_UNZIPPED_BYTES })
+      : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Scrubs bytes of an unknown format: as text if they are text, and inside one layer of gzip. */
+export function scrubOpaque(bytes: Buffer, scrubber: Scrubber): Buffer {
+  const plain = unzipped(bytes) ?? bytes;
+  const isText = isUtf8(plain) && TEXT.test(String(plain));
+  const scrubbed = isText ? Buffer.from(scrubber.text(String(plain))) : scrubber.bytes(plain);
+  if (plain === bytes) return scrubbed;
+  // The header of gzip may hold a file's name.
+  return scrubbed.equals(plain) ? scrubber.bytes(bytes) : gzipSync(scrubbed);
+}
+
+export function scrubBase64(text: string, scrubber: Scrubber): string {
+  const scrubRuns = (whole: string, encoding: keyof typeof RUNS) =>
+    whole.replace(RUNS[encoding], (run) => {
+      if (encoding === 'base64url' && !/[-_]/.test(run)) return run;
+      const bytes = Buffer.from(run, encoding);
+      const scrubbed = scrubOpaque(bytes, scrubber);
+      return scrubbed.equals(bytes) ? run : scrubbed.toString(encoding);
+    });
+  return scrubRuns(scrubRuns(text, 'base64url'), 'base64');
+}
