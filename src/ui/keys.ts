@@ -25,7 +25,13 @@ const SECTIONS = {
       writes: true,
     },
     { action: 'mark', keys: ['space'], hint: 'mark', does: 'mark or unmark a group or a letter' },
-    { action: 'repair', keys: ['e'], hint: 'edit', does: "edit a letter's data and replay it", writes: true },
+    {
+      action: 'repair',
+      keys: ['e'],
+      hint: 'edit',
+      does: 'edit a letter, or set a field in many, and replay',
+      writes: true,
+    },
   ],
   Events: [
     {

@@ -57,6 +57,26 @@ describe.skipIf(!REDIS_SERVER)('on Redis', () => {
     expect([unpacked(body), ...rest.map(String)]).toEqual([JSON.parse(IN_EUROS), 'x-tenant', 'live']);
   });
 
+  it('sets a field in the marked letters, and drops moved letters from every open list at once', async () => {
+    const { add, client, fail, open } = await withEntries();
+    for (const n of [4, 5]) await add(packed(n), 'acme');
+    await fail('orders', 'billing');
+    const ui = await open();
+    await ui.after(['2', 'R'], '5 in 1 group');
+    await ui.after(['enter'], '5 letters');
+    await ui.after(['/', "data.currency = 'CHF'", 'enter'], '4 letters');
+    await ui.after(['space', 'space', 'space', 'e'], 'Set a field');
+    await ui.after(['data.currency=EUR', 'enter'], /Replay 3 dead letters[^$]*\+ data.currency: "EUR"/);
+    await ui.after(['left', 'enter'], 'Replayed 3 dead letters');
+    await ui.shows(/1 letter /);
+    expect(ui.screen).not.toContain('marked');
+    const sent = (await client.xrangeBuffer('orders', '-', '+')).slice(-3);
+    expect(sent.map(([, [, body]]) => unpacked(body))).toEqual([1, 2, 4].map((n) => ({ n, currency: 'EUR' })));
+    await ui.after(['D'], 'Discard 1 dead letter');
+    await ui.after(['left', 'enter'], 'None matches');
+    await ui.after(['esc'], /1 letter /);
+  });
+
   it('filters a list of letters, and replays an edit in protobuf and gzip', async () => {
     const { client, fail, open } = await withEntries();
     await fail('orders', 'billing');

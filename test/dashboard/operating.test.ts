@@ -124,6 +124,18 @@ it('opens a letter with its attempts, marks letters and groups, discards, and qu
   expect(await findSubscription(broker, 'billing')).toMatchObject({ dead: 0, pending: 10 });
 });
 
+it('sets a field in every letter of a group, and masks a secret value in the preview', async () => {
+  const broker = await troubledShop();
+  const ui = await dashboard();
+  await ui.after(['2', 'j', 'e'], 'Set a field');
+  await ui.after(['data.token=s3cret', 'enter'], /Replay 3 dead letters[^$]*--set 'data.token=••••••'/);
+  expect(ui.screen).not.toContain('s3cret');
+  await ui.after(['left', 'enter'], 'Replayed 3 dead letters');
+  const delivered = [];
+  await work(broker, 'billing', ({ stored }) => void delivered.push(JSON.parse(stored.dataJson).token));
+  await expect.poll(() => delivered).toEqual(['s3cret', 's3cret', 's3cret']);
+});
+
 it('edits a letter and replays it, with other digits and masked values as they were', async () => {
   const broker = await open();
   await subscribe(broker, 'billing');

@@ -28,7 +28,7 @@ export async function discard(dashboard: Dashboard, selector: LetterSelector, ab
     });
     if (!agreed) return;
     const describe = ({ moved }: MoveCounts) => `${formatCount(moved)} discarded`;
-    const { counts, failure } = await withProgress(dashboard, `Discarding ${what}`, describe, run);
+    const { counts, failure } = await withProgress(dashboard, plan, `Discarding ${what}`, describe, run);
     const summary = `${describeMoves('Discarded', counts)}. ${failure ?? reasonsOf(counts)}`.trim();
     dashboard.message.say(summary, counts.moved === counts.selected ? 'green' : 'yellow', command);
   });

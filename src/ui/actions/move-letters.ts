@@ -89,9 +89,18 @@ export async function withPlan(
   }
 }
 
+/** Only letters that were chosen by id are noted, because a group is never moved while its list is open. */
+function noteMoved({ session }: Dashboard, plan: LetterPlan): void {
+  if (!plan.selector.ids) return;
+  const take = plan.reader();
+  for (let batch = take(plan.count); batch; batch = take(plan.count))
+    for (const ref of batch.refs) session.movedAt.set(ref, session.revision);
+}
+
 /** Runs a move under a progress bar. Returns the counts even if the operator stops the move or the broker fails. */
 export async function withProgress<Counts extends MoveCounts>(
   dashboard: Dashboard,
+  plan: LetterPlan,
   title: string,
   describe: (counts: MoveCounts) => string,
   run: (signal: AbortSignal, onProgress: (counts: MoveCounts) => void) => Promise<Counts>,
@@ -110,6 +119,7 @@ export async function withProgress<Counts extends MoveCounts>(
       lines,
       keepsPartial: true,
     });
+    if (counts && counts.moved + counts.stale === plan.count) noteMoved(dashboard, plan);
     return { counts: counts as Counts };
   } catch (error) {
     const counts = countsOfFailure(error);

@@ -75,7 +75,7 @@ async function send(dashboard: Dashboard, plan: LetterPlan, { run }: Prepared): 
   const title = `Replaying ${counted(plan.count, 'dead letter')} on ${dashboard.targetLabel}`;
   const describe = (soFar: MoveCounts) =>
     isVerified(soFar) ? describeVerified(soFar) : `${formatCount(soFar.moved)} replayed`;
-  const { counts, failure } = await withProgress(dashboard, title, describe, run);
+  const { counts, failure } = await withProgress(dashboard, plan, title, describe, run);
   if (!('causes' in counts)) {
     const isGood = counts.moved === counts.selected;
     return { summary: `${describeMoves('Replayed', counts)}.`, isGood, causes: failure ?? reasonsOf(counts) };

@@ -6,6 +6,7 @@ import { counted, formatCount, formatMoment } from '../../views/format.js';
 import { wrap } from '../../views/text-width.js';
 import { confirmSideEffects } from '../actions/confirm-side-effects.js';
 import { discard } from '../actions/discard.js';
+import { setAndReplay } from '../actions/edit-letter.js';
 import { omissionsOf } from '../actions/move-letters.js';
 import { replay } from '../actions/replay.js';
 import type { Dashboard } from '../dashboard-state.js';
@@ -42,6 +43,7 @@ function movesOf(dashboard: Dashboard, rows: GroupRow[]): Actions {
   const about = { errors, lastAt: Math.max(...rows.map(({ lastAt }) => lastAt ?? 0)) };
   return {
     replay: () => replay(dashboard, selectorOf(rows), about),
+    repair: () => setAndReplay(dashboard, selectorOf(rows), about),
     discard: () => discard(dashboard, selectorOf(rows), about),
   };
 }

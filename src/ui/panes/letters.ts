@@ -11,14 +11,14 @@ import { escapeTerminal } from '../../core/escape-terminal.js';
 import { StoredEvent } from '../../core/events/stored-event.js';
 import { matchesEverything } from '../../core/patterns/match.js';
 import { attributeText } from '../../views/event.js';
-import { formatCount } from '../../views/format.js';
+import { counted, formatCount } from '../../views/format.js';
 import { letterLines } from '../../views/letter.js';
 import { describeUnread } from '../../views/moves.js';
 import { paintOfType } from '../../views/style.js';
 import { confirmSideEffects } from '../actions/confirm-side-effects.js';
 import { copy, writeOut } from '../actions/copy-and-save.js';
 import { discard } from '../actions/discard.js';
-import { editAndReplay } from '../actions/edit-letter.js';
+import { editAndReplay, setAndReplay } from '../actions/edit-letter.js';
 import { askQuery, filterText } from '../actions/filter.js';
 import { omissionsOf, selectorWords } from '../actions/move-letters.js';
 import { replay } from '../actions/replay.js';
@@ -70,7 +70,14 @@ function eventOf(letter: Letter): StoredEvent | undefined {
 function movesOf(dashboard: Dashboard, name: string | undefined, letters: Letter[], unread?: number): Actions {
   const selector = { name, ids: letters.map(({ id }) => id) };
   const about = { errors: [...new Set(letters.map(({ error }) => error))], unread };
-  return { replay: () => replay(dashboard, selector, about), discard: () => discard(dashboard, selector, about) };
+  return {
+    replay: () => replay(dashboard, selector, about),
+    discard: () => discard(dashboard, selector, about),
+    repair: () =>
+      letters.length > 1
+        ? setAndReplay(dashboard, selector, about)
+        : editAndReplay(dashboard, name, letters[0] as Letter),
+  };
 }
 
 function letterDetail(dashboard: Dashboard, name: string | undefined, listed: () => Letter): Detail {
@@ -88,7 +95,6 @@ function letterDetail(dashboard: Dashboard, name: string | undefined, listed: ()
       const { json } = letter;
       return {
         ...movesOf(dashboard, name, [letter]),
-        repair: () => editAndReplay(dashboard, name, letter),
         trace: () => dashboard.open(tracePage(dashboard, id)),
         ...(json !== undefined && {
           copy: () => copy(dashboard, 'the event', json),
@@ -118,10 +124,24 @@ export async function openLetters(
   if (isFree === undefined) return;
   let limit = LETTERS_A_STEP;
   let { revision, deadCounts } = session;
-  const listing = session.poll(() => list(session.broker, selector, limit, dashboard.signal), {
+  let listedAt = revision;
+  const read = async () => {
+    const startedAt = session.revision;
+    const found = await list(session.broker, selector, limit, dashboard.signal);
+    listedAt = startedAt;
+    return found;
+  };
+  const listing = session.poll(read, {
     everyMs: isFree ? 5000 : undefined,
     isSignalled: true,
   });
+  let shown: { of: Letter[] | undefined; key: string; letters: Letter[] | undefined } | undefined;
+  const unmoved = (letters: Letter[] | undefined) => {
+    const key = `${listedAt} ${session.revision}`;
+    if (shown?.key !== key || shown.of !== letters)
+      shown = { of: letters, key, letters: letters?.filter(({ ref }) => (session.movedAt.get(ref) ?? -1) < listedAt) };
+    return shown.letters;
+  };
   const attribute = (name: string) => (letter: Letter) => {
     const event = eventOf(letter);
     return (event && attributeText(event, name, dashboard.json)) ?? '';
@@ -145,11 +165,13 @@ export async function openLetters(
   const view: List<Letter> = new List<Letter>(dashboard, {
     title: `Dead letters of ${escapeTerminal(label)}  ${style.cyan(escapeTerminal(filterText(query)))}`.trimEnd(),
     note() {
-      const { letters = [], isWhole = true, leftOut = nothingLeftOut() } = listing.last ?? {};
-      const extent = isWhole ? '' : `the oldest ${formatCount(letters.length)}`;
+      const { isWhole = true, leftOut = nothingLeftOut() } = listing.last ?? {};
+      const count = unmoved(listing.last?.letters)?.length;
+      const extent = count !== undefined && (isWhole ? counted(count, 'letter') : `the oldest ${formatCount(count)}`);
       return [
         unread() > 0 && style.yellow(`${formatCount(unread())} not read`),
-        isIncomplete(leftOut) ? 'incomplete' : extent,
+        extent,
+        isIncomplete(leftOut) && 'incomplete',
         !isFree && 'R lists again',
       ]
         .filter(Boolean)
@@ -159,7 +181,7 @@ export async function openLetters(
       if (isFree && revision !== session.revision) listing.expire();
       if (deadCounts !== session.deadCounts) listing.refreshSoon();
       ({ revision, deadCounts } = session);
-      return listing.value?.letters;
+      return unmoved(listing.value?.letters);
     },
     error: () => listing.error,
     empty: () => [

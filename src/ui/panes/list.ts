@@ -34,7 +34,7 @@ const NONE: readonly never[] = [];
 
 /** A table with one highlighted row. The highlight stays on the same item when the rows reorder. */
 export class List<Item> implements View {
-  private readonly marks = new Set<string>();
+  private marks = new Set<string>();
   private chosenKey: string | undefined;
   private index = 0;
   private top = 0;
@@ -69,6 +69,8 @@ export class List<Item> implements View {
     this.pageRows = height - 1;
     this.top = Math.max(0, index - height + 2, Math.min(this.top, index, items.length - height + 1));
     const shown = items.slice(this.top, this.top + height - 1);
+    // A row that has gone loses its mark, so that it is not marked if it comes back.
+    if (this.marks.size > 0 && this.search === '') this.marks = new Set(this.marked().map(spec.keyOf));
     const marked = this.marked().length;
     const note = [
       spec.error() !== undefined && items.length > 0 && style.red('stale'),
