@@ -6,15 +6,23 @@ import { OPEN_OBJECT } from '../json/characters.js';
 import { type Member, memberList, objectOf, textOfJson } from '../json/members.js';
 import type { Header, Message } from './message.js';
 
-const BODY_FIELD = /^(?:data|payload|body)$/;
-const JSON_BODY_FIELD = /^(?:event|message|json|value)$/;
+const BODY_FIELDS = ['data', 'payload', 'body'];
+const JSON_BODY_FIELDS = ['event', 'message', 'json', 'value'];
+
+/** Compares the bytes in place, because making a string of every entry's field names slows a tail. */
+function isOneOf(name: Buffer, words: string[]): boolean {
+  return words.some((word) => {
+    let same = 0;
+    while (same < word.length && name[same] === word.charCodeAt(same)) same++;
+    return same === word.length && same === name.length;
+  });
+}
 
 /** Gives the index of the field that is the body, or -1 when the fields together are the data. */
 function bodyFieldOf(fields: readonly Header[]): number {
   if (fields.length === 1 && fields[0]?.value[0] === OPEN_OBJECT) return 0;
   return fields.findIndex(
-    ({ name, value }) =>
-      BODY_FIELD.test(String(name)) || (JSON_BODY_FIELD.test(String(name)) && value[0] === OPEN_OBJECT),
+    ({ name, value }) => isOneOf(name, BODY_FIELDS) || (value[0] === OPEN_OBJECT && isOneOf(name, JSON_BODY_FIELDS)),
   );
 }
 
@@ -30,9 +38,14 @@ export function bodyOf(message: Message): Buffer {
 /** Replaces the body of a message that has one, or the field that serves as its body. */
 export function withBody(message: Message, body: Buffer): Message {
   const bodyField = bodyFieldIn(message);
-  if (bodyField === undefined) return { ...message, body };
-  const headers = message.headers.with(bodyField, { ...(message.headers[bodyField] as Header), value: body });
-  return { ...message, headers, bodyField };
+  // Every decoded message is copied here, and V8 is many times slower with a spread copy that then gains a member.
+  const copy = Object.assign({}, message);
+  if (bodyField === undefined) copy.body = body;
+  else {
+    copy.headers = message.headers.with(bodyField, { name: (message.headers[bodyField] as Header).name, value: body });
+    copy.bodyField = bodyField;
+  }
+  return copy;
 }
 
 function memberOf({ name, value }: Header): Member {

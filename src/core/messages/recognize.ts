@@ -1,6 +1,6 @@
 // Tells from a message's labels and its first bytes which wrapping to take off its body next.
 import { isJsonContent } from '../events/build.js';
-import { CLOSE_OBJECT, OPEN_OBJECT, QUOTE } from '../json/characters.js';
+import { CLOSE_ARRAY, CLOSE_OBJECT, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from '../json/characters.js';
 import { jsonOf } from './event-json.js';
 import { headerText, type Layer, type Message } from './message.js';
 import { isSnsNotification } from './sns.js';
@@ -28,12 +28,13 @@ const FIRST_BYTES: [spec: string, start: Buffer][] = [
 export const CONTENT_TYPE = /^(?:content[-_]?type|(?:ce[-_]|cloudEvents[_:])?datacontenttype)$/i;
 export const CONTENT_ENCODING = /^content[-_]?encoding$/i;
 const BASE64 = /^(?:[A-Za-z0-9+/]{4})*[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]{2}$/;
+const JSON_SPACES = [...Buffer.from(' \t\r\n')];
 const CONFLUENT_HEADER_BYTES = 5;
 /** The first two letters of the members with which an SNS or an EventBridge envelope begins, sorted or not. */
 const ENVELOPE_STARTS = new Set(['Ty', 'Me', 'To', 've', 'ac', 'de'].map((start) => Buffer.from(start).readUInt16BE()));
 
 function startsWith(body: Buffer, start: Buffer): boolean {
-  return body[0] === start[0] && body[1] === start[1] && body.subarray(0, start.length).equals(start);
+  return body[0] === start[0] && start.every((byte, at) => body[at] === byte);
 }
 
 /** Whether a body begins and ends like a compact JSON object. No compression or binary format does so in practice. */
@@ -54,8 +55,12 @@ export function isEventBridgeEnvelope(body: Buffer): boolean {
 }
 
 export function isJsonStructure(body: Buffer): boolean {
+  // A failed parse is slow, and protobuf often begins with a line feed, so the last byte is checked first.
+  let end = body.length - 1;
+  while (end > 0 && JSON_SPACES.includes(body[end] as number)) end--;
+  if (body[end] !== CLOSE_OBJECT && body[end] !== CLOSE_ARRAY) return false;
   const first = jsonOf(body)?.bytes[0];
-  return first === OPEN_OBJECT || first === 0x5b;
+  return first === OPEN_OBJECT || first === OPEN_ARRAY;
 }
 
 export function contentTypeOf(message: Message): string | undefined {
@@ -65,8 +70,10 @@ export function contentTypeOf(message: Message): string | undefined {
 /** Lists the declared compressions, outermost first. Spring writes `gzip:UTF-8`, and HTTP writes `gzip, br`. */
 function encodingsOf(message: Message): string[] {
   const declared = message.properties?.contentEncoding ?? headerText(message, CONTENT_ENCODING);
-  const names = declared?.toLowerCase().split(/[\s,:;]+/) ?? [];
-  return names
+  if (declared === undefined) return [];
+  return declared
+    .toLowerCase()
+    .split(/[\s,:;]+/)
     .flatMap((name) =>
       Object.hasOwn(ENCODINGS, name.replace(/^x-/, '')) ? (ENCODINGS[name.replace(/^x-/, '')] as string) : [],
     )
@@ -90,9 +97,9 @@ export function nextCodec(message: Message, layers: Layer[], body: Buffer, choic
   // A queue often mixes formats, so JSON stays JSON whatever is named, unless a command is to see every body.
   const isPlainJson = named === undefined ? looksLikeJsonObject(body) : !isCommand && isJsonStructure(body);
   if (isPlainJson || body.length === 0) return undefined;
-  const declared = encodingsOf(message).find((spec) => !specs.includes(spec));
-  const found = FIRST_BYTES.find(([, start]) => startsWith(body, start))?.[0];
+  const found = FIRST_BYTES.find((entry) => startsWith(body, entry[1]))?.[0];
   if (found !== undefined && !(found === 'avro' && isCommand)) return found;
+  const declared = encodingsOf(message).find((spec) => !specs.includes(spec));
   if (declared !== undefined && !isJsonStructure(body)) return declared;
   if (isCommand) return named;
   const contentType = contentTypeOf(message) ?? '';
