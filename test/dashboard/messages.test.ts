@@ -4,6 +4,7 @@ import { describe, expect, it } from 'vitest';
 import { ok } from '../support/cli.js';
 import { writeInHome } from '../support/files.js';
 import { NATS_SERVER, natsClient, startNats } from '../support/nats.js';
+import { hasRabbitMq, useRabbitMq } from '../support/rabbitmq.js';
 import { REDIS_SERVER, startRedis } from '../support/redis.js';
 import { dashboard } from './screen.js';
 
@@ -94,6 +95,24 @@ describe.skipIf(!REDIS_SERVER)('on Redis', () => {
     await ui.after(['left', 'enter'], 'Replayed 1 dead letter');
     const [[, [, body, , tenant]]] = await client.xrevrangeBuffer('orders', '+', '-', 'COUNT', 1);
     expect([unpacked(body), String(tenant)]).toEqual([JSON.parse(IN_EUROS), 'zeta']);
+  });
+});
+
+describe.skipIf(!hasRabbitMq(4))('on RabbitMQ', () => {
+  const virtualHost = useRabbitMq(4);
+
+  it('drops only the discarded one of identical letters from the list', async () => {
+    const rabbit = await virtualHost();
+    await rabbit.billing();
+    for (const _ of [1, 2, 3]) rabbit.channel.publish('events', 'Order.created', Buffer.from('{"n":1}'));
+    await rabbit.reject('billing', 3);
+    const ui = await dashboard(rabbit.words('ui').slice(1));
+    await ui.after(['2', 'R'], '3 in 1 group');
+    await ui.after(['enter'], '3 letters');
+    await ui.after(['D'], 'Discard 1 dead letter');
+    await ui.after(['left', 'enter'], 'Discarded 1 dead letter');
+    await ui.shows('2 letters');
+    await rabbit.holds('billing.dead', 2);
   });
 });
 

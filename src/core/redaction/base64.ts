@@ -38,7 +38,8 @@ export function scrubBase64(text: string, scrubber: Scrubber): string {
       if (encoding === 'base64url' && !/[-_]/.test(run)) return run;
       const bytes = Buffer.from(run, encoding);
       const scrubbed = scrubOpaque(bytes, scrubber);
-      return scrubbed.equals(bytes) ? run : scrubbed.toString(encoding);
+      if (scrubbed.equals(bytes)) return run;
+      return run.length % 4 === 0 ? scrubbed.toString(encoding) : scrubbed.toString(encoding).replace(/=+$/, '');
     });
   return scrubRuns(scrubRuns(text, 'base64url'), 'base64');
 }

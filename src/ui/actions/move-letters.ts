@@ -89,12 +89,15 @@ export async function withPlan(
   }
 }
 
-/** Only letters that were chosen by id are noted, because a group is never moved while its list is open. */
-function noteMoved({ session }: Dashboard, plan: LetterPlan): void {
-  if (!plan.selector.ids) return;
-  const take = plan.reader();
-  for (let batch = take(plan.count); batch; batch = take(plan.count))
-    for (const ref of batch.refs) session.movedAt.set(ref, session.revision);
+/** How many of the chosen letters have gone. "Try one" moves one choice in several steps. */
+const goneCounts = new WeakMap<readonly string[], number>();
+
+/** Notes the letters that were chosen by id once all have gone, because the counts do not say which ones failed. */
+function noteMoved({ session }: Dashboard, { selector: { ids } }: LetterPlan, { moved, stale }: MoveCounts): void {
+  if (!ids) return;
+  const gone = (goneCounts.get(ids) ?? 0) + moved + stale;
+  goneCounts.set(ids, gone);
+  if (gone >= ids.length) for (const id of ids) session.movedAt.set(id, session.revision);
 }
 
 /** Runs a move under a progress bar. Returns the counts even if the operator stops the move or the broker fails. */
@@ -119,7 +122,7 @@ export async function withProgress<Counts extends MoveCounts>(
       lines,
       keepsPartial: true,
     });
-    if (counts && counts.moved + counts.stale === plan.count) noteMoved(dashboard, plan);
+    if (counts) noteMoved(dashboard, plan, counts);
     return { counts: counts as Counts };
   } catch (error) {
     const counts = countsOfFailure(error);

@@ -24,7 +24,7 @@ export class Session {
   feed: Feed;
   /** Increases on each refresh, so that views can reload data that is not polled. */
   revision = 0;
-  /** The revision at which each letter was moved from a list, by its ref, so that older listings can leave it out. */
+  /** The revision at which each letter was moved from a list, by its id, so that older listings can leave it out. */
   readonly movedAt = new Map<string, number>();
   /** A summary of all dead-letter counts, compared to detect that any count has changed. */
   deadCounts: string | undefined;

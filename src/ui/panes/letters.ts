@@ -139,7 +139,7 @@ export async function openLetters(
   const unmoved = (letters: Letter[] | undefined) => {
     const key = `${listedAt} ${session.revision}`;
     if (shown?.key !== key || shown.of !== letters)
-      shown = { of: letters, key, letters: letters?.filter(({ ref }) => (session.movedAt.get(ref) ?? -1) < listedAt) };
+      shown = { of: letters, key, letters: letters?.filter(({ id }) => (session.movedAt.get(id) ?? -1) < listedAt) };
     return shown.letters;
   };
   const attribute = (name: string) => (letter: Letter) => {
