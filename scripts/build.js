@@ -87,6 +87,7 @@ function warmCodeCache() {
     'sub create warm Warm.*',
     'publish Warm.up --data {"a":1}',
     'tail --no-follow',
+    'tail --no-follow --where data.a>0',
     'dlq replay --yes',
   ]) {
     spawnSync(process.execPath, ['bin/evt.js', ...words.split(' ')], { env });

@@ -21,8 +21,10 @@ function lossOfObject(value: object): Loss | undefined {
 }
 
 function lossInMembers(value: object): Loss | undefined {
-  for (const key of Object.keys(value)) {
-    const loss = findLoss((value as Record<string, unknown>)[key]);
+  // `for…in` is the quickest way through an object, but it also visits inherited members, which JSON leaves out.
+  for (const key in value) {
+    const member = (value as Record<string, unknown>)[key];
+    const loss = typeof member === 'string' || !Object.hasOwn(value, key) ? undefined : findLoss(member);
     if (loss) return { ...loss, path: [key, ...loss.path] };
   }
   return undefined;
