@@ -15,7 +15,8 @@ import { previewEdit } from '../../src/core/messages/edit.js';
 import { encodeEdit } from '../../src/core/messages/encode-edit.js';
 import { bodyOfEvent } from '../../src/core/messages/event-json.js';
 import { EventLines } from '../../src/core/messages/event-lines.js';
-import { messageOfRecord, messageRecord } from '../../src/core/messages/record.js';
+import { messageOfRecord } from '../../src/core/messages/read-record.js';
+import { messageRecord } from '../../src/core/messages/record.js';
 import { eventOfMessage } from '../../src/core/messages/to-event.js';
 
 const header = ([name, value]) => ({ name: Buffer.from(name), value: Buffer.from(value) });

@@ -4,7 +4,7 @@ import { describe, expect, it } from 'vitest';
 import { keepRawProperties, rawPropertiesOf } from '../../src/brokers/rabbitmq/frames.js';
 import { editedProperties } from '../../src/brokers/rabbitmq/message.js';
 import { splitProperties } from '../../src/brokers/rabbitmq/properties.js';
-import { messageOfRecord } from '../../src/core/messages/record.js';
+import { messageOfRecord } from '../../src/core/messages/read-record.js';
 import { serveCommand, serving } from '../serve/support.js';
 import { open, read } from '../support/broker.js';
 import { evt, json, ok, start } from '../support/cli.js';

@@ -6,7 +6,7 @@ import { prepareEvent } from '../events/prepare.js';
 import { type CompactJson, compactJson } from '../json/compact.js';
 import { memberLocator, skipValue, textAt } from '../json/navigate.js';
 import { readRecords } from '../json/records.js';
-import { checkRecord } from '../messages/record.js';
+import { checkRecord } from '../messages/read-record.js';
 import type { EventInput } from '../publishing/input.js';
 import { checkSelection } from '../subscriptions/define.js';
 import { checkName } from '../subscriptions/settings.js';

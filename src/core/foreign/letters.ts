@@ -17,7 +17,8 @@ import { stringifyRecord } from '../json/values.js';
 import type { BodyDecoder } from '../messages/body-decoder.js';
 import { editMessage, previewEdit } from '../messages/edit.js';
 import type { Binding, Message } from '../messages/message.js';
-import { type MessageDetail, messageOfRecord, messageRecord } from '../messages/record.js';
+import { messageOfRecord } from '../messages/read-record.js';
+import { type MessageDetail, messageRecord } from '../messages/record.js';
 import { eventOfMessage } from '../messages/to-event.js';
 import type { Destination, NativeDeadLetters, NativeLetter, NativeTakeover, OutgoingLetter } from './port.js';
 

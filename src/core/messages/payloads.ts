@@ -14,7 +14,7 @@ import type { BodyDecoder } from './body-decoder.js';
 import { checkEditedData } from './edit.js';
 import { dataBytes, isData, membersOf } from './encode-edit.js';
 import type { Message } from './message.js';
-import { messageOfRecord } from './record.js';
+import { messageOfRecord } from './read-record.js';
 
 /** An event as a broker gave it, with the record of the native message that it was made from, if any. */
 interface EventWithRecord {

@@ -12,7 +12,8 @@ import type { BodyDecoder } from '../messages/body-decoder.js';
 import { editMessage, previewEdit } from '../messages/edit.js';
 import type { Binding, Message } from '../messages/message.js';
 import { decodePayload, encodePayload } from '../messages/payloads.js';
-import { checksumOf, messageOfRecord } from '../messages/record.js';
+import { messageOfRecord } from '../messages/read-record.js';
+import { checksumOf } from '../messages/record.js';
 import { eventOfMessage } from '../messages/to-event.js';
 
 export interface Recorded {

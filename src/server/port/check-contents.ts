@@ -10,7 +10,7 @@ import { eventsOf } from '../../core/events/stored-event.js';
 import { NEWLINE } from '../../core/json/characters.js';
 import { compactJson } from '../../core/json/compact.js';
 import { structuredEvent } from '../../core/messages/event-json.js';
-import { checkRecord } from '../../core/messages/record.js';
+import { checkRecord } from '../../core/messages/read-record.js';
 import { checkSelection } from '../../core/subscriptions/define.js';
 import { checkName, SETTING_RULES } from '../../core/subscriptions/settings.js';
 import { LIMIT, PARAMETERS } from './parameters.js';
