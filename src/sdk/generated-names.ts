@@ -1,5 +1,5 @@
 // Finds the durable subscription of a handler that has no name. The names are numbered, as in `shop:Order.*:2`, but a
-// number follows its handler, so that adding or moving a handler never hands it another's backlog and dead letters.
+// number follows its handler's code, so that a handler keeps its backlog and dead letters when others are added or moved.
 import { createHash } from 'node:crypto';
 import type { Broker } from '../core/broker/broker.js';
 import type { Definition, HandlerIdentity } from '../core/broker/subscriptions.js';
@@ -88,7 +88,7 @@ export class GeneratedNames {
     return numbered(unnamed.baseName(), this.numberedWith(unnamed).indexOf(unnamed));
   }
 
-  /** Returns the handler's subscription name and the identity to store in it. Throws rather than guess. */
+  /** Returns the handler's subscription name and the identity to store in it. Throws if no rule identifies it. */
   async resolve(broker: Broker, unnamed: UnnamedHandler, signal: AbortSignal): Promise<Found> {
     for (let mayGuess = false; !unnamed.outcome; mayGuess = true) {
       if (mayGuess) await sleep(LATE_HANDLERS_MS, signal);

@@ -47,7 +47,7 @@ export function trailingBytes(count: number): Error {
 }
 
 export function startsWith(body: Buffer, prefix: Buffer): boolean {
-  return body[0] === prefix[0] && body.subarray(0, prefix.length).equals(prefix);
+  return body[0] === prefix[0] && prefix.every((byte, at) => body[at] === byte);
 }
 
 /** Views a library's result as a Buffer, without copying it. */

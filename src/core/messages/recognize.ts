@@ -1,6 +1,7 @@
 // Tells from a message's labels and its first bytes which wrapping to take off its body next.
+import { startsWith } from '../codecs/codec.js';
 import { isJsonContent } from '../events/build.js';
-import { CLOSE_ARRAY, CLOSE_OBJECT, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from '../json/characters.js';
+import { CLOSE_ARRAY, CLOSE_OBJECT, isSpace, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from '../json/characters.js';
 import { jsonOf } from './event-json.js';
 import { headerText, type Layer, type Message } from './message.js';
 import { isSnsNotification } from './sns.js';
@@ -28,14 +29,9 @@ const FIRST_BYTES: [spec: string, start: Buffer][] = [
 export const CONTENT_TYPE = /^(?:content[-_]?type|(?:ce[-_]|cloudEvents[_:])?datacontenttype)$/i;
 export const CONTENT_ENCODING = /^content[-_]?encoding$/i;
 const BASE64 = /^(?:[A-Za-z0-9+/]{4})*[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]{2}$/;
-const JSON_SPACES = [...Buffer.from(' \t\r\n')];
 const CONFLUENT_HEADER_BYTES = 5;
 /** The first two letters of the members with which an SNS or an EventBridge envelope begins, sorted or not. */
 const ENVELOPE_STARTS = new Set(['Ty', 'Me', 'To', 've', 'ac', 'de'].map((start) => Buffer.from(start).readUInt16BE()));
-
-function startsWith(body: Buffer, start: Buffer): boolean {
-  return body[0] === start[0] && start.every((byte, at) => body[at] === byte);
-}
 
 /** Whether a body begins and ends like a compact JSON object. No compression or binary format does so in practice. */
 export function looksLikeJsonObject(body: Buffer): boolean {
@@ -57,7 +53,7 @@ export function isEventBridgeEnvelope(body: Buffer): boolean {
 export function isJsonStructure(body: Buffer): boolean {
   // A failed parse is slow, and protobuf often begins with a line feed, so the last byte is checked first.
   let end = body.length - 1;
-  while (end > 0 && JSON_SPACES.includes(body[end] as number)) end--;
+  while (end > 0 && isSpace(body[end] as number)) end--;
   if (body[end] !== CLOSE_OBJECT && body[end] !== CLOSE_ARRAY) return false;
   const first = jsonOf(body)?.bytes[0];
   return first === OPEN_OBJECT || first === OPEN_ARRAY;
